@@ -1,0 +1,29 @@
+cmake_minimum_required(VERSION 3.18)
+project(boundpack LANGUAGES CXX)
+
+if(MSVC)
+  message(FATAL_ERROR "boundpack's kernels use vector extensions: build with GCC or Clang")
+endif()
+
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(nanobind CONFIG REQUIRED)
+
+# The same sources become one module per instruction set; boundpack/kernels.py picks one.
+function(add_kernels name)
+  nanobind_add_module(_${name} NOMINSIZE
+    native/block_decode.cpp native/block_encode.cpp native/fit.cpp native/grid.cpp
+    native/inpaint.cpp native/module.cpp native/sparse.cpp native/tables.cpp
+    native/wavelet.cpp native/words.cpp)
+  target_compile_features(_${name} PRIVATE cxx_std_17)
+  target_compile_definitions(_${name} PRIVATE BOUNDPACK_ISA=${name} BOUNDPACK_MODULE=_${name})
+  # Wrapping integers and unfused floats are part of the format: they make all builds agree.
+  target_compile_options(_${name} PRIVATE
+    -O3 -fwrapv -ffp-contract=off -fno-trapping-math -fno-math-errno -fno-strict-aliasing
+    -Wall -Wextra -Wno-psabi ${ARGN})
+  install(TARGETS _${name} LIBRARY DESTINATION boundpack)
+endfunction()
+
+add_kernels(portable)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
+  add_kernels(avx2 -mavx2 -mpopcnt)
+endif()

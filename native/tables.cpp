@@ -1,0 +1,58 @@
+// Turns a context's amplitudes into rANS frequencies. docs/format.md defines the rule.
+#include "kernels.hpp"
+
+namespace BOUNDPACK_ISA {
+namespace {
+
+int first_slot(int entry) { return std::max(entry, (entry - kCoarseBias) * (1 << kCoarseBits)); }
+
+// Calls visit(symbol, first entry, end entry) for each symbol present, the rarest first.
+template <class Visit>
+void share_out(const int64_t* amplitudes, Visit visit) {
+  uint64_t sum = 0, keys[kSymbols];
+  for (int symbol = 0; symbol < kSymbols; ++symbol) sum += amplitudes[symbol] * amplitudes[symbol];
+  uint64_t total = 0, so_far = 0;
+  int count = 0;
+  for (int symbol = kSymbols - 1; symbol >= 0; --symbol) {
+    const uint64_t weight = amplitudes[symbol] * amplitudes[symbol];
+    const bool needed = symbol == 0 || symbol >= 2 * kEscape - 1;
+    if (!needed && weight << 16 <= sum) continue;
+    total += weight;
+    // The weights nearly always rise in this order, which makes insertion the fastest sort.
+    const uint64_t key = weight << 6 | (63 - symbol);
+    int place = count++;
+    for (; place && keys[place - 1] > key; --place) keys[place] = keys[place - 1];
+    keys[place] = key;
+  }
+  for (int i = 0, first = 0; i < count; ++i) {
+    so_far += keys[i] >> 6;
+    const int slot = int(((so_far << kProbabilityBits) + total / 2) / std::max<uint64_t>(total, 1));
+    const int nearest = std::min(slot, ((slot + 32) >> kCoarseBits) + kCoarseBias);
+    const int last = kEntries - (count - 1 - i);
+    const int end = i == count - 1 ? kEntries : std::min(std::max(nearest, first + 1), last);
+    visit(63 - int(keys[i] & 63), first, end);
+    first = end;
+  }
+}
+
+}  // namespace
+
+void build_entries(const int64_t* amplitudes, int32_t* entries) {
+  for (int context = 0; context < kContexts; ++context)
+    share_out(amplitudes + context * kSymbols, [&](int symbol, int first, int end) {
+      const int token = symbol % 2 ? (symbol + 1) / 2 : -symbol / 2;
+      std::fill_n(entries + context * kEntryStride + first, end - first,
+                  token * (1 << 25) | first << 15 | (first_slot(end) - first_slot(first)));
+    });
+}
+
+void build_codes(const int64_t* amplitudes, int32_t* codes) {
+  std::fill_n(codes, kContexts * kSymbolStride, 0);
+  for (int context = 0; context < kContexts; ++context)
+    share_out(amplitudes + context * kSymbols, [&](int symbol, int first, int end) {
+      codes[context * kSymbolStride + symbol] =
+          first_slot(first) << 16 | (first_slot(end) - first_slot(first));
+    });
+}
+
+}  // namespace BOUNDPACK_ISA

@@ -1,0 +1,179 @@
+// Integer CDF 9/7 lifting along one axis, and the coefficients' quantiser.
+#include "kernels.hpp"
+#include "lanes.hpp"
+
+namespace BOUNDPACK_ISA {
+namespace {
+
+// In 2^-15, rounded so that a constant leaves no detail.
+// Even steps change the odd samples, odd steps the even ones.
+constexpr int32_t kLifting[4] = {-51971, -1737, 28926, 14533};
+constexpr int kChunk = 1024;  // cells that are lifted while they stay in the first cache
+constexpr int kReach = 2;     // pairs on each side that an output pair depends on
+
+// round(sum * factor / 2^15) without a wide multiply.
+template <class Lanes>
+INLINE Lanes scaled(Lanes sum, int32_t factor) {
+  return (sum >> 15) * factor + (((sum & 0x7fff) * factor + 0x4000) >> 15);
+}
+
+template <bool kInverse>
+INLINE void lift_run(int32_t* target, const int32_t* left, const int32_t* right, int step, int64_t count) {
+  const int32_t factor = kLifting[step];
+  int64_t i = 0;
+  for (; i + kWidth <= count; i += kWidth) {
+    const Ints change = scaled(load(left + i) + load(right + i), factor);
+    store(target + i, kInverse ? load(target + i) - change : load(target + i) + change);
+  }
+  for (; i < count; ++i) target[i] += (kInverse ? -1 : 1) * scaled(left[i] + right[i], factor);
+}
+
+// All four steps in one sweep along the axis, each trailing the one before.
+template <bool kInverse>
+void lift_lines(int32_t* low, int64_t low_stride, int64_t lows, int32_t* high, int64_t high_stride,
+                int64_t highs, int64_t width) {
+  auto even = [&](int64_t k) { return low + std::min(k, lows - 1) * low_stride; };
+  auto odd = [&](int64_t k) { return high + std::clamp<int64_t>(k, 0, highs - 1) * high_stride; };
+  auto apply = [&](int step, int64_t k) {
+    if (k < 0 || k >= (step % 2 ? lows : highs)) return;
+    if (step % 2) lift_run<kInverse>(even(k), odd(k - 1), odd(k), step, width);
+    else lift_run<kInverse>(odd(k), even(k), even(k + 1), step, width);
+  };
+  for (int64_t k = 0; k < lows + 2; ++k) {
+    if (kInverse) apply(3, k), apply(2, k - 1), apply(1, k - 1), apply(0, k - 2);
+    else apply(0, k), apply(1, k), apply(2, k - 1), apply(3, k - 1);
+  }
+}
+
+int64_t mirror(int64_t place, int64_t length) {
+  while (place < 0 || place >= length) place = place < 0 ? -place : 2 * (length - 1) - place;
+  return place;
+}
+
+// Lifts along x. Pieces of rows, each with its mirrored or real surroundings, are laid end to end
+// so that short rows too are lifted in long runs.
+template <bool kInverse, class Fetch, class Deliver>
+void lift_rows(const Index& shape, int64_t first_pair, int64_t end_pair, Fetch fetch, Deliver deliver) {
+  struct Piece {
+    int64_t b, z, y, first, count;
+  };
+  constexpr int kRoom = kChunk + 2 * kReach;
+  alignas(32) int32_t even_memory[kRoom + 2 * kWidth] = {}, odd_memory[kRoom + 2 * kWidth] = {};
+  int32_t *even = even_memory, *odd = odd_memory + kWidth;
+  std::vector<Piece> pieces;
+  int64_t used = 0;
+  auto flush = [&] {
+    const int64_t count = ceil_div(used, kWidth) * kWidth;
+    UNROLLED for (int turn = 0; turn < 4; ++turn) {
+      const int step = kInverse ? 3 - turn : turn;
+      if (step % 2) lift_run<kInverse>(even, odd - 1, odd, step, count);
+      else lift_run<kInverse>(odd, even, even + 1, step, count);
+    }
+    used = 0;
+    for (const Piece& piece : pieces) {
+      deliver(piece, even + used + kReach, odd + used + kReach);
+      used += piece.count + 2 * kReach;
+    }
+    used = 0;
+    pieces.clear();
+  };
+  each_row(shape, [&](int64_t b, int64_t z, int64_t y) {
+    for (int64_t first = first_pair; first < end_pair; first += kChunk) {
+      const Piece piece{b, z, y, first, std::min<int64_t>(kChunk, end_pair - first)};
+      if (used + piece.count + 2 * kReach > kRoom) flush();
+      fetch(piece, even + used + kReach, odd + used + kReach);
+      used += piece.count + 2 * kReach;
+      pieces.push_back(piece);
+    }
+  });
+  flush();
+}
+
+// Fetches the pairs around the first `whole` of a piece, through sample(place in the row).
+template <class Piece, class Sample>
+INLINE void fetch_margins(const Piece& piece, int64_t whole, int64_t length, int32_t* even,
+                          int32_t* odd, Sample sample) {
+  auto fetch = [&](int64_t k) {
+    even[k] = sample(mirror(2 * (piece.first + k), length));
+    odd[k] = sample(mirror(2 * (piece.first + k) + 1, length));
+  };
+  for (int64_t k = -kReach; k < 0; ++k) fetch(k);
+  for (int64_t k = whole; k < piece.count + kReach; ++k) fetch(k);
+}
+
+}  // namespace
+
+void lift(Cells<int32_t> low, Cells<int32_t> high, int axis, bool inverse) {
+  int64_t across = low.shape[3 - axis], width = low.shape[3];
+  if (axis == 1 && low.stride[2] == width && high.stride[2] == width) width *= across, across = 1;
+  for (int64_t b = 0; b < low.shape[0]; ++b)
+    for (int64_t line = 0; line < across; ++line)
+      for (int64_t x = 0; x < width; x += kChunk / 2)
+        (inverse ? lift_lines<true> : lift_lines<false>)(
+            low.row(b, 0, 0) + line * low.stride[3 - axis] + x, low.stride[axis], low.shape[axis],
+            high.row(b, 0, 0) + line * high.stride[3 - axis] + x, high.stride[axis], high.shape[axis],
+            std::min<int64_t>(kChunk / 2, width - x));
+}
+
+void split_rows(Cells<const int32_t> rows, Cells<int32_t> low, Cells<int32_t> high) {
+  auto whole_pairs = [&](const auto& piece) { return std::min(piece.count, high.shape[3] - piece.first); };
+  lift_rows<false>(
+      rows.shape, 0, low.shape[3],
+      [&](const auto& piece, int32_t* __restrict even, int32_t* __restrict odd) {
+        const int32_t *row = rows.row(piece.b, piece.z, piece.y), *pairs = row + 2 * piece.first;
+        const int64_t whole = whole_pairs(piece);
+        for (int64_t k = 0; k < whole; ++k) even[k] = pairs[2 * k], odd[k] = pairs[2 * k + 1];
+        fetch_margins(piece, whole, rows.shape[3], even, odd, [&](int64_t place) { return row[place]; });
+      },
+      [&](const auto& piece, const int32_t* even, const int32_t* odd) {
+        std::copy_n(even, piece.count, low.row(piece.b, piece.z, piece.y) + piece.first);
+        std::copy_n(odd, whole_pairs(piece), high.row(piece.b, piece.z, piece.y) + piece.first);
+      });
+}
+
+void merge_rows(Cells<const int32_t> low, Cells<const int32_t> high, int64_t first, Cells<int32_t> rows) {
+  const int64_t end = first + rows.shape[3];
+  lift_rows<true>(
+      rows.shape, first / 2, ceil_div(end, 2),
+      [&](const auto& piece, int32_t* even, int32_t* odd) {
+        const int32_t* halves[2] = {low.row(piece.b, piece.z, piece.y), high.row(piece.b, piece.z, piece.y)};
+        const int64_t whole = std::min(piece.count, high.shape[3] - piece.first);
+        std::copy_n(halves[0] + piece.first, whole, even);
+        std::copy_n(halves[1] + piece.first, whole, odd);
+        fetch_margins(piece, whole, low.shape[3] + high.shape[3], even, odd,
+                      [&](int64_t place) { return halves[place & 1][place >> 1]; });
+      },
+      [&](const auto& piece, const int32_t* __restrict even, const int32_t* __restrict odd) {
+        int32_t* __restrict row = rows.row(piece.b, piece.z, piece.y);
+        const int64_t shift = 2 * piece.first - first;
+        const int64_t from = shift < 0, to = std::min(piece.count, end / 2 - piece.first);
+        if (from) row[0] = odd[0];
+        for (int64_t k = from; k < to; ++k) row[shift + 2 * k] = even[k], row[shift + 2 * k + 1] = odd[k];
+        if (to < piece.count) row[shift + 2 * to] = even[to];
+      });
+}
+
+std::array<int32_t, 2> quantise_coefficients(Cells<int32_t> band, int32_t step, float rounding) {
+  const float inverse = 1.0f / float(step);
+  int32_t least = INT32_MAX, greatest = INT32_MIN;
+  each_row(band.shape, [&](int64_t b, int64_t z, int64_t y) {
+    int32_t* row = band.row(b, z, y);
+    int32_t low = least, high = greatest;
+    for (int64_t x = 0, width = band.shape[3]; x < width; ++x) {
+      const float exact = std::clamp(float(row[x]) * inverse, -2e9f, 2e9f);
+      const int32_t q = row[x] = int32_t(exact + __builtin_copysignf(rounding, exact));
+      low = std::min(low, q), high = std::max(high, q);
+    }
+    least = low, greatest = high;
+  });
+  return {least, greatest};
+}
+
+void restore_coefficients(Cells<int32_t> band, Quantiser quantiser) {
+  each_row(band.shape, [&, quantiser](int64_t b, int64_t z, int64_t y) {
+    int32_t* row = band.row(b, z, y);
+    for (int64_t x = 0, width = band.shape[3]; x < width; ++x) row[x] = quantiser.restore(row[x]);
+  });
+}
+
+}  // namespace BOUNDPACK_ISA

@@ -1,0 +1,1 @@
+"""The error-bounded array codec. docs/format.md defines its streams."""

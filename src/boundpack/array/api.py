@@ -1,0 +1,116 @@
+"""The array codec's public functions."""
+
+import io
+import os
+from collections.abc import Iterable, Sequence
+from typing import Any, Literal, Unpack
+
+from ..atomic import atomic_file
+from ..errors import DeviceError
+from ..progress import Callback
+from ..sources import SourceLike
+from .dtypes import Array, Number
+from .encode.options import Keywords, Options
+from .encode.stream import write_stream
+from .reader import CompressedArray
+
+
+def compress(
+    x: Any,
+    *,
+    abs_error: float | None = None,
+    range_error: float | None = None,
+    pointwise_error: float | None = None,
+    rmse: float | None = None,
+    psnr: float | None = None,
+    max_bytes: int | None = None,
+    keep: Number | Iterable[Number] = (),
+    rewritable: bool = False,
+    effort: Literal["fast", "default"] = "default",
+    block_shape: Sequence[int] | None = None,
+    part_size: int | None = None,
+    threads: int | None = None,
+    progress: Callback | None = None,
+) -> bytes:
+    """Compresses an array under at most one bound. With none, or an error of 0, it is lossless.
+
+    Args:
+        x: Floats, integers or bools of any shape; a masked array keeps its mask.
+        abs_error: The most that any value may change.
+        range_error: The same, as a share of the range of the values.
+        pointwise_error: The same, as a share of each value.
+        rmse: The most that the root of the mean squared error may be.
+        psnr: The least that the peak signal-to-noise ratio may be, in dB over the range.
+        max_bytes: The most that the stream may take.
+        keep: Values that come back exactly, and that no other cell decodes to. NaN and the
+            infinities always do.
+        rewritable: Whether `abs_error` must hold against the values first written, however often
+            they are decoded, edited and compressed again.
+        effort: "fast" gives up some size to encode sooner.
+        block_shape: The most that a block spans along each axis. Smaller blocks make regions
+            cheaper and the stream larger.
+        part_size: The most values in a part. Parts are coded one by one, which bounds memory.
+        threads: By default, one for each core. The bytes do not depend on it.
+        progress: Gets the fraction done. An exception from it cancels the work.
+    """
+    options = Options.parse(
+        abs_error=abs_error,
+        range_error=range_error,
+        pointwise_error=pointwise_error,
+        rmse=rmse,
+        psnr=psnr,
+        max_bytes=max_bytes,
+        keep=keep,
+        rewritable=rewritable,
+        effort=effort,
+        block_shape=block_shape,
+        part_size=part_size,
+        threads=threads,
+        progress=progress,
+    )
+    buffer = io.BytesIO()
+    write_stream(x, options, buffer)
+    return buffer.getvalue()
+
+
+def save(path: str | os.PathLike[str], x: Any, **options: Unpack[Keywords]) -> None:
+    """Writes what `compress` would return to a file, which appears whole or not at all.
+
+    `x` may be a memmap, an h5py or Zarr array, or anything else with a shape, a dtype and
+    slicing. It is read one part at a time.
+    """
+    parsed = Options.parse(**options)
+    with atomic_file(path) as file:
+        write_stream(x, parsed, file)
+
+
+def open(
+    source: SourceLike,
+    *,
+    device: str = "cpu",
+    threads: int | None = None,
+    max_output_bytes: int | None = None,
+) -> CompressedArray:
+    """Opens bytes, a path, a seekable binary file or an fsspec URL, to read regions from it.
+
+    A read whose result would pass `max_output_bytes`, by default the machine's memory, raises
+    `LimitError`.
+    """
+    if device != "cpu":
+        raise DeviceError(f"device {device!r} is not available: this version decodes on 'cpu'")
+    return CompressedArray(source, threads=threads, max_output_bytes=max_output_bytes)
+
+
+def decompress(
+    blob: SourceLike,
+    out: Array | None = None,
+    *,
+    device: str = "cpu",
+    threads: int | None = None,
+    max_output_bytes: int | None = None,
+    progress: Callback | None = None,
+) -> Array:
+    """Decodes a whole stream, into `out` if that is given. Takes whatever `open` does."""
+    with open(blob, device=device, threads=threads, max_output_bytes=max_output_bytes) as array:
+        result: Array = array.read(..., out, progress)
+    return result

@@ -1,0 +1,134 @@
+"""Decodes one box of a coded part on the CPU."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from .. import kernels
+from ..progress import Progress
+from ..workers import Workers
+from .boxes import Box, cover, shape_of, split, whole, within
+from .dtypes import Array, patterns
+from .layer import START, LoadedLayer
+from .part import Classes, Part
+from .payload import Payload
+from .pyramid import Pyramid, empty_bands
+
+Job = Callable[[], object]
+
+
+class BoxDecoder:
+    def __init__(self, part: Part, payload: Payload, box: Box, workers: Workers) -> None:
+        """Fetches and verifies the blocks that `box` needs."""
+        self._part, self._box, self._workers = part, box, workers
+        self._grid = part.grid.native()
+        self._block = part.values.bands[0].geometry.block
+        # A lattice block can be decoded only with all of its holes at hand.
+        self._window = box if part.pyramid else cover(box, self._block, part.view.shape)
+        self._band_windows = (
+            part.pyramid.band_windows(box) if part.pyramid else [self._window] * part.grid.words
+        )
+        self._classes: Array | None = None
+        self._corrections: Array | None = None
+
+        data, starts = payload.fetch(None if box == whole(part.view.shape) else self._wanted())
+        self._layers = {}
+        for name, layer in part.layers.items():
+            index = layer.index.copy()
+            index[:, START], starts = starts[: len(index)], starts[len(index) :]
+            self._layers[name] = LoadedLayer(layer, data, index)
+
+    def decode(self, out: Array, mask: Array | None, progress: Progress) -> None:
+        """`out` and `mask` hold the box, with any strides."""
+        part, box, out = self._part, self._box, patterns(out)
+        if part.pyramid:
+            self._decode_pyramid(part.pyramid, out, progress)
+        else:
+            self._workers.run(self._side_jobs())
+            pieces = split(self._window, self._block)
+            self._workers.map(partial(self._decode_lattice, out), pieces, progress)
+        if part.patches:
+            add = partial(part.patches.add, self._layers["patches"])
+            pieces_and_entries = part.patches.pieces(box)
+            self._workers.run([partial(add, p, e, out[within(p, box)]) for p, e in pieces_and_entries])
+        if mask is not None and part.classes and part.classes.first_is_mask:
+            np.equal(self._crop(self._classes, box), 1, out=mask)
+        elif mask is not None:
+            mask[...] = False
+
+    def _wanted(self) -> Array:
+        part = self._part
+        wanted = {name: np.zeros(len(layer.index), bool) for name, layer in part.layers.items()}
+        for number, window in enumerate(self._band_windows):
+            part.values.mark(wanted["values"], number, window)
+        if part.classes:
+            part.classes.layer.mark(wanted["classes"], 0, self._class_window(part.classes))
+        for name, sparse in (("corrections", part.corrections), ("patches", part.patches)):
+            if sparse:
+                sparse.mark(wanted[name], self._box)
+        return np.concatenate(list(wanted.values()))
+
+    def _class_window(self, classes: Classes) -> Box:
+        lengths = classes.geometry.shape
+        return tuple(side if n > 1 else slice(0, 1) for side, n in zip(self._window, lengths))
+
+    def _side_jobs(self) -> list[Job]:
+        """Jobs that fill in the classes and the corrections."""
+        part = self._part
+        jobs: list[Job] = []
+        if part.classes:
+            window = self._class_window(part.classes)
+            classes = np.empty(shape_of(window), np.uint8)
+            self._classes = np.broadcast_to(classes, shape_of(self._window))
+            for piece in split(window, part.classes.geometry.block):
+                jobs.append(partial(self._decode_classes, piece, classes[within(piece, window)]))
+        if part.corrections:
+            amounts = self._corrections = np.zeros(shape_of(self._box), np.int8)
+            add = partial(part.corrections.add, self._layers["corrections"])
+            for piece, entries in part.corrections.pieces(self._box):
+                jobs.append(partial(add, piece, entries, amounts[within(piece, self._box)]))
+        return jobs
+
+    def _decode_classes(self, piece: Box, out: Array) -> None:
+        words = np.empty(out.shape, np.int32)
+        self._layers["classes"].decode(0, piece, words)
+        out[...] = words
+
+    def _decode_lattice(self, out: Array, blocks: Box) -> None:
+        holes = None if self._classes is None else self._crop(self._classes, blocks)
+        words = np.empty((self._part.grid.words, *shape_of(blocks)), np.int32)
+        for number, word in enumerate(words):
+            self._layers["values"].decode(number, blocks, word, holes=holes)
+        piece = tuple(
+            slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(blocks, self._box)
+        )
+        self._finish(piece, [word[within(piece, blocks)] for word in words], out)
+
+    def _decode_pyramid(self, pyramid: Pyramid, out: Array, progress: Progress) -> None:
+        bands = empty_bands([shape_of(window) for window in self._band_windows])
+        jobs = self._side_jobs()
+        for number, (window, quantiser) in enumerate(zip(self._band_windows, pyramid.quantisers)):
+            jobs += self._layers["values"].jobs(number, window, bands[number], *quantiser)
+        self._workers.run(jobs, progress.between(0, 0.7))
+        merge = pyramid.synthesise(bands, self._box, self._workers)
+        self._workers.map(
+            lambda piece: self._finish(piece, [merge(piece)], out),
+            split(self._box, (1, 2, 2, 2)),
+            progress.between(0.8, 1),
+        )
+
+    def _finish(self, piece: Box, words: list[Array], out: Array) -> None:
+        corrections, classes = self._corrections, self._classes
+        kernels.native.reconstruct(
+            self._grid,
+            words,
+            None if corrections is None else self._crop(corrections, piece),
+            None if classes is None else self._crop(classes, piece),
+            self._part.classes.palette if self._part.classes else (),
+            out[within(piece, self._box)],
+        )
+
+    def _crop(self, cells: Array | None, piece: Box) -> Array:
+        assert cells is not None
+        return cells[within(piece, self._window)]

@@ -1,0 +1,1 @@
+"""The encoder: every choice that the format leaves open."""

@@ -1,0 +1,150 @@
+"""Chooses a part's plan, by trying plans on a sample."""
+
+import math
+from collections.abc import Callable
+from fractions import Fraction
+from functools import partial
+
+from ...workers import Workers
+from ..boxes import Shape, X, Y, Z
+from ..grid import Grid
+from .arithmetic import float_below, floor_log2, spacing
+from .extras import estimate_fixes
+from .front_end import Cells, Plan, Quantised, Tolerance
+from .grids import lattice_grid, wavelet_grid, with_substitutes
+from .layers import estimate_layer
+from .options import Effort
+from .sample import take_sample
+from .search import OCTAVE, largest_within, setting_of, size_of
+from .source_grid import SourceGrid
+from .survey import Survey
+
+# The coefficients' step, in bounds: the one tried first, a finer one and a coarser one.
+_STEPS = (Fraction(9, 5), Fraction(3, 2), Fraction(9, 4))
+_HOPELESS = 1.25  # a wavelet that is this much larger than the lattice is not tuned
+_DENSE_BITS = 7  # per cell; beyond that, rounding noise is small and the lattice always wins
+_SHALLOW = 8  # planes; so few may well be unrelated channels
+
+Family = Callable[[float], Plan | None]  # plans by step
+
+
+def _transforms(shape: Shape) -> list[tuple[tuple[int, ...], int]]:
+    """The axes and depths worth trying."""
+    if shape[Y] < 8:
+        return [((X,), 6)] if shape[X] >= 64 else []
+    return [((Z, Y, X), 3)] * (shape[Z] >= 8) + [((Y, X), 3)]
+
+
+class Chooser:
+    def __init__(self, survey: Survey, cells: Cells, effort: Effort, workers: Workers) -> None:
+        self._survey, self._cells, self._effort, self._workers = survey, cells, effort, workers
+        self._shape = cells.values.shape
+
+    def lattice(self, grid: Grid, bound: float) -> Plan:
+        """The plan for a grid that is already settled."""
+        plans = self._lattice_plans(grid)
+        if len(plans) == 1 or not self._effort.search:
+            return plans[0]
+        return min(plans, key=partial(self._bits, take_sample(self._cells, bound or 1.0), None))
+
+    def for_bound(self, grid: Grid, bound: float) -> Plan:
+        """The lattice on `grid`, or a wavelet plan that meets the same bound in fewer bits."""
+        if not self._effort.search or not grid.last or grid.words > 1:
+            return self.lattice(grid, bound)
+        sample = take_sample(self._cells, bound)
+        bits = {plan: self._bits(sample, None, plan) for plan in self._lattice_plans(grid)}
+        lattice_bits = min(bits.values())
+        # Rounding to an integer forgives up to half a unit more.
+        reach = bound if grid.dtype.kind == "f" else math.floor(bound) + 0.49
+
+        def attempt(axes: tuple[int, ...], depth: int, step: Fraction) -> float:
+            plan = self._wavelet(axes, depth, reach, step * Fraction(reach))
+            if plan is None:
+                return math.inf
+            if plan not in bits:
+                bits[plan] = self._bits(sample, Tolerance(bound), plan)
+            return bits[plan]
+
+        first, finer, coarser = _STEPS
+        transforms = _transforms(self._shape)
+        if transforms and lattice_bits < _DENSE_BITS * self._cells.values.size:
+            if attempt(*transforms[0], first) < _HOPELESS * lattice_bits:
+                best = min(transforms, key=lambda transform: attempt(*transform, first))
+                so_far = attempt(*best, first)
+                if so_far < 1.08 * lattice_bits:
+                    sparse = so_far < 0.5 * self._cells.values.size
+                    attempt(*best, coarser if sparse else finer)
+        return min(bits, key=bits.__getitem__)
+
+    def for_rmse(self, rmse: float, source: SourceGrid | None) -> Plan | None:
+        """The plan that just meets the error; None if nothing short of lossless does."""
+        families: list[Family] = [partial(self._lattice_at, source)]
+        if self._effort.search:
+            families += [partial(self._lattice_at, None)] * (source is not None)
+            families += [
+                partial(self._wavelet, axes, depth, None) for axes, depth in _transforms(self._shape)
+            ]
+        family, start = families[0], setting_of(rmse) + OCTAVE * 7 // 4
+        if len(families) > 1:
+            sample, ranked = take_sample(self._cells, rmse), []
+            for number, candidate in enumerate(families):
+                setting = self._calibrate(candidate, sample, rmse, start, 0.985, 5)
+                if setting is not None and (plan := candidate(size_of(setting))):
+                    ranked.append((self._bits(sample, None, plan), number, setting))
+            if ranked:
+                _, number, start = min(ranked)
+                family = families[number]
+        setting = self._calibrate(family, self._cells, rmse, start, 0.997, 7)
+        return None if setting is None else family(size_of(setting))
+
+    def _calibrate(
+        self, family: Family, cells: Cells, rmse: float, start: int, enough: float, trials: int
+    ) -> int | None:
+        survey, whole = self._survey, cells is self._cells
+        counted = cells.values.size - (0 if cells.holes is None else int((cells.holes > 0).sum()))
+        # The margin covers the rounding in anyone's sum of squares.
+        allowed = Fraction(rmse) * Fraction(math.sqrt(survey.counted if whole else counted or 1))
+        allowed *= 1 - Fraction(1, 10**9)
+        workers = self._workers if whole else Workers()
+        loads: dict[Plan, float] = {}
+
+        def load(setting: int) -> float:
+            if (plan := family(size_of(setting))) is None:
+                return math.inf
+            if plan not in loads:
+                findings = Quantised(plan, cells, workers).check(Tolerance())
+                loads[plan] = float(min(findings.root_squares / allowed, 2**30))
+            return loads[plan]
+
+        extent = Fraction(survey.highest) - Fraction(survey.lowest)
+        limits = (setting_of(rmse) - OCTAVE, max((floor_log2(extent) + 7) * OCTAVE, start))
+        return largest_within(load, start, limits, enough, trials)
+
+    def _lattice_plans(self, grid: Grid) -> list[Plan]:
+        return [Plan(grid), *[Plan(grid, flat=True)] * (1 < self._shape[Z] <= _SHALLOW)]
+
+    def _lattice_at(self, source: SourceGrid | None, step: float) -> Plan | None:
+        bound = step / 2
+        grid = lattice_grid(self._survey, bound, source) if bound else None
+        return grid and Plan(with_substitutes(grid, self._survey.kept, bound))
+
+    def _wavelet(
+        self, axes: tuple[int, ...], depth: int, bound: float | None, step: Fraction | float
+    ) -> Plan | None:
+        survey = self._survey
+        magnitude = max(-survey.lowest, survey.highest)
+        if survey.dtype.kind == "f" and step < 4 * spacing(magnitude, survey.dtype):
+            return None
+        if (found := wavelet_grid(survey, Fraction(step), bound)) is None:
+            return None
+        grid = with_substitutes(found[0], survey.kept, float_below(Fraction(step) / 4))
+        return Plan(grid, axes, depth, found[1])
+
+    def _bits(self, sample: Cells, tolerance: Tolerance | None, plan: Plan) -> float:
+        """The part's size by this plan; with a tolerance, its fixes too."""
+        scale = self._cells.values.size / sample.values.size
+        quantised = Quantised(plan, sample, Workers())
+        bits = estimate_layer(quantised.bands, self._effort, scale)
+        if tolerance:
+            bits += scale * estimate_fixes(quantised.check(tolerance), sample.values.size)
+        return bits

@@ -1,0 +1,75 @@
+"""Codes what goes beside a part's values: its classes, corrections and patches."""
+
+from math import prod
+
+import numpy as np
+
+from ...workers import Workers
+from ..band import Geometry
+from ..boxes import BATCH, Shape, Z, tile_counts
+from ..dtypes import Array
+from ..part import Classes
+from ..sparse import Sparse, list_geometries
+from .arithmetic import log2
+from .front_end import Findings
+from .layers import BandInput, code_layer
+from .layout import choose_block
+from .options import Effort
+from .survey import Survey
+
+
+def code_classes(
+    survey: Survey, block_limit: Shape | None, effort: Effort, workers: Workers
+) -> tuple[Classes | None, list[bytes]]:
+    if (classes := survey.classes) is None:
+        return None, []
+    for axis in (BATCH, Z):
+        first, last = (classes[(slice(None),) * axis + (s,)] for s in (slice(1), slice(-1, None)))
+        if classes.shape[axis] > 1 and (first == last).all() and (classes == first).all():
+            classes = first
+    geometry = Geometry(classes.shape, choose_block(classes.shape, block_limit), True)
+    coded = code_layer([BandInput.of(geometry, classes.astype(np.int32))], effort, workers)
+    return Classes(tuple(survey.palette), survey.first_is_mask, coded.layer), coded.payload
+
+
+def code_fixes(
+    findings: Findings, shape: Shape, effort: Effort, workers: Workers
+) -> tuple[Sparse | None, Sparse | None, list[bytes]]:
+    """The corrections, the patches, and their blocks."""
+    lists = (findings.corrections >> 8, findings.corrections.astype(np.int8)), findings.patches.T
+    (corrections, first), (patches, second) = (
+        _code_sparse(places, amounts, shape, findings.tile, effort, workers) for places, amounts in lists
+    )
+    return corrections, patches, first + second
+
+
+def _code_sparse(
+    places: Array, amounts: Array, shape: Shape, tile: Shape, effort: Effort, workers: Workers
+) -> tuple[Sparse | None, list[bytes]]:
+    if not len(places):
+        return None, []
+    tile_starts = np.arange(prod(tile_counts(shape, tile)) + 1) * prod(tile)
+    bounds = np.searchsorted(places, tile_starts)
+    gaps = np.diff(places, prepend=0)
+    filled = bounds[:-1] < bounds[1:]
+    firsts = bounds[:-1][filled]
+    gaps[firsts] = places[firsts] - tile_starts[:-1][filled] + 1
+    sizes = np.abs(amounts).astype(np.int64) - 1
+    lists = [gaps * np.sign(amounts), sizes, sizes >> 32]
+    inputs = [
+        BandInput.of(geometry, words.astype(np.int32).reshape(geometry.shape))
+        for geometry, words in zip(list_geometries(len(places)), lists)
+    ]
+    coded = code_layer(inputs, effort._replace(taps=0), workers)
+    return Sparse(shape, tile, bounds, coded.layer), coded.payload
+
+
+def estimate_fixes(findings: Findings, cells: int) -> float:
+    """In bits."""
+    bits = float(np.frexp(np.abs(findings.patches[:, 1].astype(np.float64)))[1].sum())
+    if count := len(findings.patches):
+        bits += count * (log2(cells / count) + 2.5)
+    if len(places := findings.corrections >> 8):
+        # Gaps adapt to their neighbours, so they cost about their own length and a sign.
+        bits += int(np.frexp(np.diff(places, prepend=-1))[1].sum()) + 2.9 * len(places)
+    return bits

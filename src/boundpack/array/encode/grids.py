@@ -1,0 +1,212 @@
+"""Builds the grid for a bound. Whatever a grid misses is found and fixed later, by the check."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from fractions import Fraction
+
+import numpy as np
+
+from ..dtypes import DType, Number, from_pattern, patterns, to_pattern
+from ..grid import MOST_NARROW, Grid
+from .arithmetic import floor_log2, power_of_two, spacing, truncate
+from .source_grid import SourceGrid, unused_bits
+from .survey import Survey
+
+_HALF = Fraction(1, 2)
+_PHASES = 8
+_MOST_LINEAR_INTEGER = 1 << 50  # below it, the quantiser's doubles find the right cell
+
+# Lifting needs seven bits of headroom in a word, and a coefficient's step some finer points.
+_MOST_WAVELET_POINTS = 1 << 24
+_POINTS_PER_STEP = (128, 64, 32, 16)
+
+
+def constant_grid(survey: Survey, value: Number) -> Grid:
+    """One point: clamping alone makes the value."""
+    pattern = to_pattern(value + 0, survey.dtype)
+    linear = survey.dtype.kind == "f" or abs(value) < _MOST_LINEAR_INTEGER
+    return Grid(survey.dtype, linear, 0, 1, 0, 0, pattern, pattern)
+
+
+def even_grid(
+    survey: Survey,
+    step: Fraction,
+    phase: Fraction,
+    span: tuple[Number, Number] | None = None,
+    margin: int = 0,
+) -> Grid | None:
+    """The points phase + n * step that `span` needs, and `margin` more at each end.
+
+    None if the format cannot hold them. Both numbers are binary fractions.
+    """
+    dtype, (lowest, highest) = survey.dtype, span or (survey.lowest, survey.highest)
+    first = math.floor((Fraction(lowest) - phase) / step + _HALF) - margin
+    last = math.floor((Fraction(highest) - phase) / step + _HALF) + margin - first
+    origin = phase + first * step
+    ends = to_pattern(lowest + 0, dtype), to_pattern(highest + 0, dtype)
+    if dtype.kind != "f" and max(-lowest, highest, step) >= _MOST_LINEAR_INTEGER:
+        if origin.denominator > 1 or step.denominator > 1 or max(step, last + 1) >= 2**64:
+            return None
+        grid = Grid(dtype, False, int(origin), int(step), 0, last, *ends)
+    else:
+        exponent = min(_lowest_bit(number) for number in (step, origin) if number)
+        unit = power_of_two(exponent := min(exponent, 900))
+        grid = Grid(dtype, True, int(origin / unit), int(step / unit), exponent, last, *ends)
+        if not grid.is_exact():
+            return None
+    return _split(grid, survey, step)
+
+
+def _lowest_bit(number: Fraction) -> int:
+    return (number.numerator & -number.numerator).bit_length() - number.denominator.bit_length()
+
+
+def _split(grid: Grid, survey: Survey, step: Fraction) -> Grid:
+    """Gives a long grid two words, the high one with differences that a predictor can sum."""
+    if grid.last <= MOST_NARROW:
+        return grid
+    if grid.linear:
+        changes = np.abs(np.diff(survey.pairs.astype(np.float64) / 2, axis=0))[0]
+    else:
+        bits = patterns(survey.pairs).astype(np.uint64) << np.uint64(grid.has_signs)
+        changes = (bits.max(axis=0) - bits.min(axis=0)) >> np.uint64(1 + grid.has_signs)
+    typical = 2 * Fraction(np.sort(changes)[len(changes) // 2].item() if len(changes) else 0) / step
+    low_bits = max(grid.last.bit_length() - 31, int(typical).bit_length() - 16)
+    return replace(grid, low_bits=min(low_bits, 32))
+
+
+def pattern_grid(survey: Survey, share: float = 0.0) -> Grid:
+    """Floats' magnitudes in even steps of their bit patterns, within `share` of each value."""
+    limits, magnitude = np.finfo(survey.dtype), (1 << 8 * survey.dtype.itemsize - 1) - 1
+    unit = 1 << unused_bits(survey)
+    # A step up may cross into the next binade, whose patterns lie twice as far apart.
+    safe = Fraction(share) * (1 - Fraction(1, 2**40))
+    reach = max(safe / (1 + safe), safe / 2) * 2 ** int(limits.nmant) // unit
+    step = (2 * reach + 1) * unit
+    largest = max(pattern & magnitude for pattern in survey.extremes)
+    last = (largest - survey.smallest + step // 2) // step
+    grid = Grid(survey.dtype, False, survey.smallest, step, 0, last, *survey.extremes)
+    return _split(grid, survey, Fraction(step))
+
+
+def lattice_grid(survey: Survey, bound: float, source: SourceGrid | None) -> Grid | None:
+    """The widest step for the bound whose points the dtype holds exactly."""
+    reach, magnitude = Fraction(bound), max(-survey.lowest, survey.highest)
+    if survey.dtype.kind != "f":
+        reach = min(reach, Fraction(survey.highest - survey.lowest))
+        source = source or SourceGrid(Fraction(1), Fraction(0))
+        plain = 2 * math.floor(reach) + 1
+    else:
+        coarse = power_of_two(floor_log2(2 * reach))
+        unit = min(max(spacing(magnitude, survey.dtype), coarse / 2**10), coarse)
+        plain = 2 * reach // unit * unit
+    if source and source.slack <= reach:
+        multiple = 2 * ((reach - source.slack) // source.step) + 1
+        # An odd multiple gives each cell as many source values, which is worth a shorter step.
+        if multiple * source.step > plain * Fraction(15, 16) or survey.dtype.kind != "f":
+            step = multiple * source.step
+            phase = _choose_phase(survey, step, source.step, source.phase)
+            return even_grid(survey, step, phase, _span(survey, step))
+    step = Fraction(plain)
+    return even_grid(survey, step, _choose_phase(survey, step, unit), _span(survey, step))
+
+
+def _span(survey: Survey, step: Fraction) -> tuple[Number, Number] | None:
+    """The bulk of the values, if a few far ones would make the grid long. Those get patched."""
+    if Fraction(survey.highest) - Fraction(survey.lowest) < step * MOST_NARROW:
+        return None
+    sample = survey.sample
+    low, high = sample[[len(sample) // 200, -1 - len(sample) // 200]].tolist()
+    if Fraction(high) - Fraction(low) > step * 2**20:
+        return None
+    low = max(Fraction(low) - step * 2**20, Fraction(survey.lowest))
+    high = min(Fraction(high) + step * 2**20, Fraction(survey.highest))
+    number = float if survey.dtype.kind == "f" else int
+    lowest, highest = np.array([number(low), number(high)], survey.dtype).tolist()
+    return lowest, highest
+
+
+def _choose_phase(
+    survey: Survey, step: Fraction, unit: Fraction, base: Fraction = Fraction(0)
+) -> Fraction:
+    """A point of the lattice, base + n * unit, that makes neighbours differ least often."""
+    sample = survey.sample
+    # A value that many cells share, such as no rain, stays as it is.
+    share = max(len(sample) // 8, 1)
+    common = np.flatnonzero(sample[share:] == sample[:-share])
+    anchor = sample[common[0]].item() if len(common) else sample[0].item()
+    phase = Fraction(anchor)
+    if not len(common) and Fraction(survey.highest) - Fraction(survey.lowest) < step * 2**14:
+        with np.errstate(all="ignore"):
+            heights = (survey.pairs.astype(np.float64) - anchor) / float(min(step, 2**1023))
+        if np.isfinite(heights).all():
+            cells = np.floor(heights + np.arange(_PHASES)[:, None, None] / _PHASES + 2.0**-10)
+            crossings = np.minimum(np.abs(cells[:, 0] - cells[:, 1]), 2).astype(int).sum(axis=1)
+            phase += step * (_HALF - Fraction(int(crossings.argmin()), _PHASES))
+    return base + (phase - base) // unit * unit
+
+
+def rewritable_grid(survey: Survey, bound: float) -> Grid | None:
+    """Points at the multiples of a step that depends only on the bound and the dtype."""
+    if survey.dtype.kind == "f":
+        reach = min(Fraction(bound), Fraction(float(np.finfo(survey.dtype).max)) / 4)
+        # Few bits make most points exact; the slack leaves room for a substitute of zero.
+        step = truncate(2 * reach * (1 - Fraction(1, 2**12)), 8)
+    else:
+        step = Fraction(2 * min(math.floor(bound), 2 ** (8 * survey.dtype.itemsize - 2)) + 1)
+    linear = survey.dtype.kind == "f" or max(-survey.lowest, survey.highest) < _MOST_LINEAR_INTEGER
+    # The margin keeps the ends from deciding a tie that a later round would decide otherwise.
+    return even_grid(survey, step, Fraction(0), _span(survey, step), margin=int(linear))
+
+
+def wavelet_grid(survey: Survey, step: Fraction, bound: float | None) -> tuple[Grid, int] | None:
+    """A fine grid, and how many of its points make up `step`; None without headroom."""
+    extent = Fraction(survey.highest) - Fraction(survey.lowest)
+    for points in _POINTS_PER_STEP:
+        unit = truncate(step / points, 11)
+        if extent / unit < _MOST_WAVELET_POINTS - 2:
+            grid = even_grid(survey, unit, Fraction(0))
+            if grid is None or not grid.linear:
+                return None
+            # Anything up to twice the bound would do; less leaves a smaller error behind.
+            correction = int(Fraction(bound) * Fraction(7, 4) / unit) if bound else 0
+            return replace(grid, correction=correction), points
+    return None
+
+
+def with_substitutes(grid: Grid, kept: Sequence[int], bound: float) -> Grid:
+    """Names a neighbour for each kept value that the grid could produce."""
+    dtype = grid.dtype
+    lowest, highest = from_pattern(grid.lowest, dtype), from_pattern(grid.highest, dtype)
+    values = [from_pattern(pattern, dtype) for pattern in kept]
+    substitutes = []
+    for pattern, value in zip(kept, values):
+        if not lowest <= value <= highest:
+            continue
+        # Upwards, unless the values from there to the end of the range are all kept.
+        for direction in (1, -1):
+            neighbour, room = value, min(bound / 2**13, highest if direction > 0 else 0)
+            while neighbour in values:
+                neighbour = _neighbour(neighbour, direction, dtype, room)
+            if lowest <= neighbour <= highest:
+                substitutes.append((pattern, to_pattern(neighbour, dtype)))
+                break
+    return replace(grid, substitutes=tuple(substitutes))
+
+
+def _neighbour(value: Number, direction: int, dtype: DType, room: float) -> Number:
+    if dtype.kind != "f":
+        return value + direction
+    # Hardware that flushes subnormals would take the very next float for zero.
+    if value == 0 and (normal := float(np.finfo(dtype).smallest_normal)) <= room:
+        return normal
+    with np.errstate(all="ignore"):
+        return float(np.nextafter(dtype.type(value), dtype.type(direction * np.inf)))
+
+
+def unclamped(grid: Grid) -> Grid:
+    """The grid as any later round might clamp it: to the dtype's own limits."""
+    limits = np.finfo(grid.dtype) if grid.dtype.kind == "f" else np.iinfo(grid.dtype)
+    lowest, highest = (to_pattern(end, grid.dtype) for end in (limits.min, limits.max))
+    return replace(grid, lowest=lowest, highest=highest)

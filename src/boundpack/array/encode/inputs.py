@@ -1,0 +1,57 @@
+"""The array to compress, read a part at a time."""
+
+import mmap
+from typing import Any
+
+import numpy as np
+
+from ..boxes import Box, Shape, shape_of
+from ..dtypes import Array, DType, patterns, type_code, working_type
+
+
+class Input:
+    def __init__(self, x: Any) -> None:
+        sliceable = hasattr(x, "shape") and hasattr(x, "__getitem__")
+        lazy = sliceable and isinstance(getattr(x, "dtype", None), np.dtype)
+        self._array = x if lazy and not isinstance(x, np.generic) else np.asanyarray(x)
+        self.shape: Shape = tuple(int(length) for length in self._array.shape)
+        # What a reader hands out can differ from what it declares, as with packed netCDF.
+        probe = self._array
+        if not isinstance(probe, np.ndarray):
+            probe = self._slice(tuple(slice(0, min(length, 1)) for length in self.shape))
+        self.dtype: DType = self._array.dtype if probe is np.ma.masked else probe.dtype
+        type_code(self.dtype)
+        self.fill = self._fill(probe) if hasattr(probe, "mask") else None
+
+    def read(self, box: Box) -> tuple[Array, Array | None]:
+        """The values, in the working type, and the mask of a masked array."""
+        self._release_pages()
+        part = self._slice(box)
+        if part.shape != shape_of(box):
+            raise ValueError(f"a slice of shape {shape_of(box)} came back as {part.shape}")
+        if self.fill is None and hasattr(part, "mask") and np.any(part.mask):
+            raise ValueError("only some slices of the input are masked arrays")
+        values = np.asarray(part).astype(self.dtype.newbyteorder("="), copy=False)
+        mask = None if self.fill is None else np.ma.getmaskarray(part)
+        return values.view(working_type(self.dtype)), mask
+
+    def _slice(self, box: Box) -> Array:
+        if isinstance(self._array, np.ndarray):
+            return self._array[(*box, ...)]
+        return np.asanyarray(self._array[box[0] if len(box) == 1 else box])
+
+    def _fill(self, masked: Any) -> int:
+        if masked is np.ma.masked:
+            return 0
+        with np.errstate(all="ignore"):
+            value = np.array(masked.fill_value).astype(self.dtype.newbyteorder("="))
+        return int(patterns(value))
+
+    def _release_pages(self) -> None:
+        """Keeps what has been read of a mapped file from piling up in this process's memory."""
+        owner = self._array
+        if isinstance(owner, np.memmap) and owner.mode == "r" and hasattr(mmap, "MADV_DONTNEED"):
+            while isinstance(owner, np.ndarray):
+                owner = owner.base
+            if isinstance(owner, mmap.mmap):
+                owner.madvise(mmap.MADV_DONTNEED)

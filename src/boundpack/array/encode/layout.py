@@ -1,0 +1,97 @@
+"""Chooses the shapes of things: parts, the axes' roles, blocks and pyramids."""
+
+from math import prod
+
+from ..band import largest_block
+from ..boxes import BATCH, Shape, X, Y, Z, ceil_div
+from ..pyramid import Level, Pyramid
+from ..view import View
+
+PART_CELLS = 1 << 24
+_BLOCK_CELLS = 1 << 16  # 512^3 values then make about one warp for each slot of a large GPU
+_SHORTEST_SPLIT = 8  # no shorter axis is transformed
+_BIAS = 8  # 256ths of a step: where in its interval a coefficient is restored
+
+
+def choose_view(shape: Shape) -> View:
+    """Keeps the axes in order where it can, but gives the lanes long enough ones to work on."""
+    roles = [BATCH] * len(shape)
+    free = [axis for axis, length in enumerate(shape) if length > 1]
+
+    def assign(role: int, enough: int) -> None:
+        long = [axis for axis in free if shape[axis] >= enough]
+        axis = long[-1] if long else max(reversed(free), key=shape.__getitem__)
+        cells = 1
+        while True:
+            roles[axis], cells = role, cells * shape[axis]
+            free.remove(axis)
+            if cells >= enough or len(free) <= role - Z:
+                return
+            axis = free[-1]
+
+    if free:
+        assign(X, 48 if len(free) == 2 else 16)
+    # Fewer than eight rows would leave most lanes idle, so they are coded as separate lines.
+    if free and (prod(shape[axis] for axis in free) >= 8 or prod(shape) < 4096):
+        assign(Y, 8)
+        if free:
+            long = [axis for axis in free if shape[axis] >= 8]
+            roles[long[-1] if long else max(reversed(free), key=shape.__getitem__)] = Z
+        if prod(n for n, role in zip(shape, roles) if role != BATCH) < _BLOCK_CELLS // 4:
+            roles = [Z if axis in free else role for axis, role in enumerate(roles)]
+    return View(shape, tuple(roles))
+
+
+def choose_part_shape(shape: Shape, itemsize: int, part_size: int | None) -> Shape:
+    """Cuts the leading axes first, for plain reads, but leaves enough depth to predict from."""
+    if part_size is None:
+        # Working memory goes by the cell, so it would dwarf an array of short types.
+        share = prod(shape) * min(itemsize, 4) // 4
+        part_size = min(PART_CELLS, max(share, 1 << 20))
+    part = [max(length, 1) for length in shape]
+    if 0 in shape or prod(part) <= part_size:
+        return tuple(part)
+    roles = choose_view(shape).roles
+    for role, unit in ((BATCH, 1), (Z, 64), (Y, 256), (X, 256)):
+        for axis in (axis for axis, its in enumerate(roles) if its == role):
+            if prod(part) > part_size:
+                fitting = max(part_size * part[axis] // prod(part) // unit, 1) * unit
+                part[axis] = min(part[axis], _even(part[axis], fitting, unit))
+    while prod(part) > part_size:
+        longest = part.index(max(part))
+        part[longest] = ceil_div(part[longest], 2)
+    return tuple(part)
+
+
+def _even(length: int, most: int, multiple: int = 1) -> int:
+    """A size, at most `most`, that cuts `length` into the fewest and evenest pieces."""
+    size = ceil_div(length, ceil_div(length, most))
+    return min(ceil_div(size, multiple) * multiple, most)
+
+
+def choose_block(shape: Shape, limit: Shape | None = None, flat: bool = False) -> Shape:
+    """`flat` keeps each block within one plane."""
+    most = [min(n, cap) for n, cap in zip(shape, limit or shape)]
+    if flat:
+        most[Z] = 1
+    most = [min(n, cap) for n, cap in zip(most, largest_block(most))]
+    if most[Z] > 1:
+        height = _even(shape[Y], most[Y], 8)
+        width = _even(shape[X], min(most[X], 64 if most[Z] > 8 else 128))
+        depth = max(_BLOCK_CELLS // (height * width) // 32, 1) * 32
+        return (1, _even(shape[Z], min(most[Z], depth)), height, width)
+    height = _even(shape[Y], min(most[Y], max(256, _BLOCK_CELLS // most[X])), 32)
+    return (1, 1, height, _even(shape[X], min(most[X], max(256, _BLOCK_CELLS // height))))
+
+
+def choose_pyramid(
+    shape: Shape, axes: tuple[int, ...], depth: int, step: int, limit: Shape | None
+) -> Pyramid | None:
+    """None if there is nothing to transform."""
+    levels, low = [], shape
+    for _ in range(depth):
+        split = tuple(axis for axis in axes if low[axis] >= _SHORTEST_SPLIT)
+        if split:
+            low = tuple(ceil_div(n, 2) if axis in split else n for axis, n in enumerate(low))
+            levels.append(Level(split, choose_block(low, limit), step))
+    return Pyramid(shape, tuple(levels), _BIAS) if levels else None

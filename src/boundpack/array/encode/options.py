@@ -1,0 +1,149 @@
+"""The options of `compress` and `save`, validated."""
+
+import math
+import numbers
+import operator
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple, Self, TypedDict
+
+import numpy as np
+
+from ...progress import Callback, Progress
+from ...workers import thread_count
+from ..dtypes import Number
+from ..header import MODES, MOST_PART_CELLS
+
+MOST_KEPT = 64
+
+
+class Keywords(TypedDict, total=False):
+    abs_error: float | None
+    range_error: float | None
+    pointwise_error: float | None
+    rmse: float | None
+    psnr: float | None
+    max_bytes: int | None
+    keep: Number | Iterable[Number]
+    rewritable: bool
+    effort: Literal["fast", "default"]
+    block_shape: Sequence[int] | None
+    part_size: int | None
+    threads: int | None
+    progress: Callback | None
+
+
+class Effort(NamedTuple):
+    search: bool  # whether front ends compete on a sample; if not, the lattice is used
+    taps: int  # the most that a predictor gets
+    rounds: int  # of reweighting its fit
+    cells_per_sample: int  # for that fit
+    counted_cells: int  # the most that tables are fitted on
+
+
+EFFORTS = {
+    "fast": Effort(search=False, taps=8, rounds=1, cells_per_sample=256, counted_cells=1 << 18),
+    "default": Effort(search=True, taps=14, rounds=3, cells_per_sample=64, counted_cells=1 << 21),
+}
+
+
+@dataclass(frozen=True)
+class Options:
+    mode: str
+    bound: float
+    keep: tuple[Number, ...]
+    rewritable: bool
+    effort: Effort
+    block_shape: tuple[int, ...] | None
+    part_size: int | None
+    threads: int
+    progress: Progress
+
+    @classmethod
+    def parse(cls, **keywords: Any) -> Self:
+        if unknown := sorted(keywords.keys() - Keywords.__annotations__.keys()):
+            raise TypeError(f"unknown option {unknown[0]!r}")
+        mode, bound = _bound(keywords)
+        rewritable = bool(keywords.get("rewritable"))
+        if rewritable and mode not in ("lossless", "abs_error"):
+            raise ValueError(f"rewritable=True works only with abs_error or lossless, not {mode}")
+        effort = keywords.get("effort", "default")
+        if not isinstance(effort, str) or effort not in EFFORTS:
+            raise ValueError(f"effort must be {' or '.join(map(repr, EFFORTS))}, not {effort!r}")
+        part_size = keywords.get("part_size")
+        if part_size is not None and _count("part_size", part_size) > MOST_PART_CELLS:
+            raise ValueError(f"part_size must be at most {MOST_PART_CELLS}, not {part_size}")
+        return cls(
+            mode=mode,
+            bound=bound,
+            keep=_kept(keywords.get("keep")),
+            rewritable=rewritable,
+            effort=EFFORTS[effort],
+            block_shape=_block_shape(keywords.get("block_shape")),
+            part_size=None if part_size is None else int(part_size),
+            threads=thread_count(keywords.get("threads")),
+            progress=Progress(keywords.get("progress")),
+        )
+
+
+def _bound(keywords: dict[str, Any]) -> tuple[str, float]:
+    named = [mode for mode in MODES if keywords.get(mode) is not None]
+    if len(named) > 1:
+        raise ValueError(f"name at most one bound, not {' and '.join(named)}")
+    if not named:
+        return "lossless", 0.0
+    mode, value = named[0], keywords[named[0]]
+    if mode == "max_bytes":
+        return mode, float(min(_count(mode, value, least=0), 2**53))
+    exact = _number(mode, value)
+    bound = float(exact)
+    if not math.isfinite(bound) or bound < 0:
+        raise ValueError(f"{mode} must be finite and not negative, not {value}")
+    if bound > exact:
+        bound = math.nextafter(bound, 0)
+    if mode == "psnr" and bound == 0:
+        raise ValueError("psnr must be above 0")
+    if mode == "pointwise_error" and bound >= 1:
+        raise ValueError(f"pointwise_error is a share of each value and must be below 1, not {value}")
+    return (mode, bound) if bound else ("lossless", 0.0)
+
+
+def _number(name: str, value: Any) -> Number:
+    if isinstance(value, np.ndarray | np.generic) and value.ndim == 0:
+        value = value.item()
+    if not isinstance(value, numbers.Real) or (isinstance(value, bool) and name != "keep"):
+        raise TypeError(f"{name} must be a number, not {value!r}")
+    try:
+        float(value)
+    except OverflowError:
+        raise ValueError(f"{name} is too large") from None
+    return value if isinstance(value, int) else float(value)
+
+
+def _count(name: str, value: Any, least: int = 1) -> int:
+    try:
+        count = operator.index(value)
+    except TypeError:
+        raise TypeError(f"{name} must be an integer, not {value!r}") from None
+    if count < least:
+        raise ValueError(f"{name} must be at least {least}, not {count}")
+    return count
+
+
+def _kept(keep: Any) -> tuple[Number, ...]:
+    if keep is None:
+        return ()
+    single = isinstance(keep, str | bytes) or not np.iterable(keep)
+    values = {_number("keep", value) for value in ([keep] if single else keep)}
+    finite = sorted(value for value in values if math.isfinite(value))
+    if len(finite) > MOST_KEPT:
+        raise ValueError(f"keep takes at most {MOST_KEPT} values, not {len(finite)}")
+    return tuple(finite)
+
+
+def _block_shape(shape: Any) -> tuple[int, ...] | None:
+    if shape is None:
+        return None
+    if not np.iterable(shape):
+        raise TypeError(f"block_shape must have a length for each axis, not {shape!r}")
+    return tuple(_count("block_shape", length) for length in shape)

@@ -1,0 +1,203 @@
+"""Encodes one part to a goal."""
+
+import math
+from fractions import Fraction
+from typing import NamedTuple
+
+import numpy as np
+
+from ...binary import Writer
+from ...progress import Progress
+from ...workers import Workers
+from ..dtypes import Array, from_pattern
+from ..grid import Grid
+from ..header import Header
+from ..part import Errors, Part
+from ..payload import group_checksums
+from ..stored import store, stored_size
+from ..view import View
+from . import grids
+from .arithmetic import float_below, log2
+from .choose import Chooser
+from .extras import code_classes, code_fixes
+from .front_end import Cells, Plan, Quantised, Tolerance
+from .layers import code_layer
+from .layout import choose_view
+from .options import Options
+from .source_grid import SourceGrid, find_source_grid, pattern_spacing
+from .survey import Survey, kept_patterns
+
+
+class Goal(NamedTuple):
+    """A bound of 0 is lossless."""
+
+    measure: str  # "abs_error", "pointwise_error" or "rmse"
+    bound: float
+
+
+class EncodedPart(NamedTuple):
+    frame: bytes
+    payload: bytes | Array
+    patched: int = 0  # cells
+
+    @property
+    def size(self) -> int:
+        return len(self.frame) + len(self.payload)
+
+
+def survey_part(
+    header: Header, options: Options, values: Array, mask: Array | None, workers: Workers
+) -> tuple[View, Survey]:
+    view = choose_view(values.shape)
+    cells = view.arrange(values)
+    if cells.strides[-1] != cells.itemsize or not cells.flags.aligned:
+        cells = cells.copy()
+    hidden = None if mask is None else view.arrange(mask)
+    return view, Survey(cells, hidden, header.fill, kept_patterns(options.keep, cells.dtype), workers)
+
+
+def encode_part(
+    header: Header,
+    number: int,
+    values: Array,
+    mask: Array | None,
+    goal: Goal,
+    options: Options,
+    workers: Workers,
+    progress: Progress,
+) -> EncodedPart:
+    view, survey = survey_part(header, options, values, mask, workers)
+    encoded = _PartEncoder(header, number, view, survey, options, workers, progress).encode(goal)
+    # Coded parts allow region reads by block, so they may take a little more than stored ones.
+    if encoded.size > stored_size(header, values.size) + values.nbytes // 4000:
+        return store_part(header, number, values, mask)
+    return encoded
+
+
+def store_part(header: Header, number: int, values: Array, mask: Array | None) -> EncodedPart:
+    writer, payload = store(header, values, mask)
+    return EncodedPart(writer.frame(number + 1), payload)
+
+
+class _PartEncoder:
+    def __init__(
+        self,
+        header: Header,
+        number: int,
+        view: View,
+        survey: Survey,
+        options: Options,
+        workers: Workers,
+        progress: Progress,
+    ) -> None:
+        self._header, self._number, self._view, self._survey = header, number, view, survey
+        self._options, self._workers, self._progress = options, workers, progress
+        self._block_limit = options.block_shape and view.merged(
+            tuple(map(min, options.block_shape, view.part_shape))
+        )
+
+    def encode(self, goal: Goal) -> EncodedPart:
+        survey = self._survey
+        if goal.measure == "pointwise_error" and survey.dtype.kind == "f":
+            survey.set_apart_fills(0)
+            return self._encode_patterns(goal.bound)
+        if goal.measure == "pointwise_error":
+            goal = self._bound_for_integers(goal.bound)
+        survey.set_apart_fills(goal.bound)
+        if survey.empty or survey.lowest == survey.highest:
+            return self._encode_constant()
+        source = find_source_grid(survey)
+        encoded = self._encode_on(goal, source)
+        if source and 32 * encoded.patched > survey.values.size:
+            # The sample promised a grid that much of the part is not on.
+            return min(encoded, self._encode_on(goal, None), key=lambda it: it.size)
+        return encoded
+
+    def _bound_for_integers(self, share: float) -> Goal:
+        """The error that the value nearest zero allows."""
+        survey = self._survey
+        survey.set_apart_zeros()
+        nearest = 0 if survey.empty else max(survey.lowest, -survey.highest, 0)
+        return Goal("abs_error", float_below(Fraction(math.floor(Fraction(share) * int(nearest)))))
+
+    def _encode_on(self, goal: Goal, source: SourceGrid | None) -> EncodedPart:
+        survey, bound = self._survey, goal.bound
+        if survey.empty or self._as_good_as_lossless(goal, source):
+            return self._encode_lossless(source)
+        if goal.measure == "rmse":
+            plan = self._chooser().for_rmse(bound, source)
+            return self._run(plan, Tolerance()) if plan else self._encode_lossless(source)
+        if self._options.rewritable:
+            if (grid := grids.rewritable_grid(survey, bound)) is None:
+                return self._encode_lossless(source)
+            later = grids.with_substitutes(grids.unclamped(grid), survey.kept, bound)
+            plan = self._chooser().lattice(self._avoiding_kept(grid, bound), bound)
+            return self._run(plan, Tolerance(bound, unclamped=later))
+        if (grid := grids.lattice_grid(survey, bound, source)) is None:
+            return self._encode_lossless(source)
+        plan = self._chooser().for_bound(self._avoiding_kept(grid, bound), bound)
+        return self._run(plan, Tolerance(bound))
+
+    def _as_good_as_lossless(self, goal: Goal, source: SourceGrid | None) -> bool:
+        """Whether the bound allows no coarser step than the values have anyway."""
+        if not goal.bound:
+            return True
+        reach = Fraction(goal.bound) * (2 if goal.measure == "abs_error" else 4)
+        if source:
+            return reach < source.step and not 0 < 2 * source.slack <= reach
+        floats = self._survey.dtype.kind == "f"
+        return bool(log2(goal.bound) + 1 <= (pattern_spacing(self._survey) if floats else 0))
+
+    def _encode_lossless(self, source: SourceGrid | None) -> EncodedPart:
+        survey = self._survey
+        if survey.dtype.kind != "f":
+            source = source or SourceGrid(Fraction(1), Fraction(0))
+        if source and (grid := grids.even_grid(survey, source.step, source.phase)):
+            plan = self._chooser().lattice(self._avoiding_kept(grid, 0), 0)
+            return self._run(plan, Tolerance(0))
+        return self._encode_patterns(0)
+
+    def _encode_patterns(self, share: float) -> EncodedPart:
+        survey = self._survey
+        survey.set_apart_zeros()
+        if survey.empty:
+            return self._encode_constant()
+        smallest = abs(from_pattern(survey.smallest, survey.dtype))
+        grid = self._avoiding_kept(grids.pattern_grid(survey, share), share * smallest)
+        return self._run(self._chooser().lattice(grid, 0), Tolerance(share, relative=share > 0))
+
+    def _encode_constant(self) -> EncodedPart:
+        survey = self._survey
+        if not survey.empty and survey.lowest == 0 and survey.extremes[0]:
+            survey.set_apart_zeros()  # a grid has no minus zero
+        value = 0 if survey.empty else survey.lowest
+        return self._run(Plan(grids.constant_grid(survey, value)), Tolerance(0))
+
+    def _avoiding_kept(self, grid: Grid, bound: float) -> Grid:
+        return grids.with_substitutes(grid, self._survey.kept, bound)
+
+    def _cells(self) -> Cells:
+        return Cells(self._survey.values, self._survey.classes, self._block_limit)
+
+    def _chooser(self) -> Chooser:
+        return Chooser(self._survey, self._cells(), self._options.effort, self._workers)
+
+    def _run(self, plan: Plan, tolerance: Tolerance) -> EncodedPart:
+        survey, effort, workers = self._survey, self._options.effort, self._workers
+        self._progress.report(0.25)
+        quantised = Quantised(plan, self._cells(), workers)
+        values = code_layer(quantised.bands, effort, workers, self._progress.between(0.5, 0.85))
+        found = quantised.check(tolerance)
+        classes, class_blocks = code_classes(survey, self._block_limit, effort, workers)
+        corrections, patches, fix_blocks = code_fixes(found, self._view.shape, effort, workers)
+        rms = float_below(found.root_squares / Fraction(math.sqrt(survey.counted or 1)))
+        largest = min(found.largest, float(np.finfo(float).max))
+        errors = Errors(int(survey.counted), largest, min(rms, largest), found.largest_share)
+        part = Part(
+            errors, self._view, plan.grid, quantised.pyramid, values.layer, classes, corrections, patches
+        )
+        payload = b"".join(values.payload + class_blocks + fix_blocks)
+        writer = Writer()
+        part.write(writer, self._header)
+        writer.words(group_checksums(payload, part.block_sizes()))
+        return EncodedPart(writer.frame(self._number + 1), payload, len(found.patches))

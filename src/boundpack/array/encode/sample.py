@@ -1,0 +1,63 @@
+"""A few tiles that stand in for a part while plans compete."""
+
+from math import prod
+
+import numpy as np
+
+from ..boxes import Shape, X, Y, Z, tile_counts
+from ..dtypes import Array
+from .arithmetic import spread_places
+from .front_end import Cells
+
+_SAMPLE_LIMITS = (1 << 15, 1 << 19)
+_CELLS_PER_SAMPLE = 10
+_MOST_CANDIDATES = 128
+_PROBES = 64  # in each candidate
+
+
+def _tile(shape: Shape, cells: int) -> Shape:
+    if shape[Z] > 1:
+        depth = min(shape[Z], 16 if cells < 1 << 18 else 32)
+        return (1, depth, min(shape[Y], 32 if depth > 4 else 64), min(shape[X], 64))
+    height = min(shape[Y], 128)
+    return (1, 1, height, min(shape[X], max(128, 16384 // height)))
+
+
+def take_sample(cells: Cells, bound: float) -> Cells:
+    """The tiles are stacked along the batch axis. Busy ones are likelier: they cost the bits."""
+    values, holes, limit = cells
+    wanted = min(max(values.size // _CELLS_PER_SAMPLE, _SAMPLE_LIMITS[0]), _SAMPLE_LIMITS[1])
+    if values.size <= 4 * _SAMPLE_LIMITS[0]:
+        return cells
+    tile = _tile(values.shape, wanted)
+    counts = tile_counts(values.shape, tile)
+    numbers = np.unravel_index(spread_places(_MOST_CANDIDATES, prod(counts)), counts)
+    corners = [np.minimum(n * size, end - size) for n, size, end in zip(numbers, tile, values.shape)]
+
+    activity = _activity(cells, corners, tile, bound)
+    order = np.argsort(activity, kind="stable")
+    cumulative, count = activity[order].cumsum(), max(round(wanted / prod(tile)), 1)
+    picks = order[np.searchsorted(cumulative, (2 * np.arange(count) + 1) * cumulative[-1] // (2 * count))]
+    boxes = [
+        tuple(slice(corner[pick], corner[pick] + size) for corner, size in zip(corners, tile))
+        for pick in picks
+    ]
+    return Cells(
+        np.concatenate([values[box] for box in boxes]),
+        None if holes is None else np.concatenate([holes[box] for box in boxes]),
+        limit,
+    )
+
+
+def _activity(cells: Cells, corners: list[Array], tile: Shape, bound: float) -> Array:
+    """For each tile, a rough count of the bits between neighbours along x."""
+    inner = np.unravel_index(spread_places(_PROBES, prod(tile)), tile)
+    *outer, x = (corner[:, None] + offsets for corner, offsets in zip(corners, inner))
+    here, beside = (*outer, x), (*outer, np.maximum(x - 1, 0))
+    with np.errstate(all="ignore"):
+        changes = np.abs(cells.values[here].astype(np.float64) - cells.values[beside]) / bound
+        bits = np.frexp(np.minimum(np.nan_to_num(changes), 2.0**40) * 4 + 1)[1] - 1
+    if cells.holes is not None:
+        bits *= (cells.holes[here] | cells.holes[beside]) == 0
+    activity: Array = 8 * bits.sum(axis=1, dtype=np.int64) + 1
+    return activity

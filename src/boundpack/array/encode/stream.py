@@ -1,0 +1,164 @@
+"""Encodes a whole array: resolves its bound, and writes the header, the directory and the parts."""
+
+import decimal
+import warnings
+from collections.abc import Iterator
+from dataclasses import replace
+from fractions import Fraction
+from math import prod
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from ...progress import Progress
+from ...workers import Workers
+from ..header import RANGE_MODES, Header, directory_size
+from .arithmetic import float_below, floor_log2
+from .inputs import Input
+from .layout import PART_CELLS, choose_part_shape
+from .options import Options
+from .part import EncodedPart, Goal, encode_part, store_part, survey_part
+from .search import OCTAVE, largest_within, size_of
+from .survey import looks_like_fill
+
+_LOSSLESS = Goal("abs_error", 0.0)
+
+
+def write_stream(x: Any, options: Options, file: BinaryIO) -> None:
+    """`file` must be empty and seekable."""
+    with Workers(options.threads) as workers:
+        _StreamEncoder(Input(x), options, workers).write(file)
+    options.progress.report(1.0)
+
+
+class _StreamEncoder:
+    def __init__(self, source: Input, options: Options, workers: Workers) -> None:
+        if options.block_shape is not None and len(options.block_shape) != len(source.shape):
+            raise ValueError(
+                f"block_shape has {len(options.block_shape)} lengths, "
+                f"but the array has {len(source.shape)} axes"
+            )
+        self._source, self._options, self._workers = source, options, workers
+        self._header = Header(
+            dtype=source.dtype,
+            shape=source.shape,
+            part_shape=choose_part_shape(source.shape, source.dtype.itemsize, options.part_size),
+            mode=options.mode,
+            bound=options.bound,
+            rewritable=options.rewritable,
+            fill=source.fill,
+        )
+
+    def write(self, file: BinaryIO) -> None:
+        mode, bound, progress = self._options.mode, self._options.bound, self._options.progress
+        if mode == "max_bytes":
+            goal = self._fit(int(bound), progress.between(0, 0.9))
+            progress = progress.between(0.9, 1)
+        elif mode in RANGE_MODES:
+            share = Fraction(bound) if mode == "range_error" else _amplitude(bound)
+            resolved = float_below(share * self._range(progress.between(0, 0.1), warn=True))
+            self._header = replace(self._header, resolved=resolved)
+            goal = Goal("abs_error" if mode == "range_error" else "rmse", resolved)
+            progress = progress.between(0.1, 1)
+        else:
+            goal = _LOSSLESS if mode == "lossless" else Goal(mode, bound)
+        self._write(file, goal, progress)
+        if file.tell() > self._most_bytes():
+            # Only very small parts cost this much, in their descriptors.
+            shape, size = self._header.shape, self._header.dtype.itemsize
+            self._header = replace(self._header, part_shape=choose_part_shape(shape, size, PART_CELLS))
+            file.seek(0)
+            file.truncate()
+            self._write(file, None, progress)
+
+    def _most_bytes(self) -> int:
+        header = self._header
+        raw = prod(header.shape) * (header.dtype.itemsize + (header.fill is not None))
+        return raw + 128 + raw // 1000
+
+    def _parts(self, goal: Goal | None, progress: Progress) -> Iterator[EncodedPart]:
+        """With no goal, the parts are stored."""
+        header = self._header
+        for number in range(header.parts):
+            stretch = progress.between(number / header.parts, (number + 1) / header.parts)
+            values, mask = self._source.read(header.part_box(number))
+            if goal is None:
+                yield store_part(header, number, values, mask)
+            else:
+                yield encode_part(
+                    header, number, values, mask, goal, self._options, self._workers, stretch
+                )
+            stretch.report(1.0)
+
+    def _write(self, file: BinaryIO, goal: Goal | None, progress: Progress) -> None:
+        file.write(self._header.to_bytes())
+        directory, starts = file.tell(), []
+        file.write(bytes(directory_size(self._header)))
+        for part in self._parts(goal, progress):
+            starts.append(file.tell())
+            file.write(part.frame)
+            file.write(part.payload)
+        end = file.tell()
+        file.seek(directory)
+        file.write(np.array(starts[1:], "<u8").tobytes())
+        file.seek(end)
+
+    def _range(self, progress: Progress, warn: bool) -> Fraction:
+        """Of the finite values that are neither kept nor masked."""
+        header, ends, samples = self._header, [], []
+        for number in range(header.parts):
+            values, mask = self._source.read(header.part_box(number))
+            _, survey = survey_part(header, self._options, values, mask, self._workers)
+            if not survey.empty:
+                ends += [survey.lowest, survey.highest]
+                samples.append(survey.sample[:: min(header.parts, 64)].copy())
+            progress.report((number + 1) / header.parts)
+        if not ends:
+            return Fraction(0)
+        sample = np.sort(np.concatenate(samples))
+        for value in (max(ends), min(ends)):
+            if warn and looks_like_fill(value, sample, 0, 100):
+                warnings.warn(
+                    f"{value:g} looks like a fill value, yet it counts in the range that "
+                    f"{header.mode} is measured against; name it in keep to leave it out",
+                    stacklevel=5,
+                )
+        return Fraction(max(ends)) - Fraction(min(ends))
+
+    def _fit(self, budget: int, progress: Progress) -> Goal:
+        """The goal with the least error whose stream fits the budget."""
+        overhead = len(self._header.to_bytes()) + directory_size(self._header)
+        sizes: list[int] = []
+
+        def load(goal: Goal) -> float:
+            stretch = progress.between(1 - 0.8 ** len(sizes), 1 - 0.8 ** (len(sizes) + 1))
+            sizes.append(overhead + sum(part.size for part in self._parts(goal, stretch)))
+            return min(sizes[-1], self._most_bytes()) / budget if budget else sizes[-1]
+
+        def goal_at(fineness: int) -> Goal:
+            return Goal("rmse", size_of(-fineness))
+
+        if load(_LOSSLESS) <= 1:
+            return _LOSSLESS
+        if extent := self._range(Progress(), warn=False):
+            coarsest = -(floor_log2(extent) + 2) * OCTAVE
+            bits = 8 * budget / prod(self._header.shape)
+            fineness = largest_within(
+                lambda fineness: load(goal_at(fineness)),
+                start=coarsest + int((9 + bits) * OCTAVE),
+                limits=(coarsest, 1074 * OCTAVE),
+                enough=0.99,
+                trials=10,
+                slope=1 / (0.7 * bits + 1),
+            )
+            if fineness is not None:
+                return goal_at(fineness)
+        raise ValueError(
+            f"max_bytes={budget} cannot be met: the minimum for this array is {min(sizes)} bytes"
+        )
+
+
+def _amplitude(decibels: float) -> Fraction:
+    """10^(-decibels / 20), in software, since libm differs between machines."""
+    context = decimal.Context(prec=30)
+    return Fraction(context.power(10, context.divide(decimal.Decimal(-min(decibels, 2e4)), 20)))

@@ -1,0 +1,52 @@
+"""Fits a layer's tables to the symbols counted in it."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..tables import AMPLITUDE_BITS, MOST_RESOLUTION, SYMBOLS, Tables, built_in_amplitudes
+from .arithmetic import log2, ordered_sum
+
+_FULL = 1 << AMPLITUDE_BITS
+_FAINTEST = _FULL / 256  # a symbol with less amplitude is left out of its table
+_ESCAPE_BITS = 22.0  # roughly what such a symbol then costs
+_CONTEXT_BITS = 10  # to say that a context has changes
+_LOG2_E = 1.4426950408889634
+
+
+def fit_tables(histogram: NDArray[np.int64], weight: float) -> Tables:
+    """Each counted symbol stands for `weight` in the layer."""
+    tables, totals = Tables.built_in(), histogram.sum(axis=1)
+    used = np.flatnonzero(totals * weight >= 16)
+    if not len(used):
+        return tables
+    base, counts, totals = built_in_amplitudes()[used], histogram[used, :SYMBOLS], totals[used, None]
+    # The root of a count is known to about one half, so a finer step would describe noise.
+    resolutions = np.clip(np.frexp(np.sqrt(totals * 0.25))[1], 1, MOST_RESOLUTION).astype(np.int64)
+    unit = _FULL >> resolutions
+    ideal = (np.sqrt(counts / totals) * _FULL - base) / unit
+
+    def bits(changes: NDArray[np.float64]) -> NDArray[np.float64]:
+        """A Poisson likelihood, so that each symbol can be judged alone; and the change itself."""
+        amplitudes = np.maximum(base + changes * unit, 0)
+        present = amplitudes > _FAINTEST
+        share = np.maximum(amplitudes, _FAINTEST) / _FULL
+        each = np.where(present, -2 * log2(share), _ESCAPE_BITS)
+        data = counts * each + present * (totals * _LOG2_E) * share * share
+        result: NDArray[np.float64] = data * weight + 2 * np.frexp(np.abs(changes))[1] + 1
+        return result
+
+    choices = np.stack([np.zeros_like(ideal), np.floor(ideal), np.floor(ideal) + 1])
+    costs = bits(choices)
+    changes = np.take_along_axis(choices, costs.argmin(axis=0)[None], axis=0)[0]
+    gains = (costs[0] - 1 - costs.min(axis=0)).cumsum(axis=1)
+    listed = np.where(gains.max(axis=1) > _CONTEXT_BITS, gains.argmax(axis=1) + 1, 0)
+    tables.changes[used] = changes * (np.arange(SYMBOLS) < listed[:, None])
+    tables.resolutions[used] = resolutions[:, 0]
+    return tables
+
+
+def estimate_bits(histogram: NDArray[np.int64]) -> tuple[float, int]:
+    """The symbols' entropy, and how many kinds of them there are for the tables to describe."""
+    counts, totals = histogram[histogram > 0], histogram.sum(axis=1)
+    totals = totals[totals > 0]
+    return ordered_sum(totals * log2(totals)) - ordered_sum(counts * log2(counts)), len(counts)

@@ -1,0 +1,158 @@
+"""The descriptor of a coded part: everything but its blocks."""
+
+from dataclasses import dataclass
+from math import isfinite
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..binary import Reader, Writer
+from ..errors import UnsupportedStreamError, expect
+from .band import Geometry, read_block_shape
+from .boxes import BATCH, Shape, Z
+from .dtypes import working_type
+from .grid import Grid
+from .header import Header
+from .layer import WORDS, Layer
+from .pyramid import Pyramid
+from .sparse import Sparse
+from .view import View
+
+STORED, CODED = 0, 1  # the kinds of part
+LINEAR_MODEL = 0  # the one probability model so far
+_WAVELET, _CLASSES, _CORRECTIONS, _PATCHES = 1, 2, 4, 8
+_SHARED_BY_BATCH, _SHARED_BY_Z, _FIRST_IS_MASK = 1, 2, 4
+
+
+class Errors(NamedTuple):
+    """What the encoder measured on the decoded part. The decoder does not use it."""
+
+    cells: int  # those that count: finite, not kept and not masked
+    largest: float = 0.0
+    rms: float = 0.0
+    largest_share: float = 0.0  # of the value, under a pointwise bound
+
+    def write(self, writer: Writer, header: Header) -> None:
+        if header.mode != "lossless":
+            writer.unsigned(self.cells)
+            writer.real(self.largest)
+            writer.real(self.rms)
+        if header.mode == "pointwise_error":
+            writer.real(self.largest_share)
+
+    @classmethod
+    def read(cls, reader: Reader, header: Header) -> Self:
+        if header.mode == "lossless":
+            return cls(0)
+        cells, count = reader.unsigned(), 2 + (header.mode == "pointwise_error")
+        errors = [reader.real() for _ in range(count)]
+        expect(all(isfinite(error) and error >= 0 for error in errors), "an error is no number")
+        return cls(cells, *errors)
+
+
+@dataclass(frozen=True)
+class Classes:
+    """Cells of class c > 0 are holes in the values, and decode to palette[c - 1].
+
+    The band has length one along the batch or z axis if it is the same all along it.
+    """
+
+    palette: tuple[int, ...]
+    first_is_mask: bool  # whether class 1 is a masked array's mask
+    layer: Layer
+
+    @property
+    def geometry(self) -> Geometry:
+        return self.layer.bands[0].geometry
+
+    def write(self, writer: Writer, size: int) -> None:
+        shape, block, _ = self.geometry
+        flags = _SHARED_BY_BATCH * (shape[BATCH] == 1) + _SHARED_BY_Z * (shape[Z] == 1)
+        writer.unsigned(flags + _FIRST_IS_MASK * self.first_is_mask, *block[1:], len(self.palette))
+        for pattern in self.palette:
+            writer.fixed(pattern, size)
+        self.layer.write(writer)
+
+    @classmethod
+    def read(cls, reader: Reader, shape: Shape, size: int) -> Self:
+        flags, block = reader.unsigned(7), read_block_shape(reader)
+        palette = tuple(reader.fixed(size) for _ in range(reader.unsigned(255, least=1)))
+        batch = 1 if flags & _SHARED_BY_BATCH else shape[BATCH]
+        depth = 1 if flags & _SHARED_BY_Z else shape[Z]
+        layer = Layer.read(reader, [Geometry((batch, depth, *shape[2:]), block, True)])
+        band = layer.bands[0]
+        expect(band.low >= 0 and band.high <= len(palette), "a class is not in the palette")
+        return cls(palette, flags & _FIRST_IS_MASK > 0, layer)
+
+
+def word_geometries(grid: Grid, shape: Shape, block: Shape) -> list[Geometry]:
+    """The bands of a lattice part."""
+    return [Geometry(shape, block, True)] * grid.words
+
+
+@dataclass(frozen=True)
+class Part:
+    """Without a pyramid, the values' bands hold the grid's points themselves: a lattice."""
+
+    errors: Errors
+    view: View
+    grid: Grid
+    pyramid: Pyramid | None
+    values: Layer
+    classes: Classes | None
+    corrections: Sparse | None
+    patches: Sparse | None
+
+    @property
+    def layers(self) -> dict[str, Layer]:
+        """In the order of their blocks."""
+        others = {"classes": self.classes, "corrections": self.corrections, "patches": self.patches}
+        return {"values": self.values} | {name: it.layer for name, it in others.items() if it}
+
+    def block_sizes(self) -> NDArray[np.int64]:
+        return 2 * np.concatenate([layer.index[:, WORDS] for layer in self.layers.values()])
+
+    def write(self, writer: Writer, header: Header) -> None:
+        present = zip(
+            (_WAVELET, _CLASSES, _CORRECTIONS, _PATCHES),
+            (self.pyramid, self.classes, self.corrections, self.patches),
+        )
+        writer.unsigned(CODED, LINEAR_MODEL, sum(flag for flag, it in present if it))
+        self.errors.write(writer, header)
+        writer.unsigned(*(role for role, n in zip(self.view.roles, self.view.part_shape) if n > 1))
+        self.grid.write(writer)
+        if self.pyramid:
+            self.pyramid.write(writer)
+        else:
+            writer.unsigned(*self.values.bands[0].geometry.block[1:])
+        self.values.write(writer)
+        if self.classes:
+            self.classes.write(writer, header.dtype.itemsize)
+        for sparse in (self.corrections, self.patches):
+            if sparse:
+                sparse.write(writer)
+
+    @classmethod
+    def read(cls, reader: Reader, header: Header, part_shape: Shape) -> Self:
+        """Reads on from just after the part's kind."""
+        if (model := reader.unsigned()) != LINEAR_MODEL:
+            raise UnsupportedStreamError(f"probability model {model} needs a newer boundpack")
+        flags = reader.unsigned(15)
+        errors = Errors.read(reader, header)
+        view = View(part_shape, tuple(reader.unsigned(3) if n > 1 else 0 for n in part_shape))
+        grid = Grid.read(reader, working_type(header.dtype))
+        pyramid = Pyramid.read(reader, view.shape) if flags & _WAVELET else None
+        expect(grid.words == 1 or not pyramid, "a pyramid's grid has more than one word")
+        expect(pyramid or not flags & _CORRECTIONS, "a lattice has corrections")
+        values = Layer.read(
+            reader,
+            pyramid.geometries
+            if pyramid
+            else word_geometries(grid, view.shape, read_block_shape(reader)),
+        )
+        size = header.dtype.itemsize
+        classes = Classes.read(reader, view.shape, size) if flags & _CLASSES else None
+        corrections = Sparse.read(reader, view.shape) if flags & _CORRECTIONS else None
+        patches = Sparse.read(reader, view.shape) if flags & _PATCHES else None
+        return cls(errors, view, grid, pyramid, values, classes, corrections, patches)

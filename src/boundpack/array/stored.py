@@ -1,0 +1,74 @@
+"""Parts that do not compress, kept as they are."""
+
+from math import prod
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..binary import Reader, Writer
+from ..sources import Source
+from .boxes import Shape, X
+from .dtypes import Array, DType, patterns
+from .header import Header
+from .part import STORED
+from .payload import Payload, group_checksums
+from .view import View, as_array
+
+_BLOCK_CELLS = 1 << 14
+
+
+def _cell_type(header: Header) -> DType:
+    mask = [] if header.fill is None else [("mask", "u1")]
+    return np.dtype([("value", f"<u{header.dtype.itemsize}"), *mask])
+
+
+def _block_sizes(cells: int, cell_type: DType) -> NDArray[np.int64]:
+    """The last block is padded to an even size."""
+    counts = np.minimum(cells - np.arange(0, cells, _BLOCK_CELLS), _BLOCK_CELLS)
+    return (counts * cell_type.itemsize + 1) // 2 * 2
+
+
+def stored_size(header: Header, cells: int) -> int:
+    """No less than such a part takes."""
+    sizes = _block_sizes(cells, _cell_type(header))
+    return int(sizes.sum()) + 4 * len(sizes) + 10
+
+
+def store(header: Header, values: Array, mask: Array | None) -> tuple[Writer, Array]:
+    """A part's descriptor and payload."""
+    cell_type = _cell_type(header)
+    sizes = _block_sizes(values.size, cell_type)
+    payload = np.zeros(sizes.sum(), np.uint8)
+    cells = payload[: values.size * cell_type.itemsize].view(cell_type).reshape(values.shape)
+    cells["value"] = patterns(values)
+    if mask is not None:
+        cells["mask"] = mask
+        cells["value"][mask] = header.fill
+    writer = Writer()
+    writer.unsigned(STORED)
+    writer.words(group_checksums(payload, sizes))
+    return writer, payload
+
+
+class StoredPart:
+    def __init__(
+        self, reader: Reader, header: Header, shape: Shape, source: Source, start: int, stop: int
+    ) -> None:
+        self._view, self._cell_type = View(shape, (X,) * len(shape)), _cell_type(header)
+        sizes = _block_sizes(prod(shape), self._cell_type)
+        self.payload = Payload(reader, sizes, source, start, stop)
+
+    def read(self, selection: list[range], out: Array, mask: Array | None) -> None:
+        size = self._cell_type.itemsize
+        if out.shape == self._view.part_shape:
+            cells = self.payload.fetch()[0][: out.size * size].view(self._cell_type)
+        else:
+            blocks, places = np.divmod(as_array(self._view.indices(selection)[X]), _BLOCK_CELLS)
+            wanted = np.zeros(len(self.payload.sizes), bool)
+            wanted[blocks] = True
+            data, starts = self.payload.fetch(wanted)
+            cells = data[: len(data) // size * size].view(self._cell_type)
+            cells = cells[starts[blocks] // size + places]
+        patterns(out)[...] = cells["value"].reshape(out.shape)
+        if mask is not None:
+            mask[...] = cells["mask"].reshape(out.shape)

@@ -1,0 +1,27 @@
+"""The library's errors. Bad arguments raise ValueError or TypeError instead."""
+
+
+class Error(Exception):
+    """Base of boundpack's own errors."""
+
+
+class CorruptStreamError(Error):
+    """The stream is damaged, cut short, or not boundpack's."""
+
+
+class UnsupportedStreamError(Error):
+    """The stream is intact, but needs a newer boundpack."""
+
+
+class LimitError(Error):
+    """The result would be larger than allowed."""
+
+
+class DeviceError(Error):
+    """The device asked for is missing or cannot do the work."""
+
+
+def expect(condition: object, damage: str) -> None:
+    """Holds a stream to one of the format's rules."""
+    if not condition:
+        raise CorruptStreamError(damage)

@@ -1,0 +1,122 @@
+"""Byte ranges from memory, files and URLs."""
+
+import io
+import os
+import re
+import threading
+from collections.abc import Sequence
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .errors import expect
+
+Bytes = NDArray[np.uint8]
+SourceLike = bytes | bytearray | memoryview | Bytes | str | os.PathLike[str] | BinaryIO
+
+
+class Source:
+    """Counts what it reads. Reading past the end means that the stream is cut short."""
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+        self.bytes_read = 0
+        self._lock = threading.Lock()
+
+    def read(self, ranges: Sequence[tuple[int, int]]) -> Bytes:
+        """The (start, stop) ranges, joined."""
+        expect(all(stop <= self.size for _, stop in ranges), "the stream is cut short")
+        with self._lock:
+            data = self._read(ranges)
+            self.bytes_read += len(data)
+        expect(len(data) == sum(stop - start for start, stop in ranges), "the stream is cut short")
+        return data
+
+    def _read(self, ranges: Sequence[tuple[int, int]]) -> Bytes:
+        raise NotImplementedError
+
+    def close(self) -> None:
+        """Releases what this object itself opened."""
+
+
+class _Memory(Source):
+    def __init__(self, buffer: memoryview) -> None:
+        super().__init__(buffer.nbytes)
+        self._data = np.frombuffer(buffer if buffer.c_contiguous else buffer.tobytes(), np.uint8)
+
+    def _read(self, ranges: Sequence[tuple[int, int]]) -> Bytes:
+        pieces = [self._data[start:stop] for start, stop in ranges]
+        return pieces[0] if len(pieces) == 1 else np.concatenate([self._data[:0], *pieces])
+
+    def close(self) -> None:
+        self._data = np.empty(0, np.uint8)
+
+
+class _File(Source):
+    def __init__(self, file: Any, owned: bool) -> None:
+        if isinstance(file, io.TextIOBase):
+            raise TypeError("the file must be opened in binary mode")
+        try:
+            file.seek(0, os.SEEK_END)
+            super().__init__(file.tell())
+        except OSError as error:
+            if owned:
+                file.close()
+            raise ValueError("the file must be seekable; read it into bytes first") from error
+        self._file, self._owned = file, owned
+
+    def _read(self, ranges: Sequence[tuple[int, int]]) -> Bytes:
+        data = np.empty(sum(stop - start for start, stop in ranges), np.uint8)
+        filled = 0
+        for start, stop in ranges:
+            self._file.seek(start)
+            end = filled + stop - start
+            while filled < end:
+                piece = self._file.read(min(end - filled, 1 << 22))
+                if not piece:
+                    return data[:filled]
+                data[filled : filled + len(piece)] = np.frombuffer(piece, np.uint8)
+                filled += len(piece)
+        return data
+
+    def close(self) -> None:
+        if self._owned:
+            self._file.close()
+
+
+class _Url(Source):
+    def __init__(self, url: str) -> None:
+        try:
+            import fsspec
+        except ImportError as error:
+            raise ImportError("opening a URL needs fsspec: install boundpack[remote]") from error
+        self._system, self._path = fsspec.core.url_to_fs(url)
+        size = self._system.size(self._path)
+        if size is None:
+            raise OSError(f"{url} does not tell its size, so it cannot be read by range")
+        super().__init__(size)
+
+    def _read(self, ranges: Sequence[tuple[int, int]]) -> Bytes:
+        ranges = [(start, stop) for start, stop in ranges if start < stop]
+        starts, stops = [start for start, _ in ranges], [stop for _, stop in ranges]
+        pieces = self._system.cat_ranges([self._path] * len(ranges), starts, stops) if ranges else []
+        for piece, (start, stop) in zip(pieces, ranges):
+            if isinstance(piece, Exception):
+                raise piece
+            if len(piece) > stop - start:
+                raise OSError(f"the server of {self._path} ignores byte ranges")
+        return np.frombuffer(b"".join(pieces), np.uint8)
+
+
+def open_source(source: SourceLike) -> Source:
+    if isinstance(source, str) and re.match(r"(\w+::)*[A-Za-z][\w+.-]+://", source):
+        return _Url(source)
+    if isinstance(source, str | os.PathLike):
+        return _File(open(source, "rb", buffering=0), owned=True)
+    try:
+        return _Memory(memoryview(source))  # type: ignore[arg-type]
+    except TypeError:
+        if hasattr(source, "read") and hasattr(source, "seek"):
+            return _File(source, owned=False)
+    raise TypeError(f"expected bytes, a path, a URL or a binary file, not {type(source).__name__}")
