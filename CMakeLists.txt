@@ -13,13 +13,17 @@ function(add_kernels name)
   nanobind_add_module(_${name} NOMINSIZE
     native/block_decode.cpp native/block_encode.cpp native/fit.cpp native/grid.cpp
     native/inpaint.cpp native/module.cpp native/sparse.cpp native/tables.cpp
-    native/wavelet.cpp native/words.cpp)
+    native/wavelet.cpp native/descriptor.cpp)
   target_compile_features(_${name} PRIVATE cxx_std_17)
   target_compile_definitions(_${name} PRIVATE BOUNDPACK_ISA=${name} BOUNDPACK_MODULE=_${name})
   # Wrapping integers and unfused floats are part of the format: they make all builds agree.
   target_compile_options(_${name} PRIVATE
-    -O3 -fwrapv -ffp-contract=off -fno-trapping-math -fno-math-errno -fno-strict-aliasing
+    -O3 -fwrapv -ffp-contract=off -fno-trapping-math -fno-math-errno
     -Wall -Wextra -Wno-psabi ${ARGN})
+  if(ARGN AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+    # Otherwise GCC rebuilds vector constants from general registers inside the loops.
+    target_compile_options(_${name} PRIVATE -mtune-ctrl=^inter_unit_moves_to_vec)
+  endif()
   install(TARGETS _${name} LIBRARY DESTINATION boundpack)
 endfunction()
 

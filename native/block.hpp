@@ -5,13 +5,15 @@
 #include <vector>
 
 #include "cells.hpp"
+#include "lanes.hpp"
 
 namespace BOUNDPACK_ISA {
 
 constexpr int kLanes = 32;
 constexpr int kSkew = 2;  // steps by which each lane trails the one before
+constexpr int kWidestVolume = 128;
 constexpr int kMostTaps = 24;
-constexpr int kContexts = 90;
+constexpr int kContexts = 80;
 constexpr int kSymbols = 63;
 constexpr int kSymbolStride = 64;
 constexpr int kDirect = 16;  // tokens up to this size carry no bits of their own
@@ -19,12 +21,24 @@ constexpr int kEscape = 31;
 constexpr int kProbabilityBits = 15;
 constexpr uint32_t kStateFloor = 1u << 16;
 
-// A table has one entry for each of the first 512 slots, where rare symbols live, and then one
-// for each 64 slots. An entry is token << 25 | first entry << 15 | frequency.
-constexpr int kCoarseBits = 6;
-constexpr int kCoarseBias = 512 - (512 >> kCoarseBits);
-constexpr int kEntries = kCoarseBias + (1 << (kProbabilityBits - kCoarseBits));
-constexpr int kEntryStride = 1024;
+// A table has 32 entries for each octave of (slot + 32). Rare symbols have the first slots, where
+// entries are fine, and most look-ups fall on the last few entries, which stay in cache.
+// An entry is token << 26 | (raw bits follow) << 25 | the symbol's first entry << 15 |
+// (2^15 - frequency), so that an entry of zero leaves a state as it is.
+constexpr int kEntries = 320;
+constexpr int kEntryStride = kEntries + 1;  // the last 32 slots start a new octave
+constexpr int32_t kHasBits = 1 << 25;
+constexpr int kFractionLevels = 14;  // a context is 4 * level + fraction, below this level
+constexpr int kIdleContext = kContexts;  // for lanes with nothing to code; its table does nothing
+constexpr int32_t kIdleCode = 1 << kProbabilityBits;
+constexpr int kShiftedContext = 72;  // from here on, a residual's low bits bypass the tables
+
+inline int entry_of(int slot) {
+  const int octave = bit_length(slot + 32) - 6;
+  return 32 * octave + ((slot + 32) >> octave) - 32;
+}
+
+inline int first_slot(int entry) { return ((32 + entry % 32) << entry / 32) - 32; }
 
 struct Tap {
   int dz, dy, dx;
@@ -44,6 +58,9 @@ struct Band {
     return blocks.tile[1] > 1 ? Layout::kVolume : blocks.tile[2] > 1 ? Layout::kSheet : Layout::kLine;
   }
   uint32_t span() const { return uint32_t(high) - uint32_t(low); }
+  // A narrow band's model fits 16 bits.
+  bool narrow() const { return span() < 1 << 13; }
+  int32_t residual_cap() const { return narrow() ? 511 : 1 << 23; }
   int packed_bits() const { return bit_length(span()); }
   int escape_bits() const { return std::min(31, bit_length(span() - 1)); }
 };
@@ -76,8 +93,8 @@ struct Schedule {
   int first_step(int row) const { return row / lanes * period + kSkew * (row % lanes); }
   int length(int row) const { return std::min(width, cells - row * width); }
 
-  // Lanes' rows lie this far apart in a series: an odd number of cache lines, to spread the sets.
-  int series_stride() const { return (steps + 31) / 32 * 32 + 16; }
+  // Lanes' rows lie this far apart in a series: no power of two, to spread the cache sets.
+  int series_stride() const { return (steps + 63) / 64 * 64 + 32; }
 
   // Calls visit(z, y, x, length, place in a series) for each row, x being where it starts.
   template <class Visit>
@@ -101,6 +118,7 @@ struct Quantiser {
   int32_t step, bias;
 
   int32_t restore(int32_t q) const { return q * step + (q > 0 ? bias : 0) - (q < 0 ? bias : 0); }
+  Ints restore(Ints q) const { return q * step + ((q > 0) & bias) - ((q < 0) & bias); }
 };
 
 // Decodes the cells of the window at `start` into `out`. `holes` covers the same window, which

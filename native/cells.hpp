@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <cstring>
 #include <memory>
 #include <new>
 #include <stdexcept>
@@ -40,28 +41,28 @@ inline int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
 inline int bit_length(uint64_t value) { return value ? 64 - __builtin_clzll(value) : 0; }
 
 // Cache-aligned, uninitialised memory that only grows.
-template <class T>
 class Scratch {
  public:
+  template <class T>
   T* reserve(size_t count) {
-    if (count > capacity_) {
-      memory_.reset(static_cast<T*>(::operator new(count * sizeof(T), kAlignment)));
-      capacity_ = count;
+    if (count * sizeof(T) > capacity_) {
+      memory_.reset(::operator new(count * sizeof(T), kAlignment));
+      capacity_ = count * sizeof(T);
     }
-    return memory_.get();
+    return static_cast<T*>(memory_.get());
   }
 
+  template <class T>
   T* zeros(size_t count) {
-    std::fill_n(reserve(count), count, T{});
-    return memory_.get();
+    return static_cast<T*>(std::memset(reserve<T>(count), 0, count * sizeof(T)));
   }
 
  private:
   static constexpr std::align_val_t kAlignment{64};
   struct Release {
-    void operator()(T* memory) const { ::operator delete(memory, kAlignment); }
+    void operator()(void* memory) const { ::operator delete(memory, kAlignment); }
   };
-  std::unique_ptr<T, Release> memory_;
+  std::unique_ptr<void, Release> memory_;
   size_t capacity_ = 0;
 };
 

@@ -8,87 +8,71 @@ namespace BOUNDPACK_ISA {
 namespace {
 
 constexpr int kGroup = 4;
+constexpr int kRun = 2 * kGroup;  // cells sampled side by side
 typedef int32_t GroupInts __attribute__((vector_size(4 * kGroup)));
 
 INLINE Doubles magnitude(Doubles a) { return a < 0 ? -a : a; }
 
-// Differences for cells near a block's border or a hole, where the anchor stands in.
-void sample_carefully(const Band& band, Cells<const int32_t> values, Cells<const uint8_t> holes,
-                      const Index& at, const Index& inner, const Index& extent, GroupInts* differences) {
-  const size_t taps = band.taps.size();
-  const int32_t* row = values.row(at[0], at[1], at[2]) + at[3];
-  const uint8_t* hole = holes ? holes.row(at[0], at[1], at[2]) + at[3] : nullptr;
-  for (int i = 0; i < kGroup && inner[3] + i < extent[3]; ++i) {
-    auto neighbour = [&](int dz, int dy, int dx, int32_t otherwise) {
-      const int64_t z = inner[1] + dz, y = inner[2] + dy, x = inner[3] + i + dx;
-      if (z < 0 || y < 0 || y >= extent[2] || x < 0 || x >= extent[3]) return otherwise;
-      if (hole && hole[dz * holes.stride[1] + dy * holes.stride[2] + i + dx]) return otherwise;
-      return row[dz * values.stride[1] + dy * values.stride[2] + i + dx];
-    };
-    if (hole && hole[i]) continue;
-    const int32_t anchor = band.anchored ? neighbour(0, 0, -1, neighbour(0, -1, 0, neighbour(-1, 0, 0, row[i]))) : 0;
-    for (size_t t = 0; t < taps; ++t)
-      differences[t][i] = neighbour(band.taps[t].dz, band.taps[t].dy, band.taps[t].dx, anchor) - anchor;
-    differences[taps][i] = row[i] - anchor;
-  }
-}
-
 }  // namespace
 
+// Neighbours beyond a block's planes or rows, and holes, give way to the anchor, as in the coder.
 Samples sample_cells(const Band& band, Cells<const int32_t> values, Cells<const uint8_t> holes,
                      int64_t wanted) {
   const int taps = int(band.taps.size());
   Samples samples{taps, {}};
-  samples.groups.reserve((wanted + kGroup) * (taps + 1));
-  Index before{}, after{0, 0, 0, kGroup - 1};
-  for (const Tap& tap : band.taps) {
-    const Index reach{0, tap.dz, tap.dy, tap.dx};
-    for (int axis = 1; axis < 4; ++axis) {
-      before[axis] = std::max(before[axis], -reach[axis]);
-      after[axis] = std::max(after[axis], reach[axis] + (axis == 3 ? kGroup - 1 : 0));
-    }
+  int left = 1, right = 0;
+  for (const Tap& tap : band.taps) left = std::max(left, -tap.dx), right = std::max(right, tap.dx);
+  const int64_t columns = values.shape[3] - left - right;
+  if (columns < kGroup) return samples;
+  const int groups = columns < kRun ? 1 : 2;
+  const uint32_t across = uint32_t(columns / (groups * kGroup));
+  const uint32_t height = uint32_t(values.shape[2]), depth = uint32_t(values.shape[1]);
+  const uint32_t block_height = uint32_t(band.blocks.tile[2]), block_depth = uint32_t(band.blocks.tile[1]);
+  const int64_t runs = values.shape[0] * depth * height * across;
+  const bool every_run = runs * groups * kGroup <= wanted;
+  samples.groups.resize((wanted + kRun) * (taps + 1));
+  int64_t filled = 0, offsets[kMostTaps], hole_offsets[kMostTaps];
+  for (int t = 0; t < taps; ++t) {
+    const Tap& tap = band.taps[t];
+    offsets[t] = tap.dz * values.stride[1] + tap.dy * values.stride[2] + tap.dx;
+    hole_offsets[t] = tap.dz * holes.stride[1] + tap.dy * holes.stride[2] + tap.dx;
   }
-  const Tiling groups(values.shape, {1, 1, 1, kGroup});
-  // Flat cells say nothing about the weights, so sparse bands get more tries.
-  const int64_t count = groups.size(), tries = std::min(count, wanted);
-  for (int64_t turn = 0; turn < tries && samples.cells() < wanted; ++turn) {
-    const uint32_t golden = uint32_t(turn + 1) * 0x9e3779b9u;
-    const Index at = groups.origin(count * kGroup <= wanted ? turn : int64_t(uint64_t(golden) * count >> 32));
-    Index inner, origin;
-    for (int axis = 0; axis < 4; ++axis)
-      origin[axis] = at[axis] - (inner[axis] = uint32_t(at[axis]) % uint32_t(band.blocks.tile[axis]));
-    const Index extent = band.blocks.extent(origin);
-    bool plain = true;
-    for (int axis = 1; axis < 4; ++axis)
-      plain &= inner[axis] >= before[axis] && inner[axis] + after[axis] < extent[axis];
-    if (plain && holes) {
-      const uint8_t* hole = holes.row(at[0], at[1], at[2]) + at[3];
-      uint32_t found = load<uint32_t>(hole - 1) | load<uint32_t>(hole);
-      for (const Tap& tap : band.taps)
-        found |= load<uint32_t>(hole + tap.dz * holes.stride[1] + tap.dy * holes.stride[2] + tap.dx);
-      plain = !found;
-    }
 
-    GroupInts differences[kMostTaps + 1], active{};
-    if (plain) {
-      const int32_t* row = values.row(at[0], at[1], at[2]) + at[3];
-      const GroupInts anchor = band.anchored ? load<GroupInts>(row - 1) : GroupInts{};
-      for (int t = 0; t < taps; ++t) {
-        const Tap& tap = band.taps[t];
-        differences[t] = load<GroupInts>(row + tap.dz * values.stride[1] + tap.dy * values.stride[2] + tap.dx) - anchor;
-      }
-      differences[taps] = load<GroupInts>(row) - anchor;
-    } else {
-      std::fill_n(differences, taps + 1, GroupInts{});
-      sample_carefully(band, values, holes, at, inner, extent, differences);
+  // Flat cells say nothing about the weights, so sparse bands get more tries.
+  for (int64_t turn = 0; turn < std::min(runs, wanted / 3) && filled < wanted * (taps + 1); ++turn) {
+    const uint32_t run = uint32_t(every_run ? turn : uint64_t(uint32_t(turn + 1) * 0x9e3779b9u) * runs >> 32);
+    const uint32_t row = run / across, plane = row / height, y = row % height, z = plane % depth;
+    const int rows_above = int(y % block_height), planes_behind = int(z % block_depth);
+    const int rows_below = std::min<int>(block_height - 1 - rows_above, height - 1 - y);
+    uint32_t present = 0;
+    for (int t = 0; t < taps; ++t) {
+      const Tap& tap = band.taps[t];
+      present |= uint32_t((-tap.dz <= planes_behind) & (-tap.dy <= rows_above) & (tap.dy <= rows_below)) << t;
     }
-    samples.visited += kGroup;
-    for (int t = 0; t < taps; ++t) active |= differences[t];
-    if (!(active[0] | active[1] | active[2] | active[3])) continue;
-    samples.groups.resize(samples.groups.size() + kGroup * (taps + 1));
-    double* group = &*samples.groups.end() - kGroup * (taps + 1);
-    for (int t = 0; t <= taps; ++t) store(group + kGroup * t, __builtin_convertvector(differences[t], Doubles));
+    for (int group = 0; group < groups; ++group) {
+      const int64_t x = left + (run % across * groups + group) * kGroup;
+      const int32_t* cell = values.row(plane / depth, z, y) + x;
+      const uint8_t* hole = holes ? holes.row(plane / depth, z, y) + x : nullptr;
+      auto solid = [hole](int64_t offset) {
+        return (load<int32_t>(hole + offset) & GroupInts{0xff, 0xff00, 0xff0000, ~0xffffff}) == 0;
+      };
+      const GroupInts usable = hole ? solid(0) & solid(-1) : ~GroupInts{};
+      const GroupInts anchor = band.anchored ? load<GroupInts>(cell - 1) : GroupInts{};
+      int32_t* differences = &samples.groups[filled];
+      GroupInts active{};
+      for (int t = 0; t < taps; ++t) {
+        const int32_t mask = -int32_t(present >> t & 1);
+        GroupInts difference = (load<GroupInts>(cell + (offsets[t] & mask)) - anchor) & usable & mask;
+        if (hole) difference &= solid(hole_offsets[t] & mask);
+        store(differences + t * kGroup, difference);
+        active |= difference;
+      }
+      store(differences + taps * kGroup, (load<GroupInts>(cell) - anchor) & usable);
+      samples.visited += kGroup;
+      if (active[0] | active[1] | active[2] | active[3]) filled += kGroup * (taps + 1);
+    }
   }
+  samples.groups.resize(filled);
   return samples;
 }
 
@@ -103,7 +87,7 @@ void weighted_products(const Samples& samples, const double* weights, double flo
     for (int g = 0; g < kBatch; ++g) {
       const bool real = first + g < groups;
       for (int t = 0; t < size; ++t)
-        columns[t][g] = real ? load<Doubles>(&samples.groups[((first + g) * size + t) * kGroup]) : Doubles{};
+        columns[t][g] = real ? __builtin_convertvector(load<GroupInts>(&samples.groups[((first + g) * size + t) * kGroup]), Doubles) : Doubles{};
       Doubles error = columns[taps][g];
       if (weights) {
         for (int t = 0; t < taps; ++t) error -= weights[t] * columns[t][g];

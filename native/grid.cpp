@@ -45,6 +45,13 @@ void each_run(const Index& shape, Visit visit) {
   });
 }
 
+// Whether the origin and every n * step are float32 values, so that their sum rounds just once.
+bool fits_floats(const Grid& grid) {
+  auto digits = [](uint64_t number) { return number ? number >> __builtin_ctzll(number) : 0; };
+  return grid.linear && grid.exponent >= -149 && grid.exponent <= 127 - 53 && grid.last < 1 << 24 &&
+         digits(grid.step) <= (1 << 24) / (grid.last + 1) && digits(std::abs(int64_t(grid.origin))) < 1 << 24;
+}
+
 // A linear grid's points are integers below 2^53 times a power of two, so the doubles here are
 // exact and the only rounding is the last one, as the format specifies.
 template <class Number>
@@ -58,10 +65,13 @@ class Converter {
         unit_(std::ldexp(1.0, grid.exponent)), up_first_(std::ldexp(1.0, -grid.exponent / 2)),
         up_second_(std::ldexp(1.0, -grid.exponent - -grid.exponent / 2)),
         // Counting from the point nearest zero keeps a value's cell the same whatever the origin.
-        first_point_(grid.linear ? double(int64_t(grid.origin) / int64_t(grid.step)) : 0) {}
+        first_point_(grid.linear ? double(int64_t(grid.origin) / int64_t(grid.step)) : 0),
+        in_floats_(Number::kFloat && sizeof(Bits) == 4 && fits_floats(grid)) {}
 
   // The value in the grid's units. Two factors, since 2^1074 is no double.
   INLINE double in_units(double value) const { return value * up_first_ * up_second_; }
+
+  double exact_point(Bits value) const { return (in_units(Number::widen(value)) - origin_) / step_; }
 
   void decode(WordRun<const int32_t> words, int count, Bits* __restrict out) const {
     const Grid& grid = grid_;
@@ -72,12 +82,14 @@ class Converter {
       return std::min((uint64_t(uint32_t(high[i])) << bits) + uint32_t(low[i]), last);
     };
     auto linear = [&](auto point) {
-      const double step = step_, origin = origin_, unit = unit_;
-      const double lowest = Number::widen(Bits(grid.lowest)), highest = Number::widen(Bits(grid.highest));
+      // Rounding and clamping commute, and float32 is cheaper to clamp.
+      using Real = std::conditional_t<Number::kFloat && sizeof(Bits) == 4, float, double>;
+      const double step = step_ * unit_, origin = origin_ * unit_;
+      const Real lowest = Real(Number::widen(Bits(grid.lowest))), highest = Real(Number::widen(Bits(grid.highest)));
       for (int i = 0; i < count; ++i) {
-        const double value = (double(point(i)) * step + origin) * unit;
-        const double raised = value < lowest ? lowest : value;
-        out[i] = Number::narrow(raised > highest ? highest : raised);
+        const Real value = Real(double(point(i)) * step + origin);
+        const Real raised = value > lowest ? value : lowest;
+        out[i] = Number::narrow(highest < raised ? highest : raised);
       }
     };
     auto patterns = [&](auto point) {
@@ -90,7 +102,11 @@ class Converter {
         out[i] = Number::key(bits) > Number::key(highest) ? highest : bits;
       }
     };
-    if (grid.linear) low ? linear([&](int i) { return int64_t(wide_point(i)); }) : linear(narrow_point);
+    if (in_floats_ && !low) {
+      const float step = float(step_ * unit_), origin = float(origin_ * unit_);
+      const float lowest = float(Number::widen(Bits(grid.lowest))), highest = float(Number::widen(Bits(grid.highest)));
+      for (int i = 0; i < count; ++i) out[i] = Number::narrow(min(highest, max(float(narrow_point(i)) * step + origin, lowest)));
+    } else if (grid.linear) low ? linear([&](int i) { return int64_t(wide_point(i)); }) : linear(narrow_point);
     else low ? patterns(wide_point) : patterns(narrow_point);
     for (const auto& pair : grid.substitutes) {
       const Bits from = Bits(pair[0]), to = Bits(pair[1]);
@@ -112,11 +128,12 @@ class Converter {
     };
     if (grid.linear) {
       const double phase = origin_ - first_point_ * step_, inverse = 1 / step_, last = double(grid.last);
-      return write(int32_t(), [=, self = *this](int i) {
-        const double n = __builtin_floor((self.in_units(Number::widen(values[i])) - phase) * inverse + 0.5) - self.first_point_;
-        const double raised = n > 0 ? n : 0;
-        return raised < last ? raised : last;
-      });
+      const double up_first = up_first_, up_second = up_second_, first = first_point_;
+      auto point = [=](int i) {
+        const double n = __builtin_floor((Number::widen(values[i]) * up_first * up_second - phase) * inverse + 0.5) - first;
+        return min(max(n, 0.0), last);
+      };
+      return write(int32_t(), point);
     }
     const uint64_t step = grid.step, last = grid.last, start = grid.origin - step / 2;
     auto above_start = [=](int i) {
@@ -132,6 +149,7 @@ class Converter {
  private:
   const Grid& grid_;
   const double origin_, step_, unit_, up_first_, up_second_, first_point_;
+  const bool in_floats_;
 };
 
 template <class Number>
@@ -140,50 +158,66 @@ class Checker {
 
  public:
   Checker(const Grid& grid, const Tolerance& tolerance, const Tiling& tiles)
-      : grid_(grid), converter_(grid), tolerance_(tolerance), tiles_(tiles) {}
+      : grid_(grid), converter_(grid), tolerance_(tolerance), tiles_(tiles) {
+    if (tolerance.unclamped) later_.emplace(*tolerance.unclamped);
+  }
 
   void check_run(WordRun<const int32_t> words, const Bits* __restrict values,
                  const uint8_t* __restrict holes, const Index& at, int count) {
     Bits decoded[kRun];
-    alignas(32) double errors[kRun + 4];
-    alignas(32) uint8_t suspect[kRun + 8];
+    alignas(32) double errors[kRun + 4], share_memory[kRun + 4];
     converter_.decode(words, count, decoded);
     if (holes) for (int i = 0; i < count; ++i) decoded[i] = holes[i] ? values[i] : decoded[i];
-    const double limit = tolerance_.relative ? 0 : tolerance_.limit;
+    locate(at);
+    if (tolerance_.limit == 0) {
+      if (std::memcmp(values, decoded, count * sizeof(Bits)))
+        for (int i = 0; i < count; ++i) patch(i, values[i], decoded[i]);
+      return;
+    }
+    if (tolerance_.unclamped) patch_unstable(words, values, count, decoded);
     for (int i = 0; i < count; ++i) {
       const double error = distance(values[i], decoded[i]);
-      errors[i] = error > 0 ? error : 0;  // a hole's NaN is no error
-      suspect[i] = (values[i] != decoded[i]) & !(error < limit);
+      errors[i] = values[i] == decoded[i] ? 0 : error;
     }
-    if (tolerance_.unclamped) mark_unstable(words, values, holes, count, suspect);
-    store(suspect + count, uint64_t(0));
-    for (int first = 0; first < count; first += 8)
-      for (uint64_t flags = load<uint64_t>(suspect + first); flags; flags &= flags - 1) {
-        const int i = first + __builtin_ctzll(flags) / 8;
-        if (suspect[i] == kUnstable || misses(values[i], decoded[i]))
-          errors[i] = fix(words + i, values[i], decoded[i], {at[0], at[1], at[2], at[3] + i});
-        else if (tolerance_.relative)
-          findings_.max_share = std::max(findings_.max_share, errors[i] / std::fabs(Number::widen(values[i])));
+    double* const measures = tolerance_.relative ? share_memory : errors;
+    if (tolerance_.relative)
+      for (int i = 0; i < count; ++i) share_memory[i] = errors[i] == 0 ? 0 : errors[i] / std::fabs(Number::widen(values[i]));
+    store(errors + count, Doubles{}), store(measures + count, Doubles{});
+
+    // Suspects are listed first, since a branch for each would often be mispredicted.
+    const double safe = tolerance_.limit * (1 - 0x1p-50);
+    uint16_t suspects[kRun / 4 + 1];
+    int found = 0;
+    for (int i = 0; i < count; i += 4) {
+      const int flags = not_below(load<Doubles>(measures + i), safe);
+      suspects[found] = uint16_t(i << 4 | flags);
+      found += flags != 0;
+    }
+    for (int k = 0; k < found; ++k)
+      for (int flags = suspects[k] & 15; flags; flags &= flags - 1) {
+        const int i = (suspects[k] >> 4) + __builtin_ctz(flags);
+        if (i < count && misses(values[i], decoded[i])) measures[i] = errors[i] = fix(i, words.high[i], values[i], decoded[i]);
       }
-    store(errors + count, Doubles{});
+
     Doubles squares{}, largest = largest_;
     for (int i = 0; i < count; i += 4) {
       const Doubles error = load<Doubles>(errors + i), scaled = error * tolerance_.unit;
       squares += scaled * scaled;
-      largest = error > largest ? error : largest;
+      largest = max(error, largest);
     }
     squares_ += squares, largest_ = largest;
+    if (tolerance_.relative)
+      for (int i = 0; i < count; i += 4) largest_share_ = max(load<Doubles>(measures + i), largest_share_);
   }
 
   Findings finish() {
     findings_.squares = total(squares_);
     findings_.max_error = std::max({largest_[0], largest_[1], largest_[2], largest_[3]});
+    findings_.max_share = std::max({largest_share_[0], largest_share_[1], largest_share_[2], largest_share_[3]});
     return std::move(findings_);
   }
 
  private:
-  static constexpr uint8_t kUnstable = 2;
-
   static INLINE Bits whole_distance(Bits a, Bits b) { return Bits(Number::key(a) > Number::key(b) ? a - b : b - a); }
 
   // Rounded, but monotonic: what comes out below a limit is below it.
@@ -194,7 +228,6 @@ class Checker {
 
   // Exact, or for a relative limit, on the safe side.
   bool misses(Bits value, Bits decoded) const {
-    if (tolerance_.limit == 0) return value != decoded;
     if constexpr (!Number::kFloat) return whole_distance(value, decoded) > tolerance_.whole;
     const double a = Number::widen(value), b = -Number::widen(decoded), sum = a + b;
     if (tolerance_.relative) return !(std::fabs(sum / a) <= tolerance_.limit * (1 - 0x1p-50));
@@ -204,53 +237,68 @@ class Checker {
   }
 
   // A value may be rounded only to a point that meets the bound and stays put in later rounds.
-  void mark_unstable(WordRun<const int32_t> words, const Bits* values, const uint8_t* holes, int count,
-                     uint8_t* suspect) const {
-    const Converter<Number> later(*tolerance_.unclamped);
+  void patch_unstable(WordRun<const int32_t> words, const Bits* values, int count, Bits* decoded) {
     Bits points[kRun];
-    int32_t high[kRun], low[kRun];
-    later.decode(words, count, points);
-    later.encode(points, count, {high, words.low ? low : nullptr, nullptr});
-    for (int i = 0; i < count; ++i) {
-      const bool moves = high[i] != words.high[i] || (words.low && low[i] != words.low[i]);
-      if (!moves && distance(values[i], points[i]) < tolerance_.limit) continue;
-      if (!(holes && holes[i]) && (moves || misses(values[i], points[i]))) suspect[i] = kUnstable;
-    }
+    int32_t high[kRun], low[kRun], doubtful[kRun], any_doubtful = 0;
+    later_->decode(words, count, points);
+    later_->encode(points, count, {high, words.low ? low : nullptr, nullptr});
+    for (int i = 0; i < count; ++i) high[i] ^= words.high[i];
+    if (words.low) for (int i = 0; i < count; ++i) high[i] |= low[i] ^ words.low[i];
+    const double limit = tolerance_.limit;
+    for (int i = 0; i < count; ++i)
+      any_doubtful |= doubtful[i] = (values[i] != decoded[i]) & ((high[i] != 0) | !(distance(values[i], points[i]) < limit));
+    for (int i = 0; any_doubtful && i < count; ++i)
+      if (doubtful[i] && (high[i] || misses(values[i], points[i]))) patch(i, values[i], decoded[i]), decoded[i] = values[i];
   }
 
-  // Corrects the cell if the grid has corrections and one helps, else patches it; returns its error.
-  double fix(WordRun<const int32_t> words, Bits value, Bits decoded, const Index& at) {
-    if (value == decoded) return 0;
+  void locate(const Index& at) {
     int64_t tile = 0, inner = 0;
-    for (int axis = 0; axis < 4; ++axis) {
+    for (int axis = 0; axis < 3; ++axis) {
       const uint32_t index = uint32_t(at[axis]), extent = uint32_t(tiles_.tile[axis]);
       tile = tile * tiles_.count[axis] + index / extent;
       inner = inner * extent + index % extent;
     }
-    const int64_t place = tile * tiles_.tile_cells() + inner;
+    row_place_ = tile * tiles_.count[3] * tiles_.tile_cells() + inner * tiles_.tile[3];
+    first_column_ = uint32_t(at[3]);
+  }
+
+  int64_t place_of(int i) const {
+    const uint32_t x = first_column_ + i, width = uint32_t(tiles_.tile[3]);
+    return row_place_ + x / width * tiles_.tile_cells() + x % width;
+  }
+
+  void patch(int i, Bits value, Bits decoded) {
+    if (value != decoded)
+      findings_.patches.insert(findings_.patches.end(), {place_of(i), std::make_signed_t<Bits>(value - decoded)});
+  }
+
+  // Corrects the cell if the grid has corrections and one helps, else patches it; returns its error.
+  double fix(int i, int32_t point, Bits value, Bits decoded) {
     if (grid_.correction) {
-      const double point = (converter_.in_units(Number::widen(value)) - double(int64_t(grid_.origin))) / double(grid_.step);
-      const double amount = __builtin_rint((point - *words.high) / grid_.correction);
+      const double amount = __builtin_rint((converter_.exact_point(value) - point) / grid_.correction);
       if (std::fabs(amount) <= 127) {
-        const int32_t moved = *words.high + int32_t(amount) * grid_.correction;
+        const int32_t moved = point + int32_t(amount) * grid_.correction;
         Bits corrected;
         converter_.decode({&moved, nullptr, nullptr}, 1, &corrected);
         if (!misses(value, corrected)) {
-          findings_.corrections.push_back(place << 8 | uint8_t(int(amount)));
+          findings_.corrections.push_back(place_of(i) << 8 | uint8_t(int(amount)));
           return distance(value, corrected);
         }
       }
     }
-    findings_.patches.insert(findings_.patches.end(), {place, std::make_signed_t<Bits>(value - decoded)});
+    patch(i, value, decoded);
     return 0;
   }
 
   const Grid& grid_;
   const Converter<Number> converter_;
+  std::optional<Converter<Number>> later_;
   const Tolerance& tolerance_;
   const Tiling& tiles_;
   Findings findings_;
-  Doubles squares_{}, largest_{};
+  Doubles squares_{}, largest_{}, largest_share_{};
+  int64_t row_place_;  // of the current row's first cell
+  uint32_t first_column_;
 };
 
 }  // namespace

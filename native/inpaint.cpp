@@ -87,7 +87,7 @@ void inpaint(Cells<int32_t> values, Cells<const uint8_t> holes, int sweeps) {
     }
     for (size_t level = 1; level < pyramid.size(); ++level) shrink(pyramid[level - 1], pyramid[level]);
     if (pyramid.back().known[0] == 0) return;
-    for (size_t level = pyramid.size() - 1; level > 0; --level) enlarge(pyramid[level], pyramid[level - 1], sweeps);
+    for (size_t level = pyramid.size() - 1; level > 0; --level) enlarge(pyramid[level], pyramid[level - 1], level > 1 ? sweeps : sweeps / 2);
     for (int64_t y = 0; y < height; ++y) {
       int32_t* __restrict row = values.row(b, z, y);
       const float* __restrict value = &plane.value[y * width];

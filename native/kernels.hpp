@@ -8,7 +8,7 @@
 
 namespace BOUNDPACK_ISA {
 
-// words.cpp
+// descriptor.cpp
 
 uint32_t checksum(const uint8_t* data, int64_t size, uint32_t seed);
 std::string pack_numbers(const int64_t* numbers, int64_t count);
@@ -17,7 +17,8 @@ int64_t unpack_numbers(const uint8_t* data, int64_t size, int64_t* numbers, int6
 
 // tables.cpp
 
-// From kContexts x kSymbols amplitudes, the decoder's entries or the encoder's codes.
+// From kContexts x kSymbols amplitudes, the decoder's entries or the encoder's codes, with
+// one more table for kIdleContext.
 void build_entries(const int64_t* amplitudes, int32_t* entries);
 void build_codes(const int64_t* amplitudes, int32_t* codes);
 
@@ -35,7 +36,8 @@ void restore_coefficients(Cells<int32_t> band, Quantiser quantiser);
 
 // inpaint.cpp
 
-// Fills the holes of each plane smoothly. Planes with nothing else are left as they are.
+// Fills the holes of each plane smoothly, with `sweeps` of relaxation at each level, and half as
+// many at the finest. Planes with nothing but holes are left as they are.
 void inpaint(Cells<int32_t> values, Cells<const uint8_t> holes, int sweeps);
 
 // fit.cpp
@@ -43,7 +45,7 @@ void inpaint(Cells<int32_t> values, Cells<const uint8_t> holes, int sweeps);
 // Groups of four cells: for each tap, then for the cell itself, four differences from the anchor.
 struct Samples {
   int taps;
-  std::vector<double> groups;
+  std::vector<int32_t> groups;
   int64_t visited = 0;  // cells looked at, the flat ones that were left out included
 
   int64_t cells() const { return int64_t(groups.size()) / (taps + 1); }

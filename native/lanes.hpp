@@ -42,13 +42,40 @@ INLINE void store(void* to, Vector lanes) {
 }
 
 INLINE Ints splat(int32_t value) { return Ints{} + value; }
-INLINE Ints min(Ints a, Ints b) { return a < b ? a : b; }
-INLINE Ints max(Ints a, Ints b) { return a > b ? a : b; }
-INLINE Ints abs(Ints a) { return a < 0 ? -a : a; }
-INLINE Ints negate_where(Ints mask, Ints a) { return (a ^ mask) - mask; }
+template <class Lanes>
+INLINE Lanes min(Lanes a, Lanes b) { return a < b ? a : b; }
+template <class Lanes>
+INLINE Lanes max(Lanes a, Lanes b) { return a > b ? a : b; }
+template <class Lanes>
+INLINE Lanes abs(Lanes a) { return a < 0 ? -a : a; }
+template <class Lanes>
+INLINE Lanes negate_where(Lanes mask, Lanes a) { return (a ^ mask) - mask; }
 INLINE Ints low_bits(Ints a, Ints count) { return a & ~Ints(~Uints{} << Uints(count)); }
 INLINE Ints float_bits(Ints a) { return Ints(__builtin_convertvector(a, Floats)); }
 INLINE double total(Doubles sums) { return (sums[0] + sums[1]) + (sums[2] + sums[3]); }
+
+// Calls vector(i) for places that cover `count`, the last one overlapping; or, if `count` is less
+// than a vector, scalar(i) for each.
+template <class Vector, class Scalar>
+INLINE void cover_run(int64_t count, Vector vector, Scalar scalar) {
+  if (count < kWidth) {
+    for (int64_t i = 0; i < count; ++i) scalar(i);
+    return;
+  }
+  for (int64_t i = 0; i < count - kWidth; i += kWidth) vector(i);
+  vector(count - kWidth);
+}
+
+// The cell need not exist.
+template <class T>
+INLINE void prefetch_for_writing(T* cells, int64_t place) {
+  __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(cells) + place * sizeof(T)), 1);
+}
+
+// For rows too short to be worth a call to memcpy.
+INLINE void copy_run(const int32_t* from, int64_t count, int32_t* to) {
+  cover_run(count, [=](int64_t i) { store(to + i, load(from + i)); }, [=](int64_t i) { to[i] = from[i]; });
+}
 
 #ifdef __AVX2__
 
@@ -73,13 +100,43 @@ inline constexpr WordShuffles kWordShuffles;
 
 INLINE int mask_bits(Ints mask) { return _mm256_movemask_ps(__m256(mask)); }
 INLINE bool any(Ints mask) { return mask_bits(mask) != 0; }
+INLINE bool nonzero(Ints lanes) { return !_mm256_testz_si256(__m256i(lanes), __m256i(lanes)); }
 
 INLINE Ints select(Ints mask, Ints yes, Ints no) {
   return Ints(_mm256_blendv_ps(__m256(no), __m256(yes), __m256(mask)));
 }
 
-INLINE Ints gather(const int32_t* table, Ints index) {
-  return Ints(_mm256_i32gather_epi32(table, __m256i(index), 4));
+// A bit for each lane that is not below the limit, NaN included.
+INLINE int not_below(Doubles lanes, double limit) {
+  return _mm256_movemask_pd(_mm256_cmp_pd(lanes, _mm256_set1_pd(limit), _CMP_NLT_UQ));
+}
+
+// round(a * b / 2^15), for numbers from 0 to 2^15 - 1.
+INLINE Ints rounded_product(Ints a, int32_t b) { return Ints(_mm256_mulhrs_epi16(__m256i(a), __m256i(splat(b)))); }
+
+INLINE Ints load_halves(const uint16_t* from) { return Ints(_mm256_cvtepu16_epi32(load<__m128i>(from))); }
+
+// Plain loads: as fast as the gather instruction where that is fast, and never slow.
+template <class Place>
+INLINE Ints look_up(const int32_t* table, const Place* places) {
+  auto two = [&](int i) {
+    return _mm256_blend_epi32(_mm256_set1_epi32(table[places[i]]), _mm256_set1_epi32(table[places[i + 1]]), 0xaa);
+  };
+  return Ints(_mm256_blend_epi32(_mm256_blend_epi32(two(0), two(2), 0xcc), _mm256_blend_epi32(two(4), two(6), 0xcc), 0xf0));
+}
+
+INLINE void interleave(Ints even, Ints odd, int32_t* to) {
+  const __m256i low = _mm256_unpacklo_epi32(__m256i(even), __m256i(odd));
+  const __m256i high = _mm256_unpackhi_epi32(__m256i(even), __m256i(odd));
+  store(to, _mm256_permute2x128_si256(low, high, 0x20));
+  store(to + 8, _mm256_permute2x128_si256(low, high, 0x31));
+}
+
+// Every other value, from the first or the second on.
+template <int kOdd>
+INLINE Ints deinterleave(const int32_t* from) {
+  const __m256 mixed = _mm256_shuffle_ps(load<__m256>(from), load<__m256>(from + 8), kOdd ? 0xdd : 0x88);
+  return Ints(_mm256_permute4x64_epi64(__m256i(mixed), 0xd8));
 }
 
 // The next words, one for each masked lane in order. Reads up to kWidth words.
@@ -121,10 +178,29 @@ INLINE void transpose(const int32_t* from, int from_stride, int32_t* to, int to_
 #else
 
 INLINE bool any(Ints mask) { return (mask[0] | mask[1] | mask[2] | mask[3]) < 0; }
+INLINE bool nonzero(Ints lanes) { return (lanes[0] | lanes[1] | lanes[2] | lanes[3]) != 0; }
 INLINE Ints select(Ints mask, Ints yes, Ints no) { return (yes & mask) | (no & ~mask); }
 
-INLINE Ints gather(const int32_t* table, Ints index) {
-  return Ints{table[index[0]], table[index[1]], table[index[2]], table[index[3]]};
+INLINE int not_below(Doubles lanes, double limit) {
+  return int(!(lanes[0] < limit)) | !(lanes[1] < limit) << 1 | !(lanes[2] < limit) << 2 | !(lanes[3] < limit) << 3;
+}
+
+INLINE Ints rounded_product(Ints a, int32_t b) { return (a * b + 0x4000) >> 15; }
+INLINE Ints load_halves(const uint16_t* from) { return Ints{from[0], from[1], from[2], from[3]}; }
+
+template <class Place>
+INLINE Ints look_up(const int32_t* table, const Place* places) {
+  return Ints{table[places[0]], table[places[1]], table[places[2]], table[places[3]]};
+}
+
+INLINE void interleave(Ints even, Ints odd, int32_t* to) {
+  store(to, Ints{even[0], odd[0], even[1], odd[1]});
+  store(to + 4, Ints{even[2], odd[2], even[3], odd[3]});
+}
+
+template <int kOdd>
+INLINE Ints deinterleave(const int32_t* from) {
+  return Ints{from[kOdd], from[2 + kOdd], from[4 + kOdd], from[6 + kOdd]};
 }
 
 INLINE Ints take_words(Ints mask, const uint16_t*& next) {
@@ -150,5 +226,11 @@ INLINE void transpose(const int32_t* from, int from_stride, int32_t* to, int to_
 }
 
 #endif
+
+// Hides what was just stored there, or the compiler would extract it lane by lane, which is slower.
+INLINE const uint32_t* from_memory(uint32_t* lanes) {
+  asm("" : "+m"(*reinterpret_cast<uint32_t(*)[kWidth]>(lanes)));
+  return lanes;
+}
 
 }  // namespace BOUNDPACK_ISA

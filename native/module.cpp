@@ -82,7 +82,7 @@ Words<Word> words_of(const Grid& grid, const std::vector<Window<Word>>& arrays, 
           signs ? rows(arrays.back(), shape) : Cells<Word>()};
 }
 
-void bind_words(nb::module_& m) {
+void bind_descriptors(nb::module_& m) {
   m.def("checksums", [](Flat<const uint8_t> data, const std::vector<int64_t>& bounds, uint32_t seed) {
     require(std::is_sorted(bounds.begin(), bounds.end()) && bounds.at(0) >= 0 && bounds.back() <= int64_t(data.size()), "bounds out of range");
     std::vector<uint32_t> sums;
@@ -103,16 +103,17 @@ void bind_blocks(nb::module_& m) {
       [](Band* band, Index shape, Index block, int32_t low, int32_t high, bool anchored, int precision,
          Flat<const int32_t> stencil, const std::vector<int32_t>& weights) {
         require(3 * weights.size() <= stencil.size() && weights.size() <= kMostTaps, "too many weights");
+        require(block[1] == 1 || (block[2] <= kLanes && block[3] <= kWidestVolume), "block too large");
         std::vector<Tap> taps;
         for (size_t i = 0; i < weights.size(); ++i)
           if (const int32_t* at = stencil.data() + 3 * i; weights[i]) taps.push_back({at[0], at[1], at[2], weights[i]});
-        new (band) Band{Tiling(shape, block), low, high, anchored, std::max(precision, 3), taps};
+        new (band) Band{Tiling(shape, block), low, high, anchored, std::max(precision, 4), taps};
       });
   m.def("build_entries", [](Flat<const int64_t> amplitudes, Flat<int32_t> entries) {
-    build_entries(sized(amplitudes, kContexts * kSymbols), sized(entries, kContexts * kEntryStride));
+    build_entries(sized(amplitudes, kContexts * kSymbols), sized(entries, (kContexts + 1) * kEntryStride));
   });
   m.def("build_codes", [](Flat<const int64_t> amplitudes, Flat<int32_t> codes) {
-    build_codes(sized(amplitudes, kContexts * kSymbols), sized(codes, kContexts * kSymbolStride));
+    build_codes(sized(amplitudes, kContexts * kSymbols), sized(codes, (kContexts + 1) * kSymbolStride));
   });
   m.def("decode_blocks",
         [](const Band& band, Flat<const int32_t> entries, Flat<const uint8_t> payload, Flat<const int64_t> index,
@@ -120,7 +121,7 @@ void bind_blocks(nb::module_& m) {
           const auto cells = rows<int32_t>(out);
           require_inside(start, cells.shape, band.blocks.shape);
           Unlocked unlocked;
-          decode_blocks(band, sized(entries, kContexts * kEntryStride), payload.data(), payload.size(),
+          decode_blocks(band, sized(entries, (kContexts + 1) * kEntryStride), payload.data(), payload.size(),
                         reinterpret_cast<const BlockRecord*>(sized(index, 4 * band.blocks.size())), start,
                         rows(holes, cells.shape), {step, bias}, cells);
         },
@@ -140,7 +141,7 @@ void bind_blocks(nb::module_& m) {
           require(first >= 0 && stop <= band.blocks.size(), "blocks out of range");
           return as_bytes([&] {
             Unlocked unlocked;
-            return encode_blocks(band, codes ? sized(*codes, kContexts * kSymbolStride) : nullptr,
+            return encode_blocks(band, codes ? sized(*codes, (kContexts + 1) * kSymbolStride) : nullptr,
                                  {rule[0], rule[1], rule[2], rule[3]}, rows(values, band.blocks.shape),
                                  rows(holes, band.blocks.shape), first, stop,
                                  reinterpret_cast<BlockRecord*>(sized(index, 4 * band.blocks.size())));
@@ -311,7 +312,7 @@ KERNEL_MODULE(BOUNDPACK_MODULE, m) {
   using namespace BOUNDPACK_ISA;
   nb::register_exception_translator(translate);
   m.def("has_avx2", has_avx2);
-  bind_words(m);
+  bind_descriptors(m);
   bind_blocks(m);
   bind_fitting(m);
   bind_wavelet(m);

@@ -4,7 +4,9 @@
 namespace BOUNDPACK_ISA {
 namespace {
 
-int first_slot(int entry) { return std::max(entry, (entry - kCoarseBias) * (1 << kCoarseBits)); }
+constexpr int kSlots = 1 << kProbabilityBits;
+
+int end_slot(int end) { return end == kEntries ? kSlots : first_slot(end); }
 
 // Calls visit(symbol, first entry, end entry) for each symbol present, the rarest first.
 template <class Visit>
@@ -27,7 +29,7 @@ void share_out(const int64_t* amplitudes, Visit visit) {
   for (int i = 0, first = 0; i < count; ++i) {
     so_far += keys[i] >> 6;
     const int slot = int(((so_far << kProbabilityBits) + total / 2) / std::max<uint64_t>(total, 1));
-    const int nearest = std::min(slot, ((slot + 32) >> kCoarseBits) + kCoarseBias);
+    const int nearest = entry_of(slot + (1 << entry_of(slot) / 32 >> 1));
     const int last = kEntries - (count - 1 - i);
     const int end = i == count - 1 ? kEntries : std::min(std::max(nearest, first + 1), last);
     visit(63 - int(keys[i] & 63), first, end);
@@ -38,20 +40,24 @@ void share_out(const int64_t* amplitudes, Visit visit) {
 }  // namespace
 
 void build_entries(const int64_t* amplitudes, int32_t* entries) {
-  for (int context = 0; context < kContexts; ++context)
+  std::fill_n(entries + kIdleContext * kEntryStride, kEntryStride, 0);
+  for (int context = 0; context < kContexts; context += context < 4 * kFractionLevels ? 1 : 4)
     share_out(amplitudes + context * kSymbols, [&](int symbol, int first, int end) {
       const int token = symbol % 2 ? (symbol + 1) / 2 : -symbol / 2;
-      std::fill_n(entries + context * kEntryStride + first, end - first,
-                  token * (1 << 25) | first << 15 | (first_slot(end) - first_slot(first)));
+      const bool has_bits = std::abs(token) > (context < kShiftedContext ? kDirect : 0);
+      const int rest = kSlots - (end_slot(end) - first_slot(first));
+      std::fill_n(entries + context * kEntryStride + first, end - first + (end == kEntries),
+                  token * (1 << 26) | has_bits * kHasBits | first << 15 | rest);
     });
 }
 
 void build_codes(const int64_t* amplitudes, int32_t* codes) {
   std::fill_n(codes, kContexts * kSymbolStride, 0);
-  for (int context = 0; context < kContexts; ++context)
+  std::fill_n(codes + kIdleContext * kSymbolStride, kSymbolStride, kIdleCode);
+  for (int context = 0; context < kContexts; context += context < 4 * kFractionLevels ? 1 : 4)
     share_out(amplitudes + context * kSymbols, [&](int symbol, int first, int end) {
       codes[context * kSymbolStride + symbol] =
-          first_slot(first) << 16 | (first_slot(end) - first_slot(first));
+          first_slot(first) << 16 | (end_slot(end) - first_slot(first));
     });
 }
 

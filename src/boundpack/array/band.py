@@ -31,7 +31,8 @@ LARGEST_LINE = (1, 1, 1, 1 << 18)
 LARGEST_SHEET = (1, 1, 1024, 1024)
 LARGEST_VOLUME = (1, 256, 32, 128)
 
-LEAST_PRECISION, MOST_PRECISION = 3, 16
+LEAST_PRECISION, MOST_PRECISION = 4, 16
+NARROW_SPAN = 1 << 13  # a band with a shorter range has a model that fits 16 bits
 WEIGHT_BITS = 22  # sign included
 
 

@@ -10,7 +10,7 @@ from ..errors import expect
 from .dtypes import DType, from_pattern
 
 EXACT_LIMIT = 1 << 53  # a linear grid's multiples stay below this
-LEAST_EXPONENT, MOST_EXPONENT = -1074, 971
+LEAST_EXPONENT, MOST_EXPONENT = -1074, 970
 MOST_NARROW = (1 << 31) - 1  # the last point that one word can number
 MOST_SUBSTITUTES = 128
 

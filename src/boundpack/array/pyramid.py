@@ -18,6 +18,7 @@ from .boxes import Box, Shape, X, Y, Z, ceil_div, shape_of, split, whole, within
 from .dtypes import Array
 
 MOST_LEVELS = 8
+_HUGE_PAGE = 1 << 21
 _REACH = 2  # pairs of coefficients on each side that an output pair depends on
 
 # Lifting leaves the halves unscaled; these factors, in 128ths, make up for it in the step.
@@ -155,9 +156,11 @@ class Pyramid:
 
 
 def empty_bands(shapes: Sequence[Shape]) -> list[Array]:
-    """From one allocation, which is large enough to get huge pages sooner than its pieces."""
+    """From one allocation; a large one starts on a huge page, which spares it most page faults."""
     bounds = [0, *itertools.accumulate(ceil_div(prod(shape), 16) * 16 for shape in shapes)]
-    memory = np.empty(bounds[-1], np.int32)
+    page = _HUGE_PAGE if 4 * bounds[-1] >= _HUGE_PAGE else 64
+    memory = np.empty(ceil_div(4 * bounds[-1], page) * page + page, np.uint8)
+    memory = memory[-memory.ctypes.data % page :][: 4 * bounds[-1]].view(np.int32)
     return [memory[at : at + prod(shape)].reshape(shape) for at, shape in zip(bounds, shapes)]
 
 

@@ -14,17 +14,15 @@ from numpy.typing import NDArray
 from .. import kernels
 from ..binary import Reader, Writer
 
-CONTEXTS = 90
+CONTEXTS = 80
 SYMBOLS = 63
 AMPLITUDE_BITS = 12
 MOST_RESOLUTION = 10
 
 # For each level of scale, the half-width of the built-in distribution, in sixteenths.
-_WIDTHS = (
-    *(3, 4, 4, 5, 5, 6, 6, 7, 8, 9, 10, 12, 14, 17, 21, 26, 33, 41, 52, 65),
-    *(82, 103, 130, 164, 206, 260, 328, 206, 260, 328),
-)
-_FRACTION_LEVELS = 20
+_WIDTHS = (3, 4, 5, 5, 6, 7, 8, 10, 13, 17, 23, 31, 43, 60, 87, 122, 172, 244, 172, 244)
+_FRACTION_LEVELS = 14  # a context is 4 * level + fraction; higher levels have fraction 0
+_SHIFTED_LEVEL = 18  # from here on, a residual's low bits bypass the tables
 
 
 @cache
@@ -37,11 +35,9 @@ def built_in_amplitudes() -> NDArray[np.int64]:
     centre = np.where(symbols % 2, 1, -1) * (16 * first + 8 * ((1 << bits) - 1))
     root_of_count = np.array([isqrt(1 << 16 + int(n)) for n in bits])
 
-    contexts = np.arange(CONTEXTS)[:, None]
-    fine = contexts < 4 * _FRACTION_LEVELS
-    level = np.where(fine, contexts // 4, contexts - 3 * _FRACTION_LEVELS)
-    shifted = level >= 27
-    mean = np.where(fine, contexts % 4 * 2 + 1, np.where(shifted, 0, 4))
+    level, fraction = np.divmod(np.arange(CONTEXTS)[:, None], 4)
+    shifted = level >= _SHIFTED_LEVEL
+    mean = np.where(level < _FRACTION_LEVELS, 2 * fraction + 1, 4)
     distance = np.where(shifted, centre - 8 * np.sign(centre), centre - mean)
     spread = np.array(_WIDTHS)[level] ** 2
     share = (spread << 16) // (spread + distance**2)
@@ -68,12 +64,12 @@ class Tables:
         return np.minimum(np.maximum(changed, 0), 2 << AMPLITUDE_BITS)
 
     def decoder_entries(self) -> NDArray[np.int32]:
-        entries = np.empty((CONTEXTS, 1024), np.int32)
+        entries = np.empty((CONTEXTS + 1, 321), np.int32)
         kernels.native.build_entries(self.amplitudes(), entries)
         return entries
 
     def encoder_codes(self) -> NDArray[np.int32]:
-        codes = np.empty((CONTEXTS, SYMBOLS + 1), np.int32)
+        codes = np.empty((CONTEXTS + 1, SYMBOLS + 1), np.int32)
         kernels.native.build_codes(self.amplitudes(), codes)
         return codes
 

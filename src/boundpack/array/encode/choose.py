@@ -4,11 +4,12 @@ import math
 from collections.abc import Callable
 from fractions import Fraction
 from functools import partial
+from operator import itemgetter
 
 from ...workers import Workers
 from ..boxes import Shape, X, Y, Z
 from ..grid import Grid
-from .arithmetic import float_below, floor_log2, spacing
+from .arithmetic import floor_log2, log2, spacing
 from .extras import estimate_fixes
 from .front_end import Cells, Plan, Quantised, Tolerance
 from .grids import lattice_grid, wavelet_grid, with_substitutes
@@ -19,13 +20,17 @@ from .search import OCTAVE, largest_within, setting_of, size_of
 from .source_grid import SourceGrid
 from .survey import Survey
 
-# The coefficients' step, in bounds: the one tried first, a finer one and a coarser one.
-_STEPS = (Fraction(9, 5), Fraction(3, 2), Fraction(9, 4))
-_HOPELESS = 1.25  # a wavelet that is this much larger than the lattice is not tuned
+_HOPELESS = 1.15  # after a wavelet this much larger than the lattice, no other is tried
+_AXIS_PREMIUM = 0.01  # the share of bits that each transformed axis must save, for its time
 _DENSE_BITS = 7  # per cell; beyond that, rounding noise is small and the lattice always wins
 _SHALLOW = 8  # planes; so few may well be unrelated channels
 
 Family = Callable[[float], Plan | None]  # plans by step
+
+
+def _wavelet_step(bits_per_cell: float) -> float:
+    """In bounds. Where most coefficients vanish anyway, a coarser step causes few corrections."""
+    return min(max(1.85 - 0.19 * log2(bits_per_cell + 1e-6), 1.55), 2.6)
 
 
 def _transforms(shape: Shape) -> list[tuple[tuple[int, ...], int]]:
@@ -51,30 +56,25 @@ class Chooser:
         """The lattice on `grid`, or a wavelet plan that meets the same bound in fewer bits."""
         if not self._effort.search or not grid.last or grid.words > 1:
             return self.lattice(grid, bound)
-        sample = take_sample(self._cells, bound)
-        bits = {plan: self._bits(sample, None, plan) for plan in self._lattice_plans(grid)}
-        lattice_bits = min(bits.values())
+        sample, cells = take_sample(self._cells, bound), self._cells.values.size
+        ranked = [(self._bits(sample, None, plan), plan) for plan in self._lattice_plans(grid)]
+        lattice_bits, lattice = min(ranked, key=itemgetter(0))
         # Rounding to an integer forgives up to half a unit more.
         reach = bound if grid.dtype.kind == "f" else math.floor(bound) + 0.49
-
-        def attempt(axes: tuple[int, ...], depth: int, step: Fraction) -> float:
-            plan = self._wavelet(axes, depth, reach, step * Fraction(reach))
-            if plan is None:
-                return math.inf
-            if plan not in bits:
-                bits[plan] = self._bits(sample, Tolerance(bound), plan)
-            return bits[plan]
-
-        first, finer, coarser = _STEPS
-        transforms = _transforms(self._shape)
-        if transforms and lattice_bits < _DENSE_BITS * self._cells.values.size:
-            if attempt(*transforms[0], first) < _HOPELESS * lattice_bits:
-                best = min(transforms, key=lambda transform: attempt(*transform, first))
-                so_far = attempt(*best, first)
-                if so_far < 1.08 * lattice_bits:
-                    sparse = so_far < 0.5 * self._cells.values.size
-                    attempt(*best, coarser if sparse else finer)
-        return min(bits, key=bits.__getitem__)
+        step = _wavelet_step(0.7 * lattice_bits / cells) * reach
+        best_bits, best = lattice_bits, None
+        for axes, depth in _transforms(self._shape) if lattice_bits < _DENSE_BITS * cells else ():
+            if (plan := self._wavelet(axes, depth, reach, step)) is None:
+                break
+            bits = self._bits(sample, Tolerance(bound), plan) * (1 + _AXIS_PREMIUM * len(axes))
+            if bits < best_bits:
+                best_bits, best = bits, plan
+            if bits > _HOPELESS * lattice_bits:
+                break
+        if best is None:
+            return lattice
+        step = _wavelet_step(best_bits / cells) * reach
+        return self._wavelet(best.axes, best.depth, reach, step) or best
 
     def for_rmse(self, rmse: float, source: SourceGrid | None) -> Plan | None:
         """The plan that just meets the error; None if nothing short of lossless does."""
@@ -129,15 +129,17 @@ class Chooser:
         return grid and Plan(with_substitutes(grid, self._survey.kept, bound))
 
     def _wavelet(
-        self, axes: tuple[int, ...], depth: int, bound: float | None, step: Fraction | float
+        self, axes: tuple[int, ...], depth: int, bound: float | None, step: float
     ) -> Plan | None:
         survey = self._survey
         magnitude = max(-survey.lowest, survey.highest)
+        if not math.isfinite(step):
+            return None
         if survey.dtype.kind == "f" and step < 4 * spacing(magnitude, survey.dtype):
             return None
         if (found := wavelet_grid(survey, Fraction(step), bound)) is None:
             return None
-        grid = with_substitutes(found[0], survey.kept, float_below(Fraction(step) / 4))
+        grid = with_substitutes(found[0], survey.kept, step / 4)
         return Plan(grid, axes, depth, found[1])
 
     def _bits(self, sample: Cells, tolerance: Tolerance | None, plan: Plan) -> float:

@@ -19,7 +19,7 @@ from .arithmetic import floor_log2, power_of_two
 from .layers import BandInput
 from .layout import choose_block, choose_pyramid
 
-_SMOOTHING_SWEEPS = 2
+_SMOOTHING_SWEEPS = 1
 
 
 class Plan(NamedTuple):

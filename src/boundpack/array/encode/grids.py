@@ -19,7 +19,7 @@ _MOST_LINEAR_INTEGER = 1 << 50  # below it, the quantiser's doubles find the rig
 
 # Lifting needs seven bits of headroom in a word, and a coefficient's step some finer points.
 _MOST_WAVELET_POINTS = 1 << 24
-_POINTS_PER_STEP = (128, 64, 32, 16)
+_POINTS_PER_STEP = (64, 32, 16)
 
 
 def constant_grid(survey: Survey, value: Number) -> Grid:
@@ -164,14 +164,15 @@ def wavelet_grid(survey: Survey, step: Fraction, bound: float | None) -> tuple[G
     """A fine grid, and how many of its points make up `step`; None without headroom."""
     extent = Fraction(survey.highest) - Fraction(survey.lowest)
     for points in _POINTS_PER_STEP:
-        unit = truncate(step / points, 11)
+        # A power of two converts fastest, but a search for an RMSE needs finer control.
+        unit = truncate(step / points, 1 if bound else 11)
         if extent / unit < _MOST_WAVELET_POINTS - 2:
             grid = even_grid(survey, unit, Fraction(0))
             if grid is None or not grid.linear:
                 return None
             # Anything up to twice the bound would do; less leaves a smaller error behind.
             correction = int(Fraction(bound) * Fraction(7, 4) / unit) if bound else 0
-            return replace(grid, correction=correction), points
+            return replace(grid, correction=correction), round(step / unit)
     return None
 
 

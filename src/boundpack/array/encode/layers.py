@@ -23,9 +23,9 @@ from .table_fit import estimate_bits, fit_tables
 class _StateRule(NamedTuple):
     """A state costs three bytes, and more states decode faster. Counts are non-zero residuals."""
 
-    sixteen_from: int = 2500
-    thirty_two_from: int = 7000
-    single_cells: int = 16384
+    sixteen_from: int = 1200
+    thirty_two_from: int = 3200
+    single_cells: int = 4096
     single_until: int = 1200
 
 
@@ -80,24 +80,25 @@ def _count(
 ) -> tuple[NDArray[np.int64], int]:
     """The symbols of every `stride`th block, and their raw bits."""
 
-    def count(run: _Run) -> tuple[NDArray[np.int64], int]:
-        it, blocks = inputs[run.band], run.blocks
-        histogram = np.zeros((CONTEXTS, SYMBOLS + 1), np.int64)
-        return histogram, kernels.native.count_symbols(
-            bands[run.band].native(), it.values, it.holes, blocks[0], blocks[-1] + 1, stride, histogram
-        )
+    def count(runs: list[_Run]) -> tuple[NDArray[np.int64], int]:
+        histogram, raw_bits = np.zeros((CONTEXTS, SYMBOLS + 1), np.int64), 0
+        for number, blocks in runs:
+            _, values, holes, _ = inputs[number]
+            raw_bits += kernels.native.count_symbols(
+                bands[number].native(), values, holes, blocks[0], blocks[-1] + 1, stride, histogram
+            )
+        return histogram, raw_bits
 
-    counted = workers.map(count, [run for run in _runs(bands, stride) if not inputs[run.band].noise])
-    histogram = np.zeros((CONTEXTS, SYMBOLS + 1), np.int64)
-    for counts, _ in counted:
-        histogram += counts
-    return histogram, sum(raw_bits for _, raw_bits in counted)
+    runs = [run for run in _runs(bands, stride) if not inputs[run.band].noise]
+    shares = max(min(workers.count, len(runs)), 1)
+    histograms, raw_bits = zip(*workers.map(count, [runs[i::shares] for i in range(shares)]))
+    return sum(histograms[1:], histograms[0]), sum(raw_bits)
 
 
 def estimate_layer(inputs: Sequence[BandInput], effort: Effort, scale: float) -> float:
     """The bits of a layer that is `scale` times as large as this sample of it."""
     workers = Workers()
-    bands = _fit(inputs, effort._replace(rounds=2, cells_per_sample=32), workers)
+    bands = _fit(inputs, effort._replace(rounds=2, fewest_details=2048), workers)
     histogram, raw_bits = _count(inputs, bands, 1, workers)
     entropy, symbols = estimate_bits(histogram)
     varying = [it.values.size * scale for it in inputs if it.band.blocks]

@@ -76,7 +76,7 @@ def choose_block(shape: Shape, limit: Shape | None = None, flat: bool = False) -
         most[Z] = 1
     most = [min(n, cap) for n, cap in zip(most, largest_block(most))]
     if most[Z] > 1:
-        height = _even(shape[Y], most[Y], 8)
+        height = _even(shape[Y], most[Y], 16)
         width = _even(shape[X], min(most[X], 64 if most[Z] > 8 else 128))
         depth = max(_BLOCK_CELLS // (height * width) // 32, 1) * 32
         return (1, _even(shape[Z], min(most[Z], depth)), height, width)

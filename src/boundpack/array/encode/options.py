@@ -39,11 +39,12 @@ class Effort(NamedTuple):
     rounds: int  # of reweighting its fit
     cells_per_sample: int  # for that fit
     counted_cells: int  # the most that tables are fitted on
+    fewest_details: int = 512  # in a wavelet band that gets a predictor
 
 
 EFFORTS = {
     "fast": Effort(search=False, taps=8, rounds=1, cells_per_sample=256, counted_cells=1 << 18),
-    "default": Effort(search=True, taps=14, rounds=3, cells_per_sample=64, counted_cells=1 << 21),
+    "default": Effort(search=True, taps=14, rounds=3, cells_per_sample=64, counted_cells=1 << 19),
 }
 
 

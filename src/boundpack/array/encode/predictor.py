@@ -1,48 +1,61 @@
 """Fits a band's predictor by reweighted least squares on a sample of its cells."""
 
+import math
+
 import numpy as np
 
 from ... import kernels
-from ..band import LEAST_PRECISION, MOST_PRECISION, WEIGHT_BITS, Band
+from ..band import LEAST_PRECISION, MOST_PRECISION, NARROW_SPAN, WEIGHT_BITS, Band
 from ..boxes import X
 from ..dtypes import Array
-from .arithmetic import ordered_sum, spread_places
+from .arithmetic import spread_places
 from .options import Effort
 
 _FEWEST_CELLS = 256  # in a band that is worth a predictor
-_SAMPLE_LIMITS = (768, 24_000)
+_SAMPLE_LIMITS = (1024, 16_000)
+_DETAIL_TAPS = 14  # the nearest, which alone are tried on wavelet details
 _ERROR_FLOOR = 0.7  # keeps exact predictions from taking all the weight
 _TAP_BITS = 14  # what a tap must save to pay for its weight
-_TAP_BITS_PER_CELL = 0.0004  # and for its time
+_TAP_BITS_PER_CELL = 0.003  # and for its time
 _BITS_PER_SHARE = 0.72  # saved per cell by cutting the squared error by a share: 1 / (2 ln 2)
 
 
 def fit_predictor(band: Band, values: Array, holes: Array | None, effort: Effort) -> Band:
-    if values.size < _FEWEST_CELLS or not effort.taps:
+    native, (_, _, anchored) = kernels.native, band.geometry
+    if values.size < (_FEWEST_CELLS if anchored else effort.fewest_details) or not effort.taps:
         return band
-    native, taps = kernels.native, len(band.geometry.stencil)
+    # Details gain less from a predictor, and there are many bands of them.
+    stencil, thrift = len(band.geometry.stencil), 1 if anchored else 2
+    taps = stencil if anchored else min(stencil, _DETAIL_TAPS)
     wanted = min(max(values.size // effort.cells_per_sample, _SAMPLE_LIMITS[0]), _SAMPLE_LIMITS[1])
-    samples = native.sample_cells(band._replace(weights=[1] * taps).native(), values, holes, wanted)
+    candidates = band._replace(weights=[1] * taps).native()
+    samples = native.sample_cells(candidates, values, holes, wanted // thrift)
     if samples.cells < 2 * taps:
         return band
     cells = values.size * samples.cells / samples.visited
     # Any tap gains 1 / samples by chance.
     least_gain = (_TAP_BITS / cells + _TAP_BITS_PER_CELL) / _BITS_PER_SHARE + 1 / samples.cells
-    products, weights = np.empty((taps + 1, taps + 1)), None
-    for _ in range(effort.rounds):
-        native.weighted_products(samples, weights, _ERROR_FLOOR, products)
-        weights, error = native.solve_greedily(products, effort.taps, least_gain)
-    used = [tap for tap, weight in enumerate(weights or ()) if weight]
-    if not weights or not used:
+    products, fitted = np.empty((taps + 1, taps + 1)), None
+    for _ in range(max(effort.rounds + 1 - thrift, 1)):
+        native.weighted_products(samples, fitted, _ERROR_FLOOR, products)
+        fitted, error = native.solve_greedily(products, effort.taps, least_gain)
+    weights = {tap: weight for tap, weight in enumerate(fitted or ()) if weight}
+    # The most that the weights of one sign, the anchor's included, can add up to.
+    bulk = 1 + (math.fsum(map(abs, weights.values())) + abs(math.fsum(weights.values()))) / 2
+    if not weights or bulk >= 1 << WEIGHT_BITS - 2 - LEAST_PRECISION:
         return band
 
+    # Within 16 bits, they let a narrow band decode twice as many lanes at a time.
+    bits = 16 if band.high - band.low < NARROW_SPAN and bulk < 64 else WEIGHT_BITS
+    most = min(_most_precision(band, values), bits - 1 - math.frexp(bulk * 1.01)[1])
     # Rounding a weight adds a twelfth of its unit squared, times its tap's energy, to the error.
-    energy = ordered_sum(products.diagonal()[used]) / 12
-    precision, most = LEAST_PRECISION + 1, _most_precision(band, values)
-    while precision < most and energy * cells > len(used) * error * (2 << 2 * precision):
+    energies = products.diagonal().tolist()
+    energy, precision = math.fsum([energies[tap] for tap in weights]) / 12, LEAST_PRECISION
+    while precision < most and energy * cells > len(weights) * error * (2 << 2 * precision):
         precision += 1
-    precision, limit = min(precision, most), (1 << WEIGHT_BITS - 1) - 1
-    rounded = [min(max(round(weight * (1 << precision)), -limit), limit) for weight in weights]
+    rounded = [0] * stencil
+    for tap, weight in weights.items():
+        rounded[tap] = round(weight * (1 << precision))
     return band._replace(precision=precision, weights=rounded) if any(rounded) else band
 
 

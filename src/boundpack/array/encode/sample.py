@@ -10,7 +10,7 @@ from .arithmetic import spread_places
 from .front_end import Cells
 
 _SAMPLE_LIMITS = (1 << 15, 1 << 19)
-_CELLS_PER_SAMPLE = 10
+_CELLS_PER_SAMPLE = 16
 _MOST_CANDIDATES = 128
 _PROBES = 64  # in each candidate
 
