@@ -20,14 +20,14 @@ AMPLITUDE_BITS = 12
 MOST_RESOLUTION = 10
 
 # For each level of scale, the half-width of the built-in distribution, in sixteenths.
-_WIDTHS = (3, 4, 5, 5, 6, 7, 8, 10, 13, 17, 23, 31, 43, 60, 87, 122, 172, 244, 172, 244)
+_WIDTHS = (4, 6, 6, 7, 7, 8, 9, 10, 12, 15, 19, 25, 35, 48, 68, 98, 140, 198, 136, 192)
 _FRACTION_LEVELS = 14  # a context is 4 * level + fraction; higher levels have fraction 0
 _SHIFTED_LEVEL = 18  # from here on, a residual's low bits bypass the tables
 
 
 @cache
 def built_in_amplitudes() -> NDArray[np.int64]:
-    """Student's t with seven degrees of freedom, centred on the prediction's fraction."""
+    """Student's t with three degrees of freedom, centred on the prediction's fraction."""
     symbols = np.arange(SYMBOLS)
     size = (symbols + 1) // 2
     bits = np.where(size > 16, (size - 1) // 2 - 5, 0)
@@ -41,7 +41,7 @@ def built_in_amplitudes() -> NDArray[np.int64]:
     distance = np.where(shifted, centre - 8 * np.sign(centre), centre - mean)
     spread = np.array(_WIDTHS)[level] ** 2
     share = (spread << 16) // (spread + distance**2)
-    amplitudes = share * share * np.where(shifted & (size == 0), 128, root_of_count) >> 16
+    amplitudes = share * np.where(shifted & (size == 0), 128, root_of_count)
     norms = np.array([[isqrt(int(total))] for total in (amplitudes**2).sum(axis=1)])
     result: NDArray[np.int64] = (amplitudes << AMPLITUDE_BITS) // norms
     result.flags.writeable = False

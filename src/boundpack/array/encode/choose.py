@@ -9,7 +9,7 @@ from operator import itemgetter
 from ...workers import Workers
 from ..boxes import Shape, X, Y, Z
 from ..grid import Grid
-from .arithmetic import floor_log2, log2, spacing
+from .arithmetic import floor_log2, spacing
 from .extras import estimate_fixes
 from .front_end import Cells, Plan, Quantised, Tolerance
 from .grids import lattice_grid, wavelet_grid, with_substitutes
@@ -21,23 +21,21 @@ from .source_grid import SourceGrid
 from .survey import Survey
 
 _HOPELESS = 1.15  # after a wavelet this much larger than the lattice, no other is tried
-_AXIS_PREMIUM = 0.01  # the share of bits that each transformed axis must save, for its time
+_TILE_BIAS = 0.96  # a sample's tiles have more edges than the part, which costs a wavelet more
+_STEP_LIMITS = (1.5, 3.0)  # of the coefficients, in bounds
+_BEST_FIX_SHARE = 0.11  # of the bits
+_SMOOTH_BITS = 1.0  # per cell; below that, a pyramid may be worth more levels
 _DENSE_BITS = 7  # per cell; beyond that, rounding noise is small and the lattice always wins
 _SHALLOW = 8  # planes; so few may well be unrelated channels
 
 Family = Callable[[float], Plan | None]  # plans by step
 
 
-def _wavelet_step(bits_per_cell: float) -> float:
-    """In bounds. Where most coefficients vanish anyway, a coarser step causes few corrections."""
-    return min(max(1.85 - 0.19 * log2(bits_per_cell + 1e-6), 1.55), 2.6)
-
-
 def _transforms(shape: Shape) -> list[tuple[tuple[int, ...], int]]:
     """The axes and depths worth trying."""
     if shape[Y] < 8:
-        return [((X,), 6)] if shape[X] >= 64 else []
-    return [((Z, Y, X), 3)] * (shape[Z] >= 8) + [((Y, X), 3)]
+        return [((X,), 3)] if shape[X] >= 64 else []
+    return [((Z, Y, X), 2)] * (shape[Z] >= 8) + [((Y, X), 2)]
 
 
 class Chooser:
@@ -50,31 +48,35 @@ class Chooser:
         plans = self._lattice_plans(grid)
         if len(plans) == 1 or not self._effort.search:
             return plans[0]
-        return min(plans, key=partial(self._bits, take_sample(self._cells, bound or 1.0), None))
+        return min(plans, key=partial(self._bits, take_sample(self._cells, bound or 1.0)))
 
     def for_bound(self, grid: Grid, bound: float) -> Plan:
         """The lattice on `grid`, or a wavelet plan that meets the same bound in fewer bits."""
         if not self._effort.search or not grid.last or grid.words > 1:
             return self.lattice(grid, bound)
         sample, cells = take_sample(self._cells, bound), self._cells.values.size
-        ranked = [(self._bits(sample, None, plan), plan) for plan in self._lattice_plans(grid)]
+        ranked = [(self._bits(sample, plan), plan) for plan in self._lattice_plans(grid)]
         lattice_bits, lattice = min(ranked, key=itemgetter(0))
         # Rounding to an integer forgives up to half a unit more.
         reach = bound if grid.dtype.kind == "f" else math.floor(bound) + 0.49
-        step = _wavelet_step(0.7 * lattice_bits / cells) * reach
-        best_bits, best = lattice_bits, None
+        step = 2.0 if lattice_bits < 1.5 * cells else 1.7
+        best_bits, best, fix_share = lattice_bits, None, 0.0
         for axes, depth in _transforms(self._shape) if lattice_bits < _DENSE_BITS * cells else ():
-            if (plan := self._wavelet(axes, depth, reach, step)) is None:
+            if (plan := self._wavelet(axes, depth, reach, step * reach)) is None:
                 break
-            bits = self._bits(sample, Tolerance(bound), plan) * (1 + _AXIS_PREMIUM * len(axes))
-            if bits < best_bits:
-                best_bits, best = bits, plan
-            if bits > _HOPELESS * lattice_bits:
+            values, fixes = self._bits_and_fixes(sample, plan, Tolerance(bound))
+            if values + fixes < best_bits:
+                best_bits, best, fix_share = values + fixes, plan, fixes / (values + fixes)
+            if values + fixes > _HOPELESS * lattice_bits:
                 break
         if best is None:
             return lattice
-        step = _wavelet_step(best_bits / cells) * reach
-        return self._wavelet(best.axes, best.depth, reach, step) or best
+        # The corrections' share of the bits grows with about the fourth power of the step.
+        step *= math.sqrt(math.sqrt(_BEST_FIX_SHARE / max(fix_share, 1e-3)))
+        step = min(max(step, _STEP_LIMITS[0]), _STEP_LIMITS[1])
+        plan = self._wavelet(best.axes, best.depth, reach, step * reach) or best
+        deepen = self._effort if best_bits < _SMOOTH_BITS * cells else None
+        return plan._replace(rounding=0.37 if step < 1.8 else 0.41, deepen=deepen)
 
     def for_rmse(self, rmse: float, source: SourceGrid | None) -> Plan | None:
         """The plan that just meets the error; None if nothing short of lossless does."""
@@ -90,12 +92,17 @@ class Chooser:
             for number, candidate in enumerate(families):
                 setting = self._calibrate(candidate, sample, rmse, start, 0.985, 5)
                 if setting is not None and (plan := candidate(size_of(setting))):
-                    ranked.append((self._bits(sample, None, plan), number, setting))
+                    ranked.append((self._bits(sample, plan), number, setting))
             if ranked:
                 _, number, start = min(ranked)
                 family = families[number]
-        setting = self._calibrate(family, self._cells, rmse, start, 0.997, 7)
-        return None if setting is None else family(size_of(setting))
+
+        def deepening(step: float) -> Plan | None:
+            plan = family(step)
+            return plan and plan._replace(deepen=self._effort)
+
+        setting = self._calibrate(deepening, self._cells, rmse, start, 0.997, 7)
+        return None if setting is None else deepening(size_of(setting))
 
     def _calibrate(
         self, family: Family, cells: Cells, rmse: float, start: int, enough: float, trials: int
@@ -140,13 +147,17 @@ class Chooser:
         if (found := wavelet_grid(survey, Fraction(step), bound)) is None:
             return None
         grid = with_substitutes(found[0], survey.kept, step / 4)
-        return Plan(grid, axes, depth, found[1])
+        return Plan(grid, axes, depth, step=found[1])
 
-    def _bits(self, sample: Cells, tolerance: Tolerance | None, plan: Plan) -> float:
-        """The part's size by this plan; with a tolerance, its fixes too."""
+    def _bits(self, sample: Cells, plan: Plan) -> float:
+        return self._bits_and_fixes(sample, plan, None)[0]
+
+    def _bits_and_fixes(
+        self, sample: Cells, plan: Plan, tolerance: Tolerance | None
+    ) -> tuple[float, float]:
+        """What the part's values would take by this plan, and what meeting the tolerance would."""
         scale = self._cells.values.size / sample.values.size
         quantised = Quantised(plan, sample, Workers())
-        bits = estimate_layer(quantised.bands, self._effort, scale)
-        if tolerance:
-            bits += scale * estimate_fixes(quantised.check(tolerance), sample.values.size)
-        return bits
+        values = estimate_layer(quantised.bands, self._effort, scale)
+        fixes = estimate_fixes(quantised.check(tolerance), sample.values.size) if tolerance else 0
+        return values * (_TILE_BIAS if plan.axes and scale > 1 else 1), fixes * scale

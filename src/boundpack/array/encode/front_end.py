@@ -14,12 +14,14 @@ from ..boxes import Box, Shape, split, start_of, whole
 from ..dtypes import Array
 from ..grid import Grid
 from ..part import word_geometries
-from ..pyramid import Pyramid
+from ..pyramid import MOST_LEVELS, Pyramid
 from .arithmetic import floor_log2, power_of_two
-from .layers import BandInput
+from .layers import BandInput, estimate_layer
 from .layout import choose_block, choose_pyramid
+from .options import Effort
 
 _SMOOTHING_SWEEPS = 1
+_SMALLEST_SPLIT = 2048  # cells
 
 
 class Plan(NamedTuple):
@@ -28,6 +30,7 @@ class Plan(NamedTuple):
     grid: Grid
     axes: tuple[int, ...] = ()
     depth: int = 0
+    deepen: Effort | None = None  # adds levels for as long as estimates at this effort shrink
     step: int = 0  # of the coefficients, in points of the grid
     rounding: float = 0.4  # below one half, zero's interval is the widest
     flat: bool = False  # whether a lattice's blocks stay within one plane
@@ -94,14 +97,36 @@ class Quantised:
                 split(whole(points.shape), (1, 1, *points.shape[2:])),
             )
         bands = pyramid.analyse(points, self._workers)
+        del points
+        if self._plan.deepen:
+            self.pyramid = pyramid = self._deepened(pyramid, bands, self._plan.deepen)
+        numbered = list(enumerate(bands))
+        return self._workers.map(lambda it: self._quantised(pyramid, *it), numbered)
 
-        def quantise(number: int) -> BandInput:
-            geometry, step = pyramid.geometries[number], pyramid.quantisers[number].step
-            rounding = 0.5 if geometry.anchored else self._plan.rounding
-            ends = kernels.native.quantise_coefficients(bands[number], step, rounding)
-            return BandInput(Band(geometry, *ends), bands[number])
+    def _quantised(self, pyramid: Pyramid, number: int, values: Array) -> BandInput:
+        """In place."""
+        geometry, step = pyramid.geometries[number], pyramid.quantisers[number].step
+        rounding = 0.5 if geometry.anchored else self._plan.rounding
+        ends = kernels.native.quantise_coefficients(values, step, rounding)
+        return BandInput(Band(geometry, *ends), values)
 
-        return self._workers.map(quantise, range(len(bands)))
+    def _deepened(self, pyramid: Pyramid, bands: list[Array], effort: Effort) -> Pyramid:
+        """Splits the lowest band, which is small enough to be judged whole, while that pays."""
+
+        def bits(pyramid: Pyramid, first: int, arrays: list[Array]) -> float:
+            inputs = [self._quantised(pyramid, n, a.copy()) for n, a in enumerate(arrays, first)]
+            return estimate_layer(inputs, effort, 1)
+
+        plan, limit = self._plan, self._cells.block_limit
+        while (depth := len(pyramid.levels)) < MOST_LEVELS and bands[-1].size >= _SMALLEST_SPLIT:
+            deeper = choose_pyramid(pyramid.shape, plan.axes, depth + 1, plan.step, limit)
+            if not deeper or len(deeper.levels) == depth:
+                break
+            halves = Pyramid(bands[-1].shape, deeper.levels[-1:], 0).analyse(bands[-1], self._workers)
+            if bits(deeper, len(bands) - 1, halves) >= bits(pyramid, len(bands) - 1, bands[-1:]):
+                break
+            pyramid, bands[-1:] = deeper, halves
+        return pyramid
 
     def check(self, tolerance: Tolerance) -> Findings:
         """Decodes as a reader will, and lists the misses. This uses up the bands."""

@@ -101,8 +101,10 @@ def lattice_grid(survey: Survey, bound: float, source: SourceGrid | None) -> Gri
         coarse = power_of_two(floor_log2(2 * reach))
         unit = min(max(spacing(magnitude, survey.dtype), coarse / 2**10), coarse)
         plain = 2 * reach // unit * unit
-    if source and source.slack <= reach:
-        multiple = 2 * ((reach - source.slack) // source.step) + 1
+    # Points finer than the largest values' spacing get rounded.
+    rounding = spacing(magnitude, survey.dtype)
+    if source and (slack := source.slack or rounding / 2 * (source.step < rounding)) <= reach:
+        multiple = 2 * ((reach - slack) // source.step) + 1
         # An odd multiple gives each cell as many source values, which is worth a shorter step.
         if multiple * source.step > plain * Fraction(15, 16) or survey.dtype.kind != "f":
             step = multiple * source.step

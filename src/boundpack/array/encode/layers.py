@@ -23,8 +23,8 @@ from .table_fit import estimate_bits, fit_tables
 class _StateRule(NamedTuple):
     """A state costs three bytes, and more states decode faster. Counts are non-zero residuals."""
 
-    sixteen_from: int = 1200
-    thirty_two_from: int = 3200
+    sixteen_from: int = 1500
+    thirty_two_from: int = 4000
     single_cells: int = 4096
     single_until: int = 1200
 
@@ -98,7 +98,7 @@ def _count(
 def estimate_layer(inputs: Sequence[BandInput], effort: Effort, scale: float) -> float:
     """The bits of a layer that is `scale` times as large as this sample of it."""
     workers = Workers()
-    bands = _fit(inputs, effort._replace(rounds=2, fewest_details=2048), workers)
+    bands = _fit(inputs, effort._replace(rounds=2), workers)
     histogram, raw_bits = _count(inputs, bands, 1, workers)
     entropy, symbols = estimate_bits(histogram)
     varying = [it.values.size * scale for it in inputs if it.band.blocks]

@@ -39,7 +39,6 @@ class Effort(NamedTuple):
     rounds: int  # of reweighting its fit
     cells_per_sample: int  # for that fit
     counted_cells: int  # the most that tables are fitted on
-    fewest_details: int = 512  # in a wavelet band that gets a predictor
 
 
 EFFORTS = {

@@ -22,7 +22,7 @@ _BITS_PER_SHARE = 0.72  # saved per cell by cutting the squared error by a share
 
 def fit_predictor(band: Band, values: Array, holes: Array | None, effort: Effort) -> Band:
     native, (_, _, anchored) = kernels.native, band.geometry
-    if values.size < (_FEWEST_CELLS if anchored else effort.fewest_details) or not effort.taps:
+    if values.size < _FEWEST_CELLS * (1 if anchored else 2) or not effort.taps:
         return band
     # Details gain less from a predictor, and there are many bands of them.
     stencil, thrift = len(band.geometry.stencil), 1 if anchored else 2
