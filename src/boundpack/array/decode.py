@@ -13,7 +13,8 @@ from .dtypes import Array, patterns
 from .layer import START, LoadedLayer
 from .part import Classes, Part
 from .payload import Payload
-from .pyramid import Pyramid, empty_bands
+from .pyramid import Pyramid
+from .wavelet import empty_bands
 
 Job = Callable[[], object]
 
@@ -108,8 +109,8 @@ class BoxDecoder:
     def _decode_pyramid(self, pyramid: Pyramid, out: Array, progress: Progress) -> None:
         bands = empty_bands([shape_of(window) for window in self._band_windows])
         jobs = self._side_jobs()
-        for number, (window, quantiser) in enumerate(zip(self._band_windows, pyramid.quantisers)):
-            jobs += self._layers["values"].jobs(number, window, bands[number], *quantiser)
+        for number, (window, leaf) in enumerate(zip(self._band_windows, pyramid.leaves)):
+            jobs += self._layers["values"].jobs(number, window, bands[number], *leaf.quantiser)
         self._workers.run(jobs, progress.between(0, 0.7))
         merge = pyramid.synthesise(bands, self._box, self._workers)
         self._workers.map(

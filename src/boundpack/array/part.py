@@ -147,7 +147,7 @@ class Part:
         expect(pyramid or not flags & _CORRECTIONS, "a lattice has corrections")
         values = Layer.read(
             reader,
-            pyramid.geometries
+            [leaf.geometry for leaf in pyramid.leaves]
             if pyramid
             else word_geometries(grid, view.shape, read_block_shape(reader)),
         )

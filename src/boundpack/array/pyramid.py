@@ -1,42 +1,33 @@
-"""The wavelet pyramid: its bands, their quantisers, and the transform in both directions."""
+"""The wavelet pyramid: its bands, their quantisers, and what a box needs of them."""
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property, partial
-from math import prod
+from functools import cached_property
 from typing import NamedTuple, Self
 
-import numpy as np
-
-from .. import kernels
 from ..binary import Reader, Writer
 from ..errors import expect
 from ..workers import Workers
 from .band import Geometry, read_block_shape
-from .boxes import Box, Shape, X, Y, Z, ceil_div, shape_of, split, whole, within
+from .boxes import Box, Shape, X, Y, Z, shape_of, whole
 from .dtypes import Array
+from .wavelet import Merge, analyse_level, half_shape, merged, parities, synthesise_level
 
 MOST_LEVELS = 8
-_HUGE_PAGE = 1 << 21
+MOST_Z_SPLITS = 5
 _REACH = 2  # pairs of coefficients on each side that an output pair depends on
 
 # Lifting leaves the halves unscaled; these factors, in 128ths, make up for it in the step.
 _LOW_FACTOR, _HIGH_FACTOR = 111, 145
-
-Parity = tuple[int, ...]  # per axis: 1 for the high half
-
-
-@cache
-def parities(axes: tuple[int, ...]) -> list[Parity]:
-    """A level's bands in order. The first, low along every axis, feeds the next level."""
-    return list(itertools.product(*((0, 1) if axis in axes else (0,) for axis in range(4))))
 
 
 class Level(NamedTuple):
     axes: tuple[int, ...]
     block: Shape
     step: int
+    # Further splits along z of the details that are low along z: a pattern that persists through
+    # a time series then ends up in a few planes.
+    z_splits: int = 0
 
 
 class Quantiser(NamedTuple):
@@ -46,46 +37,66 @@ class Quantiser(NamedTuple):
     bias: int
 
 
+class Leaf(NamedTuple):
+    geometry: Geometry
+    quantiser: Quantiser
+
+
 @dataclass(frozen=True)
 class Pyramid:
-    """Levels run from fine to coarse. Bands are listed in that order too, the lowest one last."""
+    """Levels run from fine to coarse. Bands are listed in that order too, the lowest one last.
+
+    A detail that is split further is a branch: a pyramid of its own, whose bands take its place.
+    """
 
     shape: Shape
     levels: tuple[Level, ...]
     bias: int  # in 256ths of a step
+    lows: int = 0  # how many low and high halvings lead to a branch
+    highs: int = 0
 
     @cached_property
     def shapes(self) -> list[Shape]:
         """What each level transforms, and then the lowest band."""
         shapes = [self.shape]
         for level in self.levels:
-            shapes.append(_half_shape(shapes[-1], level.axes, (0, 0, 0, 0)))
+            shapes.append(half_shape(shapes[-1], level.axes, (0, 0, 0, 0)))
         return shapes
 
     @cached_property
-    def geometries(self) -> list[Geometry]:
-        details = [
-            Geometry(_half_shape(shape, level.axes, parity), level.block, False)
-            for level, shape in zip(self.levels, self.shapes)
-            for parity in parities(level.axes)[1:]
-        ]
-        return [*details, Geometry(self.shapes[-1], self.levels[-1].block, True)]
+    def _details(self) -> list[list["Leaf | Pyramid"]]:
+        details, lows = [], self.lows
+        for level, shape in zip(self.levels, self.shapes):
+            lows += len(level.axes)
+            branch = (Level((Z,), level.block, level.step),) * level.z_splits
+            row: list[Leaf | Pyramid] = []
+            for parity in parities(level.axes)[1:]:
+                half, highs = half_shape(shape, level.axes, parity), sum(parity)
+                path = lows - highs, self.highs + highs
+                if branch and not parity[Z]:
+                    row.append(Pyramid(half, branch, self.bias, *path))
+                else:
+                    row.append(self._leaf(half, level, *path))
+            details.append(row)
+        return details
+
+    def _leaf(self, shape: Shape, level: Level, lows: int, highs: int) -> Leaf:
+        step = max(level.step * _LOW_FACTOR**lows * _HIGH_FACTOR**highs >> 7 * (lows + highs), 1)
+        bias = step * self.bias >> 8 if highs else 0
+        return Leaf(Geometry(shape, level.block, anchored=not highs), Quantiser(step, bias))
 
     @cached_property
-    def quantisers(self) -> list[Quantiser]:
-        def step(base: int, passes: int, highs: int) -> int:
-            scaled: int = base * _LOW_FACTOR ** (passes - highs) * _HIGH_FACTOR**highs
-            return max(scaled >> 7 * passes, 1)
+    def leaves(self) -> list[Leaf]:
+        found: list[Leaf] = []
+        for detail in itertools.chain(*self._details):
+            found += detail.leaves if isinstance(detail, Pyramid) else [detail]
+        lows = self.lows + sum(len(level.axes) for level in self.levels)
+        return [*found, self._leaf(self.shapes[-1], self.levels[-1], lows, self.highs)]
 
-        steps, passes = [], 0
-        for level in self.levels:
-            passes += len(level.axes)
-            steps += [step(level.step, passes, sum(p)) for p in parities(level.axes)[1:]]
-        lowest = Quantiser(step(self.levels[-1].step, passes, 0), 0)
-        return [*(Quantiser(size, size * self.bias >> 8) for size in steps), lowest]
-
-    def windows(self, box: Box) -> list[Box]:
+    def _windows(self, box: Box) -> list[Box]:
         """`box`, then the part of each level's low band that it depends on."""
+        if shape_of(box) == self.shape:
+            return [whole(shape) for shape in self.shapes]
         windows = [box]
         for level, shape in zip(self.levels, self.shapes[1:]):
             windows.append(
@@ -99,47 +110,54 @@ class Pyramid:
         return windows
 
     def band_windows(self, box: Box) -> list[Box]:
+        """What `box` depends on, in each band."""
         if shape_of(box) == self.shape:
-            return [whole(geometry.shape) for geometry in self.geometries]
-        windows = self.windows(box)
-        owners = [w for level, w in zip(self.levels, windows[1:]) for _ in parities(level.axes)[1:]]
-        return [
-            tuple(slice(side.start, min(side.stop, n)) for side, n in zip(window, geometry.shape))
-            for window, geometry in zip([*owners, windows[-1]], self.geometries)
-        ]
+            return [whole(leaf.geometry.shape) for leaf in self.leaves]
+        found, windows = [], self._windows(box)
+        for row, window in zip(self._details, windows[1:]):
+            for detail in row:
+                if isinstance(detail, Pyramid):
+                    found += detail.band_windows(_clipped(window, detail.shape))
+                else:
+                    found.append(_clipped(window, detail.geometry.shape))
+        return [*found, windows[-1]]
 
     def analyse(self, values: Array, workers: Workers) -> list[Array]:
         """The bands of `values`."""
         bands: list[Array] = []
-        for level in self.levels:
-            shapes = [_half_shape(values.shape, level.axes, p) for p in parities(level.axes)]
-            halves = dict(zip(parities(level.axes), empty_bands(shapes)))
-            workers.run(list(_split_jobs(values, halves, level.axes)))
-            _lift(halves, level.axes[::-1], workers, inverse=False)
-            values, *details = halves.values()
-            bands += details
+        for level, row in zip(self.levels, self._details):
+            values, *arrays = analyse_level(values, level.axes, workers)
+            for detail, array in zip(row, arrays):
+                bands += detail.analyse(array, workers) if isinstance(detail, Pyramid) else [array]
         return [*bands, values]
 
-    def synthesise(self, bands: list[Array], box: Box, workers: Workers) -> Callable[[Box], Array]:
-        """Uses up the bands' windows for `box`; returns a function that yields pieces of it."""
-        windows = self.windows(box)
+    def synthesise(self, bands: list[Array], box: Box, workers: Workers) -> Merge:
+        """Takes the bands' windows for `box` off the end of the list, and overwrites them.
+
+        Returns a function that yields any piece of the box.
+        """
+        windows, merge = self._windows(box), None
         low = bands.pop()
         for depth in reversed(range(len(self.levels))):
-            axes = self.levels[depth].axes
-            details = [bands.pop() for _ in parities(axes)[1:]]
-            halves = dict(zip(parities(axes), [low, *reversed(details)]))
-            _lift(halves, axes, workers, inverse=True)
-            merge = partial(_merge, halves, axes, windows[depth + 1])
-            if depth:
-                window = windows[depth]
-                low = np.empty(shape_of(window), np.int32)
-                workers.run([partial(merge, p, low[within(p, window)]) for p in split(window)])
+            axes, window = self.levels[depth].axes, windows[depth + 1]
+            arrays = []
+            for detail in reversed(self._details[depth]):
+                if isinstance(detail, Pyramid):
+                    clipped = _clipped(window, detail.shape)
+                    arrays.append(merged(detail.synthesise(bands, clipped, workers), clipped, workers))
+                else:
+                    arrays.append(bands.pop())
+            if merge:
+                low = merged(merge, window, workers)
+            merge = synthesise_level([low, *reversed(arrays)], axes, window, workers)
+        assert merge
         return merge
 
     def write(self, writer: Writer) -> None:
         writer.unsigned(len(self.levels), self.bias)
         for level in self.levels:
-            writer.unsigned(sum(1 << X - axis for axis in level.axes), *level.block[1:], level.step)
+            writer.unsigned(sum(1 << X - axis for axis in level.axes), *level.block[1:])
+            writer.unsigned(level.step, level.z_splits)
 
     @classmethod
     def read(cls, reader: Reader, shape: Shape) -> Self:
@@ -148,81 +166,14 @@ class Pyramid:
         for _ in range(count):
             flags = reader.unsigned(7, least=1)
             axes = tuple(axis for axis in (Z, Y, X) if flags >> X - axis & 1)
-            levels.append(Level(axes, read_block_shape(reader), reader.unsigned(1 << 24, least=1)))
+            block, step = read_block_shape(reader), reader.unsigned(1 << 20, least=1)
+            levels.append(Level(axes, block, step, reader.unsigned(MOST_Z_SPLITS)))
         pyramid = cls(shape, tuple(levels), bias)
-        for level, extents in zip(levels, pyramid.shapes):
+        for level, extents, low in zip(levels, pyramid.shapes, pyramid.shapes[1:]):
             expect(all(extents[axis] > 1 for axis in level.axes), "a level has nothing to split")
+            expect(2 * low[Z] > 1 << level.z_splits, "a branch has nothing to split")
         return pyramid
 
 
-def empty_bands(shapes: Sequence[Shape]) -> list[Array]:
-    """From one allocation; a large one starts on a huge page, which spares it most page faults."""
-    bounds = [0, *itertools.accumulate(ceil_div(prod(shape), 16) * 16 for shape in shapes)]
-    page = _HUGE_PAGE if 4 * bounds[-1] >= _HUGE_PAGE else 64
-    memory = np.empty(ceil_div(4 * bounds[-1], page) * page + page, np.uint8)
-    memory = memory[-memory.ctypes.data % page :][: 4 * bounds[-1]].view(np.int32)
-    return [memory[at : at + prod(shape)].reshape(shape) for at, shape in zip(bounds, shapes)]
-
-
-def _half_shape(shape: Shape, axes: Sequence[int], parity: Parity) -> Shape:
-    return tuple([(n + 1 - parity[a]) // 2 if a in axes else n for a, n in enumerate(shape)])
-
-
-def _lift(halves: dict[Parity, Array], axes: Sequence[int], workers: Workers, inverse: bool) -> None:
-    """Lifts along z and y in place, so that halves stand for the even and the odd places."""
-    for axis in axes:
-        if axis == X:
-            continue
-        jobs = []
-        for parity, high in halves.items():
-            if parity[axis]:
-                low = halves[(*parity[:axis], 0, *parity[axis + 1 :])]
-                unit = [1, 1, 1, 512]
-                unit[axis] = low.shape[axis]
-                pieces = split(whole(low.shape), unit) if workers.count > 1 else [()]
-                jobs += [partial(kernels.native.lift, low[p], high[p], axis, inverse) for p in pieces]
-        workers.run(jobs)
-
-
-def _split_jobs(
-    values: Array, halves: dict[Parity, Array], axes: Sequence[int]
-) -> Iterator[Callable[[], object]]:
-    for parity, low in halves.items():
-        if parity[X]:
-            continue
-        rows = values[tuple(slice(parity[a], None, 1 + (a in axes)) for a in range(X))]
-        for piece in split(whole(rows.shape), (1, 1, 1, rows.shape[X])):
-            if X in axes:
-                high = halves[(*parity[:X], 1)]
-                yield partial(kernels.native.split_rows, rows[piece], low[piece], high[piece])
-            else:
-                yield partial(np.copyto, low[piece], rows[piece])
-
-
-def _merge(
-    halves: dict[Parity, Array],
-    axes: Sequence[int],
-    window: Box,
-    piece: Box,
-    out: Array | None = None,
-) -> Array:
-    """Interleaves the halves, which cover `window` and still need lifting along x."""
-    if out is None:
-        out = np.empty(shape_of(piece), np.int32)
-    for parity, low in halves.items():
-        if parity[X]:
-            continue
-        taken, placed = [], []
-        for axis, (side, origin) in enumerate(zip(piece[:X], window)):
-            factor = 1 + (axis in axes)
-            skipped = (parity[axis] - side.start) % factor
-            first = (side.start + skipped) // factor - origin.start
-            taken.append(slice(first, first + len(range(side.start + skipped, side.stop, factor))))
-            placed.append(slice(skipped, None, factor))
-        rows, target = tuple(taken), out[tuple(placed)]
-        if X not in axes:
-            target[...] = low[(*rows, within(piece, window)[X])]
-        elif target.size:
-            first = piece[X].start - 2 * window[X].start
-            kernels.native.merge_rows(low[rows], halves[(*parity[:X], 1)][rows], first, target)
-    return out
+def _clipped(window: Box, shape: Shape) -> Box:
+    return tuple(slice(side.start, min(side.stop, length)) for side, length in zip(window, shape))

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from fractions import Fraction
-from functools import partial
+from functools import cached_property, partial
 from operator import itemgetter
 
 from ...workers import Workers
@@ -15,7 +15,7 @@ from .front_end import Cells, Plan, Quantised, Tolerance
 from .grids import lattice_grid, wavelet_grid, with_substitutes
 from .layers import estimate_layer
 from .options import Effort
-from .sample import take_sample
+from .sample import persists, take_sample
 from .search import OCTAVE, largest_within, setting_of, size_of
 from .source_grid import SourceGrid
 from .survey import Survey
@@ -43,6 +43,10 @@ class Chooser:
         self._survey, self._cells, self._effort, self._workers = survey, cells, effort, workers
         self._shape = cells.values.shape
 
+    @cached_property
+    def _persistent(self) -> bool:
+        return persists(self._cells)
+
     def lattice(self, grid: Grid, bound: float) -> Plan:
         """The plan for a grid that is already settled."""
         plans = self._lattice_plans(grid)
@@ -54,7 +58,7 @@ class Chooser:
         """The lattice on `grid`, or a wavelet plan that meets the same bound in fewer bits."""
         if not self._effort.search or not grid.last or grid.words > 1:
             return self.lattice(grid, bound)
-        sample, cells = take_sample(self._cells, bound), self._cells.values.size
+        sample, cells = take_sample(self._cells, bound, self._persistent), self._cells.values.size
         ranked = [(self._bits(sample, plan), plan) for plan in self._lattice_plans(grid)]
         lattice_bits, lattice = min(ranked, key=itemgetter(0))
         # Rounding to an integer forgives up to half a unit more.
@@ -88,7 +92,7 @@ class Chooser:
             ]
         family, start = families[0], setting_of(rmse) + OCTAVE * 7 // 4
         if len(families) > 1:
-            sample, ranked = take_sample(self._cells, rmse), []
+            sample, ranked = take_sample(self._cells, rmse, self._persistent), []
             for number, candidate in enumerate(families):
                 setting = self._calibrate(candidate, sample, rmse, start, 0.985, 5)
                 if setting is not None and (plan := candidate(size_of(setting))):
@@ -147,7 +151,7 @@ class Chooser:
         if (found := wavelet_grid(survey, Fraction(step), bound)) is None:
             return None
         grid = with_substitutes(found[0], survey.kept, step / 4)
-        return Plan(grid, axes, depth, step=found[1])
+        return Plan(grid, axes, depth, self._persistent and Z in axes, step=found[1])
 
     def _bits(self, sample: Cells, plan: Plan) -> float:
         return self._bits_and_fixes(sample, plan, None)[0]

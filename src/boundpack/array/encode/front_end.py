@@ -30,6 +30,7 @@ class Plan(NamedTuple):
     grid: Grid
     axes: tuple[int, ...] = ()
     depth: int = 0
+    persistent: bool = False  # whether details are split further along z
     deepen: Effort | None = None  # adds levels for as long as estimates at this effort shrink
     step: int = 0  # of the coefficients, in points of the grid
     rounding: float = 0.4  # below one half, zero's interval is the widest
@@ -65,9 +66,12 @@ class Quantised:
     def __init__(self, plan: Plan, cells: Cells, workers: Workers) -> None:
         self._plan, self._cells, self._workers = plan, cells, workers
         self._grid = plan.grid.native()
-        shape = cells.values.shape
-        self.pyramid = choose_pyramid(shape, plan.axes, plan.depth, plan.step, cells.block_limit)
+        self.pyramid = self._pyramid(plan.depth)
         self.bands = self._transform(self.pyramid) if self.pyramid else self._lattice()
+
+    def _pyramid(self, depth: int) -> Pyramid | None:
+        plan, (values, _, limit) = self._plan, self._cells
+        return choose_pyramid(values.shape, plan.axes, depth, plan.step, plan.persistent, limit)
 
     def _words(self) -> list[Array]:
         values = self._cells.values
@@ -105,7 +109,7 @@ class Quantised:
 
     def _quantised(self, pyramid: Pyramid, number: int, values: Array) -> BandInput:
         """In place."""
-        geometry, step = pyramid.geometries[number], pyramid.quantisers[number].step
+        geometry, (step, _) = pyramid.leaves[number]
         rounding = 0.5 if geometry.anchored else self._plan.rounding
         ends = kernels.native.quantise_coefficients(values, step, rounding)
         return BandInput(Band(geometry, *ends), values)
@@ -117,9 +121,8 @@ class Quantised:
             inputs = [self._quantised(pyramid, n, a.copy()) for n, a in enumerate(arrays, first)]
             return estimate_layer(inputs, effort, 1)
 
-        plan, limit = self._plan, self._cells.block_limit
         while (depth := len(pyramid.levels)) < MOST_LEVELS and bands[-1].size >= _SMALLEST_SPLIT:
-            deeper = choose_pyramid(pyramid.shape, plan.axes, depth + 1, plan.step, limit)
+            deeper = self._pyramid(depth + 1)
             if not deeper or len(deeper.levels) == depth:
                 break
             halves = Pyramid(bands[-1].shape, deeper.levels[-1:], 0).analyse(bands[-1], self._workers)
@@ -165,8 +168,8 @@ class Quantised:
         if not self.pyramid:
             return lambda piece: [word[piece] for word in bands]
         self._workers.map(
-            lambda pair: kernels.native.restore_coefficients(pair[0], *pair[1]),
-            list(zip(bands, self.pyramid.quantisers)),
+            lambda pair: kernels.native.restore_coefficients(pair[0], *pair[1].quantiser),
+            list(zip(bands, self.pyramid.leaves)),
         )
         merge = self.pyramid.synthesise(bands, whole(self.pyramid.shape), self._workers)
         return lambda piece: [merge(piece)]

@@ -10,6 +10,7 @@ from ..view import View
 PART_CELLS = 1 << 24
 _BLOCK_CELLS = 1 << 16  # 512^3 values then make about one warp for each slot of a large GPU
 _SHORTEST_SPLIT = 8  # no shorter axis is transformed
+_SHORTEST_BRANCH = 12  # nor is a shallower detail split further
 _BIAS = 8  # 256ths of a step: where in its interval a coefficient is restored
 
 
@@ -85,7 +86,7 @@ def choose_block(shape: Shape, limit: Shape | None = None, flat: bool = False) -
 
 
 def choose_pyramid(
-    shape: Shape, axes: tuple[int, ...], depth: int, step: int, limit: Shape | None
+    shape: Shape, axes: tuple[int, ...], depth: int, step: int, persistent: bool, limit: Shape | None
 ) -> Pyramid | None:
     """None if there is nothing to transform."""
     levels, low = [], shape
@@ -93,5 +94,6 @@ def choose_pyramid(
         split = tuple(axis for axis in axes if low[axis] >= _SHORTEST_SPLIT)
         if split:
             low = tuple(ceil_div(n, 2) if axis in split else n for axis, n in enumerate(low))
-            levels.append(Level(split, choose_block(low, limit), step))
+            z_splits = min((low[Z] // _SHORTEST_BRANCH).bit_length(), 4) if persistent else 0
+            levels.append(Level(split, choose_block(low, limit), step, z_splits))
     return Pyramid(shape, tuple(levels), _BIAS) if levels else None

@@ -12,10 +12,33 @@ from .front_end import Cells
 _SAMPLE_LIMITS = (1 << 15, 1 << 19)
 _CELLS_PER_SAMPLE = 16
 _MOST_CANDIDATES = 128
+_SHORTEST_SERIES = 23  # planes
 _PROBES = 64  # in each candidate
 
 
-def _tile(shape: Shape, cells: int) -> Shape:
+def persists(cells: Cells) -> bool:
+    """Whether the fine pattern of one plane is still there many planes on, as in a time series."""
+    values, holes, _ = cells
+    batch, depth, height, width = values.shape
+    if depth < _SHORTEST_SERIES or width < 3:
+        return False
+    lag = min(depth // 2, 24)
+    corners = (batch, depth - lag, height, width - 2)
+    b, z, y, x = np.unravel_index(spread_places(512, prod(corners)), corners)
+    places = (b, z + np.array([0, lag])[:, None], y, x + np.arange(3)[:, None, None])
+    with np.errstate(all="ignore"):
+        left, middle, right = values[places].astype(np.float64)
+        first, later = (left - middle) + (right - middle)
+        if holes is not None:
+            first[holes[places].any(axis=(0, 1))] = 0
+        agreement = np.sign(first) * np.sign(later)
+    return bool(np.count_nonzero(agreement > 0) > 3 * np.count_nonzero(agreement < 0) + 16)
+
+
+def _tile(shape: Shape, cells: int, deep: bool) -> Shape:
+    if deep:
+        depth = min(shape[Z], 64)
+        return (1, depth, min(shape[Y], 32), min(shape[X], 32))
     if shape[Z] > 1:
         depth = min(shape[Z], 16 if cells < 1 << 18 else 32)
         return (1, depth, min(shape[Y], 32 if depth > 4 else 64), min(shape[X], 64))
@@ -23,13 +46,13 @@ def _tile(shape: Shape, cells: int) -> Shape:
     return (1, 1, height, min(shape[X], max(128, 16384 // height)))
 
 
-def take_sample(cells: Cells, bound: float) -> Cells:
+def take_sample(cells: Cells, bound: float, deep: bool = False) -> Cells:
     """The tiles are stacked along the batch axis. Busy ones are likelier: they cost the bits."""
     values, holes, limit = cells
     wanted = min(max(values.size // _CELLS_PER_SAMPLE, _SAMPLE_LIMITS[0]), _SAMPLE_LIMITS[1])
     if values.size <= 4 * _SAMPLE_LIMITS[0]:
         return cells
-    tile = _tile(values.shape, wanted)
+    tile = _tile(values.shape, wanted, deep)
     counts = tile_counts(values.shape, tile)
     numbers = np.unravel_index(spread_places(_MOST_CANDIDATES, prod(counts)), counts)
     corners = [np.minimum(n * size, end - size) for n, size, end in zip(numbers, tile, values.shape)]
