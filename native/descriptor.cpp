@@ -57,7 +57,8 @@ std::string pack_numbers(const int64_t* numbers, int64_t count) {
   return bytes;
 }
 
-int64_t unpack_numbers(const uint8_t* data, int64_t size, int64_t* numbers, int64_t count) {
+int64_t unpack_numbers(const uint8_t* data, int64_t size, int64_t* numbers, int64_t count,
+                       int64_t most, bool zigzag) {
   int64_t position = 0;
   // At least 57 bits, with zeros past the end.
   auto peek = [&] {
@@ -79,6 +80,8 @@ int64_t unpack_numbers(const uint8_t* data, int64_t size, int64_t* numbers, int6
     if (bits > kLongestNumber) throw Corrupt("a list holds an overlong number");
     position += zeros + 1;
     numbers[i] = int64_t(take(bits)) + (int64_t(1) << bits) - (int64_t(1) << order) + 1;
+    if (numbers[i] > most) throw Corrupt("a list holds a number out of range");
+    if (zigzag) numbers[i] = numbers[i] >> 1 ^ -(numbers[i] & 1);
   }
   if (position > 8 * size) throw Corrupt("a list runs past its descriptor");
   return ceil_div(position, 8);

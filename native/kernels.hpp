@@ -13,14 +13,19 @@ namespace BOUNDPACK_ISA {
 uint32_t checksum(const uint8_t* data, int64_t size, uint32_t seed);
 std::string pack_numbers(const int64_t* numbers, int64_t count);
 // Returns how many bytes the numbers took.
-int64_t unpack_numbers(const uint8_t* data, int64_t size, int64_t* numbers, int64_t count);
+int64_t unpack_numbers(const uint8_t* data, int64_t size, int64_t* numbers, int64_t count,
+                       int64_t most, bool zigzag);
 
 // tables.cpp
 
-// From kContexts x kSymbols amplitudes, the decoder's entries or the encoder's codes, with
-// one more table for kIdleContext.
-void build_entries(const int64_t* amplitudes, int32_t* entries);
-void build_codes(const int64_t* amplitudes, int32_t* codes);
+// A context has changes to its first counts[context] amplitudes, and if any, a resolution.
+struct TableChanges {
+  const int64_t *built_in, *counts, *resolutions, *changes;
+};
+
+// The decoder's entries and the encoder's codes, with one more table for kIdleContext.
+void build_entries(const TableChanges& tables, int32_t* entries);
+void build_codes(const TableChanges& tables, int32_t* codes);
 
 // wavelet.cpp
 

@@ -5,6 +5,8 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/vector.h>
 
+#include <numeric>
+
 #include "grid.hpp"
 #include "kernels.hpp"
 
@@ -91,9 +93,9 @@ void bind_descriptors(nb::module_& m) {
     return sums;
   });
   m.def("pack_numbers", [](Flat<const int64_t> numbers) { return as_bytes(pack_numbers(numbers.data(), numbers.size())); });
-  m.def("unpack_numbers", [](nb::bytes data, size_t start, Flat<int64_t> numbers) {
+  m.def("unpack_numbers", [](nb::bytes data, size_t start, Flat<int64_t> numbers, int64_t most, bool zigzag) {
     require(start <= data.size(), "start out of range");
-    return unpack_numbers(static_cast<const uint8_t*>(data.data()) + start, data.size() - start, numbers.data(), numbers.size());
+    return unpack_numbers(static_cast<const uint8_t*>(data.data()) + start, data.size() - start, numbers.data(), numbers.size(), most, zigzag);
   });
 }
 
@@ -109,12 +111,18 @@ void bind_blocks(nb::module_& m) {
           if (const int32_t* at = stencil.data() + 3 * i; weights[i]) taps.push_back({at[0], at[1], at[2], weights[i]});
         new (band) Band{Tiling(shape, block), low, high, anchored, std::max(precision, 4), taps};
       });
-  m.def("build_entries", [](Flat<const int64_t> amplitudes, Flat<int32_t> entries) {
-    build_entries(sized(amplitudes, kContexts * kSymbols), sized(entries, (kContexts + 1) * kEntryStride));
-  });
-  m.def("build_codes", [](Flat<const int64_t> amplitudes, Flat<int32_t> codes) {
-    build_codes(sized(amplitudes, kContexts * kSymbols), sized(codes, (kContexts + 1) * kSymbolStride));
-  });
+  using List = Flat<const int64_t>;
+  auto bind_builder = [&](const char* name, auto build, int stride) {
+    m.def(name, [=](List built_in, List counts, List resolutions, List changes, Flat<int32_t> out) {
+      const int64_t *first = sized(counts, kContexts), *end = first + kContexts;
+      require(std::all_of(first, end, [](int64_t count) { return count >= 0 && count <= kSymbols; }), "bad count");
+      build({sized(built_in, kContexts * kSymbols), first, sized(resolutions, kContexts - std::count(first, end, 0)),
+             sized(changes, std::accumulate(first, end, int64_t(0)))},
+            sized(out, (kContexts + 1) * stride));
+    });
+  };
+  bind_builder("build_entries", build_entries, kEntryStride);
+  bind_builder("build_codes", build_codes, kSymbolStride);
   m.def("decode_blocks",
         [](const Band& band, Flat<const int32_t> entries, Flat<const uint8_t> payload, Flat<const int64_t> index,
            Index start, Window<int32_t> out, int32_t step, int32_t bias, Maybe<Window<const uint8_t>> holes) {

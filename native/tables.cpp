@@ -4,6 +4,7 @@
 namespace BOUNDPACK_ISA {
 namespace {
 
+constexpr int64_t kFullAmplitude = 1 << 12;
 constexpr int kSlots = 1 << kProbabilityBits;
 
 int end_slot(int end) { return end == kEntries ? kSlots : first_slot(end); }
@@ -37,28 +38,44 @@ void share_out(const int64_t* amplitudes, Visit visit) {
   }
 }
 
+// Calls visit(context, amplitudes) for the contexts that can occur.
+template <class Visit>
+void each_context(const TableChanges& tables, Visit visit) {
+  const int64_t *resolution = tables.resolutions, *change = tables.changes;
+  for (int context = 0; context < kContexts; ++context) {
+    int64_t amplitudes[kSymbols];
+    std::copy_n(tables.built_in + context * kSymbols, kSymbols, amplitudes);
+    const int64_t count = tables.counts[context], unit = count ? kFullAmplitude >> *resolution++ : 0;
+    for (int symbol = 0; symbol < count; ++symbol)
+      amplitudes[symbol] = std::clamp<int64_t>(amplitudes[symbol] + *change++ * unit, 0, 2 * kFullAmplitude);
+    if (context < 4 * kFractionLevels || context % 4 == 0) visit(context, amplitudes);
+  }
+}
+
 }  // namespace
 
-void build_entries(const int64_t* amplitudes, int32_t* entries) {
+void build_entries(const TableChanges& tables, int32_t* entries) {
   std::fill_n(entries + kIdleContext * kEntryStride, kEntryStride, 0);
-  for (int context = 0; context < kContexts; context += context < 4 * kFractionLevels ? 1 : 4)
-    share_out(amplitudes + context * kSymbols, [&](int symbol, int first, int end) {
+  each_context(tables, [&](int context, const int64_t* amplitudes) {
+    share_out(amplitudes, [&](int symbol, int first, int end) {
       const int token = symbol % 2 ? (symbol + 1) / 2 : -symbol / 2;
       const bool has_bits = std::abs(token) > (context < kShiftedContext ? kDirect : 0);
       const int rest = kSlots - (end_slot(end) - first_slot(first));
       std::fill_n(entries + context * kEntryStride + first, end - first + (end == kEntries),
                   token * (1 << 26) | has_bits * kHasBits | first << 15 | rest);
     });
+  });
 }
 
-void build_codes(const int64_t* amplitudes, int32_t* codes) {
+void build_codes(const TableChanges& tables, int32_t* codes) {
   std::fill_n(codes, kContexts * kSymbolStride, 0);
   std::fill_n(codes + kIdleContext * kSymbolStride, kSymbolStride, kIdleCode);
-  for (int context = 0; context < kContexts; context += context < 4 * kFractionLevels ? 1 : 4)
-    share_out(amplitudes + context * kSymbols, [&](int symbol, int first, int end) {
+  each_context(tables, [&](int context, const int64_t* amplitudes) {
+    share_out(amplitudes, [&](int symbol, int first, int end) {
       codes[context * kSymbolStride + symbol] =
           first_slot(first) << 16 | (end_slot(end) - first_slot(first));
     });
+  });
 }
 
 }  // namespace BOUNDPACK_ISA

@@ -9,12 +9,12 @@ from numpy.typing import ArrayLike, NDArray
 from . import kernels
 from .errors import CorruptStreamError, expect
 
-Buffer = bytes | bytearray | memoryview | NDArray[np.uint8]
+Buffer = bytes | bytearray | NDArray[np.uint8]
 
 
 def checksums(data: Buffer, bounds: Sequence[int], seed: int = 0) -> list[int]:
     """One checksum for each stretch between neighbouring bounds."""
-    sums: list[int] = kernels.native.checksums(np.frombuffer(data, np.uint8), bounds, seed % 2**32)
+    sums: list[int] = kernels.native.checksums(data, bounds, seed % 2**32)
     return sums
 
 
@@ -95,13 +95,14 @@ class Reader:
         return self._data[self._position - size : self._position]
 
     def unsigned(self, most: int = 2**64 - 1, least: int = 0) -> int:
-        value = 0
-        for shift in range(0, 70, 7):
-            byte = self.take(1)[0]
+        value = shift = 0
+        for byte in self._data[self._position : self._position + 10]:
             value |= (byte & 127) << shift
-            if byte < 128 and least <= value <= most:
-                return value
+            shift += 7
             if byte < 128:
+                self._position += shift // 7
+                if least <= value <= most:
+                    return value
                 break
         raise CorruptStreamError(f"the {self._name} holds a number out of range")
 
@@ -116,18 +117,17 @@ class Reader:
         value: float = struct.unpack("<d", self.take(8))[0]
         return value
 
-    def numbers(self, count: int, most: int) -> NDArray[np.int64]:
+    def numbers(self, count: int, most: int, signed: bool = False) -> NDArray[np.int64]:
         # Each number takes a bit, which bounds what a crafted count can allocate.
         expect(count <= 8 * (len(self._data) - self._position), "a list runs past its descriptor")
         numbers = np.empty(count, np.int64)
         if count:
-            self._position += kernels.native.unpack_numbers(self._data, self._position, numbers)
-            expect(numbers.max() <= most, "a list holds a number out of range")
+            unpack = kernels.native.unpack_numbers
+            self._position += unpack(self._data, self._position, numbers, most, signed)
         return numbers
 
     def signed_numbers(self, count: int, bits: int) -> NDArray[np.int64]:
-        numbers = self.numbers(count, (1 << bits) - 1)
-        return numbers >> 1 ^ -(numbers & 1)
+        return self.numbers(count, (1 << bits) - 1, signed=True)
 
     def words(self, count: int) -> NDArray[np.uint32]:
         return np.frombuffer(self.take(4 * count), "<u4")

@@ -1,17 +1,17 @@
 """Threads that live for one call of the library."""
 
+import _thread
 import operator
 import os
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Self, TypeVar
+from queue import SimpleQueue
+from typing import Generic, Self, TypeVar
 
 from .progress import Progress
 
-if TYPE_CHECKING:
-    from concurrent.futures import ThreadPoolExecutor
-
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+Job = Callable[[], object]
 
 
 def thread_count(threads: int | None) -> int:
@@ -27,19 +27,65 @@ def thread_count(threads: int | None) -> int:
     return count
 
 
+class _Batch(Generic[Item, Result]):
+    """Items that any thread may take. After an exception, no further one is started."""
+
+    def __init__(self, job: Callable[[Item], Result], items: Sequence[Item]) -> None:
+        self._job, self._items = job, items
+        self._waiting = list(reversed(range(len(items))))
+        self._helping: list[_thread.LockType] = []
+        self._errors: list[BaseException] = []
+        self._results: dict[int, Result] = {}
+
+    def _work(self, progress: Progress | None) -> None:
+        while True:
+            try:
+                number = self._waiting.pop()
+            except IndexError:
+                return
+            self._results[number] = self._job(self._items[number])
+            if progress is not None:
+                progress.report(len(self._results) / len(self._items))
+
+    def help(self) -> None:
+        with (busy := _thread.allocate_lock()):
+            self._helping.append(busy)
+            try:
+                self._work(None)
+            except BaseException as error:
+                self._waiting.clear()
+                self._errors.append(error)
+
+    def lead(self, progress: Progress | None) -> list[Result]:
+        try:
+            self._work(progress)
+        finally:
+            self._waiting.clear()
+            for busy in self._helping:
+                busy.acquire()
+        if self._errors:
+            raise self._errors[0]
+        return [self._results[number] for number in range(len(self._items))]
+
+
 class Workers:
-    """The calling thread works too, and is the only one that reports progress."""
+    """The calling thread works too, and is the only one that reports progress.
+
+    A decode can take a few milliseconds, so helpers are started and ended without waiting for
+    them, which ThreadPoolExecutor cannot do.
+    """
 
     def __init__(self, threads: int | None = 1) -> None:
         self.count = thread_count(threads)
-        self._pool: ThreadPoolExecutor | None = None
+        self._helpers = 0
+        self._calls: SimpleQueue[Job | None] = SimpleQueue()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        if self._pool is not None:
-            self._pool.shutdown()
+        for _ in range(self._helpers):
+            self._calls.put(None)
 
     def map(
         self,
@@ -47,39 +93,19 @@ class Workers:
         items: Sequence[Item],
         progress: Progress | None = None,
     ) -> list[Result]:
-        """Runs `job` on every item. After an exception, no further item is started."""
-        results: dict[int, Result] = {}
-        waiting = list(reversed(range(len(items))))
+        batch = _Batch(job, items)
+        for helper in range(min(self.count, len(items)) - 1):
+            self._calls.put(batch.help)
+            if helper == self._helpers:
+                _thread.start_new_thread(_serve, (self._calls,))
+                self._helpers += 1
+        return batch.lead(progress)
 
-        def work(progress: Progress | None) -> None:
-            try:
-                while True:
-                    try:
-                        number = waiting.pop()
-                    except IndexError:
-                        return
-                    results[number] = job(items[number])
-                    if progress is not None:
-                        progress.report(len(results) / len(items))
-            finally:
-                waiting.clear()
-
-        helpers = [
-            self._started().submit(work, None) for _ in range(min(self.count, len(items)) - 1)
-        ]
-        work(progress)
-        for helper in helpers:
-            if not helper.cancel():
-                helper.result()
-        return [results[number] for number in range(len(items))]
-
-    def run(self, jobs: Sequence[Callable[[], object]], progress: Progress | None = None) -> None:
+    def run(self, jobs: Sequence[Job], progress: Progress | None = None) -> None:
         self.map(operator.call, jobs, progress)
 
-    def _started(self) -> "ThreadPoolExecutor":
-        if self._pool is None:
-            # Imported late: it pulls in logging, which would slow `import boundpack`.
-            from concurrent.futures import ThreadPoolExecutor
 
-            self._pool = ThreadPoolExecutor(self.count - 1, "boundpack")
-        return self._pool
+def _serve(calls: "SimpleQueue[Job | None]") -> None:
+    while call := calls.get():
+        call()
+        del call  # an idle helper must not keep a batch's arrays alive

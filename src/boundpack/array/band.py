@@ -1,7 +1,6 @@
 """A band: four-dimensional integers, cut into blocks that share one predictor."""
 
 from collections.abc import Sequence
-from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +9,7 @@ from numpy.typing import NDArray
 from .. import kernels
 from ..binary import Reader
 from ..errors import expect
-from .boxes import Shape, X, Y, Z, tile_counts
+from .boxes import Shape, X, Y, Z
 
 # The neighbours that a predictor may weigh, as (dz, dy, dx).
 _NEAR = [
@@ -49,7 +48,8 @@ class Geometry(NamedTuple):
 
     @property
     def blocks(self) -> int:
-        return prod(tile_counts(self.shape, self.block))
+        (batch, depth, height, width), (_, z, y, x) = self.shape, self.block
+        return batch * -(-depth // z) * -(-height // y) * -(-width // x)
 
 
 class Band(NamedTuple):

@@ -1,22 +1,19 @@
 """Decodes one box of a coded part on the CPU."""
 
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
 from .. import kernels
 from ..progress import Progress
-from ..workers import Workers
-from .boxes import Box, cover, shape_of, split, whole, within
+from ..workers import Job, Workers
+from .boxes import TASK_CELLS, Box, cover, shape_of, split, whole, within
 from .dtypes import Array, patterns
 from .layer import START, LoadedLayer
 from .part import Classes, Part
 from .payload import Payload
 from .pyramid import Pyramid
-from .wavelet import empty_bands
-
-Job = Callable[[], object]
+from .wavelet import Merge, empty_bands, merged
 
 
 class BoxDecoder:
@@ -27,9 +24,6 @@ class BoxDecoder:
         self._block = part.values.bands[0].geometry.block
         # A lattice block can be decoded only with all of its holes at hand.
         self._window = box if part.pyramid else cover(box, self._block, part.view.shape)
-        self._band_windows = (
-            part.pyramid.band_windows(box) if part.pyramid else [self._window] * part.grid.words
-        )
         self._classes: Array | None = None
         self._corrections: Array | None = None
 
@@ -47,7 +41,7 @@ class BoxDecoder:
             self._decode_pyramid(part.pyramid, out, progress)
         else:
             self._workers.run(self._side_jobs())
-            pieces = split(self._window, self._block)
+            pieces = split(self._window, self._block, TASK_CELLS // min(self._workers.count, 2))
             self._workers.map(partial(self._decode_lattice, out), pieces, progress)
         if part.patches:
             add = partial(part.patches.add, self._layers["patches"])
@@ -61,7 +55,8 @@ class BoxDecoder:
     def _wanted(self) -> Array:
         part = self._part
         wanted = {name: np.zeros(len(layer.index), bool) for name, layer in part.layers.items()}
-        for number, window in enumerate(self._band_windows):
+        windows = part.pyramid.band_windows(self._box) if part.pyramid else [self._window] * part.grid.words
+        for number, window in enumerate(windows):
             part.values.mark(wanted["values"], number, window)
         if part.classes:
             part.classes.layer.mark(wanted["classes"], 0, self._class_window(part.classes))
@@ -107,17 +102,44 @@ class BoxDecoder:
         self._finish(piece, [word[within(piece, blocks)] for word in words], out)
 
     def _decode_pyramid(self, pyramid: Pyramid, out: Array, progress: Progress) -> None:
-        bands = empty_bands([shape_of(window) for window in self._band_windows])
-        jobs = self._side_jobs()
-        for number, (window, leaf) in enumerate(zip(self._band_windows, pyramid.leaves)):
-            jobs += self._layers["values"].jobs(number, window, bands[number], *leaf.quantiser)
-        self._workers.run(jobs, progress.between(0, 0.7))
-        merge = pyramid.synthesise(bands, self._box, self._workers)
+        merge = self._synthesise(pyramid, self._box, 0, self._workers, progress.between(0, 0.7))
         self._workers.map(
             lambda piece: self._finish(piece, [merge(piece)], out),
             split(self._box, (1, 2, 2, 2)),
             progress.between(0.8, 1),
         )
+
+    def _synthesise(
+        self, pyramid: Pyramid, box: Box, first: int, workers: Workers, progress: Progress
+    ) -> Merge:
+        """Decodes the bands from number `first` on, which are this pyramid's."""
+        finest, coarser = pyramid.peel()
+        windows = finest.band_windows(box)
+        bands = empty_bands([shape_of(window) for window in windows])
+        decode, jobs = self._layers["values"].decode, []
+        leaves = finest.leaves[: -1 if coarser else None]
+        for number, ((geometry, quantiser), window, band) in enumerate(zip(leaves, windows, bands), first):
+            jobs += [
+                partial(decode, number, piece, band[within(piece, window)], *quantiser)
+                for piece in split(window, geometry.block)
+            ]
+        # Where the lowest band is coded, it comes last, and has the most bits per cell.
+        jobs.reverse()
+        if not first:
+            jobs[len(jobs) // 2 : len(jobs) // 2] = self._side_jobs()
+        if coarser:
+
+            def fill_low_band(workers: Workers) -> None:
+                merge = self._synthesise(coarser, windows[-1], first + len(leaves), workers, Progress())
+                merged(merge, windows[-1], workers, bands[-1])
+
+            # With few threads, the coarser levels are one job among the finest level's.
+            if workers.count <= len(leaves):
+                jobs.insert(0, partial(fill_low_band, Workers()))
+            else:
+                fill_low_band(workers)
+        workers.run(jobs, progress)
+        return finest.synthesise(bands, box, workers)
 
     def _finish(self, piece: Box, words: list[Array], out: Array) -> None:
         corrections, classes = self._corrections, self._classes

@@ -1,8 +1,7 @@
 """A layer: bands that share probability tables, and the index of their blocks."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import cached_property, partial
+from collections.abc import Sequence
+from functools import cached_property
 from itertools import accumulate
 from typing import Self
 
@@ -14,7 +13,7 @@ from ..binary import Reader, Writer
 from ..errors import expect
 from ..sources import Bytes
 from .band import LEAST_PRECISION, MOST_PRECISION, WEIGHT_BITS, Band, Geometry
-from .boxes import Box, split, start_of, tile_counts, tiles_touched, within
+from .boxes import Box, start_of, tile_counts, tiles_touched
 from .dtypes import Array
 from .tables import Tables
 
@@ -28,17 +27,13 @@ _STATE_CODES[_STATE_COUNTS] = range(len(_STATE_COUNTS))
 _MOST_WORDS = 1 << 21
 
 
-@dataclass(frozen=True)
 class Layer:
-    bands: Sequence[Band]
-    tables: Tables
-    index: NDArray[np.int64]  # a row for each block of each band in turn
-
-    @cached_property
-    def rows(self) -> list[slice]:
-        """Each band's rows of the index."""
-        bounds = [0, *accumulate(band.blocks for band in self.bands)]
-        return [slice(start, stop) for start, stop in zip(bounds, bounds[1:])]
+    def __init__(self, bands: Sequence[Band], tables: Tables, index: NDArray[np.int64] | None = None) -> None:
+        """`index` has a row for each block of each band in turn; by default, of zeros."""
+        self.bands, self.tables = bands, tables
+        bounds = [0, *accumulate([band.blocks for band in bands])]
+        self.rows = list(map(slice, bounds, bounds[1:]))
+        self.index = np.zeros((bounds[-1], 4), np.int64) if index is None else index
 
     @cached_property
     def entries(self) -> NDArray[np.int32]:
@@ -73,16 +68,14 @@ class Layer:
     @classmethod
     def read(cls, reader: Reader, geometries: Sequence[Geometry]) -> Self:
         bands = _read_bands(reader, geometries)
-        count = sum(band.blocks for band in bands)
-        if not count:
-            return cls(bands, Tables.built_in(), np.zeros((0, 4), np.int64))
+        if all(band.low == band.high for band in bands):
+            return cls(bands, Tables.built_in())
         tables = Tables.read(reader)
-        words = reader.numbers(count, _MOST_WORDS)
-        index = np.zeros((count, 4), np.int64)
+        words = reader.numbers(sum([band.blocks for band in bands]), _MOST_WORDS)
+        layer, coded = cls(bands, tables), words.nonzero()[0]
+        index = layer.index
         index[:, WORDS] = words
-        codes = reader.numbers(np.count_nonzero(words), len(_STATE_COUNTS) - 1)
-        index[words > 0, STATES] = _STATE_COUNTS[codes]
-        layer = cls(bands, tables, index)
+        index[:, STATES][coded] = _STATE_COUNTS[reader.numbers(len(coded), len(_STATE_COUNTS) - 1)]
         for band, rows in zip(bands, layer.rows):
             if band.geometry.anchored:
                 seeds = reader.numbers(rows.stop - rows.start, band.high - band.low)
@@ -114,8 +107,6 @@ class LoadedLayer:
 
     def __init__(self, layer: Layer, payload: Bytes, index: NDArray[np.int64]) -> None:
         self.layer, self._payload, self._index = layer, payload, index
-        self._entries = layer.entries if len(index) else None
-        self._native = [band.native() if band.low < band.high else None for band in layer.bands]
 
     def decode(
         self,
@@ -127,21 +118,13 @@ class LoadedLayer:
         holes: Array | None = None,
     ) -> None:
         """Fills `out` with a box of one band. With `holes`, the box must be whole blocks."""
-        if (band := self._native[number]) is None:
-            out[...] = self.layer.bands[number].low
+        band = self.layer.bands[number]
+        if band.low == band.high:
+            out[...] = band.low
             if step != 1 or bias:
                 kernels.native.restore_coefficients(out, step, bias)
             return
         index = self._index[self.layer.rows[number]]
         kernels.native.decode_blocks(
-            band, self._entries, self._payload, index, start_of(box), out, step, bias, holes
+            band.native(), self.layer.entries, self._payload, index, start_of(box), out, step, bias, holes
         )
-
-    def jobs(
-        self, number: int, box: Box, out: Array, step: int = 1, bias: int = 0
-    ) -> list[Callable[[], None]]:
-        """The same, in pieces for threads."""
-        return [
-            partial(self.decode, number, piece, out[within(piece, box)], step, bias)
-            for piece in split(box, self.layer.bands[number].geometry.block)
-        ]

@@ -1,5 +1,7 @@
 """Fetches and verifies the blocks that follow a part's descriptor."""
 
+from itertools import accumulate
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -11,18 +13,18 @@ from ..sources import Bytes, Source
 _GROUP_BITS = 10
 
 
-def group_bounds(sizes: NDArray[np.int64]) -> NDArray[np.int64]:
+def group_bounds(sizes: NDArray[np.int64]) -> list[int]:
     """Where each checksummed group of blocks starts, and where the last one ends."""
-    sizes = sizes[sizes > 0]
-    bounds = np.zeros(len(sizes) + 1, np.int64)
-    np.cumsum(sizes, out=bounds[1:])
-    kept = np.ones(len(bounds), bool)
-    kept[1:-1] = bounds[1:-1] >> _GROUP_BITS != bounds[:-2] >> _GROUP_BITS
-    return bounds[kept]
+    bounds = [0]
+    end = 0
+    for end in accumulate(sizes.tolist()):
+        if end >> _GROUP_BITS > bounds[-1] >> _GROUP_BITS:
+            bounds.append(end)
+    return bounds if bounds[-1] == end else [*bounds, end]
 
 
 def group_checksums(payload: Buffer, sizes: NDArray[np.int64]) -> list[int]:
-    return checksums(payload, group_bounds(sizes).tolist())
+    return checksums(payload, group_bounds(sizes))
 
 
 class Payload:
@@ -42,20 +44,21 @@ class Payload:
         starts = self.sizes.cumsum() - self.sizes
         bounds, expected = self._bounds, self._checksums
         if wanted is None:
-            ranges = [(self._start, self._start + int(bounds[-1]))]
+            ranges = [(self._start, self._start + bounds[-1])]
         else:
             wanted = wanted & (self.sizes > 0)
-            owners = np.searchsorted(bounds, starts[wanted], "right") - 1
+            edges = np.array(bounds)
+            owners = np.searchsorted(edges, starts[wanted], "right") - 1
             groups = np.unique(owners)
-            first, last = bounds[groups] + self._start, bounds[groups + 1] + self._start
+            first, last = edges[groups] + self._start, edges[groups + 1] + self._start
             ranges = _joined(first, last)
             packed = np.concatenate([[0], (last - first).cumsum()])
-            starts[wanted] += packed[np.searchsorted(groups, owners)] - bounds[owners]
+            starts[wanted] += packed[np.searchsorted(groups, owners)] - edges[owners]
             starts[~wanted] = -1
-            bounds, expected = packed, expected[groups]
+            bounds, expected = packed.tolist(), expected[groups]
         data = self._source.read(ranges)
         expect(
-            checksums(data, bounds.tolist()) == expected.tolist(),
+            checksums(data, bounds) == expected.tolist(),
             "the stream is damaged: a block's checksum does not match",
         )
         return data, starts

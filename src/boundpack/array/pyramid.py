@@ -1,7 +1,7 @@
 """The wavelet pyramid: its bands, their quantisers, and what a box needs of them."""
 
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
 
@@ -92,6 +92,17 @@ class Pyramid:
             found += detail.leaves if isinstance(detail, Pyramid) else [detail]
         lows = self.lows + sum(len(level.axes) for level in self.levels)
         return [*found, self._leaf(self.shapes[-1], self.levels[-1], lows, self.highs)]
+
+    def peel(self) -> "tuple[Pyramid, Pyramid | None]":
+        """The finest level alone, and the pyramid of its low band."""
+        if len(self.levels) == 1:
+            return self, None
+        finest = replace(self, levels=self.levels[:1])
+        lows = self.lows + len(self.levels[0].axes)
+        coarser = replace(self, shape=self.shapes[1], levels=self.levels[1:], lows=lows)
+        # Both have been worked out already.
+        vars(finest)["_details"], vars(coarser)["_details"] = self._details[:1], self._details[1:]
+        return finest, coarser
 
     def _windows(self, box: Box) -> list[Box]:
         """`box`, then the part of each level's low band that it depends on."""

@@ -3,10 +3,9 @@
 A symbol's probability is in proportion to the square of its amplitude.
 """
 
-from dataclasses import dataclass
 from functools import cache
 from math import isqrt
-from typing import Self
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +17,7 @@ CONTEXTS = 80
 SYMBOLS = 63
 AMPLITUDE_BITS = 12
 MOST_RESOLUTION = 10
+_ENTRIES = 321  # of a decoder's table
 
 # For each level of scale, the half-width of the built-in distribution, in sixteenths.
 _WIDTHS = (4, 6, 6, 7, 7, 8, 9, 10, 12, 15, 19, 25, 35, 48, 68, 98, 140, 198, 136, 192)
@@ -48,43 +48,35 @@ def built_in_amplitudes() -> NDArray[np.int64]:
     return result
 
 
-@dataclass(frozen=True)
-class Tables:
+class Tables(NamedTuple):
     """A change of one moves an amplitude by 2^-resolution of full scale."""
 
-    resolutions: NDArray[np.int64]  # per context; 0 where nothing changes
-    changes: NDArray[np.int64]  # per context and symbol
+    counts: NDArray[np.int64]  # per context: how many of its first symbols have a change listed
+    resolutions: NDArray[np.int64]  # per context with any
+    changes: NDArray[np.int64]
 
     @classmethod
-    def built_in(cls) -> Self:
-        return cls(np.zeros(CONTEXTS, np.int64), np.zeros((CONTEXTS, SYMBOLS), np.int64))
-
-    def amplitudes(self) -> NDArray[np.int64]:
-        changed = built_in_amplitudes() + (self.changes << AMPLITUDE_BITS - self.resolutions[:, None])
-        return np.minimum(np.maximum(changed, 0), 2 << AMPLITUDE_BITS)
+    def built_in(cls) -> "Tables":
+        return cls(np.zeros(CONTEXTS, np.int64), np.zeros(0, np.int64), np.zeros(0, np.int64))
 
     def decoder_entries(self) -> NDArray[np.int32]:
-        entries = np.empty((CONTEXTS + 1, 321), np.int32)
-        kernels.native.build_entries(self.amplitudes(), entries)
+        entries = np.empty((CONTEXTS + 1, _ENTRIES), np.int32)
+        kernels.native.build_entries(built_in_amplitudes(), *self, entries)
         return entries
 
     def encoder_codes(self) -> NDArray[np.int32]:
         codes = np.empty((CONTEXTS + 1, SYMBOLS + 1), np.int32)
-        kernels.native.build_codes(self.amplitudes(), codes)
+        kernels.native.build_codes(built_in_amplitudes(), *self, codes)
         return codes
 
     def write(self, writer: Writer) -> None:
-        counts = ((self.changes != 0) * np.arange(1, SYMBOLS + 1)).max(axis=1)
-        writer.numbers(counts)
-        writer.numbers(self.resolutions[counts > 0])
-        writer.signed_numbers(self.changes[np.arange(SYMBOLS) < counts[:, None]])
+        writer.numbers(self.counts)
+        writer.numbers(self.resolutions)
+        writer.signed_numbers(self.changes)
 
     @classmethod
-    def read(cls, reader: Reader) -> Self:
-        tables = cls.built_in()
+    def read(cls, reader: Reader) -> "Tables":
         counts = reader.numbers(CONTEXTS, SYMBOLS)
-        changed = counts > 0
-        tables.resolutions[changed] = reader.numbers(np.count_nonzero(changed), MOST_RESOLUTION)
-        listed = np.arange(SYMBOLS) < counts[:, None]
-        tables.changes[listed] = reader.signed_numbers(np.count_nonzero(listed), bits=12)
-        return tables
+        listed = counts.tolist()
+        resolutions = reader.numbers(CONTEXTS - listed.count(0), MOST_RESOLUTION)
+        return cls(counts, resolutions, reader.signed_numbers(sum(listed), bits=12))

@@ -9,7 +9,7 @@ import numpy as np
 
 from .. import kernels
 from ..workers import Workers
-from .boxes import Box, Shape, X, ceil_div, shape_of, split, whole, within
+from .boxes import TASK_CELLS, Box, Shape, X, ceil_div, shape_of, split, whole, within
 from .dtypes import Array
 
 _HUGE_PAGE = 1 << 21
@@ -39,8 +39,8 @@ def synthesise_level(bands: list[Array], axes: tuple[int, ...], window: Box, wor
     return partial(_merge, halves, axes, window)
 
 
-def merged(merge: Merge, box: Box, workers: Workers) -> Array:
-    cells = np.empty(shape_of(box), np.int32)
+def merged(merge: Merge, box: Box, workers: Workers, out: Array | None = None) -> Array:
+    cells = np.empty(shape_of(box), np.int32) if out is None else out
     workers.run([partial(merge, piece, cells[within(piece, box)]) for piece in split(box)])
     return cells
 
@@ -60,18 +60,23 @@ def half_shape(shape: Shape, axes: Sequence[int], parity: Parity) -> Shape:
 
 def _lift(halves: dict[Parity, Array], axes: Sequence[int], workers: Workers, inverse: bool) -> None:
     """Lifts along z and y in place, so that halves stand for the even and the odd places."""
-    for axis in axes:
-        if axis == X:
-            continue
-        jobs = []
-        for parity, high in halves.items():
-            if parity[axis]:
-                low = halves[(*parity[:axis], 0, *parity[axis + 1 :])]
-                unit = [1, 1, 1, 512]
-                unit[axis] = low.shape[axis]
-                pieces = split(whole(low.shape), unit) if workers.count > 1 else [()]
-                jobs += [partial(kernels.native.lift, low[p], high[p], axis, inverse) for p in pieces]
-        workers.run(jobs)
+
+    def lift(column_parity: int, piece: Box) -> None:
+        for axis in axes:
+            for parity, high in halves.items():
+                if axis != X and parity[axis] and parity[X] == column_parity:
+                    low = halves[(*parity[:axis], 0, *parity[axis + 1 :])]
+                    kernels.native.lift(low[piece], high[piece], axis, inverse)
+
+    if tuple(axes) == (X,):
+        return
+    jobs = []
+    for column_parity in range(1 + (X in axes)):
+        shape = halves[(0, 0, 0, column_parity)].shape
+        unit = [length if axis in axes else 1 for axis, length in enumerate(shape[:X])]
+        cells = max(prod(shape) * (1 + (X in axes)) // workers.count, TASK_CELLS // 4)
+        jobs += [partial(lift, column_parity, p) for p in split(whole(shape), (*unit, 32), cells)]
+    workers.run(jobs)
 
 
 def _split_jobs(

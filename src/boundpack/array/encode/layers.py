@@ -112,7 +112,7 @@ def code_layer(
     inputs: Sequence[BandInput], effort: Effort, workers: Workers, progress: Progress | None = None
 ) -> CodedLayer:
     bands = _fit(inputs, effort, workers)
-    layer = Layer(bands, Tables.built_in(), np.zeros((sum(b.blocks for b in bands), 4), np.int64))
+    layer = Layer(bands, Tables.built_in())
     if not len(layer.index):
         return CodedLayer(layer, [])
     cells = sum(it.values.size for it in inputs if it.band.blocks and not it.noise)

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from ..tables import AMPLITUDE_BITS, MOST_RESOLUTION, SYMBOLS, Tables, built_in_amplitudes
+from ..tables import AMPLITUDE_BITS, CONTEXTS, MOST_RESOLUTION, SYMBOLS, Tables, built_in_amplitudes
 from .arithmetic import log2, ordered_sum
 
 _FULL = 1 << AMPLITUDE_BITS
@@ -15,10 +15,10 @@ _LOG2_E = 1.4426950408889634
 
 def fit_tables(histogram: NDArray[np.int64], weight: float) -> Tables:
     """Each counted symbol stands for `weight` in the layer."""
-    tables, totals = Tables.built_in(), histogram.sum(axis=1)
+    totals = histogram.sum(axis=1)
     used = np.flatnonzero(totals * weight >= 16)
     if not len(used):
-        return tables
+        return Tables.built_in()
     base, counts, totals = built_in_amplitudes()[used], histogram[used, :SYMBOLS], totals[used, None]
     # The root of a count is known to about one half, so a finer step would describe noise.
     resolutions = np.clip(np.frexp(np.sqrt(totals * 0.25))[1], 1, MOST_RESOLUTION).astype(np.int64)
@@ -40,9 +40,10 @@ def fit_tables(histogram: NDArray[np.int64], weight: float) -> Tables:
     changes = np.take_along_axis(choices, costs.argmin(axis=0)[None], axis=0)[0]
     gains = (costs[0] - 1 - costs.min(axis=0)).cumsum(axis=1)
     listed = np.where(gains.max(axis=1) > _CONTEXT_BITS, gains.argmax(axis=1) + 1, 0)
-    tables.changes[used] = changes * (np.arange(SYMBOLS) < listed[:, None])
-    tables.resolutions[used] = resolutions[:, 0]
-    return tables
+    lengths = np.zeros(CONTEXTS, np.int64)
+    lengths[used] = listed
+    kept = changes[np.arange(SYMBOLS) < listed[:, None]]
+    return Tables(lengths, resolutions[listed > 0, 0], kept.astype(np.int64))
 
 
 def estimate_bits(histogram: NDArray[np.int64]) -> tuple[float, int]:
