@@ -28,7 +28,7 @@ constexpr uint32_t kStateFloor = 1u << 16;
 constexpr int kEntries = 320;
 constexpr int kEntryStride = kEntries + 1;  // the last 32 slots start a new octave
 constexpr int32_t kHasBits = 1 << 25;
-constexpr int kFractionLevels = 14;  // a context is 4 * level + fraction, below this level
+constexpr int kFractionLevels = 14;      // a context is 4 * level + fraction, below this level
 constexpr int kIdleContext = kContexts;  // for lanes with nothing to code; its table does nothing
 constexpr int32_t kIdleCode = 1 << kProbabilityBits;
 constexpr int kShiftedContext = 72;  // from here on, a residual's low bits bypass the tables
@@ -55,7 +55,9 @@ struct Band {
   std::vector<Tap> taps;
 
   Layout layout() const {
-    return blocks.tile[1] > 1 ? Layout::kVolume : blocks.tile[2] > 1 ? Layout::kSheet : Layout::kLine;
+    return blocks.tile[1] > 1   ? Layout::kVolume
+           : blocks.tile[2] > 1 ? Layout::kSheet
+                                : Layout::kLine;
   }
   uint32_t span() const { return uint32_t(high) - uint32_t(low); }
   // A narrow band's model fits 16 bits.
@@ -103,7 +105,9 @@ struct Schedule {
     for (int row = 0, pass = 0; row < rows; ++pass)
       for (int lane = 0; lane < lanes && row < rows; ++lane, ++row)
         visit(layout == Layout::kVolume ? pass : 0,
-              layout == Layout::kVolume ? lane : layout == Layout::kSheet ? row : 0,
+              layout == Layout::kVolume  ? lane
+              : layout == Layout::kSheet ? row
+                                         : 0,
               layout == Layout::kLine ? row * width : 0, length(row),
               lane * stride + pass * period + kSkew * lane);
   }

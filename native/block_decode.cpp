@@ -9,7 +9,8 @@ constexpr int kOverrun = 3 * kLanes + kWidth;
 
 // Turns tokens into residuals by reading the bits that go with them.
 template <int kInts>
-INLINE void read_low_bits(RansReader<kInts>& reader, const Ints* shifts, int escape_bits, Ints* tokens) {
+INLINE void read_low_bits(RansReader<kInts>& reader, const Ints* shifts, int escape_bits,
+                          Ints* tokens) {
   Ints counts[kInts], sizes[kInts], some[kInts], bits[kInts], long_reads{};
   EACH(i, kInts) {
     const Ints size = abs(tokens[i]);
@@ -61,13 +62,15 @@ __attribute__((noinline)) void decode_series(Model& __restrict model, const Band
     }
     model.unskew(step, series);
   }
-  if (reader.next() != end || !reader.finished()) throw Corrupt("a block does not end where it should");
+  if (reader.next() != end || !reader.finished())
+    throw Corrupt("a block does not end where it should");
   if (nonzero(Ints(furthest > Unsigned(model.high - model.low))))
     throw Corrupt("a block holds a value outside its band's range");
 }
 
 template <class Word>
-void unpack_series(const Band& band, const Schedule& schedule, const uint16_t* words, int32_t offset, Word* series) {
+void unpack_series(const Band& band, const Schedule& schedule, const uint16_t* words,
+                   int32_t offset, Word* series) {
   const int bits = band.packed_bits();
   const uint64_t mask = (uint64_t(1) << bits) - 1;
   const int32_t low = band.low - offset;
@@ -88,7 +91,8 @@ const uint16_t* padded_words(const Band& band, const Schedule& schedule, const B
                              const uint8_t* payload, int64_t payload_bytes, Scratch& memory) {
   if (record.start < 0 || record.words < 0 || record.start + 2 * record.words > payload_bytes)
     throw Corrupt("a block lies outside the payload");
-  if (record.states ? record.words < 2 * record.states : record.words != packed_words(band, schedule))
+  if (record.states ? record.words < 2 * record.states
+                    : record.words != packed_words(band, schedule))
     throw Corrupt("a block has an impossible size");
   uint16_t* words = memory.reserve<uint16_t>(record.words + kOverrun);
   std::memcpy(words, payload + record.start, 2 * record.words);
@@ -98,12 +102,13 @@ const uint16_t* padded_words(const Band& band, const Schedule& schedule, const B
 
 // Calls write(place in the series, count, target) for the part of each row that lies in `out`.
 template <class Write>
-INLINE void deliver(const Schedule& schedule, const Index& origin, Cells<int32_t> out, Write write) {
+INLINE void deliver(const Schedule& schedule, const Index& origin, Cells<int32_t> out,
+                    Write write) {
   schedule.each_row([=](int dz, int dy, int dx, int length, int place) {
     const int64_t z = origin[1] + dz, y = origin[2] + dy, x = origin[3] + dx;
-    const int64_t first = std::max<int64_t>(x, 0), count = std::min(x + length, out.shape[3]) - first;
-    if (z >= 0 && z < out.shape[1] && y >= 0 && y < out.shape[2] && count > 0)
-    {
+    const int64_t first = std::max<int64_t>(x, 0),
+                  count = std::min(x + length, out.shape[3]) - first;
+    if (z >= 0 && z < out.shape[1] && y >= 0 && y < out.shape[2] && count > 0) {
       int32_t* row = out.row(origin[0], z, y) + first;
       for (int64_t i = 0; i < count; i += 16) prefetch_for_writing(row, 4 * out.stride[2] + i);
       write(place + (first - x), count, row);
@@ -128,26 +133,38 @@ void decode_blocks(const Band& band, const int32_t* entries, const uint8_t* payl
         throw std::invalid_argument("holes must cover whole blocks");
     }
     if (!record.words)
-      return deliver(schedule, origin, out, [value = quantiser.restore(int32_t(record.seed))](int64_t, int64_t count, int32_t* row) {
-        std::fill_n(row, count, value);
-      });
+      return deliver(schedule, origin, out,
+                     [value = quantiser.restore(int32_t(record.seed))](
+                         int64_t, int64_t count, int32_t* row) { std::fill_n(row, count, value); });
 
-    const uint16_t* words = padded_words(band, schedule, record, payload, payload_bytes, word_memory);
+    const uint16_t* words =
+        padded_words(band, schedule, record, payload, payload_bytes, word_memory);
     with_words(band, [&](auto kind, int32_t offset) {
       using Words = decltype(kind);
       using Word = typename Words::Word;
       Word* series = workspace.series.reserve<Word>(kLanes * schedule.series_stride());
-      if (!record.states) unpack_series(band, schedule, words, offset, series);
-      else with_wavefront<Words>(band, schedule, offset, int32_t(record.seed), skew_holes<Word>(schedule, holes, origin, workspace), workspace,
-                                 [&](auto&& model) { decode_series(model, band, schedule.steps, record, words, entries, series); });
+      if (!record.states)
+        unpack_series(band, schedule, words, offset, series);
+      else
+        with_wavefront<Words>(
+            band, schedule, offset, int32_t(record.seed),
+            skew_holes<Word>(schedule, holes, origin, workspace), workspace, [&](auto&& model) {
+              decode_series(model, band, schedule.steps, record, words, entries, series);
+            });
       auto deliver_as = [&](auto restore) {
         deliver(schedule, origin, out, [=](int64_t place, int64_t count, int32_t* row) {
-          cover_run(count, [=](int64_t i) { store(row + i, restore(Words::load_ints(series + place + i) + offset)); },
-                    [=](int64_t i) { row[i] = restore(series[place + i] + offset); });
+          cover_run(
+              count,
+              [=](int64_t i) {
+                store(row + i, restore(Words::load_ints(series + place + i) + offset));
+              },
+              [=](int64_t i) { row[i] = restore(series[place + i] + offset); });
         });
       };
-      if (quantiser.step == 1 && !quantiser.bias) deliver_as([](auto values) { return values; });
-      else deliver_as([quantiser](auto values) { return quantiser.restore(values); });
+      if (quantiser.step == 1 && !quantiser.bias)
+        deliver_as([](auto values) { return values; });
+      else
+        deliver_as([quantiser](auto values) { return quantiser.restore(values); });
     });
   });
 }

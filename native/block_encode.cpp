@@ -28,7 +28,8 @@ struct Analysis {
 
 // From 0 to kEscape.
 INLINE Ints token_size(Ints residual, Ints shift) {
-  const Ints lead = min(Ints(Uints(abs(residual) - 1) >> Uints(shift)) & (residual != 0), splat(2048));
+  const Ints lead =
+      min(Ints(Uints(abs(residual) - 1) >> Uints(shift)) & (residual != 0), splat(2048));
   const Ints half_octaves = (float_bits(lead) >> 22) - 2 * 127;
   return select(lead < kDirect, lead, half_octaves + 8) - (residual != 0);
 }
@@ -43,7 +44,8 @@ int64_t sum_lanes(Vector lanes) {
 }
 
 template <class Model>
-__attribute__((noinline)) void analyse_series(Model& __restrict model, const typename Model::Word* series,
+__attribute__((noinline)) void analyse_series(Model& __restrict model,
+                                              const typename Model::Word* series,
                                               Analysis& __restrict out) {
   using Vector = typename Model::Vector;
   constexpr int kVectors = Model::kVectors, kInts = Model::kInts;
@@ -54,7 +56,8 @@ __attribute__((noinline)) void analyse_series(Model& __restrict model, const typ
     typename Model::Row values, residuals, sizes;
     const auto* row = model.skewed(series, step, rows);
     auto set_symbols = [&](auto symbol) {
-      EACH(v, kVectors) Model::Words::store_halves(out.symbols[step].lanes + v * Model::kCount, symbol(v));
+      EACH(v, kVectors)
+        Model::Words::store_halves(out.symbols[step].lanes + v * Model::kCount, symbol(v));
     };
     model.enter(step);
     Vector seen{}, large{};
@@ -78,11 +81,14 @@ __attribute__((noinline)) void analyse_series(Model& __restrict model, const typ
       Ints wide[kInts];
       Model::widen(residuals, wide);
       model.shifts(details.shifts);
-      EACH(i, kInts) details.sizes[i] = abs(wide[i]), wide[i] = token_size(wide[i], details.shifts[i]);
+      EACH(i, kInts)
+        details.sizes[i] = abs(wide[i]), wide[i] = token_size(wide[i], details.shifts[i]);
       Model::narrow(wide, sizes);
       model.cap(residuals);
     }
-    set_symbols([&](int v) { return model.context[v] * kSymbolStride + sizes[v] * 2 + (residuals[v] > 0); });
+    set_symbols([&](int v) {
+      return model.context[v] * kSymbolStride + sizes[v] * 2 + (residuals[v] > 0);
+    });
     model.record(values, residuals);
   }
   EACH(v, kVectors) out.busy += sum_lanes(busy[v]);
@@ -105,8 +111,10 @@ class BlockEncoder {
       for (int i = 0; !seeded && i < length; ++i)
         if ((seeded = !hole || !hole[i])) seed_ = row[i];
       int32_t bits = 0, seed = seed_;
-      if (hole) for (int i = 0; i < length; ++i) bits |= (row[i] ^ seed) & -int32_t(!hole[i]);
-      else for (int i = 0; i < length; ++i) bits |= row[i] ^ seed;
+      if (hole)
+        for (int i = 0; i < length; ++i) bits |= (row[i] ^ seed) & -int32_t(!hole[i]);
+      else
+        for (int i = 0; i < length; ++i) bits |= row[i] ^ seed;
       differs = bits;
     });
     return {seed_, differs != 0};
@@ -116,18 +124,22 @@ class BlockEncoder {
 
   Analysis analyse() {
     const int steps = schedule_.steps;
-    Analysis analysis{steps, 0, kinds_.reserve<Analysis::Kind>(steps), symbols_.reserve<Analysis::Symbols>(steps),
+    Analysis analysis{steps, 0, kinds_.reserve<Analysis::Kind>(steps),
+                      symbols_.reserve<Analysis::Symbols>(steps),
                       details_.reserve<Analysis::Details>(steps)};
     with_words(band_, [&](auto kind, int32_t offset) {
       using Words = decltype(kind);
       using Word = typename Words::Word;
       Word* series = workspace_.series.reserve<Word>(kLanes * schedule_.series_stride());
       each_row([=](const int32_t* row, const uint8_t*, int length, int place) {
-        cover_run(length, [=](int64_t i) { Words::store_ints(series + place + i, load(row + i) - offset); },
-                  [=](int64_t i) { series[place + i] = Word(row[i] - offset); });
+        cover_run(
+            length,
+            [=](int64_t i) { Words::store_ints(series + place + i, load(row + i) - offset); },
+            [=](int64_t i) { series[place + i] = Word(row[i] - offset); });
       });
-      with_wavefront<Words>(band_, schedule_, offset, seed_, skew_holes<Word>(schedule_, holes_, origin_, workspace_),
-                            workspace_, [&](auto&& model) { analyse_series(model, series, analysis); });
+      with_wavefront<Words>(band_, schedule_, offset, seed_,
+                            skew_holes<Word>(schedule_, holes_, origin_, workspace_), workspace_,
+                            [&](auto&& model) { analyse_series(model, series, analysis); });
     });
     return analysis;
   }
@@ -170,7 +182,8 @@ class BlockEncoder {
 };
 
 template <int kInts>
-uint16_t* write_backwards(const Analysis& analysis, int states, const int32_t* table, int escape_bits, uint16_t* end) {
+uint16_t* write_backwards(const Analysis& analysis, int states, const int32_t* table,
+                          int escape_bits, uint16_t* end) {
   RansWriter<kInts> writer(end, states);
   const Analysis::Details* details = analysis.details + analysis.long_steps;
   for (int step = analysis.steps - 1; step >= 0; --step) {
@@ -178,7 +191,9 @@ uint16_t* write_backwards(const Analysis& analysis, int states, const int32_t* t
     const Analysis::Kind kind = analysis.kinds[step];
     Ints codes[kInts], absent{};
     if (kind == Analysis::kAtRest)
-      EACH(i, kInts) codes[i] = select(load_halves(symbols + i * kWidth) == 0, splat(table[0]), splat(kIdleCode));
+      EACH(i, kInts)
+        codes[i] =
+            select(load_halves(symbols + i * kWidth) == 0, splat(table[0]), splat(kIdleCode));
     else
       EACH(i, kInts) codes[i] = look_up(table, symbols + i * kWidth), absent |= codes[i] == 0;
     if (kind == Analysis::kLong || any(absent)) {
@@ -186,7 +201,8 @@ uint16_t* write_backwards(const Analysis& analysis, int states, const int32_t* t
       Ints bits[kInts], counts[kInts], rest[kInts], longest{};
       EACH(i, kInts) {
         const Ints symbol = load_halves(symbols + i * kWidth), escaped = codes[i] == 0;
-        const Ints size = token_size_of(symbol), shift = kind == Analysis::kLong ? details->shifts[i] : Ints{};
+        const Ints size = token_size_of(symbol),
+                   shift = kind == Analysis::kLong ? details->shifts[i] : Ints{};
         bits[i] = (kind == Analysis::kLong ? details->sizes[i] : size) - 1;
         counts[i] = raw_bits(select(escaped, splat(kEscape), size), shift, escape_bits);
         longest |= rest[i] = max(counts[i], splat(16)) - 16;
@@ -233,14 +249,16 @@ int64_t count_symbols(const Band& band, Cells<const int32_t> values, Cells<const
     for (int step = 0; step < analysis.steps; ++step) {
       const uint16_t* symbols = analysis.symbols[step].lanes;
       if (analysis.kinds[step] == Analysis::kAtRest) {
-        for (int lane = 0; lane < analysis.lanes; lane += kWidth) at_rest -= load_halves(symbols + lane) == 0;
+        for (int lane = 0; lane < analysis.lanes; lane += kWidth)
+          at_rest -= load_halves(symbols + lane) == 0;
         continue;
       }
       for (int lane = 0; lane < analysis.lanes; lane += kCopies)
         EACH(copy, kCopies) ++counts[symbols[lane + copy] * kCopies + copy];
       if (analysis.kinds[step] == Analysis::kShort) continue;
       for (int i = 0; i < analysis.lanes / kWidth; ++i)
-        bits += raw_bits(token_size_of(load_halves(symbols + i * kWidth)), details->shifts[i], escape_bits);
+        bits += raw_bits(token_size_of(load_halves(symbols + i * kWidth)), details->shifts[i],
+                         escape_bits);
       ++details;
     }
     histogram[0] += sum_lanes(at_rest);
@@ -268,7 +286,8 @@ std::vector<uint16_t> encode_blocks(const Band& band, const int32_t* codes, Stat
       const int states = choose_states(rule, schedule, analysis.busy);
       const size_t room = 3 * size_t(schedule.cells) + 2 * kLanes + kWidth;
       uint16_t* const end = word_memory.reserve<uint16_t>(room) + room;
-      const auto write = analysis.lanes == kLanes ? write_backwards<kLanes / kWidth> : write_backwards<kLanes / 2 / kWidth>;
+      const auto write = analysis.lanes == kLanes ? write_backwards<kLanes / kWidth>
+                                                  : write_backwards<kLanes / 2 / kWidth>;
       uint16_t* const begin = write(analysis, states, codes, band.escape_bits(), end);
       if (end - begin < record.words) {
         record.words = end - begin;

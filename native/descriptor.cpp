@@ -26,7 +26,9 @@ uint32_t checksum(const uint8_t* data, int64_t size, uint32_t seed) {
 
 // Zero is one bit. Any other number is a one and the Exp-Golomb code of the number less one.
 std::string pack_numbers(const int64_t* numbers, int64_t count) {
-  auto code = [](int64_t number, int order) { return uint64_t(number) - 1 + (uint64_t(1) << order); };
+  auto code = [](int64_t number, int order) {
+    return uint64_t(number) - 1 + (uint64_t(1) << order);
+  };
   int order = 0;
   for (int64_t fewest = INT64_MAX; order < 32; ++order) {
     int64_t bits = 0;
@@ -64,8 +66,10 @@ int64_t unpack_numbers(const uint8_t* data, int64_t size, int64_t* numbers, int6
   auto peek = [&] {
     uint64_t bits = 0;
     const int64_t left = size - position / 8;
-    if (left >= 8) bits = load<uint64_t>(data + position / 8);
-    else if (left > 0) std::memcpy(&bits, data + position / 8, left);
+    if (left >= 8)
+      bits = load<uint64_t>(data + position / 8);
+    else if (left > 0)
+      std::memcpy(&bits, data + position / 8, left);
     return bits >> position % 8;
   };
   auto take = [&](int bits) {

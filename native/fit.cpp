@@ -27,7 +27,8 @@ Samples sample_cells(const Band& band, Cells<const int32_t> values, Cells<const 
   const int groups = columns < kRun ? 1 : 2;
   const uint32_t across = uint32_t(columns / (groups * kGroup));
   const uint32_t height = uint32_t(values.shape[2]), depth = uint32_t(values.shape[1]);
-  const uint32_t block_height = uint32_t(band.blocks.tile[2]), block_depth = uint32_t(band.blocks.tile[1]);
+  const uint32_t block_height = uint32_t(band.blocks.tile[2]),
+                 block_depth = uint32_t(band.blocks.tile[1]);
   const int64_t runs = values.shape[0] * depth * height * across;
   const bool every_run = runs * groups * kGroup <= wanted;
   samples.groups.resize((wanted + kRun) * (taps + 1));
@@ -39,15 +40,19 @@ Samples sample_cells(const Band& band, Cells<const int32_t> values, Cells<const 
   }
 
   // Flat cells say nothing about the weights, so sparse bands get more tries.
-  for (int64_t turn = 0; turn < std::min(runs, wanted / 3) && filled < wanted * (taps + 1); ++turn) {
-    const uint32_t run = uint32_t(every_run ? turn : uint64_t(uint32_t(turn + 1) * 0x9e3779b9u) * runs >> 32);
+  for (int64_t turn = 0; turn < std::min(runs, wanted / 3) && filled < wanted * (taps + 1);
+       ++turn) {
+    const uint32_t run =
+        uint32_t(every_run ? turn : uint64_t(uint32_t(turn + 1) * 0x9e3779b9u) * runs >> 32);
     const uint32_t row = run / across, plane = row / height, y = row % height, z = plane % depth;
     const int rows_above = int(y % block_height), planes_behind = int(z % block_depth);
     const int rows_below = std::min<int>(block_height - 1 - rows_above, height - 1 - y);
     uint32_t present = 0;
     for (int t = 0; t < taps; ++t) {
       const Tap& tap = band.taps[t];
-      present |= uint32_t((-tap.dz <= planes_behind) & (-tap.dy <= rows_above) & (tap.dy <= rows_below)) << t;
+      present |=
+          uint32_t((-tap.dz <= planes_behind) & (-tap.dy <= rows_above) & (tap.dy <= rows_below))
+          << t;
     }
     for (int group = 0; group < groups; ++group) {
       const int64_t x = left + (run % across * groups + group) * kGroup;
@@ -62,7 +67,8 @@ Samples sample_cells(const Band& band, Cells<const int32_t> values, Cells<const 
       GroupInts active{};
       for (int t = 0; t < taps; ++t) {
         const int32_t mask = -int32_t(present >> t & 1);
-        GroupInts difference = (load<GroupInts>(cell + (offsets[t] & mask)) - anchor) & usable & mask;
+        GroupInts difference =
+            (load<GroupInts>(cell + (offsets[t] & mask)) - anchor) & usable & mask;
         if (hole) difference &= solid(hole_offsets[t] & mask);
         store(differences + t * kGroup, difference);
         active |= difference;
@@ -76,7 +82,8 @@ Samples sample_cells(const Band& band, Cells<const int32_t> values, Cells<const 
   return samples;
 }
 
-void weighted_products(const Samples& samples, const double* weights, double floor, double* products) {
+void weighted_products(const Samples& samples, const double* weights, double floor,
+                       double* products) {
   constexpr int kBatch = 8;  // groups whose products are summed before memory is touched
   const int taps = samples.taps, size = taps + 1;
   const int64_t groups = samples.cells() / kGroup;
@@ -87,7 +94,10 @@ void weighted_products(const Samples& samples, const double* weights, double flo
     for (int g = 0; g < kBatch; ++g) {
       const bool real = first + g < groups;
       for (int t = 0; t < size; ++t)
-        columns[t][g] = real ? __builtin_convertvector(load<GroupInts>(&samples.groups[((first + g) * size + t) * kGroup]), Doubles) : Doubles{};
+        columns[t][g] =
+            real ? __builtin_convertvector(
+                       load<GroupInts>(&samples.groups[((first + g) * size + t) * kGroup]), Doubles)
+                 : Doubles{};
       Doubles error = columns[taps][g];
       if (weights) {
         for (int t = 0; t < taps; ++t) error -= weights[t] * columns[t][g];
@@ -110,11 +120,13 @@ void weighted_products(const Samples& samples, const double* weights, double flo
     }
   }
   for (int i = 0; i < size; ++i)
-    for (int j = 0; j <= i; ++j) products[i * size + j] = products[j * size + i] = total(sums[i * size + j]);
+    for (int j = 0; j <= i; ++j)
+      products[i * size + j] = products[j * size + i] = total(sums[i * size + j]);
 }
 
 // The sweep operator: sweeping a tap in or out updates the regression on the swept taps in place.
-double solve_greedily(const double* products, int taps, int most_taps, double least_gain, double* weights) {
+double solve_greedily(const double* products, int taps, int most_taps, double least_gain,
+                      double* weights) {
   const int size = taps + 1;
   double m[kMostTaps + 1][kMostTaps + 1];
   bool chosen[kMostTaps] = {};
@@ -143,7 +155,8 @@ double solve_greedily(const double* products, int taps, int most_taps, double le
     if (count <= most_taps && gain(weakest) > least_gain * m[taps][taps]) break;
     sweep(weakest);
   }
-  for (int t = 0; t < taps; ++t) weights[t] = chosen[t] && std::isfinite(m[t][taps]) ? m[t][taps] : 0;
+  for (int t = 0; t < taps; ++t)
+    weights[t] = chosen[t] && std::isfinite(m[t][taps]) ? m[t][taps] : 0;
   return m[taps][taps] > 0 ? m[taps][taps] : 0;
 }
 

@@ -24,7 +24,9 @@ template <class Word>
 struct WordRun {
   Word *high, *low, *signs;
 
-  WordRun operator+(int64_t x) const { return {high + x, low ? low + x : low, signs ? signs + x : signs}; }
+  WordRun operator+(int64_t x) const {
+    return {high + x, low ? low + x : low, signs ? signs + x : signs};
+  }
 };
 
 template <class Word>
@@ -41,7 +43,8 @@ Cells<Bits> typed(Cells<Void> cells) {
 template <class Visit>
 void each_run(const Index& shape, Visit visit) {
   each_row(shape, [&](int64_t b, int64_t z, int64_t y) {
-    for (int64_t x = 0; x < shape[3]; x += kRun) visit(b, z, y, x, int(std::min<int64_t>(kRun, shape[3] - x)));
+    for (int64_t x = 0; x < shape[3]; x += kRun)
+      visit(b, z, y, x, int(std::min<int64_t>(kRun, shape[3] - x)));
   });
 }
 
@@ -49,7 +52,8 @@ void each_run(const Index& shape, Visit visit) {
 bool fits_floats(const Grid& grid) {
   auto digits = [](uint64_t number) { return number ? number >> __builtin_ctzll(number) : 0; };
   return grid.linear && grid.exponent >= -149 && grid.exponent <= 127 - 53 && grid.last < 1 << 24 &&
-         digits(grid.step) <= (1 << 24) / (grid.last + 1) && digits(std::abs(int64_t(grid.origin))) < 1 << 24;
+         digits(grid.step) <= (1 << 24) / (grid.last + 1) &&
+         digits(std::abs(int64_t(grid.origin))) < 1 << 24;
 }
 
 // A linear grid's points are integers below 2^53 times a power of two, so the doubles here are
@@ -61,8 +65,11 @@ class Converter {
 
  public:
   explicit Converter(const Grid& grid)
-      : grid_(grid), origin_(double(int64_t(grid.origin))), step_(double(grid.step)),
-        unit_(std::ldexp(1.0, grid.exponent)), up_first_(std::ldexp(1.0, -grid.exponent / 2)),
+      : grid_(grid),
+        origin_(double(int64_t(grid.origin))),
+        step_(double(grid.step)),
+        unit_(std::ldexp(1.0, grid.exponent)),
+        up_first_(std::ldexp(1.0, -grid.exponent / 2)),
         up_second_(std::ldexp(1.0, -grid.exponent - -grid.exponent / 2)),
         // Counting from the point nearest zero keeps a value's cell the same whatever the origin.
         first_point_(grid.linear ? double(int64_t(grid.origin) / int64_t(grid.step)) : 0),
@@ -71,7 +78,9 @@ class Converter {
   // The value in the grid's units. Two factors, since 2^1074 is no double.
   INLINE double in_units(double value) const { return value * up_first_ * up_second_; }
 
-  double exact_point(Bits value) const { return (in_units(Number::widen(value)) - origin_) / step_; }
+  double exact_point(Bits value) const {
+    return (in_units(Number::widen(value)) - origin_) / step_;
+  }
 
   void decode(WordRun<const int32_t> words, int count, Bits* __restrict out) const {
     const Grid& grid = grid_;
@@ -85,7 +94,8 @@ class Converter {
       // Rounding and clamping commute, and float32 is cheaper to clamp.
       using Real = std::conditional_t<Number::kFloat && sizeof(Bits) == 4, float, double>;
       const double step = step_ * unit_, origin = origin_ * unit_;
-      const Real lowest = Real(Number::widen(Bits(grid.lowest))), highest = Real(Number::widen(Bits(grid.highest)));
+      const Real lowest = Real(Number::widen(Bits(grid.lowest))),
+                 highest = Real(Number::widen(Bits(grid.highest)));
       for (int i = 0; i < count; ++i) {
         const Real value = Real(double(point(i)) * step + origin);
         const Real raised = value > lowest ? value : lowest;
@@ -104,10 +114,14 @@ class Converter {
     };
     if (in_floats_ && !low) {
       const float step = float(step_ * unit_), origin = float(origin_ * unit_);
-      const float lowest = float(Number::widen(Bits(grid.lowest))), highest = float(Number::widen(Bits(grid.highest)));
-      for (int i = 0; i < count; ++i) out[i] = Number::narrow(min(highest, max(float(narrow_point(i)) * step + origin, lowest)));
-    } else if (grid.linear) low ? linear([&](int i) { return int64_t(wide_point(i)); }) : linear(narrow_point);
-    else low ? patterns(wide_point) : patterns(narrow_point);
+      const float lowest = float(Number::widen(Bits(grid.lowest))),
+                  highest = float(Number::widen(Bits(grid.highest)));
+      for (int i = 0; i < count; ++i)
+        out[i] = Number::narrow(min(highest, max(float(narrow_point(i)) * step + origin, lowest)));
+    } else if (grid.linear)
+      low ? linear([&](int i) { return int64_t(wide_point(i)); }) : linear(narrow_point);
+    else
+      low ? patterns(wide_point) : patterns(narrow_point);
     for (const auto& pair : grid.substitutes) {
       const Bits from = Bits(pair[0]), to = Bits(pair[1]);
       for (int i = 0; i < count; ++i) out[i] = out[i] == from ? to : out[i];
@@ -117,31 +131,43 @@ class Converter {
   // Values off the grid, NaN too, get one of its ends.
   void encode(const Bits* __restrict values, int count, WordRun<int32_t> words) const {
     const Grid& grid = grid_;
-    int32_t *__restrict high = words.high, *__restrict low = words.low, *__restrict signs = words.signs;
+    int32_t* __restrict high = words.high, * __restrict low = words.low, * __restrict signs = words.signs;
     auto write = [&](auto narrow_type, auto point) {
       const int bits = grid.low_bits;
-      if (!low) for (int i = 0; i < count; ++i) high[i] = int32_t(decltype(narrow_type)(point(i)));
-      else for (int i = 0; i < count; ++i) {
-        const uint64_t n = uint64_t(point(i));
-        high[i] = int32_t(n >> bits), low[i] = int32_t(n - (n >> bits << bits));
-      }
+      if (!low)
+        for (int i = 0; i < count; ++i) high[i] = int32_t(decltype(narrow_type)(point(i)));
+      else
+        for (int i = 0; i < count; ++i) {
+          const uint64_t n = uint64_t(point(i));
+          high[i] = int32_t(n >> bits), low[i] = int32_t(n - (n >> bits << bits));
+        }
     };
     if (grid.linear) {
-      const double phase = origin_ - first_point_ * step_, inverse = 1 / step_, last = double(grid.last);
+      const double phase = origin_ - first_point_ * step_, inverse = 1 / step_,
+                   last = double(grid.last);
       const double up_first = up_first_, up_second = up_second_, first = first_point_;
       auto point = [=](int i) {
-        const double n = __builtin_floor((Number::widen(values[i]) * up_first * up_second - phase) * inverse + 0.5) - first;
+        const double n =
+            __builtin_floor((Number::widen(values[i]) * up_first * up_second - phase) * inverse +
+                            0.5) -
+            first;
         return min(max(n, 0.0), last);
       };
       return write(int32_t(), point);
     }
     const uint64_t step = grid.step, last = grid.last, start = grid.origin - step / 2;
     auto above_start = [=](int i) {
-      if constexpr (Number::kFloat) return uint64_t(values[i] & Bits(~Bits{}) >> 1) - start;
-      else return uint64_t(Number::key(values[i])) - start;
+      if constexpr (Number::kFloat)
+        return uint64_t(values[i] & Bits(~Bits{}) >> 1) - start;
+      else
+        return uint64_t(Number::key(values[i])) - start;
     };
-    if (step & (step - 1)) write(uint32_t(), [=](int i) { return std::min(above_start(i) / step, last); });
-    else write(uint32_t(), [=, shift = __builtin_ctzll(step)](int i) { return std::min(above_start(i) >> shift, last); });
+    if (step & (step - 1))
+      write(uint32_t(), [=](int i) { return std::min(above_start(i) / step, last); });
+    else
+      write(uint32_t(), [=, shift = __builtin_ctzll(step)](int i) {
+        return std::min(above_start(i) >> shift, last);
+      });
     if constexpr (Number::kFloat)
       for (int i = 0; i < count; ++i) signs[i] = int32_t(values[i] >> kSignPlace);
   }
@@ -167,7 +193,8 @@ class Checker {
     Bits decoded[kRun];
     alignas(32) double errors[kRun + 4], share_memory[kRun + 4];
     converter_.decode(words, count, decoded);
-    if (holes) for (int i = 0; i < count; ++i) decoded[i] = holes[i] ? values[i] : decoded[i];
+    if (holes)
+      for (int i = 0; i < count; ++i) decoded[i] = holes[i] ? values[i] : decoded[i];
     locate(at);
     if (tolerance_.limit == 0) {
       if (std::memcmp(values, decoded, count * sizeof(Bits)))
@@ -181,7 +208,8 @@ class Checker {
     }
     double* const measures = tolerance_.relative ? share_memory : errors;
     if (tolerance_.relative)
-      for (int i = 0; i < count; ++i) share_memory[i] = errors[i] == 0 ? 0 : errors[i] / std::fabs(Number::widen(values[i]));
+      for (int i = 0; i < count; ++i)
+        share_memory[i] = errors[i] == 0 ? 0 : errors[i] / std::fabs(Number::widen(values[i]));
     store(errors + count, Doubles{}), store(measures + count, Doubles{});
 
     // Suspects are listed first, since a branch for each would often be mispredicted.
@@ -196,7 +224,8 @@ class Checker {
     for (int k = 0; k < found; ++k)
       for (int flags = suspects[k] & 15; flags; flags &= flags - 1) {
         const int i = (suspects[k] >> 4) + __builtin_ctz(flags);
-        if (i < count && misses(values[i], decoded[i])) measures[i] = errors[i] = fix(i, words.high[i], values[i], decoded[i]);
+        if (i < count && misses(values[i], decoded[i]))
+          measures[i] = errors[i] = fix(i, words.high[i], values[i], decoded[i]);
       }
 
     Doubles squares{}, largest = largest_;
@@ -207,18 +236,22 @@ class Checker {
     }
     squares_ += squares, largest_ = largest;
     if (tolerance_.relative)
-      for (int i = 0; i < count; i += 4) largest_share_ = max(load<Doubles>(measures + i), largest_share_);
+      for (int i = 0; i < count; i += 4)
+        largest_share_ = max(load<Doubles>(measures + i), largest_share_);
   }
 
   Findings finish() {
     findings_.squares = total(squares_);
     findings_.max_error = std::max({largest_[0], largest_[1], largest_[2], largest_[3]});
-    findings_.max_share = std::max({largest_share_[0], largest_share_[1], largest_share_[2], largest_share_[3]});
+    findings_.max_share =
+        std::max({largest_share_[0], largest_share_[1], largest_share_[2], largest_share_[3]});
     return std::move(findings_);
   }
 
  private:
-  static INLINE Bits whole_distance(Bits a, Bits b) { return Bits(Number::key(a) > Number::key(b) ? a - b : b - a); }
+  static INLINE Bits whole_distance(Bits a, Bits b) {
+    return Bits(Number::key(a) > Number::key(b) ? a - b : b - a);
+  }
 
   // Rounded, but monotonic: what comes out below a limit is below it.
   static INLINE double distance(Bits a, Bits b) {
@@ -243,12 +276,15 @@ class Checker {
     later_->decode(words, count, points);
     later_->encode(points, count, {high, words.low ? low : nullptr, nullptr});
     for (int i = 0; i < count; ++i) high[i] ^= words.high[i];
-    if (words.low) for (int i = 0; i < count; ++i) high[i] |= low[i] ^ words.low[i];
+    if (words.low)
+      for (int i = 0; i < count; ++i) high[i] |= low[i] ^ words.low[i];
     const double limit = tolerance_.limit;
     for (int i = 0; i < count; ++i)
-      any_doubtful |= doubtful[i] = (values[i] != decoded[i]) & ((high[i] != 0) | !(distance(values[i], points[i]) < limit));
+      any_doubtful |= doubtful[i] =
+          (values[i] != decoded[i]) & ((high[i] != 0) | !(distance(values[i], points[i]) < limit));
     for (int i = 0; any_doubtful && i < count; ++i)
-      if (doubtful[i] && (high[i] || misses(values[i], points[i]))) patch(i, values[i], decoded[i]), decoded[i] = values[i];
+      if (doubtful[i] && (high[i] || misses(values[i], points[i])))
+        patch(i, values[i], decoded[i]), decoded[i] = values[i];
   }
 
   void locate(const Index& at) {
@@ -269,13 +305,16 @@ class Checker {
 
   void patch(int i, Bits value, Bits decoded) {
     if (value != decoded)
-      findings_.patches.insert(findings_.patches.end(), {place_of(i), std::make_signed_t<Bits>(value - decoded)});
+      findings_.patches.insert(findings_.patches.end(),
+                               {place_of(i), std::make_signed_t<Bits>(value - decoded)});
   }
 
-  // Corrects the cell if the grid has corrections and one helps, else patches it; returns its error.
+  // Corrects the cell if the grid has corrections and one helps, else patches it; returns its
+  // error.
   double fix(int i, int32_t point, Bits value, Bits decoded) {
     if (grid_.correction) {
-      const double amount = __builtin_rint((converter_.exact_point(value) - point) / grid_.correction);
+      const double amount =
+          __builtin_rint((converter_.exact_point(value) - point) / grid_.correction);
       if (std::fabs(amount) <= 127) {
         const int32_t moved = point + int32_t(amount) * grid_.correction;
         Bits corrected;
@@ -303,7 +342,8 @@ class Checker {
 
 }  // namespace
 
-std::optional<Extremes> find_extremes(char kind, int size, Cells<const void> values, Cells<const uint8_t> holes) {
+std::optional<Extremes> find_extremes(char kind, int size, Cells<const void> values,
+                                      Cells<const uint8_t> holes) {
   std::optional<Extremes> extremes;
   with_number(kind, size, [&](auto number) {
     using Number = decltype(number);
@@ -327,11 +367,14 @@ std::optional<Extremes> find_extremes(char kind, int size, Cells<const void> val
       lowest = low, highest = high, smallest = small, all = bits;
     };
     each_row(values.shape, [&](int64_t b, int64_t z, int64_t y) {
-      if (holes) scan(cells.row(b, z, y), [row = holes.row(b, z, y)](int64_t x) { return row[x] != 0; });
-      else scan(cells.row(b, z, y), [](int64_t) { return false; });
+      if (holes)
+        scan(cells.row(b, z, y), [row = holes.row(b, z, y)](int64_t x) { return row[x] != 0; });
+      else
+        scan(cells.row(b, z, y), [](int64_t) { return false; });
     });
     // A key's key is its pattern.
-    if (lowest <= highest) extremes = {Bits(Number::key(Bits(lowest))), Bits(Number::key(Bits(highest))), smallest, all};
+    if (lowest <= highest)
+      extremes = {Bits(Number::key(Bits(lowest))), Bits(Number::key(Bits(highest))), smallest, all};
   });
   return extremes;
 }
@@ -349,7 +392,8 @@ void quantise(const Grid& grid, Cells<const void> values, Words<int32_t> words) 
 }
 
 void reconstruct(const Grid& grid, Words<const int32_t> words, Cells<const int8_t> corrections,
-                 Cells<const uint8_t> classes, const std::vector<uint64_t>& palette, Cells<void> out) {
+                 Cells<const uint8_t> classes, const std::vector<uint64_t>& palette,
+                 Cells<void> out) {
   const DefaultRounding rounding;
   with_number(grid.kind, grid.size, [&](auto number) {
     using Bits = typename decltype(number)::Bits;
@@ -373,10 +417,13 @@ void reconstruct(const Grid& grid, Words<const int32_t> words, Cells<const int8_
       if (classes) {
         const uint8_t* __restrict kinds = classes.row(b, z, y) + x;
         const Bits only = special[1];
-        if (palette.size() == 1) for (int i = 0; i < count; ++i) values[i] = kinds[i] ? only : values[i];
-        else for (int i = 0; i < count; ++i) values[i] = kinds[i] ? special[kinds[i]] : values[i];
+        if (palette.size() == 1)
+          for (int i = 0; i < count; ++i) values[i] = kinds[i] ? only : values[i];
+        else
+          for (int i = 0; i < count; ++i) values[i] = kinds[i] ? special[kinds[i]] : values[i];
       }
-      if (out.stride[3] != 1) for (int i = 0; i < count; ++i) target[i * out.stride[3]] = values[i];
+      if (out.stride[3] != 1)
+        for (int i = 0; i < count; ++i) target[i * out.stride[3]] = values[i];
     });
   });
 }
@@ -390,7 +437,8 @@ Findings check(const Grid& grid, Words<const int32_t> words, Cells<const void> v
     Checker<decltype(number)> checker(grid, tolerance, tiles);
     const auto cells = typed<const typename decltype(number)::Bits>(values);
     each_run(values.shape, [&](int64_t b, int64_t z, int64_t y, int64_t x, int count) {
-      checker.check_run(row_of(words, b, z, y) + x, cells.row(b, z, y) + x, holes ? holes.row(b, z, y) + x : nullptr,
+      checker.check_run(row_of(words, b, z, y) + x, cells.row(b, z, y) + x,
+                        holes ? holes.row(b, z, y) + x : nullptr,
                         {start[0] + b, start[1] + z, start[2] + y, start[3] + x}, count);
     });
     findings = checker.finish();

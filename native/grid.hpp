@@ -37,13 +37,15 @@ struct Extremes {
 };
 
 // None if every cell is a hole.
-std::optional<Extremes> find_extremes(char kind, int size, Cells<const void> values, Cells<const uint8_t> holes);
+std::optional<Extremes> find_extremes(char kind, int size, Cells<const void> values,
+                                      Cells<const uint8_t> holes);
 
 void quantise(const Grid& grid, Cells<const void> values, Words<int32_t> words);
 
 // `out` may have any strides. Class c > 0 stands for palette[c - 1].
 void reconstruct(const Grid& grid, Words<const int32_t> words, Cells<const int8_t> corrections,
-                 Cells<const uint8_t> classes, const std::vector<uint64_t>& palette, Cells<void> out);
+                 Cells<const uint8_t> classes, const std::vector<uint64_t>& palette,
+                 Cells<void> out);
 
 struct Tolerance {
   double limit;    // 0: the same bits

@@ -20,10 +20,13 @@ void shrink(const Plane& fine, Plane& coarse) {
   coarse.resize(ceil_div(fine.height, 2), ceil_div(fine.width, 2));
   for (int64_t y = 0; y < coarse.height; ++y) {
     const int64_t top = fine.row(2 * y), bottom = fine.row(2 * y + 1);
-    const float *__restrict values = fine.value.data(), *__restrict known = fine.known.data();
-    float *__restrict value = &coarse.value[coarse.row(y)], *__restrict seen = &coarse.known[coarse.row(y)];
+    const float* __restrict values = fine.value.data(), * __restrict known = fine.known.data();
+    float* __restrict value = &coarse.value[coarse.row(y)], * __restrict seen =
+                                                                &coarse.known[coarse.row(y)];
     auto average = [&](int64_t x, int64_t left, int64_t right) {
-      auto four = [&](const float* c) { return (c[top + left] + c[top + right]) + (c[bottom + left] + c[bottom + right]); };
+      auto four = [&](const float* c) {
+        return (c[top + left] + c[top + right]) + (c[bottom + left] + c[bottom + right]);
+      };
       const float count = four(known);
       value[x] = four(values) / std::max(count, 1.0f);
       seen[x] = std::min(count, 1.0f);
@@ -46,7 +49,7 @@ void fill_row(Plane& plane, int64_t y, Guess guess) {
 
 void enlarge(const Plane& coarse, Plane& fine, int sweeps) {
   std::vector<float> blend_memory(fine.width + 3), line_memory(fine.width + 1);
-  float *__restrict blend = blend_memory.data() + 1, *__restrict line = line_memory.data();
+  float* __restrict blend = blend_memory.data() + 1, * __restrict line = line_memory.data();
   auto blend_rows = [&](const Plane& plane, auto mixture) {
     for (int64_t x = 0, width = plane.width; x < width; ++x) blend[x] = mixture(x);
     blend[-1] = blend[0], blend[plane.width] = blend[plane.width - 1];
@@ -67,7 +70,8 @@ void enlarge(const Plane& coarse, Plane& fine, int sweeps) {
       const float *above = &fine.value[fine.row(y - 1)], *here = &fine.value[fine.row(y)],
                   *below = &fine.value[fine.row(y + 1)];
       blend_rows(fine, [&](int64_t x) { return above[x] + here[x] + below[x]; });
-      fill_row(fine, y, [&](int64_t x) { return (blend[x - 1] + blend[x] + blend[x + 1]) * (1.0f / 9); });
+      fill_row(fine, y,
+               [&](int64_t x) { return (blend[x - 1] + blend[x] + blend[x + 1]) * (1.0f / 9); });
     }
 }
 
@@ -82,12 +86,16 @@ void inpaint(Cells<int32_t> values, Cells<const uint8_t> holes, int sweeps) {
     for (int64_t y = 0; y < height; ++y) {
       const int32_t* __restrict row = values.row(b, z, y);
       const uint8_t* __restrict hole = holes.row(b, z, y);
-      float *__restrict value = &plane.value[y * width], *__restrict known = &plane.known[y * width];
-      for (int64_t x = 0; x < width; ++x) known[x] = float(!hole[x]), value[x] = known[x] * float(row[x]);
+      float* __restrict value = &plane.value[y * width], * __restrict known =
+                                                             &plane.known[y * width];
+      for (int64_t x = 0; x < width; ++x)
+        known[x] = float(!hole[x]), value[x] = known[x] * float(row[x]);
     }
-    for (size_t level = 1; level < pyramid.size(); ++level) shrink(pyramid[level - 1], pyramid[level]);
+    for (size_t level = 1; level < pyramid.size(); ++level)
+      shrink(pyramid[level - 1], pyramid[level]);
     if (pyramid.back().known[0] == 0) return;
-    for (size_t level = pyramid.size() - 1; level > 0; --level) enlarge(pyramid[level], pyramid[level - 1], level > 1 ? sweeps : sweeps / 2);
+    for (size_t level = pyramid.size() - 1; level > 0; --level)
+      enlarge(pyramid[level], pyramid[level - 1], level > 1 ? sweeps : sweeps / 2);
     for (int64_t y = 0; y < height; ++y) {
       int32_t* __restrict row = values.row(b, z, y);
       const float* __restrict value = &plane.value[y * width];

@@ -34,7 +34,8 @@ void lift(Cells<int32_t> low, Cells<int32_t> high, int axis, bool inverse);
 // Transforms along x.
 void split_rows(Cells<const int32_t> rows, Cells<int32_t> low, Cells<int32_t> high);
 // The inverse, for the columns from `first` on that fit in `rows`.
-void merge_rows(Cells<const int32_t> low, Cells<const int32_t> high, int64_t first, Cells<int32_t> rows);
+void merge_rows(Cells<const int32_t> low, Cells<const int32_t> high, int64_t first,
+                Cells<int32_t> rows);
 // Replaces c by sign(c) * floor(|c| / step + rounding); returns the least and greatest result.
 std::array<int32_t, 2> quantise_coefficients(Cells<int32_t> band, int32_t step, float rounding);
 void restore_coefficients(Cells<int32_t> band, Quantiser quantiser);
@@ -60,10 +61,12 @@ Samples sample_cells(const Band& band, Cells<const int32_t> values, Cells<const 
                      int64_t wanted);
 // The (taps + 1)^2 sums of products. With `weights`, a cell counts 1 / (floor + |its error|);
 // without, 1 / (floor + its surroundings' activity)^2.
-void weighted_products(const Samples& samples, const double* weights, double floor, double* products);
+void weighted_products(const Samples& samples, const double* weights, double floor,
+                       double* products);
 // Least squares over at most `most_taps` taps, each of which cuts the squared error by at least
 // `least_gain` of what is left. Returns the error left.
-double solve_greedily(const double* products, int taps, int most_taps, double least_gain, double* weights);
+double solve_greedily(const double* products, int taps, int most_taps, double least_gain,
+                      double* weights);
 
 // sparse.cpp
 

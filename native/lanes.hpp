@@ -12,7 +12,8 @@
 static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the kernels assume a little-endian host");
 
 #define INLINE inline __attribute__((always_inline))
-#define UNROLLED _Pragma("GCC unroll 8")
+// A loop that is always unrolled, so that arrays of vectors can stay in registers.
+#define EACH(i, count) _Pragma("GCC unroll 8") for (int i = 0; i < (count); ++i)
 
 namespace BOUNDPACK_ISA {
 
@@ -43,13 +44,21 @@ INLINE void store(void* to, Vector lanes) {
 
 INLINE Ints splat(int32_t value) { return Ints{} + value; }
 template <class Lanes>
-INLINE Lanes min(Lanes a, Lanes b) { return a < b ? a : b; }
+INLINE Lanes min(Lanes a, Lanes b) {
+  return a < b ? a : b;
+}
 template <class Lanes>
-INLINE Lanes max(Lanes a, Lanes b) { return a > b ? a : b; }
+INLINE Lanes max(Lanes a, Lanes b) {
+  return a > b ? a : b;
+}
 template <class Lanes>
-INLINE Lanes abs(Lanes a) { return a < 0 ? -a : a; }
+INLINE Lanes abs(Lanes a) {
+  return a < 0 ? -a : a;
+}
 template <class Lanes>
-INLINE Lanes negate_where(Lanes mask, Lanes a) { return (a ^ mask) - mask; }
+INLINE Lanes negate_where(Lanes mask, Lanes a) {
+  return (a ^ mask) - mask;
+}
 INLINE Ints low_bits(Ints a, Ints count) { return a & ~Ints(~Uints{} << Uints(count)); }
 INLINE Ints float_bits(Ints a) { return Ints(__builtin_convertvector(a, Floats)); }
 INLINE double total(Doubles sums) { return (sums[0] + sums[1]) + (sums[2] + sums[3]); }
@@ -69,12 +78,15 @@ INLINE void cover_run(int64_t count, Vector vector, Scalar scalar) {
 // The cell need not exist.
 template <class T>
 INLINE void prefetch_for_writing(T* cells, int64_t place) {
-  __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(cells) + place * sizeof(T)), 1);
+  __builtin_prefetch(
+      reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(cells) + place * sizeof(T)), 1);
 }
 
 // For rows too short to be worth a call to memcpy.
 INLINE void copy_run(const int32_t* from, int64_t count, int32_t* to) {
-  cover_run(count, [=](int64_t i) { store(to + i, load(from + i)); }, [=](int64_t i) { to[i] = from[i]; });
+  cover_run(
+      count, [=](int64_t i) { store(to + i, load(from + i)); },
+      [=](int64_t i) { to[i] = from[i]; });
 }
 
 #ifdef __AVX2__
@@ -112,17 +124,23 @@ INLINE int not_below(Doubles lanes, double limit) {
 }
 
 // round(a * b / 2^15), for numbers from 0 to 2^15 - 1.
-INLINE Ints rounded_product(Ints a, int32_t b) { return Ints(_mm256_mulhrs_epi16(__m256i(a), __m256i(splat(b)))); }
+INLINE Ints rounded_product(Ints a, int32_t b) {
+  return Ints(_mm256_mulhrs_epi16(__m256i(a), __m256i(splat(b))));
+}
 
-INLINE Ints load_halves(const uint16_t* from) { return Ints(_mm256_cvtepu16_epi32(load<__m128i>(from))); }
+INLINE Ints load_halves(const uint16_t* from) {
+  return Ints(_mm256_cvtepu16_epi32(load<__m128i>(from)));
+}
 
 // Plain loads: as fast as the gather instruction where that is fast, and never slow.
 template <class Place>
 INLINE Ints look_up(const int32_t* table, const Place* places) {
   auto two = [&](int i) {
-    return _mm256_blend_epi32(_mm256_set1_epi32(table[places[i]]), _mm256_set1_epi32(table[places[i + 1]]), 0xaa);
+    return _mm256_blend_epi32(_mm256_set1_epi32(table[places[i]]),
+                              _mm256_set1_epi32(table[places[i + 1]]), 0xaa);
   };
-  return Ints(_mm256_blend_epi32(_mm256_blend_epi32(two(0), two(2), 0xcc), _mm256_blend_epi32(two(4), two(6), 0xcc), 0xf0));
+  return Ints(_mm256_blend_epi32(_mm256_blend_epi32(two(0), two(2), 0xcc),
+                                 _mm256_blend_epi32(two(4), two(6), 0xcc), 0xf0));
 }
 
 INLINE void interleave(Ints even, Ints odd, int32_t* to) {
@@ -135,7 +153,8 @@ INLINE void interleave(Ints even, Ints odd, int32_t* to) {
 // Every other value, from the first or the second on.
 template <int kOdd>
 INLINE Ints deinterleave(const int32_t* from) {
-  const __m256 mixed = _mm256_shuffle_ps(load<__m256>(from), load<__m256>(from + 8), kOdd ? 0xdd : 0x88);
+  const __m256 mixed =
+      _mm256_shuffle_ps(load<__m256>(from), load<__m256>(from + 8), kOdd ? 0xdd : 0x88);
   return Ints(_mm256_permute4x64_epi64(__m256i(mixed), 0xd8));
 }
 
@@ -182,7 +201,8 @@ INLINE bool nonzero(Ints lanes) { return (lanes[0] | lanes[1] | lanes[2] | lanes
 INLINE Ints select(Ints mask, Ints yes, Ints no) { return (yes & mask) | (no & ~mask); }
 
 INLINE int not_below(Doubles lanes, double limit) {
-  return int(!(lanes[0] < limit)) | !(lanes[1] < limit) << 1 | !(lanes[2] < limit) << 2 | !(lanes[3] < limit) << 3;
+  return int(!(lanes[0] < limit)) | !(lanes[1] < limit) << 1 | !(lanes[2] < limit) << 2 |
+         !(lanes[3] < limit) << 3;
 }
 
 INLINE Ints rounded_product(Ints a, int32_t b) { return (a * b + 0x4000) >> 15; }
@@ -229,7 +249,7 @@ INLINE void transpose(const int32_t* from, int from_stride, int32_t* to, int to_
 
 // Hides what was just stored there, or the compiler would extract it lane by lane, which is slower.
 INLINE const uint32_t* from_memory(uint32_t* lanes) {
-  asm("" : "+m"(*reinterpret_cast<uint32_t(*)[kWidth]>(lanes)));
+  asm("" : "+m"(*reinterpret_cast<uint32_t (*)[kWidth]>(lanes)));
   return lanes;
 }
 

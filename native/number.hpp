@@ -33,20 +33,25 @@ struct Float {
   static constexpr bool kFloat = true;
   static INLINE double widen(Bits bits) { return bit_cast<T>(bits); }
   static INLINE Bits narrow(double value) { return bit_cast<Bits>(T(value)); }
-  static INLINE Signed key(Bits bits) { return Signed(Signed(bits) < 0 ? bits ^ Bits(~Bits{}) >> 1 : bits); }
+  static INLINE Signed key(Bits bits) {
+    return Signed(Signed(bits) < 0 ? bits ^ Bits(~Bits{}) >> 1 : bits);
+  }
 };
 
 struct Half : Float<void, uint16_t> {
   static INLINE double widen(Bits bits) {
     const int32_t size = bits & 0x7fff;
-    const float value = size < 0x400 ? float(size) * 0x1p-24f : bit_cast<float>((size << 13) + ((127 - 15) << 23));
+    const float value =
+        size < 0x400 ? float(size) * 0x1p-24f : bit_cast<float>((size << 13) + ((127 - 15) << 23));
     return size >= 0x7c00 ? HUGE_VALF : bits & 0x8000 ? -value : value;
   }
 
   static INLINE Bits narrow(double value) {
     const uint64_t bits = bit_cast<uint64_t>(std::fabs(value));
-    const uint64_t normal = ((bits + (uint64_t(1) << 41) - 1 + (bits >> 42 & 1)) >> 42) - ((1023 - 15) << 10);
-    const Bits size = std::fabs(value) < 0x1p-14 ? Bits(__builtin_rint(std::fabs(value) * 0x1p24)) : Bits(normal);
+    const uint64_t normal =
+        ((bits + (uint64_t(1) << 41) - 1 + (bits >> 42 & 1)) >> 42) - ((1023 - 15) << 10);
+    const Bits size =
+        std::fabs(value) < 0x1p-14 ? Bits(__builtin_rint(std::fabs(value) * 0x1p24)) : Bits(normal);
     return Bits(size | (std::signbit(value) ? 0x8000 : 0));
   }
 };
@@ -55,18 +60,30 @@ struct Half : Float<void, uint16_t> {
 template <class Visit>
 void with_number(char kind, int size, Visit visit) {
   switch (kind * 16 + size) {
-    case 'f' * 16 + 2: return visit(Half());
-    case 'f' * 16 + 4: return visit(Float<float, uint32_t>());
-    case 'f' * 16 + 8: return visit(Float<double, uint64_t>());
-    case 'i' * 16 + 1: return visit(Integer<int8_t, uint8_t>());
-    case 'i' * 16 + 2: return visit(Integer<int16_t, uint16_t>());
-    case 'i' * 16 + 4: return visit(Integer<int32_t, uint32_t>());
-    case 'i' * 16 + 8: return visit(Integer<int64_t, uint64_t>());
-    case 'u' * 16 + 1: return visit(Integer<uint8_t, uint8_t>());
-    case 'u' * 16 + 2: return visit(Integer<uint16_t, uint16_t>());
-    case 'u' * 16 + 4: return visit(Integer<uint32_t, uint32_t>());
-    case 'u' * 16 + 8: return visit(Integer<uint64_t, uint64_t>());
-    default: throw std::invalid_argument("unsupported cell type");
+    case 'f' * 16 + 2:
+      return visit(Half());
+    case 'f' * 16 + 4:
+      return visit(Float<float, uint32_t>());
+    case 'f' * 16 + 8:
+      return visit(Float<double, uint64_t>());
+    case 'i' * 16 + 1:
+      return visit(Integer<int8_t, uint8_t>());
+    case 'i' * 16 + 2:
+      return visit(Integer<int16_t, uint16_t>());
+    case 'i' * 16 + 4:
+      return visit(Integer<int32_t, uint32_t>());
+    case 'i' * 16 + 8:
+      return visit(Integer<int64_t, uint64_t>());
+    case 'u' * 16 + 1:
+      return visit(Integer<uint8_t, uint8_t>());
+    case 'u' * 16 + 2:
+      return visit(Integer<uint16_t, uint16_t>());
+    case 'u' * 16 + 4:
+      return visit(Integer<uint32_t, uint32_t>());
+    case 'u' * 16 + 8:
+      return visit(Integer<uint64_t, uint64_t>());
+    default:
+      throw std::invalid_argument("unsupported cell type");
   }
 }
 

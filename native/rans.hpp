@@ -9,20 +9,26 @@ namespace BOUNDPACK_ISA {
 // Runs body(n), inlined, for the n vectors that 8, 16 or 32 states fill.
 template <int kInts, class Body>
 INLINE void with_state_vectors(int states, Body body) {
-  if (states == 8) body(std::integral_constant<int, 8 / kWidth>());
-  else if (states == 16 || kInts * kWidth == 16) body(std::integral_constant<int, 16 / kWidth>());
-  else body(std::integral_constant<int, kInts>());
+  if (states == 8)
+    body(std::integral_constant<int, 8 / kWidth>());
+  else if (states == 16 || kInts * kWidth == 16)
+    body(std::integral_constant<int, 16 / kWidth>());
+  else
+    body(std::integral_constant<int, kInts>());
 }
 
 // entry_of and first_slot for vectors: an entry's number is the top of a float.
 constexpr int kFirstOctave = (127 + 5) * 32;
 INLINE Ints entry_of(Ints slot) { return (float_bits(slot + 32) >> 18) - kFirstOctave; }
-INLINE Ints first_slot(Ints entry) { return __builtin_convertvector(Floats((entry + kFirstOctave) << 18), Ints) - 32; }
+INLINE Ints first_slot(Ints entry) {
+  return __builtin_convertvector(Floats((entry + kFirstOctave) << 18), Ints) - 32;
+}
 
 // The state once an entry's symbol has been taken out of it.
 template <class State, class Lanes>
 INLINE State without_symbol(State state, Lanes entry) {
-  return state - State(entry & 0x7fff) * (state >> kProbabilityBits) - State(first_slot(entry >> 15 & 511));
+  return state - State(entry & 0x7fff) * (state >> kProbabilityBits) -
+         State(first_slot(entry >> 15 & 511));
 }
 
 template <int kInts>
@@ -31,7 +37,10 @@ class RansReader {
   using Row = Ints[kInts];
 
   RansReader(const uint16_t* words, int count, const int32_t* entries)
-      : next_(words + 2 * count), entries_(entries), count_(count), single_(load<uint32_t>(words)),
+      : next_(words + 2 * count),
+        entries_(entries),
+        count_(count),
+        single_(load<uint32_t>(words)),
         commonest_(entries[kEntries - 1]) {
     std::fill_n(states_, kLanes / kWidth, Uints{} + kStateFloor);
     if (count > 1) std::memcpy(states_, words, 4 * count), single_ = kStateFloor;
@@ -46,7 +55,9 @@ class RansReader {
       });
     alignas(32) uint32_t places[kInts * kWidth];
     advance<false>(
-        [&](int i, Uints& state) { store(places + i * kWidth, tables[i] + entry_of(Ints(state) & 0x7fff)); },
+        [&](int i, Uints& state) {
+          store(places + i * kWidth, tables[i] + entry_of(Ints(state) & 0x7fff));
+        },
         [&](int i, Uints&) { entries[i] = look_up(entries_, from_memory(places + i * kWidth)); },
         [&](int i, Uints& state) { state = without_symbol(state, entries[i]); });
   }
@@ -83,8 +94,8 @@ class RansReader {
   const uint16_t* next() const { return next_; }
 
   bool finished() const {
-    return single_ == kStateFloor &&
-           std::none_of(states_, states_ + kLanes / kWidth, [](Uints s) { return any(s != kStateFloor); });
+    return single_ == kStateFloor && std::none_of(states_, states_ + kLanes / kWidth,
+                                                  [](Uints s) { return any(s != kStateFloor); });
   }
 
  private:
@@ -98,12 +109,15 @@ class RansReader {
       Uints states[kCount];
       EACH(s, kCount) states[s] = states_[s];
       EACH(round, kInts / kCount) {
-        auto run = [&](auto stage) __attribute__((always_inline)) { EACH(s, kCount) stage(round * kCount + s, states[s]); };
+        auto run = [&](auto stage) __attribute__((always_inline)) {
+          EACH(s, kCount) stage(round * kCount + s, states[s]);
+        };
         (run(stages), ...);
         EACH(s, kCount) {
           const Ints starved = (states[s] >> 16) == 0;
           if ((kRarely || kCount * kWidth == 8) && __builtin_expect(!any(starved), true)) continue;
-          states[s] = Uints(select(starved, Ints(states[s] << 16), Ints(states[s])) | take_words(starved, next_));
+          states[s] = Uints(select(starved, Ints(states[s] << 16), Ints(states[s])) |
+                            take_words(starved, next_));
         }
       }
       EACH(s, kCount) states_[s] = states[s];
@@ -156,7 +170,8 @@ class RansWriter {
     advance([&](int i, Uints state) { return Ints(state >> 17) >= frequencies[i]; },
             [&](int i, Uints state) {
               // The quotient is below 2^17, so floats miss it by at most one.
-              Ints quotient = __builtin_convertvector(__builtin_convertvector(Ints(state >> 1), Floats) * inverses[i], Ints);
+              Ints quotient = __builtin_convertvector(
+                  __builtin_convertvector(Ints(state >> 1), Floats) * inverses[i], Ints);
               const Ints rest = Ints(state) - quotient * frequencies[i];
               quotient += (rest >> 31) - (rest >= frequencies[i]);
               return state + Uints(codes[i] >> 16) + Uints(quotient * (kIdleCode - frequencies[i]));
@@ -171,7 +186,9 @@ class RansWriter {
         single_ = single_ << count | (value & ((1u << count) - 1));
       });
     advance([&](int i, Uints state) { return Ints(state >> 16 >> Uints(16 - counts[i])) > 0; },
-            [&](int i, Uints state) { return state << Uints(counts[i]) | Uints(low_bits(bits[i], counts[i])); });
+            [&](int i, Uints state) {
+              return state << Uints(counts[i]) | Uints(low_bits(bits[i], counts[i]));
+            });
   }
 
   // Returns where the words start.

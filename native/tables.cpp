@@ -45,9 +45,11 @@ void each_context(const TableChanges& tables, Visit visit) {
   for (int context = 0; context < kContexts; ++context) {
     int64_t amplitudes[kSymbols];
     std::copy_n(tables.built_in + context * kSymbols, kSymbols, amplitudes);
-    const int64_t count = tables.counts[context], unit = count ? kFullAmplitude >> *resolution++ : 0;
+    const int64_t count = tables.counts[context],
+                  unit = count ? kFullAmplitude >> *resolution++ : 0;
     for (int symbol = 0; symbol < count; ++symbol)
-      amplitudes[symbol] = std::clamp<int64_t>(amplitudes[symbol] + *change++ * unit, 0, 2 * kFullAmplitude);
+      amplitudes[symbol] =
+          std::clamp<int64_t>(amplitudes[symbol] + *change++ * unit, 0, 2 * kFullAmplitude);
     if (context < 4 * kFractionLevels || context % 4 == 0) visit(context, amplitudes);
   }
 }

@@ -7,8 +7,6 @@
 
 namespace BOUNDPACK_ISA {
 
-#define EACH(v, count) UNROLLED for (int v = 0; v < (count); ++v)
-
 // A series holds one row of words per lane, indexed by step.
 struct Workspace {
   Scratch history, edges, borders, series, hole_series;
@@ -16,7 +14,7 @@ struct Workspace {
 
 // Runs body(words, offset) with the narrowest words that hold the band's values less `offset`.
 template <class Body>
-void with_words(const Band& band, Body body) {
+void with_words([[maybe_unused]] const Band& band, Body body) {
 #ifdef __AVX2__
   constexpr int32_t kReach = 1 << 12;  // so that eighths fit
   int64_t positive = 0, negative = 0;
@@ -37,7 +35,8 @@ const Word* skew_holes(const Schedule& schedule, Cells<const uint8_t> holes, con
   Word* series = workspace.hole_series.reserve<Word>(kLanes * schedule.series_stride());
   Word found = 0;
   schedule.each_row([&](int z, int y, int x, int length, int place) {
-    const uint8_t* __restrict row = holes.row(origin[0], origin[1] + z, origin[2] + y) + origin[3] + x;
+    const uint8_t* __restrict row =
+        holes.row(origin[0], origin[1] + z, origin[2] + y) + origin[3] + x;
     Word* __restrict masks = series + place;
     Word seen = 0;
     for (int i = 0; i < length; ++i) seen |= masks[i] = row[i] ? -1 : 0;
@@ -54,7 +53,8 @@ class Wavefront {
   using Words = WordKind;
   using Word = typename Words::Word;
   using Vector = typename Words::Vector;
-  static constexpr int kCount = Words::kCount, kVectors = kLaneCount / kCount, kInts = kLaneCount / kWidth;
+  static constexpr int kCount = Words::kCount, kVectors = kLaneCount / kCount,
+                       kInts = kLaneCount / kWidth;
   using Row = Vector[kVectors];
 
   // Set by enter(). Masks: the lane is at a cell; and that cell is no hole.
@@ -67,9 +67,14 @@ class Wavefront {
   // Values, the seed among them, are taken less `offset`.
   Wavefront(const Band& band, const Schedule& schedule, int32_t offset, int32_t seed,
             const Word* holes, Workspace& workspace)
-      : low(all(band.low - offset)), high(all(band.high - offset)), cap_(all(band.residual_cap())),
-        unity_(all(1 << band.precision)), schedule_(schedule), holes_(holes),
-        stride_(schedule.series_stride()), volume_(schedule.layout == Layout::kVolume),
+      : low(all(band.low - offset)),
+        high(all(band.high - offset)),
+        cap_(all(band.residual_cap())),
+        unity_(all(1 << band.precision)),
+        schedule_(schedule),
+        holes_(holes),
+        stride_(schedule.series_stride()),
+        volume_(schedule.layout == Layout::kVolume),
         to_eighths_(band.precision - 3) {
     ring_rows_ = volume_ ? int(ceil_div(schedule.period + 8, 8)) * 8 : 32;
     margin_rows_ = schedule.layout == Layout::kLine ? 16 : 8;
@@ -128,17 +133,21 @@ class Wavefront {
 
   INLINE void predict() {
     const Word *now = history_ + now_ * kRow, *back = history_ + back_ * kRow;
-    if (kAnchored) EACH(v, kVectors) {
-      const Vector north = at(now + offset(-1, 0), v) + (v ? Vector{} : corner_);
-      anchor_[v] = at(now + offset(0, -1), v) + (north & (at(border_, v) == kAtFirstCell));
-    }
+    if (kAnchored)
+      EACH(v, kVectors) {
+        const Vector north = at(now + offset(-1, 0), v) + (v ? Vector{} : corner_);
+        anchor_[v] = at(now + offset(0, -1), v) + (north & (at(border_, v) == kAtFirstCell));
+      }
     Row levels, eighths;
-    if constexpr (sizeof(Word) == 2) predict_short(now, back, eighths);
-    else predict_long(now, back, eighths);
+    if constexpr (sizeof(Word) == 2)
+      predict_short(now, back, eighths);
+    else
+      predict_long(now, back, eighths);
     estimate_scales(now + kMagnitudes, back + kMagnitudes);
     // Two levels per octave. The tenth octave's levels serve all higher ones too.
     EACH(v, kVectors) half_octaves_[v] = Words::half_octaves(scale_[v] + 2) - 2;
-    EACH(v, kVectors) levels[v] = min(half_octaves_[v], (half_octaves_[v] & 1) + kShiftedContext / 4);
+    EACH(v, kVectors)
+      levels[v] = min(half_octaves_[v], (half_octaves_[v] & 1) + kShiftedContext / 4);
     EACH(v, kVectors) flip[v] = (eighths[v] & 4) == 4;
     EACH(v, kVectors) prediction[v] -= flip[v];
     EACH(v, kVectors) fraction_[v] = (eighths[v] ^ flip[v]) & 3;
@@ -154,7 +163,9 @@ class Wavefront {
   }
 
   // Residuals beyond the direct tokens must pass through here before `record`.
-  INLINE void cap(Row& residuals) const { EACH(v, kVectors) residuals[v] = max(min(residuals[v], cap_), -cap_); }
+  INLINE void cap(Row& residuals) const {
+    EACH(v, kVectors) residuals[v] = max(min(residuals[v], cap_), -cap_);
+  }
 
   // Only the coded lanes count.
   INLINE void record(const Row& values, const Row& residuals) {
@@ -163,7 +174,8 @@ class Wavefront {
       kept[v] = values[v], magnitudes[v] = abs(residuals[v] * 8 - fraction_[v]);
       if (kHoles) {
         kept[v] = coded[v] < 0 ? kept[v] : anchor_[v];
-        magnitudes[v] = coded[v] < 0 ? magnitudes[v] : Vector(typename Words::Unsigned(scale_[v]) >> 4);
+        magnitudes[v] =
+            coded[v] < 0 ? magnitudes[v] : Vector(typename Words::Unsigned(scale_[v]) >> 4);
       }
       kept[v] &= inside[v], magnitudes[v] &= inside[v];
     }
@@ -179,7 +191,8 @@ class Wavefront {
     if (step % kSteps != kSteps - 1 && step != schedule_.steps - 1) return;
     const Word* rows = history_ + ((now_ ? now_ : ring_rows_) - 1) / kSteps * kSteps * kRow;
     for (int v = 0; v < kVectors; ++v)
-      Words::unskew(rows + v * kCount, kRow, series + v * kCount * stride_ + step / kSteps * kSteps, stride_);
+      Words::unskew(rows + v * kCount, kRow, series + v * kCount * stride_ + step / kSteps * kSteps,
+                    stride_);
   }
 
  private:
@@ -206,12 +219,14 @@ class Wavefront {
     std::pair<int, int32_t> sorted[kMostTaps + 1];
     int count = 0;
     for (const Tap& tap : band.taps)
-      if (tap.dz == dz && (dz || kSkew * tap.dy + tap.dx < -1)) sorted[count++] = {offset(tap.dy, tap.dx), tap.weight};
+      if (tap.dz == dz && (dz || kSkew * tap.dy + tap.dx < -1))
+        sorted[count++] = {offset(tap.dy, tap.dx), tap.weight};
     if (count % kTapsAtOnce) sorted[count++] = {offset(-2, -2), 0};
     std::sort(sorted, sorted + count);
     for (const auto* tap = sorted; tap != sorted + count; tap += kTapsAtOnce) {
       const auto second = tap[kTapsAtOnce - 1];
-      const int32_t weights = kTapsAtOnce == 1 ? tap->second : (tap->second & 0xffff) + second.second * 0x10000;
+      const int32_t weights =
+          kTapsAtOnce == 1 ? tap->second : (tap->second & 0xffff) + second.second * 0x10000;
       taps_[tap_count_++] = {splat(weights), {tap->first, second.first}};
     }
   }
@@ -219,7 +234,8 @@ class Wavefront {
   template <class Add>
   INLINE void each_tap(const Word* now, const Word* back, Add add) const {
     for (const PlacedTaps* taps = taps_; taps != taps_ + back_taps_; ++taps) add(back, *taps);
-    for (const PlacedTaps* taps = taps_ + back_taps_; taps != taps_ + tap_count_; ++taps) add(now, *taps);
+    for (const PlacedTaps* taps = taps_ + back_taps_; taps != taps_ + tap_count_; ++taps)
+      add(now, *taps);
   }
 
   // Both leave the floor of the prediction, and its eighths in the low bits of `eighths`. It is
@@ -247,28 +263,38 @@ class Wavefront {
       sums[v][1] += Words::multiply_pairs(Words::template pair<1>(a, b), second_weights);
     };
     each_tap(now, back, [&](const Word* row, const PlacedTaps& taps) {
-      EACH(v, kVectors) add(v, at(row + taps.offsets[0], v), at(row + taps.offsets[1], v), taps.weights, taps.weights);
+      EACH(v, kVectors)
+        add(v, at(row + taps.offsets[0], v), at(row + taps.offsets[1], v), taps.weights,
+            taps.weights);
     });
-    EACH(v, kVectors) add(v, at(now + offset(0, -1), v), north_east_[v], splat(latest_[0]), splat(latest_[0]));
-    if (kAnchored) EACH(v, kVectors) {
-      const Vector weight = unity_ - at(border_ + kLanes, v);
-      add(v, anchor_[v], anchor_[v], Words::template pair<0>(weight, Vector{}), Words::template pair<1>(weight, Vector{}));
-    }
+    EACH(v, kVectors)
+      add(v, at(now + offset(0, -1), v), north_east_[v], splat(latest_[0]), splat(latest_[0]));
+    if (kAnchored)
+      EACH(v, kVectors) {
+        const Vector weight = unity_ - at(border_ + kLanes, v);
+        add(v, anchor_[v], anchor_[v], Words::template pair<0>(weight, Vector{}),
+            Words::template pair<1>(weight, Vector{}));
+      }
     EACH(v, kVectors) {
-      eighths[v] = min(max(Words::join(sums[v][0] >> to_eighths_, sums[v][1] >> to_eighths_), low * 8), high * 8 - 1);
+      eighths[v] =
+          min(max(Words::join(sums[v][0] >> to_eighths_, sums[v][1] >> to_eighths_), low * 8),
+              high * 8 - 1);
       prediction[v] = eighths[v] >> 3;
     }
   }
 
   // Sixteen times the weighted mean of the neighbours' magnitudes. Short ones count as unsigned.
   INLINE void estimate_scales(const Word* now, const Word* back) {
-    auto tap = [](const Word* row, int dy, int dx) { return [=](int v) { return at(row + offset(dy, dx), v); }; };
+    auto tap = [](const Word* row, int dy, int dx) {
+      return [=](int v) { return at(row + offset(dy, dx), v); };
+    };
     const auto w = tap(now, 0, -1), n = tap(now, -1, 0), nw = tap(now, -1, -1);
     const auto ne = [&](int v) { return north_east_magnitudes_[v]; };
     if (volume_) {
       const auto behind = tap(back, 0, 0), behind_s = tap(back, 1, 0), behind_e = tap(back, 0, 1);
       EACH(v, kVectors)
-        scale_[v] = behind_s(v) + behind_e(v) + nw(v) + behind(v) + (behind(v) + (n(v) + w(v)) * 2 + ne(v)) * 2;
+        scale_[v] = behind_s(v) + behind_e(v) + nw(v) + behind(v) +
+                    (behind(v) + (n(v) + w(v)) * 2 + ne(v)) * 2;
     } else if (schedule_.layout == Layout::kSheet) {
       const auto ww = tap(now, 0, -2), nn = tap(now, -2, 0);
       EACH(v, kVectors) scale_[v] = (nn(v) + ww(v) + nw(v) + (n(v) + w(v)) * 2 + ne(v)) * 2;
@@ -286,7 +312,8 @@ class Wavefront {
       // In a sheet, the rows above lane 0 are the last lanes' rows of the pass before.
       edges_[2 * edge_] = values[kVectors - 1], edges_[2 * edge_ + 1] = magnitudes[kVectors - 1];
       if (++edge_ == edge_count_) edge_ = 0;
-      EACH(kind, 2) store(row + kind * kMagnitudes - kCount, ghosts[kind] = edges_[2 * edge_ + kind]);
+      EACH(kind, 2)
+        store(row + kind * kMagnitudes - kCount, ghosts[kind] = edges_[2 * edge_ + kind]);
       noise = ghosts[0] | ghosts[1];
     }
     // The next step's north-east neighbours: a load across two fresh stores would have to wait.
@@ -376,13 +403,18 @@ void with_wavefront(const Band& band, const Schedule& schedule, int32_t offset, 
                     const typename Words::Word* holes, Workspace& workspace, Body body) {
   auto run = [&](auto anchored, auto holed) {
     if (schedule.lanes <= kLanes / 2)
-      body(Wavefront<Words, kLanes / 2, anchored, holed>(band, schedule, offset, seed, holes, workspace));
+      body(Wavefront<Words, kLanes / 2, anchored, holed>(band, schedule, offset, seed, holes,
+                                                         workspace));
     else
-      body(Wavefront<Words, kLanes, anchored, holed>(band, schedule, offset, seed, holes, workspace));
+      body(Wavefront<Words, kLanes, anchored, holed>(band, schedule, offset, seed, holes,
+                                                     workspace));
   };
-  if (!band.anchored) run(std::false_type(), std::false_type());
-  else if (!holes) run(std::true_type(), std::false_type());
-  else run(std::true_type(), std::true_type());
+  if (!band.anchored)
+    run(std::false_type(), std::false_type());
+  else if (!holes)
+    run(std::true_type(), std::false_type());
+  else
+    run(std::true_type(), std::true_type());
 }
 
 // How many bits follow a token of this size, to say where in its range the residual lies.

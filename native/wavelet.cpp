@@ -33,12 +33,14 @@ INLINE void lift_run(int32_t* target, const int32_t* left, const int32_t* right,
 
 // Two steps on four neighbouring lines, `first` being the furthest along.
 template <bool kInverse, int kStep>
-INLINE void lift_twice(const int32_t* first, int32_t* second, int32_t* third, const int32_t* fourth, int64_t count) {
+INLINE void lift_twice(const int32_t* first, int32_t* second, int32_t* third, const int32_t* fourth,
+                       int64_t count) {
   constexpr int kNext = kInverse ? kStep - 1 : kStep + 1;
   auto both = [&](int64_t i, auto lanes) {
     using Lanes = decltype(lanes);
     const Lanes old = load<Lanes>(third + i);
-    const Lanes changed = lifted<kInverse, kStep>(load<Lanes>(second + i), load<Lanes>(first + i) + old);
+    const Lanes changed =
+        lifted<kInverse, kStep>(load<Lanes>(second + i), load<Lanes>(first + i) + old);
     store(third + i, lifted<kInverse, kNext>(old, changed + load<Lanes>(fourth + i)));
     store(second + i, changed);
   };
@@ -59,9 +61,12 @@ void lift_lines(int32_t* low, int64_t low_stride, int64_t lows, int32_t* high, i
   auto two_steps = [&](auto step, int64_t place) {
     constexpr int kNext = kInverse ? step - 1 : step + 1;
     if (place >= 2 && place < length)
-      return lift_twice<kInverse, step>(line(place + 1), line(place), line(place - 1), line(place - 2), width);
-    if (place >= 0 && place < length) lift_run<kInverse, step>(line(place), line(place - 1), line(place + 1), width);
-    if (place >= 1 && place <= length) lift_run<kInverse, kNext>(line(place - 1), line(place - 2), line(place), width);
+      return lift_twice<kInverse, step>(line(place + 1), line(place), line(place - 1),
+                                        line(place - 2), width);
+    if (place >= 0 && place < length)
+      lift_run<kInverse, step>(line(place), line(place - 1), line(place + 1), width);
+    if (place >= 1 && place <= length)
+      lift_run<kInverse, kNext>(line(place - 1), line(place - 2), line(place), width);
   };
   for (int64_t place = !kInverse; place <= length + 2; place += 2) {
     two_steps(std::integral_constant<int, kInverse ? 3 : 0>(), place);
@@ -77,7 +82,8 @@ INLINE int64_t mirror(int64_t place, int64_t length) {
 // Lifts along x. Pieces of rows, each with its mirrored or real surroundings, are laid end to end
 // so that short rows too are lifted in long runs.
 template <bool kInverse, class Fetch, class Deliver>
-void lift_rows(const Index& shape, int64_t first_pair, int64_t end_pair, Fetch fetch, Deliver deliver) {
+void lift_rows(const Index& shape, int64_t first_pair, int64_t end_pair, Fetch fetch,
+               Deliver deliver) {
   struct Piece {
     int64_t b, z, y, first, count;
   };
@@ -143,14 +149,18 @@ void lift(Cells<int32_t> low, Cells<int32_t> high, int axis, bool inverse) {
   for (int64_t b = 0; b < low.shape[0]; ++b)
     for (int64_t line = 0; line < across; ++line)
       for (int64_t x = 0; x < width; x += kChunk / 2)
-        (inverse ? lift_lines<true> : lift_lines<false>)(
-            low.row(b, 0, 0) + line * low.stride[3 - axis] + x, low.stride[axis], low.shape[axis],
-            high.row(b, 0, 0) + line * high.stride[3 - axis] + x, high.stride[axis], high.shape[axis],
-            std::min<int64_t>(kChunk / 2, width - x));
+        (inverse ? lift_lines<true>
+                 : lift_lines<false>)(low.row(b, 0, 0) + line * low.stride[3 - axis] + x,
+                                      low.stride[axis], low.shape[axis],
+                                      high.row(b, 0, 0) + line * high.stride[3 - axis] + x,
+                                      high.stride[axis], high.shape[axis],
+                                      std::min<int64_t>(kChunk / 2, width - x));
 }
 
 void split_rows(Cells<const int32_t> rows, Cells<int32_t> low, Cells<int32_t> high) {
-  auto whole_pairs = [&](const auto& piece) { return std::min(piece.count, high.shape[3] - piece.first); };
+  auto whole_pairs = [&](const auto& piece) {
+    return std::min(piece.count, high.shape[3] - piece.first);
+  };
   lift_rows<false>(
       rows.shape, 0, low.shape[3],
       [&](const auto& piece, int32_t* __restrict even, int32_t* __restrict odd) {
@@ -158,9 +168,13 @@ void split_rows(Cells<const int32_t> rows, Cells<int32_t> low, Cells<int32_t> hi
         const int64_t whole = whole_pairs(piece);
         cover_run(
             whole,
-            [=](int64_t k) { store(even + k, deinterleave<0>(pairs + 2 * k)), store(odd + k, deinterleave<1>(pairs + 2 * k)); },
+            [=](int64_t k) {
+              store(even + k, deinterleave<0>(pairs + 2 * k)),
+                  store(odd + k, deinterleave<1>(pairs + 2 * k));
+            },
             [=](int64_t k) { even[k] = pairs[2 * k], odd[k] = pairs[2 * k + 1]; });
-        fetch_margins(piece, whole, rows.shape[3], even, odd, [&](int64_t place) { return row[place]; });
+        fetch_margins(piece, whole, rows.shape[3], even, odd,
+                      [&](int64_t place) { return row[place]; });
       },
       [&](const auto& piece, const int32_t* even, const int32_t* odd) {
         copy_run(even, piece.count, low.row(piece.b, piece.z, piece.y) + piece.first);
@@ -168,12 +182,14 @@ void split_rows(Cells<const int32_t> rows, Cells<int32_t> low, Cells<int32_t> hi
       });
 }
 
-void merge_rows(Cells<const int32_t> low, Cells<const int32_t> high, int64_t first, Cells<int32_t> rows) {
+void merge_rows(Cells<const int32_t> low, Cells<const int32_t> high, int64_t first,
+                Cells<int32_t> rows) {
   const int64_t end = first + rows.shape[3];
   lift_rows<true>(
       rows.shape, first / 2, ceil_div(end, 2),
       [&](const auto& piece, int32_t* even, int32_t* odd) {
-        const int32_t* halves[2] = {low.row(piece.b, piece.z, piece.y), high.row(piece.b, piece.z, piece.y)};
+        const int32_t* halves[2] = {low.row(piece.b, piece.z, piece.y),
+                                    high.row(piece.b, piece.z, piece.y)};
         const int64_t whole = std::min(piece.count, high.shape[3] - piece.first);
         copy_run(halves[0] + piece.first, whole, even);
         copy_run(halves[1] + piece.first, whole, odd);
@@ -187,7 +203,10 @@ void merge_rows(Cells<const int32_t> low, Cells<const int32_t> high, int64_t fir
         if (from) row[0] = odd[0];
         int32_t* const pairs = row + shift + 2 * from;
         cover_run(
-            to - from, [=](int64_t k) { interleave(load(even + from + k), load(odd + from + k), pairs + 2 * k); },
+            to - from,
+            [=](int64_t k) {
+              interleave(load(even + from + k), load(odd + from + k), pairs + 2 * k);
+            },
             [=](int64_t k) { pairs[2 * k] = even[from + k], pairs[2 * k + 1] = odd[from + k]; });
         if (to < piece.count) row[shift + 2 * to] = even[to];
       });
@@ -213,7 +232,8 @@ void restore_coefficients(Cells<int32_t> band, Quantiser quantiser) {
   each_row(band.shape, [&, quantiser](int64_t b, int64_t z, int64_t y) {
     int32_t* row = band.row(b, z, y);
     int64_t x = 0;
-    for (const int64_t width = band.shape[3]; x + kWidth <= width; x += kWidth) store(row + x, quantiser.restore(load(row + x)));
+    for (const int64_t width = band.shape[3]; x + kWidth <= width; x += kWidth)
+      store(row + x, quantiser.restore(load(row + x)));
     for (; x < band.shape[3]; ++x) row[x] = quantiser.restore(row[x]);
   });
 }

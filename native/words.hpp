@@ -33,7 +33,8 @@ struct LongWords {
   // The lanes of `words`, each moved up one, after the last lane of `before`.
   static INLINE Vector moved_up(Vector before, Vector words) {
 #ifdef __AVX2__
-    return Vector(_mm256_alignr_epi8(__m256i(words), _mm256_permute2x128_si256(__m256i(before), __m256i(words), 0x21), 12));
+    return Vector(_mm256_alignr_epi8(
+        __m256i(words), _mm256_permute2x128_si256(__m256i(before), __m256i(words), 0x21), 12));
 #else
     return Vector{before[3], words[0], words[1], words[2]};
 #endif
@@ -66,33 +67,47 @@ struct ShortWords {
     return Vector(_mm256_permute4x64_epi64(__m256i(join(ints[0], ints[1])), 0xd8));
   }
 
-  static INLINE Ints load_ints(const Word* words) { return Ints(_mm256_cvtepi16_epi32(load<__m128i>(words))); }
+  static INLINE Ints load_ints(const Word* words) {
+    return Ints(_mm256_cvtepi16_epi32(load<__m128i>(words)));
+  }
 
   static INLINE void store_ints(Word* words, Ints ints) {
-    store(words, _mm_packs_epi32(_mm256_castsi256_si128(__m256i(ints)), _mm256_extracti128_si256(__m256i(ints), 1)));
+    store(words, _mm_packs_epi32(_mm256_castsi256_si128(__m256i(ints)),
+                                 _mm256_extracti128_si256(__m256i(ints), 1)));
   }
 
   static INLINE void store_halves(uint16_t* to, Vector words) { store(to, words); }
 
   static INLINE Vector half_octaves(Vector words) {
-    return join(float_bits(pair<0>(words, Vector{})) >> 22, float_bits(pair<1>(words, Vector{})) >> 22) - 2 * 127;
+    return join(float_bits(pair<0>(words, Vector{})) >> 22,
+                float_bits(pair<1>(words, Vector{})) >> 22) -
+           2 * 127;
   }
 
   static INLINE Vector moved_up(Vector before, Vector words) {
-    return Vector(_mm256_alignr_epi8(__m256i(words), _mm256_permute2x128_si256(__m256i(before), __m256i(words), 0x21), 14));
+    return Vector(_mm256_alignr_epi8(
+        __m256i(words), _mm256_permute2x128_si256(__m256i(before), __m256i(words), 0x21), 14));
   }
 
   // Two words in each of half the lanes; join() puts the halves' results back in order.
   template <int kHalf>
   static INLINE Ints pair(Vector a, Vector b) {
-    return Ints(kHalf ? _mm256_unpackhi_epi16(__m256i(a), __m256i(b)) : _mm256_unpacklo_epi16(__m256i(a), __m256i(b)));
+    return Ints(kHalf ? _mm256_unpackhi_epi16(__m256i(a), __m256i(b))
+                      : _mm256_unpacklo_epi16(__m256i(a), __m256i(b)));
   }
-  static INLINE Vector join(Ints first, Ints second) { return Vector(_mm256_packs_epi32(__m256i(first), __m256i(second))); }
-  static INLINE Ints multiply_pairs(Ints a, Ints b) { return Ints(_mm256_madd_epi16(__m256i(a), __m256i(b))); }
+  static INLINE Vector join(Ints first, Ints second) {
+    return Vector(_mm256_packs_epi32(__m256i(first), __m256i(second)));
+  }
+  static INLINE Ints multiply_pairs(Ints a, Ints b) {
+    return Ints(_mm256_madd_epi16(__m256i(a), __m256i(b)));
+  }
 
   static INLINE void skew(const Word* series, int stride, Word* rows, int row_stride) {
     transpose_halves(
-        [=](int i) { return _mm256_set_m128i(load<__m128i>(series + (i + 8) * stride), load<__m128i>(series + i * stride)); },
+        [=](int i) {
+          return _mm256_set_m128i(load<__m128i>(series + (i + 8) * stride),
+                                  load<__m128i>(series + i * stride));
+        },
         [=](int i, __m256i row) { store(rows + i * row_stride, row); });
   }
 
@@ -109,15 +124,15 @@ struct ShortWords {
   template <class Get, class Put>
   static INLINE void transpose_halves(Get get, Put put) {
     __m256i rows[8], mixed[8];
-    UNROLLED for (int i = 0; i < 8; ++i) rows[i] = get(i);
-    UNROLLED for (int round = 0; round < 3; ++round) {
-      UNROLLED for (int i = 0; i < 4; ++i) {
+    EACH(i, 8) rows[i] = get(i);
+    EACH(round, 3) {
+      EACH(i, 4) {
         mixed[2 * i] = _mm256_unpacklo_epi16(rows[i], rows[i + 4]);
         mixed[2 * i + 1] = _mm256_unpackhi_epi16(rows[i], rows[i + 4]);
       }
-      UNROLLED for (int i = 0; i < 8; ++i) rows[i] = mixed[i];
+      EACH(i, 8) rows[i] = mixed[i];
     }
-    UNROLLED for (int i = 0; i < 8; ++i) put(i, rows[i]);
+    EACH(i, 8) put(i, rows[i]);
   }
 };
 

@@ -100,7 +100,9 @@ class _Url(Source):
     def _read(self, ranges: Sequence[tuple[int, int]]) -> Bytes:
         ranges = [(start, stop) for start, stop in ranges if start < stop]
         starts, stops = [start for start, _ in ranges], [stop for _, stop in ranges]
-        pieces = self._system.cat_ranges([self._path] * len(ranges), starts, stops) if ranges else []
+        pieces = (
+            self._system.cat_ranges([self._path] * len(ranges), starts, stops) if ranges else []
+        )
         for piece, (start, stop) in zip(pieces, ranges):
             if isinstance(piece, Exception):
                 raise piece

@@ -1,8 +1,9 @@
 """Boxes of cells, as tuples of slices without steps."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from math import prod
+from typing import Any
 
 Shape = tuple[int, ...]
 Box = tuple[slice, ...]
@@ -16,6 +17,11 @@ TASK_CELLS = 1 << 18
 
 def ceil_div(dividend: int, divisor: int) -> int:
     return -(-dividend // divisor)
+
+
+def as_key(sides: Iterable[slice]) -> Any:
+    """An index that gives a view, even of a 0-d array."""
+    return (*sides, ...)
 
 
 def whole(shape: Sequence[int]) -> Box:

@@ -26,6 +26,7 @@ class BoxDecoder:
         self._window = box if part.pyramid else cover(box, self._block, part.view.shape)
         self._classes: Array | None = None
         self._corrections: Array | None = None
+        self._nudges: Array | None = None
 
         data, starts = payload.fetch(None if box == whole(part.view.shape) else self._wanted())
         self._layers = {}
@@ -46,7 +47,9 @@ class BoxDecoder:
         if part.patches:
             add = partial(part.patches.add, self._layers["patches"])
             pieces_and_entries = part.patches.pieces(box)
-            self._workers.run([partial(add, p, e, out[within(p, box)]) for p, e in pieces_and_entries])
+            self._workers.run(
+                [partial(add, p, e, out[within(p, box)]) for p, e in pieces_and_entries]
+            )
         if mask is not None and part.classes and part.classes.first_is_mask:
             np.equal(self._crop(self._classes, box), 1, out=mask)
         elif mask is not None:
@@ -55,7 +58,11 @@ class BoxDecoder:
     def _wanted(self) -> Array:
         part = self._part
         wanted = {name: np.zeros(len(layer.index), bool) for name, layer in part.layers.items()}
-        windows = part.pyramid.band_windows(self._box) if part.pyramid else [self._window] * part.grid.words
+        windows = (
+            part.pyramid.band_windows(self._box)
+            if part.pyramid
+            else [self._window] * part.grid.words
+        )
         for number, window in enumerate(windows):
             part.values.mark(wanted["values"], number, window)
         if part.classes:
@@ -63,6 +70,8 @@ class BoxDecoder:
         for name, sparse in (("corrections", part.corrections), ("patches", part.patches)):
             if sparse:
                 sparse.mark(wanted[name], self._box)
+        if part.nudges:
+            wanted["nudges"][:] = True
         return np.concatenate(list(wanted.values()))
 
     def _class_window(self, classes: Classes) -> Box:
@@ -70,7 +79,7 @@ class BoxDecoder:
         return tuple(side if n > 1 else slice(0, 1) for side, n in zip(self._window, lengths))
 
     def _side_jobs(self) -> list[Job]:
-        """Jobs that fill in the classes and the corrections."""
+        """Jobs that fill in the classes, the corrections and the nudges."""
         part = self._part
         jobs: list[Job] = []
         if part.classes:
@@ -84,7 +93,14 @@ class BoxDecoder:
             add = partial(part.corrections.add, self._layers["corrections"])
             for piece, entries in part.corrections.pieces(self._box):
                 jobs.append(partial(add, piece, entries, amounts[within(piece, self._box)]))
-        return jobs
+        return [*jobs, self._decode_nudges] if part.nudges else jobs
+
+    def _decode_nudges(self) -> None:
+        shape = (1, 1, 1, self._part.grid.last + 1)
+        low, high = words = np.empty((2, *shape), np.int32)
+        for number, word in enumerate(words):
+            self._layers["nudges"].decode(number, whole(shape), word)
+        self._nudges = ((high.astype(np.int64) << 32) + low).ravel()
 
     def _decode_classes(self, piece: Box, out: Array) -> None:
         words = np.empty(out.shape, np.int32)
@@ -116,9 +132,12 @@ class BoxDecoder:
         finest, coarser = pyramid.peel()
         windows = finest.band_windows(box)
         bands = empty_bands([shape_of(window) for window in windows])
-        decode, jobs = self._layers["values"].decode, []
+        decode = self._layers["values"].decode
+        jobs: list[Job] = []
         leaves = finest.leaves[: -1 if coarser else None]
-        for number, ((geometry, quantiser), window, band) in enumerate(zip(leaves, windows, bands), first):
+        for number, ((geometry, quantiser), window, band) in enumerate(
+            zip(leaves, windows, bands), first
+        ):
             jobs += [
                 partial(decode, number, piece, band[within(piece, window)], *quantiser)
                 for piece in split(window, geometry.block)
@@ -130,7 +149,9 @@ class BoxDecoder:
         if coarser:
 
             def fill_low_band(workers: Workers) -> None:
-                merge = self._synthesise(coarser, windows[-1], first + len(leaves), workers, Progress())
+                merge = self._synthesise(
+                    coarser, windows[-1], first + len(leaves), workers, Progress()
+                )
                 merged(merge, windows[-1], workers, bands[-1])
 
             # With few threads, the coarser levels are one job among the finest level's.
@@ -149,8 +170,11 @@ class BoxDecoder:
             None if corrections is None else self._crop(corrections, piece),
             None if classes is None else self._crop(classes, piece),
             self._part.classes.palette if self._part.classes else (),
-            out[within(piece, self._box)],
+            target := out[within(piece, self._box)],
         )
+        if self._nudges is not None:
+            amounts = self._nudges.take(words[0], mode="clip").astype(target.dtype)
+            target += amounts if classes is None else amounts * (self._crop(classes, piece) == 0)
 
     def _crop(self, cells: Array | None, piece: Box) -> Array:
         assert cells is not None

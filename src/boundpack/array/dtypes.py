@@ -18,7 +18,7 @@ def type_code(dtype: DType) -> int:
     if name not in TYPES:
         hint = "; compress the real and imaginary parts apart" if dtype.kind == "c" else ""
         raise TypeError(
-            f"cannot compress dtype {dtype}: only float16, float32, float64, integers and bool{hint}"
+            f"cannot compress dtype {dtype}: only float16 to float64, integers and bool{hint}"
         )
     return TYPES.index(name)
 

@@ -28,7 +28,9 @@ _MOST_WORDS = 1 << 21
 
 
 class Layer:
-    def __init__(self, bands: Sequence[Band], tables: Tables, index: NDArray[np.int64] | None = None) -> None:
+    def __init__(
+        self, bands: Sequence[Band], tables: Tables, index: NDArray[np.int64] | None = None
+    ) -> None:
         """`index` has a row for each block of each band in turn; by default, of zeros."""
         self.bands, self.tables = bands, tables
         bounds = [0, *accumulate([band.blocks for band in bands])]
@@ -126,5 +128,13 @@ class LoadedLayer:
             return
         index = self._index[self.layer.rows[number]]
         kernels.native.decode_blocks(
-            band.native(), self.layer.entries, self._payload, index, start_of(box), out, step, bias, holes
+            band.native(),
+            self.layer.entries,
+            self._payload,
+            index,
+            start_of(box),
+            out,
+            step,
+            bias,
+            holes,
         )

@@ -21,7 +21,8 @@ from .view import View
 
 STORED, CODED = 0, 1  # the kinds of part
 LINEAR_MODEL = 0  # the one probability model so far
-_WAVELET, _CLASSES, _CORRECTIONS, _PATCHES = 1, 2, 4, 8
+_WAVELET, _CLASSES, _CORRECTIONS, _PATCHES, _NUDGES = 1, 2, 4, 8, 16
+MOST_NUDGES = 1 << 20
 _SHARED_BY_BATCH, _SHARED_BY_Z, _FIRST_IS_MASK = 1, 2, 4
 
 
@@ -91,6 +92,11 @@ def word_geometries(grid: Grid, shape: Shape, block: Shape) -> list[Geometry]:
     return [Geometry(shape, block, True)] * grid.words
 
 
+def nudge_geometries(grid: Grid) -> list[Geometry]:
+    """For each point, the low and high word of what to add to its bit pattern."""
+    return [Geometry((1, 1, 1, grid.last + 1), (1, 1, 1, 8192), True)] * 2
+
+
 @dataclass(frozen=True)
 class Part:
     """Without a pyramid, the values' bands hold the grid's points themselves: a lattice."""
@@ -103,20 +109,22 @@ class Part:
     classes: Classes | None
     corrections: Sparse | None
     patches: Sparse | None
+    nudges: Layer | None = None
 
     @property
     def layers(self) -> dict[str, Layer]:
         """In the order of their blocks."""
         others = {"classes": self.classes, "corrections": self.corrections, "patches": self.patches}
-        return {"values": self.values} | {name: it.layer for name, it in others.items() if it}
+        layers = {"values": self.values} | {name: it.layer for name, it in others.items() if it}
+        return layers | {"nudges": self.nudges} if self.nudges else layers
 
     def block_sizes(self) -> NDArray[np.int64]:
         return 2 * np.concatenate([layer.index[:, WORDS] for layer in self.layers.values()])
 
     def write(self, writer: Writer, header: Header) -> None:
         present = zip(
-            (_WAVELET, _CLASSES, _CORRECTIONS, _PATCHES),
-            (self.pyramid, self.classes, self.corrections, self.patches),
+            (_WAVELET, _CLASSES, _CORRECTIONS, _PATCHES, _NUDGES),
+            (self.pyramid, self.classes, self.corrections, self.patches, self.nudges),
         )
         writer.unsigned(CODED, LINEAR_MODEL, sum(flag for flag, it in present if it))
         self.errors.write(writer, header)
@@ -132,13 +140,15 @@ class Part:
         for sparse in (self.corrections, self.patches):
             if sparse:
                 sparse.write(writer)
+        if self.nudges:
+            self.nudges.write(writer)
 
     @classmethod
     def read(cls, reader: Reader, header: Header, part_shape: Shape) -> Self:
         """Reads on from just after the part's kind."""
         if (model := reader.unsigned()) != LINEAR_MODEL:
             raise UnsupportedStreamError(f"probability model {model} needs a newer boundpack")
-        flags = reader.unsigned(15)
+        flags = reader.unsigned(31)
         errors = Errors.read(reader, header)
         view = View(part_shape, tuple(reader.unsigned(3) if n > 1 else 0 for n in part_shape))
         grid = Grid.read(reader, working_type(header.dtype))
@@ -155,4 +165,8 @@ class Part:
         classes = Classes.read(reader, view.shape, size) if flags & _CLASSES else None
         corrections = Sparse.read(reader, view.shape) if flags & _CORRECTIONS else None
         patches = Sparse.read(reader, view.shape) if flags & _PATCHES else None
-        return cls(errors, view, grid, pyramid, values, classes, corrections, patches)
+        nudges = None
+        if flags & _NUDGES:
+            expect(not pyramid and grid.words == 1 and grid.last < MOST_NUDGES, "misplaced nudges")
+            nudges = Layer.read(reader, nudge_geometries(grid))
+        return cls(errors, view, grid, pyramid, values, classes, corrections, patches, nudges)

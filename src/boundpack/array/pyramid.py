@@ -155,7 +155,9 @@ class Pyramid:
             for detail in reversed(self._details[depth]):
                 if isinstance(detail, Pyramid):
                     clipped = _clipped(window, detail.shape)
-                    arrays.append(merged(detail.synthesise(bands, clipped, workers), clipped, workers))
+                    arrays.append(
+                        merged(detail.synthesise(bands, clipped, workers), clipped, workers)
+                    )
                 else:
                     arrays.append(bands.pop())
             if merge:

@@ -12,8 +12,8 @@ from ..errors import LimitError
 from ..progress import Callback, Progress
 from ..sources import SourceLike, open_source
 from ..workers import Workers, thread_count
-from .boxes import Shape
-from .dtypes import Array, DType, from_pattern, patterns, working_type
+from .boxes import Shape, as_key
+from .dtypes import Array, DType, Number, from_pattern, patterns, working_type
 from .selection import Selection, select, shares
 from .stored import StoredPart
 from .stream import Stream
@@ -56,11 +56,24 @@ class CompressedArray:
         return prod(self.shape)
 
     @property
+    def part_shape(self) -> Shape:
+        """Reads that cover whole parts decode nothing twice."""
+        return self._header.part_shape
+
+    @property
+    def fill_value(self) -> Number | None:
+        """Of a masked array; None for any other."""
+        fill = self._header.fill
+        return None if fill is None else from_pattern(fill, working_type(self.dtype))
+
+    @property
     def bytes_read(self) -> int:
         """How much of the stream has been read so far."""
         return self._source.bytes_read
 
-    def read(self, key: Any = ..., out: Array | None = None, progress: Callback | None = None) -> Any:
+    def read(
+        self, key: Any = ..., out: Array | None = None, progress: Callback | None = None
+    ) -> Any:
         """Decodes `self[key]`, into `out` if that is given."""
         if (stream := self._stream) is None:
             raise ValueError("the array is closed")
@@ -107,7 +120,7 @@ class CompressedArray:
         self.close()
 
     def _allocate(self, shape: Shape) -> Array:
-        fill = self._header.fill
+        fill = self.fill_value
         size = prod(shape) * (self.dtype.itemsize + (fill is not None))
         if self._limit is not None and size > self._limit:
             raise LimitError(
@@ -117,8 +130,7 @@ class CompressedArray:
         data = np.empty(shape, self.dtype)
         if fill is None:
             return data
-        value = from_pattern(fill, working_type(self.dtype))
-        return np.ma.MaskedArray(data, np.empty(shape, bool), fill_value=value, shrink=False)
+        return np.ma.MaskedArray(data, np.empty(shape, bool), fill_value=fill, shrink=False)
 
     def _checked(self, out: Array, selection: Selection) -> Array:
         if not isinstance(out, np.ndarray):
@@ -137,7 +149,12 @@ class CompressedArray:
         return out
 
     def _decode(
-        self, stream: Stream, selection: Selection, out: Array, mask: Array | None, progress: Progress
+        self,
+        stream: Stream,
+        selection: Selection,
+        out: Array,
+        mask: Array | None,
+        progress: Progress,
     ) -> None:
         header = self._header
         per_axis = list(map(shares, selection.ranges, header.part_shape))
@@ -148,7 +165,7 @@ class CompressedArray:
                 for side, count in zip(sides, counts):
                     number = number * count + side.part
                 part, taken = stream.part(number), [side.taken for side in sides]
-                placed = (*(side.placed for side in sides), ...)
+                placed = as_key(side.placed for side in sides)
                 part_mask = None if mask is None else mask[placed]
                 stretch = progress.between(done / total, (done + 1) / total)
                 if isinstance(part, StoredPart):

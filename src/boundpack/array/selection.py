@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .boxes import Box, Shape
+from .boxes import Box, Shape, as_key
 from .dtypes import Array
 from .view import as_array
 
@@ -21,7 +21,8 @@ class Selection(NamedTuple):
     def align(self, result: Array) -> Array:
         """`result` with one axis for each range, running the same way."""
         aligned = np.reshape(result, [len(taken) for taken in self.ranges], copy=False)
-        return aligned[(*(slice(None, None, -1 if f else 1) for f in self.flipped), ...)]
+        turned: Array = aligned[as_key(slice(None, None, -1 if f else 1) for f in self.flipped)]
+        return turned
 
 
 def select(key: Any, shape: Shape) -> Selection:
@@ -31,7 +32,9 @@ def select(key: Any, shape: Shape) -> Selection:
         raise IndexError("an index can only have a single ellipsis ('...')")
     given = sum(entry is not None and entry is not ... for entry in entries)
     if given > len(shape):
-        raise IndexError(f"too many indices: the array has {len(shape)} axes, and {given} were given")
+        raise IndexError(
+            f"too many indices: the array has {len(shape)} axes, and {given} were given"
+        )
     rest = ellipses[0] if ellipses else len(entries)
     entries[rest : rest + 1] = [slice(None)] * (len(shape) - given)
 

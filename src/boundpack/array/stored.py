@@ -25,7 +25,8 @@ def _cell_type(header: Header) -> DType:
 def _block_sizes(cells: int, cell_type: DType) -> NDArray[np.int64]:
     """The last block is padded to an even size."""
     counts = np.minimum(cells - np.arange(0, cells, _BLOCK_CELLS), _BLOCK_CELLS)
-    return (counts * cell_type.itemsize + 1) // 2 * 2
+    sizes: NDArray[np.int64] = (counts * cell_type.itemsize + 1) // 2 * 2
+    return sizes
 
 
 def stored_size(header: Header, cells: int) -> int:

@@ -40,6 +40,10 @@ class CodedPart:
             for target, alias in zip(targets, aliases)
         ]
         block = self.part.values.bands[0].geometry.block
+        if self.part.pyramid:
+            # Boxes closer than this would decode the same coarse blocks over and over.
+            axes = self.part.pyramid.levels[0].axes
+            block = tuple(4 * size if axis in axes else size for axis, size in enumerate(block))
         for box, runs in (planned := list(boxes(view.indices(selection), block))):
             placed = [cells[tuple(run.placed for run in runs)] for cells in arranged]
             dense = placed[0].shape == shape_of(box)

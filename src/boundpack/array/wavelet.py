@@ -32,7 +32,9 @@ def analyse_level(values: Array, axes: tuple[int, ...], workers: Workers) -> lis
     return list(halves.values())
 
 
-def synthesise_level(bands: list[Array], axes: tuple[int, ...], window: Box, workers: Workers) -> Merge:
+def synthesise_level(
+    bands: list[Array], axes: tuple[int, ...], window: Box, workers: Workers
+) -> Merge:
     """The bands cover `window`, as far as they reach, and are overwritten."""
     halves = dict(zip(parities(axes), bands))
     _lift(halves, axes, workers, inverse=True)
@@ -58,7 +60,9 @@ def half_shape(shape: Shape, axes: Sequence[int], parity: Parity) -> Shape:
     return tuple([(n + 1 - parity[a]) // 2 if a in axes else n for a, n in enumerate(shape)])
 
 
-def _lift(halves: dict[Parity, Array], axes: Sequence[int], workers: Workers, inverse: bool) -> None:
+def _lift(
+    halves: dict[Parity, Array], axes: Sequence[int], workers: Workers, inverse: bool
+) -> None:
     """Lifts along z and y in place, so that halves stand for the even and the odd places."""
 
     def lift(column_parity: int, piece: Box) -> None:

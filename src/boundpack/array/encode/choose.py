@@ -88,7 +88,8 @@ class Chooser:
         if self._effort.search:
             families += [partial(self._lattice_at, None)] * (source is not None)
             families += [
-                partial(self._wavelet, axes, depth, None) for axes, depth in _transforms(self._shape)
+                partial(self._wavelet, axes, depth, None)
+                for axes, depth in _transforms(self._shape)
             ]
         family, start = families[0], setting_of(rmse) + OCTAVE * 7 // 4
         if len(families) > 1:
@@ -124,7 +125,7 @@ class Chooser:
                 return math.inf
             if plan not in loads:
                 findings = Quantised(plan, cells, workers).check(Tolerance())
-                loads[plan] = float(min(findings.root_squares / allowed, 2**30))
+                loads[plan] = float(min(findings.root_squares / allowed, Fraction(2**30)))
             return loads[plan]
 
         extent = Fraction(survey.highest) - Fraction(survey.lowest)
@@ -137,7 +138,7 @@ class Chooser:
     def _lattice_at(self, source: SourceGrid | None, step: float) -> Plan | None:
         bound = step / 2
         grid = lattice_grid(self._survey, bound, source) if bound else None
-        return grid and Plan(with_substitutes(grid, self._survey.kept, bound))
+        return Plan(with_substitutes(grid, self._survey.kept, bound)) if grid else None
 
     def _wavelet(
         self, axes: tuple[int, ...], depth: int, bound: float | None, step: float

@@ -77,7 +77,9 @@ class Quantised:
         values = self._cells.values
         words = [np.empty(values.shape, np.int32) for _ in range(self._plan.grid.words)]
         self._workers.map(
-            lambda piece: kernels.native.quantise(self._grid, values[piece], [w[piece] for w in words]),
+            lambda piece: kernels.native.quantise(
+                self._grid, values[piece], [w[piece] for w in words]
+            ),
             split(whole(values.shape)),
         )
         return words
@@ -93,15 +95,17 @@ class Quantised:
             bands[1] = bands[1]._replace(noise=_is_noise(bands[1].values))
         return bands
 
-    def _transform(self, pyramid: Pyramid) -> list[BandInput]:
+    def _filled_points(self) -> Array:
         (points,), holes = self._words(), self._cells.holes
         if holes is not None:
             self._workers.map(
-                lambda planes: kernels.native.inpaint(points[planes], holes[planes], _SMOOTHING_SWEEPS),
+                lambda box: kernels.native.inpaint(points[box], holes[box], _SMOOTHING_SWEEPS),
                 split(whole(points.shape), (1, 1, *points.shape[2:])),
             )
-        bands = pyramid.analyse(points, self._workers)
-        del points
+        return points
+
+    def _transform(self, pyramid: Pyramid) -> list[BandInput]:
+        bands = pyramid.analyse(self._filled_points(), self._workers)
         if self._plan.deepen:
             self.pyramid = pyramid = self._deepened(pyramid, bands, self._plan.deepen)
         numbered = list(enumerate(bands))
@@ -125,7 +129,9 @@ class Quantised:
             deeper = self._pyramid(depth + 1)
             if not deeper or len(deeper.levels) == depth:
                 break
-            halves = Pyramid(bands[-1].shape, deeper.levels[-1:], 0).analyse(bands[-1], self._workers)
+            halves = Pyramid(bands[-1].shape, deeper.levels[-1:], 0).analyse(
+                bands[-1], self._workers
+            )
             if bits(deeper, len(bands) - 1, halves) >= bits(pyramid, len(bands) - 1, bands[-1:]):
                 break
             pyramid, bands[-1:] = deeper, halves
@@ -136,7 +142,7 @@ class Quantised:
         values, holes, limit = self._cells
         grid, tile, words = self._plan.grid, choose_block(values.shape, limit), self._decoder()
         # Errors are scaled to about one, where their squares neither overflow nor vanish.
-        scale = power_of_two(min(max(-floor_log2(_typical_error(self._plan, values)), -1022), 1022))
+        scale = power_of_two(min(max(-floor_log2(_typical_error(grid)), -1022), 1022))
         native = kernels.native.Tolerance(
             tolerance.limit,
             tolerance.relative,
@@ -148,7 +154,14 @@ class Quantised:
         def check(piece: Box) -> Any:
             hidden = None if holes is None else holes[piece]
             return kernels.native.check(
-                self._grid, words(piece), values[piece], hidden, native, values.shape, tile, start_of(piece)
+                self._grid,
+                words(piece),
+                values[piece],
+                hidden,
+                native,
+                values.shape,
+                tile,
+                start_of(piece),
             )
 
         found = self._workers.map(check, split(whole(values.shape), (1, 2, 2, 2)))
@@ -175,8 +188,7 @@ class Quantised:
         return lambda piece: [merge(piece)]
 
 
-def _typical_error(plan: Plan, values: Array) -> Fraction:
-    grid = plan.grid
+def _typical_error(grid: Grid) -> Fraction:
     if grid.last and not grid.has_signs:
         return grid.step * power_of_two(grid.exponent)
     ends = np.array([grid.lowest, grid.highest], f"u{grid.dtype.itemsize}").view(grid.dtype)

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..dtypes import DType, Number, from_pattern, patterns, to_pattern
 from ..grid import MOST_NARROW, Grid
-from .arithmetic import floor_log2, power_of_two, spacing, truncate
+from .arithmetic import float_below, floor_log2, power_of_two, spacing, truncate
 from .source_grid import SourceGrid, unused_bits
 from .survey import Survey
 
@@ -45,8 +45,8 @@ def even_grid(
     last = math.floor((Fraction(highest) - phase) / step + _HALF) + margin - first
     origin = phase + first * step
     ends = to_pattern(lowest + 0, dtype), to_pattern(highest + 0, dtype)
-    if dtype.kind != "f" and max(-lowest, highest, step) >= _MOST_LINEAR_INTEGER:
-        if origin.denominator > 1 or step.denominator > 1 or max(step, last + 1) >= 2**64:
+    if dtype.kind != "f" and max(-int(lowest), int(highest)) + step >= _MOST_LINEAR_INTEGER:
+        if origin.denominator > 1 or step.denominator > 1 or max(step, last) >= 2**64:
             return None
         grid = Grid(dtype, False, int(origin), int(step), 0, last, *ends)
     else:
@@ -96,7 +96,7 @@ def lattice_grid(survey: Survey, bound: float, source: SourceGrid | None) -> Gri
     if survey.dtype.kind != "f":
         reach = min(reach, Fraction(survey.highest - survey.lowest))
         source = source or SourceGrid(Fraction(1), Fraction(0))
-        plain = 2 * math.floor(reach) + 1
+        plain = Fraction(2 * math.floor(reach) + 1)
     else:
         coarse = power_of_two(floor_log2(2 * reach))
         unit = min(max(spacing(magnitude, survey.dtype), coarse / 2**10), coarse)
@@ -110,8 +110,7 @@ def lattice_grid(survey: Survey, bound: float, source: SourceGrid | None) -> Gri
             step = multiple * source.step
             phase = _choose_phase(survey, step, source.step, source.phase)
             return even_grid(survey, step, phase, _span(survey, step))
-    step = Fraction(plain)
-    return even_grid(survey, step, _choose_phase(survey, step, unit), _span(survey, step))
+    return even_grid(survey, plain, _choose_phase(survey, plain, unit), _span(survey, plain))
 
 
 def _span(survey: Survey, step: Fraction) -> tuple[Number, Number] | None:
@@ -141,7 +140,7 @@ def _choose_phase(
     phase = Fraction(anchor)
     if not len(common) and Fraction(survey.highest) - Fraction(survey.lowest) < step * 2**14:
         with np.errstate(all="ignore"):
-            heights = (survey.pairs.astype(np.float64) - anchor) / float(min(step, 2**1023))
+            heights = (survey.pairs.astype(np.float64) - anchor) / float_below(step)
         if np.isfinite(heights).all():
             cells = np.floor(heights + np.arange(_PHASES)[:, None, None] / _PHASES + 2.0**-10)
             crossings = np.minimum(np.abs(cells[:, 0] - cells[:, 1]), 2).astype(int).sum(axis=1)
@@ -157,7 +156,8 @@ def rewritable_grid(survey: Survey, bound: float) -> Grid | None:
         step = truncate(2 * reach * (1 - Fraction(1, 2**12)), 8)
     else:
         step = Fraction(2 * min(math.floor(bound), 2 ** (8 * survey.dtype.itemsize - 2)) + 1)
-    linear = survey.dtype.kind == "f" or max(-survey.lowest, survey.highest) < _MOST_LINEAR_INTEGER
+    magnitude = Fraction(max(-survey.lowest, survey.highest))
+    linear = survey.dtype.kind == "f" or magnitude + step < _MOST_LINEAR_INTEGER
     # The margin keeps the ends from deciding a tie that a later round would decide otherwise.
     return even_grid(survey, step, Fraction(0), _span(survey, step), margin=int(linear))
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..boxes import Box, Shape, shape_of
+from ..boxes import Box, Shape, as_key, shape_of
 from ..dtypes import Array, DType, patterns, type_code, working_type
 
 
@@ -36,9 +36,11 @@ class Input:
         return values.view(working_type(self.dtype)), mask
 
     def _slice(self, box: Box) -> Array:
-        if isinstance(self._array, np.ndarray):
-            return self._array[(*box, ...)]
-        return np.asanyarray(self._array[box[0] if len(box) == 1 else box])
+        key = box[0] if len(box) == 1 else box
+        part: Array = np.asanyarray(
+            self._array[as_key(box) if isinstance(self._array, np.ndarray) else key]
+        )
+        return part
 
     def _fill(self, masked: Any) -> int:
         if masked is np.ma.masked:

@@ -117,7 +117,9 @@ def code_layer(
         return CodedLayer(layer, [])
     cells = sum(it.values.size for it in inputs if it.band.blocks and not it.noise)
     # A stride with no small factor does not fall in step with the rows of blocks.
-    stride = next(s for s in (1, 3, 7, 13, 29, 61, 127, 509) if cells <= s * effort.counted_cells * 2)
+    stride = next(
+        s for s in (1, 3, 7, 13, 29, 61, 127, 509) if cells <= s * effort.counted_cells * 2
+    )
     tables = fit_tables(_count(inputs, bands, stride, workers)[0], stride)
     codes = tables.encoder_codes()
 
@@ -135,4 +137,6 @@ def code_layer(
         )
         return payload
 
-    return CodedLayer(Layer(bands, tables, layer.index), workers.map(encode, _runs(bands), progress))
+    return CodedLayer(
+        Layer(bands, tables, layer.index), workers.map(encode, _runs(bands), progress)
+    )

@@ -86,7 +86,12 @@ def choose_block(shape: Shape, limit: Shape | None = None, flat: bool = False) -
 
 
 def choose_pyramid(
-    shape: Shape, axes: tuple[int, ...], depth: int, step: int, persistent: bool, limit: Shape | None
+    shape: Shape,
+    axes: tuple[int, ...],
+    depth: int,
+    step: int,
+    persistent: bool,
+    limit: Shape | None,
 ) -> Pyramid | None:
     """None if there is nothing to transform."""
     levels, low = [], shape

@@ -104,7 +104,9 @@ def _bound(keywords: dict[str, Any]) -> tuple[str, float]:
     if mode == "psnr" and bound == 0:
         raise ValueError("psnr must be above 0")
     if mode == "pointwise_error" and bound >= 1:
-        raise ValueError(f"pointwise_error is a share of each value and must be below 1, not {value}")
+        raise ValueError(
+            f"pointwise_error is a share of each value and must be below 1, not {value}"
+        )
     return (mode, bound) if bound else ("lossless", 0.0)
 
 

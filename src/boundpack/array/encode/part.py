@@ -19,7 +19,7 @@ from ..view import View
 from . import grids
 from .arithmetic import float_below, log2
 from .choose import Chooser
-from .extras import code_classes, code_fixes
+from .extras import code_classes, code_fixes, code_nudges
 from .front_end import Cells, Plan, Quantised, Tolerance
 from .layers import code_layer
 from .layout import choose_view
@@ -37,7 +37,7 @@ class Goal(NamedTuple):
 
 class EncodedPart(NamedTuple):
     frame: bytes
-    payload: bytes | Array
+    payload: bytes
     patched: int = 0  # cells
 
     @property
@@ -53,7 +53,9 @@ def survey_part(
     if cells.strides[-1] != cells.itemsize or not cells.flags.aligned:
         cells = cells.copy()
     hidden = None if mask is None else view.arrange(mask)
-    return view, Survey(cells, hidden, header.fill, kept_patterns(options.keep, cells.dtype), workers)
+    return view, Survey(
+        cells, hidden, header.fill, kept_patterns(options.keep, cells.dtype), workers
+    )
 
 
 def encode_part(
@@ -76,7 +78,7 @@ def encode_part(
 
 def store_part(header: Header, number: int, values: Array, mask: Array | None) -> EncodedPart:
     writer, payload = store(header, values, mask)
-    return EncodedPart(writer.frame(number + 1), payload)
+    return EncodedPart(writer.frame(number + 1), payload.tobytes())
 
 
 class _PartEncoder:
@@ -106,6 +108,10 @@ class _PartEncoder:
         survey.set_apart_fills(goal.bound)
         if survey.empty or survey.lowest == survey.highest:
             return self._encode_constant()
+        extent = Fraction(survey.highest) - Fraction(survey.lowest)
+        if extent <= goal.bound and not self._options.rewritable:
+            middle = survey.sample[len(survey.sample) // 2].item()
+            return self._run(Plan(grids.constant_grid(survey, middle)), Tolerance(goal.bound))
         source = find_source_grid(survey)
         encoded = self._encode_on(goal, source)
         if source and 32 * encoded.patched > survey.values.size:
@@ -187,16 +193,31 @@ class _PartEncoder:
         self._progress.report(0.25)
         quantised = Quantised(plan, self._cells(), workers)
         values = code_layer(quantised.bands, effort, workers, self._progress.between(0.5, 0.85))
-        found = quantised.check(tolerance)
+        points = None if tolerance.limit else quantised.bands[0].values
+        found, nudges = quantised.check(tolerance), None
+        if points is not None and 4 * len(found.patches) > plan.grid.last + 256:
+            nudges = code_nudges(plan.grid, points, survey, effort, workers)
+        if nudges:
+            found = found._replace(patches=found.patches[:0])
         classes, class_blocks = code_classes(survey, self._block_limit, effort, workers)
         corrections, patches, fix_blocks = code_fixes(found, self._view.shape, effort, workers)
         rms = float_below(found.root_squares / Fraction(math.sqrt(survey.counted or 1)))
         largest = min(found.largest, float(np.finfo(float).max))
         errors = Errors(int(survey.counted), largest, min(rms, largest), found.largest_share)
         part = Part(
-            errors, self._view, plan.grid, quantised.pyramid, values.layer, classes, corrections, patches
+            errors,
+            self._view,
+            plan.grid,
+            quantised.pyramid,
+            values.layer,
+            classes,
+            corrections,
+            patches,
+            nudges.layer if nudges else None,
         )
-        payload = b"".join(values.payload + class_blocks + fix_blocks)
+        payload = b"".join(
+            values.payload + class_blocks + fix_blocks + (nudges.payload if nudges else [])
+        )
         writer = Writer()
         part.write(writer, self._header)
         writer.words(group_checksums(payload, part.block_sizes()))

@@ -60,7 +60,7 @@ def fit_predictor(band: Band, values: Array, holes: Array | None, effort: Effort
 
 
 def _most_precision(band: Band, values: Array) -> int:
-    """The prediction's distance from its anchor must nearly always fit a word, fraction included."""
+    """A prediction's distance from its anchor, with its fraction, should fit a word."""
     reach = max(band.high - band.low, band.high, -band.low)
     if reach >> 30 - MOST_PRECISION:
         *outer, x = np.unravel_index(spread_places(512, values.size), values.shape)

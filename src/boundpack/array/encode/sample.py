@@ -55,12 +55,16 @@ def take_sample(cells: Cells, bound: float, deep: bool = False) -> Cells:
     tile = _tile(values.shape, wanted, deep)
     counts = tile_counts(values.shape, tile)
     numbers = np.unravel_index(spread_places(_MOST_CANDIDATES, prod(counts)), counts)
-    corners = [np.minimum(n * size, end - size) for n, size, end in zip(numbers, tile, values.shape)]
+    corners = [
+        np.minimum(n * size, end - size) for n, size, end in zip(numbers, tile, values.shape)
+    ]
 
     activity = _activity(cells, corners, tile, bound)
     order = np.argsort(activity, kind="stable")
     cumulative, count = activity[order].cumsum(), max(round(wanted / prod(tile)), 1)
-    picks = order[np.searchsorted(cumulative, (2 * np.arange(count) + 1) * cumulative[-1] // (2 * count))]
+    picks = order[
+        np.searchsorted(cumulative, (2 * np.arange(count) + 1) * cumulative[-1] // (2 * count))
+    ]
     boxes = [
         tuple(slice(corner[pick], corner[pick] + size) for corner, size in zip(corners, tile))
         for pick in picks

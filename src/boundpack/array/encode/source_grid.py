@@ -14,7 +14,7 @@ _FEWEST_VALUES = 8  # to believe in a grid that the values only come close to
 
 
 class SourceGrid(NamedTuple):
-    """Values lie within `slack` of phase + n * step. A sample says so; the check has the last word."""
+    """A sample's values lie within `slack` of phase + n * step."""
 
     step: Fraction
     phase: Fraction
@@ -48,7 +48,10 @@ def find_source_grid(survey: Survey) -> SourceGrid | None:
         return None
     values, floats = values.astype(np.float64), pattern_spacing(survey)
     exact, near = _exact_grid(values), _near_grid(values, survey)
-    if near and floor_log2(near.step) > max(floats, floor_log2(exact.step) if exact else floats) + 3:
+    if (
+        near
+        and floor_log2(near.step) > max(floats, floor_log2(exact.step) if exact else floats) + 3
+    ):
         return near
     return exact if exact and floor_log2(exact.step) >= floats - 0.3 else None
 
@@ -65,14 +68,30 @@ def _exact_grid(values: Array) -> SourceGrid | None:
 
 
 def _near_grid(values: Array, survey: Survey) -> SourceGrid | None:
-    magnitude = max(-values[0], values[-1])
+    if len(values) < _FEWEST_VALUES:
+        return None
+    magnitude = float(max(-values[0], values[-1]))
     noise = float(spacing(magnitude, survey.dtype) * 2 ** unused_bits(survey))
     gaps = np.diff(values)
-    step = float(gaps.min())
-    if len(values) < _FEWEST_VALUES or step < 6 * noise or step < 2.0**-900:
-        return None
+    shortest = np.sort(gaps)[:2]
+    # Data that were packed twice, or sampled thinly, have no gap of a single step.
+    for steps in range(1, 17):
+        step = float(shortest[0]) / steps
+        if step < max(6 * noise, 2.0**-900) or values[-1] - values[0] > 2.0**40 * step:
+            break
+        if steps > 1 and shortest[1] > shortest[0] + 2 * noise:
+            break  # on such a grid, the shortest gap would come up again
+        if grid := _fit_grid(values, gaps, step, steps, magnitude, noise):
+            return grid
+    return None
+
+
+def _fit_grid(
+    values: Array, gaps: Array, step: float, steps: int, magnitude: float, noise: float
+) -> SourceGrid | None:
+    """`step` is the shortest gap over `steps`."""
     # The step is known only roughly at first, so each round admits longer gaps.
-    reach = 1.4
+    reach = steps + 0.4
     for _ in range(12):
         short = gaps[gaps < reach * step]
         step = ordered_sum(short) / ordered_sum(np.rint(short / step))
@@ -89,12 +108,13 @@ def _near_grid(values: Array, survey: Survey) -> SourceGrid | None:
     misfit = values - values[0] - counts * step
     offset = ordered_sum(misfit) / len(misfit)
     worst = float(np.abs(misfit - offset).max())
-    if worst > min(4 * noise, step / 4):
+    # The fit's own doubles add some noise.
+    if worst > min(4 * noise + magnitude * 2.0**-44, step / 4):
         return None
     # The finest unit that keeps every point below 2^53 of it, with room for the end cells.
     unit = power_of_two(math.frexp(magnitude)[1] - 51)
     return SourceGrid(
         round(Fraction(step) / unit) * unit,
         round((Fraction(values[0]) + Fraction(offset)) / unit) * unit,
-        truncate(Fraction(2 * worst + noise), 8),
+        truncate(Fraction(2 * worst + noise) + unit * int(counts[-1]), 8),
     )

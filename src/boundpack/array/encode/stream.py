@@ -66,7 +66,9 @@ class _StreamEncoder:
         if file.tell() > self._most_bytes():
             # Only very small parts cost this much, in their descriptors.
             shape, size = self._header.shape, self._header.dtype.itemsize
-            self._header = replace(self._header, part_shape=choose_part_shape(shape, size, PART_CELLS))
+            self._header = replace(
+                self._header, part_shape=choose_part_shape(shape, size, PART_CELLS)
+            )
             file.seek(0)
             file.truncate()
             self._write(file, None, progress)
@@ -153,8 +155,9 @@ class _StreamEncoder:
             )
             if fineness is not None:
                 return goal_at(fineness)
+        minimum = min(sizes[0], sizes[-1])  # lossless, and the coarsest
         raise ValueError(
-            f"max_bytes={budget} cannot be met: the minimum for this array is {min(sizes)} bytes"
+            f"max_bytes={budget} cannot be met: the minimum for this array is {minimum} bytes"
         )
 
 

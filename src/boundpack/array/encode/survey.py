@@ -15,7 +15,7 @@ from .arithmetic import spread_places
 
 _SAMPLE_CELLS = 2048
 _MOST_NON_FINITE = 16  # kinds; any further NaN payloads become patches
-_MOST_FILLS = 4
+_MOST_FILLS = 32  # each takes a pass over the part
 
 
 def kept_patterns(keep: Iterable[Number], dtype: DType) -> list[int]:
@@ -37,14 +37,16 @@ def looks_like_fill(value: Number, sample: Array, floor: float, distance: int) -
 
     A rare value must lie much further out still. The sample counts as at least `floor` wide.
     """
-    inner = sample[sample != value]
-    if not len(inner):
+    others = sample[sample != value]
+    if not len(others):
         return False
-    rest = inner[(inner != inner[0]) & (inner != inner[-1])]
-    # The sample's other end may be a fill too.
-    low, high = (rest if len(rest) > 1 else inner)[[0, -1]].tolist()
-    gap = max(value - inner[-1].item(), inner[0].item() - value)
-    frequent = 200 * (len(sample) - len(inner)) >= len(sample) and len(rest) > 1
+    # The other end may be a fill too, and there may be further strays.
+    inner = others[(others != others[0]) & (others != others[-1])]
+    frequent = 200 * (len(sample) - len(others)) >= len(sample) and len(inner) > 1
+    bulk = inner if len(inner) > 1 else others
+    trim = 0 if frequent else len(bulk) // 200
+    low, high = bulk[[trim, -1 - trim]].tolist()
+    gap = max(value - high, low - value)
     return bool(gap > max(high - low, floor) * (distance if frequent else 1 << 20) > 0)
 
 
@@ -70,7 +72,7 @@ class Survey:
         if self.first_is_mask:
             assert mask is not None and fill is not None
             self.palette, self.classes = [fill], np.ascontiguousarray(mask != 0).view(np.uint8)
-            self.counted -= np.count_nonzero(self.classes)
+            self.counted -= int(np.count_nonzero(self.classes))
         for pattern in kept:
             self.counted -= self._set_apart(pattern)
         self._measure()
@@ -101,11 +103,11 @@ class Survey:
         shape = self.values.shape
         *outer, x = np.unravel_index(spread_places(_SAMPLE_CELLS, self.values.size), shape)
         places = (*outer, np.stack([x, np.minimum(x + 1, shape[X] - 1)]))
-        pairs, holes = self.values[places], self._holes()
-        if holes is None:
-            return pairs
-        hidden = holes[places]
-        return np.where(hidden[1], pairs[0], pairs)[:, hidden[0] == 0]
+        pairs: Array = self.values[places]
+        if (holes := self._holes()) is not None:
+            hidden = holes[places]
+            pairs = np.where(hidden[1], pairs[0], pairs)[:, hidden[0] == 0]
+        return pairs
 
     @cached_property
     def sample(self) -> Array:
@@ -115,7 +117,7 @@ class Survey:
 
     def set_apart_fills(self, bound: float) -> None:
         """Makes holes of undeclared fill values, which would stretch the grid."""
-        for _ in range(_MOST_FILLS):
+        for _ in range(_MOST_FILLS if bound else 2):
             ends = () if self.empty else zip((self.highest, self.lowest), self.extremes[::-1])
             fills = [p for value, p in ends if looks_like_fill(value, self.sample, 2 * bound, 8)]
             if not fills:
@@ -135,6 +137,8 @@ class Survey:
 
     def _set_apart(self, pattern: int) -> int:
         """Makes a class of the ordinary cells with this pattern; returns how many there are."""
+        if pattern in self.palette[self.first_is_mask :]:
+            return 0
         classes = np.zeros(self.values.shape, np.uint8) if self.classes is None else self.classes
         number = np.uint8(len(self.palette) + 1)
 
@@ -163,7 +167,7 @@ class Survey:
             self._measure()
         assert self.classes is not None
         self._uncounted = self.classes | ~np.isfinite(self.values)
-        self.counted = self.values.size - np.count_nonzero(self._uncounted)
+        self.counted = self.values.size - int(np.count_nonzero(self._uncounted))
         self._measure()
 
     def _measure(self) -> None:

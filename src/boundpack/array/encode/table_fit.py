@@ -19,7 +19,11 @@ def fit_tables(histogram: NDArray[np.int64], weight: float) -> Tables:
     used = np.flatnonzero(totals * weight >= 16)
     if not len(used):
         return Tables.built_in()
-    base, counts, totals = built_in_amplitudes()[used], histogram[used, :SYMBOLS], totals[used, None]
+    base, counts, totals = (
+        built_in_amplitudes()[used],
+        histogram[used, :SYMBOLS],
+        totals[used, None],
+    )
     # The root of a count is known to about one half, so a finer step would describe noise.
     resolutions = np.clip(np.frexp(np.sqrt(totals * 0.25))[1], 1, MOST_RESOLUTION).astype(np.int64)
     unit = _FULL >> resolutions

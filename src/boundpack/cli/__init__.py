@@ -1,0 +1,56 @@
+"""The `boundpack` command."""
+
+import signal
+import sys
+import warnings
+from collections.abc import Sequence
+
+import click
+
+from .. import __version__
+from ..errors import Error
+from .compress import compress
+from .decompress import decompress
+from .info import info
+from .messages import describe, warn
+
+
+@click.group(
+    commands=[compress, decompress, info], context_settings={"help_option_names": ["-h", "--help"]}
+)
+@click.version_option(__version__, prog_name="boundpack")
+def command() -> None:
+    """Compresses numerical arrays under a bound that always holds."""
+
+
+def run(arguments: Sequence[str] | None = None) -> int:
+    """Returns the exit status. Whatever the user can put right gets one line."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("default", UserWarning)
+            warnings.showwarning = lambda message, *_, **__: warn(str(message))
+            command(arguments, "boundpack", standalone_mode=False)
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        return error.exit_code
+    except click.Abort:
+        click.echo("boundpack: interrupted", err=True)
+        return 130
+    except (
+        click.ClickException,
+        Error,
+        ValueError,
+        TypeError,
+        OSError,
+        ImportError,
+        MemoryError,
+    ) as error:
+        click.echo(f"boundpack: {describe(error)}", err=True)
+        return getattr(error, "exit_code", 1)
+    return 0
+
+
+def main() -> None:
+    # Unwinding removes a half-written output; the default handler would leave it behind.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    sys.exit(run())

@@ -1,0 +1,80 @@
+"""Named inputs that between them reach every feature of the format."""
+
+import numpy as np
+from support import land, rain, series, smooth
+
+
+def _with(x, where, value):
+    x = x.copy()
+    x[where] = value
+    return x
+
+
+def _noise(shape, dtype):
+    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    return np.random.default_rng(0).integers(0, 256, size, np.uint8).view(dtype).reshape(shape)
+
+
+def _packed(shape, dtype, amplitude):
+    """Unpacked 16-bit integers, as a netCDF reader gives them."""
+    counts = np.rint(smooth(shape, noise=0.002) * amplitude)
+    return counts.astype(dtype) * np.dtype(dtype).type(0.00173) + np.dtype(dtype).type(271.3)
+
+
+_VOLUME, _SHEET = (20, 40, 70), (90, 140)
+
+# name: (input, options, the kind of part, sections that must not be empty)
+CASES = {
+    "lattice_volume": (smooth(_VOLUME, noise=0.1), {"abs_error": 0.04}, "lattice", []),
+    "lattice_sheet": (smooth(_SHEET, noise=0.1), {"abs_error": 0.001}, "lattice", []),
+    "lattice_line": (smooth((9000,), noise=0.1, dtype="f8"), {"abs_error": 0.01}, "lattice", []),
+    "lattice_rain": (rain(_VOLUME), {"abs_error": 0.5, "effort": "fast"}, "lattice", []),
+    "lattice_wide": (smooth((30, 60), dtype="f8"), {"range_error": 1e-12}, "lattice", []),
+    "wavelet_volume": (
+        smooth(_VOLUME, noise=0.004),
+        {"abs_error": 0.01},
+        "wavelet",
+        ["corrections"],
+    ),
+    "wavelet_line": (smooth((9001,), noise=0.003), {"abs_error": 0.01}, "wavelet", ["corrections"]),
+    "wavelet_series": (series((60, 17, 33)), {"abs_error": 0.01}, "wavelet", []),
+    "wavelet_half": (smooth(_SHEET, dtype="f2"), {"psnr": 50}, "wavelet", []),
+    "wavelet_integers": ((smooth(_SHEET) * 900).astype(">i2"), {"abs_error": 9}, "wavelet", []),
+    "wavelet_coast": (
+        _with(smooth(_VOLUME), land(_VOLUME), np.nan),
+        {"range_error": 0.01},
+        "wavelet",
+        ["classes"],
+    ),
+    "kept_zero": (
+        _with(smooth(_SHEET, noise=0.1), land(_SHEET), 0),
+        {"abs_error": 0.1, "keep": 0, "rewritable": True},
+        "lattice",
+        ["classes"],
+    ),
+    "masked": (
+        np.ma.MaskedArray((smooth(_SHEET) * 50).astype("i1"), land(_SHEET), fill_value=-128),
+        {},
+        "lattice",
+        ["classes"],
+    ),
+    "pointwise": (smooth(_SHEET) ** 9, {"pointwise_error": 0.01}, "lattice", []),
+    "lossless_float32": (smooth((30, 60), noise=1e-4), {}, "lattice", []),
+    "lossless_float64": (smooth((20, 40), dtype="f8", offset=3), {}, "lattice", []),
+    "lossless_packed": (_packed((60, 90), "f8", 300), {}, "lattice", ["nudges"]),
+    "patched": (
+        smooth((60, 90), offset=280),
+        {"abs_error": 3e-5, "rewritable": True},
+        "lattice",
+        ["patches"],
+    ),
+    "long_integers": (np.arange(3000, dtype="u8") ** 3 + 2**63, {"abs_error": 2}, "lattice", []),
+    "bools": (land(_SHEET).copy(), {}, "lattice", []),
+    "parts": (
+        smooth((3, 2, 30, 50, 2), noise=0.1),
+        {"abs_error": 0.05, "part_size": 7000, "block_shape": (1, 1, 16, 20, 2)},
+        "lattice",
+        [],
+    ),
+    "stored": (_noise((7, 33), "u1"), {}, "stored", []),
+}

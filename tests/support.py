@@ -1,0 +1,126 @@
+"""Inputs for the tests, and an exact judge of the guarantees."""
+
+from fractions import Fraction
+
+import numpy as np
+
+import boundpack as bp
+
+FLOATS = ["f2", "f4", "f8"]
+INTEGERS = ["i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8"]
+
+
+def smooth(shape, seed=0, noise=0.0, dtype="f4", offset=0.0, waves=3.0):
+    """A few crossing waves of amplitude about one."""
+    rng = np.random.default_rng(seed)
+    axes = np.meshgrid(*(np.arange(n) / max(shape) for n in shape), indexing="ij", sparse=True)
+    field = np.zeros(shape)
+    for _ in range(4):
+        phase = sum(axis * rng.normal() * 2 * waves for axis in axes) + rng.uniform(0, 6)
+        field = field + np.sin(phase) / 2
+    return np.asarray(field + offset + noise * rng.normal(size=shape)).astype(dtype)
+
+
+def land(shape, seed=1):
+    """A mask of blobs over about a third of the cells, the same in every plane."""
+    return np.broadcast_to(smooth(shape[-2:], seed) > 0.3, shape)
+
+
+def rain(shape, seed=0):
+    return np.maximum(smooth(shape, seed, noise=0.1), 0) ** 3
+
+
+def series(shape, seed=0):
+    """A fixed rough pattern under weather that changes slowly."""
+    return smooth(shape, seed, noise=0.004) + smooth(shape[1:], seed + 1, noise=0.5)
+
+
+def same_bits(a, b):
+    return (
+        (a.shape, a.dtype, type(a)) == (b.shape, b.dtype, type(b))
+        and np.asarray(a).tobytes() == np.asarray(b).tobytes()
+        and np.array_equal(np.ma.getmaskarray(a), np.ma.getmaskarray(b))
+    )
+
+
+def max_error(x, y):
+    return float(np.nanmax(np.abs(x.astype("f8") - y.astype("f8"))))
+
+
+def front_end(blob):
+    (kind,) = bp.info(blob).parts
+    return kind
+
+
+def round_trip(x, **options):
+    """Holds a round trip to the guarantees; returns the stream and the result."""
+    blob = bp.compress(x, **options)
+    y = bp.decompress(blob)
+    assert_guarantees(x, y, **options)
+    raw = np.asarray(x).nbytes + np.ma.isMaskedArray(x) * x.size
+    assert len(blob) <= min(raw + 128 + raw // 1000, options.get("max_bytes", np.inf))
+    return blob, y
+
+
+def _equals_kept(values, keep):
+    found = np.zeros(values.shape, bool)
+    for value in np.atleast_1d(np.array(keep, object)):
+        with np.errstate(over="ignore"):
+            found |= values == (values.dtype.type(value) if values.dtype.kind == "f" else value)
+    return found
+
+
+def assert_guarantees(x, y, keep=(), **options):
+    assert (y.shape, y.dtype) == (x.shape, x.dtype)
+    assert np.ma.isMaskedArray(y) == np.ma.isMaskedArray(x)
+    assert np.array_equal(np.ma.getmaskarray(x), np.ma.getmaskarray(y))
+    shown = ~np.ma.getmaskarray(x).ravel()
+    native = x.dtype.newbyteorder("=") if x.dtype != bool else np.dtype("u1")
+    x, y = (np.asarray(a).ravel()[shown].astype(native) for a in (x, y))
+    special = ~np.isfinite(x) | _equals_kept(x, keep)
+    assert x[special].tobytes() == y[special].tobytes(), "a special value changed"
+    x, y = x[~special], y[~special]
+    if not x.size:
+        return
+    assert not _equals_kept(y, keep).any(), "a cell decoded to a kept value"
+    assert x.min() <= y.min() and y.max() <= x.max(), "a value left the input's range"
+
+    extent = Fraction(x.max().item()) - Fraction(x.min().item())
+    named = {name: value for name, value in options.items() if name in _BOUNDS and value}
+    if not named:
+        assert x.tobytes() == y.tobytes(), "lossless is not"
+    for name, value in named.items():
+        _BOUNDS[name](x, y, Fraction(value), extent)
+
+
+def _exact_errors(x, y):
+    return [abs(Fraction(a) - Fraction(b)) for a, b in zip(x.tolist(), y.tolist())]
+
+
+def _assert_within(x, y, limit, relative=False):
+    """Exact; doubles only sort out the cells that are nowhere near the limit."""
+    with np.errstate(all="ignore"):
+        allowed = float(min(limit, 2**1023)) * (np.abs(x.astype("f8")) if relative else 1)
+        errors = np.abs(x.astype("f8") - y.astype("f8"))
+    close = (x != y) & ~((errors < allowed * 0.999) & (allowed > 1e-300))
+    if x.dtype.kind != "f" and x.dtype.itemsize == 8:
+        close = x != y
+    for value, error in zip(x[close].tolist(), _exact_errors(x[close], y[close])):
+        assert error <= limit * (abs(Fraction(value)) if relative else 1), "the bound is broken"
+
+
+def _assert_rms(x, y, limit):
+    if x.size > 5000:
+        assert np.mean(np.square((x.astype("f8") - y) / float(limit))) <= 1
+    else:
+        assert sum(error**2 for error in _exact_errors(x, y)) <= limit**2 * x.size
+
+
+_BOUNDS = {
+    "abs_error": lambda x, y, bound, extent: _assert_within(x, y, bound),
+    "range_error": lambda x, y, bound, extent: _assert_within(x, y, bound * extent),
+    "pointwise_error": lambda x, y, bound, extent: _assert_within(x, y, bound, relative=True),
+    "rmse": lambda x, y, bound, extent: _assert_rms(x, y, bound),
+    "psnr": lambda x, y, bound, extent: _assert_rms(x, y, extent * Fraction(10 ** (-bound / 20))),
+    "max_bytes": lambda x, y, bound, extent: None,
+}

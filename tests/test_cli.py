@@ -1,0 +1,191 @@
+"""The command line."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import iris_sample_data
+import netCDF4
+import numpy as np
+import pytest
+from support import land, max_error, same_bits, smooth
+
+import boundpack as bp
+from boundpack import cli
+from boundpack.cli import messages
+
+X = smooth((12, 30, 40), noise=0.01, offset=280)
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    np.save("x.npy", X)
+
+    def run(line, fails=False):
+        status = cli.run(line.split())
+        printed = capsys.readouterr()
+        assert bool(status) == fails, printed.err
+        return printed.err if fails else printed.out + printed.err
+
+    return run
+
+
+def write_netcdf(path, format="NETCDF4"):
+    with netCDF4.Dataset(path, "w", format=format) as file:
+        for name, length in zip("tyx", X.shape):
+            file.createDimension(name, length)
+            file.createVariable(name, "f8", (name,))[:] = range(length)
+        masked = np.ma.MaskedArray(X, land(X.shape))
+        file.createVariable("sst", "f4", tuple("tyx"), fill_value=1e20)[:] = masked
+        packed = file.createVariable("packed", "i2", tuple("tyx"), fill_value=-32767)
+        packed.scale_factor, packed.add_offset = 0.001, 280.0
+        packed[:] = masked
+        file.createVariable("count", "i2", tuple("tyx"), fill_value=-1)[:] = masked.astype("i2")
+        if format == "NETCDF4":
+            file.createGroup("g").createVariable("scalar", "f8")[...] = 2.5
+            file.createVariable("names", str, ("t",))
+
+
+def test_a_real_variable_from_the_installed_command(tmp_path):
+    source, target = Path(iris_sample_data.path, "A1B_north_america.nc"), tmp_path / "t.bpk"
+    command = [sys.executable, "-m", "boundpack", "compress", source, target, "--abs-error", "0.1"]
+    printed = subprocess.check_output(command, text=True)
+    with netCDF4.Dataset(source) as file:
+        x = file["air_temperature"][...].data
+    error = max_error(x, bp.decompress(target))
+    assert error <= 0.1
+    assert f"ratio {x.nbytes / target.stat().st_size:.2f}, max error {error:.6g}" in printed
+
+
+@pytest.mark.parametrize(
+    ("flags", "options"),
+    [
+        ("", {}),
+        (
+            "--abs-error 0.01 --rewritable --keep 0 --keep -9999",
+            {"abs_error": 0.01, "rewritable": True, "keep": (0, -9999)},
+        ),
+        ("--range-error 1e-3 --effort fast", {"range_error": 1e-3, "effort": "fast"}),
+        ("--pointwise-error 1e-4 --threads 2", {"pointwise_error": 1e-4}),
+        ("--rmse 0.01 --block-shape 8,8,16", {"rmse": 0.01, "block_shape": (8, 8, 16)}),
+        ("--psnr 50 --part-size 1000", {"psnr": 50, "part_size": 1000}),
+        ("--max-bytes 2000", {"max_bytes": 2000}),
+    ],
+)
+def test_the_command_gives_the_library_s_bytes(run, flags, options):
+    run(f"compress x.npy x.bpk {flags}")
+    blob = Path("x.bpk").read_bytes()
+    assert blob == bp.compress(X, **options)
+    run("decompress x.bpk y.npy")
+    assert same_bits(np.load("y.npy"), bp.decompress(blob))
+    assert json.loads(run("info x.bpk --json"))["nbytes"] == len(blob)
+    assert "(12, 30, 40)" in run("info x.bpk")
+
+
+@pytest.mark.parametrize(
+    "x", [X.T, X.astype(">f8"), np.array(3), np.empty((0, 2)), X > 280], ids=lambda x: str(x.dtype)
+)
+def test_any_npy_file_round_trips_whatever_its_name(run, x):
+    with open("DATA.BIN", "wb") as file:
+        np.save(file, x)
+    run("compress DATA.BIN x.bpk")
+    run("decompress x.bpk Y.NPY")
+    assert same_bits(np.load("Y.NPY"), x)
+
+
+def test_raw_binary_round_trips(run):
+    X.astype(">f4").tofile("x.raw")
+    run("compress x.raw x.bpk --shape 12x30x40 --dtype >f4 --part-size 999")
+    run("decompress x.bpk y.raw")
+    assert Path("y.raw").read_bytes() == Path("x.raw").read_bytes()
+
+
+@pytest.mark.parametrize("format", ["NETCDF4", "NETCDF3_CLASSIC", "NETCDF3_64BIT_DATA"])
+@pytest.mark.parametrize("variable", ["sst", "packed"])
+def test_netcdf_is_read_in_physical_units(run, format, variable):
+    write_netcdf("x.nc", format)
+    run(f"compress x.nc x.bpk --variable {variable} --range-error 1e-3")
+    y = bp.decompress("x.bpk")
+    assert np.array_equal(np.isnan(y), land(X.shape))
+    assert max_error(X, y) < 0.005
+
+
+def test_netcdf_integers_and_groups(run):
+    write_netcdf("x.nc")
+    run("compress x.nc count.bpk -v count")
+    assert np.array_equal(bp.decompress("count.bpk").mask, land(X.shape))
+    assert "written as -1" in run("decompress count.bpk y.npy")
+    assert np.array_equal(np.load("y.npy"), np.where(land(X.shape), -1, X.astype("i2")))
+    run("compress x.nc scalar.bpk -v /g/scalar")
+    assert bp.decompress("scalar.bpk") == 2.5
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("compress absent.npy out", "absent.npy: No such file"),
+        ("compress . out", "directory"),
+        ("compress x.npy absent/out", "absent/out: No such file"),
+        ("compress x.npy . -f", "directory"),
+        ("compress x.npy x.npy --force", "the input itself"),
+        ("compress x.npy x.bpk", "--force"),
+        ("compress x.npy out --abs-error -1", "--abs-error must be"),
+        ("compress x.npy out --abs-error one", "'one'"),
+        ("compress x.npy out --abs-error 1 --psnr 3", "--abs-error and --psnr"),
+        ("compress x.npy out --max-bytes 5", "minimum"),
+        ("compress x.npy out --tolerance 5", "--tolerance"),
+        ("compress x.npy out -v sst", "netCDF"),
+        ("compress x.npy out --shape 3 --dtype f4", "raw binary"),
+        ("compress x.npy", "OUT"),
+        ("compress x.bpk out", "compressed already"),
+        ("compress text out", "--shape and --dtype"),
+        ("compress text out --shape 3,4 --dtype f4", "takes 48 bytes, but text has 5"),
+        ("compress text out --shape 3,a --dtype f4", "'3,a'"),
+        ("compress text out --shape 5 --dtype real", "'real'"),
+        ("compress cut.npy out", "cut short"),
+        ("compress objects.npy out", "objects"),
+        ("compress x.nc out", "sst, packed, count"),
+        ("compress x.nc out -v tos", "no variable 'tos'"),
+        ("compress x.nc out -v names", "numbers"),
+        ("compress cut.nc out -v sst", "netCDF"),
+        ("compress cut3.nc out -v count", "cut short"),
+        ("decompress x.npy out", "not a boundpack"),
+        ("decompress cut.bpk out", "cut short"),
+        ("decompress x.bpk out.nc", "--format"),
+        ("decompress x.bpk x.npy", "--force"),
+        ("info text", "not a boundpack"),
+        ("squeeze", "squeeze"),
+    ],
+)
+def test_a_mistake_gets_one_line_and_changes_nothing(run, line, words):
+    Path("text").write_text("hello")
+    bp.save("x.bpk", X)
+    write_netcdf("x.nc")
+    write_netcdf("x3.nc", "NETCDF3_CLASSIC")
+    np.save("objects.npy", np.array([None]))
+    for name in ("x.npy", "x.nc", "x3.nc", "x.bpk"):
+        Path(name.replace("x", "cut")).write_bytes(Path(name).read_bytes()[:-3000])
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    message = run(line, fails=True)
+    assert words in message
+    assert message.startswith("boundpack: ") and message.count("\n") == 1
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_force_overwrites(run):
+    Path("x.bpk").write_text("old")
+    assert run("compress x.npy x.bpk --force --quiet") == ""
+    assert same_bits(bp.decompress("x.bpk"), X)
+
+
+def test_long_work_shows_progress(run, monkeypatch):
+    assert "%" not in run("compress x.npy short.bpk")
+    monkeypatch.setattr(messages, "_QUIET_SECONDS", 0)
+    assert "compressing  25%" in run("compress x.npy long.bpk")
+
+
+def test_a_fill_value_in_the_range_draws_a_warning(run):
+    np.save("filled.npy", np.where(land(X.shape), 1e20, X))
+    assert "warning: 1e+20 looks like a fill" in run("compress filled.npy x.bpk --range-error 1e-3")

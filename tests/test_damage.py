@@ -1,0 +1,116 @@
+"""Damaged, crafted and newer streams."""
+
+import contextlib
+import tracemalloc
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from cases import CASES
+from support import same_bits, smooth
+
+import boundpack as bp
+from boundpack import binary
+from boundpack.array import header, part, payload
+
+
+def small_streams():
+    x = smooth((12, 40), noise=0.003)
+    x[3, 4:9] = np.nan
+    yield bp.compress(x, abs_error=0.02)
+    yield bp.compress(np.tile(x, (3, 1)), psnr=40, part_size=500)
+    yield bp.compress(CASES["stored"][0][:2])
+    yield bp.compress(np.empty((0, 3)))
+
+
+@pytest.mark.parametrize("blob", list(small_streams()), ids=len)
+def test_every_cut_and_every_flipped_bit_is_caught(blob):
+    damaged = [blob[:size] for size in range(len(blob))] + [blob + b"\0", blob + blob]
+    for bit in range(8 * len(blob)):
+        flipped = bytearray(blob)
+        flipped[bit // 8] ^= 1 << bit % 8
+        damaged.append(flipped)
+    for stream in damaged:
+        with pytest.raises(bp.CorruptStreamError):
+            bp.decompress(stream)
+
+
+def test_a_region_verifies_what_it_reads_and_no_more():
+    x = smooth((64, 64, 256), noise=0.1)
+    blob = bytearray(bp.compress(x, abs_error=0.01))
+    whole = bp.decompress(blob)
+    blob[-100] ^= 1
+    with bp.open(blob) as array:
+        assert same_bits(array[:8, :8, :8], whole[:8, :8, :8])
+        with pytest.raises(bp.CorruptStreamError, match="checksum"):
+            array[-1, -1, -1]
+
+
+def test_swapped_parts_are_caught():
+    x = np.repeat([1.0, 2.0], 4096)
+    blob = bp.compress(x, part_size=4096)
+    start = len(header.Header(x.dtype, x.shape, (4096,)).to_bytes()) + 8
+    middle = int.from_bytes(blob[start - 8 : start], "little")
+    assert middle - start == len(blob) - middle
+    with pytest.raises(bp.CorruptStreamError):
+        bp.decompress(blob[:start] + blob[middle:] + blob[start:middle])
+
+
+@pytest.mark.parametrize(
+    ("module", "name"), [(header, "VERSION"), (part, "CODED"), (part, "LINEAR_MODEL")]
+)
+def test_a_newer_stream_says_so(module, name, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(module, name, 7)
+        blob = bp.compress(smooth((40, 40)), abs_error=0.1)
+    for read in (bp.decompress, bp.info):
+        with pytest.raises(bp.UnsupportedStreamError, match="7"):
+            read(blob)
+
+
+def test_a_size_past_the_limit_raises_before_allocating():
+    blob = bp.compress(np.broadcast_to(np.float32(1), (1000, 10_000)))
+    tracemalloc.start()
+    with pytest.raises(bp.LimitError, match="40,000,000"):
+        bp.decompress(blob, max_output_bytes=39_999_999)
+    assert tracemalloc.get_traced_memory()[1] < 100_000
+    tracemalloc.stop()
+    with bp.open(blob, max_output_bytes=400) as array:
+        assert array[0, :100].sum() == 100
+        with pytest.raises(bp.LimitError):
+            array[0, :101]
+
+
+def test_a_crafted_shape_is_refused():
+    plain = header.Header(np.dtype("f8"), (2**30, 2**29), (2**30, 2**29))
+    for crafted in (plain, replace(plain, part_shape=(1, 2**20)), replace(plain, shape=(2**62, 4))):
+        with pytest.raises(bp.CorruptStreamError):
+            bp.decompress(crafted.to_bytes() + bytes(64))
+
+
+class _MatchesAnything(list):
+    def __eq__(self, other):
+        return True
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_mutations_that_get_past_the_checksums_raise_or_decode(name, build, monkeypatch):
+    x, options, _, _ = CASES[name]
+    blob, rng = bp.compress(x, **options), np.random.default_rng(0)
+    descriptors = bp.info(blob).sections["headers"]
+    for module in (binary, payload):
+        monkeypatch.setattr(module, "checksums", lambda *_: _MatchesAnything())
+    refused = 0
+    for _ in range(150):
+        mutant = bytearray(blob)
+        for place in rng.integers(4, rng.choice([descriptors, len(blob)]), rng.integers(1, 4)):
+            mutant[place] = rng.choice(
+                [mutant[place] ^ 1 << rng.integers(8), rng.integers(256), 255]
+            )
+        refused += 1
+        with contextlib.suppress(bp.Error), bp.open(mutant, max_output_bytes=1 << 24) as array:
+            assert array.read().shape == array.shape
+            array[(slice(1, None, 2),) * array.ndim]
+            bp.info(mutant)
+            refused -= 1
+    assert 0 < refused < 150
