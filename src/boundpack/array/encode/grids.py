@@ -45,8 +45,8 @@ def even_grid(
     last = math.floor((Fraction(highest) - phase) / step + _HALF) + margin - first
     origin = phase + first * step
     ends = to_pattern(lowest + 0, dtype), to_pattern(highest + 0, dtype)
-    if dtype.kind != "f" and max(-int(lowest), int(highest)) + step >= _MOST_LINEAR_INTEGER:
-        if origin.denominator > 1 or step.denominator > 1 or max(step, last) >= 2**64:
+    if dtype.kind != "f" and _needs_patterns(lowest, highest, step):
+        if origin.denominator > 1 or step.denominator > 1 or max(int(step), last) >= 2**64:
             return None
         grid = Grid(dtype, False, int(origin), int(step), 0, last, *ends)
     else:
@@ -56,6 +56,12 @@ def even_grid(
         if not grid.is_exact():
             return None
     return _split(grid, survey, step)
+
+
+def _needs_patterns(lowest: Number, highest: Number, step: Fraction) -> bool:
+    """Whether integers are too long for a linear grid."""
+    magnitude: Number = max(-lowest, highest)
+    return Fraction(magnitude) + step >= _MOST_LINEAR_INTEGER
 
 
 def _lowest_bit(number: Fraction) -> int:
@@ -156,8 +162,7 @@ def rewritable_grid(survey: Survey, bound: float) -> Grid | None:
         step = truncate(2 * reach * (1 - Fraction(1, 2**12)), 8)
     else:
         step = Fraction(2 * min(math.floor(bound), 2 ** (8 * survey.dtype.itemsize - 2)) + 1)
-    magnitude = Fraction(max(-survey.lowest, survey.highest))
-    linear = survey.dtype.kind == "f" or magnitude + step < _MOST_LINEAR_INTEGER
+    linear = survey.dtype.kind == "f" or not _needs_patterns(survey.lowest, survey.highest, step)
     # The margin keeps the ends from deciding a tie that a later round would decide otherwise.
     return even_grid(survey, step, Fraction(0), _span(survey, step), margin=int(linear))
 
