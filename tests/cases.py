@@ -69,6 +69,7 @@ CASES = {
         ["patches"],
     ),
     "long_integers": (np.arange(3000, dtype="u8") ** 3 + 2**63, {"abs_error": 2}, "lattice", []),
+    "ranks": (np.sqrt(np.rint(smooth(_SHEET, dtype="f8") * 9) + 20), {}, "lattice", ["nudges"]),
     "bools": (land(_SHEET).copy(), {}, "lattice", []),
     "parts": (
         smooth((3, 2, 30, 50, 2), noise=0.1),

@@ -172,3 +172,21 @@ def test_a_bound_on_the_mean_or_on_bytes_is_used_up():
 def test_importing_loads_no_optional_package():
     code = "import sys, boundpack; print({'click', 'netCDF4', 'fsspec'} & sys.modules.keys())"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_out_does_not_change_a_mask_that_it_shares():
+    other = np.ma.MaskedArray(X, land(X.shape).copy())
+    out = np.ma.array(np.empty_like(X), mask=other.mask)
+    bp.decompress(bp.compress(np.ma.MaskedArray(X, X > 1, fill_value=-9)), out=out)
+    assert np.array_equal(other.mask, land(X.shape))
+    assert np.array_equal(out.mask, X > 1) and out.fill_value == -9
+
+
+def test_no_shown_cell_decodes_to_the_fill_value():
+    x = np.ma.masked_equal((X * 30).astype("i2"), 0)
+    assert np.array_equal(round_trip(x, abs_error=3)[1].filled() == 0, x.mask)
+
+
+def test_a_list_of_masked_arrays_keeps_its_masks():
+    x = np.ma.MaskedArray(X, land(X.shape))
+    assert np.array_equal(bp.decompress(bp.compress(list(x))).mask, x.mask)

@@ -189,3 +189,26 @@ def test_long_work_shows_progress(run, monkeypatch):
 def test_a_fill_value_in_the_range_draws_a_warning(run):
     np.save("filled.npy", np.where(land(X.shape), 1e20, X))
     assert "warning: 1e+20 looks like a fill" in run("compress filled.npy x.bpk --range-error 1e-3")
+
+
+@pytest.mark.parametrize(
+    "format", ["NETCDF3_CLASSIC", "NETCDF3_64BIT_OFFSET", "NETCDF3_64BIT_DATA"]
+)
+def test_a_classic_file_that_lacks_its_last_value_is_refused(run, format):
+    write_netcdf("x.nc", format)
+    with netCDF4.Dataset("x.nc", "a") as file:
+        file.history = "made up " * 400
+    run("compress x.nc whole.bpk -v count")
+    Path("cut.nc").write_bytes(Path("x.nc").read_bytes()[:-2])
+    assert "cut short" in run("compress cut.nc cut.bpk -v count", fails=True)
+
+
+@pytest.mark.parametrize("always_mask", [True, False])
+def test_a_netcdf_variable_keeps_its_declared_fill_value(tmp_path, always_mask):
+    write_netcdf(tmp_path / "x.nc")
+    with netCDF4.Dataset(tmp_path / "x.nc", "a") as file:
+        file.set_always_mask(always_mask)
+        file["count"][0, 0, 0] = 280
+        y = bp.decompress(bp.compress(file["count"]))
+        assert y.fill_value == -1
+        assert same_bits(y, file["count"][...])

@@ -289,3 +289,22 @@ def test_data_on_a_coarser_grid_cost_what_their_integers_do(dtype, scale, offset
     assert len(round_trip(x, abs_error=scale / 8)[0]) < 1.02 * size + 100
     # Without loss, each of the 36,000 points also has its last bits listed.
     assert len(round_trip(x)[0]) < size + 18_000
+
+
+@pytest.mark.parametrize("fill", [1e20, -9999])
+@pytest.mark.parametrize("share", [1e-5, 0.003, 0.3, 0.9997])
+def test_an_undeclared_fill_is_found_however_common(fill, share):
+    x = smooth((500, 600))
+    filled = np.random.default_rng(0).random(x.shape) < share
+    x[filled] = fill
+    assert np.array_equal(round_trip(x, abs_error=0.1)[1] == x[filled][0], filled)
+    with pytest.warns(UserWarning, match="fill value"):
+        bp.compress(x, range_error=1e-3, part_size=100_000)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8", "i2", "u8"])
+@pytest.mark.parametrize("options", [{}, {"abs_error": 1e-6}])
+def test_few_distinct_values_cost_what_their_ranks_do(dtype, options):
+    rng = np.random.default_rng(0)
+    x = rng.uniform(0, 30_000, 8).astype(dtype)[rng.integers(0, 8, (200, 300))]
+    assert len(round_trip(x, **options)[0]) < x.size * 3 / 8 * 1.02

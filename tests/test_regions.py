@@ -105,3 +105,14 @@ def test_it_acts_as_an_array():
         out = np.empty((2, 4), "f4")
         assert array.read(np.s_[3:0:-2], out=out) is out
         assert same_bits(out, x[3:0:-2])
+
+
+@pytest.mark.parametrize("block", [1, 8, 16])
+def test_a_stepped_read_costs_no_more_than_the_whole(block):
+    x = smooth((300, 300), noise=0.1)
+    blob = bp.compress(x, abs_error=0.01, block_shape=(block, block))
+    with bp.open(blob) as array:
+        assert same_bits(
+            array[:: block + 1, :: block + 2], bp.decompress(blob)[:: block + 1, :: block + 2]
+        )
+        assert array.bytes_read < len(blob) + 1024

@@ -93,6 +93,8 @@ class Workers:
         items: Sequence[Item],
         progress: Progress | None = None,
     ) -> list[Result]:
+        if progress is None and (self.count == 1 or len(items) == 1):
+            return list(map(job, items))
         batch = _Batch(job, items)
         for helper in range(min(self.count, len(items)) - 1):
             self._calls.put(batch.help)

@@ -3,7 +3,7 @@
 import io
 import os
 from collections.abc import Iterable, Sequence
-from typing import Any, Literal, Unpack
+from typing import Any, BinaryIO, Literal, Unpack
 
 from ..atomic import atomic_file
 from ..errors import DeviceError
@@ -11,7 +11,6 @@ from ..progress import Callback
 from ..sources import SourceLike
 from .dtypes import Array, Number
 from .encode.options import Keywords, Options
-from .encode.stream import write_stream
 from .reader import CompressedArray
 
 
@@ -69,7 +68,7 @@ def compress(
         progress=progress,
     )
     buffer = io.BytesIO()
-    write_stream(x, options, buffer)
+    _write(x, options, buffer)
     return buffer.getvalue()
 
 
@@ -81,7 +80,14 @@ def save(path: str | os.PathLike[str], x: Any, **options: Unpack[Keywords]) -> N
     """
     parsed = Options.parse(**options)
     with atomic_file(path) as file:
-        write_stream(x, parsed, file)
+        _write(x, parsed, file)
+
+
+def _write(x: Any, options: Options, file: BinaryIO) -> None:
+    # Readers need not wait for the encoder to load.
+    from .encode.stream import write_stream
+
+    write_stream(x, options, file)
 
 
 def open(

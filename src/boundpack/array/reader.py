@@ -1,9 +1,9 @@
 """A compressed array that decodes only what is asked of it."""
 
 import itertools
-import operator
 import os
 from math import prod
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -145,7 +145,11 @@ class CompressedArray:
         if self._header.fill is not None and not isinstance(out, np.ma.MaskedArray):
             raise TypeError("the stream holds a masked array, so out must be one too")
         if hasattr(out, "mask"):
-            _own_mask(out)[...] = False
+            masked: Any = out
+            masked.unshare_mask()
+            _own_mask(masked)[...] = False
+            if self.fill_value is not None:
+                masked.fill_value = self.fill_value
         return out
 
     def _decode(
@@ -188,6 +192,8 @@ def _output_limit(max_output_bytes: int | None) -> int | None:
     if max_output_bytes is None:
         known = "SC_PHYS_PAGES" in getattr(os, "sysconf_names", ())
         return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if known else None
-    if operator.index(max_output_bytes) < 0:
+    if not isinstance(max_output_bytes, Real):
+        raise TypeError(f"max_output_bytes must be a number, not {max_output_bytes!r}")
+    if not max_output_bytes >= 0:
         raise ValueError(f"max_output_bytes must not be negative, not {max_output_bytes}")
     return max_output_bytes

@@ -1,6 +1,8 @@
 """An open stream: its header, and its parts, which are read when first needed."""
 
+import itertools
 from functools import lru_cache
+from math import prod
 
 import numpy as np
 
@@ -14,7 +16,7 @@ from .dtypes import Array
 from .header import Header, part_span, read_frame
 from .part import CODED, STORED, Part
 from .payload import Payload
-from .selection import boxes
+from .selection import plan_runs
 from .stored import StoredPart
 
 _PARTS_REMEMBERED = 64
@@ -39,19 +41,22 @@ class CodedPart:
             np.empty(view.merged(out.shape), target.dtype) if alias is None else alias
             for target, alias in zip(targets, aliases)
         ]
-        block = self.part.values.bands[0].geometry.block
+        reach = self.part.values.bands[0].geometry.block
         if self.part.pyramid:
-            # Boxes closer than this would decode the same coarse blocks over and over.
+            # Blocks of coarser levels span more of the part.
             axes = self.part.pyramid.levels[0].axes
-            block = tuple(4 * size if axis in axes else size for axis, size in enumerate(block))
-        for box, runs in (planned := list(boxes(view.indices(selection), block))):
+            reach = tuple(3 * size if axis in axes else size for axis, size in enumerate(reach))
+        plan = plan_runs(view.indices(selection), tuple(map(min, reach, view.shape)))
+        count = prod(map(len, plan))
+        for done, runs in enumerate(itertools.product(*plan)):
+            box = tuple(run.span for run in runs)
             placed = [cells[tuple(run.placed for run in runs)] for cells in arranged]
             dense = placed[0].shape == shape_of(box)
             decoded = placed if dense else [np.empty(shape_of(box), it.dtype) for it in placed]
             BoxDecoder(self.part, self.payload, box, workers).decode(
                 decoded[0],
                 None if mask is None else decoded[1],
-                progress if len(planned) == 1 else Progress(),
+                progress.between(done / count, (done + 1) / count),
             )
             if not dense:
                 for target, cells in zip(placed, decoded):

@@ -52,5 +52,7 @@ def run(arguments: Sequence[str] | None = None) -> int:
 
 def main() -> None:
     # Unwinding removes a half-written output; the default handler would leave it behind.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    for name in ("SIGTERM", "SIGHUP"):
+        if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:
+            signal.signal(getattr(signal, name), lambda number, _: sys.exit(128 + number))
     sys.exit(run())

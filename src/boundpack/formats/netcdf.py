@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from ..array.encode.inputs import declared_fill
+
 
 class Variable:
     """Packed values are unpacked. Missing cells are NaN, or masked if the values are integers."""
@@ -35,9 +37,7 @@ class Variable:
             return values.astype(self.dtype, copy=False).filled(np.nan)
         if not self._masked:
             return values.data
-        declared = (getattr(self._variable, name, None) for name in ("_FillValue", "missing_value"))
-        fill = next((np.ravel(value)[0] for value in declared if value is not None), None)
-        if isinstance(fill, np.number):
+        if (fill := declared_fill(self._variable)) is not None:
             values.fill_value = fill.astype(self.dtype)
         return values
 
@@ -58,11 +58,30 @@ def open_variable(path: Path, name: str | None) -> Iterator[Variable]:
         variables = dict(_walk(dataset, ""))
         if dataset.data_model.startswith("NETCDF3"):
             # The library would read the missing end of such a file as zeros.
-            needed = sum(prod(it.shape) * it.dtype.itemsize for it in variables.values())
-            if needed > path.stat().st_size:
-                raise ValueError(f"{path} is cut short: its variables take {needed:,} bytes")
+            needed, size = _least_classic_size(dataset), path.stat().st_size
+            if size < needed:
+                raise ValueError(f"{path} is cut short: it has {size:,} of {needed:,} bytes")
         name = _choose(path, variables, name)
         yield Variable(name, variables[name])
+
+
+def _least_classic_size(dataset: Any) -> int:
+    """What a netCDF 3 file's header and data take, without the padding that it may have."""
+    count = 8 if dataset.data_model.endswith("64BIT_DATA") else 4
+    offset = 4 if dataset.data_model.endswith("CLASSIC") else 8
+
+    def field(value: Any) -> int:
+        size = len(value) if isinstance(value, str | bytes) else np.asarray(value).nbytes
+        return count + -(-size // 4) * 4
+
+    def attributes(owner: Any) -> int:
+        return 4 + count + sum(field(k) + 4 + field(owner.getncattr(k)) for k in owner.ncattrs())
+
+    size = 12 + 3 * count + sum(field(name) + count for name in dataset.dimensions)
+    for name, variable in dataset.variables.items():
+        size += field(name) + (2 + variable.ndim) * count + attributes(variable) + 4 + offset
+        size += prod(variable.shape) * variable.dtype.itemsize
+    return size + attributes(dataset)
 
 
 def _walk(group: Any, prefix: str) -> Iterator[tuple[str, Any]]:

@@ -4,12 +4,16 @@ It uses only integers and single IEEE operations: no libm, and no sums in an uns
 """
 
 import math
+import sys
 from fractions import Fraction
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from ..dtypes import Array, DType
+
+_LARGEST_FLOAT = Fraction(sys.float_info.max)
 
 
 def log2(values: Any) -> Any:
@@ -25,10 +29,12 @@ def ordered_sum(values: Array) -> float:
 
 
 def floor_log2(value: Fraction) -> int:
-    guess = value.numerator.bit_length() - value.denominator.bit_length()
-    return guess - (value < power_of_two(guess))
+    top, bottom = value.as_integer_ratio()
+    guess = top.bit_length() - bottom.bit_length()
+    return guess - (top << max(-guess, 0) < bottom << max(guess, 0))
 
 
+@cache
 def power_of_two(exponent: int) -> Fraction:
     return Fraction(1 << exponent) if exponent >= 0 else Fraction(1, 1 << -exponent)
 
@@ -41,8 +47,8 @@ def truncate(value: Fraction, bits: int) -> Fraction:
 
 def float_below(value: Fraction) -> float:
     """The largest finite float that is no more than a non-negative value."""
-    nearest = float(min(value, Fraction(np.finfo(float).max)))
-    return math.nextafter(nearest, 0) if nearest > value else nearest
+    nearest = float(min(value, _LARGEST_FLOAT))
+    return math.nextafter(nearest, 0) if Fraction(nearest) > value else nearest
 
 
 def spacing(magnitude: float, dtype: DType) -> Fraction:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from fractions import Fraction
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from operator import itemgetter
 
 from ...workers import Workers
@@ -26,6 +26,7 @@ _STEP_LIMITS = (1.5, 3.0)  # of the coefficients, in bounds
 _BEST_FIX_SHARE = 0.11  # of the bits
 _SMOOTH_BITS = 1.0  # per cell; below that, a pyramid may be worth more levels
 _DENSE_BITS = 7  # per cell; beyond that, rounding noise is small and the lattice always wins
+_SMALL_CELLS = 1 << 19  # up to here, a trial's time goes by its bands, so it gets a level less
 _SHALLOW = 8  # planes; so few may well be unrelated channels
 
 Family = Callable[[float], Plan | None]  # plans by step
@@ -42,6 +43,7 @@ class Chooser:
     def __init__(self, survey: Survey, cells: Cells, effort: Effort, workers: Workers) -> None:
         self._survey, self._cells, self._effort, self._workers = survey, cells, effort, workers
         self._shape = cells.values.shape
+        self._wavelet_grid = cache(partial(wavelet_grid, survey))
 
     @cached_property
     def _persistent(self) -> bool:
@@ -64,9 +66,10 @@ class Chooser:
         # Rounding to an integer forgives up to half a unit more.
         reach = bound if grid.dtype.kind == "f" else math.floor(bound) + 0.49
         step = 2.0 if lattice_bits < 1.5 * cells else 1.7
+        small = cells <= _SMALL_CELLS and sample is not self._cells
         best_bits, best, fix_share = lattice_bits, None, 0.0
         for axes, depth in _transforms(self._shape) if lattice_bits < _DENSE_BITS * cells else ():
-            if (plan := self._wavelet(axes, depth, reach, step * reach)) is None:
+            if (plan := self._wavelet(axes, depth - small, reach, step * reach)) is None:
                 break
             values, fixes = self._bits_and_fixes(sample, plan, Tolerance(bound))
             if values + fixes < best_bits:
@@ -78,7 +81,7 @@ class Chooser:
         # The corrections' share of the bits grows with about the fourth power of the step.
         step *= math.sqrt(math.sqrt(_BEST_FIX_SHARE / max(fix_share, 1e-3)))
         step = min(max(step, _STEP_LIMITS[0]), _STEP_LIMITS[1])
-        plan = self._wavelet(best.axes, best.depth, reach, step * reach) or best
+        plan = self._wavelet(best.axes, best.depth + small, reach, step * reach) or best
         deepen = self._effort if best_bits < _SMOOTH_BITS * cells else None
         return plan._replace(rounding=0.37 if step < 1.8 else 0.41, deepen=deepen)
 
@@ -149,7 +152,7 @@ class Chooser:
             return None
         if survey.dtype.kind == "f" and step < 4 * spacing(magnitude, survey.dtype):
             return None
-        if (found := wavelet_grid(survey, Fraction(step), bound)) is None:
+        if (found := self._wavelet_grid(Fraction(step), bound)) is None:
             return None
         grid = with_substitutes(found[0], survey.kept, step / 4)
         return Plan(grid, axes, depth, self._persistent and Z in axes, step=found[1])

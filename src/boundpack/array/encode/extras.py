@@ -1,20 +1,18 @@
-"""Codes what goes beside a part's values: its classes, corrections, patches and nudges."""
+"""Codes what goes beside a part's values: its classes, corrections and patches."""
 
 from math import prod
 
 import numpy as np
 
-from ... import kernels
 from ...workers import Workers
 from ..band import Geometry
-from ..boxes import BATCH, Shape, Z, split, tile_counts, whole
-from ..dtypes import Array, patterns
-from ..grid import Grid
-from ..part import MOST_NUDGES, Classes, nudge_geometries
+from ..boxes import BATCH, Shape, Z, tile_counts
+from ..dtypes import Array
+from ..part import Classes
 from ..sparse import Sparse, list_geometries
 from .arithmetic import log2
 from .front_end import Findings
-from .layers import BandInput, CodedLayer, code_layer
+from .layers import BandInput, code_layer
 from .layout import choose_block
 from .options import Effort
 from .survey import Survey
@@ -65,41 +63,6 @@ def _code_sparse(
     ]
     coded = code_layer(inputs, effort._replace(taps=0), workers)
     return Sparse(shape, tile, bounds, coded.layer), coded.payload
-
-
-def code_nudges(
-    grid: Grid, points: Array, survey: Survey, effort: Effort, workers: Workers
-) -> CodedLayer | None:
-    """For a lattice that misses each of its source's values by a few bits, always the same ones.
-
-    None if the cells of some point differ among themselves.
-    """
-    if grid.words > 1 or grid.last >= MOST_NUDGES:
-        return None
-    count, values = grid.last + 1, patterns(survey.values)
-    exact, used = np.zeros(count, values.dtype), np.zeros(count, bool)
-    for piece in split(whole(points.shape)):
-        shown = slice(None) if survey.classes is None else survey.classes[piece] == 0
-        places, found = points[piece][shown], values[piece][shown]
-        agrees = not (used[places] & (exact[places] != found)).any()
-        exact[places], used[places] = found, True
-        if not agrees or (exact[places] != found).any():
-            return None
-    places, decoded = np.arange(count, dtype=np.int32), np.empty((1, 1, 1, count), values.dtype)
-    kernels.native.reconstruct(
-        grid.native(), [places.reshape(decoded.shape)], None, None, (), decoded
-    )
-    nudges = (exact - decoded.ravel()).view(f"i{values.itemsize}").astype(np.int64)
-    # Nudges drift slowly, so unused points cost least on a line between their neighbours.
-    before = np.maximum.accumulate(np.where(used, places, used.argmax()))
-    after = np.minimum.accumulate(np.where(used, places, before[-1])[::-1])[::-1]
-    rise = (nudges[after] - nudges[before]) * (places - before) // np.maximum(after - before, 1)
-    nudges = nudges[before] + rise
-    inputs = [
-        BandInput.of(geometry, word.astype(np.int32).reshape(geometry.shape))
-        for geometry, word in zip(nudge_geometries(grid), (nudges, nudges + 2**31 >> 32))
-    ]
-    return code_layer(inputs, effort, workers)
 
 
 def estimate_fixes(findings: Findings, cells: int) -> float:

@@ -62,6 +62,9 @@ class Findings(NamedTuple):
     patches: Array  # rows of place and amount, sorted
 
 
+NO_FINDINGS = Findings((), 0.0, 0.0, Fraction(0), np.empty(0, np.int64), np.empty((0, 2), np.int64))
+
+
 class Quantised:
     def __init__(self, plan: Plan, cells: Cells, workers: Workers) -> None:
         self._plan, self._cells, self._workers = plan, cells, workers

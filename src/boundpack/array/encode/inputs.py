@@ -9,8 +9,19 @@ from ..boxes import Box, Shape, as_key, shape_of
 from ..dtypes import Array, DType, patterns, type_code, working_type
 
 
+def declared_fill(variable: Any) -> Any:
+    """A netCDF variable's fill value, which its slices carry only where they have masked cells."""
+    names = ("_FillValue", "missing_value")
+    for value in [*(getattr(variable, name, None) for name in names), variable.get_fill_value()]:
+        if (values := np.asarray(value).ravel()).dtype.kind in "fiu" and values.size:
+            return values[0]
+    return None
+
+
 class Input:
     def __init__(self, x: Any) -> None:
+        if isinstance(x, list | tuple) and any(hasattr(item, "mask") for item in x):
+            x = np.ma.array(x)
         sliceable = hasattr(x, "shape") and hasattr(x, "__getitem__")
         lazy = sliceable and isinstance(getattr(x, "dtype", None), np.dtype)
         self._array = x if lazy and not isinstance(x, np.generic) else np.asanyarray(x)
@@ -21,7 +32,13 @@ class Input:
             probe = self._slice(tuple(slice(0, min(length, 1)) for length in self.shape))
         self.dtype: DType = self._array.dtype if probe is np.ma.masked else probe.dtype
         type_code(self.dtype)
-        self.fill = self._fill(probe) if hasattr(probe, "mask") else None
+        self.fill: int | None = None  # as a bit pattern
+        if hasattr(x, "set_auto_mask") and x.mask:
+            self.fill = self._pattern(declared_fill(x))
+        elif hasattr(probe, "mask"):
+            self.fill = self._pattern(
+                None if probe is np.ma.masked else np.ma.asarray(probe).fill_value
+            )
 
     def read(self, box: Box) -> tuple[Array, Array | None]:
         """The values, in the working type, and the mask of a masked array."""
@@ -42,11 +59,9 @@ class Input:
         )
         return part
 
-    def _fill(self, masked: Any) -> int:
-        if masked is np.ma.masked:
-            return 0
+    def _pattern(self, fill: Any) -> int:
         with np.errstate(all="ignore"):
-            value = np.array(masked.fill_value).astype(self.dtype.newbyteorder("="))
+            value = np.array(0 if fill is None else fill).astype(self.dtype.newbyteorder("="))
         return int(patterns(value))
 
     def _release_pages(self) -> None:

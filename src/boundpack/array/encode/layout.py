@@ -46,9 +46,9 @@ def choose_view(shape: Shape) -> View:
 def choose_part_shape(shape: Shape, itemsize: int, part_size: int | None) -> Shape:
     """Cuts the leading axes first, for plain reads, but leaves enough depth to predict from."""
     if part_size is None:
-        # Working memory goes by the cell, so it would dwarf an array of short types.
-        share = prod(shape) * min(itemsize, 4) // 4
-        part_size = min(PART_CELLS, max(share, 1 << 20))
+        # Working memory goes by the cell, and should stay in proportion to the array's bytes.
+        size = min(itemsize, 4)
+        part_size = min(PART_CELLS, max(prod(shape) * size // 6, size << 20))
     part = [max(length, 1) for length in shape]
     if 0 in shape or prod(part) <= part_size:
         return tuple(part)

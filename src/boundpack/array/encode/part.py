@@ -1,6 +1,7 @@
 """Encodes one part to a goal."""
 
 import math
+from dataclasses import replace
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -9,20 +10,23 @@ import numpy as np
 from ...binary import Writer
 from ...progress import Progress
 from ...workers import Workers
+from ..band import Geometry
 from ..dtypes import Array, from_pattern
 from ..grid import Grid
 from ..header import Header
 from ..part import Errors, Part
 from ..payload import group_checksums
+from ..pyramid import Pyramid
 from ..stored import store, stored_size
 from ..view import View
 from . import grids
 from .arithmetic import float_below, log2
 from .choose import Chooser
-from .extras import code_classes, code_fixes, code_nudges
-from .front_end import Cells, Plan, Quantised, Tolerance
-from .layers import code_layer
-from .layout import choose_view
+from .extras import code_classes, code_fixes
+from .front_end import NO_FINDINGS, Cells, Findings, Plan, Quantised, Tolerance
+from .layers import BandInput, CodedLayer, code_layer
+from .layout import choose_block, choose_view
+from .nudges import code_nudges, ranks
 from .options import Options
 from .source_grid import SourceGrid, find_source_grid, pattern_spacing
 from .survey import Survey, kept_patterns
@@ -53,9 +57,10 @@ def survey_part(
     if cells.strides[-1] != cells.itemsize or not cells.flags.aligned:
         cells = cells.copy()
     hidden = None if mask is None else view.arrange(mask)
-    return view, Survey(
-        cells, hidden, header.fill, kept_patterns(options.keep, cells.dtype), workers
-    )
+    # A cell that decoded to the fill value would look missing once the array is filled.
+    fill = () if header.fill is None else (from_pattern(header.fill, cells.dtype),)
+    kept = kept_patterns([*options.keep, *fill], cells.dtype)
+    return view, Survey(cells, hidden, header.fill, kept, workers)
 
 
 def encode_part(
@@ -113,11 +118,23 @@ class _PartEncoder:
             middle = survey.sample[len(survey.sample) // 2].item()
             return self._run(Plan(grids.constant_grid(survey, middle)), Tolerance(goal.bound))
         source = find_source_grid(survey)
-        encoded = self._encode_on(goal, source)
-        if source and 32 * encoded.patched > survey.values.size:
+        points = ranks(survey, goal.bound, source)
+        attempts = [] if points is None else [self._encode_ranks(points)]
+        del points
+        attempts.append(self._encode_on(goal, source))
+        if source and 32 * attempts[-1].patched > survey.values.size:
             # The sample promised a grid that much of the part is not on.
-            return min(encoded, self._encode_on(goal, None), key=lambda it: it.size)
-        return encoded
+            attempts.append(self._encode_on(goal, None))
+        return min(attempts, key=lambda it: it.size)
+
+    def _encode_ranks(self, points: Array) -> EncodedPart:
+        survey, effort, workers = self._survey, self._options.effort, self._workers
+        geometry = Geometry(points.shape, choose_block(points.shape, self._block_limit), True)
+        band = BandInput.of(geometry, points, survey.classes)
+        grid = replace(grids.constant_grid(survey, 0), last=band.band.high)
+        nudges = code_nudges(grid, points, survey, effort, workers)
+        assert nudges
+        return self._assemble(grid, None, code_layer([band], effort, workers), NO_FINDINGS, nudges)
 
     def _bound_for_integers(self, share: float) -> Goal:
         """The error that the value nearest zero allows."""
@@ -199,6 +216,17 @@ class _PartEncoder:
             nudges = code_nudges(plan.grid, points, survey, effort, workers)
         if nudges:
             found = found._replace(patches=found.patches[:0])
+        return self._assemble(plan.grid, quantised.pyramid, values, found, nudges)
+
+    def _assemble(
+        self,
+        grid: Grid,
+        pyramid: Pyramid | None,
+        values: CodedLayer,
+        found: Findings,
+        nudges: CodedLayer | None,
+    ) -> EncodedPart:
+        survey, effort, workers = self._survey, self._options.effort, self._workers
         classes, class_blocks = code_classes(survey, self._block_limit, effort, workers)
         corrections, patches, fix_blocks = code_fixes(found, self._view.shape, effort, workers)
         rms = float_below(found.root_squares / Fraction(math.sqrt(survey.counted or 1)))
@@ -207,8 +235,8 @@ class _PartEncoder:
         part = Part(
             errors,
             self._view,
-            plan.grid,
-            quantised.pyramid,
+            grid,
+            pyramid,
             values.layer,
             classes,
             corrections,

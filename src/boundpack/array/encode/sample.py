@@ -38,7 +38,7 @@ def persists(cells: Cells) -> bool:
 def _tile(shape: Shape, cells: int, deep: bool) -> Shape:
     if deep:
         depth = min(shape[Z], 64)
-        return (1, depth, min(shape[Y], 32), min(shape[X], 32))
+        return (1, depth, min(shape[Y], 16 if depth > 32 else 32), min(shape[X], 32))
     if shape[Z] > 1:
         depth = min(shape[Z], 16 if cells < 1 << 18 else 32)
         return (1, depth, min(shape[Y], 32 if depth > 4 else 64), min(shape[X], 64))

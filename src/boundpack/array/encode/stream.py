@@ -19,14 +19,14 @@ from .layout import PART_CELLS, choose_part_shape
 from .options import Options
 from .part import EncodedPart, Goal, encode_part, store_part, survey_part
 from .search import OCTAVE, largest_within, size_of
-from .survey import looks_like_fill
+from .survey import lies_apart
 
 _LOSSLESS = Goal("abs_error", 0.0)
 
 
 def write_stream(x: Any, options: Options, file: BinaryIO) -> None:
     """`file` must be empty and seekable."""
-    with Workers(options.threads) as workers:
+    with Workers(options.threads) as workers, np.errstate(under="ignore"):
         _StreamEncoder(Input(x), options, workers).write(file)
     options.progress.report(1.0)
 
@@ -107,23 +107,25 @@ class _StreamEncoder:
 
     def _range(self, progress: Progress, warn: bool) -> Fraction:
         """Of the finite values that are neither kept nor masked."""
-        header, ends, samples = self._header, [], []
+        header, ends, usual = self._header, [], []
         for number in range(header.parts):
             values, mask = self._source.read(header.part_box(number))
             _, survey = survey_part(header, self._options, values, mask, self._workers)
             if not survey.empty:
                 ends += [survey.lowest, survey.highest]
-                samples.append(survey.sample[:: min(header.parts, 64)].copy())
+                if warn:
+                    survey.set_apart_fills(0)
+            if warn and not survey.empty and survey.lowest < survey.highest:
+                usual += [survey.lowest, survey.highest]
             progress.report((number + 1) / header.parts)
         if not ends:
             return Fraction(0)
-        sample = np.sort(np.concatenate(samples))
         for value in (max(ends), min(ends)):
-            if warn and looks_like_fill(value, sample, 0, 100):
+            if usual and lies_apart(value, min(usual), max(usual), 100):
                 warnings.warn(
                     f"{value:g} looks like a fill value, yet it counts in the range that "
                     f"{header.mode} is measured against; name it in keep to leave it out",
-                    stacklevel=5,
+                    stacklevel=6,
                 )
         return Fraction(max(ends)) - Fraction(min(ends))
 

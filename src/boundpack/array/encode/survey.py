@@ -32,22 +32,9 @@ def kept_patterns(keep: Iterable[Number], dtype: DType) -> list[int]:
     return list(dict.fromkeys(found))
 
 
-def looks_like_fill(value: Number, sample: Array, floor: float, distance: int) -> bool:
-    """Whether an extreme value lies `distance` times further out than the sorted sample is wide.
-
-    A rare value must lie much further out still. The sample counts as at least `floor` wide.
-    """
-    others = sample[sample != value]
-    if not len(others):
-        return False
-    # The other end may be a fill too, and there may be further strays.
-    inner = others[(others != others[0]) & (others != others[-1])]
-    frequent = 200 * (len(sample) - len(others)) >= len(sample) and len(inner) > 1
-    bulk = inner if len(inner) > 1 else others
-    trim = 0 if frequent else len(bulk) // 200
-    low, high = bulk[[trim, -1 - trim]].tolist()
-    gap = max(value - high, low - value)
-    return bool(gap > max(high - low, floor) * (distance if frequent else 1 << 20) > 0)
+def lies_apart(value: Number, low: Number, high: Number, times: int, floor: float = 0) -> bool:
+    """Whether a value is so many times further from a range than that is wide, or `floor`."""
+    return max(value - high, low - value) > times * max(high - low, floor) > 0
 
 
 class Survey:
@@ -118,12 +105,33 @@ class Survey:
     def set_apart_fills(self, bound: float) -> None:
         """Makes holes of undeclared fill values, which would stretch the grid."""
         for _ in range(_MOST_FILLS if bound else 2):
-            ends = () if self.empty else zip((self.highest, self.lowest), self.extremes[::-1])
-            fills = [p for value, p in ends if looks_like_fill(value, self.sample, 2 * bound, 8)]
-            if not fills:
+            ends = () if self.empty or self.lowest == self.highest else self.extremes[::-1]
+            fill = next((end for end in ends if self._is_fill(end, 2 * bound)), None)
+            if fill is None:
                 return
-            self._set_apart(fills[0])
+            self._set_apart(fill)
             self._measure()
+
+    def _is_fill(self, pattern: int, floor: float) -> bool:
+        value, sample = from_pattern(pattern, self.dtype), self.sample
+        others = sample[sample != value]
+        # The other end may be a fill too, and there may be further strays.
+        inner = others[(others != others[:1]) & (others != others[-1:])]
+        if len(inner) > 1:
+            frequent = 200 * (len(sample) - len(others)) >= len(sample)
+            trim = 0 if frequent else len(inner) // 200
+            low, high = inner[[trim, -1 - trim]].tolist()
+            if lies_apart(value, low, high, 8 if frequent else 1 << 20, floor):
+                return True
+            if frequent or not lies_apart(value, low, high, 32, floor):
+                return False
+        # The sample cannot tell a fill from the end of a long tail; the other cells can.
+        ends = [
+            from_pattern(end, self.dtype)
+            for it in self._scan(pattern)
+            for end in (it.lowest, it.highest)
+        ]
+        return bool(ends) and lies_apart(value, min(ends), max(ends), 8, floor)
 
     def set_apart_zeros(self) -> None:
         """Makes holes of zeros, whose bit patterns are far from all others."""
@@ -170,14 +178,21 @@ class Survey:
         self.counted = self.values.size - int(np.count_nonzero(self._uncounted))
         self._measure()
 
-    def _measure(self) -> None:
+    def _scan(self, ignored: int | None = None) -> list[Any]:
+        """The extremes of each piece that has ordinary cells, other than of one pattern."""
         holes, kind = self._holes(), self.dtype.kind
 
-        def measure(piece: Any) -> Any:
+        def scan(piece: Any) -> Any:
             hidden = None if holes is None else holes[piece]
+            if ignored is not None:
+                found = (patterns(self.values[piece]) == ignored).view(np.uint8)
+                hidden = np.ascontiguousarray(found if hidden is None else found | hidden)
             return kernels.native.find_extremes(kind, self.values[piece], hidden)
 
-        found = [piece for piece in self._workers.map(measure, self._pieces) if piece]
+        return [piece for piece in self._workers.map(scan, self._pieces) if piece]
+
+    def _measure(self) -> None:
+        found = self._scan()
         self._extremes = None
         self.smallest, self.all_bits = 0, 0  # the least magnitude; all patterns or-ed
         if found:

@@ -24,6 +24,9 @@ def fit_tables(histogram: NDArray[np.int64], weight: float) -> Tables:
         histogram[used, :SYMBOLS],
         totals[used, None],
     )
+    # Changes far beyond the last symbol seen would save next to nothing.
+    symbols = min(int(np.flatnonzero(counts.sum(axis=0))[-1]) + 9, SYMBOLS)
+    base, counts = base[:, :symbols], counts[:, :symbols]
     # The root of a count is known to about one half, so a finer step would describe noise.
     resolutions = np.clip(np.frexp(np.sqrt(totals * 0.25))[1], 1, MOST_RESOLUTION).astype(np.int64)
     unit = _FULL >> resolutions
@@ -46,7 +49,7 @@ def fit_tables(histogram: NDArray[np.int64], weight: float) -> Tables:
     listed = np.where(gains.max(axis=1) > _CONTEXT_BITS, gains.argmax(axis=1) + 1, 0)
     lengths = np.zeros(CONTEXTS, np.int64)
     lengths[used] = listed
-    kept = changes[np.arange(SYMBOLS) < listed[:, None]]
+    kept = changes[np.arange(symbols) < listed[:, None]]
     return Tables(lengths, resolutions[listed > 0, 0], kept.astype(np.int64))
 
 
