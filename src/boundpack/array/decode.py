@@ -21,6 +21,8 @@ class BoxDecoder:
         """Fetches and verifies the blocks that `box` needs."""
         self._part, self._box, self._workers = part, box, workers
         self._grid = part.grid.native()
+        # Threads that share a small box wait less for the last piece if the pieces are small.
+        self._task_cells = TASK_CELLS // (1 + (workers.count > 1))
         self._block = part.values.bands[0].geometry.block
         # A lattice block can be decoded only with all of its holes at hand.
         self._window = box if part.pyramid else cover(box, self._block, part.view.shape)
@@ -42,7 +44,7 @@ class BoxDecoder:
             self._decode_pyramid(part.pyramid, out, progress)
         else:
             self._workers.run(self._side_jobs())
-            pieces = split(self._window, self._block, TASK_CELLS // min(self._workers.count, 2))
+            pieces = split(self._window, self._block, self._task_cells)
             self._workers.map(partial(self._decode_lattice, out), pieces, progress)
         if part.patches:
             add = partial(part.patches.add, self._layers["patches"])
@@ -121,7 +123,7 @@ class BoxDecoder:
         merge = self._synthesise(pyramid, self._box, 0, self._workers, progress.between(0, 0.7))
         self._workers.map(
             lambda piece: self._finish(piece, [merge(piece)], out),
-            split(self._box, (1, 2, 2, 2)),
+            split(self._box, (1, 2, 2, 2), self._task_cells),
             progress.between(0.8, 1),
         )
 
@@ -129,7 +131,7 @@ class BoxDecoder:
         self, pyramid: Pyramid, box: Box, first: int, workers: Workers, progress: Progress
     ) -> Merge:
         """Decodes the bands from number `first` on, which are this pyramid's."""
-        finest, coarser = pyramid.peel()
+        finest, coarser = pyramid.peeled
         windows = finest.band_windows(box)
         bands = empty_bands([shape_of(window) for window in windows])
         decode = self._layers["values"].decode
@@ -140,7 +142,7 @@ class BoxDecoder:
         ):
             jobs += [
                 partial(decode, number, piece, band[within(piece, window)], *quantiser)
-                for piece in split(window, geometry.block)
+                for piece in split(window, geometry.block, self._task_cells)
             ]
         # Where the lowest band is coded, it comes last, and has the most bits per cell.
         jobs.reverse()

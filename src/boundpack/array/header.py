@@ -27,11 +27,17 @@ _FIRST_READ = 512  # bytes; most frames fit, which saves remote sources a reques
 
 def read_frame(source: Source, start: int, stop: int, seed: int, name: str) -> tuple[Reader, int]:
     """The frame at `start`, which must end by `stop`, and where it does end."""
-    data = source.read([(start, min(stop, start + _FIRST_READ))])
+    data = source.read([(start, min(stop, start + _FIRST_READ))]).tobytes()
+    return _finish_frame(source, data, start, stop, seed, name)
+
+
+def _finish_frame(
+    source: Source, data: bytes, start: int, stop: int, seed: int, name: str
+) -> tuple[Reader, int]:
     size = frame_layout(data)[1]
     expect(start + size <= stop, f"the {name} is damaged or cut short")
     if size > len(data):
-        data = np.concatenate([data, source.read([(start + len(data), start + size)])])
+        data += source.read([(start + len(data), start + size)]).tobytes()
     return Reader(data[:size], seed, name), start + size
 
 
@@ -84,11 +90,11 @@ class Header:
     @classmethod
     def read(cls, source: Source) -> tuple[Self, int]:
         """The header, and where it ends."""
-        expect(
-            source.size >= len(MAGIC) and source.read([(0, len(MAGIC))]).tobytes() == MAGIC,
-            "this is not a boundpack array stream",
+        data = source.read([(0, min(source.size, _FIRST_READ))]).tobytes()
+        expect(data.startswith(MAGIC), "this is not a boundpack array stream")
+        reader, end = _finish_frame(
+            source, data[len(MAGIC) :], len(MAGIC), source.size, 0, "header"
         )
-        reader, end = read_frame(source, len(MAGIC), source.size, 0, "header")
         if (version := reader.unsigned()) != VERSION:
             raise UnsupportedStreamError(
                 f"the stream has format version {version}, and this boundpack reads {VERSION}: "

@@ -2,8 +2,8 @@
 
 import itertools
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import NamedTuple, Self
+from functools import cached_property, lru_cache
+from typing import NamedTuple
 
 from ..binary import Reader, Writer
 from ..errors import expect
@@ -93,15 +93,14 @@ class Pyramid:
         lows = self.lows + sum(len(level.axes) for level in self.levels)
         return [*found, self._leaf(self.shapes[-1], self.levels[-1], lows, self.highs)]
 
-    def peel(self) -> "tuple[Pyramid, Pyramid | None]":
+    @cached_property
+    def peeled(self) -> "tuple[Pyramid, Pyramid | None]":
         """The finest level alone, and the pyramid of its low band."""
         if len(self.levels) == 1:
             return self, None
         finest = replace(self, levels=self.levels[:1])
         lows = self.lows + len(self.levels[0].axes)
         coarser = replace(self, shape=self.shapes[1], levels=self.levels[1:], lows=lows)
-        # Both have been worked out already.
-        vars(finest)["_details"], vars(coarser)["_details"] = self._details[:1], self._details[1:]
         return finest, coarser
 
     def _windows(self, box: Box) -> list[Box]:
@@ -172,8 +171,8 @@ class Pyramid:
             writer.unsigned(sum(1 << X - axis for axis in level.axes), *level.block[1:])
             writer.unsigned(level.step, level.z_splits)
 
-    @classmethod
-    def read(cls, reader: Reader, shape: Shape) -> Self:
+    @staticmethod
+    def read(reader: Reader, shape: Shape) -> "Pyramid":
         count, bias = reader.unsigned(MOST_LEVELS, least=1), reader.unsigned(255)
         levels = []
         for _ in range(count):
@@ -181,11 +180,15 @@ class Pyramid:
             axes = tuple(axis for axis in (Z, Y, X) if flags >> X - axis & 1)
             block, step = read_block_shape(reader), reader.unsigned(1 << 20, least=1)
             levels.append(Level(axes, block, step, reader.unsigned(MOST_Z_SPLITS)))
-        pyramid = cls(shape, tuple(levels), bias)
+        pyramid = _shared_pyramid(shape, tuple(levels), bias)
         for level, extents, low in zip(levels, pyramid.shapes, pyramid.shapes[1:]):
             expect(all(extents[axis] > 1 for axis in level.axes), "a level has nothing to split")
             expect(2 * low[Z] > 1 << level.z_splits, "a branch has nothing to split")
         return pyramid
+
+
+# The parts of an array, and the chunks of a store, mostly have the same pyramid.
+_shared_pyramid = lru_cache(64)(Pyramid)
 
 
 def _clipped(window: Box, shape: Shape) -> Box:
