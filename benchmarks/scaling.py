@@ -124,9 +124,8 @@ def threads(fields, scratch):
             gains.append(one / two)
             ceilings.append(2 * seconds(unshared, 5) / seconds(partial(twice, unshared), 5))
     if gains:
-        print(
-            f"two threads over one: decode {geometric_mean(gains):.2f}x, CRC-32 {geometric_mean(ceilings):.2f}x"
-        )
+        gain, ceiling = geometric_mean(gains), geometric_mean(ceilings)
+        print(f"two threads over one: decode {gain:.2f}x, CRC-32 {ceiling:.2f}x")
 
 
 def startup(fields, scratch):
