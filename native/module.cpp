@@ -3,6 +3,7 @@
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/array.h>
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
 #include <numeric>
@@ -128,6 +129,7 @@ void bind_blocks(nb::module_& m) {
   using List = Flat<const int64_t>;
   auto bind_builder = [&](const char* name, auto build, int stride) {
     m.def(name, [=](List built_in, List counts, List resolutions, List changes, Flat<int32_t> out) {
+      Unlocked unlocked;
       const int64_t *first = sized(counts, kContexts), *end = first + kContexts;
       require(
           std::all_of(first, end, [](int64_t count) { return count >= 0 && count <= kSymbols; }),
@@ -237,12 +239,29 @@ void bind_fitting(nb::module_& m) {
 }
 
 void bind_wavelet(nb::module_& m) {
-  m.def("lift", [](Window<int32_t> low, Window<int32_t> high, int axis, bool inverse) {
-    const auto evens = rows<int32_t>(low), odds = rows<int32_t>(high);
-    require(axis == 1 || axis == 2, "not z or y");
-    require_halves(evens.shape, odds.shape, axis);
+  // These two take lists: each return to Python may have to wait for the GIL.
+  m.def("lift", [](const std::vector<std::tuple<Window<int32_t>, Window<int32_t>, int>>& pairs,
+                   bool inverse) {
     Unlocked unlocked;
-    lift(evens, odds, axis, inverse);
+    for (const auto& [low, high, axis] : pairs) {
+      const auto evens = rows<int32_t>(low), odds = rows<int32_t>(high);
+      require(axis == 1 || axis == 2, "not z or y");
+      require_halves(evens.shape, odds.shape, axis);
+      lift(evens, odds, axis, inverse);
+    }
+  });
+  using Merge = std::tuple<Window<const int32_t>, Window<const int32_t>, Window<int32_t>>;
+  m.def("merge_rows", [](const std::vector<Merge>& merges, int64_t first) {
+    Unlocked unlocked;
+    for (const auto& [low, high, out] : merges) {
+      const auto evens = rows<const int32_t>(low), odds = rows<const int32_t>(high);
+      require_halves(evens.shape, odds.shape, 3);
+      Index shape = evens.shape;
+      shape[3] = out.shape(3);
+      require(first >= 0 && first + shape[3] <= evens.shape[3] + odds.shape[3],
+              "columns out of range");
+      merge_rows(evens, odds, first, rows(out, shape));
+    }
   });
   m.def("split_rows", [](Window<const int32_t> whole, Window<int32_t> low, Window<int32_t> high) {
     const auto evens = rows<int32_t>(low), odds = rows<int32_t>(high);
@@ -251,17 +270,6 @@ void bind_wavelet(nb::module_& m) {
     shape[3] += odds.shape[3];
     Unlocked unlocked;
     split_rows(rows(whole, shape), evens, odds);
-  });
-  m.def("merge_rows", [](Window<const int32_t> low, Window<const int32_t> high, int64_t first,
-                         Window<int32_t> out) {
-    const auto evens = rows<const int32_t>(low), odds = rows<const int32_t>(high);
-    require_halves(evens.shape, odds.shape, 3);
-    Index shape = evens.shape;
-    shape[3] = out.shape(3);
-    require(first >= 0 && first + shape[3] <= evens.shape[3] + odds.shape[3],
-            "columns out of range");
-    Unlocked unlocked;
-    merge_rows(evens, odds, first, rows(out, shape));
   });
   m.def("quantise_coefficients", [](Window<int32_t> band, int32_t step, float rounding) {
     Unlocked unlocked;

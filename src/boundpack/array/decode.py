@@ -123,7 +123,7 @@ class BoxDecoder:
         merge = self._synthesise(pyramid, self._box, 0, self._workers, progress.between(0, 0.7))
         self._workers.map(
             lambda piece: self._finish(piece, [merge(piece)], out),
-            split(self._box, (1, 2, 2, 2), self._task_cells),
+            split(self._box, (1, 2, 2, 2)),
             progress.between(0.8, 1),
         )
 
@@ -146,8 +146,11 @@ class BoxDecoder:
             ]
         # Where the lowest band is coded, it comes last, and has the most bits per cell.
         jobs.reverse()
+        # A helper can start only once this thread is in a long kernel, so jobs that begin with
+        # much Python come second. With few threads, those are not split any further.
+        few = workers.count <= len(leaves)
         if not first:
-            jobs[len(jobs) // 2 : len(jobs) // 2] = self._side_jobs()
+            jobs[1:1] = [lambda: Workers().run(self._side_jobs())] if few else self._side_jobs()
         if coarser:
 
             def fill_low_band(workers: Workers) -> None:
@@ -156,9 +159,8 @@ class BoxDecoder:
                 )
                 merged(merge, windows[-1], workers, bands[-1])
 
-            # With few threads, the coarser levels are one job among the finest level's.
-            if workers.count <= len(leaves):
-                jobs.insert(0, partial(fill_low_band, Workers()))
+            if few:
+                jobs.insert(1, partial(fill_low_band, Workers()))
             else:
                 fill_low_band(workers)
         workers.run(jobs, progress)

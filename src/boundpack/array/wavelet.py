@@ -66,11 +66,13 @@ def _lift(
     """Lifts along z and y in place, so that halves stand for the even and the odd places."""
 
     def lift(column_parity: int, piece: Box) -> None:
-        for axis in axes:
-            for parity, high in halves.items():
-                if axis != X and parity[axis] and parity[X] == column_parity:
-                    low = halves[(*parity[:axis], 0, *parity[axis + 1 :])]
-                    kernels.native.lift(low[piece], high[piece], axis, inverse)
+        pairs = [
+            (halves[(*parity[:axis], 0, *parity[axis + 1 :])][piece], high[piece], axis)
+            for axis in axes
+            for parity, high in halves.items()
+            if axis != X and parity[axis] and parity[X] == column_parity
+        ]
+        kernels.native.lift(pairs, inverse)
 
     if tuple(axes) == (X,):
         return
@@ -108,6 +110,7 @@ def _merge(
     """Interleaves the halves, which cover `window` and still need lifting along x."""
     if out is None:
         out = np.empty(shape_of(piece), np.int32)
+    merges = []
     for parity, low in halves.items():
         if parity[X]:
             continue
@@ -122,6 +125,6 @@ def _merge(
         if X not in axes:
             target[...] = low[(*rows, within(piece, window)[X])]
         elif target.size:
-            first = piece[X].start - 2 * window[X].start
-            kernels.native.merge_rows(low[rows], halves[(*parity[:X], 1)][rows], first, target)
+            merges.append((low[rows], halves[(*parity[:X], 1)][rows], target))
+    kernels.native.merge_rows(merges, piece[X].start - 2 * window[X].start)
     return out
