@@ -128,8 +128,10 @@ def test_progress_rises_to_one(options, part_size):
     encoding, decoding = [], []
     blob = bp.compress(X, progress=encoding.append, part_size=part_size, **options)
     bp.decompress(blob, progress=decoding.append)
+    region = []
+    bp.open(blob, progress=region.append)[::9, 3]
     assert len(encoding) > 2
-    for fractions in (encoding, decoding):
+    for fractions in (encoding, decoding, region):
         assert fractions == sorted(fractions)
         assert fractions[0] >= 0 and fractions[-1] == 1
 

@@ -96,15 +96,18 @@ def open(
     device: str = "cpu",
     threads: int | None = None,
     max_output_bytes: int | None = None,
+    progress: Callback | None = None,
 ) -> CompressedArray:
     """Opens bytes, a path, a seekable binary file or an fsspec URL, to read regions from it.
 
     A read whose result would pass `max_output_bytes`, by default the machine's memory, raises
-    `LimitError`.
+    `LimitError`. `progress` follows each read.
     """
     if device != "cpu":
         raise DeviceError(f"device {device!r} is not available: this version decodes on 'cpu'")
-    return CompressedArray(source, threads=threads, max_output_bytes=max_output_bytes)
+    return CompressedArray(
+        source, threads=threads, max_output_bytes=max_output_bytes, progress=progress
+    )
 
 
 def decompress(

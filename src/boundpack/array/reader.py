@@ -28,7 +28,9 @@ class CompressedArray:
         *,
         threads: int | None = None,
         max_output_bytes: int | None = None,
+        progress: Callback | None = None,
     ) -> None:
+        self._progress = progress
         self._threads = thread_count(threads)
         self._limit = _output_limit(max_output_bytes)
         self._source = open_source(source)
@@ -77,7 +79,8 @@ class CompressedArray:
         """Decodes `self[key]`, into `out` if that is given."""
         if (stream := self._stream) is None:
             raise ValueError("the array is closed")
-        selection, reporter = select(key, self.shape), Progress(progress)
+        selection = select(key, self.shape)
+        reporter = Progress(self._progress if progress is None else progress)
         result = self._allocate(selection.shape) if out is None else self._checked(out, selection)
         data = np.asarray(result).view(working_type(self.dtype))
         mask = None if self._header.fill is None else _own_mask(result)

@@ -1,7 +1,7 @@
 """Codes a layer's bands, or estimates what that would take."""
 
 from collections.abc import Sequence
-from math import prod
+from math import fsum, prod
 from typing import NamedTuple
 
 import numpy as np
@@ -102,7 +102,7 @@ def estimate_layer(inputs: Sequence[BandInput], effort: Effort, scale: float) ->
     histogram, raw_bits = _count(inputs, bands, 1, workers)
     entropy, symbols = estimate_bits(histogram)
     varying = [it.values.size * scale for it in inputs if it.band.blocks]
-    blocks = sum(1 + cells / 2**16 for cells in varying)
+    blocks = fsum(1 + cells / 2**16 for cells in varying)
     # A sample's entropy falls short by about 0.7 bits for each kind of symbol in it.
     sampled = (entropy + raw_bits) * scale + 0.7 * symbols * (scale - 1)
     return sampled + _SYMBOL_BITS * symbols + _BAND_BITS * len(varying) + _BLOCK_BITS * blocks
