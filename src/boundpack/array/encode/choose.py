@@ -65,6 +65,7 @@ class Chooser:
         lattice_bits, lattice = min(ranked, key=itemgetter(0))
         # Rounding to an integer forgives up to half a unit more.
         reach = bound if grid.dtype.kind == "f" else math.floor(bound) + 0.49
+        # In bounds; a first guess, which the trial refines.
         step = 2.0 if lattice_bits < 1.5 * cells else 1.7
         small = cells <= _SMALL_CELLS and sample is not self._cells
         best_bits, best, fix_share = lattice_bits, None, 0.0

@@ -23,8 +23,8 @@ from .table_fit import estimate_bits, fit_tables
 class _StateRule(NamedTuple):
     """A state costs three bytes, and more states decode faster. Counts are non-zero residuals."""
 
-    sixteen_from: int = 1500
-    thirty_two_from: int = 4000
+    sixteen_from: int = 800
+    thirty_two_from: int = 2500
     single_cells: int = 4096
     single_until: int = 1200
 

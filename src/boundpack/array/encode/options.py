@@ -43,7 +43,7 @@ class Effort(NamedTuple):
 
 EFFORTS = {
     "fast": Effort(search=False, taps=8, rounds=1, cells_per_sample=256, counted_cells=1 << 18),
-    "default": Effort(search=True, taps=14, rounds=3, cells_per_sample=64, counted_cells=1 << 19),
+    "default": Effort(search=True, taps=12, rounds=3, cells_per_sample=64, counted_cells=1 << 19),
 }
 
 

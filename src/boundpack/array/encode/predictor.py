@@ -16,7 +16,7 @@ _SAMPLE_LIMITS = (1024, 16_000)
 _DETAIL_TAPS = 14  # the nearest, which alone are tried on wavelet details
 _ERROR_FLOOR = 0.7  # keeps exact predictions from taking all the weight
 _TAP_BITS = 14  # what a tap must save to pay for its weight
-_TAP_BITS_PER_CELL = 0.003  # and for its time
+_TAP_BITS_PER_CELL = 0.004  # and for its time
 _BITS_PER_SHARE = 0.72  # saved per cell by cutting the squared error by a share: 1 / (2 ln 2)
 
 
