@@ -16,7 +16,7 @@ import zlib
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
-from statistics import geometric_mean
+from statistics import geometric_mean, median
 
 import numpy as np
 from fields import LEVELS, load_fields, mirrored, value_range
@@ -129,11 +129,10 @@ def threads(fields, scratch):
 
 
 def startup(fields, scratch):
-    ours, numpy = (
-        seconds(partial(subprocess.run, [sys.executable, "-c", f"import {module}"], check=True), 15)
-        for module in ("boundpack", "numpy")
-    )
-    print(f"import boundpack: {1000 * (ours - numpy):.0f} ms beyond NumPy's {1000 * numpy:.0f} ms")
+    for statement in ("import boundpack", "from boundpack import decompress"):
+        code = f"import numpy, timeit; print(timeit.timeit({statement!r}, number=1))"
+        runs = [float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(15)]
+        print(f"after NumPy, {statement}: {1000 * median(runs):.0f} ms")
 
 
 def main():

@@ -171,8 +171,9 @@ def test_a_bound_on_the_mean_or_on_bytes_is_used_up():
     assert same_bits(bp.decompress(bp.compress(X, max_bytes=X.nbytes)), X)
 
 
-def test_importing_loads_no_optional_package():
-    code = "import sys, boundpack; print({'click', 'netCDF4', 'fsspec'} & sys.modules.keys())"
+def test_the_library_loads_no_optional_package():
+    optional = {"click", "netCDF4", "fsspec"}
+    code = f"import sys; from boundpack import *; print({optional} & sys.modules.keys())"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 
