@@ -1,6 +1,5 @@
 """Damaged, crafted and newer streams."""
 
-import contextlib
 import tracemalloc
 from dataclasses import replace
 
@@ -100,17 +99,19 @@ def test_mutations_that_get_past_the_checksums_raise_or_decode(name, build, monk
     descriptors = bp.info(blob).sections["headers"]
     for module in (binary, payload):
         monkeypatch.setattr(module, "checksums", lambda *_: _MatchesAnything())
-    refused = 0
+    refusals = []
     for _ in range(150):
         mutant = bytearray(blob)
         for place in rng.integers(4, rng.choice([descriptors, len(blob)]), rng.integers(1, 4)):
             mutant[place] = rng.choice(
                 [mutant[place] ^ 1 << rng.integers(8), rng.integers(256), 255]
             )
-        refused += 1
-        with contextlib.suppress(bp.Error), bp.open(mutant, max_output_bytes=1 << 24) as array:
-            assert array.read().shape == array.shape
-            array[(slice(1, None, 2),) * array.ndim]
+        try:
+            with bp.open(mutant, max_output_bytes=1 << 24) as array:
+                assert array.read().shape == array.shape
+                array[(slice(1, None, 2),) * array.ndim]
             bp.info(mutant)
-            refused -= 1
-    assert 0 < refused < 150
+        except bp.Error as error:
+            refusals.append(str(error))
+    assert refusals
+    assert not any("checksum" in refusal for refusal in refusals)
