@@ -54,7 +54,7 @@ def test_a_long_step_skips_the_blocks_between(stream):
     blob, whole = stream
     with bp.open(blob) as array:
         assert same_bits(array[::129, ::269, ::389], whole[::129, ::269, ::389])
-        assert array.bytes_read < 0.75 * len(blob)
+        assert array.bytes_read < 0.6 * len(blob)
 
 
 def test_the_cost_does_not_grow_with_the_array():
