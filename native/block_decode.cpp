@@ -97,6 +97,8 @@ const uint16_t* padded_words(const Band& band, const Schedule& schedule, const B
   uint16_t* words = memory.reserve<uint16_t>(record.words + kOverrun);
   std::memcpy(words, payload + record.start, 2 * record.words);
   std::fill_n(words + record.words, kOverrun, 0);
+  for (int64_t state = 0; state < record.states; ++state)
+    if (!words[2 * state + 1]) throw Corrupt("a block does not start as it should");
   return words;
 }
 

@@ -1,7 +1,11 @@
 """Named inputs that between them reach every feature of the format."""
 
+from pathlib import Path
+
 import numpy as np
 from support import land, rain, series, smooth
+
+GOLDEN = Path(__file__).parent / "golden"
 
 
 def _with(x, where, value):

@@ -1,7 +1,12 @@
+import platform
+import shutil
+import sys
+
 import pytest
 from hypothesis import HealthCheck, settings
 
-from boundpack import kernels
+from boundpack import DeviceError, kernels
+from boundpack.gpu import catalogue
 
 settings.register_profile(
     "seeded",
@@ -18,8 +23,50 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+GPUS = ["wgpu", "cuda", "emulated_cuda"]
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--require", action="append", default=[], choices=GPUS, help="Fail without this back end."
+    )
+
+
 @pytest.fixture(params=kernels.builds())
 def build(request, monkeypatch):
     """Runs a test on each build of the kernels."""
     monkeypatch.setattr(kernels, "native", kernels.load(request.param))
     return request.param
+
+
+def _use(name, request, monkeypatch):
+    """Returns what `device=` takes for a back end."""
+    if name in kernels.builds():
+        monkeypatch.setattr(kernels, "native", kernels.load(name))
+        return "cpu"
+    try:
+        if name == "emulated_cuda":
+            if not shutil.which("c++") or sys.platform != "linux" or platform.machine() != "x86_64":
+                raise DeviceError("the emulator needs x86-64 Linux and a C++ compiler")
+            monkeypatch.setitem(catalogue._BACK_ENDS, "cuda", name)
+            monkeypatch.setattr(catalogue, "_opened", {})
+        catalogue.open_device(device := name.removeprefix("emulated_"))
+    except DeviceError as error:
+        (pytest.fail if name in request.config.getoption("require") else pytest.skip)(str(error))
+    return device
+
+
+def _back_end_fixture(names):
+    @pytest.fixture(params=names)
+    def fixture(request, monkeypatch):
+        return _use(request.param, request, monkeypatch)
+
+    return fixture
+
+
+back_end = _back_end_fixture([*kernels.builds(), *GPUS])  # all that decode
+gpu = _back_end_fixture(GPUS)
+device = _back_end_fixture([kernels.builds()[0], "wgpu", "cuda"])  # all that users have
+real_gpu = _back_end_fixture(["wgpu", "cuda"])
+cuda = _back_end_fixture(["cuda"])
+wgpu = _back_end_fixture(["wgpu"])

@@ -43,6 +43,27 @@ def same_bits(a, b):
     )
 
 
+def on_host(result):
+    return result.numpy() if isinstance(result, bp.Tensor) else result
+
+
+def decoded(blob, device, key=...):
+    """A selection as a NumPy array, never a scalar."""
+    with bp.open(blob, device=device) as array:
+        return on_host(array[key if key is ... else (*key, ...)])
+
+
+def random_key(shape, rng):
+    def side(length):
+        if rng.random() < 0.2:
+            return int(rng.integers(-length, length))
+        first, last = rng.integers(0, length, 2).tolist()
+        step = int(rng.choice([1, 1, 1, 2, 45]))
+        return slice(first, last + 1, step) if first <= last else slice(first, last, -step)
+
+    return tuple(map(side, shape))
+
+
 def max_error(x, y):
     return float(np.nanmax(np.abs(x.astype("f8") - y.astype("f8"))))
 

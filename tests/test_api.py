@@ -64,11 +64,6 @@ def test_lists_and_scalars_are_arrays():
     assert same_bits(bp.decompress(bp.compress(np.float32(2.5))), np.array(2.5, "f4"))
 
 
-def test_an_absent_device_raises():
-    with pytest.raises(bp.DeviceError, match="tpu"):
-        bp.decompress(bp.compress(X), device="tpu")
-
-
 @pytest.mark.parametrize("name", CASES)
 def test_out_is_filled_whatever_its_strides(name):
     x, options, _, _ = CASES[name]
@@ -172,7 +167,7 @@ def test_a_bound_on_the_mean_or_on_bytes_is_used_up():
 
 
 def test_the_library_loads_no_optional_package():
-    optional = {"click", "netCDF4", "fsspec"}
+    optional = {"click", "netCDF4", "fsspec", "cupy", "wgpu"}
     code = f"import sys; from boundpack import *; print({optional} & sys.modules.keys())"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 

@@ -1,21 +1,29 @@
-"""Every build of the kernels against the reference decoder, and against frozen streams."""
+"""Every back end against the reference decoder, and against frozen streams."""
 
 import hashlib
 import json
 from functools import cache
-from pathlib import Path
 
+import crafting
 import numpy as np
 import pytest
-from cases import CASES
-from support import front_end, round_trip, same_bits, series, smooth
+from cases import CASES, GOLDEN
+from support import (
+    FLOATS,
+    INTEGERS,
+    decoded,
+    front_end,
+    random_key,
+    round_trip,
+    same_bits,
+    series,
+    smooth,
+)
 
 import boundpack as bp
 from boundpack import kernels
 from boundpack.array import reference
 from boundpack.array.encode import layers
-
-GOLDEN = Path(__file__).parent / "golden"
 
 
 def digest(array):
@@ -28,33 +36,70 @@ def judged(blob):
     return reference.decode(blob)
 
 
+def assert_decodes_as_judged(blob, device):
+    """Whole, and in a few regions."""
+    expected, rng = judged(blob), np.random.default_rng(0)
+    assert same_bits(decoded(blob, device), expected)
+    for key in (random_key(expected.shape, rng) for _ in range(3)):
+        assert same_bits(decoded(blob, device, key), expected[(*key, ...)]), key
+
+
 @pytest.mark.parametrize("name", CASES)
-def test_a_case_decodes_as_the_reference_does(name, build):
+def test_a_case_decodes_as_the_reference_does(name, back_end):
     x, options, kind, sections = CASES[name]
-    blob, y = round_trip(x, **options)
+    blob, _ = round_trip(x, **options)
     assert front_end(blob) == kind
     assert all(bp.info(blob).sections.get(section) for section in sections)
-    assert same_bits(y, judged(blob))
+    assert_decodes_as_judged(blob, back_end)
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_golden_streams_decode_to_their_recorded_values(name, build):
+def test_golden_streams_decode_to_their_recorded_values(name, back_end):
     blob = (GOLDEN / f"{name}.bpk").read_bytes()
     expected = json.loads((GOLDEN / "digests.json").read_text())[name]
-    assert digest(bp.decompress(blob)) == digest(judged(blob)) == expected
+    assert digest(decoded(blob, back_end)) == digest(judged(blob)) == expected
 
 
 @pytest.mark.parametrize(
     "rule", [(0, 0, 0, 0), (0, 2**40, 0, 0), (2**40, 2**40, 0, 0), (0, 0, 2**40, 2**40)]
 )
 @pytest.mark.parametrize("name", ["lattice_rain", "wavelet_coast", "lossless_float32"])
-def test_every_count_of_states_decodes_alike(name, rule, build, monkeypatch):
+def test_every_count_of_states_decodes_alike(name, rule, back_end, monkeypatch):
     x, options, _, _ = CASES[name]
     usual = bp.decompress(bp.compress(x, **options))
     monkeypatch.setattr(layers, "_StateRule", lambda: rule)
     blob = bp.compress(x, **options)
-    assert same_bits(bp.decompress(blob), usual)
+    assert same_bits(decoded(blob, back_end), usual)
     assert same_bits(judged(blob), usual)
+
+
+@pytest.mark.parametrize("span", [100, 2**13 - 1, 2**32 - 1])
+@pytest.mark.parametrize(
+    ("shape", "block"),
+    [
+        ((3, 35, 130), (2, 32, 128)),
+        ((9, 3, 3), (8, 2, 1)),
+        ((1, 70, 300), (1, 67, 290)),
+        ((1, 131, 5), (1, 130, 4)),
+        ((1, 1, 9500), (1, 1, 9000)),
+        ((2, 2, 300), (1, 1, 257)),
+    ],
+    ids=str,
+)
+def test_blocks_of_every_layout_and_width(shape, block, span, back_end):
+    assert_decodes_as_judged(crafting.blocks_stream(shape, block, span), back_end)
+
+
+@pytest.mark.parametrize("dtype", FLOATS + INTEGERS)
+def test_grids_at_the_ends_of_their_limits(dtype, back_end):
+    for seed in range(40 if dtype in FLOATS else 12):
+        blob = crafting.grid_stream(dtype, seed)
+        assert same_bits(decoded(blob, back_end), judged(blob)), seed
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_pyramids_of_any_form(seed, back_end):
+    assert_decodes_as_judged(crafting.pyramid_stream(seed), back_end)
 
 
 LARGE = {

@@ -3,10 +3,11 @@
 import tracemalloc
 from dataclasses import replace
 
+import crafting
 import numpy as np
 import pytest
-from cases import CASES
-from support import same_bits, smooth
+from cases import CASES, GOLDEN
+from support import on_host, same_bits, smooth
 
 import boundpack as bp
 from boundpack import binary
@@ -43,6 +44,41 @@ def test_a_region_verifies_what_it_reads_and_no_more():
         assert same_bits(array[:8, :8, :8], whole[:8, :8, :8])
         with pytest.raises(bp.CorruptStreamError, match="checksum"):
             array[-1, -1, -1]
+
+
+@pytest.mark.parametrize("name", ["lattice_volume", "wavelet_coast", "stored"])
+def test_a_device_verifies_the_payload(name, gpu):
+    blob = (GOLDEN / f"{name}.bpk").read_bytes()
+    first = bp.info(blob).sections["headers"]
+    for place in [first, len(blob) - 1, *np.random.default_rng(0).integers(first, len(blob), 4)]:
+        damaged = bytearray(blob)
+        damaged[place] ^= 1 << place % 8
+        for read in (bp.decompress, bp.upload):
+            with pytest.raises(bp.CorruptStreamError, match="checksum"):
+                read(damaged, device=gpu)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_crafted_stream_fares_the_same_on_a_device(name, real_gpu):
+    blob, rng = (GOLDEN / f"{name}.bpk").read_bytes(), np.random.default_rng(0)
+
+    def outcome(stream, device):
+        try:
+            return on_host(bp.decompress(stream, device=device))
+        except bp.Error as error:
+            return type(error)
+
+    mutants = list(filter(None, (crafting.mutant(blob, rng) for _ in range(40))))
+    assert mutants
+    for mutant in mutants:
+        expected, found = outcome(mutant, "cpu"), outcome(mutant, real_gpu)
+        assert found is expected if isinstance(expected, type) else same_bits(found, expected)
+
+
+@pytest.mark.parametrize("fault", crafting.FAULTS)
+def test_each_fault_in_a_block_is_named(fault, back_end):
+    with pytest.raises(bp.CorruptStreamError, match=fault):
+        bp.decompress(crafting.faulty_stream(fault), device=back_end)
 
 
 def test_swapped_parts_are_caught():

@@ -7,25 +7,35 @@ from .errors import CorruptStreamError, DeviceError, Error, LimitError, Unsuppor
 
 # These load on first use, which keeps `import boundpack` quick.
 _MODULES = {
-    **dict.fromkeys(("compress", "decompress", "open", "save"), ".array.api"),
+    **dict.fromkeys(
+        ("compress", "decompress", "decompress_many", "open", "save", "upload"), ".array.api"
+    ),
+    **dict.fromkeys(("DeviceInfo", "devices"), ".gpu.catalogue"),
+    "Tensor": ".tensor",
     **dict.fromkeys(("Info", "info"), ".array.info"),
     "CompressedArray": ".array.reader",
 }
+_SUBMODULES = ("gpu", "ir")
 
 if TYPE_CHECKING:
-    from .array.api import compress, decompress, open, save
+    from . import gpu, ir
+    from .array.api import compress, decompress, decompress_many, open, save, upload
     from .array.info import Info, info
     from .array.reader import CompressedArray
+    from .gpu.catalogue import DeviceInfo, devices
+    from .tensor import Tensor
 else:
 
     def __getattr__(name: str) -> object:
+        if name in _SUBMODULES:
+            return import_module(f".{name}", __name__)
         if name not in _MODULES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         globals()[name] = found = getattr(import_module(_MODULES[name], __name__), name)
         return found
 
     def __dir__() -> list[str]:
-        return sorted({*globals(), *_MODULES})
+        return sorted({*globals(), *_MODULES, *_SUBMODULES})
 
 
 __version__ = "0.1.0"
@@ -34,13 +44,20 @@ __all__ = [
     "CompressedArray",
     "CorruptStreamError",
     "DeviceError",
+    "DeviceInfo",
     "Error",
     "Info",
     "LimitError",
+    "Tensor",
     "UnsupportedStreamError",
     "compress",
     "decompress",
+    "decompress_many",
+    "devices",
+    "gpu",
     "info",
+    "ir",
     "open",
     "save",
+    "upload",
 ]

@@ -1,5 +1,8 @@
 """The library's errors. Bad arguments raise ValueError or TypeError instead."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class Error(Exception):
     """Base of boundpack's own errors."""
@@ -19,6 +22,17 @@ class LimitError(Error):
 
 class DeviceError(Error):
     """The device asked for is missing or cannot do the work."""
+
+
+@contextmanager
+def naming_stream(number: int, count: int) -> Iterator[None]:
+    """Makes an error say which of several streams it is about."""
+    try:
+        yield
+    except Error as error:
+        if count > 1:
+            error.args = (f"stream {number}: {error}",)
+        raise
 
 
 def expect(condition: object, damage: str) -> None:

@@ -2,16 +2,17 @@
 
 import io
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from typing import Any, BinaryIO, Literal, Unpack
 
 from ..atomic import atomic_file
-from ..errors import DeviceError
-from ..progress import Callback
+from ..errors import naming_stream
+from ..progress import Callback, Progress
 from ..sources import SourceLike
-from .dtypes import Array, Number
+from .dtypes import Number
 from .encode.options import Keywords, Options
-from .reader import CompressedArray
+from .reader import CompressedArray, device_name, read_many
 
 
 def compress(
@@ -100,26 +101,93 @@ def open(
 ) -> CompressedArray:
     """Opens bytes, a path, a seekable binary file or an fsspec URL, to read regions from it.
 
+    On "cpu" a read gives a NumPy array. On "cuda" or "wgpu" it gives a `Tensor` on that device.
     A read whose result would pass `max_output_bytes`, by default the machine's memory, raises
     `LimitError`. `progress` follows each read.
     """
-    if device != "cpu":
-        raise DeviceError(f"device {device!r} is not available: this version decodes on 'cpu'")
     return CompressedArray(
-        source, threads=threads, max_output_bytes=max_output_bytes, progress=progress
+        source, device=device, threads=threads, max_output_bytes=max_output_bytes, progress=progress
     )
 
 
-def decompress(
+def upload(
     blob: SourceLike,
-    out: Array | None = None,
+    device: str = "cuda",
     *,
-    device: str = "cpu",
     threads: int | None = None,
     max_output_bytes: int | None = None,
     progress: Callback | None = None,
-) -> Array:
-    """Decodes a whole stream, into `out` if that is given. Takes whatever `open` does."""
-    with open(blob, device=device, threads=threads, max_output_bytes=max_output_bytes) as array:
-        result: Array = array.read(..., out, progress)
-    return result
+) -> CompressedArray:
+    """Like `open`, but verifies the whole stream and copies it into the device's memory.
+
+    It can then be decoded any number of times, whole or by region, without touching the source.
+    """
+    array = open(
+        blob, device=device, threads=threads, max_output_bytes=max_output_bytes, progress=progress
+    )
+    try:
+        array._upload()
+    except BaseException:
+        array.close()
+        raise
+    return array
+
+
+def decompress(
+    blob: SourceLike | CompressedArray,
+    out: Any = None,
+    *,
+    device: str | None = None,
+    threads: int | None = None,
+    max_output_bytes: int | None = None,
+    progress: Callback | None = None,
+) -> Any:
+    """Decodes a whole stream, into `out` if that is given.
+
+    It takes whatever `open` does, or an array that is open or uploaded. `device` is by default
+    that array's, and otherwise "cpu".
+    """
+    with _opened([blob], device, threads, max_output_bytes) as (array,):
+        return array.read(..., out, progress)
+
+
+def decompress_many(
+    blobs: Iterable[SourceLike | CompressedArray],
+    out: Any = None,
+    *,
+    device: str | None = None,
+    threads: int | None = None,
+    max_output_bytes: int | None = None,
+    progress: Callback | None = None,
+) -> Any:
+    """Decodes many streams in one batch, and returns a list of the results.
+
+    `out` is a list with an output for each stream, or one array with a row for each; it is then
+    returned instead. `max_output_bytes` limits the results together.
+    """
+    if isinstance(blobs, str | bytes | bytearray | memoryview | os.PathLike | CompressedArray):
+        raise TypeError("decompress_many takes a list of streams; for one, use decompress")
+    with _opened(list(blobs), device, threads, max_output_bytes) as arrays:
+        return read_many(arrays, out, threads, max_output_bytes, Progress(progress))
+
+
+@contextmanager
+def _opened(
+    blobs: Sequence[SourceLike | CompressedArray],
+    device: str | None,
+    threads: int | None,
+    max_output_bytes: int | None,
+) -> Iterator[list[CompressedArray]]:
+    """The streams on one device. Those that were open already stay so."""
+    if device is None:
+        device = next((it.device for it in blobs if isinstance(it, CompressedArray)), "cpu")
+    name, arrays = device_name(device), []
+    with ExitStack() as stack:
+        for number, blob in enumerate(blobs):
+            if isinstance(blob, CompressedArray):
+                arrays.append(blob._with(name, threads, max_output_bytes))
+                continue
+            with naming_stream(number, len(blobs)):
+                array = open(blob, device=name, threads=threads, max_output_bytes=max_output_bytes)
+            arrays.append(stack.enter_context(array))
+        yield arrays

@@ -1,6 +1,7 @@
 """A band: four-dimensional integers, cut into blocks that share one predictor."""
 
 from collections.abc import Sequence
+from enum import Enum
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +12,9 @@ from ..binary import Reader
 from ..errors import expect
 from .boxes import Shape, X, Y, Z
 
-# The neighbours that a predictor may weigh, as (dz, dy, dx).
+Offset = tuple[int, int, int]  # dz, dy, dx
+
+# The neighbours that a predictor may weigh.
 _NEAR = [
     *[(0, 0, -1), (0, -1, 0), (0, -1, -1), (0, -1, 1), (0, 0, -2), (0, -2, 0)],
     *[(0, -1, -2), (0, -2, -1), (0, -2, 1), (0, -2, -2), (0, -2, 2)],
@@ -21,9 +24,25 @@ _BEHIND = [
     *[(-1, -1, 1), (-1, 1, -1), (-1, 1, 1), (-1, 0, -2), (-1, -2, 0)],
 ]
 _FAR = [(0, 0, -3), (0, -3, 0), (0, -1, -3), (0, -3, -1), (0, -3, 1)]
-LINE_STENCIL = np.array([(0, 0, -back) for back in range(1, 17)], np.int32)
-SHEET_STENCIL = np.array(_NEAR + _FAR, np.int32)
-VOLUME_STENCIL = np.array(_NEAR[:4] + _BEHIND[:4] + _NEAR[4:] + _BEHIND[4:], np.int32)
+_NEAREST = _NEAR[:4]
+
+
+class Layout(Enum):
+    LINE, SHEET, VOLUME = range(3)
+
+
+STENCILS: dict[Layout, list[Offset]] = {
+    Layout.LINE: [(0, 0, -back) for back in range(1, 17)],
+    Layout.SHEET: _NEAR + _FAR,
+    Layout.VOLUME: _NEAREST + _BEHIND[:4] + _NEAR[4:] + _BEHIND[4:],
+}
+_STENCIL_ARRAYS = [np.array(STENCILS[layout], np.int32) for layout in Layout]
+# How much each neighbour's magnitude counts in a cell's scale.
+SCALE_WEIGHTS: dict[Layout, dict[Offset, int]] = {
+    Layout.LINE: dict(zip(STENCILS[Layout.LINE], [3, 2, 2, 2, 1, 1, 1, 1, 1, 1, 1])),
+    Layout.SHEET: dict(zip(_NEAR, [4, 4, 2, 2, 2, 2])),
+    Layout.VOLUME: dict(zip(_NEAREST + _BEHIND[:1] + _BEHIND[4:6], [4, 4, 1, 2, 3, 1, 1])),
+}
 
 # The largest blocks of each layout, as (batch, z, y, x).
 LARGEST_LINE = (1, 1, 1, 1 << 18)
@@ -41,10 +60,16 @@ class Geometry(NamedTuple):
     anchored: bool  # whether the values have a level to follow, or gather around zero
 
     @property
+    def layout(self) -> Layout:
+        return Layout(self._thick_axes)
+
+    @property
     def stencil(self) -> NDArray[np.int32]:
-        if self.block[Z] > 1:
-            return VOLUME_STENCIL
-        return SHEET_STENCIL if self.block[Y] > 1 else LINE_STENCIL
+        return _STENCIL_ARRAYS[self._thick_axes]
+
+    @property
+    def _thick_axes(self) -> int:
+        return 2 if self.block[Z] > 1 else int(self.block[Y] > 1)
 
     @property
     def blocks(self) -> int:

@@ -7,10 +7,11 @@ import numpy as np
 from .. import kernels
 from ..progress import Progress
 from ..workers import Job, Workers
-from .boxes import TASK_CELLS, Box, cover, shape_of, split, whole, within
+from .boxes import TASK_CELLS, Box, shape_of, split, whole, within
 from .dtypes import Array, patterns
+from .footprint import Footprint
 from .layer import START, LoadedLayer
-from .part import Classes, Part
+from .part import Part
 from .payload import Payload
 from .pyramid import Pyramid
 from .wavelet import Merge, empty_bands, merged
@@ -24,13 +25,13 @@ class BoxDecoder:
         # Threads that share a small box wait less for the last piece if the pieces are small.
         self._task_cells = TASK_CELLS // (1 + (workers.count > 1))
         self._block = part.values.bands[0].geometry.block
-        # A lattice block can be decoded only with all of its holes at hand.
-        self._window = box if part.pyramid else cover(box, self._block, part.view.shape)
+        self._footprint = footprint = Footprint(part, box)
+        self._window = footprint.window
         self._classes: Array | None = None
         self._corrections: Array | None = None
         self._nudges: Array | None = None
 
-        data, starts = payload.fetch(None if box == whole(part.view.shape) else self._wanted())
+        data, starts = payload.fetch(footprint.blocks())
         self._layers = {}
         for name, layer in part.layers.items():
             index = layer.index.copy()
@@ -57,35 +58,12 @@ class BoxDecoder:
         elif mask is not None:
             mask[...] = False
 
-    def _wanted(self) -> Array:
-        part = self._part
-        wanted = {name: np.zeros(len(layer.index), bool) for name, layer in part.layers.items()}
-        windows = (
-            part.pyramid.band_windows(self._box)
-            if part.pyramid
-            else [self._window] * part.grid.words
-        )
-        for number, window in enumerate(windows):
-            part.values.mark(wanted["values"], number, window)
-        if part.classes:
-            part.classes.layer.mark(wanted["classes"], 0, self._class_window(part.classes))
-        for name, sparse in (("corrections", part.corrections), ("patches", part.patches)):
-            if sparse:
-                sparse.mark(wanted[name], self._box)
-        if part.nudges:
-            wanted["nudges"][:] = True
-        return np.concatenate(list(wanted.values()))
-
-    def _class_window(self, classes: Classes) -> Box:
-        lengths = classes.geometry.shape
-        return tuple(side if n > 1 else slice(0, 1) for side, n in zip(self._window, lengths))
-
     def _side_jobs(self) -> list[Job]:
         """Jobs that fill in the classes, the corrections and the nudges."""
         part = self._part
         jobs: list[Job] = []
         if part.classes:
-            window = self._class_window(part.classes)
+            window = self._footprint.class_window(part.classes)
             classes = np.empty(shape_of(window), np.uint8)
             self._classes = np.broadcast_to(classes, shape_of(self._window))
             for piece in split(window, part.classes.geometry.block):

@@ -10,7 +10,7 @@ from ..binary import Reader, Writer, frame_layout
 from ..errors import UnsupportedStreamError, expect
 from ..sources import Source
 from .boxes import Box, Shape, tile_counts
-from .dtypes import TYPES, DType, type_code
+from .dtypes import TYPES, DType, Number, from_pattern, type_code, working_type
 
 MAGIC = b"\x89BPK"
 VERSION = 1
@@ -59,6 +59,10 @@ class Header:
     @property
     def parts(self) -> int:
         return prod(self.part_counts)
+
+    @property
+    def fill_value(self) -> Number | None:
+        return None if self.fill is None else from_pattern(self.fill, working_type(self.dtype))
 
     def part_box(self, number: int) -> Box:
         sides = []

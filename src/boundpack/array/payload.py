@@ -1,6 +1,7 @@
 """Fetches and verifies the blocks that follow a part's descriptor."""
 
 from itertools import accumulate
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +12,7 @@ from ..sources import Bytes, Source
 
 # Blocks that start within the same 2^10 bytes share a checksum, which spares small ones its cost.
 _GROUP_BITS = 10
+DAMAGED_BLOCK = "the stream is damaged: a block's checksum does not match"
 
 
 def group_bounds(sizes: NDArray[np.int64]) -> list[int]:
@@ -27,6 +29,15 @@ def group_checksums(payload: Buffer, sizes: NDArray[np.int64]) -> list[int]:
     return checksums(payload, group_bounds(sizes))
 
 
+class Extract(NamedTuple):
+    """The stretches of a stream that hold some blocks. Places count in those stretches, joined."""
+
+    ranges: list[tuple[int, int]]
+    starts: NDArray[np.int64]  # of each block; -1 for one that is not wanted
+    bounds: list[int]  # of the checksummed groups
+    checksums: NDArray[np.uint32]
+
+
 class Payload:
     def __init__(
         self, reader: Reader, sizes: NDArray[np.int64], source: Source, start: int, stop: int
@@ -36,31 +47,30 @@ class Payload:
         self._bounds = group_bounds(sizes)
         self._checksums = reader.words(len(self._bounds) - 1)
         reader.finish()
-        expect(self._bounds[-1] <= stop - start, "the stream is cut short")
-        expect(self._bounds[-1] == stop - start, "the stream has bytes past the end of a part")
+        self.size = self._bounds[-1]
+        expect(self.size <= stop - start, "the stream is cut short")
+        expect(self.size == stop - start, "the stream has bytes past the end of a part")
+
+    def locate(self, wanted: NDArray[np.bool_] | None = None) -> Extract:
+        """For the wanted blocks; all, by default."""
+        starts = self.sizes.cumsum() - self.sizes
+        if wanted is None:
+            ranges = [(self._start, self._start + self.size)]
+            return Extract(ranges, starts, self._bounds, self._checksums)
+        filled, edges = wanted & (self.sizes > 0), np.array(self._bounds)
+        owners = np.searchsorted(edges, starts[filled], "right") - 1
+        groups = np.unique(owners)
+        first, last = edges[groups] + self._start, edges[groups + 1] + self._start
+        packed = np.concatenate([[0], (last - first).cumsum()])
+        starts[filled] += packed[np.searchsorted(groups, owners)] - edges[owners]
+        starts[~filled] = wanted[~filled] - 1
+        return Extract(_joined(first, last), starts, packed.tolist(), self._checksums[groups])
 
     def fetch(self, wanted: NDArray[np.bool_] | None = None) -> tuple[Bytes, NDArray[np.int64]]:
-        """Bytes that hold the wanted blocks (all, by default), and each block's start in them."""
-        starts = self.sizes.cumsum() - self.sizes
-        bounds, expected = self._bounds, self._checksums
-        if wanted is None:
-            ranges = [(self._start, self._start + bounds[-1])]
-        else:
-            wanted = wanted & (self.sizes > 0)
-            edges = np.array(bounds)
-            owners = np.searchsorted(edges, starts[wanted], "right") - 1
-            groups = np.unique(owners)
-            first, last = edges[groups] + self._start, edges[groups + 1] + self._start
-            ranges = _joined(first, last)
-            packed = np.concatenate([[0], (last - first).cumsum()])
-            starts[wanted] += packed[np.searchsorted(groups, owners)] - edges[owners]
-            starts[~wanted] = -1
-            bounds, expected = packed.tolist(), expected[groups]
+        """Verified bytes that hold the wanted blocks, and each block's start in them."""
+        ranges, starts, bounds, expected = self.locate(wanted)
         data = self._source.read(ranges)
-        expect(
-            checksums(data, bounds) == expected.tolist(),
-            "the stream is damaged: a block's checksum does not match",
-        )
+        expect(checksums(data, bounds) == expected.tolist(), DAMAGED_BLOCK)
         return data, starts
 
 

@@ -64,7 +64,7 @@ class Pyramid:
         return shapes
 
     @cached_property
-    def _details(self) -> list[list["Leaf | Pyramid"]]:
+    def details(self) -> list[list["Leaf | Pyramid"]]:
         details, lows = [], self.lows
         for level, shape in zip(self.levels, self.shapes):
             lows += len(level.axes)
@@ -88,7 +88,7 @@ class Pyramid:
     @cached_property
     def leaves(self) -> list[Leaf]:
         found: list[Leaf] = []
-        for detail in itertools.chain(*self._details):
+        for detail in itertools.chain(*self.details):
             found += detail.leaves if isinstance(detail, Pyramid) else [detail]
         lows = self.lows + sum(len(level.axes) for level in self.levels)
         return [*found, self._leaf(self.shapes[-1], self.levels[-1], lows, self.highs)]
@@ -103,7 +103,7 @@ class Pyramid:
         coarser = replace(self, shape=self.shapes[1], levels=self.levels[1:], lows=lows)
         return finest, coarser
 
-    def _windows(self, box: Box) -> list[Box]:
+    def windows(self, box: Box) -> list[Box]:
         """`box`, then the part of each level's low band that it depends on."""
         if shape_of(box) == self.shape:
             return [whole(shape) for shape in self.shapes]
@@ -123,19 +123,19 @@ class Pyramid:
         """What `box` depends on, in each band."""
         if shape_of(box) == self.shape:
             return [whole(leaf.geometry.shape) for leaf in self.leaves]
-        found, windows = [], self._windows(box)
-        for row, window in zip(self._details, windows[1:]):
+        found, windows = [], self.windows(box)
+        for row, window in zip(self.details, windows[1:]):
             for detail in row:
                 if isinstance(detail, Pyramid):
-                    found += detail.band_windows(_clipped(window, detail.shape))
+                    found += detail.band_windows(clipped(window, detail.shape))
                 else:
-                    found.append(_clipped(window, detail.geometry.shape))
+                    found.append(clipped(window, detail.geometry.shape))
         return [*found, windows[-1]]
 
     def analyse(self, values: Array, workers: Workers) -> list[Array]:
         """The bands of `values`."""
         bands: list[Array] = []
-        for level, row in zip(self.levels, self._details):
+        for level, row in zip(self.levels, self.details):
             values, *arrays = analyse_level(values, level.axes, workers)
             for detail, array in zip(row, arrays):
                 bands += detail.analyse(array, workers) if isinstance(detail, Pyramid) else [array]
@@ -146,17 +146,15 @@ class Pyramid:
 
         Returns a function that yields any piece of the box.
         """
-        windows, merge = self._windows(box), None
+        windows, merge = self.windows(box), None
         low = bands.pop()
         for depth in reversed(range(len(self.levels))):
             axes, window = self.levels[depth].axes, windows[depth + 1]
             arrays = []
-            for detail in reversed(self._details[depth]):
+            for detail in reversed(self.details[depth]):
                 if isinstance(detail, Pyramid):
-                    clipped = _clipped(window, detail.shape)
-                    arrays.append(
-                        merged(detail.synthesise(bands, clipped, workers), clipped, workers)
-                    )
+                    share = clipped(window, detail.shape)
+                    arrays.append(merged(detail.synthesise(bands, share, workers), share, workers))
                 else:
                     arrays.append(bands.pop())
             if merge:
@@ -191,5 +189,5 @@ class Pyramid:
 _shared_pyramid = lru_cache(64)(Pyramid)
 
 
-def _clipped(window: Box, shape: Shape) -> Box:
+def clipped(window: Box, shape: Shape) -> Box:
     return tuple(slice(side.start, min(side.stop, length)) for side, length in zip(window, shape))

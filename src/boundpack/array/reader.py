@@ -1,45 +1,58 @@
 """A compressed array that decodes only what is asked of it."""
 
-import itertools
+import copy
 import os
+from collections.abc import Sequence
 from math import prod
 from numbers import Real
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from ..errors import LimitError
 from ..progress import Callback, Progress
 from ..sources import SourceLike, open_source
-from ..workers import Workers, thread_count
-from .boxes import Shape, as_key
-from .dtypes import Array, DType, Number, from_pattern, patterns, working_type
-from .selection import Selection, select, shares
-from .stored import StoredPart
+from ..workers import thread_count
+from . import host
+from .boxes import Shape
+from .dtypes import Array, DType, Number
+from .selection import Selection, select
 from .stream import Stream
+
+if TYPE_CHECKING:
+    from ..gpu.device import Device
+    from .gpu.origin import Origin
 
 
 class CompressedArray:
-    """What `boundpack.open` returns. Index it as a NumPy array, from any number of threads."""
+    """What `open` and `upload` return. Index it as a NumPy array, from any number of threads."""
 
     def __init__(
         self,
         source: SourceLike,
         *,
+        device: str = "cpu",
         threads: int | None = None,
         max_output_bytes: int | None = None,
         progress: Callback | None = None,
     ) -> None:
-        self._progress = progress
+        self._progress, self._device = progress, _open_device(device)
         self._threads = thread_count(threads)
-        self._limit = _output_limit(max_output_bytes)
+        self._limit = _output_limit(max_output_bytes, self._device)
         self._source = open_source(source)
         try:
-            self._stream: Stream | None = Stream(self._source)
+            stream = Stream(self._source)
         except BaseException:
             self._source.close()
             raise
-        self._header = self._stream.header
+        self._header = stream.header
+        self._stream: Stream | None = stream
+        self._origin: Origin | None = None
+        if self._device:
+            # The GPU decoder loads on first use.
+            from .gpu import origin
+
+            self._origin = origin.Origin(stream, self._device)
 
     @property
     def shape(self) -> Shape:
@@ -65,35 +78,31 @@ class CompressedArray:
     @property
     def fill_value(self) -> Number | None:
         """Of a masked array; None for any other."""
-        fill = self._header.fill
-        return None if fill is None else from_pattern(fill, working_type(self.dtype))
+        return self._header.fill_value
+
+    @property
+    def device(self) -> str:
+        """Where reads are decoded: "cpu", or such as "cuda:0"."""
+        return self._device.name if self._device else "cpu"
 
     @property
     def bytes_read(self) -> int:
         """How much of the stream has been read so far."""
         return self._source.bytes_read
 
-    def read(
-        self, key: Any = ..., out: Array | None = None, progress: Callback | None = None
-    ) -> Any:
+    def read(self, key: Any = ..., out: Any = None, progress: Callback | None = None) -> Any:
         """Decodes `self[key]`, into `out` if that is given."""
-        if (stream := self._stream) is None:
-            raise ValueError("the array is closed")
+        stream, origin = self._opened()
         selection = select(key, self.shape)
         reporter = Progress(self._progress if progress is None else progress)
-        result = self._allocate(selection.shape) if out is None else self._checked(out, selection)
-        data = np.asarray(result).view(working_type(self.dtype))
-        mask = None if self._header.fill is None else _own_mask(result)
-        if data.size:
-            target = data if data.flags.aligned else np.empty_like(data)
-            aligned_mask = None if mask is None else selection.align(mask)
-            self._decode(stream, selection, selection.align(target), aligned_mask, reporter)
-            if not self.dtype.isnative:
-                patterns(target).byteswap(inplace=True)
-            if target is not data:
-                data[...] = target
-        reporter.report(1.0)
-        return result[()] if selection.scalar and out is None else result
+        if out is None:
+            _hold_to_limit(self._result_size(selection), self._limit)
+        if origin is None:
+            result = host.read_one(stream, selection, out, self._threads, reporter)
+            return result[()] if selection.scalar and out is None else result
+        from .gpu import decode
+
+        return decode.read_one(decode.Request(origin, selection), out, self._threads, reporter)
 
     def __getitem__(self, key: Any) -> Any:
         return self.read(key)
@@ -112,8 +121,8 @@ class CompressedArray:
         return f"<CompressedArray shape={self.shape} dtype={self.dtype}>"
 
     def close(self) -> None:
-        """Closes the file, unless it came open."""
-        self._stream = None
+        """Closes the file, unless it came open, and frees what was uploaded."""
+        self._stream = self._origin = None
         self._source.close()
 
     def __enter__(self) -> Self:
@@ -122,79 +131,101 @@ class CompressedArray:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _allocate(self, shape: Shape) -> Array:
-        fill = self.fill_value
-        size = prod(shape) * (self.dtype.itemsize + (fill is not None))
-        if self._limit is not None and size > self._limit:
-            raise LimitError(
-                f"the result would take {size:,} bytes, past the limit of {self._limit:,}: "
-                "read a region, pass out=, or raise max_output_bytes"
-            )
-        data = np.empty(shape, self.dtype)
-        if fill is None:
-            return data
-        return np.ma.MaskedArray(data, np.empty(shape, bool), fill_value=fill, shrink=False)
+    def _opened(self) -> "tuple[Stream, Origin | None]":
+        origin, stream = self._origin, self._stream
+        if stream is None:
+            raise ValueError("the array is closed")
+        return stream, origin
 
-    def _checked(self, out: Array, selection: Selection) -> Array:
-        if not isinstance(out, np.ndarray):
-            raise TypeError(f"out must be a NumPy array, not {type(out).__name__}")
-        if (out.shape, out.dtype) != (selection.shape, self.dtype):
-            raise ValueError(
-                f"out must have shape {selection.shape} and dtype {self.dtype}, "
-                f"not {out.shape} and {out.dtype}"
-            )
-        if not out.flags.writeable:
-            raise ValueError("out is read-only")
-        if self._header.fill is not None and not isinstance(out, np.ma.MaskedArray):
-            raise TypeError("the stream holds a masked array, so out must be one too")
-        if hasattr(out, "mask"):
-            masked: Any = out
-            masked.unshare_mask()
-            _own_mask(masked)[...] = False
-            if self.fill_value is not None:
-                masked.fill_value = self.fill_value
-        return out
+    def _result_size(self, selection: Selection) -> int:
+        return prod(selection.shape) * (self.dtype.itemsize + (self._header.fill is not None))
 
-    def _decode(
-        self,
-        stream: Stream,
-        selection: Selection,
-        out: Array,
-        mask: Array | None,
-        progress: Progress,
-    ) -> None:
-        header = self._header
-        per_axis = list(map(shares, selection.ranges, header.part_shape))
-        total, counts = prod(map(len, per_axis)), header.part_counts
-        with Workers(self._threads) as workers:
-            for done, sides in enumerate(itertools.product(*per_axis)):
-                number = 0
-                for side, count in zip(sides, counts):
-                    number = number * count + side.part
-                part, taken = stream.part(number), [side.taken for side in sides]
-                placed = as_key(side.placed for side in sides)
-                part_mask = None if mask is None else mask[placed]
-                stretch = progress.between(done / total, (done + 1) / total)
-                if isinstance(part, StoredPart):
-                    part.read(taken, out[placed], part_mask)
-                else:
-                    part.read(taken, out[placed], part_mask, workers, stretch)
-                stretch.report(1.0)
+    def _upload(self) -> None:
+        source = self._source
+        if not self._device:
+            self._source = open_source(source.read([(0, source.size)]).tobytes())
+            source.close()
+        self._stream = stream = Stream(self._source, remembered=None)
+        for number in range(self._header.parts):
+            stream.part(number).payload.fetch()
+        if self._device:
+            from .gpu.origin import Origin, upload_bytes
+
+            memory = upload_bytes(source, self._device, self._threads)
+            self._origin = Origin(stream, self._device, memory)
+            source.close()
+
+    def _with(self, device: str, threads: int | None, max_output_bytes: int | None) -> Self:
+        """For one read with the options that are given. It shares this one's source."""
+        if device != self.device:
+            raise ValueError(f"the array is open on {self.device}, so it cannot decode on {device}")
+        if threads is None and max_output_bytes is None:
+            return self
+        changed = copy.copy(self)
+        if threads is not None:
+            changed._threads = thread_count(threads)
+        if max_output_bytes is not None:
+            changed._limit = _output_limit(max_output_bytes, self._device)
+        return changed
 
 
-def _own_mask(array: Any) -> Array:
-    """A masked array's mask, with a flag for each cell."""
-    if array.mask is np.ma.nomask:
-        array.mask = False
-    mask: Array = array.mask
-    return mask
+def read_many(
+    arrays: Sequence[CompressedArray],
+    out: Any,
+    threads: int | None,
+    max_output_bytes: int | None,
+    progress: Progress,
+) -> Any:
+    """All of each array. They must be on one device."""
+    device, count = arrays[0]._device if arrays else None, thread_count(threads)
+    opened = [array._opened() for array in arrays]
+    selections = [select(..., array.shape) for array in arrays]
+    limit = _output_limit(max_output_bytes, device)
+    if out is None:
+        _hold_to_limit(sum(map(CompressedArray._result_size, arrays, selections)), limit)
+    elif isinstance(out, list) and len(out) != len(arrays):
+        raise ValueError(f"out must list {len(arrays)} outputs, not {len(out)}")
+    if not arrays:
+        progress.report(1.0)
+        return [] if out is None else out
+    if device is None:
+        return host.read_many([stream for stream, _ in opened], selections, out, count, progress)
+    from .gpu import decode
+
+    requests = [decode.Request(it, its) for (_, it), its in zip(opened, selections) if it]
+    return decode.read_many(requests, out, count, progress)
 
 
-def _output_limit(max_output_bytes: int | None) -> int | None:
-    """By default, the machine's memory."""
+def device_name(device: str) -> str:
+    """In full, such as "cuda:0" for "cuda"."""
+    return found.name if (found := _open_device(device)) else "cpu"
+
+
+def _open_device(name: str) -> "Device | None":
+    if not isinstance(name, str):
+        raise TypeError(f"device must be a name such as 'cuda', not {name!r}")
+    if name == "cpu":
+        return None
+    from ..gpu.catalogue import open_device
+
+    return open_device(name)
+
+
+def _hold_to_limit(size: int, limit: int | None) -> None:
+    if limit is not None and size > limit:
+        raise LimitError(
+            f"the result would take {size:,} bytes, past the limit of {limit:,}: "
+            "read a region, pass out=, or raise max_output_bytes"
+        )
+
+
+def _output_limit(max_output_bytes: int | None, device: "Device | None") -> int | None:
+    """By default, the machine's memory, or the device's if that is more."""
     if max_output_bytes is None:
-        known = "SC_PHYS_PAGES" in getattr(os, "sysconf_names", ())
-        return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if known else None
+        if "SC_PHYS_PAGES" not in getattr(os, "sysconf_names", ()):
+            return None
+        memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+        return max(memory, device.capacity if device else 0)
     if not isinstance(max_output_bytes, Real):
         raise TypeError(f"max_output_bytes must be a number, not {max_output_bytes!r}")
     if not max_output_bytes >= 0:

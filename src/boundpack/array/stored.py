@@ -14,7 +14,7 @@ from .part import STORED
 from .payload import Payload, group_checksums
 from .view import View, as_array
 
-_BLOCK_CELLS = 1 << 14
+BLOCK_CELLS = 1 << 14
 
 
 def _cell_type(header: Header) -> DType:
@@ -24,7 +24,7 @@ def _cell_type(header: Header) -> DType:
 
 def _block_sizes(cells: int, cell_type: DType) -> NDArray[np.int64]:
     """The last block is padded to an even size."""
-    counts = np.minimum(cells - np.arange(0, cells, _BLOCK_CELLS), _BLOCK_CELLS)
+    counts = np.minimum(cells - np.arange(0, cells, BLOCK_CELLS), BLOCK_CELLS)
     sizes: NDArray[np.int64] = (counts * cell_type.itemsize + 1) // 2 * 2
     return sizes
 
@@ -55,20 +55,21 @@ class StoredPart:
     def __init__(
         self, reader: Reader, header: Header, shape: Shape, source: Source, start: int, stop: int
     ) -> None:
-        self._view, self._cell_type = View(shape, (X,) * len(shape)), _cell_type(header)
-        sizes = _block_sizes(prod(shape), self._cell_type)
+        self.view, self.cell_type = View(shape, (X,) * len(shape)), _cell_type(header)
+        sizes = _block_sizes(prod(shape), self.cell_type)
         self.payload = Payload(reader, sizes, source, start, stop)
+        self.reach = (1, 1, 1, BLOCK_CELLS)
 
     def read(self, selection: list[range], out: Array, mask: Array | None) -> None:
-        size = self._cell_type.itemsize
-        if out.shape == self._view.part_shape:
-            cells = self.payload.fetch()[0][: out.size * size].view(self._cell_type)
+        size = self.cell_type.itemsize
+        if out.shape == self.view.part_shape:
+            cells = self.payload.fetch()[0][: out.size * size].view(self.cell_type)
         else:
-            blocks, places = np.divmod(as_array(self._view.indices(selection)[X]), _BLOCK_CELLS)
+            blocks, places = np.divmod(as_array(self.view.indices(selection)[X]), BLOCK_CELLS)
             wanted = np.zeros(len(self.payload.sizes), bool)
             wanted[blocks] = True
             data, starts = self.payload.fetch(wanted)
-            cells = data[: len(data) // size * size].view(self._cell_type)
+            cells = data[: len(data) // size * size].view(self.cell_type)
             cells = cells[starts[blocks] // size + places]
         patterns(out)[...] = cells["value"].reshape(out.shape)
         if mask is not None:

@@ -1,6 +1,7 @@
 """An open stream: its header, and its parts, which are read when first needed."""
 
 import itertools
+from collections.abc import Iterator
 from functools import lru_cache
 from math import prod
 
@@ -10,13 +11,13 @@ from ..errors import UnsupportedStreamError
 from ..progress import Progress
 from ..sources import Source
 from ..workers import Workers
-from .boxes import shape_of
+from .boxes import Shape, shape_of
 from .decode import BoxDecoder
 from .dtypes import Array
 from .header import Header, part_span, read_frame
 from .part import CODED, STORED, Part
 from .payload import Payload
-from .selection import plan_runs
+from .selection import Selection, Share, plan_runs, shares
 from .stored import StoredPart
 
 _PARTS_REMEMBERED = 64
@@ -24,7 +25,17 @@ _PARTS_REMEMBERED = 64
 
 class CodedPart:
     def __init__(self, part: Part, payload: Payload) -> None:
-        self.part, self.payload = part, payload
+        self.part, self.payload, self.view = part, payload, part.view
+
+    @property
+    def reach(self) -> Shape:
+        """About how many more cells than its own a box costs, along each axis."""
+        reach = self.part.values.bands[0].geometry.block
+        if self.part.pyramid:
+            # Blocks of coarser levels span more of the part.
+            axes = self.part.pyramid.levels[0].axes
+            reach = tuple(3 * size if axis in axes else size for axis, size in enumerate(reach))
+        return tuple(map(min, reach, self.view.shape))
 
     def read(
         self,
@@ -41,12 +52,7 @@ class CodedPart:
             np.empty(view.merged(out.shape), target.dtype) if alias is None else alias
             for target, alias in zip(targets, aliases)
         ]
-        reach = self.part.values.bands[0].geometry.block
-        if self.part.pyramid:
-            # Blocks of coarser levels span more of the part.
-            axes = self.part.pyramid.levels[0].axes
-            reach = tuple(3 * size if axis in axes else size for axis, size in enumerate(reach))
-        plan = plan_runs(view.indices(selection), tuple(map(min, reach, view.shape)))
+        plan = plan_runs(view.indices(selection), self.reach)
         count = prod(map(len, plan))
         for done, runs in enumerate(itertools.product(*plan)):
             box = tuple(run.span for run in runs)
@@ -69,12 +75,12 @@ class CodedPart:
 
 
 class Stream:
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, remembered: int | None = _PARTS_REMEMBERED) -> None:
         self.source = source
         self.header, header_end = Header.read(source)
         header = self.header
 
-        @lru_cache(_PARTS_REMEMBERED)
+        @lru_cache(remembered)
         def part(number: int) -> CodedPart | StoredPart:
             start, stop = part_span(source, header, header_end, number)
             reader, start = read_frame(source, start, stop, number + 1, "descriptor")
@@ -87,3 +93,16 @@ class Stream:
             return CodedPart(coded, Payload(reader, coded.block_sizes(), source, start, stop))
 
         self.part = part
+
+    def shares(self, selection: Selection) -> tuple[int, Iterator[tuple[int, tuple[Share, ...]]]]:
+        """How many parts a selection touches; then each one's number and shares."""
+        per_axis = list(map(shares, selection.ranges, self.header.part_shape))
+        counts = self.header.part_counts
+
+        def numbered(sides: tuple[Share, ...]) -> tuple[int, tuple[Share, ...]]:
+            number = 0
+            for side, count in zip(sides, counts):
+                number = number * count + side.part
+            return number, sides
+
+        return prod(map(len, per_axis)), map(numbered, itertools.product(*per_axis))

@@ -17,11 +17,11 @@ CONTEXTS = 80
 SYMBOLS = 63
 AMPLITUDE_BITS = 12
 MOST_RESOLUTION = 10
-_ENTRIES = 321  # of a decoder's table
+ENTRIES = 321  # of a decoder's table
 
 # For each level of scale, the half-width of the built-in distribution, in sixteenths.
 _WIDTHS = (4, 6, 6, 7, 7, 8, 9, 10, 12, 15, 19, 25, 35, 48, 68, 98, 140, 198, 136, 192)
-_FRACTION_LEVELS = 14  # a context is 4 * level + fraction; higher levels have fraction 0
+FRACTION_LEVELS = 14  # a context is 4 * level + fraction; higher levels have fraction 0
 _SHIFTED_LEVEL = 18  # from here on, a residual's low bits bypass the tables
 
 
@@ -37,7 +37,7 @@ def built_in_amplitudes() -> NDArray[np.int64]:
 
     level, fraction = np.divmod(np.arange(CONTEXTS)[:, None], 4)
     shifted = level >= _SHIFTED_LEVEL
-    mean = np.where(level < _FRACTION_LEVELS, 2 * fraction + 1, 4)
+    mean = np.where(level < FRACTION_LEVELS, 2 * fraction + 1, 4)
     distance = np.where(shifted, centre - 8 * np.sign(centre), centre - mean)
     spread = np.array(_WIDTHS)[level] ** 2
     share = (spread << 16) // (spread + distance**2)
@@ -60,7 +60,7 @@ class Tables(NamedTuple):
         return cls(np.zeros(CONTEXTS, np.int64), np.zeros(0, np.int64), np.zeros(0, np.int64))
 
     def decoder_entries(self) -> NDArray[np.int32]:
-        entries = np.empty((CONTEXTS + 1, _ENTRIES), np.int32)
+        entries = np.empty((CONTEXTS + 1, ENTRIES), np.int32)
         kernels.native.build_entries(built_in_amplitudes(), *self, entries)
         return entries
 

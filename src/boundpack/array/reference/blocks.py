@@ -51,6 +51,7 @@ class _Rans:
     def __init__(self, data: bytes, count: int) -> None:
         self.states: list[int] = np.frombuffer(data[: 4 * count], "<u4").tolist()
         self.words: list[int] = np.frombuffer(data[4 * count :], "<u2").tolist()[::-1]
+        expect(min(self.states) >= 2**16, "a block does not start as it should")
 
     def _set(self, lane: int, state: int) -> None:
         if state < 2**16:

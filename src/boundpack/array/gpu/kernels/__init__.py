@@ -1,0 +1,1 @@
+"""The array decoder's kernels, each written once for CUDA and WGSL, with its job record."""

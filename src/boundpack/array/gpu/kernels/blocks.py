@@ -1,0 +1,59 @@
+"""Decodes a band's blocks, a workgroup of 32 lanes for each."""
+
+from functools import cache
+
+from ....ir.kernel import WARP, Kernel
+from .block import Block
+from .history import History, HistoryShape
+from .rans import RansReader
+from .tasks import Fault, TaskBuilder, unravel
+from .wavefront import Wavefront
+
+OTHER_WORKGROUP_BYTES = 1024  # at most, beside the history
+
+
+def _unpack(block: Block) -> None:
+    """For a block that is packed, or that has no words at all."""
+    k, record, bits = block.k, block.record, block.packed_bits
+    packed = record.words > 0
+    k.report(packed & (record.words != block.cells * bits + 15 >> 4), Fault.BLOCK_SIZE)
+    with k.spread(block.cells) as cell:
+        value = k.variable(record.seed)
+        with k.when(packed):
+            first, shift = cell * bits >> 4, cell * bits & 15
+            low = (block.word(first) | block.word(first + 1) << 16).unsigned >> shift
+            field = low | block.word(first + 2).unsigned << 16 << 16 - shift
+            height = field << 32 - bits >> 32 - bits
+            k.report(height > block.span, Fault.RANGE)
+            value.value = block.job.low + height.signed
+        block.deliver(unravel(cell, block.shape[1:]), value.value)
+
+
+def _check_loops_still_run(block: Block) -> None:
+    """Mesa's llvmpipe leaves every loop, without a word, once a shader has made 65,535 trips."""
+    k, trips = block.k, block.k.variable(0)
+    # Twice, by a count that no compiler can know.
+    with k.repeat((block.job.anchored | 1) + 1):
+        trips.value += 1
+    k.report(trips.value != 2, Fault.CUT_SHORT)
+
+
+@cache
+def blocks_kernel(shape: HistoryShape, holes: bool, spilled: bool, single: bool) -> Kernel:
+    """Blocks with a single state take loops that the rest are better off without.
+
+    So they have a kernel of their own, and each of the two skips the other's blocks.
+    """
+    k = TaskBuilder(f"decode_{shape.layout.name.lower()}s", WARP)
+    block = Block(k, shape.layout)
+    start, words, states, _ = block.record
+    with k.when((start >= 0) & ((states == 1) if single else (states != 1))):
+        with k.when(states > 0):
+            k.report(words < 2 * states, Fault.BLOCK_SIZE)
+            history, reader = History(block, shape, spilled), RansReader(block, single)
+            Wavefront(block, history, reader, shape.wide, holes).run()
+        if not single:
+            with k.otherwise():
+                _unpack(block)
+        _check_loops_still_run(block)
+    return k.kernel()

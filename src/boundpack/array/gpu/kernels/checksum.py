@@ -1,0 +1,46 @@
+"""Verifies a payload's checksums, a workgroup for each group of blocks."""
+
+from functools import cache
+from typing import Generic, NamedTuple
+
+from ....ir import Value, minimum, select
+from ....ir.kernel import Kernel
+from .tasks import Fault, Field, TaskBuilder, read_record
+
+_AT_ONCE = 4  # words for each lane, so that their loads overlap
+
+
+class Check(NamedTuple, Generic[Field]):
+    """A job is one of these for each workgroup. The stream is counted in 16-bit words."""
+
+    start: Field
+    size: Field
+    checksum: Field
+
+
+def _mix(word: Value, place: Value) -> Value:
+    word = (word.unsigned ^ place.unsigned * 0x9E3779B1) * 0x85EBCA6B
+    word = (word ^ word >> 15) * 0xC2B2AE35
+    return (word ^ word >> 13).signed
+
+
+@cache
+def checksum_kernel() -> Kernel:
+    k = TaskBuilder("checksum", 128)
+    check, _ = read_record(Check, k.job.after(k.item * len(Check._fields)))
+    halves, last, total = k.stream.after(check.start), check.size - 1, k.variable(0)
+    with k.repeat(last // (2 * _AT_ONCE * k.lanes) + 1) as trip:
+        for turn in range(_AT_ONCE):
+            place = (trip * _AT_ONCE + turn) * k.lanes + k.lane
+            low, high = (halves[minimum(2 * place + half, last)] for half in range(2))
+            word = low | select(2 * place < last, high << 16, 0)
+            total.value += select(2 * place <= last, _mix(word, place + 1), 0)
+    sums = k.workgroup_array("sums", k.lanes)
+    sums[k.lane] = total.value
+    k.barrier()
+    with k.when(k.lane == 0):
+        total.value = _mix(2 * check.size, k.constant(0))
+        with k.repeat(k.lanes) as lane:
+            total.value += sums[lane]
+        k.report(total.value != check.checksum, Fault.CHECKSUM)
+    return k.kernel()

@@ -1,0 +1,183 @@
+"""Writes the result: takes each selected cell from its source to its place in the output."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Generic, NamedTuple
+
+from ....ir import Value, minimum, select
+from ....ir.kernel import Kernel, Space
+from ....ir.long import Long
+from ...stored import BLOCK_CELLS
+from .grid import GridKind, GridMap
+from .tasks import Field, TaskBuilder, read_record
+
+_LANES, _AT_ONCE, _TRIPS = 256, 4, 8
+FINISH_CELLS = _LANES * _AT_ONCE * _TRIPS  # for each workgroup
+
+
+class Places(NamedTuple, Generic[Field]):
+    """A cell's place, or a stride, in each of the three arrays that are walked together."""
+
+    source: Field
+    classes: Field
+    out: Field
+
+
+class WalkJob(NamedTuple, Generic[Field]):
+    """The first cell's `Places` follow, and then each axis's length and strides, innermost first.
+
+    Workgroups share out the cells of the first two axes, for each place on the other axes.
+    """
+
+    source: Field  # the address of a record that the kind of source defines
+    axes: Field  # at least two
+
+
+class CodedSource(NamedTuple, Generic[Field]):
+    grid: Field
+    words: Field
+    word_stride: Field  # from one word of a cell to the next, and likewise in the patches
+    palette: Field  # pairs of words, from class 0 on
+    last_class: Field
+    patches: Field
+    nudges: Field
+    second_nudges: Field
+
+
+class Coded(NamedTuple):
+    grid: GridKind
+    classes: bool
+    patches: bool
+    nudges: bool
+
+
+class Stored(NamedTuple):
+    """Some bytes of each stored cell. Its record is where each block starts in the stream."""
+
+    cell_size: int
+    offset: int
+    size: int
+    is_mask: bool
+
+
+class Mask(NamedTuple):
+    classes: bool  # whether class 1 is the mask; if not, no cell is masked
+
+
+Source = Coded | Stored | Mask
+# The loads for a cell come apart from the work on them, so that several cells' loads can overlap.
+Reader = Callable[[Places[Value]], Callable[[], Long]]
+
+
+def _coded_reader(k: TaskBuilder, kind: Coded, address: Value) -> Reader:
+    source: CodedSource[Value] = read_record(CodedSource, k.plan.after(address))[0]
+    grid = GridMap(k, kind.grid, source.grid)
+
+    def read(places: Places[Value]) -> Callable[[], Long]:
+        def planes(first: Value, count: int) -> list[Value]:
+            return [k.scratch[first + n * source.word_stride + places.source] for n in range(count)]
+
+        words = planes(source.words, kind.grid.words)
+        patch = planes(source.patches, kind.patches * (1 + (kind.grid.size == 8)))
+        its_class = k.scratch[places.classes] if kind.classes else None
+
+        def convert() -> Long:
+            pattern = grid.pattern(words)
+            if kind.nudges:
+                points = k.scratch.after(grid.point(words).low.signed)
+                first, second = points[source.nudges], points[source.second_nudges]
+                pattern += Long.of(first, second + (first >> 31))
+            if its_class is not None:
+                # A damaged block is reported, but its classes still come through here.
+                known = minimum(its_class.unsigned, source.last_class.unsigned).signed
+                special = k.plan.after(source.palette + 2 * known)
+                pattern = Long.of(special[0], special[1]).where(known > 0, pattern)
+            return pattern + Long.of(*patch) if patch else pattern
+
+        return convert
+
+    return read
+
+
+def _stored_reader(k: TaskBuilder, kind: Stored, starts: Value) -> Reader:
+    def read(places: Places[Value]) -> Callable[[], Long]:
+        block, cell = divmod(places.source, BLOCK_CELLS)
+        halves, words = k.stream.after(k.plan[starts + block]), [k.constant(0)] * 2
+        for byte in range(kind.size):
+            at = cell * kind.cell_size + kind.offset + byte
+            words[byte // 4] |= (halves[at >> 1] >> 8 * (at & 1) & 255) << 8 * (byte % 4)
+        return lambda: Long.of(words[0] != 0) if kind.is_mask else Long.of(*words)
+
+    return read
+
+
+def _mask_reader(k: TaskBuilder, kind: Mask) -> Reader:
+    def read(places: Places[Value]) -> Callable[[], Long]:
+        its_class = k.scratch[places.classes] if kind.classes else k.constant(0)
+        return lambda: Long.of(its_class == 1)
+
+    return read
+
+
+def _moved(places: Places[Value], strides: Places[Value], count: Value) -> Places[Value]:
+    return Places(*(place + stride * count for place, stride in zip(places, strides)))
+
+
+def _walk(k: TaskBuilder, read: Reader, write: Callable[[Value, Long], None]) -> None:
+    job, rest = read_record(WalkJob, k.job)
+    first, axes = read_record(Places, rest)
+
+    def axis(number: Value | int) -> tuple[Value, Places[Value]]:
+        words = axes.after(number * (1 + len(Places._fields)))
+        return words[0], read_record(Places, words.after(1))[0]
+
+    (width, along), (height, across) = axis(0), axis(1)
+    cells = width * height
+    outer, tile = map(k.variable, divmod(k.item, (cells + FINISH_CELLS - 1) // FINISH_CELLS))
+    corner = [k.variable(place) for place in first]
+    with k.repeat(job.axes - 2) as number:
+        length, strides = axis(number + 2)
+        outer.value, index = divmod(outer.value, length)
+        for place, stride in zip(corner, strides):
+            place.value += stride * index
+    origin = Places(*(place.value for place in corner))
+
+    start = tile.value * FINISH_CELLS
+    row, column = map(k.variable, divmod(start + k.lane, width))
+    rows_on, columns_on = divmod(k.constant(k.lanes), width)
+    with k.repeat(minimum((cells - start - 1) // (k.lanes * _AT_ONCE) + 1, _TRIPS)):
+        pending = []
+        for _ in range(_AT_ONCE):
+            inside, last_row = row.value < height, minimum(row.value, height - 1)
+            places = _moved(_moved(origin, along, column.value), across, last_row)
+            pending.append((inside, places.out, read(places)))
+            wraps = column.value + columns_on >= width
+            column.value += columns_on - select(wraps, width, 0)
+            row.value += rows_on + wraps.signed
+        for inside, place, convert in pending:
+            pattern = convert()
+            with k.when(inside):
+                write(place, pattern)
+
+
+# Typed, since the kinds of source are tuples that could be equal.
+@lru_cache(None, typed=True)
+def finish_kernel(kind: Source) -> Kernel:
+    k = TaskBuilder("finish", _LANES)
+    address = read_record(WalkJob, k.job)[0].source
+    if isinstance(kind, Coded):
+        read, size = _coded_reader(k, kind, address), kind.grid.size
+    elif isinstance(kind, Stored):
+        read, size = _stored_reader(k, kind, address), kind.size
+    else:
+        read, size = _mask_reader(k, kind), 1
+    out = k.buffer("results", Space.WRITE, min(8 * size, 32))
+
+    def write(place: Value, pattern: Long) -> None:
+        if size == 8:
+            out[2 * place], out[2 * place + 1] = pattern.low, pattern.high
+        else:
+            out[place] = pattern.low
+
+    _walk(k, read, write)
+    return k.kernel()

@@ -1,0 +1,180 @@
+"""Maps a grid's points to bit patterns, in integers alone."""
+
+from typing import Generic, NamedTuple
+
+import numpy as np
+
+from ....ir import Value, clamp, maximum, minimum, select
+from ....ir.long import Long
+from ...grid import Grid
+from .tasks import Field, TaskBuilder
+
+
+class GridKind(NamedTuple):
+    """All that a kernel must know of a grid before it is compiled."""
+
+    letter: str  # NumPy's kind: f, i or u
+    size: int
+    linear: bool
+    low_word: bool
+    substitutes: bool
+
+    @classmethod
+    def of(cls, grid: Grid) -> "GridKind":
+        dtype = grid.dtype
+        return cls(
+            dtype.kind, dtype.itemsize, grid.linear, grid.low_bits > 0, bool(grid.substitutes)
+        )
+
+    @property
+    def words(self) -> int:
+        return 1 + self.low_word + (self.letter == "f" and not self.linear)
+
+    @property
+    def key_bits(self) -> int:
+        """Values are clamped as keys: unsigned numbers that sort as the values do."""
+        return 64 if self.linear and self.letter != "f" else 8 * self.size
+
+    @property
+    def key_flips(self) -> tuple[int, int]:
+        """What turns a pattern into its key, without and with the sign bit."""
+        sign = 0 if self.letter == "u" and not self.linear else 1 << self.key_bits - 1
+        return sign, 2 * sign - 1 if self.letter == "f" else sign
+
+
+class GridRecord(NamedTuple, Generic[Field]):
+    """Numbers of 64 bits are two fields, the low word first. The substitutes follow likewise."""
+
+    origin: Field
+    origin_high: Field
+    step: Field
+    step_high: Field
+    last: Field
+    last_high: Field
+    lowest_key: Field
+    lowest_key_high: Field
+    highest_key: Field
+    highest_key_high: Field
+    low_bits: Field
+    exponent: Field
+    substitutes: Field
+
+
+def word_pairs(*numbers: int) -> list[int]:
+    return [word for number in numbers for word in (number % 2**32, number % 2**64 >> 32)]
+
+
+def grid_words(grid: Grid) -> list[int]:
+    kind, bits = GridKind.of(grid), 8 * grid.dtype.itemsize
+    keys = []
+    for pattern in (grid.lowest, grid.highest):
+        negative = pattern >> bits - 1 if kind.letter != "u" else 0
+        if kind.letter == "i":
+            pattern = (pattern - (negative << bits)) % 2**kind.key_bits
+        keys.append(pattern ^ kind.key_flips[negative])
+    return [
+        *word_pairs(grid.origin, grid.step, grid.last, *keys),
+        *(grid.low_bits, grid.exponent, len(grid.substitutes)),
+        *word_pairs(*(pattern for pair in grid.substitutes for pattern in pair)),
+    ]
+
+
+def _narrowed(number: Long, bits: int) -> Long:
+    return number if bits == 64 else Long.of(number.low & (1 << bits) - 1)
+
+
+def _short_float(size: Long, exponent: Value, dtype: np.dtype[np.floating]) -> Long:
+    """The magnitude of size * 2^exponent as a float16 or float32; infinity if that overflows."""
+    facts, length = np.finfo(dtype), size.bit_length()
+    mantissa, infinite = int(facts.nmant), (1 << int(facts.nexp)) - 1
+    # 31 bits, the last of which also stands for all that were cut off.
+    aligned = size << 63 - length
+    top = aligned.high | (aligned.low != 0).unsigned
+    octave = length + exponent - 1 - int(facts.minexp)  # 0 for the lowest normal numbers
+    shift = 30 - mantissa + maximum(-octave, 0)
+    rounded = top + ((1 << shift - 1) - 1).unsigned + (top >> shift & 1) >> shift
+    magnitude = (clamp(octave, 0, infinite - 1) << mantissa).unsigned + rounded
+    return Long.of(
+        select((length == 0) | (shift > 31), 0, minimum(magnitude, infinite << mantissa))
+    )
+
+
+def _double(size: Long, exponent: Value) -> Long:
+    """The format's limits make this exact."""
+    length = size.bit_length()
+    octave = length + exponent + 1021
+    magnitude = (size << 53 - length + minimum(octave, 0)) + Long(
+        size.constant(0).low, (maximum(octave, 0) << 20).unsigned
+    )
+    return size.where(length == 0, magnitude)
+
+
+def _integer(size: Long, exponent: Value) -> Long:
+    """size * 2^exponent, rounded; anything past 2^53 will do for what is larger than that."""
+    one, shift = size.constant(1), clamp(-exponent, 1, 55)
+    odd = Long.of((size >> shift).low & 1)
+    rounded = size + (one << shift - 1) - one + odd >> shift
+    return rounded.where(exponent < 0, size << clamp(exponent, 0, 60 - size.bit_length()))
+
+
+class GridMap:
+    def __init__(self, k: TaskBuilder, kind: GridKind, address: Value) -> None:
+        self._k, self._kind = k, kind
+        words = k.plan.after(address)
+        self._record = GridRecord(*(words[place] for place in range(len(GridRecord._fields))))
+        self._substitutes = words.after(len(GridRecord._fields))
+
+    def point(self, words: list[Value]) -> Long:
+        record = self._record
+        if not self._kind.low_word:
+            return Long.of(clamp(words[0], 0, record.last))
+        point = (Long.of(words[0]) << record.low_bits) + Long.of(words[1])
+        return point.at_most(Long.of(record.last, record.last_high))
+
+    def pattern(self, words: list[Value]) -> Long:
+        kind, record = self._kind, self._record
+        step = Long.of(record.step, record.step_high)
+        number = Long.of(record.origin, record.origin_high) + self.point(words) * step
+        key = self._linear_key(number) if kind.linear else self._pattern_key(number, words[-1])
+        lowest, highest = (_narrowed(Long.of(*record[at : at + 2]), kind.key_bits) for at in (6, 8))
+        key = key.at_least(lowest).at_most(highest)
+        positive, negative = map(key.constant, kind.key_flips)
+        pattern = _narrowed(key ^ positive.where(self._top_bit(key), negative), 8 * kind.size)
+        return self._substitute(pattern) if kind.substitutes else pattern
+
+    def _top_bit(self, number: Long) -> Value:
+        bits = self._kind.key_bits
+        return (number.high if bits == 64 else number.low) >> (bits - 1) % 32 != 0
+
+    def _linear_key(self, number: Long) -> Long:
+        kind, exponent = self._kind, self._record.exponent
+        below_zero = number.high.signed < 0
+        size = (-number).where(below_zero, number)
+        positive, negative = map(number.constant, kind.key_flips)
+        if kind.letter != "f":
+            size = _integer(size, exponent)
+            return (-size).where(below_zero, size) ^ positive
+        if kind.size == 8:
+            magnitude = _double(size, exponent)
+        else:
+            magnitude = _short_float(size, exponent, np.dtype(f"f{kind.size}"))
+        return magnitude ^ (negative ^ positive).where(below_zero, positive)
+
+    def _pattern_key(self, number: Long, sign_word: Value) -> Long:
+        kind = self._kind
+        pattern = _narrowed(number, kind.key_bits)
+        positive, negative = map(number.constant, kind.key_flips)
+        if kind.letter == "f":
+            pattern = (pattern ^ positive).where((sign_word & 1) == 1, pattern)
+        return pattern ^ negative.where(self._top_bit(pattern), positive)
+
+    def _substitute(self, pattern: Long) -> Long:
+        k, bits = self._k, 8 * self._kind.size
+        low, high = k.variable(pattern.low), k.variable(pattern.high)
+        with k.repeat(self._record.substitutes) as pair:
+            words = self._substitutes.after(4 * pair)
+            old, new = (_narrowed(Long.of(words[at], words[at + 1]), bits) for at in (0, 2))
+            now = _narrowed(Long(low.value, high.value), bits)
+            replaced = new.where(now.equals(old), now)
+            low.value, high.value = replaced.low, replaced.high
+        return Long(low.value, high.value)

@@ -1,0 +1,51 @@
+"""A stream as a device sees it: still on the host, or uploaded."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
+
+from ...gpu.device import Copy, Device, DeviceMemory
+from ...sources import Bytes, Source
+from ..stream import Stream
+from .pieces import Piece, Side, pieces
+from .plan import Stretch
+
+_READ_BYTES = 1 << 27  # of a stream at a time, while it is uploaded
+_PLANS_REMEMBERED = 256
+
+
+class Origin:
+    def __init__(self, stream: Stream, device: Device, memory: DeviceMemory | None = None) -> None:
+        self.stream, self.device, self.memory = stream, device, memory
+
+        def plan(number: int, sides: tuple[Side, ...], room: int) -> Iterator[Piece]:
+            return pieces(stream.part(number), list(sides), device.limits, room, memory is not None)
+
+        self.pieces: Callable[[int, tuple[Side, ...], int], Iterable[Piece]] = plan
+        if memory is not None:
+            self.pieces = lru_cache(_PLANS_REMEMBERED)(lambda *key: tuple(plan(*key)))
+
+    def fetch(self, stretches: list[Stretch], base: int) -> Iterator[tuple[int, Bytes]]:
+        """The stretches' bytes from the host, each with its place after `base`."""
+        data = self.stream.source.read([(start, stop) for start, stop, _ in stretches])
+        for start, stop, place in stretches:
+            yield base + place, data[: stop - start]
+            data = data[stop - start :]
+
+    def copies(self, stretches: list[Stretch], base: int) -> Iterator[Copy]:
+        """The same from the device, widened to whole words."""
+        assert self.memory
+        for start, stop, place in stretches:
+            for segment, inside, share in self.memory.stretches(start & ~3, stop + 3 & ~3):
+                size = share.stop - share.start
+                yield Copy(segment, inside, base + (place & ~3) + share.start, size)
+
+
+def upload_bytes(source: Source, device: Device, threads: int) -> DeviceMemory:
+    with device.queue() as queue:
+        memory = device.allocate(queue, source.size)
+    for start in range(0, source.size, _READ_BYTES):
+        data = source.read([(start, min(start + _READ_BYTES, source.size))])
+        with device.queue() as queue:
+            for segment, inside, share in memory.stretches(start, start + len(data)):
+                queue.write(segment, [(inside, data[share])], threads)
+    return memory

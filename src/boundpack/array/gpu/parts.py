@@ -1,0 +1,163 @@
+"""Plans a box of a part, up to the point where its cells are ready to be written out."""
+
+from math import prod
+from operator import mul
+from typing import NamedTuple
+
+import numpy as np
+
+from ...gpu.device import Limits
+from ..boxes import Box, Shape, X, shape_of, start_of, tile_counts, tiles_touched, whole
+from ..dtypes import Array
+from ..footprint import Footprint
+from ..payload import Payload
+from ..sparse import Sparse
+from ..stored import BLOCK_CELLS, StoredPart
+from ..stream import CodedPart
+from .bands import Placement, plan_layer
+from .kernels.block import Holes
+from .kernels.finish import Coded, CodedSource, Mask, Source, Stored
+from .kernels.grid import GridKind, grid_words, word_pairs
+from .kernels.scatter import ScatterJob, scatter_kernel
+from .plan import Plan, Stage, aligned
+from .synthesis import plan_synthesis
+
+
+class Frame(NamedTuple):
+    """A cell's place is `origin` plus its four coordinates times `strides`."""
+
+    origin: int
+    strides: Shape
+
+    @classmethod
+    def dense(cls, box: Box, address: int = 0) -> "Frame":
+        """An axis of length one has no stride, so that it serves for every place along it."""
+        shape = shape_of(box)
+        strides = tuple([prod(shape[axis + 1 :]) * (n > 1) for axis, n in enumerate(shape)])
+        return cls(address - sum(map(mul, strides, start_of(box))), strides)
+
+
+_NOWHERE = Frame(0, (0, 0, 0, 0))
+
+
+class Cells(NamedTuple):
+    """A planned box."""
+
+    plan: Plan
+    source: int  # the address of the record that `values` and `mask` read
+    values: Source
+    mask: Source
+    frame: Frame
+    class_frame: Frame
+
+
+def plan_box(part: CodedPart | StoredPart, box: Box, limits: Limits, resident: bool) -> Cells:
+    """A resident stream is on the device already, and verified."""
+    if isinstance(part, CodedPart):
+        return _CodedPlanner(part, box, limits, resident).cells()
+    plan, wanted = Plan(), np.zeros(len(part.payload.sizes), bool)
+    wanted[box[X].start // BLOCK_CELLS : (box[X].stop - 1) // BLOCK_CELLS + 1] = True
+    starts = _take(plan, part.payload, wanted, limits, resident)
+    cell_size, size = part.cell_type.itemsize, part.cell_type["value"].itemsize
+    values = Stored(cell_size, 0, size, False)
+    mask = Stored(cell_size, size, 1, True) if cell_size > size else Mask(False)
+    return Cells(plan, plan.record((), starts), values, mask, Frame(0, (0, 0, 0, 1)), _NOWHERE)
+
+
+def _take(
+    plan: Plan, payload: Payload, wanted: Array | None, limits: Limits, resident: bool
+) -> Array:
+    if not resident or payload.size > limits.buffer // 2 or wanted is None:
+        return plan.take(payload.locate(wanted), verify=not resident)
+    # Then the whole payload can be used where it lies.
+    return np.where(wanted, plan.take(payload.locate(), verify=False), -1)
+
+
+class _CodedPlanner:
+    def __init__(self, coded: CodedPart, box: Box, limits: Limits, resident: bool) -> None:
+        self._part, self._box, self._workgroup_bytes = coded.part, box, limits.workgroup
+        part, self._footprint = coded.part, Footprint(coded.part, box)
+        if part.pyramid:
+            self._plan, self._placements, self._words = plan_synthesis(part.pyramid, box)
+        else:
+            self._plan = plan = Plan()
+            self._placements = [Placement.of(plan, it.geometry, box) for it in part.values.bands]
+            self._words = self._placements[0].target
+        starts = _take(self._plan, coded.payload, self._footprint.blocks(), limits, resident)
+        self._starts = {}
+        for name, layer in part.layers.items():
+            self._starts[name], starts = starts[: len(layer.index)], starts[len(layer.index) :]
+
+    def cells(self) -> Cells:
+        part, plan = self._part, self._plan
+        classes, stride = self._classes(), aligned(self._placements[0].cells)
+        holes, quantisers = None, None
+        if part.pyramid:
+            stride = aligned(prod(shape_of(self._box)))
+            quantisers = [leaf.quantiser for leaf in part.pyramid.leaves]
+        elif part.classes:
+            holes = plan.record(Holes(classes.origin, *classes.strides[:X]))
+        plan_layer(
+            plan, part.values, self._starts["values"], self._placements,
+            self._workgroup_bytes, quantisers, holes,
+        )  # fmt: skip
+        if part.corrections:
+            self._scatter("corrections", part.corrections, 0, self._words, part.grid.correction)
+        patches = self._patches(part.patches, stride) if part.patches else None
+        nudges = (
+            self._bands("nudges", whole((1, 1, 1, part.grid.last + 1))) if part.nudges else None
+        )
+        palette = part.classes.palette if part.classes else ()
+        source = CodedSource(
+            grid=plan.record(grid_words(part.grid)),
+            words=self._words,
+            word_stride=stride,
+            palette=plan.record(word_pairs(0, *palette)),
+            last_class=len(palette),
+            patches=patches or 0,
+            nudges=nudges[0] if nudges else 0,
+            second_nudges=nudges[1] if nudges else 0,
+        )
+        values = Coded(GridKind.of(part.grid), bool(palette), patches is not None, bool(nudges))
+        mask = Mask(bool(part.classes and part.classes.first_is_mask))
+        return Cells(plan, plan.record(source), values, mask, Frame.dense(self._box), classes)
+
+    def _bands(self, name: str, window: Box) -> list[int]:
+        """Decodes one window of each of a layer's bands, and returns their addresses."""
+        layer = self._part.layers[name]
+        placements = [Placement.of(self._plan, band.geometry, window) for band in layer.bands]
+        plan_layer(self._plan, layer, self._starts[name], placements, self._workgroup_bytes)
+        return [placement.target for placement in placements]
+
+    def _classes(self) -> Frame:
+        if not self._part.classes:
+            return _NOWHERE
+        window = self._footprint.class_window(self._part.classes)
+        return Frame.dense(window, *self._bands("classes", window))
+
+    def _patches(self, sparse: Sparse, stride: int) -> int | None:
+        """Spreads them out over the box, unless it has none."""
+        if not sparse.pieces(self._box):
+            return None
+        words = 1 + (self._part.grid.dtype.itemsize == 8)
+        target = self._plan.reserve(words * stride)
+        self._plan.fill(target, words * stride, 0)
+        self._scatter("patches", sparse, words, target, target + stride)
+        return target
+
+    def _scatter(self, name: str, sparse: Sparse, words: int, target: int, second: int) -> None:
+        box, counts = self._box, tile_counts(sparse.shape, sparse.tile)
+        tiles = tiles_touched(box, sparse.tile)
+        firsts, ends = (
+            it.reshape(counts)[tiles].ravel() for it in (sparse.bounds[:-1], sparse.bounds[1:])
+        )
+        first, end = int(firsts[0]), int(ends[-1])
+        if first == end:
+            return
+        lists = self._bands(name, (*whole((1, 1, 1)), slice(first, end)))
+        corner = [at % size for at, size in zip(start_of(box)[1:], sparse.tile[1:])]
+        job = ScatterJob._make(
+            (*lists, target, second, *corner, *shape_of(box)[1:], *sparse.tile[1:])
+        )
+        address = self._plan.record(job, np.stack([firsts - first, ends - firsts], axis=1))
+        self._plan.add(Stage.SCATTER, scatter_kernel(words), len(firsts), address)

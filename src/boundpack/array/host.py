@@ -1,0 +1,137 @@
+"""Decodes selections from streams on the CPU, into NumPy arrays."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..errors import naming_stream
+from ..progress import Progress
+from ..workers import Workers
+from .boxes import Shape, as_key
+from .dtypes import Array, patterns, working_type
+from .header import Header
+from .selection import Selection
+from .stored import StoredPart
+from .stream import Stream
+
+
+def read_one(
+    stream: Stream, selection: Selection, out: Any, threads: int, progress: Progress
+) -> Array:
+    if isinstance(out, np.ma.MaskedArray):
+        out.unshare_mask()
+    return _read(stream, selection, out, threads, progress)
+
+
+def _read(
+    stream: Stream, selection: Selection, out: Any, threads: int, progress: Progress
+) -> Array:
+    header, shape = stream.header, selection.shape
+    result = _allocate(header, shape) if out is None else _checked(out, header, shape)
+    data = np.asarray(result).view(working_type(header.dtype))
+    mask = None if header.fill is None else _own_mask(result)
+    if data.size:
+        target = data if data.flags.aligned else np.empty_like(data)
+        aligned_mask = None if mask is None else selection.align(mask)
+        _decode(stream, selection, selection.align(target), aligned_mask, threads, progress)
+        if not header.dtype.isnative:
+            patterns(target).byteswap(inplace=True)
+        if target is not data:
+            data[...] = target
+    progress.report(1.0)
+    return result
+
+
+def read_many(
+    streams: Sequence[Stream],
+    selections: Sequence[Selection],
+    out: Any,
+    threads: int,
+    progress: Progress,
+) -> Any:
+    """Threads take whole streams, which shares small ones out better than cutting each up."""
+    count = len(streams)
+    stacked = out is not None and not isinstance(out, list)
+    outs = _rows(out, count) if stacked else out or [None] * count
+    # The mask of a row must stay a view of the whole.
+    decode = _read if stacked else read_one
+
+    def read(number: int) -> Array:
+        with naming_stream(number, count):
+            own_threads = max(threads // count, 1)
+            return decode(
+                streams[number], selections[number], outs[number], own_threads, Progress()
+            )
+
+    with Workers(threads) as workers:
+        results = workers.map(read, range(count), progress)
+    progress.report(1.0)
+    return results if out is None else out
+
+
+def _rows(out: Any, count: int) -> list[Any]:
+    if not isinstance(out, np.ndarray):
+        raise TypeError(f"out must be a list or a NumPy array, not {type(out).__name__}")
+    if out.shape[:1] != (count,):
+        raise ValueError(f"out must have a row for each of {count} streams, not shape {out.shape}")
+    if isinstance(out, np.ma.MaskedArray):
+        out.unshare_mask()
+        _own_mask(out)
+    return [out[row, ...] for row in range(count)]
+
+
+def _allocate(header: Header, shape: Shape) -> Array:
+    data, fill = np.empty(shape, header.dtype), header.fill_value
+    if fill is None:
+        return data
+    return np.ma.MaskedArray(data, np.empty(shape, bool), fill_value=fill, shrink=False)
+
+
+def _checked(out: Any, header: Header, shape: Shape) -> Array:
+    if not isinstance(out, np.ndarray):
+        raise TypeError(f"out must be a NumPy array, not {type(out).__name__}")
+    if (out.shape, out.dtype) != (shape, header.dtype):
+        raise ValueError(
+            f"out must have shape {shape} and dtype {header.dtype}, not {out.shape} and {out.dtype}"
+        )
+    if not out.flags.writeable:
+        raise ValueError("out is read-only")
+    if header.fill is not None and not isinstance(out, np.ma.MaskedArray):
+        raise TypeError("the stream holds a masked array, so out must be one too")
+    if hasattr(out, "mask"):
+        masked: Any = out
+        _own_mask(masked)[...] = False
+        if header.fill is not None:
+            masked.fill_value = header.fill_value
+    return out
+
+
+def _own_mask(array: Any) -> Array:
+    """A masked array's mask, with a flag for each cell."""
+    if array.mask is np.ma.nomask:
+        array.mask = False
+    mask: Array = array.mask
+    return mask
+
+
+def _decode(
+    stream: Stream,
+    selection: Selection,
+    out: Array,
+    mask: Array | None,
+    threads: int,
+    progress: Progress,
+) -> None:
+    total, parts = stream.shares(selection)
+    with Workers(threads) as workers:
+        for done, (number, sides) in enumerate(parts):
+            part, taken = stream.part(number), [side.taken for side in sides]
+            placed = as_key(side.placed for side in sides)
+            part_mask = None if mask is None else mask[placed]
+            stretch = progress.between(done / total, (done + 1) / total)
+            if isinstance(part, StoredPart):
+                part.read(taken, out[placed], part_mask)
+            else:
+                part.read(taken, out[placed], part_mask, workers, stretch)
+            stretch.report(1.0)

@@ -1,0 +1,16 @@
+"""The CUDA and WebGPU runtimes, behind one interface that the codecs share."""
+
+from typing import Any
+
+from numpy.typing import ArrayLike, NDArray
+
+from ..ir import Program
+from .catalogue import open_device
+from .programs import run_on
+
+__all__ = ["run_program"]
+
+
+def run_program(program: Program, *inputs: ArrayLike, device: str) -> list[NDArray[Any]]:
+    """Verifies a program and runs it on "cuda" or "wgpu". It returns what `ir.interpret` does."""
+    return run_on(open_device(device), program, inputs)

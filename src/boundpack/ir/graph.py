@@ -1,0 +1,119 @@
+"""What a program is made of. docs/ir.md defines each operation."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import NamedTuple
+
+
+class ProgramError(ValueError):
+    """A program is malformed, or passes a limit."""
+
+
+class Type(Enum):
+    INT = (-(2**31), 2**31 - 1)
+    UINT = (0, 2**32 - 1)
+    BOOL = (0, 1)
+
+    def __init__(self, low: int, high: int) -> None:
+        self.low, self.high = low, high
+
+
+class Op(Enum):
+    CONSTANT = auto()
+    INPUT = auto()
+    LOOKUP = auto()
+    VARIABLE = auto()
+    READ = auto()
+    WRITE = auto()
+    LOOP = auto()
+    END = auto()
+
+    ADD = auto()
+    SUBTRACT = auto()
+    MULTIPLY = auto()
+    MULTIPLY_HIGH = auto()
+    DIVIDE = auto()
+    AND = auto()
+    OR = auto()
+    XOR = auto()
+    SHIFT_LEFT = auto()
+    SHIFT_RIGHT = auto()
+    MINIMUM = auto()
+    MAXIMUM = auto()
+    ABSOLUTE = auto()
+    BIT_LENGTH = auto()
+    BIT_COUNT = auto()
+    EQUAL = auto()
+    LESS = auto()
+    SELECT = auto()
+    CAST = auto()
+
+    # These reach memory or other lanes, or have no bound, so only kernels may use them.
+    ARGUMENT = auto()
+    GROUP = auto()
+    LANE = auto()
+    LOAD = auto()
+    STORE = auto()
+    ATOMIC_OR = auto()
+    REPEAT = auto()
+    IF = auto()
+    ELSE = auto()
+    BARRIER = auto()
+    BALLOT = auto()
+    SHARE = auto()
+    FETCH = auto()
+
+
+_INTEGERS = (Type.INT, Type.UINT)
+_SAME = {(it, it): it for it in _INTEGERS}
+_BITWISE = {(it, it): it for it in Type}
+_SHIFT = {(value, count): value for value in _INTEGERS for count in _INTEGERS}
+_COUNT = {(it,): Type.INT for it in _INTEGERS}
+_COMPARE = {(it, it): Type.BOOL for it in _INTEGERS}
+
+# For each arithmetic operation but CAST, the type that it gives for the types that it takes.
+SIGNATURES: dict[Op, dict[tuple[Type, ...], Type]] = {
+    op: dict(signatures.items())
+    for ops, signatures in [
+        ((Op.ADD, Op.SUBTRACT, Op.MULTIPLY, Op.MULTIPLY_HIGH, Op.MINIMUM, Op.MAXIMUM), _SAME),
+        ((Op.AND, Op.OR, Op.XOR), _BITWISE),
+        ((Op.SHIFT_LEFT, Op.SHIFT_RIGHT), _SHIFT),
+        ((Op.BIT_LENGTH, Op.BIT_COUNT), _COUNT),
+        ((Op.EQUAL, Op.LESS), _COMPARE),
+        ((Op.DIVIDE,), {(Type.UINT, Type.UINT): Type.UINT}),
+        ((Op.ABSOLUTE,), {(Type.INT,): Type.INT}),
+        ((Op.SELECT,), {(Type.BOOL, it, it): it for it in Type}),
+    ]
+    for op in ops
+}
+ARITHMETIC = frozenset({*SIGNATURES, Op.CAST})
+
+
+class Node(NamedTuple):
+    op: Op
+    type: Type | None  # of its value, if it has one
+    sources: tuple[int, ...] = ()  # earlier nodes, by their place
+    number: int = 0  # a constant, a count of trips, or which input, table or array
+
+
+class Input(NamedTuple):
+    """What comes in is clamped to this range, so a proof that rests on the range always holds."""
+
+    low: int = Type.INT.low
+    high: int = Type.INT.high
+    type: Type = Type.INT
+
+
+class Table(NamedTuple):
+    values: tuple[int, ...]
+    type: Type = Type.INT
+
+
+@dataclass(frozen=True)
+class Program:
+    """A function of integers, applied to each lane by itself. Nodes run in order."""
+
+    inputs: tuple[Input, ...]
+    nodes: tuple[Node, ...]
+    outputs: tuple[int, ...]
+    tables: tuple[Table, ...] = ()

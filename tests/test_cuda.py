@@ -1,0 +1,106 @@
+"""What only CUDA has: sharing tensors with other libraries, streams and memory pools."""
+
+import gc
+
+import numpy as np
+import pytest
+from cases import CASES, GOLDEN
+from support import same_bits, smooth
+
+import boundpack as bp
+
+X = smooth((20, 30, 40), noise=0.1)
+BLOB = bp.compress(X)
+
+
+@pytest.fixture
+def cupy(cuda):
+    return pytest.importorskip("cupy")
+
+
+@pytest.fixture
+def torch(cuda):
+    torch = pytest.importorskip("torch")
+    if not torch.cuda.is_available():
+        pytest.skip("this PyTorch has no CUDA")
+    return torch
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_every_dtype_reaches_pytorch_without_a_copy(name, torch, cupy):
+    blob = (GOLDEN / f"{name}.bpk").read_bytes()
+    tensor = bp.decompress(blob, device="cuda")
+    shared, address = torch.from_dlpack(tensor), cupy.from_dlpack(tensor).data.ptr
+    del tensor
+    gc.collect()
+    bp.decompress(BLOB, device="cuda")
+    assert shared.data_ptr() == address
+    assert np.array_equal(shared.cpu().numpy(), np.asarray(bp.decompress(blob)), equal_nan=True)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_jax_takes_a_tensor_and_can_be_filled(cupy, monkeypatch):
+    monkeypatch.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    jax = pytest.importorskip("jax")
+    if jax.default_backend() != "gpu":
+        pytest.skip("this JAX has no CUDA")
+    for tensor in bp.decompress_many([BLOB] * 2, device="cuda"):
+        shared = jax.numpy.from_dlpack(tensor)
+        assert shared.unsafe_buffer_pointer() == cupy.from_dlpack(tensor).data.ptr
+        assert same_bits(np.array(shared), X)
+    out = jax.numpy.zeros(X.shape)
+    assert bp.decompress(BLOB, out, device="cuda") is out
+    assert same_bits(np.array(out), X)
+
+
+@pytest.mark.parametrize("dtype", ["u1", "f2", "f4", "f8"])
+def test_out_is_filled_whatever_its_strides(dtype, cupy):
+    x = (X * 20 + 99).astype(dtype)
+    whole, expected = cupy.zeros((90, 21, 33), dtype), np.zeros((90, 21, 33), dtype)
+    key = np.s_[83:3:-2, 1:, 2:32]
+    bp.decompress(bp.compress(x), whole[key].transpose(1, 2, 0), device="cuda")
+    expected[key] = x.transpose(2, 0, 1)
+    assert same_bits(whole.get(), expected)
+
+
+def test_a_batch_and_a_mask_go_into_pytorch_tensors(torch):
+    x = np.ma.MaskedArray(X, X > 0, fill_value=7)
+    values, mask = (torch.empty(X.shape, dtype=it, device="cuda") for it in (torch.float, bool))
+    bp.decompress_many([bp.upload(bp.compress(row)) for row in x], (values, mask))
+    assert same_bits(values.cpu().numpy(), x.filled())
+    assert same_bits(mask.cpu().numpy(), x.mask)
+
+
+def test_out_is_filled_after_the_work_queued_on_it(torch, cupy):
+    array, out = bp.upload(BLOB), torch.empty(X.shape, device="cuda")
+    array.read(out=out)
+    for ours in (cupy.cuda.Stream.null, cupy.cuda.Stream(non_blocking=True)):
+        with torch.cuda.stream(torch.cuda.Stream()), ours:
+            torch.cuda._sleep(200_000_000)
+            out.fill_(1)
+            array.read(out=out)
+            assert same_bits(out.cpu().numpy(), X)
+
+
+def test_an_output_that_cannot_be_filled_is_refused(torch):
+    for out, cause in [
+        (torch.empty(X.shape), "must be on cuda"),
+        (torch.empty(40, device="cuda").expand(X.shape), "broadcast"),
+        (torch.empty(X.shape, device="cuda", requires_grad=True), "detach"),
+        (torch.empty(X.shape, device="cuda", dtype=torch.bfloat16), "out "),
+    ]:
+        with pytest.raises(ValueError, match=cause):
+            bp.decompress(BLOB, out, device="cuda")
+
+
+def test_little_memory_means_smaller_batches_and_then_an_error(cupy):
+    x = smooth((128, 256, 256), noise=0.1)
+    blob, pool = bp.compress(x, abs_error=0.01), cupy.cuda.MemoryPool()
+    with cupy.cuda.using_allocator(pool.malloc):
+        pool.set_limit(x.nbytes + (12 << 20))
+        assert same_bits(bp.decompress(blob, device="cuda").numpy(), bp.decompress(blob))
+        for limit in (x.nbytes + 4096, x.nbytes // 2):
+            pool.free_all_blocks()
+            pool.set_limit(limit)
+            with pytest.raises(bp.DeviceError, match="too little free memory"):
+                bp.decompress(blob, device="cuda")
