@@ -120,7 +120,7 @@ def pyramid_stream(seed):
         splits = int(rng.integers(0, min((low[1] - 1).bit_length(), 2) + 1))
         levels.append(Level(axes, (1, 4, 8, 8), int(rng.integers(1, 300)), splits))
     pyramid = Pyramid((1, *shape), tuple(levels), int(rng.integers(256)))
-    geometries = [leaf.geometry for leaf in pyramid.leaves]
+    geometries = pyramid.geometries
     size = 2**30 if seed % 3 == 0 else 40
     bands = [rng.integers(-size, size, it.shape) for it in geometries]
     bands = [band if rng.random() < 0.8 else np.full_like(band, band.flat[0]) for band in bands]

@@ -19,6 +19,8 @@ SourceLike = bytes | bytearray | memoryview | Bytes | str | os.PathLike[str] | B
 class Source:
     """Counts what it reads. Reading past the end means that the stream is cut short."""
 
+    in_memory = False
+
     def __init__(self, size: int) -> None:
         self.size = size
         self.bytes_read = 0
@@ -41,6 +43,8 @@ class Source:
 
 
 class _Memory(Source):
+    in_memory = True
+
     def __init__(self, buffer: memoryview) -> None:
         super().__init__(buffer.nbytes)
         self._data = np.frombuffer(buffer if buffer.c_contiguous else buffer.tobytes(), np.uint8)

@@ -51,6 +51,7 @@ LARGEST_VOLUME = (1, 256, 32, 128)
 
 LEAST_PRECISION, MOST_PRECISION = 4, 16
 NARROW_SPAN = 1 << 13  # a band with a shorter range has a model that fits 16 bits
+NARROW_CAP, WIDE_CAP = 511, 1 << 23  # on a residual, where it counts for a scale
 WEIGHT_BITS = 22  # sign included
 
 

@@ -1,9 +1,10 @@
 """A layer: bands that share probability tables, and the index of their blocks."""
 
 from collections.abc import Sequence
-from functools import cached_property
-from itertools import accumulate
-from typing import Self
+from functools import cached_property, lru_cache
+from itertools import accumulate, pairwise
+from operator import add, mul
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,13 +28,25 @@ _STATE_CODES[_STATE_COUNTS] = range(len(_STATE_COUNTS))
 _MOST_WORDS = 1 << 21
 
 
+class _Facts(NamedTuple):
+    """For each band of a layer, what follows from its geometry."""
+
+    blocks: list[int]
+    taps: list[int]
+
+
+@lru_cache(64)
+def _facts(geometries: tuple[Geometry, ...]) -> _Facts:
+    return _Facts([it.blocks for it in geometries], [len(it.stencil) for it in geometries])
+
+
 class Layer:
     def __init__(
         self, bands: Sequence[Band], tables: Tables, index: NDArray[np.int64] | None = None
     ) -> None:
         """`index` has a row for each block of each band in turn; by default, of zeros."""
         self.bands, self.tables = bands, tables
-        bounds = [0, *accumulate([band.blocks for band in bands])]
+        bounds = [0, *accumulate(_block_counts(bands))]
         self.rows = list(map(slice, bounds, bounds[1:]))
         self.index = np.zeros((bounds[-1], 4), np.int64) if index is None else index
 
@@ -69,39 +82,40 @@ class Layer:
 
     @classmethod
     def read(cls, reader: Reader, geometries: Sequence[Geometry]) -> Self:
-        bands = _read_bands(reader, geometries)
-        if all(band.low == band.high for band in bands):
+        bands = _read_bands(reader, tuple(geometries))
+        if not (blocks := sum(_block_counts(bands))):
             return cls(bands, Tables.built_in())
-        tables = Tables.read(reader)
-        words = reader.numbers(sum([band.blocks for band in bands]), _MOST_WORDS)
+        tables, words = Tables.read(reader), reader.numbers(blocks, _MOST_WORDS)
         layer, coded = cls(bands, tables), words.nonzero()[0]
         index = layer.index
         index[:, WORDS] = words
         index[:, STATES][coded] = _STATE_COUNTS[reader.numbers(len(coded), len(_STATE_COUNTS) - 1)]
-        for band, rows in zip(bands, layer.rows):
-            if band.geometry.anchored:
-                seeds = reader.numbers(rows.stop - rows.start, band.high - band.low)
-                index[rows, SEED] = band.low + seeds
-            elif not band.low <= 0 <= band.high:
-                index[rows, SEED] = min(max(0, band.low), band.high)
+        for (geometry, low, high, _, _), rows in zip(bands, layer.rows):
+            if geometry.anchored:
+                index[rows, SEED] = low + reader.numbers(rows.stop - rows.start, high - low)
+            elif not low <= 0 <= high:
+                index[rows, SEED] = min(max(0, low), high)
         return layer
 
 
-def _read_bands(reader: Reader, geometries: Sequence[Geometry]) -> list[Band]:
+def _block_counts(bands: Sequence[Band]) -> list[int]:
+    counts = _facts(tuple([band.geometry for band in bands])).blocks
+    return [count if band.low < band.high else 0 for band, count in zip(bands, counts)]
+
+
+def _read_bands(reader: Reader, geometries: tuple[Geometry, ...]) -> list[Band]:
     lows = reader.signed_numbers(len(geometries), bits=32).tolist()
     spans = reader.numbers(len(geometries), 2**32 - 1).tolist()
-    expect(all(low + span < 2**31 for low, span in zip(lows, spans)), "a band's range is too wide")
-    listed = iter(reader.numbers(sum(span > 0 for span in spans), MOST_PRECISION).tolist())
+    highs = list(map(add, lows, spans))
+    expect(max(highs) < 2**31, "a band's range is too wide")
+    listed = iter(reader.numbers(len(spans) - spans.count(0), MOST_PRECISION).tolist())
     precisions = [next(listed) if span else 0 for span in spans]
-    expect(not any(0 < bits < LEAST_PRECISION for bits in precisions), "a precision is too low")
-    bounds = [0, *accumulate(len(g.stencil) * (p > 0) for g, p in zip(geometries, precisions))]
+    least = min(filter(None, precisions), default=LEAST_PRECISION)
+    expect(least >= LEAST_PRECISION, "a precision is too low")
+    bounds = [0, *accumulate(map(mul, _facts(geometries).taps, map(bool, precisions)))]
     weights = reader.signed_numbers(bounds[-1], WEIGHT_BITS).tolist()
-    return [
-        Band(geometry, low, low + span, precision, weights[start:stop])
-        for geometry, low, span, precision, start, stop in zip(
-            geometries, lows, spans, precisions, bounds, bounds[1:]
-        )
-    ]
+    shares = [weights[start:stop] for start, stop in pairwise(bounds)]
+    return list(map(Band, geometries, lows, highs, precisions, shares))
 
 
 class LoadedLayer:

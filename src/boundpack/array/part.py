@@ -1,6 +1,7 @@
 """The descriptor of a coded part: everything but its blocks."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from math import isfinite
 from typing import NamedTuple, Self
 
@@ -111,7 +112,7 @@ class Part:
     patches: Sparse | None
     nudges: Layer | None = None
 
-    @property
+    @cached_property
     def layers(self) -> dict[str, Layer]:
         """In the order of their blocks."""
         others = {"classes": self.classes, "corrections": self.corrections, "patches": self.patches}
@@ -157,7 +158,7 @@ class Part:
         expect(pyramid or not flags & _CORRECTIONS, "a lattice has corrections")
         values = Layer.read(
             reader,
-            [leaf.geometry for leaf in pyramid.leaves]
+            pyramid.geometries
             if pyramid
             else word_geometries(grid, view.shape, read_block_shape(reader)),
         )

@@ -1,6 +1,5 @@
 """Fetches and verifies the blocks that follow a part's descriptor."""
 
-from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -15,18 +14,18 @@ _GROUP_BITS = 10
 DAMAGED_BLOCK = "the stream is damaged: a block's checksum does not match"
 
 
-def group_bounds(sizes: NDArray[np.int64]) -> list[int]:
+def group_bounds(sizes: NDArray[np.int64]) -> NDArray[np.int64]:
     """Where each checksummed group of blocks starts, and where the last one ends."""
-    bounds = [0]
-    end = 0
-    for end in accumulate(sizes.tolist()):
-        if end >> _GROUP_BITS > bounds[-1] >> _GROUP_BITS:
-            bounds.append(end)
-    return bounds if bounds[-1] == end else [*bounds, end]
+    edges = np.zeros(len(sizes) + 1, np.int64)
+    sizes.cumsum(out=edges[1:])
+    windows, kept = edges >> _GROUP_BITS, np.ones(len(edges), bool)
+    np.greater(windows[1:], windows[:-1], out=kept[1:])
+    bounds = edges[kept]
+    return bounds if bounds[-1] == edges[-1] else np.concatenate([bounds, edges[-1:]])
 
 
 def group_checksums(payload: Buffer, sizes: NDArray[np.int64]) -> list[int]:
-    return checksums(payload, group_bounds(sizes))
+    return checksums(payload, group_bounds(sizes).tolist())
 
 
 class Extract(NamedTuple):
@@ -34,7 +33,7 @@ class Extract(NamedTuple):
 
     ranges: list[tuple[int, int]]
     starts: NDArray[np.int64]  # of each block; -1 for one that is not wanted
-    bounds: list[int]  # of the checksummed groups
+    bounds: NDArray[np.int64]  # of the checksummed groups
     checksums: NDArray[np.uint32]
 
 
@@ -47,7 +46,7 @@ class Payload:
         self._bounds = group_bounds(sizes)
         self._checksums = reader.words(len(self._bounds) - 1)
         reader.finish()
-        self.size = self._bounds[-1]
+        self.size = int(self._bounds[-1])
         expect(self.size <= stop - start, "the stream is cut short")
         expect(self.size == stop - start, "the stream has bytes past the end of a part")
 
@@ -57,20 +56,20 @@ class Payload:
         if wanted is None:
             ranges = [(self._start, self._start + self.size)]
             return Extract(ranges, starts, self._bounds, self._checksums)
-        filled, edges = wanted & (self.sizes > 0), np.array(self._bounds)
+        filled, edges = wanted & (self.sizes > 0), self._bounds
         owners = np.searchsorted(edges, starts[filled], "right") - 1
         groups = np.unique(owners)
         first, last = edges[groups] + self._start, edges[groups + 1] + self._start
         packed = np.concatenate([[0], (last - first).cumsum()])
         starts[filled] += packed[np.searchsorted(groups, owners)] - edges[owners]
         starts[~filled] = wanted[~filled] - 1
-        return Extract(_joined(first, last), starts, packed.tolist(), self._checksums[groups])
+        return Extract(_joined(first, last), starts, packed, self._checksums[groups])
 
     def fetch(self, wanted: NDArray[np.bool_] | None = None) -> tuple[Bytes, NDArray[np.int64]]:
         """Verified bytes that hold the wanted blocks, and each block's start in them."""
         ranges, starts, bounds, expected = self.locate(wanted)
         data = self._source.read(ranges)
-        expect(checksums(data, bounds) == expected.tolist(), DAMAGED_BLOCK)
+        expect(checksums(data, bounds.tolist()) == expected.tolist(), DAMAGED_BLOCK)
         return data, starts
 
 

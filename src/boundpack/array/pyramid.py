@@ -1,6 +1,5 @@
 """The wavelet pyramid: its bands, their quantisers, and what a box needs of them."""
 
-import itertools
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import NamedTuple
@@ -42,6 +41,19 @@ class Leaf(NamedTuple):
     quantiser: Quantiser
 
 
+class Path(NamedTuple):
+    """A band, and the factor on its step that the halvings on the way to it come to."""
+
+    geometry: Geometry
+    gain: int
+    gain_bits: int
+
+    @classmethod
+    def of(cls, shape: Shape, level: Level, lows: int, highs: int) -> "Path":
+        geometry = Geometry(shape, level.block, anchored=not highs)
+        return cls(geometry, _LOW_FACTOR**lows * _HIGH_FACTOR**highs, 7 * (lows + highs))
+
+
 @dataclass(frozen=True)
 class Pyramid:
     """Levels run from fine to coarse. Bands are listed in that order too, the lowest one last.
@@ -64,34 +76,56 @@ class Pyramid:
         return shapes
 
     @cached_property
-    def details(self) -> list[list["Leaf | Pyramid"]]:
+    def details(self) -> list[list["Path | Pyramid"]]:
         details, lows = [], self.lows
         for level, shape in zip(self.levels, self.shapes):
             lows += len(level.axes)
             branch = (Level((Z,), level.block, level.step),) * level.z_splits
-            row: list[Leaf | Pyramid] = []
+            row: list[Path | Pyramid] = []
             for parity in parities(level.axes)[1:]:
                 half, highs = half_shape(shape, level.axes, parity), sum(parity)
                 path = lows - highs, self.highs + highs
                 if branch and not parity[Z]:
                     row.append(Pyramid(half, branch, self.bias, *path))
                 else:
-                    row.append(self._leaf(half, level, *path))
+                    row.append(Path.of(half, level, *path))
             details.append(row)
         return details
 
-    def _leaf(self, shape: Shape, level: Level, lows: int, highs: int) -> Leaf:
-        step = max(level.step * _LOW_FACTOR**lows * _HIGH_FACTOR**highs >> 7 * (lows + highs), 1)
-        bias = step * self.bias >> 8 if highs else 0
-        return Leaf(Geometry(shape, level.block, anchored=not highs), Quantiser(step, bias))
+    @cached_property
+    def bare(self) -> "Pyramid":
+        """The same without its steps, which is all that most parts of an array differ in."""
+        levels = [Level(axes, block, 1, z_splits) for axes, block, _, z_splits in self.levels]
+        return _shared_pyramid(self.shape, tuple(levels), 0, self.lows, self.highs)
+
+    @cached_property
+    def _paths(self) -> list[tuple[int, Path]]:
+        """Each band's, with the number of the level whose step it has."""
+        found = []
+        for number, row in enumerate(self.details):
+            for detail in row:
+                paths = detail._paths if isinstance(detail, Pyramid) else [(0, detail)]
+                found += [(number, path) for _, path in paths]
+        lows = self.lows + sum(len(level.axes) for level in self.levels)
+        lowest = Path.of(self.shapes[-1], self.levels[-1], lows, self.highs)
+        return [*found, (len(self.levels) - 1, lowest)]
+
+    @cached_property
+    def geometries(self) -> list[Geometry]:
+        """Of the bands."""
+        return [path.geometry for _, path in self.bare._paths]
+
+    @cached_property
+    def quantisers(self) -> list[Quantiser]:
+        found = []
+        for number, (geometry, gain, gain_bits) in self.bare._paths:
+            step = self.levels[number].step * gain >> gain_bits or 1
+            found.append(Quantiser(step, 0 if geometry.anchored else step * self.bias >> 8))
+        return found
 
     @cached_property
     def leaves(self) -> list[Leaf]:
-        found: list[Leaf] = []
-        for detail in itertools.chain(*self.details):
-            found += detail.leaves if isinstance(detail, Pyramid) else [detail]
-        lows = self.lows + sum(len(level.axes) for level in self.levels)
-        return [*found, self._leaf(self.shapes[-1], self.levels[-1], lows, self.highs)]
+        return list(map(Leaf, self.geometries, self.quantisers))
 
     @cached_property
     def peeled(self) -> "tuple[Pyramid, Pyramid | None]":
@@ -122,7 +156,7 @@ class Pyramid:
     def band_windows(self, box: Box) -> list[Box]:
         """What `box` depends on, in each band."""
         if shape_of(box) == self.shape:
-            return [whole(leaf.geometry.shape) for leaf in self.leaves]
+            return [whole(geometry.shape) for geometry in self.geometries]
         found, windows = [], self.windows(box)
         for row, window in zip(self.details, windows[1:]):
             for detail in row:
@@ -179,14 +213,14 @@ class Pyramid:
             block, step = read_block_shape(reader), reader.unsigned(1 << 20, least=1)
             levels.append(Level(axes, block, step, reader.unsigned(MOST_Z_SPLITS)))
         pyramid = _shared_pyramid(shape, tuple(levels), bias)
-        for level, extents, low in zip(levels, pyramid.shapes, pyramid.shapes[1:]):
+        for level, extents, low in zip(levels, pyramid.bare.shapes, pyramid.bare.shapes[1:]):
             expect(all(extents[axis] > 1 for axis in level.axes), "a level has nothing to split")
             expect(2 * low[Z] > 1 << level.z_splits, "a branch has nothing to split")
         return pyramid
 
 
 # The parts of an array, and the chunks of a store, mostly have the same pyramid.
-_shared_pyramid = lru_cache(64)(Pyramid)
+_shared_pyramid = lru_cache(256)(Pyramid)
 
 
 def clipped(window: Box, shape: Shape) -> Box:

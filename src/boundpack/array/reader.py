@@ -152,7 +152,7 @@ class CompressedArray:
             from .gpu.origin import Origin, upload_bytes
 
             memory = upload_bytes(source, self._device, self._threads)
-            self._origin = Origin(stream, self._device, memory)
+            self._origin = Origin(stream, self._device, memory, verified=True)
             source.close()
 
     def _with(self, device: str, threads: int | None, max_output_bytes: int | None) -> Self:

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from math import prod
 
 import numpy as np
@@ -27,7 +27,7 @@ class CodedPart:
     def __init__(self, part: Part, payload: Payload) -> None:
         self.part, self.payload, self.view = part, payload, part.view
 
-    @property
+    @cached_property
     def reach(self) -> Shape:
         """About how many more cells than its own a box costs, along each axis."""
         reach = self.part.values.bands[0].geometry.block

@@ -15,6 +15,7 @@ from ..binary import Reader, Writer
 
 CONTEXTS = 80
 SYMBOLS = 63
+DIRECT, ESCAPE = 16, 31  # the largest token with no bits of its own, and the largest of all
 AMPLITUDE_BITS = 12
 MOST_RESOLUTION = 10
 ENTRIES = 321  # of a decoder's table
@@ -22,7 +23,7 @@ ENTRIES = 321  # of a decoder's table
 # For each level of scale, the half-width of the built-in distribution, in sixteenths.
 _WIDTHS = (4, 6, 6, 7, 7, 8, 9, 10, 12, 15, 19, 25, 35, 48, 68, 98, 140, 198, 136, 192)
 FRACTION_LEVELS = 14  # a context is 4 * level + fraction; higher levels have fraction 0
-_SHIFTED_LEVEL = 18  # from here on, a residual's low bits bypass the tables
+SHIFTED_LEVEL = 18  # from here on, a residual's low bits bypass the tables
 
 
 @cache
@@ -30,13 +31,13 @@ def built_in_amplitudes() -> NDArray[np.int64]:
     """Student's t with three degrees of freedom, centred on the prediction's fraction."""
     symbols = np.arange(SYMBOLS)
     size = (symbols + 1) // 2
-    bits = np.where(size > 16, (size - 1) // 2 - 5, 0)
-    first = np.where(size > 16, ((size - 1) % 2 + 2 << bits) + 1, size)
+    bits = np.where(size > DIRECT, (size - 1) // 2 - 5, 0)
+    first = np.where(size > DIRECT, ((size - 1) % 2 + 2 << bits) + 1, size)
     centre = np.where(symbols % 2, 1, -1) * (16 * first + 8 * ((1 << bits) - 1))
     root_of_count = np.array([isqrt(1 << 16 + int(n)) for n in bits])
 
     level, fraction = np.divmod(np.arange(CONTEXTS)[:, None], 4)
-    shifted = level >= _SHIFTED_LEVEL
+    shifted = level >= SHIFTED_LEVEL
     mean = np.where(level < FRACTION_LEVELS, 2 * fraction + 1, 4)
     distance = np.where(shifted, centre - 8 * np.sign(centre), centre - mean)
     spread = np.array(_WIDTHS)[level] ** 2

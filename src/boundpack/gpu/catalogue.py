@@ -33,6 +33,8 @@ def open_device(name: str) -> Device:
         raise DeviceError(f"there is no device {name!r}: use 'cpu', 'cuda' or 'wgpu'")
     back_end = _back_end(kind := match[1])
     with _opening:
+        if earlier := next((it for key, it in _opened.items() if key[0] == kind), None):
+            earlier.check_process()
         count = back_end.count()
         number = back_end.preferred() if match[2] is None else int(match[2])
         if number >= count:

@@ -1,8 +1,11 @@
 """CUDA, through CuPy. Work goes on CuPy's current stream, with memory from its pools."""
 
 from collections.abc import Iterator, Sequence
+from concurrent import futures
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import lru_cache
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -13,7 +16,6 @@ from ..ir.kernel import Kernel
 from ..sources import Bytes
 from ..tensor.memory import Layout
 from ..tensor.tensor import Tensor
-from ..workers import Workers
 from .device import (
     MOST_BUFFER_BYTES,
     Buffer,
@@ -43,9 +45,10 @@ _FAILURES = (
 )
 _DLPACK_CUDA = 2
 _LIMITS = Limits(MOST_BUFFER_BYTES, workgroup=48 << 10, groups=2**31 - 1)
-_SIDE_STREAMS = 3
+_SIDE_STREAMS = 24  # for one queue
+_ABREAST = 6  # launches of one stage
 _STAGED_BYTES = 1 << 27  # of pinned memory for one write
-_CHUNK_BYTES = 1 << 21  # that one thread stages at a time
+_THREAD_BYTES = 5 << 20  # that are worth one more thread to stage
 
 
 def count() -> int:
@@ -99,27 +102,23 @@ class _CudaMemory(DeviceMemory):
 
 
 class _CudaDevice(Device):
+    overlaps = True
+
     def __init__(self, number: int) -> None:
         facts = runtime.getDeviceProperties(number)
         super().__init__(f"cuda:{number}", facts["name"].decode(), _LIMITS, facts["totalGlobalMem"])
         self.number = number
-        # A set for each queue at work, so that threads do not wait for each other.
-        self._idle_streams: list[list[Any]] = []
+        self._spare_streams: list[Any] = []
 
     @contextmanager
     def _queue(self) -> Iterator[Queue]:
         try:
             with cupy.cuda.Device(self.number):
-                try:
-                    sides = self._idle_streams.pop()
-                except IndexError:
-                    sides = [cupy.cuda.Stream(non_blocking=True) for _ in range(_SIDE_STREAMS)]
-                queue = _CudaQueue(self.number, sides)
+                queue = _CudaQueue(self.number, self._spare_streams)
                 try:
                     yield queue
                 finally:
                     queue.wait()
-                    self._idle_streams.append(sides)
         except cupy.cuda.memory.OutOfMemoryError as error:
             raise self.out_of_memory() from error
         except _FAILURES as error:
@@ -150,87 +149,110 @@ class _CudaDevice(Device):
 
 
 class _CudaQueue(Queue):
-    def __init__(self, number: int, sides: list[Any]) -> None:
-        self._number, self._sides = number, sides
+    def __init__(self, number: int, spare: list[Any]) -> None:
+        self._number, self._spare = number, spare
         self._stream = cupy.cuda.get_current_stream()
-        self._staging: list[Any] = []  # pinned memory that copies may still be reading
+        self._busy: list[Any] = []  # side streams that this one has yet to wait for
+        self._writers: list[tuple[Any, list[Future[None]]]] = []  # each write's stream and threads
+        self._held: list[Any] = []  # device memory that work may still be using
+        self._pinned: list[Any] = []  # and host memory
 
     def wait(self) -> None:
-        # An exception can leave a side stream with work that this one does not wait for.
-        for stream in (self._stream, *self._sides):
-            stream.synchronize()
-        self._staging.clear()
+        try:
+            self._await_writes()
+        finally:
+            for stream in (*self._busy, self._stream):
+                stream.synchronize()
+            self._spare += self._busy
+            self._busy, self._held, self._pinned = [], [], []
+
+    def _side_stream(self) -> Any:
+        """One that follows all that the main stream has so far."""
+        if len(self._busy) >= _SIDE_STREAMS:
+            stream = self._busy.pop(0)
+        else:
+            try:
+                stream = self._spare.pop()
+            except IndexError:
+                stream = cupy.cuda.Stream(non_blocking=True)
+        self._busy.append(stream)
+        _follow(stream, self._stream)
+        return stream
 
     def allocate(self, size: int) -> Buffer:
-        return Buffer(cupy.cuda.alloc(padded(size)), 0, padded(size))
+        # The pool knows nothing of the side streams, so nothing may go back to it early.
+        self._held.append(pointer := cupy.cuda.alloc(padded(size)))
+        return Buffer(pointer, 0, padded(size))
 
     def write(self, target: Buffer, pieces: Sequence[tuple[int, Bytes]], threads: int = 1) -> None:
-        chunks = _chunks(pieces)
-        at_once = _STAGED_BYTES // _CHUNK_BYTES
-        for first in range(0, len(chunks), at_once):
-            if first:
-                self.wait()
-            self._stage(_address(target), chunks[first : first + at_once], threads)
+        if not pieces:
+            return
+        start, stop = pieces[0][0], pieces[-1][0] + len(pieces[-1][1])
+        for first in range(start, stop, _STAGED_BYTES):
+            if first > start:
+                self._await_writes()
+                self._stream.synchronize()
+                self._pinned.clear()
+            self._stage(_address(target), pieces, first, min(first + _STAGED_BYTES, stop), threads)
 
-    def _stage(self, address: int, chunks: list[list[tuple[int, Bytes]]], threads: int) -> None:
+    def _stage(
+        self, address: int, pieces: Sequence[tuple[int, Bytes]], start: int, stop: int, threads: int
+    ) -> None:
         """Pageable memory uploads several times slower than threads can copy it to pinned."""
-        start, (last, tail) = chunks[0][0][0], chunks[-1][-1]
-        pinned = cupy.cuda.alloc_pinned_memory(last + len(tail) - start)
-        self._staging.append(pinned)
+        pinned = cupy.cuda.alloc_pinned_memory(stop - start)
         staged = np.frombuffer(pinned, np.uint8)
-        # Other threads may have another default stream, so they get a named one.
-        stream = self._stream if len(chunks) == 1 else self._sides[0]
 
-        def send(chunk: list[tuple[int, Bytes]]) -> None:
-            first, end = chunk[0][0], chunk[-1][0] + len(chunk[-1][1])
-            for place, data in chunk:
-                staged[place - start : place - start + len(data)] = data
+        def send(first: int, end: int, stream: Any) -> None:
+            for place, data in pieces:
+                if (low := max(place, first)) < (high := min(place + len(data), end)):
+                    staged[low - start : high - start] = data[low - place : high - place]
             runtime.setDevice(self._number)
             source, upward = pinned.ptr + first - start, runtime.memcpyHostToDevice
             runtime.memcpyAsync(address + first, source, end - first, upward, stream.ptr)
 
-        if len(chunks) == 1:
-            return send(chunks[0])
-        _follow(stream, self._stream)
-        with Workers(min(threads, 8)) as workers:
-            workers.map(send, chunks)
-        _follow(self._stream, stream)
+        self._pinned.append(pinned)
+        if stop - start < _THREAD_BYTES // 2:
+            return send(start, stop, self._stream)
+        count, stream = min(-(-(stop - start) // _THREAD_BYTES), threads, 8), self._side_stream()
+        edges = [start + (stop - start) * number // count for number in range(count + 1)]
+        pool = ThreadPoolExecutor(count)
+        self._writers.append((stream, [pool.submit(send, *it, stream) for it in pairwise(edges)]))
+        pool.shutdown(wait=False)
+
+    def _await_writes(self) -> None:
+        writers, self._writers = self._writers, []
+        futures.wait([share for _, shares in writers for share in shares])
+        for stream, shares in writers:
+            for share in shares:
+                share.result()
+            _follow(self._stream, stream)
 
     def copy(self, target: Buffer, copies: Sequence[Copy]) -> None:
+        self._await_writes()
         address, kind, stream = _address(target), runtime.memcpyDeviceToDevice, self._stream.ptr
         for source, start, place, size in copies:
             runtime.memcpyAsync(address + place, _address(source) + start, size, kind, stream)
 
     def run(self, stages: Sequence[Sequence[Launch]]) -> None:
+        self._await_writes()
+        streams = [self._side_stream() for _ in range(min(max(map(len, stages)), _ABREAST))]
         for launches in stages:
-            streams = [self._stream, *self._sides][: len(launches)]
-            for side in streams[1:]:
-                _follow(side, self._stream)
+            others = streams[1 : len(launches)]
+            for other in others:
+                _follow(other, streams[0])
             for turn, (kernel, groups, buffers, arguments) in enumerate(launches):
                 values = (*map(_address, buffers), *map(np.uint32, arguments))
                 stream = streams[turn % len(streams)]
                 _compiled(kernel)((groups,), (kernel.lanes,), values, stream=stream)
-            for side in streams[1:]:
-                _follow(self._stream, side)
+            for other in others:
+                _follow(streams[0], other)
 
     def read(self, source: Buffer, start: int, out: Bytes) -> None:
+        self.wait()
         address, kind = _address(source) + start, runtime.memcpyDeviceToHost
         runtime.memcpyAsync(out.ctypes.data, address, len(out), kind, self._stream.ptr)
         self._stream.synchronize()
-        self._staging.clear()
 
 
 def _follow(stream: Any, leader: Any) -> None:
     stream.wait_event(leader.record(cupy.cuda.Event(disable_timing=True)))
-
-
-def _chunks(pieces: Sequence[tuple[int, Bytes]]) -> list[list[tuple[int, Bytes]]]:
-    """The pieces, cut and gathered by the stretch of the target that they fall in."""
-    chunks: dict[int, list[tuple[int, Bytes]]] = {}
-    for place, data in pieces:
-        while len(data):
-            number, inside = divmod(place, _CHUNK_BYTES)
-            size = _CHUNK_BYTES - inside
-            chunks.setdefault(number, []).append((place, data[:size]))
-            place, data = place + size, data[size:]
-    return list(chunks.values())

@@ -50,14 +50,18 @@ class Copy(NamedTuple):
 
 
 class Queue(ABC):
-    """Work runs in the order given. Leaving the queue's block waits for it all."""
+    """Work starts in the order given. A run waits for writes and copies, but not for other runs.
+
+    A read waits for everything, and so does leaving the queue's block. Until then it keeps the
+    buffers that it has allocated, and what it was given to write must not change.
+    """
 
     @abstractmethod
     def allocate(self, size: int) -> Buffer:
         """The content is undefined."""
 
     def scratch(self, size: int) -> Buffer:
-        """Memory that holds only until the next call of this."""
+        """Memory that serves for one run."""
         return self.allocate(size)
 
     @abstractmethod
@@ -73,7 +77,7 @@ class Queue(ABC):
 
     @abstractmethod
     def read(self, source: Buffer, start: int, out: Bytes) -> None:
-        """Waits for all the work so far."""
+        pass
 
     def upload(self, data: np.ndarray[Any, Any]) -> Buffer:
         buffer = self.allocate(data.nbytes)
@@ -82,19 +86,24 @@ class Queue(ABC):
 
 
 class Device(ABC):
+    overlaps = False  # whether several runs can be at work at once
+
     def __init__(self, name: str, description: str, limits: Limits, capacity: int = 0) -> None:
         """`capacity` is the device's memory in bytes, where that is known."""
         self.name, self.description = name, description
         self.limits, self.capacity = limits, capacity
         self._process = os.getpid()
 
-    def queue(self) -> AbstractContextManager[Queue]:
-        """Within the block, the back end's failures become `DeviceError`."""
+    def check_process(self) -> None:
         if os.getpid() != self._process:
             raise DeviceError(
                 f"{self.name} was opened before this process was forked, and cannot be used in it: "
                 "start processes with the 'spawn' method, or decode there on 'cpu'"
             )
+
+    def queue(self) -> AbstractContextManager[Queue]:
+        """Within the block, the back end's failures become `DeviceError`."""
+        self.check_process()
         return self._queue()
 
     @abstractmethod

@@ -12,6 +12,16 @@ _ACCESSES = {
     Op.STORE: "%s[{0}] = {1};",
     Op.ATOMIC_OR: "atomicOr(%s + {0}, {1});",
 }
+# One instruction, where 31 - __clz takes three.
+_TOP_BIT = """\
+__device__ inline unsigned top_bit(unsigned word) {
+#ifdef __CUDA_ARCH__
+  asm("bfind.u32 %0, %0;" : "+r"(word));
+  return word;
+#else
+  return 31 - __clz(word);
+#endif
+}"""
 _LOOKUP = """\
 __device__ const unsigned tables[] = {%s};
 __device__ inline unsigned lookup(unsigned index, unsigned start, unsigned length) {
@@ -22,7 +32,7 @@ __device__ inline unsigned lookup(unsigned index, unsigned start, unsigned lengt
 class Cuda(Language):
     patterns: ClassVar = {
         Op.MULTIPLY_HIGH: "__umulhi({0}, {1})",
-        Op.BIT_LENGTH: "32 - __clz({0})",
+        Op.BIT_LENGTH: "top_bit({0}) + 1u",
         Op.BIT_COUNT: "__popc({0})",
         Op.SELECT: "{0} ? {1} : {2}",
         Op.ARGUMENT: "argument{number}",
@@ -58,6 +68,7 @@ class Cuda(Language):
         ] + [f"unsigned argument{number}" for number in range(kernel.arguments)]
         shared = [array for array in kernel.arrays if array.space is Space.WORKGROUP]
         lines = [
+            *[_TOP_BIT] * (Op.BIT_LENGTH in self.ops),
             *[_LOOKUP % ", ".join(f"{word}u" for word in table_words(kernel))]
             * bool(kernel.tables),
             f'extern "C" __global__ void __launch_bounds__({kernel.lanes}) {kernel.name}(',

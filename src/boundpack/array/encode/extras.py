@@ -6,7 +6,7 @@ import numpy as np
 
 from ...workers import Workers
 from ..band import Geometry
-from ..boxes import BATCH, Shape, Z, tile_counts
+from ..boxes import BATCH, Shape, X, Y, Z, tile_counts
 from ..dtypes import Array
 from ..part import Classes
 from ..sparse import Sparse, list_geometries
@@ -16,6 +16,8 @@ from .layers import BandInput, code_layer
 from .layout import choose_block
 from .options import Effort
 from .survey import Survey
+
+_LARGE_PART = 1 << 23  # cells; beside their bytes, a few more blocks cost nothing
 
 
 def code_classes(
@@ -27,7 +29,11 @@ def code_classes(
         first, last = (classes[(slice(None),) * axis + (s,)] for s in (slice(1), slice(-1, None)))
         if classes.shape[axis] > 1 and (first == last).all() and (classes == first).all():
             classes = first
-    geometry = Geometry(classes.shape, choose_block(classes.shape, block_limit), True)
+    block = choose_block(classes.shape, block_limit)
+    if block[Z] == 1 and survey.classes.size >= max(_LARGE_PART, 16 * classes.size):
+        # A GPU cannot start on the values until these few blocks are done, so they should be short.
+        block = (1, 1, min(block[Y], 32), block[X])
+    geometry = Geometry(classes.shape, block, True)
     coded = code_layer([BandInput.of(geometry, classes.astype(np.int32))], effort, workers)
     return Classes(tuple(survey.palette), survey.first_is_mask, coded.layer), coded.payload
 

@@ -1,12 +1,14 @@
 """Plans the decoding of a layer's bands."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
+from itertools import repeat
 from math import prod
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from ..band import NARROW_SPAN, STENCILS, Geometry
+from ..band import NARROW_CAP, NARROW_SPAN, STENCILS, WIDE_CAP, Geometry
 from ..boxes import Box, X, shape_of, start_of, tile_counts, tiles_touched
 from ..dtypes import Array
 from ..layer import START, STATES, Layer
@@ -15,9 +17,11 @@ from .kernels.block import BandJob, BlockRecord, Window
 from .kernels.blocks import OTHER_WORKGROUP_BYTES, blocks_kernel
 from .kernels.history import HistoryShape
 from .kernels.tables import TABLE_GROUPS, TABLE_WORDS, TablesJob, tables_kernel
-from .plan import Plan, Stage
+from .kernels.wavefront import NARROW_REACH, BlockKind
+from .plan import Plan, Stage, step_number
 
 _PLAIN = Quantiser(1, 0)
+_NO_WEIGHTS = [0] * max(map(len, STENCILS.values()))
 
 
 class Placement(NamedTuple):
@@ -28,18 +32,47 @@ class Placement(NamedTuple):
     window: int  # its record's address
     tiles: Box
     groups: int
-    shapes: tuple[HistoryShape, HistoryShape]  # for a narrow band and a wide one
-    taps: int
+    block_cells: int
+    history: HistoryShape  # if the band is narrow
 
     @classmethod
     def of(cls, plan: Plan, geometry: Geometry, box: Box, target: int | None = None) -> Self:
-        extents, (shape, block, _), layout = shape_of(box), geometry, geometry.layout
-        target = plan.reserve(prod(extents)) if target is None else target
-        window = Window._make((target, *start_of(box), *extents[1:], *shape[1:], *block[1:]))
-        tiles, width = tiles_touched(box, block), min(block[X], shape[X])
-        narrow, wide = (HistoryShape.fitting(layout, width, wide) for wide in (False, True))
-        groups, taps = prod(shape_of(tiles)), len(STENCILS[layout])
-        return cls(target, prod(extents), plan.record(window), tiles, groups, (narrow, wide), taps)
+        extents, (shape, block, _) = shape_of(box), geometry
+        cells, tiles, largest = prod(extents), tiles_touched(box, block), [*map(min, block, shape)]
+        target = plan.reserve(cells) if target is None else target
+        window = plan.record(Window(target, *start_of(box), *extents[1:], *shape[1:], *block[1:]))
+        history = HistoryShape.fitting(geometry.layout, largest[X])
+        return cls(target, cells, window, tiles, prod(shape_of(tiles)), prod(largest), history)
+
+    def another(self, plan: Plan) -> Self:
+        """For a second band of the same geometry."""
+        target, start = plan.reserve(self.cells), 4 * self.window
+        window = plan.record([target])
+        plan.records += plan.records[start + 4 : start + 4 * len(Window._fields)]
+        return self._replace(target=target, window=window)
+
+
+def place_alike(plan: Plan, layer: Layer, box: Box) -> list[Placement]:
+    """One box of each band, where all have the same geometry. They lie evenly apart."""
+    first = Placement.of(plan, layer.bands[0].geometry, box)
+    return [first, *(first.another(plan) for _ in layer.bands[1:])]
+
+
+@cache
+def _block_steps(
+    history: HistoryShape, wide: bool, workgroup_bytes: int, holes: bool, quantised: bool
+) -> tuple[int, Callable[[bool], int]]:
+    """The scratch words for each block, and the step for blocks with or without a single state."""
+    history = history._replace(wide=wide)
+    spilled = 4 * history.words + OTHER_WORKGROUP_BYTES > workgroup_bytes
+    stage = Stage.BLOCKS_WITH_HOLES if holes else Stage.BLOCKS
+
+    @cache
+    def step(single: bool) -> int:
+        kind = BlockKind(history, spilled, holes, quantised, single)
+        return step_number(stage, blocks_kernel(kind))
+
+    return history.words * spilled, step
 
 
 def plan_layer(
@@ -52,34 +85,47 @@ def plan_layer(
     holes: int | None = None,
 ) -> None:
     """`starts` are those of the layer's blocks, and `holes` is the address of that record."""
-    index = layer.index.copy()
+    index, rows = layer.index.copy(), layer.rows
     index[:, START] = starts
-    states, rows = index[:, STATES], layer.rows
-    if sum([it.groups for it, band in zip(placements, layer.bands) if band.blocks]) < len(index):
+    if sum([it.groups for it, its in zip(placements, rows) if its.start < its.stop]) < len(index):
         index, rows = _touched_rows(layer, index, placements)
-        states = index[:, STATES]
-    records, entries = plan.record((), index), _plan_tables(plan, layer) if states.any() else 0
-    singles = states == 1 if 1 in states else None
-    stage = Stage.BLOCKS if holes is None else Stage.BLOCKS_WITH_HOLES
+    states = index[:, STATES].tolist()
+    records, entries = plan.record((), index), _plan_tables(plan, layer) if any(states) else 0
+    some_single, features = 1 in states, (workgroup_bytes, holes is not None, bool(quantisers))
+    no_weights = plan.record(_NO_WEIGHTS)
 
-    for number, (geometry, low, high, precision, weights) in enumerate(layer.bands):
-        target, cells, window, _, groups, shapes, taps = placements[number]
-        step, bias = quantisers[number] if quantisers else _PLAIN
+    for band, place, (step, bias), its_rows in zip(
+        layer.bands, placements, quantisers or repeat(_PLAIN), rows
+    ):
+        geometry, low, high, precision, its_weights = band
         if low == high:
-            plan.fill(target, cells, low * step + ((low > 0) - (low < 0)) * bias)
+            plan.fill(place.target, place.cells, low * step + ((low > 0) - (low < 0)) * bias)
             continue
-        shape = shapes[high - low >= NARROW_SPAN]
-        spilled = 4 * shape.words + OTHER_WORKGROUP_BYTES > workgroup_bytes
-        spill = plan.reserve(groups * shape.words) if spilled else 0
-        first = records + rows[number].start * len(BlockRecord._fields)
+        narrow = high - low < NARROW_SPAN
+        spill, steps = _block_steps(
+            place.history, not narrow or abs(low) >= NARROW_REACH, *features
+        )
         job = BandJob(
-            window, first, entries, holes or 0, spill, low, high,
-            int(geometry.anchored), precision, step, bias,
-        )  # fmt: skip
-        address = plan.record([*job, *(weights or [0] * taps)])
-        single = 0 if singles is None else int(singles[rows[number]].sum())
-        for kind in [False] * (single < groups) + [True] * (single > 0):
-            plan.add(stage, blocks_kernel(shape, holes is not None, spilled, kind), groups, address)
+            place.window,
+            len(plan.records) // 4 + len(BandJob._fields) if precision else no_weights,
+            records + its_rows.start * len(BlockRecord._fields),
+            entries,
+            holes or 0,
+            spill and plan.reserve(place.groups * spill),
+            low,
+            high,
+            NARROW_CAP if narrow else WIDE_CAP,
+            geometry.anchored,
+            precision,
+            step,
+            bias,
+        )
+        address = plan.record([*job, *its_weights])
+        singles = states[its_rows].count(1) if some_single else 0
+        if singles < place.groups:
+            plan.add(steps(False), place.groups, address, place.block_cells)
+        if singles:
+            plan.add(steps(True), place.groups, address, place.block_cells)
 
 
 def _touched_rows(
@@ -98,5 +144,5 @@ def _touched_rows(
 def _plan_tables(plan: Plan, layer: Layer) -> int:
     entries = plan.reserve(TABLE_WORDS)
     job = plan.record(TablesJob(entries, len(layer.tables.resolutions)), *layer.tables)
-    plan.add(Stage.PREPARE, tables_kernel(), TABLE_GROUPS, job)
+    plan.add(step_number(Stage.PREPARE, tables_kernel()), TABLE_GROUPS, job)
     return entries

@@ -1,23 +1,23 @@
 """Gathers pieces, of any streams, so that one launch of each kernel serves them all."""
 
-from array import array
-from collections import defaultdict
-from itertools import groupby
+from itertools import accumulate, groupby, pairwise
+from operator import add, itemgetter
 from typing import NamedTuple
 
 import numpy as np
 
-from ...gpu.device import Buffer, Copy, Launch, Queue
+from ...gpu.device import Buffer, Copy, Queue
 from ...ir.kernel import Kernel
 from ...sources import Bytes
 from .kernels.finish import WalkJob, finish_kernel
 from .kernels.tasks import Task
 from .origin import Origin
 from .pieces import Piece
-from .plan import Plan, Stage
+from .plan import STEPS, Plan, Stage
+from .schedule import Call, Schedule
 from .walks import Target, walks
 
-_TASK_WORDS = len(Task._fields)
+_Finishes = dict[tuple[Kernel, tuple[int, int]], int]
 
 
 class Read(NamedTuple):
@@ -29,83 +29,53 @@ class Read(NamedTuple):
     owner: int
 
 
-class _Entry(NamedTuple):
-    piece: Piece
-    read: Read
-
-
-class _Tasks:
-    """Those of one launch."""
-
-    def __init__(self) -> None:
-        self.words: list[int] = []
-        self.groups = 0
-
-    def add(self, groups: int, job: int, home: tuple[int, int, int, int]) -> None:
-        self.words += (self.groups, job, *home)
-        self.groups += groups
-
-
 class Batch:
-    def __init__(self, room: int) -> None:
-        """`room` is the most bytes for each of its buffers."""
-        self._room = room
-        self._entries: list[_Entry] = []
-        self._scratch = self._words = self._stream_size = 0
+    def __init__(self) -> None:
+        self._entries: list[tuple[Piece, Read]] = []
+        self.sizes = [0, 0, 0]  # as a plan's
 
     def __len__(self) -> int:
         return len(self._entries)
 
-    def has_room_for(self, plan: Plan) -> bool:
-        # The tasks take no more words than the plans do.
-        scratch, words = self._scratch + plan.scratch, self._words + len(plan.words)
-        return max(4 * scratch, 8 * words, self._stream_size + plan.stream_size) <= self._room
+    def add(self, piece: Piece, read: Read, room: int) -> bool:
+        """Unless that would take one of its buffers past `room` bytes."""
+        sizes = list(map(add, self.sizes, piece.cells.plan.sizes))
+        if fits := max(sizes) <= room or not self._entries:
+            self._entries.append((piece, read))
+            self.sizes = sizes
+        return fits
 
-    def add(self, piece: Piece, read: Read) -> None:
-        plan = piece.cells.plan
-        self._entries.append(_Entry(piece, read))
-        self._scratch += plan.scratch
-        self._words += len(plan.words)
-        self._stream_size += plan.stream_size
-
-    def submit(self, queue: Queue, status: Buffer, threads: int) -> tuple[Buffer, ...]:
-        """Returns buffers that must be kept until the work is done."""
-        scratch = queue.scratch(4 * self._scratch)
+    def send(self, queue: Queue, threads: int) -> Schedule:
         stream, stream_bases = self._in_place() or self._gather(queue, threads)
-        words, scratch_base = array("q"), 0
-        launches: defaultdict[tuple[int, Kernel, tuple[Buffer, ...]], _Tasks] = defaultdict(_Tasks)
-        for (piece, read), stream_base in zip(self._entries, stream_bases):
-            cells, base = piece.cells, len(words)
-            words += cells.plan.words
-            home = base, scratch_base, stream_base // 2, read.owner
-            scratch_base += cells.plan.scratch
-            for (stage, kernel), jobs in cells.plan.tasks.items():
-                tasks = launches[stage, kernel, ()]
-                for groups, job in jobs:
-                    tasks.add(groups, base + job, home)
-            for kind, target in ((cells.values, read.values), (cells.mask, read.mask)):
-                for walk in walks(piece, target) if target else ():
-                    tasks = launches[Stage.FINISH, finish_kernel(kind), (walk.segment,)]
-                    tasks.add(walk.groups, len(words), home)
-                    words.extend([*WalkJob(cells.source, walk.axes), *walk.words])
+        finishes: _Finishes = {}
+        plans = [_finished(piece, read, finishes) for piece, read in self._entries]
+        bases = [0, *accumulate([len(plan.records) // 4 for plan in plans])]
+        scratches = [0, *accumulate([plan.scratch for plan in plans])]
+        owners = [read.owner for _, read in self._entries]
 
-        steps = []
-        for (stage, kernel, outputs), tasks in launches.items():
-            arguments = len(words), len(tasks.words) // _TASK_WORDS
-            steps.append((stage, kernel, tasks.groups, outputs, arguments))
-            words.extend(tasks.words)
-        buffers = stream, queue.upload(np.frombuffer(words, np.int64).astype(np.uint32))
-        buffers += scratch, status
-        queue.run(
-            [
-                [
-                    Launch(kernel, n, buffers + outputs, given)
-                    for _, kernel, n, outputs, given in some
-                ]
-                for _, some in groupby(sorted(steps, key=lambda it: it[0]), lambda it: it[0])
-            ]
-        )
-        return buffers
+        tasks = np.frombuffer(b"".join([plan.tasks for plan in plans]), "<i4").reshape(-1, 4)
+        order = np.lexsort((-tasks[:, 3], tasks[:, 0]))
+        steps, groups, jobs, _ = tasks[order].T
+        homes = np.array([bases[:-1], scratches[:-1], [it // 2 for it in stream_bases], owners])
+        homes = homes.repeat([len(plan.tasks) // 16 for plan in plans], axis=1)[:, order]
+        # Each step's tasks are one launch, whose workgroups count from zero.
+        edges = np.array([0, *(steps[1:] != steps[:-1]).nonzero()[0] + 1, len(steps)])
+        firsts = np.concatenate([[0], groups.cumsum()])
+        counted = firsts[:-1] - firsts[edges[:-1]].repeat(edges[1:] - edges[:-1])
+        table = np.array(Task(counted, jobs + homes[0], *homes), "<i4").T
+
+        calls, finish_steps = [], list(finishes)
+        for step, (start, stop), (first, end) in zip(
+            steps[edges[:-1]].tolist(), pairwise(edges.tolist()), pairwise(firsts[edges].tolist())
+        ):
+            arguments = bases[-1] + start * len(Task._fields), stop - start
+            stage, kernel = STEPS[step] if step >= 0 else (Stage.FINISH, finish_steps[~step][0])
+            output = None if step >= 0 else finish_steps[~step][1]
+            calls.append((stage, Call(kernel, end - first, arguments, output)))
+        calls.sort(key=itemgetter(0))
+        stages = [[call for _, call in some] for _, some in groupby(calls, itemgetter(0))]
+        words = b"".join([*[plan.records for plan in plans], table.tobytes()])
+        return Schedule(stream, queue.upload(np.frombuffer(words, "u1")), 4 * scratches[-1], stages)
 
     def _in_place(self) -> tuple[Buffer, list[int]] | None:
         """The one uploaded buffer that holds all that is needed, if there is one."""
@@ -122,7 +92,7 @@ class Batch:
         return (buffers.pop(), bases) if len(buffers) == 1 else None
 
     def _gather(self, queue: Queue, threads: int) -> tuple[Buffer, list[int]]:
-        buffer, bases, base = queue.allocate(self._stream_size), [], 0
+        buffer, bases, base = queue.allocate(self.sizes[2]), [], 0
         fetched: list[tuple[int, Bytes]] = []
         copies: list[Copy] = []
         for piece, read in self._entries:
@@ -138,3 +108,15 @@ class Batch:
         if copies:
             queue.copy(buffer, copies)
         return buffer, bases
+
+
+def _finished(piece: Piece, read: Read, finishes: _Finishes) -> Plan:
+    """The piece's plan with its walks. Their steps are the batch's own, and count down from -1."""
+    cells, plan = piece.cells, piece.cells.plan.copy()
+    for kind, target in ((cells.values, read.values), (cells.mask, read.mask)):
+        if target:
+            for segment, first, route in walks(piece, target):
+                key = finish_kernel(kind, route.long_rows), (target.memory, segment)
+                job = plan.record([*WalkJob(cells.source, len(route.axes)), *first, *route.words])
+                plan.add(finishes.setdefault(key, ~len(finishes)), route.groups, job)
+    return plan

@@ -3,26 +3,46 @@
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 
-from ...gpu.device import Copy, Device, DeviceMemory
+from ...gpu.device import Copy, Device, DeviceMemory, Queue
 from ...sources import Bytes, Source
 from ..stream import Stream
+from .parts import Setting
 from .pieces import Piece, Side, pieces
 from .plan import Stretch
+from .schedule import Schedule
 
 _READ_BYTES = 1 << 27  # of a stream at a time, while it is uploaded
+_WORTH_SENDING_AHEAD = 1 << 20
 _PLANS_REMEMBERED = 256
 
 
 class Origin:
-    def __init__(self, stream: Stream, device: Device, memory: DeviceMemory | None = None) -> None:
-        self.stream, self.device, self.memory = stream, device, memory
+    def __init__(
+        self,
+        stream: Stream,
+        device: Device,
+        memory: DeviceMemory | None = None,
+        verified: bool = False,
+    ) -> None:
+        """A verified stream is there to be read many times, so its plans are kept."""
+        self.stream, self.device, self.memory, self.verified = stream, device, memory, verified
+        self.last_read: tuple[object, Schedule] | None = None
 
         def plan(number: int, sides: tuple[Side, ...], room: int) -> Iterator[Piece]:
-            return pieces(stream.part(number), list(sides), device.limits, room, memory is not None)
+            return pieces(stream.part(number), list(sides), Setting(device.limits, verified), room)
 
         self.pieces: Callable[[int, tuple[Side, ...], int], Iterable[Piece]] = plan
-        if memory is not None:
+        if verified:
             self.pieces = lru_cache(_PLANS_REMEMBERED)(lambda *key: tuple(plan(*key)))
+
+    def sent_ahead(self, queue: Queue, room: int, threads: int) -> "Origin":
+        """For a read of it all. The bytes then travel while the descriptors are parsed."""
+        source = self.stream.source
+        if self.memory or not source.in_memory or not _WORTH_SENDING_AHEAD <= source.size <= room:
+            return self
+        memory = self.device.allocate(queue, source.size)
+        queue.write(memory.segments[0], [(0, source.read([(0, source.size)]))], threads)
+        return Origin(self.stream, self.device, memory)
 
     def fetch(self, stretches: list[Stretch], base: int) -> Iterator[tuple[int, Bytes]]:
         """The stretches' bytes from the host, each with its place after `base`."""

@@ -14,12 +14,12 @@ from ..payload import Payload
 from ..sparse import Sparse
 from ..stored import BLOCK_CELLS, StoredPart
 from ..stream import CodedPart
-from .bands import Placement, plan_layer
+from .bands import place_alike, plan_layer
 from .kernels.block import Holes
 from .kernels.finish import Coded, CodedSource, Mask, Source, Stored
 from .kernels.grid import GridKind, grid_words, word_pairs
 from .kernels.scatter import ScatterJob, scatter_kernel
-from .plan import Plan, Stage, aligned
+from .plan import Plan, Stage, aligned, step_number
 from .synthesis import plan_synthesis
 
 
@@ -51,39 +51,41 @@ class Cells(NamedTuple):
     class_frame: Frame
 
 
-def plan_box(part: CodedPart | StoredPart, box: Box, limits: Limits, resident: bool) -> Cells:
-    """A resident stream is on the device already, and verified."""
+class Setting(NamedTuple):
+    limits: Limits
+    verified: bool  # as an uploaded stream is
+
+
+def plan_box(part: CodedPart | StoredPart, box: Box, setting: Setting) -> Cells:
     if isinstance(part, CodedPart):
-        return _CodedPlanner(part, box, limits, resident).cells()
+        return _CodedPlanner(part, box, setting).cells()
     plan, wanted = Plan(), np.zeros(len(part.payload.sizes), bool)
     wanted[box[X].start // BLOCK_CELLS : (box[X].stop - 1) // BLOCK_CELLS + 1] = True
-    starts = _take(plan, part.payload, wanted, limits, resident)
+    starts = _take(plan, part.payload, wanted, setting)
     cell_size, size = part.cell_type.itemsize, part.cell_type["value"].itemsize
     values = Stored(cell_size, 0, size, False)
     mask = Stored(cell_size, size, 1, True) if cell_size > size else Mask(False)
     return Cells(plan, plan.record((), starts), values, mask, Frame(0, (0, 0, 0, 1)), _NOWHERE)
 
 
-def _take(
-    plan: Plan, payload: Payload, wanted: Array | None, limits: Limits, resident: bool
-) -> Array:
-    if not resident or payload.size > limits.buffer // 2 or wanted is None:
-        return plan.take(payload.locate(wanted), verify=not resident)
+def _take(plan: Plan, payload: Payload, wanted: Array | None, setting: Setting) -> Array:
+    if wanted is None or not setting.verified or payload.size > setting.limits.buffer // 2:
+        return plan.take(payload.locate(wanted), verify=not setting.verified)
     # Then the whole payload can be used where it lies.
     return np.where(wanted, plan.take(payload.locate(), verify=False), -1)
 
 
 class _CodedPlanner:
-    def __init__(self, coded: CodedPart, box: Box, limits: Limits, resident: bool) -> None:
-        self._part, self._box, self._workgroup_bytes = coded.part, box, limits.workgroup
+    def __init__(self, coded: CodedPart, box: Box, setting: Setting) -> None:
+        self._part, self._box, self._workgroup_bytes = coded.part, box, setting.limits.workgroup
         part, self._footprint = coded.part, Footprint(coded.part, box)
         if part.pyramid:
             self._plan, self._placements, self._words = plan_synthesis(part.pyramid, box)
         else:
-            self._plan = plan = Plan()
-            self._placements = [Placement.of(plan, it.geometry, box) for it in part.values.bands]
+            self._plan = Plan()
+            self._placements = place_alike(self._plan, part.values, box)
             self._words = self._placements[0].target
-        starts = _take(self._plan, coded.payload, self._footprint.blocks(), limits, resident)
+        starts = _take(self._plan, coded.payload, self._footprint.blocks(), setting)
         self._starts = {}
         for name, layer in part.layers.items():
             self._starts[name], starts = starts[: len(layer.index)], starts[len(layer.index) :]
@@ -94,7 +96,7 @@ class _CodedPlanner:
         holes, quantisers = None, None
         if part.pyramid:
             stride = aligned(prod(shape_of(self._box)))
-            quantisers = [leaf.quantiser for leaf in part.pyramid.leaves]
+            quantisers = part.pyramid.quantisers
         elif part.classes:
             holes = plan.record(Holes(classes.origin, *classes.strides[:X]))
         plan_layer(
@@ -107,9 +109,9 @@ class _CodedPlanner:
         nudges = (
             self._bands("nudges", whole((1, 1, 1, part.grid.last + 1))) if part.nudges else None
         )
-        palette = part.classes.palette if part.classes else ()
+        palette, grid = part.classes.palette if part.classes else (), GridKind.of(part.grid)
         source = CodedSource(
-            grid=plan.record(grid_words(part.grid)),
+            grid=plan.record(grid_words(part.grid, grid)),
             words=self._words,
             word_stride=stride,
             palette=plan.record(word_pairs(0, *palette)),
@@ -118,14 +120,14 @@ class _CodedPlanner:
             nudges=nudges[0] if nudges else 0,
             second_nudges=nudges[1] if nudges else 0,
         )
-        values = Coded(GridKind.of(part.grid), bool(palette), patches is not None, bool(nudges))
+        values = Coded(grid, bool(palette), patches is not None, bool(nudges))
         mask = Mask(bool(part.classes and part.classes.first_is_mask))
         return Cells(plan, plan.record(source), values, mask, Frame.dense(self._box), classes)
 
     def _bands(self, name: str, window: Box) -> list[int]:
         """Decodes one window of each of a layer's bands, and returns their addresses."""
         layer = self._part.layers[name]
-        placements = [Placement.of(self._plan, band.geometry, window) for band in layer.bands]
+        placements = place_alike(self._plan, layer, window)
         plan_layer(self._plan, layer, self._starts[name], placements, self._workgroup_bytes)
         return [placement.target for placement in placements]
 
@@ -147,17 +149,16 @@ class _CodedPlanner:
 
     def _scatter(self, name: str, sparse: Sparse, words: int, target: int, second: int) -> None:
         box, counts = self._box, tile_counts(sparse.shape, sparse.tile)
-        tiles = tiles_touched(box, sparse.tile)
-        firsts, ends = (
-            it.reshape(counts)[tiles].ravel() for it in (sparse.bounds[:-1], sparse.bounds[1:])
-        )
+        firsts, ends = sparse.bounds[:-1], sparse.bounds[1:]
+        if not self._footprint.is_whole:
+            tiles = tiles_touched(box, sparse.tile)
+            firsts, ends = (it.reshape(counts)[tiles].ravel() for it in (firsts, ends))
         first, end = int(firsts[0]), int(ends[-1])
         if first == end:
             return
         lists = self._bands(name, (*whole((1, 1, 1)), slice(first, end)))
         corner = [at % size for at, size in zip(start_of(box)[1:], sparse.tile[1:])]
-        job = ScatterJob._make(
-            (*lists, target, second, *corner, *shape_of(box)[1:], *sparse.tile[1:])
-        )
-        address = self._plan.record(job, np.stack([firsts - first, ends - firsts], axis=1))
-        self._plan.add(Stage.SCATTER, scatter_kernel(words), len(firsts), address)
+        shapes = (*corner, *shape_of(box)[1:], *sparse.tile[1:])
+        job = ScatterJob._make((*lists, target, second, *shapes, len(firsts)))
+        address = self._plan.record(job, firsts - first, ends - firsts)
+        self._plan.add(step_number(Stage.SCATTER, scatter_kernel(words)), len(firsts), address)

@@ -1,17 +1,19 @@
 """Cuts what a selection takes from a part into pieces that are each worth, and fit, one plan."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from math import prod
+from operator import mul
 from typing import NamedTuple
 
 from ...errors import DeviceError
-from ...gpu.device import Limits
-from ..boxes import Box, shape_of
+from ...gpu.device import MOST_BUFFER_BYTES
+from ..boxes import Box, shape_of, start_of
 from ..stored import StoredPart
 from ..stream import CodedPart
 from ..view import View
-from .kernels.finish import Places
-from .parts import Cells, plan_box
+from .parts import Cells, Setting, plan_box
+from .plan import TooLargeError
 
 _WORTH_SKIPPING = 1 << 18  # cells in a gap; about what one more plan costs in time
 
@@ -21,18 +23,13 @@ class Side(NamedTuple):
     placed: int  # where the first of those goes in the result
 
 
-class Axis(NamedTuple):
-    number: int  # among the array's axes
-    length: int
-    source_stride: int
-    class_stride: int
-
-
 class Piece(NamedTuple):
     cells: Cells
-    first: Places[int]  # of its first cell, less the output's
-    placed: tuple[int, ...]  # likewise, on each axis of the result
-    axes: tuple[Axis, ...]  # those longer than one
+    source: int  # the place of its first cell
+    classes: int  # and of that cell's class
+    placed: tuple[int, ...]  # where that cell goes, on each axis of the result
+    # For each axis longer than one: its number, its length, and its strides in those two arrays.
+    axes: tuple[tuple[int, int, int, int], ...]
 
 
 def _factors(view: View) -> list[int]:
@@ -59,7 +56,7 @@ def _cut(sides: list[Side], axis: int, size: int) -> Iterator[list[Side]]:
 
 
 def pieces(
-    part: CodedPart | StoredPart, sides: list[Side], limits: Limits, room: int, resident: bool
+    part: CodedPart | StoredPart, sides: list[Side], setting: Setting, room: int
 ) -> Iterator[Piece]:
     """No piece takes more than `room` bytes of any buffer, unless it is a single cell."""
     view, reach, factors = part.view, part.reach, _factors(part.view)
@@ -74,19 +71,21 @@ def pieces(
         gap = len(taken) * stride - extents[role] - reach[role]
         if gap > reach[role] and gap * _cost(extents, reach, role) > _WORTH_SKIPPING:
             for single in _cut(sides, axis, 1):
-                yield from pieces(part, single, limits, room, resident)
+                yield from pieces(part, single, setting, room)
             return
 
-    cells = plan_box(part, box, limits, resident)
-    size = max(4 * cells.plan.scratch, 8 * len(cells.plan.words), cells.plan.stream_size)
+    cells, size = None, MOST_BUFFER_BYTES + 1
+    with suppress(TooLargeError):
+        cells = plan_box(part, box, setting)
+        size = max(cells.plan.sizes)
     if size > room and outermost:
         axis = outermost[max(outermost, key=lambda role: extents[role] / reach[role])]
         for half in _cut(sides, axis, (len(sides[axis].taken) + 1) // 2):
-            yield from pieces(part, half, limits, room, resident)
-    elif size > limits.buffer:
+            yield from pieces(part, half, setting, room)
+    elif cells is None or size > setting.limits.buffer:
         raise DeviceError(
             f"one cell of this stream needs a buffer of {size:,} bytes, and the device allows "
-            f"{limits.buffer:,}: decode on 'cpu', or compress with a smaller block_shape"
+            f"{setting.limits.buffer:,}: decode on 'cpu', or compress with a smaller block_shape"
         )
     else:
         yield _piece(cells, box, view, factors, sides)
@@ -100,14 +99,13 @@ def _cost(extents: tuple[int, ...], reach: tuple[int, ...], role: int) -> int:
 
 
 def _piece(cells: Cells, box: Box, view: View, factors: list[int], sides: list[Side]) -> Piece:
-    frames = cells.frame, cells.class_frame
-    source, classes = (
-        origin + sum([side.start * stride for side, stride in zip(box, strides)])
-        for origin, strides in frames
-    )
+    (source, strides), (classes, class_strides) = cells.frame, cells.class_frame
+    corner = start_of(box)
+    source += sum(map(mul, corner, strides))
+    classes += sum(map(mul, corner, class_strides))
     axes = [
-        Axis(number, len(taken), *(taken.step * factor * it.strides[role] for it in frames))
+        (number, len(taken), step * strides[role], step * class_strides[role])
         for number, ((taken, _), role, factor) in enumerate(zip(sides, view.roles, factors))
-        if len(taken) > 1
+        if len(taken) > 1 and (step := taken.step * factor)
     ]
-    return Piece(cells, Places(source, classes, 0), tuple([s.placed for s in sides]), tuple(axes))
+    return Piece(cells, source, classes, tuple([side.placed for side in sides]), tuple(axes))

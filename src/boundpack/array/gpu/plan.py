@@ -1,10 +1,10 @@
 """A plan: the jobs that decode one box of one part into scratch memory."""
 
-from array import array
-from collections import defaultdict
-from collections.abc import Iterable
+import itertools
+import struct
+from collections.abc import Sequence
 from enum import IntEnum
-from itertools import accumulate
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from ...ir.kernel import Kernel
 from ..dtypes import Array
 from ..payload import Extract
-from .kernels.checksum import checksum_kernel
+from .kernels.checksum import ChecksumJob, checksum_kernel
 from .kernels.fill import FILL_CELLS, FillJob, fill_kernel
 
 _ALIGNMENT = 32  # words; a warp's loads then take whole cache lines
@@ -30,6 +30,10 @@ class Stage(IntEnum):
     FINISH = 102
 
 
+class TooLargeError(Exception):
+    """A plan outgrows its 32-bit addresses, so its box must be cut up."""
+
+
 class Stretch(NamedTuple):
     """Bytes of the stream, and their place in the plan's share of the stream buffer."""
 
@@ -38,64 +42,88 @@ class Stretch(NamedTuple):
     place: int
 
 
+# Tasks name their stage and kernel by a number, so that a batch can sort them as an array.
+STEPS: dict[int, tuple[int, Kernel]] = {}
+_step_numbers = itertools.count()
+
+
+@cache
+def step_number(stage: int, kernel: Kernel) -> int:
+    STEPS[number := next(_step_numbers)] = stage, kernel
+    return number
+
+
+def packed(numbers: Sequence[int]) -> bytes:
+    return struct.pack(f"<{len(numbers)}i", *numbers)
+
+
 class Plan:
-    """Addresses count from the plan's own start in each buffer."""
+    """Addresses count 32-bit words from the plan's own start in each buffer."""
 
     def __init__(self) -> None:
-        self.words = array("q")
-        self.scratch = 0  # words
-        # For each stage and kernel: a count of workgroups and a job's address, task by task.
-        self.tasks: defaultdict[tuple[int, Kernel], list[tuple[int, int]]] = defaultdict(list)
+        self.records = bytearray()
+        # For each task: its step, its count of workgroups, its job's address, and how long one of
+        # those workgroups takes. The slowest should start first.
+        self.tasks = bytearray()
+        self.scratch = 0
         self.stretches: list[Stretch] = []
         self.stream_size = 0
 
     def copy(self) -> "Plan":
-        """Of one that has not taken any of the stream."""
+        """Without the stretches of the stream."""
         plan = Plan()
-        plan.words, plan.scratch = self.words[:], self.scratch
-        plan.tasks.update({step: tasks[:] for step, tasks in self.tasks.items()})
+        plan.records, plan.tasks, plan.scratch = self.records[:], self.tasks[:], self.scratch
         return plan
+
+    @property
+    def sizes(self) -> tuple[int, int, int]:
+        """At most the bytes that it takes of each buffer."""
+        return 4 * self.scratch, 2 * (len(self.records) + len(self.tasks)), self.stream_size
 
     def reserve(self, words: int) -> int:
         address = self.scratch
         self.scratch += aligned(words)
+        if self.scratch >= 2**31:
+            raise TooLargeError
         return address
 
-    def record(self, numbers: Iterable[int], *arrays: Array) -> int:
-        address = len(self.words)
-        self.words.extend(numbers)
+    def record(self, numbers: Sequence[int], *arrays: Array) -> int:
+        address = len(self.records) // 4
+        self.records += packed(numbers)
         for more in arrays:
-            self.words.frombytes(more.astype(np.int64, copy=False).tobytes())
+            self.records += more.astype("<i4").tobytes()
         return address
 
-    def add(self, stage: int, kernel: Kernel, groups: int, job: int) -> None:
-        self.tasks[stage, kernel].append((groups, job))
+    def add(self, step: int, groups: int, job: int, length: int = 0) -> None:
+        self.tasks += struct.pack("<4i", step, groups, job, length)
 
     def fill(self, target: int, cells: int, value: int) -> None:
-        job = self.record(FillJob(target, cells, value))
-        self.add(Stage.PREPARE, fill_kernel(), -(-cells // FILL_CELLS), job)
+        job = self.record(FillJob(target, cells, (value + 2**31) % 2**32 - 2**31))
+        self.add(step_number(Stage.PREPARE, fill_kernel()), -(-cells // FILL_CELLS), job)
 
     def take(self, extract: Extract, verify: bool) -> NDArray[np.int64]:
         """Asks for an extract's bytes, and returns each block's start there in 16-bit words."""
-        # Devices copy whole words, so a stretch keeps its place within a word.
+        joined, shifts = [0], []
         for start, stop in extract.ranges:
+            # Devices copy whole words, so a stretch keeps its place within a word.
             self.stretches.append(Stretch(start, stop, self.stream_size + start % 4))
+            shifts.append(self.stream_size + start % 4 - joined[-1])
+            joined.append(joined[-1] + stop - start)
             self.stream_size += (stop + 3 & ~3) - (start & ~3)
-        joined = [0, *accumulate(stop - start for start, stop in extract.ranges)]
-        shifts = [stretch.place - at for stretch, at in zip(self.stretches, joined)]
 
         def placed(places: Array) -> Array:
             if len(shifts) <= 1:
                 return places + sum(shifts) >> 1
             return places + np.take(shifts, np.searchsorted(joined[1:-1], places, "right")) >> 1
 
-        if verify and len(extract.checksums):
-            bounds = np.array(extract.bounds)
-            checks = np.empty((len(bounds) - 1, 3), np.int64)
-            checks[:, 0], checks[:, 1] = placed(bounds[:-1]), bounds[1:] - bounds[:-1] >> 1
-            checks[:, 2] = extract.checksums
-            self.add(Stage.PREPARE, checksum_kernel(), len(checks), self.record((), checks))
-        return np.where(extract.starts < 0, -1, placed(extract.starts))
+        if verify and (count := len(extract.checksums)):
+            bounds = extract.bounds
+            lists = placed(bounds[:-1]), bounds[1:] - bounds[:-1] >> 1, extract.checksums
+            step = step_number(Stage.PREPARE, checksum_kernel())
+            self.add(step, count, self.record(ChecksumJob(count), *lists))
+        starts = placed(extract.starts)
+        starts[extract.starts < 0] = -1
+        return starts
 
 
 def aligned(words: int) -> int:

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from ..band import Geometry
 from ..boxes import Box, Shape, shape_of, start_of
-from ..pyramid import Level, Pyramid, clipped
+from ..pyramid import Pyramid, clipped
 from .bands import Placement
 from .kernels.merge import MergeJob, Runs, merge_kernel
-from .plan import Plan, Stage, aligned
+from .plan import Plan, Stage, aligned, step_number
 
 
 class Synthesis(NamedTuple):
@@ -39,18 +39,14 @@ class _Merge(NamedTuple):
 
 def plan_synthesis(pyramid: Pyramid, box: Box) -> Synthesis:
     """A fresh plan that lacks only the bands' decoding."""
-    levels = tuple([Level(axes, block, 1, z_splits) for axes, block, _, z_splits in pyramid.levels])
-    shared = _shared_synthesis(pyramid.shape, levels, start_of(box), shape_of(box))
-    return shared._replace(plan=shared.plan.copy())
+    plan, placements, result = _shared_synthesis(pyramid.bare, start_of(box), shape_of(box))
+    return Synthesis(plan.copy(), placements, result)
 
 
-# Whatever their steps, parts of one shape mostly have the same tree.
 @lru_cache(64)
-def _shared_synthesis(
-    shape: Shape, levels: tuple[Level, ...], corner: Shape, extents: Shape
-) -> Synthesis:
+def _shared_synthesis(pyramid: Pyramid, corner: Shape, extents: Shape) -> Synthesis:
     box = tuple(slice(at, at + length) for at, length in zip(corner, extents))
-    root, plan = _tree(Pyramid(shape, levels, 0), box, itertools.count()), Plan()
+    root, plan = _tree(pyramid, box, itertools.count()), Plan()
     # A merge and its halves have the same stretch, on opposite sides of the memory.
     sides = plan.reserve(root.room), plan.reserve(root.room)
     placements: dict[int, Placement] = {}
@@ -72,7 +68,8 @@ def _shared_synthesis(
             kept=node.shape[axis],
         )
         runs = Runs.fitting(job.inner)
-        plan.add(Stage.LAST_MERGE - depth, merge_kernel(runs), runs.groups(job), plan.record(job))
+        step = step_number(Stage.LAST_MERGE - depth, merge_kernel(runs))
+        plan.add(step, runs.groups(job), plan.record(job))
         return target
 
     result = place(root, 0, 0)
@@ -94,7 +91,7 @@ def _tree(pyramid: Pyramid, box: Box, numbers: Iterator[int]) -> _Band | _Merge:
         ]
         for row, window in zip(pyramid.details, windows[1:])
     ]
-    nodes: list[_Band | _Merge] = [band(pyramid.leaves[-1].geometry, windows[-1])]
+    nodes: list[_Band | _Merge] = [band(pyramid.geometries[-1], windows[-1])]
     for level, row, merged, halved in reversed([*zip(pyramid.levels, rows, windows, windows[1:])]):
         nodes += row
         for axis in level.axes:

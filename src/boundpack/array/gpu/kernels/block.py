@@ -3,6 +3,7 @@
 from typing import Generic, NamedTuple
 
 from ....ir import Value, bit_length, clamp, maximum, minimum, select
+from ....ir.build import Operand
 from ....ir.kernel import WARP
 from ...band import Layout
 from .tasks import Field, TaskBuilder, below, read_record, unravel
@@ -37,15 +38,15 @@ class Holes(NamedTuple, Generic[Field]):
 
 
 class BandJob(NamedTuple, Generic[Field]):
-    """The weights follow, one for each tap of the stencil."""
-
     window: Field
+    weights: Field  # one for each tap of the stencil
     records: Field
     entries: Field
     holes: Field
     spill: Field  # room for each block's history, where workgroup memory is too small
     low: Field
     high: Field
+    cap: Field
     anchored: Field
     precision: Field
     step: Field
@@ -59,11 +60,26 @@ class BlockRecord(NamedTuple, Generic[Field]):
     seed: Field
 
 
+class Diagonal(NamedTuple):
+    """Where the cells that the lanes meet at one step go. The first two have a bit per lane."""
+
+    wanted: Value
+    wraps: Value  # the next lane is in the pass before
+    first: Value  # lane 0's place
+    stride: Value  # from a lane's place to the next one's
+    leap: Value  # more, where it wraps
+
+
+def _bits(start: Value, stop: Value) -> Value:
+    below_start, below_stop = (select(n < 32, (1 << maximum(n, 0)) - 1, -1) for n in (start, stop))
+    return below_stop & ~below_start
+
+
 class Block:
     def __init__(self, k: TaskBuilder, layout: Layout) -> None:
         self.k, self.layout = k, layout
-        self.job: BandJob[Value]
-        self.job, self.weights = read_record(BandJob, k.job)
+        self.job: BandJob[Value] = read_record(BandJob, k.job)[0]
+        self.weights = k.plan.after(self.job.weights)
         record = k.plan.after(self.job.records + k.item * len(BlockRecord._fields))
         self.record: BlockRecord[Value] = read_record(BlockRecord, record)[0]
         self.span = (self.job.high - self.job.low).unsigned
@@ -120,16 +136,54 @@ class Block:
             return [passes, lane, x]
         if self.layout is Layout.SHEET:
             return [zero, passes * WARP + lane, x]
-        folded = below(x, self.row_length) & (passes == 0)
-        return [zero, zero, select(folded, lane * self.row_length + x, -1)]
+        return [zero, zero, lane * self.row_length + x]
+
+    def restored(self, value: Value) -> Value:
+        return value * self.job.step + clamp(value, -1, 1) * self.job.bias
 
     def deliver(self, cell: list[Value], value: Value) -> None:
-        """Stores what a value stands for, if the cell is in the block and in the window."""
+        """Stores a cell, if it is in the window."""
         z, y, x = cell
         inside = [below(at - skip, kept) for at, skip, kept in zip(cell, self._skipped, self._kept)]
-        place = self._corner + (z * self._window.height + y) * self._window.width + x
         with self.k.when(inside[0] & inside[1] & inside[2]):
-            self.k.scratch[place] = value * self.job.step + clamp(value, -1, 1) * self.job.bias
+            self.k.scratch[self._place(z, y, x)] = value
+
+    def _place(self, z: Value, y: Value, x: Value) -> Value:
+        return self._corner + (z * self._window.height + y) * self._window.width + x
+
+    def diagonal(self, step: Value) -> Diagonal:
+        k, window = self.k, self._window
+        passes, x = divmod(step, self.period)
+        zero, line = k.constant(0), self.layout is Layout.LINE
+        first = self._place(*self.cell(passes, zero, x))
+        lane_stride = self.row_length if line else window.width
+        pass_stride = window.width * (window.height if self.layout is Layout.VOLUME else WARP)
+        wanted, wraps = k.variable(0), k.variable(0)
+        # Going down the lanes, x falls, and each time it passes zero a pass before takes over.
+        with k.repeat(
+            1 if line else (SKEW * (WARP - 1) + self.period - 1) // self.period + 1
+        ) as back:
+            first_x = x + back * self.period
+            wanted.value |= self._lanes_in_window(passes - back, first_x)
+            wraps.value |= select(first_x < SKEW * WARP, 1 << (first_x >> 1), 0)
+        return Diagonal(
+            wanted.value, wraps.value, first, lane_stride - SKEW, self.period - pass_stride
+        )
+
+    def _lanes_in_window(self, passes: Value, first_x: Value) -> Value:
+        """A bit for each lane whose cell is wanted, if lane 0 is at `first_x` in that pass."""
+        (z, y, x), (depth, height, width) = self._skipped, self._kept
+
+        def with_x(start: Operand, stop: Value) -> Value:
+            return _bits((first_x - stop >> 1) + 1, (first_x - start >> 1) + 1)
+
+        if self.layout is Layout.LINE:
+            stride = self.row_length - SKEW
+            ends = [(maximum(end - first_x, 0) + stride - 1) // stride for end in (x, x + width)]
+            return with_x(0, self.row_length) & _bits(*ends)
+        if self.layout is Layout.SHEET:
+            return with_x(x, x + width) & _bits(y - passes * WARP, y + height - passes * WARP)
+        return select(below(passes - z, depth), with_x(x, x + width) & _bits(y, y + height), 0)
 
     def word(self, place: Value) -> Value:
         """Past the block's end, its last word again."""

@@ -4,12 +4,10 @@ from functools import cache
 
 from ....ir.kernel import WARP, Kernel
 from .block import Block
-from .history import History, HistoryShape
-from .rans import RansReader
 from .tasks import Fault, TaskBuilder, unravel
-from .wavefront import Wavefront
+from .wavefront import BlockKind, Wavefront
 
-OTHER_WORKGROUP_BYTES = 1024  # at most, beside the history
+OTHER_WORKGROUP_BYTES = 1536  # at most, beside the history
 
 
 def _unpack(block: Block) -> None:
@@ -26,7 +24,7 @@ def _unpack(block: Block) -> None:
             height = field << 32 - bits >> 32 - bits
             k.report(height > block.span, Fault.RANGE)
             value.value = block.job.low + height.signed
-        block.deliver(unravel(cell, block.shape[1:]), value.value)
+        block.deliver(unravel(cell, block.shape[1:]), block.restored(value.value))
 
 
 def _check_loops_still_run(block: Block) -> None:
@@ -39,20 +37,15 @@ def _check_loops_still_run(block: Block) -> None:
 
 
 @cache
-def blocks_kernel(shape: HistoryShape, holes: bool, spilled: bool, single: bool) -> Kernel:
-    """Blocks with a single state take loops that the rest are better off without.
-
-    So they have a kernel of their own, and each of the two skips the other's blocks.
-    """
-    k = TaskBuilder(f"decode_{shape.layout.name.lower()}s", WARP)
-    block = Block(k, shape.layout)
+def blocks_kernel(kind: BlockKind) -> Kernel:
+    k = TaskBuilder(f"decode_{kind.history.layout.name.lower()}s", WARP)
+    block = Block(k, kind.history.layout)
     start, words, states, _ = block.record
-    with k.when((start >= 0) & ((states == 1) if single else (states != 1))):
+    with k.when((start >= 0) & ((states == 1) if kind.single else (states != 1))):
         with k.when(states > 0):
             k.report(words < 2 * states, Fault.BLOCK_SIZE)
-            history, reader = History(block, shape, spilled), RansReader(block, single)
-            Wavefront(block, history, reader, shape.wide, holes).run()
-        if not single:
+            Wavefront(block, kind).run()
+        if not kind.single:
             with k.otherwise():
                 _unpack(block)
         _check_loops_still_run(block)

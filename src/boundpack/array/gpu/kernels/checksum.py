@@ -10,12 +10,10 @@ from .tasks import Fault, Field, TaskBuilder, read_record
 _AT_ONCE = 4  # words for each lane, so that their loads overlap
 
 
-class Check(NamedTuple, Generic[Field]):
-    """A job is one of these for each workgroup. The stream is counted in 16-bit words."""
+class ChecksumJob(NamedTuple, Generic[Field]):
+    """Lists of the groups' starts and sizes, in 16-bit words, and of their checksums follow."""
 
-    start: Field
-    size: Field
-    checksum: Field
+    groups: Field
 
 
 def _mix(word: Value, place: Value) -> Value:
@@ -27,8 +25,9 @@ def _mix(word: Value, place: Value) -> Value:
 @cache
 def checksum_kernel() -> Kernel:
     k = TaskBuilder("checksum", 128)
-    check, _ = read_record(Check, k.job.after(k.item * len(Check._fields)))
-    halves, last, total = k.stream.after(check.start), check.size - 1, k.variable(0)
+    job, lists = read_record(ChecksumJob, k.job)
+    start, size, checksum = (lists[number * job.groups + k.item] for number in range(3))
+    halves, last, total = k.stream.after(start), size - 1, k.variable(0)
     with k.repeat(last // (2 * _AT_ONCE * k.lanes) + 1) as trip:
         for turn in range(_AT_ONCE):
             place = (trip * _AT_ONCE + turn) * k.lanes + k.lane
@@ -39,8 +38,8 @@ def checksum_kernel() -> Kernel:
     sums[k.lane] = total.value
     k.barrier()
     with k.when(k.lane == 0):
-        total.value = _mix(2 * check.size, k.constant(0))
+        total.value = _mix(2 * size, k.constant(0))
         with k.repeat(k.lanes) as lane:
             total.value += sums[lane]
-        k.report(total.value != check.checksum, Fault.CHECKSUM)
+        k.report(total.value != checksum, Fault.CHECKSUM)
     return k.kernel()

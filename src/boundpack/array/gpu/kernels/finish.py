@@ -26,7 +26,7 @@ class Places(NamedTuple, Generic[Field]):
 class WalkJob(NamedTuple, Generic[Field]):
     """The first cell's `Places` follow, and then each axis's length and strides, innermost first.
 
-    Workgroups share out the cells of the first two axes, for each place on the other axes.
+    Workgroups share out the first axis if it is long, and otherwise the first two together.
     """
 
     source: Field  # the address of a record that the kind of source defines
@@ -123,7 +123,9 @@ def _moved(places: Places[Value], strides: Places[Value], count: Value) -> Place
     return Places(*(place + stride * count for place, stride in zip(places, strides)))
 
 
-def _walk(k: TaskBuilder, read: Reader, write: Callable[[Value, Long], None]) -> None:
+def _walk(
+    k: TaskBuilder, long_rows: bool, read: Reader, write: Callable[[Value, Long], None]
+) -> None:
     job, rest = read_record(WalkJob, k.job)
     first, axes = read_record(Places, rest)
 
@@ -131,29 +133,36 @@ def _walk(k: TaskBuilder, read: Reader, write: Callable[[Value, Long], None]) ->
         words = axes.after(number * (1 + len(Places._fields)))
         return words[0], read_record(Places, words.after(1))[0]
 
-    (width, along), (height, across) = axis(0), axis(1)
-    cells = width * height
+    (width, along), (height, across), shared = axis(0), axis(1), 1 if long_rows else 2
+    cells = width if long_rows else width * height
     outer, tile = map(k.variable, divmod(k.item, (cells + FINISH_CELLS - 1) // FINISH_CELLS))
     corner = [k.variable(place) for place in first]
-    with k.repeat(job.axes - 2) as number:
-        length, strides = axis(number + 2)
+    with k.repeat(job.axes - shared) as number:
+        length, strides = axis(number + shared)
         outer.value, index = divmod(outer.value, length)
         for place, stride in zip(corner, strides):
             place.value += stride * index
-    origin = Places(*(place.value for place in corner))
-
-    start = tile.value * FINISH_CELLS
-    row, column = map(k.variable, divmod(start + k.lane, width))
+    origin, start = Places(*(place.value for place in corner)), tile.value * FINISH_CELLS
+    cell = k.variable(start + k.lane)
+    row, column = map(k.variable, divmod(cell.value, width))
     rows_on, columns_on = divmod(k.constant(k.lanes), width)
+
+    def next_places() -> Places[Value]:
+        """Past the last cell, those of some other cell."""
+        if long_rows:
+            return _moved(origin, along, minimum(cell.value, cells - 1))
+        places = _moved(_moved(origin, along, column.value), across, minimum(row.value, height - 1))
+        wraps = column.value + columns_on >= width
+        column.value += columns_on - select(wraps, width, 0)
+        row.value += rows_on + wraps.signed
+        return places
+
     with k.repeat(minimum((cells - start - 1) // (k.lanes * _AT_ONCE) + 1, _TRIPS)):
         pending = []
         for _ in range(_AT_ONCE):
-            inside, last_row = row.value < height, minimum(row.value, height - 1)
-            places = _moved(_moved(origin, along, column.value), across, last_row)
-            pending.append((inside, places.out, read(places)))
-            wraps = column.value + columns_on >= width
-            column.value += columns_on - select(wraps, width, 0)
-            row.value += rows_on + wraps.signed
+            places = next_places()
+            pending.append((cell.value < cells, places.out, read(places)))
+            cell.value += k.lanes
         for inside, place, convert in pending:
             pattern = convert()
             with k.when(inside):
@@ -162,7 +171,7 @@ def _walk(k: TaskBuilder, read: Reader, write: Callable[[Value, Long], None]) ->
 
 # Typed, since the kinds of source are tuples that could be equal.
 @lru_cache(None, typed=True)
-def finish_kernel(kind: Source) -> Kernel:
+def finish_kernel(kind: Source, long_rows: bool) -> Kernel:
     k = TaskBuilder("finish", _LANES)
     address = read_record(WalkJob, k.job)[0].source
     if isinstance(kind, Coded):
@@ -179,5 +188,5 @@ def finish_kernel(kind: Source) -> Kernel:
         else:
             out[place] = pattern.low
 
-    _walk(k, read, write)
+    _walk(k, long_rows, read, write)
     return k.kernel()

@@ -1,10 +1,11 @@
 """Maps a grid's points to bit patterns, in integers alone."""
 
+import struct
 from typing import Generic, NamedTuple
 
 import numpy as np
 
-from ....ir import Value, clamp, maximum, minimum, select
+from ....ir import Value, bit_length, clamp, maximum, minimum, select
 from ....ir.long import Long
 from ...grid import Grid
 from .tasks import Field, TaskBuilder
@@ -18,13 +19,17 @@ class GridKind(NamedTuple):
     linear: bool
     low_word: bool
     substitutes: bool
+    modest: bool  # as most are: numbers of 31 bits, that are all normal as float16 or float32
 
     @classmethod
     def of(cls, grid: Grid) -> "GridKind":
-        dtype = grid.dtype
-        return cls(
-            dtype.kind, dtype.itemsize, grid.linear, grid.low_bits > 0, bool(grid.substitutes)
-        )
+        dtype, modest = grid.dtype, False
+        if grid.linear and dtype.kind == "f" and dtype.itemsize < 8:
+            length = max(-grid.origin, grid.origin + grid.last * grid.step).bit_length()
+            facts = np.finfo(dtype)
+            modest = length < 32 and facts.minexp <= grid.exponent < facts.maxexp - length
+        flags = grid.linear, grid.low_bits > 0, bool(grid.substitutes), modest
+        return cls(dtype.kind, dtype.itemsize, *flags)
 
     @property
     def words(self) -> int:
@@ -61,12 +66,12 @@ class GridRecord(NamedTuple, Generic[Field]):
 
 
 def word_pairs(*numbers: int) -> list[int]:
-    return [word for number in numbers for word in (number % 2**32, number % 2**64 >> 32)]
+    unsigned = struct.pack(f"<{len(numbers)}Q", *[number % 2**64 for number in numbers])
+    return list(struct.unpack(f"<{2 * len(numbers)}i", unsigned))
 
 
-def grid_words(grid: Grid) -> list[int]:
-    kind, bits = GridKind.of(grid), 8 * grid.dtype.itemsize
-    keys = []
+def grid_words(grid: Grid, kind: GridKind) -> list[int]:
+    bits, keys = 8 * kind.size, []
     for pattern in (grid.lowest, grid.highest):
         negative = pattern >> bits - 1 if kind.letter != "u" else 0
         if kind.letter == "i":
@@ -97,6 +102,14 @@ def _short_float(size: Long, exponent: Value, dtype: np.dtype[np.floating]) -> L
     return Long.of(
         select((length == 0) | (shift > 31), 0, minimum(magnitude, infinite << mantissa))
     )
+
+
+def _modest_float(size: Value, exponent: Value, dtype: np.dtype[np.floating]) -> Long:
+    facts, length = np.finfo(dtype), bit_length(size)
+    top, shift = size << 31 - length, 30 - int(facts.nmant)
+    rounded = top + ((1 << shift - 1) - 1) + (top >> shift & 1) >> shift
+    octave = (length + exponent - 1 - int(facts.minexp)).unsigned
+    return Long.of(select(size == 0, 0, octave * (1 << int(facts.nmant)) + rounded))
 
 
 def _double(size: Long, exponent: Value) -> Long:
@@ -148,7 +161,7 @@ class GridMap:
 
     def _linear_key(self, number: Long) -> Long:
         kind, exponent = self._kind, self._record.exponent
-        below_zero = number.high.signed < 0
+        below_zero = (number.low if kind.modest else number.high).signed < 0
         size = (-number).where(below_zero, number)
         positive, negative = map(number.constant, kind.key_flips)
         if kind.letter != "f":
@@ -156,6 +169,8 @@ class GridMap:
             return (-size).where(below_zero, size) ^ positive
         if kind.size == 8:
             magnitude = _double(size, exponent)
+        elif kind.modest:
+            magnitude = _modest_float(size.low, exponent, np.dtype(f"f{kind.size}"))
         else:
             magnitude = _short_float(size, exponent, np.dtype(f"f{kind.size}"))
         return magnitude ^ (negative ^ positive).where(below_zero, positive)

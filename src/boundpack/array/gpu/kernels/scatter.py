@@ -10,7 +10,7 @@ from .tasks import Fault, Field, TaskBuilder, below, read_record, unravel
 
 
 class ScatterJob(NamedTuple, Generic[Field]):
-    """For each tile in turn, its first entry in the lists and its count of entries follow."""
+    """Each tile's first entry in the lists follows, and then each one's count of entries."""
 
     gaps: Field
     low_words: Field
@@ -26,6 +26,7 @@ class ScatterJob(NamedTuple, Generic[Field]):
     tile_depth: Field
     tile_height: Field
     tile_width: Field
+    tiles: Field
 
 
 @cache
@@ -39,7 +40,7 @@ def scatter_kernel(patch_words: int) -> Kernel:
     cells = tile[0] * tile[1] * tile[2]
 
     # A lane takes a run of entries. Their places follow from the gaps of the runs before.
-    first, total = tiles[2 * k.item], tiles[2 * k.item + 1]
+    first, total = tiles[k.item], tiles[job.tiles + k.item]
     per_lane = (total + k.lanes - 1) // k.lanes
     count, first = clamp(total - k.lane * per_lane, 0, per_lane), first + k.lane * per_lane
 

@@ -1,7 +1,6 @@
 """Builds a layer's rANS tables from its changes: a workgroup for each context, a lane per symbol.
 
 Built, they would outweigh a small stream many times over, so they exist only while it decodes.
-An entry is token << 26 | its symbol's first entry << 15 | 2^15 less the symbol's slots.
 """
 
 from functools import cache
@@ -10,10 +9,18 @@ from typing import Generic, NamedTuple
 from ....ir import Value, bit_length, clamp, maximum, minimum, select
 from ....ir.kernel import Array, Kernel
 from ....ir.long import Long
-from ...tables import AMPLITUDE_BITS, CONTEXTS, ENTRIES, SYMBOLS, built_in_amplitudes
+from ...tables import (
+    AMPLITUDE_BITS,
+    CONTEXTS,
+    DIRECT,
+    ENTRIES,
+    SHIFTED_LEVEL,
+    SYMBOLS,
+    built_in_amplitudes,
+)
 from .tasks import Field, TaskBuilder, read_record
 
-IDLE_CONTEXT = CONTEXTS  # its entries are zero, which leaves a state as it is
+IDLE_CONTEXT = CONTEXTS  # its entries are zero
 TABLE_GROUPS = CONTEXTS + 1
 TABLE_WORDS = TABLE_GROUPS * ENTRIES
 SLOT_BITS = 15
@@ -31,8 +38,36 @@ def entry_of(slot: Value) -> Value:
     return 32 * octave + (slot + 32 >> octave) - 32
 
 
-def first_slot(entry: Value) -> Value:
+def _start(entry: Value) -> Value:
     return ((32 | entry & 31) << (entry >> 5)) - 32
+
+
+class Entry(NamedTuple):
+    """What a table says of a slot's symbol, in one word. A word of zero leaves a state as it is."""
+
+    word: Value
+
+    @classmethod
+    def of(cls, token: Value, has_bits: Value, first: Value, slots: Value) -> "Entry":
+        """`first` is the symbol's first entry, which goes in as an octave and a place in that."""
+        fields = token << 26 | has_bits.signed << 25 | (1 << SLOT_BITS) - slots << 10
+        return cls(fields | (first & 31) << 5 | first >> 5)
+
+    @property
+    def token(self) -> Value:
+        return self.word >> 26
+
+    @property
+    def has_bits(self) -> Value:
+        return self.word & 1 << 25 != 0
+
+    @property
+    def other_slots(self) -> Value:
+        return ((self.word * (1 << 7)).unsigned >> 32 - SLOT_BITS).signed
+
+    @property
+    def first_slot(self) -> Value:
+        return ((self.word >> 5 & 31 | 32) << self.word) - 32
 
 
 def _weight(k: TaskBuilder, job: TablesJob[Value], counts: Array) -> Value:
@@ -93,9 +128,10 @@ def _share_out(k: TaskBuilder, weight: Value, entries: Array) -> None:
         first = minimum(lead.value, most) + rank.value - 1
         last = rank.value == count.value - 1
         end = minimum(maximum(lead.value, ends[rank.value]), most) + rank.value
-        slots = select(last, 1 << SLOT_BITS, first_slot(end)) - first_slot(first)
+        slots = select(last, 1 << SLOT_BITS, _start(end)) - _start(first)
         token = select((symbol & 1) == 1, symbol + 1 >> 1, -(symbol >> 1))
-        entry = token << 26 | first << SLOT_BITS | (1 << SLOT_BITS) - slots
+        has_bits = abs(token) > select(k.item < 4 * SHIFTED_LEVEL, DIRECT, 0)
+        entry = Entry.of(token, has_bits, first, slots).word
         with k.repeat(select(last, ENTRIES, end) - first) as place:
             entries[first + place] = entry
 

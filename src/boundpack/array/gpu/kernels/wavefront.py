@@ -1,31 +1,42 @@
 """Decodes an rANS-coded block, a cell for each lane at each step."""
 
 from collections.abc import Mapping
+from math import prod
+from typing import NamedTuple
 
-from ....ir import Value, bit_length, clamp, maximum, minimum, select
+from ....ir import Value, clamp, maximum, minimum, select
 from ....ir.build import Operand
 from ....ir.kernel import WARP, Array
 from ...band import SCALE_WEIGHTS, STENCILS, Layout, Offset
-from ...tables import FRACTION_LEVELS
 from .block import SKEW, Block, Holes
-from .history import FLUSH_STEPS, History
-from .rans import RansReader
-from .tasks import Fault, TaskBuilder, below, read_record
+from .history import FLUSH_STEPS, History, HistoryShape, front
+from .rans import RansReader, Sharing
+from .tasks import Fault, TaskBuilder, below, read_record, unravel
+
+NARROW_REACH = 1 << 26  # a narrow kernel's band must lie this near zero, so that eighths fit
 
 Row = tuple[int, int]  # dz, dy
 _OWN, _ABOVE = (0, 0), (0, -1)
 
 
-class _Filter:
-    """A weighted sum of neighbours that reads each row just once a step, at its foremost tap.
+class BlockKind(NamedTuple):
+    history: HistoryShape
+    spilled: bool  # whether the history is in scratch memory
+    holes: bool
+    quantised: bool
+    # Blocks with one state take loops that the rest are better off without. So they have a kernel
+    # of their own, and each of the two skips the other's blocks.
+    single: bool
 
-    The row's other taps meet the same cell at later steps, so it is added to their sums at once.
+
+class _Filter:
+    """A weighted sum of neighbours that reads each row just once a step, at its front.
+
+    The row's taps meet that cell now or at later steps, so it is added to all their sums at once.
     """
 
-    def __init__(
-        self, k: TaskBuilder, weights: Mapping[Offset, Operand], fronts: Mapping[Row, int]
-    ) -> None:
-        self._taps = [((dz, dy), fronts[dz, dy] - dx, w) for (dz, dy, dx), w in weights.items()]
+    def __init__(self, k: TaskBuilder, weights: Mapping[Offset, Operand]) -> None:
+        self._taps = [((dz, dy), front(dz, dy) - dx, w) for (dz, dy, dx), w in weights.items()]
         self._later = [k.variable(0) for _ in range(max(delay for _, delay, _ in self._taps))]
         self._zero = k.constant(0)
 
@@ -39,58 +50,56 @@ class _Filter:
 
 
 class _Borders:
-    """The sum of the weights whose taps lie in the block, for each kind of place in it."""
+    """Less the sum of the weights whose taps lie in the block, for each kind of place in it."""
 
     def __init__(self, block: Block, weights: Mapping[Offset, Value]) -> None:
         k, self._block = block.k, block
-        # How far taps reach behind, up, down, left and right; nearer than that to a side is a kind.
-        reaches = [
+        # How far taps reach behind, up, down, left and right. Each lesser distance is a kind.
+        self._reaches = reaches = [
             max(0, *(sign * offset[axis] for offset in weights))
             for axis, sign in ((0, -1), (1, -1), (1, 1), (2, -1), (2, 1))
         ]
-        self._reaches, kinds = reaches, 1
-        for reach in reaches:
-            kinds *= reach + 1
+        kinds = prod(reach + 1 for reach in reaches)
         self._sums = k.workgroup_array("borders", kinds)
         with k.spread(kinds) as kind:
-            room, rest = [], kind
-            for reach in reversed(reaches):
-                rest, distance = divmod(rest, reach + 1)
-                room.append(distance)
-            right, left, down, up, behind = room
-            total = k.constant(0)
+            counts = [k.constant(reach + 1) for reach in reaches[1:]]
+            (behind, up, down, left, right), total = unravel(kind, counts), k.constant(0)
             for (dz, dy, dx), weight in weights.items():
                 inside = (behind >= -dz) & (up >= -dy) & (down >= dy) & (left >= -dx)
-                total += select(inside & (right >= dx), weight, 0)
+                total -= select(inside & (right >= dx), weight, 0)
             self._sums[kind] = total
+        self._row, self._later_rows = k.variable(self._row_kind(0)), self._row_kind(1)
 
-    def weight(self, passes: Value, x: Value) -> Value:
-        block, lane = self._block, self._block.k.lane
-        y = passes * WARP + lane if block.layout is Layout.SHEET else lane
-        room = (passes, y, block.lanes - 1 - lane, x, block.row_length - 1 - x)
-        kind = block.k.constant(0)
-        for distance, reach in zip(room, self._reaches):
-            if reach:
-                kind = kind * (reach + 1) + minimum(distance.unsigned, reach).signed
+    def _kind(self, distances: list[Value], first: int) -> Value:
+        kind = self._block.k.constant(0)
+        for number, distance in enumerate(distances, first):
+            stride = prod(reach + 1 for reach in self._reaches[number + 1 :])
+            kind += minimum(distance.unsigned, self._reaches[number]).signed * stride
+        return kind
+
+    def _row_kind(self, passes: int) -> Value:
+        block, k = self._block, self._block.k
+        y = k.lane + WARP * passes * (block.layout is Layout.SHEET)
+        return self._kind([k.constant(passes), y, block.lanes - 1 - k.lane], 0)
+
+    def step(self, x: Value, ends_pass: Value) -> Value:
+        kind = self._row.value + self._kind([x, self._block.row_length - 1 - x], 3)
+        self._row.value = select(ends_pass, self._later_rows, self._row.value)
         return self._sums[kind]
 
 
 class Wavefront:
     """Works on heights above the band's low, in which zero can stand for a missing neighbour."""
 
-    def __init__(
-        self, block: Block, history: History, reader: RansReader, wide: bool, holes: bool
-    ) -> None:
+    def __init__(self, block: Block, kind: BlockKind) -> None:
         k, layout = block.k, block.layout
-        self._k, self._block, self._history, self._reader = k, block, history, reader
-        self._wide = wide
+        self._k, self._block, self._kind = k, block, kind
+        self._history = History(block, kind.history, kind.spilled)
+        self._reader = RansReader(block, kind.history.wide)
         weights = {offset: block.weights[tap] for tap, offset in enumerate(STENCILS[layout])}
-        self._fronts: dict[Row, int] = {}
         # Even a line needs the row above, for its anchors.
-        for dz, dy, dx in [*weights, *SCALE_WEIGHTS[layout], (0, -1, 1)]:
-            self._fronts[dz, dy] = max(dx, self._fronts.get((dz, dy), dx))
-        self._sum = _Filter(k, weights, self._fronts)
-        self._scale = _Filter(k, SCALE_WEIGHTS[layout], self._fronts)
+        self._rows = sorted({_ABOVE, *(offset[:2] for offset in weights)} - {_OWN})
+        self._sum, self._scale = _Filter(k, weights), _Filter(k, SCALE_WEIGHTS[layout])
         self._borders = _Borders(block, weights)
 
         self._end = block.steps(k.lane)
@@ -98,22 +107,31 @@ class Wavefront:
         self._height, self._magnitude, self._above = (k.variable(0) for _ in range(3))
         self._corner = k.variable(select(k.lane == 0, block.record.seed - block.job.low, 0))
         self._highest = k.variable(k.constant(0).unsigned)
-        self._classes = self._find_classes() if holes else None
-        self._hole = k.variable(self._class_at(k.constant(0)))
+        self._classes = self._find_classes() if kind.holes else None
+        self._class = k.variable(self._class_at(k.constant(0)))
 
     def run(self) -> None:
         k, block = self._k, self._block
-        last = block.rows - 1
         # A line's last row may be short, so that the one before it ends later.
-        steps = maximum(block.steps(last % block.lanes), block.steps(block.lanes - 1))
-        steps = maximum(steps, block.steps(maximum(block.lanes - 2, 0)))
+        lanes = ((block.rows - 1) % block.lanes, block.lanes - 1, maximum(block.lanes - 2, 0))
+        last, others = block.steps(lanes[0]), maximum(*map(block.steps, lanes[1:]))
         self._history.publish()
-        with k.repeat((steps + FLUSH_STEPS - 1) // FLUSH_STEPS) as stretch:
-            with k.repeat(FLUSH_STEPS) as step:
-                self._step(stretch * FLUSH_STEPS + step)
-            self._history.flush(stretch * FLUSH_STEPS)
+        with k.repeat((maximum(last, others) + FLUSH_STEPS - 1) // FLUSH_STEPS) as stretch:
+            first = stretch * FLUSH_STEPS
+            if self._kind.single:
+                self._run_stretch(first, Sharing.ALL)
+            else:
+                with k.when(block.record.states >= block.lanes):
+                    self._run_stretch(first, Sharing.NONE)
+                with k.otherwise():
+                    self._run_stretch(first, Sharing.SOME)
+            self._history.flush(first, self._kind.quantised)
         self._reader.check_end()
         k.report(self._highest.value > block.span, Fault.RANGE)
+
+    def _run_stretch(self, first: Value, sharing: Sharing) -> None:
+        with self._k.repeat(FLUSH_STEPS) as step:
+            self._step(first + step, sharing)
 
     def _find_classes(self) -> tuple[Array, Holes[Value]]:
         holes: Holes[Value] = read_record(Holes, self._k.plan.after(self._block.job.holes))[0]
@@ -132,49 +150,44 @@ class Wavefront:
         z, y, x = self._block.cell(self._passes.value, self._k.lane, self._x.value)
         return classes[select(self._inside(step), z * holes.z_stride + y * holes.y_stride + x, 0)]
 
-    def _step(self, step: Value) -> None:
+    def _step(self, step: Value, sharing: Sharing) -> None:
         block, job = self._block, self._block.job
-        passes, x, inside = self._passes.value, self._x.value, self._inside(step)
-        hole = self._hole.value != 0 if self._classes else self._k.constant(0) != 0
+        self._reader.begin_step()
+        x, inside, hole = self._x.value, self._inside(step), self._class.value != 0
         wraps = x == block.period - 1
-        self._passes.value, self._x.value = passes + wraps.signed, select(wraps, 0, x + 1)
-        self._hole.value = self._class_at(step + 1)
+        self._passes.value += wraps.signed
+        self._x.value = select(wraps, 0, x + 1)
+        self._class.value = self._class_at(step + 1)
 
         heights, magnitudes = {_OWN: self._height.value}, {_OWN: self._magnitude.value}
-        for row, front in self._fronts.items():
-            if row != _OWN:
-                heights[row], magnitudes[row] = self._history.neighbour(*row, front)
+        for row in self._rows:
+            heights[row], magnitudes[row] = self._history.neighbour(*row)
         start = select(x == 0, self._above.value + self._corner.value, heights[_OWN])
-        anchor = select(job.anchored != 0, start, -job.low)
+        anchor = start * job.anchored + (job.anchored - 1) * job.low
         self._above.value = heights[_ABOVE]
-        total = self._sum.step(heights) - anchor * self._borders.weight(passes, x)
+        total = self._sum.step(heights) + anchor * self._borders.step(x, wraps)
         scale = self._scale.step(magnitudes)
 
-        prediction, flip, fraction = self._predict(anchor, total)
-        octave = bit_length(scale + 2) - 2
-        level = 2 * minimum(octave, 9) + (scale + 2 >> octave & 1)
-        context = 4 * level + select(level < FRACTION_LEVELS, fraction, 0)
-        residual = self._reader.residual(
-            inside & ~hole, context, maximum(octave - 8, 0), self._wide
-        )
-
-        cap = 1 << 23 if self._wide else 511
-        height = select(hole, anchor, prediction + select(flip, -residual, residual))
-        magnitude = select(hole, scale >> 4, abs(8 * clamp(residual, -cap, cap) - fraction))
+        floor, eighths = self._predict(anchor, total >> maximum(job.precision - 3, 0))
+        flip = eighths << 29 >> 31  # -1 where the prediction is the floor plus one
+        fraction = (eighths ^ flip) & 3
+        residual, capped = self._reader.residual(sharing, inside & ~hole, scale, fraction)
+        height = select(hole, anchor, floor + (residual ^ flip) - 2 * flip)
+        magnitude = select(hole, scale >> 4, abs(8 * capped - fraction))
         self._height.value = height = select(inside, height, 0)
         self._magnitude.value = magnitude = select(inside, magnitude, 0)
         self._highest.value = maximum(self._highest.value, height.unsigned)
         # Only lane 0 has no row above. In a volume it follows the cell behind.
         behind = height if block.layout is Layout.VOLUME else 0
-        self._corner.value = select((x == 0) & (self._k.lane == 0), behind, self._corner.value)
+        self._corner.value = select((x | self._k.lane) == 0, behind, self._corner.value)
         self._history.record(height, magnitude)
 
-    def _predict(self, anchor: Value, total: Value) -> tuple[Value, Value, Value]:
-        """The rounded prediction's height, whether it was rounded up, and by what fraction."""
+    def _predict(self, anchor: Value, eighths: Value) -> tuple[Value, Value]:
+        """The height of the prediction's floor, and a number whose last three bits are the rest."""
         job = self._block.job
-        eighths = total >> maximum(job.precision - 3, 0)
+        if not self._kind.history.wide:
+            exact = maximum(minimum(8 * anchor + eighths, 8 * self._block.span.signed - 1), 0)
+            return exact >> 3, exact
         floor = anchor + job.low + (eighths >> 3)
-        rest = select(floor < job.low, 0, select(floor >= job.high, 7, eighths & 7))
-        flip = rest >= 4
-        rounded = clamp(floor, job.low, job.high - 1) - job.low + flip.signed
-        return rounded, flip, select(flip, 7 - rest, rest)
+        rest = select(floor < job.low, 0, select(floor >= job.high, 7, eighths))
+        return clamp(floor, job.low, job.high - 1) - job.low, rest
