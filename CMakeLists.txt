@@ -7,13 +7,15 @@ endif()
 
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(nanobind CONFIG REQUIRED)
+find_package(Threads REQUIRED)
 
 # The same sources become one module per instruction set; boundpack/kernels.py picks one.
 function(add_kernels name)
   nanobind_add_module(_${name} NOMINSIZE
     native/block_decode.cpp native/block_encode.cpp native/fit.cpp native/grid.cpp
     native/inpaint.cpp native/module.cpp native/sparse.cpp native/tables.cpp
-    native/wavelet.cpp native/descriptor.cpp)
+    native/wavelet.cpp native/descriptor.cpp native/copy.cpp)
+  target_link_libraries(_${name} PRIVATE Threads::Threads)
   target_compile_features(_${name} PRIVATE cxx_std_17)
   target_compile_definitions(_${name} PRIVATE BOUNDPACK_ISA=${name} BOUNDPACK_MODULE=_${name})
   # Wrapping integers and unfused floats are part of the format: they make all builds agree.

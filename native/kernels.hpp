@@ -8,6 +8,10 @@
 
 namespace BOUNDPACK_ISA {
 
+// copy.cpp
+
+void copy_bytes(const uint8_t* source, int64_t size, uint8_t* target, int threads);
+
 // descriptor.cpp
 
 uint32_t checksum(const uint8_t* data, int64_t size, uint32_t seed);

@@ -101,6 +101,11 @@ void bind_descriptors(nb::module_& m) {
             sums.push_back(checksum(data.data() + bounds[i - 1], bounds[i] - bounds[i - 1], seed));
           return sums;
         });
+  m.def("copy_bytes", [](Flat<const uint8_t> source, Flat<uint8_t> target, int threads) {
+    require(source.size() <= target.size() && threads > 0, "the target is too small");
+    Unlocked unlocked;
+    copy_bytes(source.data(), source.size(), target.data(), threads);
+  });
   m.def("pack_numbers", [](Flat<const int64_t> numbers) {
     return as_bytes(pack_numbers(numbers.data(), numbers.size()));
   });

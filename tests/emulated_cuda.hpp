@@ -4,8 +4,8 @@
 
 #define __global__
 #define __device__
-#define __shared__ static
-#define __launch_bounds__(lanes)
+#define __shared__
+#define __launch_bounds__(...)
 
 constexpr int kMostLanes = 256, kStackBytes = 1 << 16;
 
@@ -18,8 +18,9 @@ struct Pointer {
 };
 
 static struct {
-  unsigned x;
-} blockIdx, threadIdx;
+  unsigned x, y;
+} blockIdx, threadIdx, blockDim = {0, 1};
+unsigned shared[12 << 10];
 
 static struct Lane {
   void* resume[5];

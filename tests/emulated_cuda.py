@@ -21,7 +21,7 @@ _HEADER = Path(__file__).with_suffix(".hpp")
 @cache
 def _compiled(kernel):
     arguments = [f"Pointer{{values[{n}]}}" for n in range(len(kernel.buffers))]
-    arguments += [f"values[{len(kernel.buffers) + n}]" for n in range(kernel.arguments)]
+    arguments += [f"values[{len(kernel.buffers) + n}]" for n in range(kernel.arguments + 1)]
     call = f"void run_lane(const size_t* values) {{ {kernel.name}({', '.join(arguments)}); }}"
     with tempfile.TemporaryDirectory() as folder:
         library = f"{folder}/kernel.so"
@@ -62,7 +62,7 @@ class _Queue(Queue):
         # A stage's launches may run in any order.
         for kernel, groups, buffers, arguments in (it for some in stages for it in some[::-1]):
             addresses = [_bytes(buffer).ctypes.data for buffer in buffers]
-            values = np.array([*addresses, *arguments], np.uintp)
+            values = np.array([*addresses, *arguments, groups], np.uintp)
             stranded = _compiled(kernel)(groups, kernel.lanes, ctypes.c_void_p(values.ctypes.data))
             assert not stranded, f"some lanes of {kernel.name} miss a barrier"
 

@@ -1,6 +1,7 @@
 """The command line."""
 
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -212,3 +213,18 @@ def test_a_netcdf_variable_keeps_its_declared_fill_value(tmp_path, always_mask):
         y = bp.decompress(bp.compress(file["count"]))
         assert y.fill_value == -1
         assert same_bits(y, file["count"][...])
+
+
+def test_decompress_on_a_device_writes_the_same_file(run, real_gpu):
+    np.save("x.npy", X.astype(">f4"))
+    run("compress x.npy x.bpk --abs-error 0.01 --part-size 5000")
+    run("decompress x.bpk cpu.npy")
+    run(f"decompress x.bpk gpu.npy --device {real_gpu}")
+    assert Path("gpu.npy").read_bytes() == Path("cpu.npy").read_bytes()
+    assert re.search(rf"^{real_gpu}:0 +works ", run("devices"), re.MULTILINE)
+
+
+def test_an_absent_device_gets_one_line_and_no_file(run):
+    run("compress x.npy x.bpk")
+    assert run("decompress x.bpk y.npy --device cuda:99", fails=True).count("\n") == 1
+    assert not Path("y.npy").exists()

@@ -1,6 +1,8 @@
 """The manual's examples run, and CI runs the README's test command."""
 
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -20,3 +22,13 @@ def test_python_examples_run(page, tmp_path, monkeypatch):
 def test_ci_runs_the_readme_s_test_command():
     (command,) = re.findall(r"^.*-m pytest$", (ROOT / "README.md").read_text(), re.MULTILINE)
     assert command in (ROOT / ".ci/run").read_text()
+
+
+def test_the_training_example_learns(device):
+    if device == "wgpu":
+        pytest.skip("PyTorch cannot share wgpu's memory")
+    pytest.importorskip("torch")
+    script = ROOT / "examples/train_from_compressed.py"
+    command = [sys.executable, script, "--device", device, "--steps", "20"]
+    first, last = map(float, re.findall(r"loss (.*)", subprocess.check_output(command, text=True)))
+    assert last < first / 4

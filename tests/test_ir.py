@@ -26,6 +26,7 @@ LEAST = -(2**31)
         (lambda a, b: a * b, INT, 65537, 65537, 131073),
         (lambda a, b: a.multiply_high(b), UINT, 2**32 - 1, 2**32 - 1, 2**32 - 2),
         (lambda a, b: a.multiply_high(b), INT, -1, 1, -1),
+        (lambda a, b: a.multiply_fraction(b), INT, -3, 2**16 + 2**14, -1),
         (lambda a, b: a // b, UINT, 7, 0, 7),
         (lambda a, b: a % b, UINT, 7, 4, 3),
         (lambda a, b: a << b, INT, 1, 63, LEAST),

@@ -11,12 +11,14 @@ from .. import __version__
 from ..errors import Error
 from .compress import compress
 from .decompress import decompress
+from .devices import devices
 from .info import info
 from .messages import describe, warn
 
 
 @click.group(
-    commands=[compress, decompress, info], context_settings={"help_option_names": ["-h", "--help"]}
+    commands=[compress, decompress, devices, info],
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="boundpack")
 def command() -> None:

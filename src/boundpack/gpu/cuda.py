@@ -1,18 +1,17 @@
 """CUDA, through CuPy. Work goes on CuPy's current stream, with memory from its pools."""
 
 from collections.abc import Iterator, Sequence
-from concurrent import futures
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import lru_cache
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
+from .. import kernels
 from ..errors import DeviceError
-from ..ir.cuda import Cuda
-from ..ir.kernel import Kernel
+from ..ir.cuda import MOST_WARPS, Cuda
+from ..ir.kernel import WARP, Kernel
 from ..sources import Bytes
 from ..tensor.memory import Layout
 from ..tensor.tensor import Tensor
@@ -48,7 +47,7 @@ _LIMITS = Limits(MOST_BUFFER_BYTES, workgroup=48 << 10, groups=2**31 - 1)
 _SIDE_STREAMS = 24  # for one queue
 _ABREAST = 6  # launches of one stage
 _STAGED_BYTES = 1 << 27  # of pinned memory for one write
-_THREAD_BYTES = 5 << 20  # that are worth one more thread to stage
+_THREAD_BYTES, _MOST_THREADS = 1 << 21, 8  # for staging
 
 
 def count() -> int:
@@ -69,19 +68,6 @@ def preferred() -> int:
 
 def create(number: int) -> Device:
     return _CudaDevice(number)
-
-
-@lru_cache(512)
-def _compiled(kernel: Kernel) -> Any:
-    """CuPy also keeps the machine code on disk, under a hash of the source."""
-    function = cupy.RawKernel(Cuda(kernel).source(), kernel.name)
-    try:
-        function.compile()
-    except (RuntimeError, OSError, ImportError) as error:
-        raise DeviceError(
-            f"CuPy cannot compile kernels ({error}): install the CUDA toolkit's NVRTC"
-        ) from error
-    return function
 
 
 def _address(buffer: Buffer) -> int:
@@ -108,13 +94,44 @@ class _CudaDevice(Device):
         facts = runtime.getDeviceProperties(number)
         super().__init__(f"cuda:{number}", facts["name"].decode(), _LIMITS, facts["totalGlobalMem"])
         self.number = number
-        self._spare_streams: list[Any] = []
+        self.spare_streams: list[Any] = []
+        self._processors = facts["multiProcessorCount"]
+        self._shared_bytes = facts["sharedMemPerBlockOptin"]
+        self._compiled = lru_cache(512)(self._compile)
+
+    def _compile(self, kernel: Kernel) -> tuple[Any, int]:
+        """With the most workgroups for a thread block. CuPy keeps the machine code on disk."""
+        function, size = (
+            cupy.RawKernel(Cuda(kernel).source(), kernel.name),
+            4 * kernel.workgroup_words,
+        )
+        try:
+            function.compile()
+        except (RuntimeError, OSError, ImportError) as error:
+            raise DeviceError(f"CuPy cannot compile kernels ({error}): install NVRTC") from error
+        # Two thread blocks should fit a processor.
+        most = MOST_WARPS if kernel.lanes == WARP else 1
+        rows = min(max((self._shared_bytes - 1024) // max(2 * size, 1), 1), most)
+        function.max_dynamic_shared_size_bytes = rows * size
+        return function.kernel, rows
+
+    def launch(self, launch: Launch, stream: Any) -> None:
+        kernel, groups, buffers, arguments = launch
+        function, most = self._compiled(kernel)
+        rows = min(-(-groups // (2 * self._processors)), most)
+        function(
+            (-(-groups // rows),),
+            (kernel.lanes, rows),
+            (*[handle.ptr + offset for handle, offset, _ in buffers], *arguments, groups),
+            stream=stream,
+            shared_mem=4 * kernel.workgroup_words * rows,
+        )
 
     @contextmanager
     def _queue(self) -> Iterator[Queue]:
         try:
             with cupy.cuda.Device(self.number):
-                queue = _CudaQueue(self.number, self._spare_streams)
+                queue = _CudaQueue(self)
                 try:
                     yield queue
                 finally:
@@ -149,11 +166,11 @@ class _CudaDevice(Device):
 
 
 class _CudaQueue(Queue):
-    def __init__(self, number: int, spare: list[Any]) -> None:
-        self._number, self._spare = number, spare
+    def __init__(self, device: _CudaDevice) -> None:
+        self._device, self._spare = device, device.spare_streams
         self._stream = cupy.cuda.get_current_stream()
         self._busy: list[Any] = []  # side streams that this one has yet to wait for
-        self._writers: list[tuple[Any, list[Future[None]]]] = []  # each write's stream and threads
+        self._writers: list[tuple[Any, Future[None]]] = []  # writes on a stream and thread apart
         self._held: list[Any] = []  # device memory that work may still be using
         self._pinned: list[Any] = []  # and host memory
 
@@ -202,29 +219,30 @@ class _CudaQueue(Queue):
         pinned = cupy.cuda.alloc_pinned_memory(stop - start)
         staged = np.frombuffer(pinned, np.uint8)
 
-        def send(first: int, end: int, stream: Any) -> None:
+        def send(stream: Any) -> None:
             for place, data in pieces:
-                if (low := max(place, first)) < (high := min(place + len(data), end)):
-                    staged[low - start : high - start] = data[low - place : high - place]
-            runtime.setDevice(self._number)
-            source, upward = pinned.ptr + first - start, runtime.memcpyHostToDevice
-            runtime.memcpyAsync(address + first, source, end - first, upward, stream.ptr)
+                if (low := max(place, start)) < (high := min(place + len(data), stop)):
+                    count = min((high - low) // _THREAD_BYTES + 1, threads, _MOST_THREADS)
+                    kernels.native.copy_bytes(
+                        data[low - place : high - place], staged[low - start :], count
+                    )
+            runtime.setDevice(self._device.number)
+            upward = runtime.memcpyHostToDevice
+            runtime.memcpyAsync(address + start, pinned.ptr, stop - start, upward, stream.ptr)
 
         self._pinned.append(pinned)
-        if stop - start < _THREAD_BYTES // 2:
-            return send(start, stop, self._stream)
-        count, stream = min(-(-(stop - start) // _THREAD_BYTES), threads, 8), self._side_stream()
-        edges = [start + (stop - start) * number // count for number in range(count + 1)]
-        pool = ThreadPoolExecutor(count)
-        self._writers.append((stream, [pool.submit(send, *it, stream) for it in pairwise(edges)]))
-        pool.shutdown(wait=False)
+        if stop - start < _THREAD_BYTES or len(pieces) > 1:
+            return send(self._stream)
+        stream, helper = self._side_stream(), ThreadPoolExecutor(1)
+        self._writers.append((stream, helper.submit(send, stream)))
+        helper.shutdown(wait=False)
 
     def _await_writes(self) -> None:
-        writers, self._writers = self._writers, []
-        futures.wait([share for _, shares in writers for share in shares])
-        for stream, shares in writers:
-            for share in shares:
-                share.result()
+        while self._writers:
+            stream, writer = self._writers[-1]
+            writer.exception()  # which waits for it
+            self._writers.pop()
+            writer.result()
             _follow(self._stream, stream)
 
     def copy(self, target: Buffer, copies: Sequence[Copy]) -> None:
@@ -240,10 +258,8 @@ class _CudaQueue(Queue):
             others = streams[1 : len(launches)]
             for other in others:
                 _follow(other, streams[0])
-            for turn, (kernel, groups, buffers, arguments) in enumerate(launches):
-                values = (*map(_address, buffers), *map(np.uint32, arguments))
-                stream = streams[turn % len(streams)]
-                _compiled(kernel)((groups,), (kernel.lanes,), values, stream=stream)
+            for turn, launch in enumerate(launches):
+                self._device.launch(launch, streams[turn % len(streams)])
             for other in others:
                 _follow(streams[0], other)
 

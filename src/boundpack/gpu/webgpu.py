@@ -2,6 +2,8 @@
 
 import logging
 import threading
+import weakref
+from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, lru_cache
@@ -14,7 +16,17 @@ from ..ir.kernel import Kernel, Space
 from ..ir.language import table_words
 from ..ir.wgsl import Wgsl
 from ..sources import Bytes
-from .device import MOST_BUFFER_BYTES, Buffer, Copy, Device, Launch, Limits, Queue, padded
+from .device import (
+    MOST_BUFFER_BYTES,
+    Buffer,
+    Copy,
+    Device,
+    DeviceMemory,
+    Launch,
+    Limits,
+    Queue,
+    padded,
+)
 
 try:
     import wgpu
@@ -85,8 +97,10 @@ class _WgpuDevice(Device):
             self.handle = adapter.request_device_sync(required_limits=granted)
         except (wgpu.GPUError, RuntimeError) as error:
             raise DeviceError(f"{description} cannot be opened: {error}") from error
-        # New buffers are slow to come by, so the largest scratch so far is kept.
+        # A large new buffer takes longer than decoding into it. So the largest scratch so far is
+        # kept, and so is the memory of the last tensor to go.
         self.scratch: Buffer | None = None
+        self.spare: deque[Buffer] = deque(maxlen=1)
         self.pipeline = lru_cache(512)(self._compile)
         self._layout = cache(self._create_layout)
         self._lock = threading.RLock()
@@ -98,9 +112,15 @@ class _WgpuDevice(Device):
                 yield _WgpuQueue(self)
             except wgpu.GPUError as error:
                 self.scratch = None
+                self.spare.clear()
                 if isinstance(error, MemoryError) or "not enough memory" in str(error).lower():
                     raise self.out_of_memory() from error
                 raise DeviceError(f"{self.name} failed: {error}") from error
+
+    def allocate(self, queue: Queue, size: int) -> DeviceMemory:
+        memory = super().allocate(queue, size)
+        weakref.finalize(memory, self.spare.extend, memory.segments[:1])
+        return memory
 
     def _compile(self, kernel: Kernel) -> _Pipeline:
         words = np.array(table_words(kernel), np.uint32)
@@ -131,8 +151,13 @@ class _WgpuQueue(Queue):
         self._device, self._handle = device, device.handle
 
     def allocate(self, size: int) -> Buffer:
+        spare, size = self._device.spare, padded(size)
+        if spare:
+            if (buffer := spare.pop()).size == size:
+                return buffer
+            spare.append(buffer)
         usage = wgpu.BufferUsage.STORAGE | wgpu.BufferUsage.COPY_SRC | wgpu.BufferUsage.COPY_DST
-        return Buffer(self._handle.create_buffer(size=padded(size), usage=usage), 0, padded(size))
+        return Buffer(self._handle.create_buffer(size=size, usage=usage), 0, size)
 
     def scratch(self, size: int) -> Buffer:
         device = self._device

@@ -22,6 +22,7 @@ _MEANINGS: dict[Op, Callable[..., Any]] = {
     Op.SUBTRACT: np.subtract,
     Op.MULTIPLY: np.multiply,
     Op.MULTIPLY_HIGH: _multiply_high,
+    Op.MULTIPLY_FRACTION: lambda a, b: a * (b & 0xFFFF) + 2**14 >> 15,
     Op.DIVIDE: lambda a, b: a // np.maximum(b, 1),
     Op.AND: np.bitwise_and,
     Op.OR: np.bitwise_or,

@@ -85,6 +85,10 @@ class Value:
         """The upper half of the 64-bit product."""
         return _combine(Op.MULTIPLY_HIGH, self, other)
 
+    def multiply_fraction(self, other: Operand) -> "Value":
+        """Times the low 16 bits of `other`, over 2^15, with halves rounded up."""
+        return _combine(Op.MULTIPLY_FRACTION, self, other)
+
     def bit_count(self) -> "Value":
         return _combine(Op.BIT_COUNT, self)
 

@@ -1,19 +1,29 @@
-"""Renders a kernel as CUDA C."""
+"""Renders a kernel as CUDA C.
 
+A kernel takes its buffers, and then as 64-bit integers its arguments and its count of workgroups.
+Workgroups of one warp may be launched several to a thread block, along y; neighbours then share a
+cache. Workgroup memory is dynamic shared memory.
+"""
+
+from itertools import accumulate
 from typing import ClassVar
 
 from .graph import Op, Type
 from .kernel import WARP, Declaration, Space
 from .language import Language, table_words
 
+MOST_WARPS = 8  # in a thread block, that are workgroups of their own
+
 _ELEMENTS = {8: "unsigned char", 16: "unsigned short", 32: "unsigned"}
 _ACCESSES = {
     Op.LOAD: "%s[{0}]",
     Op.STORE: "%s[{0}] = {1};",
+    Op.STORE_UNCACHED: "store_uncached(%s + {0}, {1});",
     Op.ATOMIC_OR: "atomicOr(%s + {0}, {1});",
 }
-# One instruction, where 31 - __clz takes three.
-_TOP_BIT = """\
+_HELPERS = {
+    # One instruction, where 31 - __clz takes three.
+    Op.BIT_LENGTH: """\
 __device__ inline unsigned top_bit(unsigned word) {
 #ifdef __CUDA_ARCH__
   asm("bfind.u32 %0, %0;" : "+r"(word));
@@ -21,7 +31,16 @@ __device__ inline unsigned top_bit(unsigned word) {
 #else
   return 31 - __clz(word);
 #endif
-}"""
+}""",
+    Op.STORE_UNCACHED: """\
+__device__ inline void store_uncached(unsigned* place, unsigned word) {
+#if __CUDA_ARCH__ >= 700
+  asm volatile("st.global.L1::no_allocate.u32 [%0], %1;" : : "l"(place), "r"(word));
+#else
+  *place = word;
+#endif
+}""",
+}
 _LOOKUP = """\
 __device__ const unsigned tables[] = {%s};
 __device__ inline unsigned lookup(unsigned index, unsigned start, unsigned length) {
@@ -42,6 +61,7 @@ class Cuda(Language):
     }
     signed_patterns: ClassVar = {
         Op.MULTIPLY_HIGH: "__mulhi(int({0}), int({1}))",
+        Op.MULTIPLY_FRACTION: "(1ll * int({0}) * int({1} & 0xffffu) + 16384) >> 15",
         Op.SHIFT_RIGHT: "int({0}) >> ({1} & 31u)",
         Op.MINIMUM: "min(int({0}), int({1}))",
         Op.MAXIMUM: "max(int({0}), int({1}))",
@@ -65,16 +85,28 @@ class Cuda(Language):
         parameters = [
             f"{'const ' * (space is Space.READ)}{_ELEMENTS[bits]}* __restrict__ {name}"
             for name, space, bits, _ in kernel.buffers
-        ] + [f"unsigned argument{number}" for number in range(kernel.arguments)]
+        ]
+        parameters += [f"long long argument{number}" for number in range(kernel.arguments)]
         shared = [array for array in kernel.arrays if array.space is Space.WORKGROUP]
+        starts = accumulate((array.length for array in shared), initial=0)
+        words = ", ".join(f"{word}u" for word in table_words(kernel))
+        warps = kernel.lanes == WARP
+        # A shuffle tells the compiler that the whole warp agrees.
+        row = "__shfl_sync(~0u, threadIdx.y, 0)" if warps else "0u"
+        bounds = f"{WARP * MOST_WARPS}, 2" if warps else kernel.lanes
         lines = [
-            *[_TOP_BIT] * (Op.BIT_LENGTH in self.ops),
-            *[_LOOKUP % ", ".join(f"{word}u" for word in table_words(kernel))]
-            * bool(kernel.tables),
-            f'extern "C" __global__ void __launch_bounds__({kernel.lanes}) {kernel.name}(',
-            f"    {', '.join(parameters)}) {{",
-            *(f"  __shared__ unsigned {array.name}[{array.length}];" for array in shared),
-            "  const unsigned group = blockIdx.x, lane = threadIdx.x;",
+            *(helper for op, helper in _HELPERS.items() if op in self.ops),
+            *[_LOOKUP % words] * bool(kernel.tables),
+            "extern __shared__ unsigned shared[];",
+            f'extern "C" __global__ void __launch_bounds__({bounds}) {kernel.name}(',
+            f"    {', '.join(parameters)}, long long groups) {{",
+            f"  const unsigned row = {row}, lane = threadIdx.x;",
+            "  const unsigned group = blockIdx.x * blockDim.y + row;",
+            "  if (group >= groups) return;",
+            *(
+                f"  unsigned* {array.name} = shared + row * {kernel.workgroup_words} + {start};"
+                for array, start in zip(shared, starts)
+            ),
             *self.body(),
             "}\n",
         ]

@@ -32,6 +32,7 @@ class Op(Enum):
     SUBTRACT = auto()
     MULTIPLY = auto()
     MULTIPLY_HIGH = auto()
+    MULTIPLY_FRACTION = auto()
     DIVIDE = auto()
     AND = auto()
     OR = auto()
@@ -54,6 +55,7 @@ class Op(Enum):
     LANE = auto()
     LOAD = auto()
     STORE = auto()
+    STORE_UNCACHED = auto()
     ATOMIC_OR = auto()
     REPEAT = auto()
     IF = auto()
@@ -64,27 +66,26 @@ class Op(Enum):
     FETCH = auto()
 
 
+_Signatures = dict[tuple[Type, ...], Type]
 _INTEGERS = (Type.INT, Type.UINT)
-_SAME = {(it, it): it for it in _INTEGERS}
-_BITWISE = {(it, it): it for it in Type}
-_SHIFT = {(value, count): value for value in _INTEGERS for count in _INTEGERS}
-_COUNT = {(it,): Type.INT for it in _INTEGERS}
-_COMPARE = {(it, it): Type.BOOL for it in _INTEGERS}
+
+
+def _each(signatures: _Signatures, *ops: Op) -> dict[Op, _Signatures]:
+    return dict.fromkeys(ops, signatures)
+
 
 # For each arithmetic operation but CAST, the type that it gives for the types that it takes.
-SIGNATURES: dict[Op, dict[tuple[Type, ...], Type]] = {
-    op: dict(signatures.items())
-    for ops, signatures in [
-        ((Op.ADD, Op.SUBTRACT, Op.MULTIPLY, Op.MULTIPLY_HIGH, Op.MINIMUM, Op.MAXIMUM), _SAME),
-        ((Op.AND, Op.OR, Op.XOR), _BITWISE),
-        ((Op.SHIFT_LEFT, Op.SHIFT_RIGHT), _SHIFT),
-        ((Op.BIT_LENGTH, Op.BIT_COUNT), _COUNT),
-        ((Op.EQUAL, Op.LESS), _COMPARE),
-        ((Op.DIVIDE,), {(Type.UINT, Type.UINT): Type.UINT}),
-        ((Op.ABSOLUTE,), {(Type.INT,): Type.INT}),
-        ((Op.SELECT,), {(Type.BOOL, it, it): it for it in Type}),
-    ]
-    for op in ops
+SIGNATURES: dict[Op, _Signatures] = {
+    **_each({(it, it): it for it in _INTEGERS}, Op.ADD, Op.SUBTRACT, Op.MINIMUM, Op.MAXIMUM),
+    **_each({(it, it): it for it in _INTEGERS}, Op.MULTIPLY, Op.MULTIPLY_HIGH),
+    **_each({(it, it): it for it in Type}, Op.AND, Op.OR, Op.XOR),
+    **_each({(it, n): it for it in _INTEGERS for n in _INTEGERS}, Op.SHIFT_LEFT, Op.SHIFT_RIGHT),
+    **_each({(it,): Type.INT for it in _INTEGERS}, Op.BIT_LENGTH, Op.BIT_COUNT),
+    **_each({(it, it): Type.BOOL for it in _INTEGERS}, Op.EQUAL, Op.LESS),
+    Op.MULTIPLY_FRACTION: {(Type.INT, Type.INT): Type.INT},
+    Op.DIVIDE: {(Type.UINT, Type.UINT): Type.UINT},
+    Op.ABSOLUTE: {(Type.INT,): Type.INT},
+    Op.SELECT: {(Type.BOOL, it, it): it for it in Type},
 }
 ARITHMETIC = frozenset({*SIGNATURES, Op.CAST})
 

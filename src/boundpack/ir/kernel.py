@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import cached_property
 from typing import NamedTuple
 
 from .build import Builder, Operand, Value
@@ -39,6 +40,10 @@ class Kernel:
     nodes: tuple[Node, ...]
     tables: tuple[Table, ...]
 
+    @cached_property
+    def workgroup_words(self) -> int:
+        return sum(array.length for array in self.arrays)
+
     @property
     def buffers(self) -> list[Declaration]:
         return [array for array in self.arrays if array.space is not Space.WORKGROUP]
@@ -63,6 +68,10 @@ class Array:
 
     def __setitem__(self, index: Operand, new: Operand) -> None:
         self._write(Op.STORE, index, new)
+
+    def store_uncached(self, index: Operand, new: Operand) -> None:
+        """Of a word in a buffer. Where the language allows, it pushes nothing out of the cache."""
+        self._write(Op.STORE_UNCACHED, index, new)
 
     def atomic_or(self, index: Operand, bits: Operand) -> None:
         self._write(Op.ATOMIC_OR, index, bits)

@@ -94,7 +94,7 @@ class Language:
 
     def _pattern(self, node: Node) -> str:
         op, _, sources, number = node
-        if op in (Op.LOAD, Op.STORE, Op.ATOMIC_OR):
+        if op in (Op.LOAD, Op.STORE, Op.STORE_UNCACHED, Op.ATOMIC_OR):
             return self.access(op, self.kernel.arrays[number])
         if op is Op.BARRIER:
             return self.barrier(bool(number))

@@ -39,6 +39,11 @@ def _shift(function: Callable[[int, int], int]) -> Callable[[Range, Range], Rang
     return spread
 
 
+def _fraction(a: Range, b: Range) -> Range:
+    factor = b if b.low >= 0 and b.high <= 0xFFFF else Range(0, 0xFFFF)
+    return _corners(lambda a, b: a * b + 2**14 >> 15)(a, factor)
+
+
 def _any_bits(a: Range, b: Range) -> Range:
     """All that has no more bits than the widest end."""
     low, high = a | b
@@ -68,6 +73,7 @@ _RULES: dict[Op, Callable[..., Range]] = {
     Op.SUBTRACT: _corners(sub),
     Op.MULTIPLY: _corners(mul),
     Op.MULTIPLY_HIGH: _corners(lambda a, b: a * b >> 32),
+    Op.MULTIPLY_FRACTION: _fraction,
     Op.DIVIDE: _corners(lambda a, b: a // max(b, 1)),
     Op.AND: _and,
     Op.OR: _any_bits,

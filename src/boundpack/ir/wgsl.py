@@ -24,6 +24,10 @@ fn multiply_high(a: u32, b: u32) -> u32 {
 fn signed_multiply_high(a: u32, b: u32) -> u32 {
   return multiply_high(a, b) - (a >> 31u) * b - (b >> 31u) * a;
 }""",
+    Op.MULTIPLY_FRACTION: """\
+fn multiply_fraction(a: u32, b: u32) -> u32 {
+  return bitcast<u32>(bitcast<i32>(a) >> 15u) * b + (((a & 32767u) * b + 16384u) >> 15u);
+}""",
     # Of three slots, one takes votes, one may still be read, and one is cleared for the next time.
     Op.BALLOT: """\
 var<workgroup> votes: array<atomic<u32>, 3>;
@@ -69,6 +73,7 @@ class Wgsl(Language):
     }
     signed_patterns: ClassVar = {
         Op.MULTIPLY_HIGH: "signed_multiply_high({0}, {1})",
+        Op.MULTIPLY_FRACTION: "multiply_fraction({0}, {1} & 0xffffu)",
         Op.SHIFT_RIGHT: "bitcast<u32>(bitcast<i32>({0}) >> ({1} & 31u))",
         Op.MINIMUM: "bitcast<u32>(min(bitcast<i32>({0}), bitcast<i32>({1})))",
         Op.MAXIMUM: "bitcast<u32>(max(bitcast<i32>({0}), bitcast<i32>({1})))",

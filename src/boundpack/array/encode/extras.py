@@ -25,14 +25,15 @@ def code_classes(
 ) -> tuple[Classes | None, list[bytes]]:
     if (classes := survey.classes) is None:
         return None, []
+    cells = classes.size
     for axis in (BATCH, Z):
         first, last = (classes[(slice(None),) * axis + (s,)] for s in (slice(1), slice(-1, None)))
         if classes.shape[axis] > 1 and (first == last).all() and (classes == first).all():
             classes = first
     block = choose_block(classes.shape, block_limit)
-    if block[Z] == 1 and survey.classes.size >= max(_LARGE_PART, 16 * classes.size):
+    if block[Z] == 1 and cells >= max(_LARGE_PART, 16 * classes.size):
         # A GPU cannot start on the values until these few blocks are done, so they should be short.
-        block = (1, 1, min(block[Y], 32), block[X])
+        block = (1, 1, min(block[Y], 32), min(block[X], 128))
     geometry = Geometry(classes.shape, block, True)
     coded = code_layer([BandInput.of(geometry, classes.astype(np.int32))], effort, workers)
     return Classes(tuple(survey.palette), survey.first_is_mask, coded.layer), coded.payload

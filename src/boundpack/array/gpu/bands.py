@@ -60,12 +60,16 @@ def place_alike(plan: Plan, layer: Layer, box: Box) -> list[Placement]:
 
 @cache
 def _block_steps(
-    history: HistoryShape, wide: bool, workgroup_bytes: int, holes: bool, quantised: bool
+    history: HistoryShape,
+    wide: bool,
+    stage: int,
+    workgroup_bytes: int,
+    holes: bool,
+    quantised: bool,
 ) -> tuple[int, Callable[[bool], int]]:
     """The scratch words for each block, and the step for blocks with or without a single state."""
     history = history._replace(wide=wide)
     spilled = 4 * history.words + OTHER_WORKGROUP_BYTES > workgroup_bytes
-    stage = Stage.BLOCKS_WITH_HOLES if holes else Stage.BLOCKS
 
     @cache
     def step(single: bool) -> int:
@@ -83,6 +87,7 @@ def plan_layer(
     workgroup_bytes: int,
     quantisers: Sequence[Quantiser] | None = None,
     holes: int | None = None,
+    stage: Stage = Stage.BLOCKS,
 ) -> None:
     """`starts` are those of the layer's blocks, and `holes` is the address of that record."""
     index, rows = layer.index.copy(), layer.rows
@@ -91,7 +96,10 @@ def plan_layer(
         index, rows = _touched_rows(layer, index, placements)
     states = index[:, STATES].tolist()
     records, entries = plan.record((), index), _plan_tables(plan, layer) if any(states) else 0
-    some_single, features = 1 in states, (workgroup_bytes, holes is not None, bool(quantisers))
+    some_single, features = (
+        1 in states,
+        (stage, workgroup_bytes, holes is not None, bool(quantisers)),
+    )
     no_weights = plan.record(_NO_WEIGHTS)
 
     for band, place, (step, bias), its_rows in zip(

@@ -1,6 +1,7 @@
 """Gathers pieces, of any streams, so that one launch of each kernel serves them all."""
 
-from itertools import accumulate, groupby, pairwise
+from itertools import accumulate, groupby
+from math import prod
 from operator import add, itemgetter
 from typing import NamedTuple
 
@@ -9,6 +10,8 @@ import numpy as np
 from ...gpu.device import Buffer, Copy, Queue
 from ...ir.kernel import Kernel
 from ...sources import Bytes
+from ..dtypes import Array
+from ..selection import Selection
 from .kernels.finish import WalkJob, finish_kernel
 from .kernels.tasks import Task
 from .origin import Origin
@@ -24,58 +27,50 @@ class Read(NamedTuple):
     """Where a piece comes from and goes to."""
 
     origin: Origin
-    values: Target
+    selection: Selection
+    values: Target | None
     mask: Target | None
-    owner: int
 
 
 class Batch:
     def __init__(self) -> None:
         self._entries: list[tuple[Piece, Read]] = []
+        self._owners: list[int] = []
         self.sizes = [0, 0, 0]  # as a plan's
+        self.cells = 0
 
     def __len__(self) -> int:
         return len(self._entries)
 
-    def add(self, piece: Piece, read: Read, room: int) -> bool:
+    def add(self, piece: Piece, read: Read, owner: int, room: int) -> bool:
         """Unless that would take one of its buffers past `room` bytes."""
         sizes = list(map(add, self.sizes, piece.cells.plan.sizes))
         if fits := max(sizes) <= room or not self._entries:
             self._entries.append((piece, read))
+            self._owners.append(owner)
             self.sizes = sizes
+            self.cells += prod([axis[1] for axis in piece.axes])
         return fits
 
     def send(self, queue: Queue, threads: int) -> Schedule:
         stream, stream_bases = self._in_place() or self._gather(queue, threads)
         finishes: _Finishes = {}
         plans = [_finished(piece, read, finishes) for piece, read in self._entries]
-        bases = [0, *accumulate([len(plan.records) // 4 for plan in plans])]
-        scratches = [0, *accumulate([plan.scratch for plan in plans])]
-        owners = [read.owner for _, read in self._entries]
+        *bases, records = accumulate([len(plan.records) // 4 for plan in plans], initial=0)
+        *scratches, scratch = accumulate([plan.scratch for plan in plans], initial=0)
+        homes = np.array([bases, scratches, [base // 2 for base in stream_bases], self._owners])
+        table, launches = _task_table(plans, homes)
 
-        tasks = np.frombuffer(b"".join([plan.tasks for plan in plans]), "<i4").reshape(-1, 4)
-        order = np.lexsort((-tasks[:, 3], tasks[:, 0]))
-        steps, groups, jobs, _ = tasks[order].T
-        homes = np.array([bases[:-1], scratches[:-1], [it // 2 for it in stream_bases], owners])
-        homes = homes.repeat([len(plan.tasks) // 16 for plan in plans], axis=1)[:, order]
-        # Each step's tasks are one launch, whose workgroups count from zero.
-        edges = np.array([0, *(steps[1:] != steps[:-1]).nonzero()[0] + 1, len(steps)])
-        firsts = np.concatenate([[0], groups.cumsum()])
-        counted = firsts[:-1] - firsts[edges[:-1]].repeat(edges[1:] - edges[:-1])
-        table = np.array(Task(counted, jobs + homes[0], *homes), "<i4").T
-
-        calls, finish_steps = [], list(finishes)
-        for step, (start, stop), (first, end) in zip(
-            steps[edges[:-1]].tolist(), pairwise(edges.tolist()), pairwise(firsts[edges].tolist())
-        ):
-            arguments = bases[-1] + start * len(Task._fields), stop - start
-            stage, kernel = STEPS[step] if step >= 0 else (Stage.FINISH, finish_steps[~step][0])
-            output = None if step >= 0 else finish_steps[~step][1]
-            calls.append((stage, Call(kernel, end - first, arguments, output)))
+        calls, outputs = [], list(finishes)
+        for step, first_task, tasks, groups in launches:
+            stage, kernel = STEPS[step] if step >= 0 else (Stage.FINISH, outputs[~step][0])
+            arguments = records + first_task * len(Task._fields), tasks
+            output = None if step >= 0 else outputs[~step][1]
+            calls.append((stage, Call(kernel, groups, arguments, output)))
         calls.sort(key=itemgetter(0))
         stages = [[call for _, call in some] for _, some in groupby(calls, itemgetter(0))]
-        words = b"".join([*[plan.records for plan in plans], table.tobytes()])
-        return Schedule(stream, queue.upload(np.frombuffer(words, "u1")), 4 * scratches[-1], stages)
+        words = np.frombuffer(b"".join([*[plan.records for plan in plans], table]), np.uint8)
+        return Schedule(stream, queue.upload(words), 4 * scratch, stages)
 
     def _in_place(self) -> tuple[Buffer, list[int]] | None:
         """The one uploaded buffer that holds all that is needed, if there is one."""
@@ -120,3 +115,21 @@ def _finished(piece: Piece, read: Read, finishes: _Finishes) -> Plan:
                 job = plan.record([*WalkJob(cells.source, len(route.axes)), *first, *route.words])
                 plan.add(finishes.setdefault(key, ~len(finishes)), route.groups, job)
     return plan
+
+
+def _task_table(plans: list[Plan], homes: Array) -> tuple[bytes, list[list[int]]]:
+    """All tasks, step by step; and each step with its first task, its tasks and its workgroups.
+
+    `homes` has a column for each plan, with the last fields of a `Task`.
+    """
+    tasks = np.frombuffer(b"".join([plan.tasks for plan in plans]), "<i4").reshape(-1, 4)
+    order = np.lexsort((-tasks[:, 3], tasks[:, 0]))
+    steps, groups, jobs, _ = tasks[order].T
+    homes = homes.repeat([len(plan.tasks) // 16 for plan in plans], axis=1)[:, order]
+    starts = np.concatenate([[True], steps[1:] != steps[:-1]]).nonzero()[0]
+    counts = np.concatenate([starts[1:], [len(steps)]]) - starts
+    # Each step is one launch, whose workgroups count from zero.
+    before = groups.cumsum() - groups
+    table = np.array([before - before[starts].repeat(counts), jobs + homes[0], *homes], "<i4")
+    launches = np.array([steps[starts], starts, counts, np.add.reduceat(groups, starts)])
+    return table.T.tobytes(), launches.T.tolist()

@@ -15,6 +15,8 @@ from ..header import Header
 _ALIGNMENT = 256  # bytes; what libraries expect of an array that they did not allocate
 _FLAGS = np.dtype(bool)
 
+Outputs = tuple[Tensor, Tensor | None]  # for the values, and for a mask
+
 
 def new_tensors(
     device: Device, queue: Queue, wanted: Sequence[tuple[Header, Shape]]
@@ -45,8 +47,7 @@ def new_tensors(
     ]
 
 
-def given_tensors(device: Device, out: Any) -> tuple[Tensor, Tensor | None]:
-    """The values and the mask, if any, that `out` stands for."""
+def given_tensors(device: Device, out: Any) -> Outputs:
     if not isinstance(out, tuple):
         values = _adopted(device, out)
         return values, values.mask

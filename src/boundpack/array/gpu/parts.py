@@ -124,18 +124,21 @@ class _CodedPlanner:
         mask = Mask(bool(part.classes and part.classes.first_is_mask))
         return Cells(plan, plan.record(source), values, mask, Frame.dense(self._box), classes)
 
-    def _bands(self, name: str, window: Box) -> list[int]:
+    def _bands(self, name: str, window: Box, stage: Stage = Stage.BLOCKS) -> list[int]:
         """Decodes one window of each of a layer's bands, and returns their addresses."""
         layer = self._part.layers[name]
         placements = place_alike(self._plan, layer, window)
-        plan_layer(self._plan, layer, self._starts[name], placements, self._workgroup_bytes)
+        plan_layer(
+            self._plan, layer, self._starts[name], placements, self._workgroup_bytes, stage=stage
+        )
         return [placement.target for placement in placements]
 
     def _classes(self) -> Frame:
         if not self._part.classes:
             return _NOWHERE
         window = self._footprint.class_window(self._part.classes)
-        return Frame.dense(window, *self._bands("classes", window))
+        stage = Stage.BLOCKS if self._part.pyramid else Stage.HOLES
+        return Frame.dense(window, *self._bands("classes", window, stage))
 
     def _patches(self, sparse: Sparse, stride: int) -> int | None:
         """Spreads them out over the box, unless it has none."""

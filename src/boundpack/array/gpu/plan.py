@@ -23,8 +23,8 @@ class Stage(IntEnum):
     """A stage may use what the earlier ones made. Merges count down from theirs, by depth."""
 
     PREPARE = 0
-    BLOCKS = 1
-    BLOCKS_WITH_HOLES = 2
+    HOLES = 1
+    BLOCKS = 2
     LAST_MERGE = 100
     SCATTER = 101
     FINISH = 102
@@ -112,9 +112,10 @@ class Plan:
             self.stream_size += (stop + 3 & ~3) - (start & ~3)
 
         def placed(places: Array) -> Array:
-            if len(shifts) <= 1:
-                return places + sum(shifts) >> 1
-            return places + np.take(shifts, np.searchsorted(joined[1:-1], places, "right")) >> 1
+            moved: Array = places + sum(shifts[:1])
+            if len(shifts) > 1:
+                moved = places + np.take(shifts, np.searchsorted(joined[1:-1], places, "right"))
+            return moved >> 1
 
         if verify and (count := len(extract.checksums)):
             bounds = extract.bounds

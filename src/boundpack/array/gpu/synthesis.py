@@ -67,7 +67,7 @@ def _shared_synthesis(pyramid: Pyramid, corner: Shape, extents: Shape) -> Synthe
             skipped=skipped,
             kept=node.shape[axis],
         )
-        runs = Runs.fitting(job.inner)
+        runs = Runs.fitting(job)
         step = step_number(Stage.LAST_MERGE - depth, merge_kernel(runs))
         plan.add(step, runs.groups(job), plan.record(job))
         return target

@@ -2,11 +2,10 @@
 
 from typing import Generic, NamedTuple
 
-from ....ir import Value, bit_length, clamp, maximum, minimum, select
-from ....ir.build import Operand
+from ....ir import Value, clamp, maximum, minimum, select
 from ....ir.kernel import WARP
 from ...band import Layout
-from .tasks import Field, TaskBuilder, below, read_record, unravel
+from .tasks import Field, TaskBuilder, read_record, unravel
 
 SKEW = 2  # steps by which each lane trails the one before
 
@@ -60,19 +59,14 @@ class BlockRecord(NamedTuple, Generic[Field]):
     seed: Field
 
 
-class Diagonal(NamedTuple):
-    """Where the cells that the lanes meet at one step go. The first two have a bit per lane."""
+class Share(NamedTuple):
+    """A box within a block, and an array in scratch memory that has its cells."""
 
-    wanted: Value
-    wraps: Value  # the next lane is in the pass before
-    first: Value  # lane 0's place
-    stride: Value  # from a lane's place to the next one's
-    leap: Value  # more, where it wraps
-
-
-def _bits(start: Value, stop: Value) -> Value:
-    below_start, below_stop = (select(n < 32, (1 << maximum(n, 0)) - 1, -1) for n in (start, stop))
-    return below_stop & ~below_start
+    start: list[Value]
+    shape: list[Value]
+    corner: Value  # where the block's first cell would be
+    z_stride: Value
+    y_stride: Value
 
 
 class Block:
@@ -108,18 +102,21 @@ class Block:
         origin = [(first + place) * size for first, place, size in zip(firsts, places, sizes)]
         self.origin = [window.batch + batch, *origin]
         self.shape = [minimum(size, n - at) for size, n, at in zip(sizes, lengths, origin)]
-        # The share of the block that lies in the window, and where the block's corner would go.
-        self._skipped = [maximum(start - at, 0) for start, at in zip(starts, origin)]
-        self._kept = [
-            minimum(start + extent - at, n) - skipped
-            for start, extent, at, n, skipped in zip(
-                starts, extents, origin, self.shape, self._skipped
-            )
-        ]
+        skipped = [maximum(start - at, 0) for start, at in zip(starts, origin)]
+        ends = [start + extent - at for start, extent, at in zip(starts, extents, origin)]
+        kept = [minimum(end, n) - skip for end, n, skip in zip(ends, self.shape, skipped)]
         corner = batch
         for extent, at, start in zip(extents, origin, starts):
             corner = corner * extent + at - start
-        self._corner, self._window = window.target + corner, window
+        strides = window.height * window.width, window.width
+        self.wanted = Share(skipped, kept, window.target + corner, *strides)
+
+    def classes(self) -> Share:
+        holes: Holes[Value] = read_record(Holes, self.k.plan.after(self.job.holes))[0]
+        batch, z, y, x = self.origin
+        corner = batch * holes.batch_stride + z * holes.z_stride + y * holes.y_stride + x
+        start = [self.k.constant(0)] * 3
+        return Share(start, self.shape, holes.origin + corner, holes.z_stride, holes.y_stride)
 
     def steps(self, lane: Value) -> Value:
         """The step after a lane's last cell; 0 if it has none."""
@@ -129,66 +126,9 @@ class Block:
             length = minimum(length, self.cells - lane * length)
         return select(lane < self.lanes, last_pass * self.period + SKEW * lane + length, 0)
 
-    def cell(self, passes: Value, lane: Value, x: Value) -> list[Value]:
-        """The z, y and x of a place in the schedule."""
-        zero = self.k.constant(0)
-        if self.layout is Layout.VOLUME:
-            return [passes, lane, x]
-        if self.layout is Layout.SHEET:
-            return [zero, passes * WARP + lane, x]
-        return [zero, zero, lane * self.row_length + x]
-
     def restored(self, value: Value) -> Value:
         return value * self.job.step + clamp(value, -1, 1) * self.job.bias
-
-    def deliver(self, cell: list[Value], value: Value) -> None:
-        """Stores a cell, if it is in the window."""
-        z, y, x = cell
-        inside = [below(at - skip, kept) for at, skip, kept in zip(cell, self._skipped, self._kept)]
-        with self.k.when(inside[0] & inside[1] & inside[2]):
-            self.k.scratch[self._place(z, y, x)] = value
-
-    def _place(self, z: Value, y: Value, x: Value) -> Value:
-        return self._corner + (z * self._window.height + y) * self._window.width + x
-
-    def diagonal(self, step: Value) -> Diagonal:
-        k, window = self.k, self._window
-        passes, x = divmod(step, self.period)
-        zero, line = k.constant(0), self.layout is Layout.LINE
-        first = self._place(*self.cell(passes, zero, x))
-        lane_stride = self.row_length if line else window.width
-        pass_stride = window.width * (window.height if self.layout is Layout.VOLUME else WARP)
-        wanted, wraps = k.variable(0), k.variable(0)
-        # Going down the lanes, x falls, and each time it passes zero a pass before takes over.
-        with k.repeat(
-            1 if line else (SKEW * (WARP - 1) + self.period - 1) // self.period + 1
-        ) as back:
-            first_x = x + back * self.period
-            wanted.value |= self._lanes_in_window(passes - back, first_x)
-            wraps.value |= select(first_x < SKEW * WARP, 1 << (first_x >> 1), 0)
-        return Diagonal(
-            wanted.value, wraps.value, first, lane_stride - SKEW, self.period - pass_stride
-        )
-
-    def _lanes_in_window(self, passes: Value, first_x: Value) -> Value:
-        """A bit for each lane whose cell is wanted, if lane 0 is at `first_x` in that pass."""
-        (z, y, x), (depth, height, width) = self._skipped, self._kept
-
-        def with_x(start: Operand, stop: Value) -> Value:
-            return _bits((first_x - stop >> 1) + 1, (first_x - start >> 1) + 1)
-
-        if self.layout is Layout.LINE:
-            stride = self.row_length - SKEW
-            ends = [(maximum(end - first_x, 0) + stride - 1) // stride for end in (x, x + width)]
-            return with_x(0, self.row_length) & _bits(*ends)
-        if self.layout is Layout.SHEET:
-            return with_x(x, x + width) & _bits(y - passes * WARP, y + height - passes * WARP)
-        return select(below(passes - z, depth), with_x(x, x + width) & _bits(y, y + height), 0)
 
     def word(self, place: Value) -> Value:
         """Past the block's end, its last word again."""
         return self.k.stream[self.record.start + minimum(place, self.record.words - 1)]
-
-    @property
-    def packed_bits(self) -> Value:
-        return bit_length(self.span)

@@ -2,9 +2,10 @@
 
 from functools import cache
 
+from ....ir import bit_length
 from ....ir.kernel import WARP, Kernel
 from .block import Block
-from .tasks import Fault, TaskBuilder, unravel
+from .tasks import Fault, TaskBuilder, below, unravel
 from .wavefront import BlockKind, Wavefront
 
 OTHER_WORKGROUP_BYTES = 1536  # at most, beside the history
@@ -12,7 +13,7 @@ OTHER_WORKGROUP_BYTES = 1536  # at most, beside the history
 
 def _unpack(block: Block) -> None:
     """For a block that is packed, or that has no words at all."""
-    k, record, bits = block.k, block.record, block.packed_bits
+    k, record, bits = block.k, block.record, bit_length(block.span)
     packed = record.words > 0
     k.report(packed & (record.words != block.cells * bits + 15 >> 4), Fault.BLOCK_SIZE)
     with k.spread(block.cells) as cell:
@@ -24,7 +25,11 @@ def _unpack(block: Block) -> None:
             height = field << 32 - bits >> 32 - bits
             k.report(height > block.span, Fault.RANGE)
             value.value = block.job.low + height.signed
-        block.deliver(unravel(cell, block.shape[1:]), block.restored(value.value))
+        z, y, x = places = unravel(cell, block.shape[1:])
+        start, shape, corner, z_stride, y_stride = block.wanted
+        inside = [below(place - at, length) for place, at, length in zip(places, start, shape)]
+        with k.when(inside[0] & inside[1] & inside[2]):
+            k.scratch[corner + z * z_stride + y * y_stride + x] = block.restored(value.value)
 
 
 def _check_loops_still_run(block: Block) -> None:

@@ -88,10 +88,13 @@ def _coded_reader(k: TaskBuilder, kind: Coded, address: Value) -> Reader:
                 first, second = points[source.nudges], points[source.second_nudges]
                 pattern += Long.of(first, second + (first >> 31))
             if its_class is not None:
-                # A damaged block is reported, but its classes still come through here.
-                known = minimum(its_class.unsigned, source.last_class.unsigned).signed
-                special = k.plan.after(source.palette + 2 * known)
-                pattern = Long.of(special[0], special[1]).where(known > 0, pattern)
+                low, high = k.variable(pattern.low), k.variable(pattern.high)
+                with k.when(its_class != 0):
+                    # A damaged block is reported, but its classes still come through here.
+                    known = minimum(its_class.unsigned, source.last_class.unsigned).signed
+                    special = k.plan.after(source.palette + 2 * known)
+                    low.value, high.value = special[0].unsigned, special[1].unsigned
+                pattern = Long(low.value, high.value)
             return pattern + Long.of(*patch) if patch else pattern
 
         return convert
@@ -163,10 +166,10 @@ def _walk(
             places = next_places()
             pending.append((cell.value < cells, places.out, read(places)))
             cell.value += k.lanes
-        for inside, place, convert in pending:
+        for inside, out, convert in pending:
             pattern = convert()
             with k.when(inside):
-                write(place, pattern)
+                write(out, pattern)
 
 
 # Typed, since the kinds of source are tuples that could be equal.

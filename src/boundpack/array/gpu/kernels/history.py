@@ -8,8 +8,8 @@ from ....ir.kernel import WARP
 from ...band import LARGEST_SHEET, LARGEST_VOLUME, Layout
 from ...boxes import X
 from .block import SKEW, Block
+from .diagonals import STRETCH, diagonal
 
-FLUSH_STEPS = WARP  # after these, each lane's cells are stored as one run
 _GHOSTS = 3  # columns before lane 0, for the rows above it; they also end the row before
 _PITCH = _GHOSTS + WARP  # odd, so that a column's rows fall in different banks
 _LEAD = 3  # steps by which the foremost tap on the plane behind leads the cell behind
@@ -30,7 +30,7 @@ class HistoryShape(NamedTuple):
 
     @property
     def rows(self) -> int:
-        return self.width if self.layout is Layout.VOLUME else FLUSH_STEPS + 1
+        return self.width if self.layout is Layout.VOLUME else STRETCH + 1
 
     @property
     def cells(self) -> int:
@@ -105,18 +105,12 @@ class History:
         self.publish()
 
     def flush(self, first_step: Value, quantised: bool) -> None:
-        """Delivers the last steps' values. Here lanes stand for steps, so that stores are runs."""
-        k, block, at_once = self._k, self._block, 8
-        row = self._earlier(self._last.value, FLUSH_STEPS - 1 - k.lane) - k.lane
-        *masks, first, stride, leap = block.diagonal(first_step + k.lane)
-        (wanted, wraps), place = map(k.variable, masks), k.variable(first)
-        with k.repeat((block.lanes + at_once - 1) // at_once) as trip:
-            heights = [self._load(row + trip * at_once + turn)[0] for turn in range(at_once)]
-            for turn, height in enumerate(heights):
+        """Stores the values of the stretch that has just ended."""
+        k, block = self._k, self._block
+        row = self._earlier(self._last.value, STRETCH - 1 - k.lane) - k.lane
+        for cells in diagonal(block, block.wanted, first_step):
+            for cell, (height, _) in [(cell, self._load(row + cell.lane)) for cell in cells]:
                 value = height + block.job.low
                 value = block.restored(value) if quantised else value
-                with k.when(wanted.value & 1 << turn != 0):
-                    k.scratch[place.value] = value
-                place.value += select(wraps.value & 1 << turn != 0, stride + leap, stride)
-            wanted.value >>= at_once
-            wraps.value >>= at_once
+                with k.when(cell.wanted):
+                    k.scratch.store_uncached(cell.place, value)

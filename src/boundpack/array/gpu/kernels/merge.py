@@ -9,7 +9,7 @@ from .tasks import Field, TaskBuilder, below, read_record
 
 # For the even samples and then the odd ones, in turn: the sign and size of the change.
 _LIFTS = ((-1, 14533), (-1, 28926), (1, 1737), (1, 51971))
-_LANES = 256
+_LANES, _PAIRS = 256, 8  # and for each lane
 
 
 class MergeJob(NamedTuple, Generic[Field]):
@@ -26,56 +26,57 @@ class MergeJob(NamedTuple, Generic[Field]):
 
 
 class Runs(NamedTuple):
-    """A lane works on `count` runs of `pairs` pairs, each with the neighbours it depends on."""
+    """A lane works on runs of `pairs` pairs, each with the neighbours it depends on."""
 
     pairs: int
-    count: int
+    rows: bool  # whether inner is 1; then long runs would scatter the lanes' loads and stores
+    short: bool  # whether a neighbour may lie beyond both ends
 
     @classmethod
-    def fitting(cls, inner: int) -> "Runs":
-        """Along rows, neighbouring lanes must read neighbouring cells, so runs are single pairs."""
-        return cls(1, 8) if inner == 1 else cls(8, 1)
+    def fitting(cls, job: MergeJob[int]) -> "Runs":
+        rows, short = job.inner == 1, job.length < 5
+        pairs = 2 if rows or short else 8
+        return cls(pairs, rows and not short, short)
+
+    @property
+    def per_lane(self) -> int:
+        return _PAIRS // self.pairs
 
     def groups(self, job: MergeJob[int]) -> int:
         per_line = -(-(job.skipped % 2 + job.kept) // (2 * self.pairs))
-        return -(-job.outer * per_line * job.inner // (_LANES * self.count))
+        return -(-job.outer * per_line * job.inner // (_LANES * self.per_lane))
 
 
-def _rounded_product(total: Value, factor: int) -> Value:
-    return (total >> 15) * factor + ((total & 32767) * factor + (1 << 14) >> 15)
+def _mirrored(first: Value, offset: int, last: Value, short: bool) -> Value:
+    """Where a place lies too far out to matter, any place in the line."""
+    place = first + offset
+    if short:
+        for _ in range(3):
+            place = minimum(abs(place), 2 * last - abs(place))
+        return abs(place)
+    return abs(place) if offset < 0 else minimum(place, abs(2 * last - place))
 
 
-def _mirrored(place: Value, last: Value) -> Value:
-    # Three rounds bring back what lies four beyond a line of two; the clamp is for unused places.
-    for _ in range(3):
-        place = minimum(abs(place), 2 * last - abs(place))
-    return minimum(abs(place), last)
-
-
-def _merge_run(k: TaskBuilder, job: MergeJob[Value], number: Value, pairs: int) -> None:
+def _merge_run(k: TaskBuilder, job: MergeJob[Value], number: Value, runs: Runs) -> None:
+    pairs, inner = runs.pairs, k.constant(1) if runs.rows else job.inner
     per_line = ((job.skipped & 1) + job.kept + 2 * pairs - 1) // (2 * pairs)
-    inner = job.inner if pairs > 1 else k.constant(1)
     rest, column = divmod(number, inner)
     line, run = divmod(rest, per_line)
     with k.when(line < job.outer):
-        first = (job.skipped & ~1) + run * (2 * pairs)
-        places = range(-3, 2 * pairs + 4)
-        rows = [k.variable((first >> 1) + (place >> 1)) for place in places]
-        with k.when((first < 3) | (first + places.stop > job.length)):
-            for row, place in zip(rows, places):
-                row.value = _mirrored(first + place, job.length - 1) >> 1
+        first, places = (job.skipped & ~1) + run * (2 * pairs), range(-3, 2 * pairs + 4)
         lengths = (job.length + 1 >> 1, job.length >> 1)
         halves = [
             k.scratch.after(start + line * length * inner + column)
             for start, length in zip((job.low, job.high), lengths)
         ]
-        samples = {
-            place: halves[place & 1][minimum(row.value, lengths[place & 1] - 1) * inner]
-            for place, row in zip(places, rows)
-        }
+        samples = {}
+        for place in places:
+            row = _mirrored(first, place, job.length - 1, runs.short) >> 1
+            row = minimum(row, lengths[place & 1] - 1) if runs.short or place > 4 else row
+            samples[place] = halves[place & 1][row * inner]
         for done, (sign, factor) in enumerate(_LIFTS):
             for place in places[done + 1 : -done - 1 : 2]:
-                change = _rounded_product(samples[place - 1] + samples[place + 1], factor)
+                change = (samples[place - 1] + samples[place + 1]).multiply_fraction(factor)
                 samples[place] = samples[place] + change if sign > 0 else samples[place] - change
         target = k.scratch.after(job.target + line * job.kept * inner + column)
         for place in range(2 * pairs):
@@ -85,8 +86,8 @@ def _merge_run(k: TaskBuilder, job: MergeJob[Value], number: Value, pairs: int) 
 
 @cache
 def merge_kernel(runs: Runs) -> Kernel:
-    k = TaskBuilder("merge_halves" if runs.pairs > 1 else "merge_rows", _LANES)
+    k = TaskBuilder("merge_rows" if runs.rows else "merge_halves", _LANES)
     job, _ = read_record(MergeJob, k.job)
-    with k.repeat(runs.count) as trip:
-        _merge_run(k, job, (k.item * runs.count + trip) * k.lanes + k.lane, runs.pairs)
+    with k.repeat(runs.per_lane) as trip:
+        _merge_run(k, job, (k.item * runs.per_lane + trip) * k.lanes + k.lane, runs)
     return k.kernel()

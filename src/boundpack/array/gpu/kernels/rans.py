@@ -79,7 +79,10 @@ class RansReader:
         level = 2 * minimum(octave, _LAST_OCTAVE) + (scale + 2 >> octave) - 2
         context = 4 * level + select(level < FRACTION_LEVELS, fraction, 0)
         request = select(coded, context, IDLE_CONTEXT) * ENTRIES
-        entry = Entry(self._round(sharing, coded, request, self._take_token))
+        if sharing is Sharing.SOME:
+            entry = self._mostly_commonest(request)
+        else:
+            entry = Entry(self._round(sharing, coded, request, self._take_token))
         residual, capped = k.variable(entry.token), k.variable(entry.token)
         with k.when(k.ballot(entry.has_bits) != 0):
             residual.value = self._with_bits(sharing, entry, maximum(octave - _LAST_OCTAVE + 1, 0))
@@ -89,6 +92,38 @@ class RansReader:
     def check_end(self) -> None:
         spent = (self._state.value == _FLOOR) & (self._words.next.value == self._block.record.words)
         self._k.report(~spent & (self._k.lane < self._count), Fault.BLOCK_END)
+
+    def _mostly_commonest(self, table: Value) -> Entry:
+        """A block has few states because nearly all its tokens are their table's commonest.
+
+        That symbol has the last slots, so a turn that finds only those needs no look-up.
+        """
+        k, commonest = self._k, Entry(self._entries[table + ENTRIES - 1])
+        answer, request_of = (
+            k.variable(commonest.word),
+            k.share(table << 16 | commonest.other_slots),
+        )
+
+        def turn(lane: Value) -> None:
+            request, state = request_of(lane), self._state.value
+            others = request.unsigned & 0xFFFF
+            after = state - others - others * (state >> SLOT_BITS)
+            with k.when(k.ballot((state & (1 << SLOT_BITS) - 1 < others) | (after < _FLOOR)) == 0):
+                self._state.value = after
+            with k.otherwise():
+                taken = self._turn(Sharing.SOME, request >> 16, self._take_token)
+                answer.value = select(k.lane == lane, taken, answer.value)
+
+        self._in_turns(turn)
+        return Entry(answer.value)
+
+    def _in_turns(self, turn: Callable[[Value], None]) -> None:
+        # Unrolled, since some drivers allow a shader only so many trips of all its loops.
+        turn(self._slot)
+        turn(self._slot + self._count)
+        with self._k.when(2 * self._count < self._block.lanes):
+            turn(self._slot + 2 * self._count)
+            turn(self._slot + 3 * self._count)
 
     def _with_bits(self, sharing: Sharing, entry: Entry, shift: Value) -> Value:
         k, size = self._k, abs(entry.token)
@@ -129,13 +164,8 @@ class RansReader:
             with k.repeat(waiting.value.bit_count()):
                 turn(bit_length(waiting.value & -waiting.value) - 1)
                 waiting.value &= waiting.value - 1
-            return answer.value
-        # Unrolled, since some drivers allow a shader only so many trips of all its loops.
-        turn(self._slot)
-        turn(self._slot + self._count)
-        with k.when(2 * self._count < self._block.lanes):
-            turn(self._slot + 2 * self._count)
-            turn(self._slot + 3 * self._count)
+        else:
+            self._in_turns(turn)
         return answer.value
 
     def _turn(self, sharing: Sharing, request: Value, take: _Take) -> Value:

@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 from ....ir import Value, clamp, maximum, minimum, select
 from ....ir.build import Operand
-from ....ir.kernel import WARP, Array
+from ....ir.kernel import WARP
 from ...band import SCALE_WEIGHTS, STENCILS, Layout, Offset
-from .block import SKEW, Block, Holes
-from .history import FLUSH_STEPS, History, HistoryShape, front
+from .block import SKEW, Block, Share
+from .diagonals import STRETCH, diagonal
+from .history import History, HistoryShape, front
 from .rans import RansReader, Sharing
-from .tasks import Fault, TaskBuilder, below, read_record, unravel
+from .tasks import Fault, TaskBuilder, below, unravel
 
 NARROW_REACH = 1 << 26  # a narrow kernel's band must lie this near zero, so that eighths fit
 
@@ -103,21 +104,23 @@ class Wavefront:
         self._borders = _Borders(block, weights)
 
         self._end = block.steps(k.lane)
-        self._passes, self._x = k.variable(0), k.variable(-SKEW * k.lane)
+        self._x = k.variable(-SKEW * k.lane)
         self._height, self._magnitude, self._above = (k.variable(0) for _ in range(3))
         self._corner = k.variable(select(k.lane == 0, block.record.seed - block.job.low, 0))
         self._highest = k.variable(k.constant(0).unsigned)
-        self._classes = self._find_classes() if kind.holes else None
-        self._class = k.variable(self._class_at(k.constant(0)))
+        self._holes = k.variable(0)  # a bit for each step that is left of the stretch
 
     def run(self) -> None:
         k, block = self._k, self._block
+        classes = block.classes() if self._kind.holes else None
         # A line's last row may be short, so that the one before it ends later.
         lanes = ((block.rows - 1) % block.lanes, block.lanes - 1, maximum(block.lanes - 2, 0))
         last, others = block.steps(lanes[0]), maximum(*map(block.steps, lanes[1:]))
         self._history.publish()
-        with k.repeat((maximum(last, others) + FLUSH_STEPS - 1) // FLUSH_STEPS) as stretch:
-            first = stretch * FLUSH_STEPS
+        with k.repeat((maximum(last, others) + STRETCH - 1) // STRETCH) as stretch:
+            first = stretch * STRETCH
+            if classes:
+                self._find_holes(classes, first)
             if self._kind.single:
                 self._run_stretch(first, Sharing.ALL)
             else:
@@ -130,34 +133,25 @@ class Wavefront:
         k.report(self._highest.value > block.span, Fault.RANGE)
 
     def _run_stretch(self, first: Value, sharing: Sharing) -> None:
-        with self._k.repeat(FLUSH_STEPS) as step:
+        with self._k.repeat(STRETCH) as step:
             self._step(first + step, sharing)
 
-    def _find_classes(self) -> tuple[Array, Holes[Value]]:
-        holes: Holes[Value] = read_record(Holes, self._k.plan.after(self._block.job.holes))[0]
-        batch, z, y, x = self._block.origin
-        corner = batch * holes.batch_stride + z * holes.z_stride + y * holes.y_stride + x
-        return self._k.scratch.after(holes.origin + corner), holes
-
-    def _inside(self, step: Value) -> Value:
-        return below(self._x.value, self._block.row_length) & (step < self._end)
-
-    def _class_at(self, step: Value) -> Value:
-        """Read a step ahead, so that no step waits for it."""
-        if self._classes is None:
-            return self._k.constant(0)
-        classes, holes = self._classes
-        z, y, x = self._block.cell(self._passes.value, self._k.lane, self._x.value)
-        return classes[select(self._inside(step), z * holes.z_stride + y * holes.y_stride + x, 0)]
+    def _find_holes(self, classes: Share, first_step: Value) -> None:
+        k = self._k
+        for cells in diagonal(self._block, classes, first_step):
+            found = [k.scratch[select(it.wanted, it.place, classes.corner)] != 0 for it in cells]
+            for cell, hole in zip(cells, found):
+                self._holes.value = select(
+                    k.lane == cell.lane, k.ballot(hole).signed, self._holes.value
+                )
 
     def _step(self, step: Value, sharing: Sharing) -> None:
         block, job = self._block, self._block.job
         self._reader.begin_step()
-        x, inside, hole = self._x.value, self._inside(step), self._class.value != 0
-        wraps = x == block.period - 1
-        self._passes.value += wraps.signed
+        x, hole = self._x.value, self._holes.value & int(self._kind.holes) != 0
+        inside, wraps = below(x, block.row_length) & (step < self._end), x == block.period - 1
         self._x.value = select(wraps, 0, x + 1)
-        self._class.value = self._class_at(step + 1)
+        self._holes.value >>= 1
 
         heights, magnitudes = {_OWN: self._height.value}, {_OWN: self._magnitude.value}
         for row in self._rows:

@@ -1,0 +1,133 @@
+"""Runs one call's pieces in batches. The host plans each while the device works on the last."""
+
+from collections.abc import Iterator, Sequence
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from ...errors import CorruptStreamError, DeviceError, Error, naming_stream
+from ...gpu.device import Device, DeviceMemory, Queue
+from ...progress import Progress
+from ...tensor.tensor import Tensor, parts_of
+from ..payload import DAMAGED_BLOCK
+from ..selection import Selection
+from .batch import Batch, Read
+from .kernels.tasks import Fault
+from .origin import Origin
+from .outputs import Outputs
+from .pieces import Piece, Side
+from .schedule import Schedule
+from .walks import Target
+
+_EAGER_CELLS = 1 << 26  # worth starting on, while the host still parses the rest
+_DAMAGE = {
+    Fault.CHECKSUM: DAMAGED_BLOCK,
+    Fault.BLOCK_SIZE: "a block has an impossible size",
+    Fault.BLOCK_START: "a block does not start as it should",
+    Fault.BLOCK_END: "a block does not end where it should",
+    Fault.RANGE: "a block holds a value outside its band's range",
+    Fault.SPARSE: "a sparse entry is out of place",
+}
+
+
+class Request(NamedTuple):
+    origin: Origin
+    selection: Selection
+
+
+class Decoder:
+    def __init__(
+        self, device: Device, queue: Queue, room: int, threads: int, progress: Progress
+    ) -> None:
+        """`room` is the most bytes of each kind of buffer that may be in use at once."""
+        self._device, self._queue, self._room = device, queue, room
+        self._threads, self._progress = threads, progress
+        self._memories: dict[DeviceMemory, int] = {}
+
+    def decode(self, requests: Sequence[Request], outputs: Sequence[Outputs]) -> None:
+        self._faults = np.zeros(len(requests), np.uint32)
+        self._status = self._queue.upload(self._faults)
+        reads = [
+            Read(origin, selection, self._target(values, selection), self._target(mask, selection))
+            for (origin, selection), (values, mask) in zip(requests, outputs)
+        ]
+        if len(reads) > 1:
+            self._run_batches(reads)
+        else:
+            self._run_single(*reads)
+        self._check()
+
+    def _target(self, tensor: Tensor | None, selection: Selection) -> Target | None:
+        if tensor is None:
+            return None
+        memory, layout = parts_of(tensor)
+        assert isinstance(memory, DeviceMemory)
+        number = self._memories.setdefault(memory, len(self._memories))
+        return Target.of(number, memory.segment_size, layout, selection)
+
+    def _run_single(self, read: Read) -> None:
+        origin, key = read.origin, (read.selection.ranges, read.values, read.mask, self._room)
+        if (last := origin.last_read) and last[0] == key:
+            return self._run(last[1])
+        if prod(read.selection.shape) == prod(origin.stream.header.shape):
+            read = read._replace(origin=origin.sent_ahead(self._queue, self._room, self._threads))
+        if (only := self._run_batches([read])) and origin.verified:
+            origin.last_read = key, only
+
+    def _run_batches(self, reads: Sequence[Read]) -> Schedule | None:
+        """Returns the batch, if it took just one."""
+        only, running, done = None, 0, 0.0
+        for number, (batch, planned) in enumerate(self._batches(reads)):
+            if running and running + max(batch.sizes) > self._room:
+                self._check()
+                self._progress.report(done)
+                running = 0
+            self._run(schedule := batch.send(self._queue, self._threads))
+            only = None if number else schedule
+            running, done = running + max(batch.sizes), planned
+        return only
+
+    def _batches(self, reads: Sequence[Read]) -> Iterator[tuple[Batch, float]]:
+        """Each with the fraction of the work that is done once it is."""
+        batch, done = Batch(), 0.0
+        for owner, read in enumerate(reads):
+            eager = self._device.overlaps and not read.origin.verified
+            for piece, share in self._pieces(read, owner, len(reads)):
+                if not batch.add(piece, read, owner, self._room):
+                    yield batch, done
+                    (batch := Batch()).add(piece, read, owner, self._room)
+                done = (owner + share) / len(reads)
+                if eager and batch.cells >= _EAGER_CELLS:
+                    yield batch, done
+                    batch = Batch()
+        if batch:
+            yield batch, done
+
+    def _pieces(self, read: Read, owner: int, count: int) -> Iterator[tuple[Piece, float]]:
+        total, parts = read.origin.stream.shares(read.selection)
+        for done, (number, shares) in enumerate(parts):
+            sides = tuple([Side(share.taken, share.placed.start) for share in shares])
+            with naming_stream(owner, count):
+                pieces = list(read.origin.pieces(number, sides, self._room))
+            for place, piece in enumerate(pieces, 1):
+                yield piece, (done + place / len(pieces)) / total
+
+    def _run(self, schedule: Schedule) -> None:
+        schedule.run(self._queue, self._status, list(self._memories))
+
+    def _check(self) -> None:
+        """Waits for the device, and raises what it has found."""
+        faults = self._faults
+        self._queue.read(self._status, 0, faults.view(np.uint8))
+        for owner in faults.nonzero()[0].tolist():
+            with naming_stream(owner, len(faults)):
+                raise self._error(next(iter(Fault(int(faults[owner])))))
+
+    def _error(self, cause: Fault) -> Error:
+        if cause is not Fault.CUT_SHORT:
+            return CorruptStreamError(_DAMAGE[cause])
+        return DeviceError(
+            f"the driver of {self._device.name} ({self._device.description}) stops a shader's "
+            "loops before this stream's blocks end: decode on another device"
+        )
