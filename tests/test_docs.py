@@ -1,5 +1,6 @@
 """The manual's examples run, and CI runs the README's test command."""
 
+import importlib.util
 import re
 import subprocess
 import sys
@@ -10,7 +11,7 @@ import pytest
 ROOT = Path(__file__).parent.parent
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/arrays.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/arrays.md", "docs/ir.md"])
 def test_python_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     examples = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
@@ -32,3 +33,13 @@ def test_the_training_example_learns(device):
     command = [sys.executable, script, "--device", device, "--steps", "20"]
     first, last = map(float, re.findall(r"loss (.*)", subprocess.check_output(command, text=True)))
     assert last < first / 4
+
+
+def test_the_gpu_page_s_examples_run(real_gpu):
+    examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs/gpu.md").read_text(), re.DOTALL)
+    names = {}
+    for example in examples:
+        if "torch" in example and (real_gpu != "cuda" or not importlib.util.find_spec("torch")):
+            continue
+        exec(example.replace('"cuda"', repr(real_gpu)), names)
+    assert len(names["frames"]) == 8

@@ -21,15 +21,14 @@ def read_one(request: Request, out: Any, threads: int, progress: Progress) -> An
 def read_many(requests: Sequence[Request], out: Any, threads: int, progress: Progress) -> Any:
     """`out` is a list with an output for each request, or one output with a row for each."""
     device = requests[0].origin.device
-    room = min(_MOST_ROOM, device.limits.buffer)
+    room, outputs = min(_MOST_ROOM, device.limits.buffer), list[Outputs]()
     while True:
         try:
             with device.queue() as queue:
-                outputs = _outputs(device, queue, requests, out)
+                outputs = outputs or _outputs(device, queue, requests, out)
                 Decoder(device, queue, room, threads, progress).decode(requests, outputs)
             break
         except OutOfMemoryError:
-            outputs = []  # to make room
             if (room := room // 4) < _LEAST_ROOM:
                 raise
     progress.report(1.0)
