@@ -60,7 +60,7 @@ def time_cubes(fields, devices, side, runs):
             blob = bp.compress(x, abs_error=level * value_range(x))
             check(blob, devices)
             uploads = [bp.upload(blob, device) for device in devices]
-            works = [partial(array.read, out=array.read()) for array in uploads]
+            works = [partial(bp.decompress, array) for array in uploads]
             if "cuda" in devices:
                 works += [partial(bp.decompress, blob, device="cuda"), pinned_upload(x)]
             speeds = [x.nbytes / median_seconds(work, runs) / 1e9 for work in works]

@@ -72,18 +72,21 @@ int64_t unpack_numbers(const uint8_t* data, int64_t size, int64_t* numbers, int6
       std::memcpy(&bits, data + position / 8, left);
     return bits >> position % 8;
   };
-  auto take = [&](int bits) {
-    const uint64_t value = peek() & ((uint64_t(1) << bits) - 1);
-    position += bits;
-    return value;
-  };
-  const int order = int(take(5));
+  const int order = int(peek() & 31);
+  position += 5;
   for (int64_t i = 0; i < count; ++i) {
-    if (!(numbers[i] = int64_t(take(1)))) continue;
-    const int zeros = __builtin_ctzll(peek() | uint64_t(1) << 56), bits = order + zeros;
+    const uint64_t ahead = peek();
+    if (!(ahead & 1)) {
+      numbers[i] = 0, ++position;
+      continue;
+    }
+    const int zeros = __builtin_ctzll(ahead >> 1 | uint64_t(1) << 56), bits = order + zeros;
     if (bits > kLongestNumber) throw Corrupt("a list holds an overlong number");
-    position += zeros + 1;
-    numbers[i] = int64_t(take(bits)) + (int64_t(1) << bits) - (int64_t(1) << order) + 1;
+    position += zeros + 2;
+    const uint64_t rest = zeros + 2 + bits <= 57 ? ahead >> (zeros + 2) : peek();
+    position += bits;
+    numbers[i] = int64_t(rest & ((uint64_t(1) << bits) - 1)) + (int64_t(1) << bits) -
+                 (int64_t(1) << order) + 1;
     if (numbers[i] > most) throw Corrupt("a list holds a number out of range");
     if (zigzag) numbers[i] = numbers[i] >> 1 ^ -(numbers[i] & 1);
   }

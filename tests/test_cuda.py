@@ -97,7 +97,7 @@ def test_little_memory_means_smaller_batches_and_then_an_error(cupy):
     x = smooth((128, 256, 256), noise=0.1)
     blob, pool = bp.compress(x, abs_error=0.01), cupy.cuda.MemoryPool()
     with cupy.cuda.using_allocator(pool.malloc):
-        pool.set_limit(x.nbytes + (12 << 20))
+        pool.set_limit(x.nbytes + x.nbytes * 2 // 3)
         assert same_bits(bp.decompress(blob, device="cuda").numpy(), bp.decompress(blob))
         for limit in (x.nbytes + 4096, x.nbytes // 2):
             pool.free_all_blocks()

@@ -28,11 +28,14 @@ class Source:
 
     def read(self, ranges: Sequence[tuple[int, int]]) -> Bytes:
         """The (start, stop) ranges, joined."""
-        expect(all(stop <= self.size for _, stop in ranges), "the stream is cut short")
+        size = 0
+        for start, stop in ranges:
+            expect(stop <= self.size, "the stream is cut short")
+            size += stop - start
         with self._lock:
             data = self._read(ranges)
             self.bytes_read += len(data)
-        expect(len(data) == sum(stop - start for start, stop in ranges), "the stream is cut short")
+        expect(len(data) == size, "the stream is cut short")
         return data
 
     def _read(self, ranges: Sequence[tuple[int, int]]) -> Bytes:

@@ -1,7 +1,8 @@
 """A band: four-dimensional integers, cut into blocks that share one predictor."""
 
 from collections.abc import Sequence
-from enum import Enum
+from enum import IntEnum
+from operator import le
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 from .. import kernels
 from ..binary import Reader
 from ..errors import expect
-from .boxes import Shape, X, Y, Z
+from .boxes import Shape, Y, Z
 
 Offset = tuple[int, int, int]  # dz, dy, dx
 
@@ -27,7 +28,7 @@ _FAR = [(0, 0, -3), (0, -3, 0), (0, -1, -3), (0, -3, -1), (0, -3, 1)]
 _NEAREST = _NEAR[:4]
 
 
-class Layout(Enum):
+class Layout(IntEnum):
     LINE, SHEET, VOLUME = range(3)
 
 
@@ -107,6 +108,6 @@ def largest_block(block: Sequence[int]) -> Shape:
 
 
 def read_block_shape(reader: Reader) -> Shape:
-    block = (1, *(reader.unsigned(least=1) for _ in (Z, Y, X)))
-    expect(all(n <= most for n, most in zip(block, largest_block(block))), "a block is too large")
+    block = 1, reader.unsigned(least=1), reader.unsigned(least=1), reader.unsigned(least=1)
+    expect(all(map(le, block, largest_block(block))), "a block is too large")
     return block

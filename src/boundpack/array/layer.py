@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
-from itertools import accumulate, pairwise
+from itertools import accumulate
 from operator import add, mul
 from typing import NamedTuple, Self
 
@@ -42,11 +42,18 @@ def _facts(geometries: tuple[Geometry, ...]) -> _Facts:
 
 class Layer:
     def __init__(
-        self, bands: Sequence[Band], tables: Tables, index: NDArray[np.int64] | None = None
+        self,
+        bands: Sequence[Band],
+        tables: Tables,
+        index: NDArray[np.int64] | None = None,
+        counts: Sequence[int] | None = None,
     ) -> None:
-        """`index` has a row for each block of each band in turn; by default, of zeros."""
+        """`index` has a row for each block of each band in turn; by default, of zeros.
+
+        `counts` are the bands' blocks, where they are at hand.
+        """
         self.bands, self.tables = bands, tables
-        bounds = [0, *accumulate(_block_counts(bands))]
+        bounds = [0, *accumulate(counts or [band.blocks for band in bands])]
         self.rows = list(map(slice, bounds, bounds[1:]))
         self.index = np.zeros((bounds[-1], 4), np.int64) if index is None else index
 
@@ -82,11 +89,11 @@ class Layer:
 
     @classmethod
     def read(cls, reader: Reader, geometries: Sequence[Geometry]) -> Self:
-        bands = _read_bands(reader, tuple(geometries))
-        if not (blocks := sum(_block_counts(bands))):
+        bands, counts = _read_bands(reader, tuple(geometries))
+        if not (blocks := sum(counts)):
             return cls(bands, Tables.built_in())
         tables, words = Tables.read(reader), reader.numbers(blocks, _MOST_WORDS)
-        layer, coded = cls(bands, tables), words.nonzero()[0]
+        layer, coded = cls(bands, tables, None, counts), words.nonzero()[0]
         index = layer.index
         index[:, WORDS] = words
         index[:, STATES][coded] = _STATE_COUNTS[reader.numbers(len(coded), len(_STATE_COUNTS) - 1)]
@@ -98,12 +105,9 @@ class Layer:
         return layer
 
 
-def _block_counts(bands: Sequence[Band]) -> list[int]:
-    counts = _facts(tuple([band.geometry for band in bands])).blocks
-    return [count if band.low < band.high else 0 for band, count in zip(bands, counts)]
-
-
-def _read_bands(reader: Reader, geometries: tuple[Geometry, ...]) -> list[Band]:
+def _read_bands(reader: Reader, geometries: tuple[Geometry, ...]) -> tuple[list[Band], list[int]]:
+    """And how many blocks each has."""
+    facts = _facts(geometries)
     lows = reader.signed_numbers(len(geometries), bits=32).tolist()
     spans = reader.numbers(len(geometries), 2**32 - 1).tolist()
     highs = list(map(add, lows, spans))
@@ -112,10 +116,11 @@ def _read_bands(reader: Reader, geometries: tuple[Geometry, ...]) -> list[Band]:
     precisions = [next(listed) if span else 0 for span in spans]
     least = min(filter(None, precisions), default=LEAST_PRECISION)
     expect(least >= LEAST_PRECISION, "a precision is too low")
-    bounds = [0, *accumulate(map(mul, _facts(geometries).taps, map(bool, precisions)))]
+    bounds = [0, *accumulate(map(mul, facts.taps, map(bool, precisions)))]
     weights = reader.signed_numbers(bounds[-1], WEIGHT_BITS).tolist()
-    shares = [weights[start:stop] for start, stop in pairwise(bounds)]
-    return list(map(Band, geometries, lows, highs, precisions, shares))
+    shares = map(weights.__getitem__, map(slice, bounds, bounds[1:]))
+    bands = list(map(Band, geometries, lows, highs, precisions, shares))
+    return bands, list(map(mul, facts.blocks, map(bool, spans)))
 
 
 class LoadedLayer:

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from math import prod
 
 import numpy as np
 
@@ -22,7 +21,10 @@ class View:
         return sorted(range(len(self.roles)), key=self.roles.__getitem__)
 
     def merged(self, shape: Shape) -> Shape:
-        return tuple(prod(n for n, r in zip(shape, self.roles) if r == role) for role in range(4))
+        lengths = [1] * 4
+        for length, role in zip(shape, self.roles):
+            lengths[role] *= length
+        return tuple(lengths)
 
     @cached_property
     def shape(self) -> Shape:

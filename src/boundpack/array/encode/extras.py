@@ -6,7 +6,7 @@ import numpy as np
 
 from ...workers import Workers
 from ..band import Geometry
-from ..boxes import BATCH, Shape, X, Y, Z, tile_counts
+from ..boxes import BATCH, Shape, Z, tile_counts
 from ..dtypes import Array
 from ..part import Classes
 from ..sparse import Sparse, list_geometries
@@ -18,6 +18,7 @@ from .options import Effort
 from .survey import Survey
 
 _LARGE_PART = 1 << 23  # cells; beside their bytes, a few more blocks cost nothing
+_SHORT_BLOCK = (1, 1, 32, 192)  # any smaller, and it would get a single state
 
 
 def code_classes(
@@ -33,7 +34,7 @@ def code_classes(
     block = choose_block(classes.shape, block_limit)
     if block[Z] == 1 and cells >= max(_LARGE_PART, 16 * classes.size):
         # A GPU cannot start on the values until these few blocks are done, so they should be short.
-        block = (1, 1, min(block[Y], 32), min(block[X], 128))
+        block = choose_block(classes.shape, tuple(map(min, block, _SHORT_BLOCK)))
     geometry = Geometry(classes.shape, block, True)
     coded = code_layer([BandInput.of(geometry, classes.astype(np.int32))], effort, workers)
     return Classes(tuple(survey.palette), survey.first_is_mask, coded.layer), coded.payload

@@ -18,8 +18,9 @@ from .kernels.blocks import OTHER_WORKGROUP_BYTES, blocks_kernel
 from .kernels.history import HistoryShape
 from .kernels.tables import TABLE_GROUPS, TABLE_WORDS, TablesJob, tables_kernel
 from .kernels.wavefront import NARROW_REACH, BlockKind
-from .plan import Plan, Stage, step_number
+from .plan import Plan, Stage, packed, step_number
 
+_JOB_WORDS, _RECORD_WORDS = len(BandJob._fields), len(BlockRecord._fields)
 _PLAIN = Quantiser(1, 0)
 _NO_WEIGHTS = [0] * max(map(len, STENCILS.values()))
 
@@ -100,26 +101,25 @@ def plan_layer(
         1 in states,
         (stage, workgroup_bytes, holes is not None, bool(quantisers)),
     )
-    no_weights = plan.record(_NO_WEIGHTS)
-
-    for band, place, (step, bias), its_rows in zip(
+    # One list for all the jobs, after zeros for the bands that have no weights.
+    first, words, tasks = len(plan.records) // 4, list(_NO_WEIGHTS), list[int]()
+    fills = []
+    for (geometry, low, high, precision, weights), place, (step, bias), its_rows in zip(
         layer.bands, placements, quantisers or repeat(_PLAIN), rows
     ):
-        geometry, low, high, precision, its_weights = band
+        target, cells, window, _, groups, block_cells, history = place
         if low == high:
-            plan.fill(place.target, place.cells, low * step + ((low > 0) - (low < 0)) * bias)
+            fills.append((target, cells, low * step + ((low > 0) - (low < 0)) * bias))
             continue
-        narrow = high - low < NARROW_SPAN
-        spill, steps = _block_steps(
-            place.history, not narrow or abs(low) >= NARROW_REACH, *features
-        )
-        job = BandJob(
-            place.window,
-            len(plan.records) // 4 + len(BandJob._fields) if precision else no_weights,
-            records + its_rows.start * len(BlockRecord._fields),
+        narrow, address = high - low < NARROW_SPAN, first + len(words)
+        spill, steps = _block_steps(history, not narrow or abs(low) >= NARROW_REACH, *features)
+        words += BandJob(
+            window,
+            address + _JOB_WORDS if precision else first,
+            records + its_rows.start * _RECORD_WORDS,
             entries,
             holes or 0,
-            spill and plan.reserve(place.groups * spill),
+            spill and plan.reserve(groups * spill),
             low,
             high,
             NARROW_CAP if narrow else WIDE_CAP,
@@ -128,12 +128,16 @@ def plan_layer(
             step,
             bias,
         )
-        address = plan.record([*job, *its_weights])
+        words += weights
         singles = states[its_rows].count(1) if some_single else 0
-        if singles < place.groups:
-            plan.add(steps(False), place.groups, address, place.block_cells)
+        if singles < groups:
+            tasks += steps(False), groups, address, block_cells
         if singles:
-            plan.add(steps(True), place.groups, address, place.block_cells)
+            tasks += steps(True), groups, address, block_cells
+    plan.record(words)
+    plan.tasks += packed(tasks)
+    for fill in fills:
+        plan.fill(*fill)
 
 
 def _touched_rows(

@@ -11,7 +11,7 @@ from ...stored import BLOCK_CELLS
 from .grid import GridKind, GridMap
 from .tasks import Field, TaskBuilder, read_record
 
-_LANES, _AT_ONCE, _TRIPS = 256, 4, 8
+_LANES, _AT_ONCE, _TRIPS = 256, 4, 16
 FINISH_CELLS = _LANES * _AT_ONCE * _TRIPS  # for each workgroup
 
 
