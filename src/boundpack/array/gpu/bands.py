@@ -66,7 +66,6 @@ def _block_steps(
     stage: int,
     workgroup_bytes: int,
     holes: bool,
-    quantised: bool,
 ) -> tuple[int, Callable[[bool], int]]:
     """The scratch words for each block, and the step for blocks with or without a single state."""
     history = history._replace(wide=wide)
@@ -74,7 +73,7 @@ def _block_steps(
 
     @cache
     def step(single: bool) -> int:
-        kind = BlockKind(history, spilled, holes, quantised, single)
+        kind = BlockKind(history, spilled, holes, single)
         return step_number(stage, blocks_kernel(kind))
 
     return history.words * spilled, step
@@ -99,7 +98,7 @@ def plan_layer(
     records, entries = plan.record((), index), _plan_tables(plan, layer) if any(states) else 0
     some_single, features = (
         1 in states,
-        (stage, workgroup_bytes, holes is not None, bool(quantisers)),
+        (stage, workgroup_bytes, holes is not None),
     )
     # One list for all the jobs, after zeros for the bands that have no weights.
     first, words, tasks = len(plan.records) // 4, list(_NO_WEIGHTS), list[int]()

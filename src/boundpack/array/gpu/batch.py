@@ -124,12 +124,14 @@ def _task_table(plans: list[Plan], homes: Array) -> tuple[bytes, list[list[int]]
     """
     tasks = np.frombuffer(b"".join([plan.tasks for plan in plans]), "<i4").reshape(-1, 4)
     order = np.lexsort((-tasks[:, 3], tasks[:, 0]))
-    steps, groups, jobs, _ = tasks[order].T
+    steps, groups, jobs, lengths = tasks[order].T
     homes = homes.repeat([len(plan.tasks) // 16 for plan in plans], axis=1)[:, order]
     starts = np.concatenate([[True], steps[1:] != steps[:-1]]).nonzero()[0]
     counts = np.concatenate([starts[1:], [len(steps)]]) - starts
     # Each step is one launch, whose workgroups count from zero.
     before = groups.cumsum() - groups
     table = np.array([before - before[starts].repeat(counts), jobs + homes[0], *homes], "<i4")
-    launches = np.array([steps[starts], starts, counts, np.add.reduceat(groups, starts)])
-    return table.T.tobytes(), launches.T.tolist()
+    totals = np.add.reduceat(groups, starts)
+    # A few slow workgroups must not wait for room behind a launch that fills the device.
+    turns = np.lexsort((totals, -lengths[starts]))
+    return table.T.tobytes(), np.array([steps[starts], starts, counts, totals]).T[turns].tolist()

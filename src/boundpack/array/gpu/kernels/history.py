@@ -104,13 +104,15 @@ class History:
                 self._store(now - WARP, *self._load(first + self._edge.value * _GHOSTS))
         self.publish()
 
-    def flush(self, first_step: Value, quantised: bool) -> None:
+    def flush(self, first_step: Value) -> None:
         """Stores the values of the stretch that has just ended."""
         k, block = self._k, self._block
         row = self._earlier(self._last.value, STRETCH - 1 - k.lane) - k.lane
         for cells in diagonal(block, block.wanted, first_step):
-            for cell, (height, _) in [(cell, self._load(row + cell.lane)) for cell in cells]:
-                value = height + block.job.low
-                value = block.restored(value) if quantised else value
+            values = [k.variable(self._load(row + it.lane)[0] + block.job.low) for it in cells]
+            with k.when((block.job.step != 1) | (block.job.bias != 0)):
+                for value in values:
+                    value.value = block.restored(value.value)
+            for cell, value in zip(cells, values):
                 with k.when(cell.wanted):
-                    k.scratch.store_uncached(cell.place, value)
+                    k.scratch.store_uncached(cell.place, value.value)

@@ -24,7 +24,6 @@ class BlockKind(NamedTuple):
     history: HistoryShape
     spilled: bool  # whether the history is in scratch memory
     holes: bool
-    quantised: bool
     # Blocks with one state take loops that the rest are better off without. So they have a kernel
     # of their own, and each of the two skips the other's blocks.
     single: bool
@@ -128,7 +127,7 @@ class Wavefront:
                     self._run_stretch(first, Sharing.NONE)
                 with k.otherwise():
                     self._run_stretch(first, Sharing.SOME)
-            self._history.flush(first, self._kind.quantised)
+            self._history.flush(first)
         self._reader.check_end()
         k.report(self._highest.value > block.span, Fault.RANGE)
 
