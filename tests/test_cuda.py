@@ -93,14 +93,16 @@ def test_an_output_that_cannot_be_filled_is_refused(torch):
             bp.decompress(BLOB, out, device="cuda")
 
 
-def test_little_memory_means_smaller_batches_and_then_an_error(cupy):
+@pytest.mark.parametrize("get", [bp.open, bp.upload])
+def test_little_memory_means_smaller_batches_and_then_an_error(get, cupy):
     x = smooth((128, 256, 256), noise=0.1)
     blob, pool = bp.compress(x, abs_error=0.01), cupy.cuda.MemoryPool()
+    array = get(blob, device="cuda")
     with cupy.cuda.using_allocator(pool.malloc):
         pool.set_limit(x.nbytes + x.nbytes * 2 // 3)
-        assert same_bits(bp.decompress(blob, device="cuda").numpy(), bp.decompress(blob))
+        assert same_bits(array[...].numpy(), bp.decompress(blob))
         for limit in (x.nbytes + 4096, x.nbytes // 2):
             pool.free_all_blocks()
             pool.set_limit(limit)
             with pytest.raises(bp.DeviceError, match="too little free memory"):
-                bp.decompress(blob, device="cuda")
+                array[...]

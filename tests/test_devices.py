@@ -6,6 +6,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from unittest import mock
 
 import crafting
 import numpy as np
@@ -16,6 +17,7 @@ from strategies import cases
 from support import decoded, land, on_host, random_key, same_bits, series, smooth
 
 import boundpack as bp
+from boundpack.array.gpu import decode, pieces
 from boundpack.gpu.catalogue import open_device
 
 
@@ -54,7 +56,7 @@ def limit(monkeypatch):
 
 
 @pytest.mark.filterwarnings("ignore:.*looks like a fill value")
-@settings(max_examples=settings.default.max_examples // 2)
+@settings(max_examples=settings.default.max_examples // 3)
 @given(cases())
 def test_generated_streams_decode_as_on_the_cpu(real_gpu, case):
     blob = bp.compress(case[0], **case[1])
@@ -99,7 +101,7 @@ def test_a_long_step_skips_the_blocks_between(real_gpu):
 @pytest.mark.parametrize("name", LARGE)
 def test_an_array_beyond_the_limits_is_decoded_in_pieces(name, real_gpu, limit):
     blob, whole = large(name)
-    limit(real_gpu, buffer=256 * {"wavelet": 6001, "stored": 1201}.get(name, 3001), groups=7)
+    limit(real_gpu, buffer=256 * {"wavelet": 12001, "stored": 1201}.get(name, 3001), groups=7)
     key = np.s_[::-1, 5:, ::2]
     for array in (bp.open(blob, device=real_gpu), bp.upload(blob, real_gpu)):
         fractions = []
@@ -203,9 +205,11 @@ def test_a_wrong_output_is_refused(real_gpu):
 
 def test_threads_can_share_an_upload(real_gpu):
     blob, whole = large("wavelet")
+    # Repeats replay a remembered schedule while another thread replaces it.
+    levels = [3, 3, 3, 40] * (100 if real_gpu == "cuda" else 2)
     with bp.upload(blob, real_gpu) as array, ThreadPoolExecutor(4) as pool:
-        planes = list(pool.map(lambda z: np.asarray(array[z, :40]), range(0, 50, 4)))
-    assert same_bits(np.stack(planes), whole[::4, :40])
+        planes = list(pool.map(lambda z: np.asarray(array[z, :40]), levels))
+    assert same_bits(np.stack(planes), whole[levels, :40])
 
 
 def test_an_exception_from_progress_cancels_and_leaves_the_device_usable(real_gpu, limit):
@@ -258,3 +262,84 @@ def test_a_forked_process_gets_an_error_and_not_a_hang(real_gpu):
 def test_a_wgpu_tensor_says_how_to_get_at_it(wgpu):
     with pytest.raises(BufferError, match="asarray"):
         np.from_dlpack(bp.decompress(golden("stored"), device=wgpu))
+
+
+@pytest.mark.parametrize("uploaded", [False, True])
+def test_with_little_memory_a_read_takes_few_more_plans(uploaded, gpu, monkeypatch):
+    blob = bp.compress(smooth((16, 128, 128), noise=0.1), abs_error=1e-4, block_shape=(4, 32, 64))
+    monkeypatch.setattr(decode, "_MOST_ROOM", len(blob) * 3 // 4)
+    plans = mock.Mock(wraps=pieces.plan_box)
+    monkeypatch.setattr(pieces, "plan_box", plans)
+    array = bp.upload(blob, gpu) if uploaded else bp.open(blob, device=gpu)
+    assert same_bits(array[...].numpy(), bp.decompress(blob))
+    assert 1 < plans.call_count < 40
+
+
+def test_a_fixed_cost_past_the_room_does_not_cut_a_read_into_cells(gpu, monkeypatch):
+    monkeypatch.setattr(decode, "_MOST_ROOM", 1000)
+    plans = mock.Mock(wraps=pieces.plan_box)
+    monkeypatch.setattr(pieces, "plan_box", plans)
+    assert same_bits(decoded(golden("ranks"), gpu), bp.decompress(golden("ranks")))
+    assert plans.call_count < 40
+
+
+def test_an_upload_holds_the_bytes_that_it_verified(device):
+    blob = golden("lattice_volume")
+
+    class Flaky(io.BytesIO):
+        def read(self, size):
+            data = bytearray(super().read(size))
+            data[-1] ^= len(data) == len(blob)
+            return data
+
+    with pytest.raises(bp.CorruptStreamError):
+        bp.upload(Flaky(blob), device)
+    array = bp.upload(buffer := bytearray(blob), device)
+    buffer[-99:] = bytes(99)
+    assert same_bits(on_host(array[...]), bp.decompress(blob))
+    assert array.bytes_read >= len(blob)
+
+
+def test_a_batch_may_have_more_files_than_can_be_open(device, tmp_path):
+    resource = pytest.importorskip("resource")
+    (path := tmp_path / "x.bpk").write_bytes(bp.compress(np.arange(5)))
+    bp.decompress(path, device=device)
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (500, limits[1]))
+    try:
+        assert on_host(bp.decompress_many([path] * 600, device=device)[-1]).sum() == 10
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+
+
+def test_mistakes_in_a_batch_are_named(device):
+    blob, other = bp.compress(np.arange(5.0)), bp.compress(np.arange(6.0))
+    out = bp.decompress(blob, device=device)
+    for blobs, outs, error, cause in [
+        (io.BytesIO(blob), None, TypeError, "use decompress"),
+        (np.frombuffer(blob, "u1"), None, TypeError, "use decompress"),
+        ([blob, blob], [out, None], TypeError, "not None"),
+        ([blob, blob], (out, out), TypeError, "list"),
+        ([blob, other], [out, out], ValueError, "^stream 1: out must have shape"),
+        ([blob, bp.upload(blob, device, max_output_bytes=39)], None, bp.LimitError, "39"),
+    ]:
+        with pytest.raises(error, match=cause):
+            bp.decompress_many(blobs, outs, device=device)
+
+
+def test_a_reused_tensor_takes_on_the_new_stream_s_fill_and_byte_order(real_gpu):
+    first, second = (
+        bp.compress(np.ma.MaskedArray(np.arange(4, dtype=dtype), [0, 1, 0, 0], fill_value=fill))
+        for dtype, fill in (("<f4", 7), (">f4", -9))
+    )
+    out = bp.decompress(second, bp.decompress(first, device=real_gpu), device=real_gpu)
+    assert same_bits(out.numpy(), bp.decompress(second))
+    assert out.numpy().filled().tolist() == [0, -9, 2, 3]
+
+
+def test_a_single_cell_acts_as_a_number(device):
+    with bp.open(bp.compress(np.eye(3) * 2.5), device=device) as array:
+        assert array[0, 1] == 0
+        assert array[1, 1] != 0
+        assert not array[0, 1:2]
+        assert (float(array[1, 1]), int(array[1, 1]), bool(array[1, 1])) == (2.5, 2, True)

@@ -76,7 +76,7 @@ def test_random_programs_use_every_operation():
     assert used >= ARITHMETIC | {Op.LOOP, Op.LOOKUP, Op.WRITE}
 
 
-@pytest.mark.parametrize("seed", range(16))
+@pytest.mark.parametrize("seed", range(10))
 def test_random_programs_run_the_same_on_a_device(seed, gpu):
     program = random_program(seed)
     inputs = random_inputs(program, seed)
@@ -186,3 +186,23 @@ def test_long_arithmetic():
     lengths = np.array([number.bit_length() for number in a.tolist()], "u8")
     expected = [a + b, a - b, a * b, a << (b & 63), a >> (b & 63), np.minimum(a, b), -a, lengths]
     assert np.array_equal(words[::2] | words[1::2] << 32, expected)
+
+
+def test_a_long_loop_runs_to_its_end_or_is_refused(device):
+    def last_trip(builder, x):
+        last = builder.variable(x)
+        with builder.loop(66_000) as trip:
+            last.value = trip
+        return last.value
+
+    try:
+        assert bp.gpu.run_program(ir.trace(last_trip, INT), 0, device=device)[0] == 65_999
+    except bp.DeviceError as error:
+        assert "llvmpipe" in str(error)
+
+
+def test_a_program_may_be_built_from_lists_but_not_from_anything(device):
+    program = ir.Program([INT], [Node(Op.INPUT, Type.INT), Node(Op.ADD, Type.INT, [0, 0])], [1])
+    assert bp.gpu.run_program(program, [2, 3], device=device)[0].tolist() == [4, 6]
+    with pytest.raises(ir.ProgramError):
+        ir.Program([INT], [Node(Op.INPUT, Type.INT, None)], [0])

@@ -29,7 +29,7 @@ def naming_stream(number: int, count: int) -> Iterator[None]:
     """Makes an error say which of several streams it is about."""
     try:
         yield
-    except Error as error:
+    except (Error, TypeError, ValueError) as error:
         if count > 1:
             error.args = (f"stream {number}: {error}",)
         raise

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any, BinaryIO, Literal, Unpack
 
+import numpy as np
+
 from ..atomic import atomic_file
 from ..errors import naming_stream
 from ..progress import Callback, Progress
@@ -165,7 +167,8 @@ def decompress_many(
     `out` is a list with an output for each stream, or one array with a row for each; it is then
     returned instead. `max_output_bytes` limits the results together.
     """
-    if isinstance(blobs, str | bytes | bytearray | memoryview | os.PathLike | CompressedArray):
+    single = (str, bytes, bytearray, memoryview, os.PathLike, io.IOBase, CompressedArray)
+    if isinstance(blobs, single) or (isinstance(blobs, np.ndarray) and blobs.dtype == np.uint8):
         raise TypeError("decompress_many takes a list of streams; for one, use decompress")
     with _opened(list(blobs), device, threads, max_output_bytes) as arrays:
         return read_many(arrays, out, threads, max_output_bytes, Progress(progress))
@@ -189,5 +192,8 @@ def _opened(
                 continue
             with naming_stream(number, len(blobs)):
                 array = open(blob, device=name, threads=threads, max_output_bytes=max_output_bytes)
-            arrays.append(stack.enter_context(array))
+                arrays.append(stack.enter_context(array))
+                # There may be more streams than a process can have open files.
+                if len(blobs) > 1 and not array._source.in_memory:
+                    array._load()
         yield arrays

@@ -1,21 +1,21 @@
 """A compressed array that decodes only what is asked of it."""
 
 import copy
-import os
 from collections.abc import Sequence
+from contextlib import closing
+from functools import cache
 from math import prod
-from numbers import Real
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from ..errors import LimitError
 from ..progress import Callback, Progress
 from ..sources import SourceLike, open_source
 from ..workers import thread_count
 from . import host
 from .boxes import Shape
 from .dtypes import Array, DType, Number
+from .limits import hold_to_limit, output_limit
 from .selection import Selection, select
 from .stream import Stream
 
@@ -39,20 +39,15 @@ class CompressedArray:
         self._progress, self._device = progress, _open_device(device)
         self._threads = thread_count(threads)
         self._limit = _output_limit(max_output_bytes, self._device)
+        self._stream: Stream | None = None
+        self._origin: Origin | None = None
         self._source = open_source(source)
         try:
             stream = Stream(self._source)
         except BaseException:
             self._source.close()
             raise
-        self._header = stream.header
-        self._stream: Stream | None = stream
-        self._origin: Origin | None = None
-        if self._device:
-            # The GPU decoder loads on first use.
-            from .gpu import origin
-
-            self._origin = origin.Origin(stream, self._device)
+        self._use(stream)
 
     @property
     def shape(self) -> Shape:
@@ -96,13 +91,11 @@ class CompressedArray:
         selection = select(key, self.shape)
         reporter = Progress(self._progress if progress is None else progress)
         if out is None:
-            _hold_to_limit(self._result_size(selection), self._limit)
+            hold_to_limit(self._result_size(selection), self._limit)
         if origin is None:
             result = host.read_one(stream, selection, out, self._threads, reporter)
             return result[()] if selection.scalar and out is None else result
-        from .gpu import decode
-
-        return decode.read_one(decode.Request(origin, selection), out, self._threads, reporter)
+        return _gpu().read_one(_gpu().Request(origin, selection), out, self._threads, reporter)
 
     def __getitem__(self, key: Any) -> Any:
         return self.read(key)
@@ -140,20 +133,28 @@ class CompressedArray:
     def _result_size(self, selection: Selection) -> int:
         return prod(selection.shape) * (self.dtype.itemsize + (self._header.fill is not None))
 
+    def _use(self, stream: Stream) -> None:
+        self._header = stream.header
+        self._stream = stream
+        self._origin = _gpu().Origin(stream, self._device) if self._device else None
+
+    def _load(self) -> Stream:
+        """Reads the whole source, just once, and closes it."""
+        with closing(self._source) as source:
+            data = source.read([(0, source.size)])
+        # A device gets a copy of its own, but the CPU would see the caller change these bytes.
+        self._source = open_source(data.copy() if source.in_memory and not self._device else data)
+        self._use(stream := Stream(self._source, remembered=None))
+        return stream
+
     def _upload(self) -> None:
-        source = self._source
-        if not self._device:
-            self._source = open_source(source.read([(0, source.size)]).tobytes())
-            source.close()
-        self._stream = stream = Stream(self._source, remembered=None)
+        stream = self._load()
         for number in range(self._header.parts):
             stream.part(number).payload.fetch()
         if self._device:
-            from .gpu.origin import Origin, upload_bytes
-
-            memory = upload_bytes(source, self._device, self._threads)
-            self._origin = Origin(stream, self._device, memory, verified=True)
-            source.close()
+            self._origin = _gpu().Origin.uploaded(stream, self._device, self._threads)
+            self._source.close()
+        self._source.bytes_read = self._source.size
 
     def _with(self, device: str, threads: int | None, max_output_bytes: int | None) -> Self:
         """For one read with the options that are given. It shares this one's source."""
@@ -182,18 +183,29 @@ def read_many(
     selections = [select(..., array.shape) for array in arrays]
     limit = _output_limit(max_output_bytes, device)
     if out is None:
-        _hold_to_limit(sum(map(CompressedArray._result_size, arrays, selections)), limit)
+        sizes = list(map(CompressedArray._result_size, arrays, selections))
+        hold_to_limit(sum(sizes), limit)
+        for size, array in zip(sizes, arrays):
+            hold_to_limit(size, array._limit)
     elif isinstance(out, list) and len(out) != len(arrays):
         raise ValueError(f"out must list {len(arrays)} outputs, not {len(out)}")
+    elif isinstance(out, list) and any(its is None for its in out):
+        raise TypeError("out must list an output for each stream, not None")
     if not arrays:
         progress.report(1.0)
         return [] if out is None else out
     if device is None:
         return host.read_many([stream for stream, _ in opened], selections, out, count, progress)
+    requests = [_gpu().Request(origin, its) for (_, origin), its in zip(opened, selections)]
+    return _gpu().read_many(requests, out, count, progress)
+
+
+@cache
+def _gpu() -> Any:
+    """The GPU decoder, which loads on first use."""
     from .gpu import decode
 
-    requests = [decode.Request(it, its) for (_, it), its in zip(opened, selections) if it]
-    return decode.read_many(requests, out, count, progress)
+    return decode
 
 
 def device_name(device: str) -> str:
@@ -211,23 +223,5 @@ def _open_device(name: str) -> "Device | None":
     return open_device(name)
 
 
-def _hold_to_limit(size: int, limit: int | None) -> None:
-    if limit is not None and size > limit:
-        raise LimitError(
-            f"the result would take {size:,} bytes, past the limit of {limit:,}: "
-            "read a region, pass out=, or raise max_output_bytes"
-        )
-
-
 def _output_limit(max_output_bytes: int | None, device: "Device | None") -> int | None:
-    """By default, the machine's memory, or the device's if that is more."""
-    if max_output_bytes is None:
-        if "SC_PHYS_PAGES" not in getattr(os, "sysconf_names", ()):
-            return None
-        memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-        return max(memory, device.capacity if device else 0)
-    if not isinstance(max_output_bytes, Real):
-        raise TypeError(f"max_output_bytes must be a number, not {max_output_bytes!r}")
-    if not max_output_bytes >= 0:
-        raise ValueError(f"max_output_bytes must not be negative, not {max_output_bytes}")
-    return max_output_bytes
+    return output_limit(max_output_bytes, device.capacity if device else 0)

@@ -4,7 +4,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike, NDArray
 
-from ..ir import Program
+from ..ir import Program, interpret, verify
 from .catalogue import open_device
 from .programs import run_on
 
@@ -12,5 +12,8 @@ __all__ = ["run_program"]
 
 
 def run_program(program: Program, *inputs: ArrayLike, device: str) -> list[NDArray[Any]]:
-    """Verifies a program and runs it on "cuda" or "wgpu". It returns what `ir.interpret` does."""
+    """Verifies a program and runs it on a device. It returns what `ir.interpret` does."""
+    if device == "cpu":
+        verify(program)
+        return interpret(program, *inputs)
     return run_on(open_device(device), program, inputs)

@@ -1,6 +1,7 @@
 """CUDA, through CuPy. Work goes on CuPy's current stream, with memory from its pools."""
 
 from collections.abc import Iterator, Sequence
+from concurrent import futures
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import lru_cache
@@ -50,22 +51,28 @@ _STAGED_BYTES = 1 << 27  # of pinned memory for one write
 _THREAD_BYTES, _MOST_THREADS = 1 << 21, 8  # for staging
 
 
-def count() -> int:
+@contextmanager
+def _starting() -> Iterator[None]:
     try:
-        found: int = runtime.getDeviceCount()
+        yield
     except _FAILURES as error:
         raise DeviceError(
-            f"no CUDA device can be used ({error}): check that nvidia-smi lists one, "
-            "or decode on 'wgpu' or 'cpu'"
+            f"no CUDA device can be used ({error}): check that nvidia-smi lists one and that this "
+            "process was not forked from one that uses it, or decode on 'wgpu' or 'cpu'"
         ) from error
-    return found
 
 
+@_starting()
+def count() -> int:
+    return int(runtime.getDeviceCount())
+
+
+@_starting()
 def preferred() -> int:
-    number: int = runtime.getDevice()
-    return number
+    return int(runtime.getDevice())
 
 
+@_starting()
 def create(number: int) -> Device:
     return _CudaDevice(number)
 
@@ -143,7 +150,7 @@ class _CudaDevice(Device):
                 raise self.out_of_memory() from error
             raise DeviceError(f"{self.name} failed: {error}") from error
 
-    def allocate(self, queue: Queue, size: int) -> DeviceMemory:
+    def allocate(self, queue: Queue, size: int, recurring: bool = False) -> DeviceMemory:
         return _CudaMemory(self, queue.allocate(size).handle, padded(size))
 
     def adopt(self, array: Any) -> Tensor:
@@ -178,6 +185,8 @@ class _CudaQueue(Queue):
         try:
             self._await_writes()
         finally:
+            # Even after an interruption, no helper may be left with this queue's memory.
+            futures.wait([writer for _, writer in self._writers])
             for stream in (*self._busy, self._stream):
                 stream.synchronize()
             self._spare += self._busy
@@ -196,9 +205,12 @@ class _CudaQueue(Queue):
         _follow(stream, self._stream)
         return stream
 
-    def allocate(self, size: int) -> Buffer:
+    def hold(self, owner: object) -> None:
         # The pool knows nothing of the side streams, so nothing may go back to it early.
-        self._held.append(pointer := cupy.cuda.alloc(padded(size)))
+        self._held.append(owner)
+
+    def allocate(self, size: int) -> Buffer:
+        self.hold(pointer := cupy.cuda.alloc(padded(size)))
         return Buffer(pointer, 0, padded(size))
 
     def write(self, target: Buffer, pieces: Sequence[tuple[int, Bytes]], threads: int = 1) -> None:

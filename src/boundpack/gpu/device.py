@@ -60,6 +60,9 @@ class Queue(ABC):
     def allocate(self, size: int) -> Buffer:
         """The content is undefined."""
 
+    def hold(self, owner: object) -> None:  # noqa: B027
+        """Keeps the owner of some buffers until the work is done, where the back end would not."""
+
     def scratch(self, size: int) -> Buffer:
         """Memory that serves for one run."""
         return self.allocate(size)
@@ -86,6 +89,7 @@ class Queue(ABC):
 
 
 class Device(ABC):
+    most_trips = 2**63  # of all of a kernel's loops together, before the driver ends them
     overlaps = False  # whether several runs can be at work at once
 
     def __init__(self, name: str, description: str, limits: Limits, capacity: int = 0) -> None:
@@ -109,8 +113,8 @@ class Device(ABC):
     @abstractmethod
     def _queue(self) -> AbstractContextManager[Queue]: ...
 
-    def allocate(self, queue: Queue, size: int) -> "DeviceMemory":
-        """Memory of any size."""
+    def allocate(self, queue: Queue, size: int, recurring: bool = False) -> "DeviceMemory":
+        """Memory of any size. It is `recurring` if as much may be wanted again once it has gone."""
         most = self.limits.buffer
         starts = range(0, max(size, 1), most)
         return DeviceMemory(self, [queue.allocate(min(size - at, most)) for at in starts], most)

@@ -7,20 +7,25 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ..ir import Program, verify
+from ..errors import DeviceError
+from ..ir import Program, Proof, verify
 from ..ir.interpret import DTYPES, input_lanes
 from ..ir.kernel import Kernel, lanewise
 from .device import Device, Launch
 
 
 @lru_cache(64)
-def _kernel(program: Program) -> Kernel:
-    verify(program)
-    return lanewise(program)
+def _verified(program: Program) -> tuple[Proof, Kernel]:
+    return verify(program), lanewise(program)
 
 
 def run_on(device: Device, program: Program, inputs: Sequence[ArrayLike]) -> list[NDArray[Any]]:
-    kernel = _kernel(program)
+    proof, kernel = _verified(program)
+    if proof.tests >= device.most_trips:
+        raise DeviceError(
+            f"the driver of {device.name} ({device.description}) ends a shader's loops after "
+            f"{device.most_trips:,} trips, and this needs {proof.tests:,}: use another device"
+        )
     rows, shape = input_lanes(program, inputs)
     results = np.empty((len(program.outputs), rows.shape[1]), np.uint32)
     at_once = device.limits.buffer // 4 // max(len(rows), len(results))

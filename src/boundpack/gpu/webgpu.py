@@ -93,6 +93,8 @@ class _WgpuDevice(Device):
         software = ", in software" * (info["adapter_type"] == "CPU")
         description = f"{info['device']} on {info['backend_type']}{software}"
         super().__init__(f"wgpu:{number}", description, limits)
+        if info["device"].startswith("llvmpipe"):
+            self.most_trips = 2**16 - 1
         try:
             self.handle = adapter.request_device_sync(required_limits=granted)
         except (wgpu.GPUError, RuntimeError) as error:
@@ -109,7 +111,8 @@ class _WgpuDevice(Device):
     def _queue(self) -> Iterator[Queue]:
         with self._lock:
             try:
-                yield _WgpuQueue(self)
+                yield (queue := _WgpuQueue(self))
+                queue.flush()
             except wgpu.GPUError as error:
                 self.scratch = None
                 self.spare.clear()
@@ -117,9 +120,10 @@ class _WgpuDevice(Device):
                     raise self.out_of_memory() from error
                 raise DeviceError(f"{self.name} failed: {error}") from error
 
-    def allocate(self, queue: Queue, size: int) -> DeviceMemory:
+    def allocate(self, queue: Queue, size: int, recurring: bool = False) -> DeviceMemory:
         memory = super().allocate(queue, size)
-        weakref.finalize(memory, self.spare.extend, memory.segments[:1])
+        if recurring:
+            weakref.finalize(memory, self.spare.extend, memory.segments[:1])
         return memory
 
     def _compile(self, kernel: Kernel) -> _Pipeline:
@@ -149,6 +153,12 @@ class _WgpuDevice(Device):
 class _WgpuQueue(Queue):
     def __init__(self, device: _WgpuDevice) -> None:
         self._device, self._handle = device, device.handle
+        self._written: Buffer | None = None
+
+    def flush(self) -> None:
+        """Until the queue has caught up, wgpu keeps a second copy of all that was written."""
+        if self._written:
+            self.read(self._written, 0, np.empty(4, np.uint8))
 
     def allocate(self, size: int) -> Buffer:
         spare, size = self._device.spare, padded(size)
@@ -177,7 +187,10 @@ class _WgpuQueue(Queue):
             for place, piece in pieces:
                 data[place - start : place - start + len(piece)] = piece
         for at in range(0, size, _MOVED_BYTES):
+            if at:
+                self.flush()
             self._handle.queue.write_buffer(target.handle, start + at, data[at : at + _MOVED_BYTES])
+            self._written = target
 
     def copy(self, target: Buffer, copies: Sequence[Copy]) -> None:
         encoder = self._handle.create_command_encoder()
@@ -219,6 +232,7 @@ class _WgpuQueue(Queue):
         return self._handle.create_bind_group(layout=layout, entries=entries)
 
     def read(self, source: Buffer, start: int, out: Bytes) -> None:
+        self._written = None
         for at in range(0, len(out), _MOVED_BYTES):
             piece, skipped = out[at : at + _MOVED_BYTES], start % 4
             size = padded(skipped + len(piece))

@@ -1,5 +1,6 @@
 """What a program is made of. docs/ir.md defines each operation."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple
@@ -118,3 +119,17 @@ class Program:
     nodes: tuple[Node, ...]
     outputs: tuple[int, ...]
     tables: tuple[Table, ...] = ()
+
+    def __post_init__(self) -> None:
+        """Makes every sequence a tuple, so that what has been verified cannot change."""
+        try:
+            fields: dict[str, Iterable[object]] = {
+                "inputs": [Input(*it) for it in self.inputs],
+                "nodes": [Node(op, kind, tuple(taken), n) for op, kind, taken, n in self.nodes],
+                "outputs": self.outputs,
+                "tables": [Table(tuple(values), kind) for values, kind in self.tables],
+            }
+            for name, items in fields.items():
+                object.__setattr__(self, name, tuple(items))
+        except (TypeError, ValueError) as error:
+            raise ProgramError(f"the program is not made of nodes and tables: {error}") from None

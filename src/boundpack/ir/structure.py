@@ -28,7 +28,7 @@ def check_structure(program: Program) -> None:
             and all(_within(value, kind.low, kind.high) for value in values),
             f"table {number} holds something other than integers of its type",
         )
-    nodes, visible, loops = program.nodes, set[int](), list[int]()
+    nodes, visible, scopes = program.nodes, set[int](), [list[int]()]
 
     def usable(place: object, variable: bool = False) -> bool:
         if type(place) is not int or place not in visible:
@@ -44,13 +44,14 @@ def check_structure(program: Program) -> None:
         )
         _require(_is_typed(program, node), f"{name} has a wrong type, source or number")
         if node.op is Op.LOOP:
-            loops.append(place)
+            scopes.append([])
         elif node.op is Op.END:
-            _require(loops, f"{name} ends no loop")
-            visible.difference_update(range(loops.pop(), place))
+            _require(len(scopes) > 1, f"{name} ends no loop")
+            visible.difference_update(scopes.pop())
         if node.type:
             visible.add(place)
-    _require(not loops, "a loop does not end")
+            scopes[-1].append(place)
+    _require(len(scopes) == 1, "a loop does not end")
     _require(program.outputs, "the program has no output")
     _require(all(map(usable, program.outputs)), "an output is not a value outside all loops")
 

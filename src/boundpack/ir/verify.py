@@ -21,6 +21,7 @@ class Limits(NamedTuple):
 class Proof(NamedTuple):
     work: int
     lookups: int
+    tests: int  # of whether a loop goes on
     ranges: dict[int, Range]  # by place, of all that each node with a value can give
     wrapping: frozenset[int]  # the nodes whose exact result may not fit their type
 
@@ -30,11 +31,12 @@ def verify(program: Program, limits: Limits | None = None, *, wrapping: bool = T
     limits = limits or Limits()
     _hold("nodes", len(program.nodes), limits.nodes)
     _hold("table entries", sum(len(it.values) for it in program.tables), limits.table_entries)
-    check_structure(program)
     _hold("loops", sum(node.op is Op.LOOP for node in program.nodes), limits.loops)
-    trips, work, lookups = list[int](), 0, 0
+    check_structure(program)
+    trips, work, lookups, tests = list[int](), 0, 0, 0
     for node in program.nodes:
         if node.op is Op.LOOP:
+            tests += prod(trips) * (node.number + 1)
             trips.append(node.number)
             _hold("levels of loops", len(trips), limits.depth)
         elif node.op is Op.END:
@@ -50,7 +52,7 @@ def verify(program: Program, limits: Limits | None = None, *, wrapping: bool = T
         place, (low, high) = next(iter(overflows.items()))
         name = program.nodes[place].op.name
         raise ProgramError(f"node {place} ({name}) may overflow: it reaches from {low} to {high}")
-    return Proof(work, lookups, ranges, frozenset(overflows))
+    return Proof(work, lookups, tests, ranges, frozenset(overflows))
 
 
 def _hold(name: str, count: int, limit: int) -> None:

@@ -90,6 +90,22 @@ class Tensor:
         kind, number = self._memory.export(self._layout).__dlpack_device__()
         return kind, number
 
+    # These copy to the host, so that a single cell acts as it does when the CPU reads it.
+    def __eq__(self, other: object) -> Any:
+        return self.numpy() == other
+
+    def __ne__(self, other: object) -> Any:
+        return self.numpy() != other
+
+    def __bool__(self) -> bool:
+        return bool(self.numpy())
+
+    def __int__(self) -> int:
+        return int(self.numpy())
+
+    def __float__(self) -> float:
+        return float(self.numpy())
+
     def __len__(self) -> int:
         if not self.shape:
             raise TypeError("a 0-d tensor has no length")
@@ -102,3 +118,10 @@ class Tensor:
 def parts_of(tensor: Tensor) -> tuple[Memory, Layout]:
     """For the package's own writers."""
     return tensor._memory, tensor._layout
+
+
+def label(tensor: Tensor, host_dtype: np.dtype[Any], fill_value: int | float | None) -> None:
+    """Likewise, for what a stream says of the cells that it has put in a tensor."""
+    tensor._host_dtype = host_dtype
+    if fill_value is not None and tensor._mask is not None:
+        tensor._fill_value = fill_value

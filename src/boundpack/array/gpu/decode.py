@@ -3,12 +3,15 @@
 from collections.abc import Sequence
 from typing import Any
 
+from ...errors import naming_stream
 from ...gpu.device import Device, OutOfMemoryError, Queue
 from ...progress import Progress
+from ...tensor.tensor import label
 from .decoder import Decoder, Request
+from .origin import Origin
 from .outputs import Outputs, check_fit, given_tensors, new_tensors, rows_of
 
-__all__ = ["Request", "read_many", "read_one"]
+__all__ = ["Origin", "Request", "read_many", "read_one"]
 
 # Bytes for each buffer of a batch. The most takes 512^3 cells, whose blocks just fill a large GPU.
 _MOST_ROOM, _LEAST_ROOM = 5 << 28, 1 << 22
@@ -40,11 +43,20 @@ def _outputs(device: Device, queue: Queue, requests: Sequence[Request], out: Any
     if out is None:
         return [(tensor, tensor.mask) for tensor in new_tensors(device, queue, wanted)]
     if isinstance(out, list):
-        outputs = [given_tensors(device, its) for its in out]
+        outputs = []
+        for number, its in enumerate(out):
+            with naming_stream(number, len(out)):
+                outputs.append(given_tensors(device, its))
+        labelled = [values for values, _ in outputs]
     else:
         values, mask = given_tensors(device, out)
+        if mask is not None and mask.dtype != bool:
+            raise TypeError("a tuple for out is (values, mask); give several outputs as a list")
         masks = [None] * len(wanted) if mask is None else rows_of(mask, len(wanted))
-        outputs = list(zip(rows_of(values, len(wanted)), masks))
-    for (values, mask), (header, shape) in zip(outputs, wanted):
-        check_fit(values, mask, header, shape)
+        outputs, labelled = list(zip(rows_of(values, len(wanted)), masks)), [values] * len(wanted)
+    for number, ((values, mask), (header, shape)) in enumerate(zip(outputs, wanted)):
+        with naming_stream(number, len(wanted)):
+            check_fit(values, mask, header, shape)
+    for tensor, (header, _) in zip(labelled, wanted):
+        label(tensor, header.dtype, header.fill_value)
     return outputs

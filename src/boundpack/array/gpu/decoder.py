@@ -56,7 +56,6 @@ class Decoder:
             self._run_batches(reads)
         else:
             self._run_single(*reads)
-        self._check()
 
     def _target(self, tensor: Tensor | None, selection: Selection) -> Target | None:
         if tensor is None:
@@ -69,14 +68,15 @@ class Decoder:
     def _run_single(self, read: Read) -> None:
         origin, key = read.origin, (read.selection.ranges, read.values, read.mask, self._room)
         if (last := origin.last_read) and last[0] == key:
-            return self._run(last[1])
+            self._run(last[1])
+            return self._check()
         if prod(read.selection.shape) == prod(origin.stream.header.shape):
             read = read._replace(origin=origin.sent_ahead(self._queue, self._room, self._threads))
         if (only := self._run_batches([read])) and origin.verified:
             origin.last_read = key, only
 
     def _run_batches(self, reads: Sequence[Read]) -> Schedule | None:
-        """Returns the batch, if it took just one."""
+        """Returns the batch once it is done, if it took just one."""
         only, running, done = None, 0, 0.0
         for number, (batch, planned) in enumerate(self._batches(reads)):
             if running and running + max(batch.sizes) > self._room:
@@ -86,6 +86,7 @@ class Decoder:
             self._run(schedule := batch.send(self._queue, self._threads))
             only = None if number else schedule
             running, done = running + max(batch.sizes), planned
+        self._check()
         return only
 
     def _batches(self, reads: Sequence[Read]) -> Iterator[tuple[Batch, float]]:
@@ -114,6 +115,8 @@ class Decoder:
                 yield piece, (done + place / len(pieces)) / total
 
     def _run(self, schedule: Schedule) -> None:
+        # Another thread may drop a remembered schedule, whose buffers the queue does not hold.
+        self._queue.hold(schedule)
         schedule.run(self._queue, self._status, list(self._memories))
 
     def _check(self) -> None:

@@ -2,16 +2,16 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
+from typing import Self
 
 from ...gpu.device import Copy, Device, DeviceMemory, Queue
-from ...sources import Bytes, Source
+from ...sources import Bytes
 from ..stream import Stream
 from .parts import Setting
 from .pieces import Piece, Side, pieces
 from .plan import Stretch
 from .schedule import Schedule
 
-_READ_BYTES = 1 << 27  # of a stream at a time, while it is uploaded
 _WORTH_SENDING_AHEAD = 1 << 20
 _PLANS_REMEMBERED = 256
 
@@ -29,11 +29,21 @@ class Origin:
         self.last_read: tuple[object, Schedule] | None = None
 
         def plan(number: int, sides: tuple[Side, ...], room: int) -> Iterator[Piece]:
-            return pieces(stream.part(number), list(sides), Setting(device.limits, verified), room)
+            return pieces(stream.part(number), list(sides), Setting(device.limits, room, verified))
 
         self.pieces: Callable[[int, tuple[Side, ...], int], Iterable[Piece]] = plan
         if verified:
             self.pieces = lru_cache(_PLANS_REMEMBERED)(lambda *key: tuple(plan(*key)))
+
+    @classmethod
+    def uploaded(cls, stream: Stream, device: Device, threads: int) -> Self:
+        """For a stream in memory that has been verified."""
+        data = stream.source.read([(0, stream.source.size)])
+        with device.queue() as queue:
+            memory = device.allocate(queue, len(data))
+            for segment, inside, share in memory.stretches(0, len(data)):
+                queue.write(segment, [(inside, data[share])], threads)
+        return cls(stream, device, memory, verified=True)
 
     def sent_ahead(self, queue: Queue, room: int, threads: int) -> "Origin":
         """For a read of it all. The bytes then travel while the descriptors are parsed."""
@@ -58,14 +68,3 @@ class Origin:
             for segment, inside, share in self.memory.stretches(start & ~3, stop + 3 & ~3):
                 size = share.stop - share.start
                 yield Copy(segment, inside, base + (place & ~3) + share.start, size)
-
-
-def upload_bytes(source: Source, device: Device, threads: int) -> DeviceMemory:
-    with device.queue() as queue:
-        memory = device.allocate(queue, source.size)
-    for start in range(0, source.size, _READ_BYTES):
-        data = source.read([(start, min(start + _READ_BYTES, source.size))])
-        with device.queue() as queue:
-            for segment, inside, share in memory.stretches(start, start + len(data)):
-                queue.write(segment, [(inside, data[share])], threads)
-    return memory

@@ -34,7 +34,7 @@ def new_tensors(
         (lay_out(_native(header), shape), None if header.fill is None else lay_out(_FLAGS, shape))
         for header, shape in wanted
     ]
-    memory = device.allocate(queue, size)
+    memory = device.allocate(queue, size, recurring=True)
     return [
         Tensor(
             memory,

@@ -53,6 +53,7 @@ class Cells(NamedTuple):
 
 class Setting(NamedTuple):
     limits: Limits
+    room: int  # bytes of any buffer that a plan should keep to
     verified: bool  # as an uploaded stream is
 
 
@@ -69,7 +70,7 @@ def plan_box(part: CodedPart | StoredPart, box: Box, setting: Setting) -> Cells:
 
 
 def _take(plan: Plan, payload: Payload, wanted: Array | None, setting: Setting) -> Array:
-    if wanted is None or not setting.verified or payload.size > setting.limits.buffer // 2:
+    if wanted is None or not setting.verified or payload.size > setting.room // 2:
         return plan.take(payload.locate(wanted), verify=not setting.verified)
     # Then the whole payload can be used where it lies.
     return np.where(wanted, plan.take(payload.locate(), verify=False), -1)

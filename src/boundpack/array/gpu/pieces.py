@@ -16,6 +16,7 @@ from .parts import Cells, Setting, plan_box
 from .plan import TooLargeError
 
 _WORTH_SKIPPING = 1 << 18  # cells in a gap; about what one more plan costs in time
+_MOST_CELL_BYTES = 128  # a plan that takes more than this for each cell is mostly fixed costs
 
 
 class Side(NamedTuple):
@@ -55,10 +56,8 @@ def _cut(sides: list[Side], axis: int, size: int) -> Iterator[list[Side]]:
         yield [*sides[:axis], Side(taken[at : at + size], placed + at), *sides[axis + 1 :]]
 
 
-def pieces(
-    part: CodedPart | StoredPart, sides: list[Side], setting: Setting, room: int
-) -> Iterator[Piece]:
-    """No piece takes more than `room` bytes of any buffer, unless it is a single cell."""
+def pieces(part: CodedPart | StoredPart, sides: list[Side], setting: Setting) -> Iterator[Piece]:
+    """Each keeps within the setting's room, if cutting it further can bring that about."""
     view, reach, factors = part.view, part.reach, _factors(part.view)
     box = _bounding_box(view, factors, sides)
     extents = shape_of(box)
@@ -71,17 +70,18 @@ def pieces(
         gap = len(taken) * stride - extents[role] - reach[role]
         if gap > reach[role] and gap * _cost(extents, reach, role) > _WORTH_SKIPPING:
             for single in _cut(sides, axis, 1):
-                yield from pieces(part, single, setting, room)
+                yield from pieces(part, single, setting)
             return
 
     cells, size = None, MOST_BUFFER_BYTES + 1
     with suppress(TooLargeError):
         cells = plan_box(part, box, setting)
         size = max(cells.plan.sizes)
-    if size > room and outermost:
+    shrinks = size > setting.room and size < _MOST_CELL_BYTES * prod(extents)
+    if outermost and (shrinks or size > setting.limits.buffer):
         axis = outermost[max(outermost, key=lambda role: extents[role] / reach[role])]
         for half in _cut(sides, axis, (len(sides[axis].taken) + 1) // 2):
-            yield from pieces(part, half, setting, room)
+            yield from pieces(part, half, setting)
     elif cells is None or size > setting.limits.buffer:
         raise DeviceError(
             f"one cell of this stream needs a buffer of {size:,} bytes, and the device allows "
