@@ -183,8 +183,10 @@ def _opened(
 ) -> Iterator[list[CompressedArray]]:
     """The streams on one device. Those that were open already stay so."""
     if device is None:
-        device = next((it.device for it in blobs if isinstance(it, CompressedArray)), "cpu")
-    name, arrays = device_name(device), []
+        name = next((it.device for it in blobs if isinstance(it, CompressedArray)), "cpu")
+    else:
+        name = device_name(device)
+    arrays = []
     with ExitStack() as stack:
         for number, blob in enumerate(blobs):
             if isinstance(blob, CompressedArray):

@@ -213,6 +213,11 @@ class _CudaQueue(Queue):
         self.hold(pointer := cupy.cuda.alloc(padded(size)))
         return Buffer(pointer, 0, padded(size))
 
+    def zeros(self, size: int) -> Buffer:
+        buffer = self.allocate(size)
+        runtime.memsetAsync(_address(buffer), 0, size, self._stream.ptr)
+        return buffer
+
     def write(self, target: Buffer, pieces: Sequence[tuple[int, Bytes]], threads: int = 1) -> None:
         if not pieces:
             return
@@ -276,10 +281,12 @@ class _CudaQueue(Queue):
                 _follow(streams[0], other)
 
     def read(self, source: Buffer, start: int, out: Bytes) -> None:
-        self.wait()
+        self._await_writes()
+        for stream in self._busy:
+            _follow(self._stream, stream)
         address, kind = _address(source) + start, runtime.memcpyDeviceToHost
         runtime.memcpyAsync(out.ctypes.data, address, len(out), kind, self._stream.ptr)
-        self._stream.synchronize()
+        self.wait()
 
 
 def _follow(stream: Any, leader: Any) -> None:

@@ -82,6 +82,9 @@ class Queue(ABC):
     def read(self, source: Buffer, start: int, out: Bytes) -> None:
         pass
 
+    def zeros(self, size: int) -> Buffer:
+        return self.upload(np.zeros(size, np.uint8))
+
     def upload(self, data: np.ndarray[Any, Any]) -> Buffer:
         buffer = self.allocate(data.nbytes)
         self.write(buffer, [(0, data.reshape(-1).view(np.uint8))])

@@ -41,6 +41,17 @@ __device__ inline void store_uncached(unsigned* place, unsigned word) {
 #endif
 }""",
 }
+# The shuffle keeps the compiler from working the address out again at every use.
+_OWN_SHARE = """\
+extern __shared__ unsigned shared[];
+__device__ inline unsigned* own_share(unsigned start) {
+#ifdef __CUDA_ARCH__
+  const unsigned address = __cvta_generic_to_shared(shared + start);
+  return static_cast<unsigned*>(__cvta_shared_to_generic(__shfl_sync(~0u, address, 0)));
+#else
+  return shared + start;
+#endif
+}"""
 _LOOKUP = """\
 __device__ const unsigned tables[] = {%s};
 __device__ inline unsigned lookup(unsigned index, unsigned start, unsigned length) {
@@ -97,16 +108,14 @@ class Cuda(Language):
         lines = [
             *(helper for op, helper in _HELPERS.items() if op in self.ops),
             *[_LOOKUP % words] * bool(kernel.tables),
-            "extern __shared__ unsigned shared[];",
+            *[_OWN_SHARE] * bool(shared),
             f'extern "C" __global__ void __launch_bounds__({bounds}) {kernel.name}(',
             f"    {', '.join(parameters)}, long long groups) {{",
             f"  const unsigned row = {row}, lane = threadIdx.x;",
             "  const unsigned group = blockIdx.x * blockDim.y + row;",
             "  if (group >= groups) return;",
-            *(
-                f"  unsigned* {array.name} = shared + row * {kernel.workgroup_words} + {start};"
-                for array, start in zip(shared, starts)
-            ),
+            *[f"  unsigned* own = own_share(row * {kernel.workgroup_words});"] * bool(shared),
+            *(f"  unsigned* {it.name} = own + {start};" for it, start in zip(shared, starts)),
             *self.body(),
             "}\n",
         ]

@@ -47,7 +47,7 @@ class Decoder:
 
     def decode(self, requests: Sequence[Request], outputs: Sequence[Outputs]) -> None:
         self._faults = np.zeros(len(requests), np.uint32)
-        self._status = self._queue.upload(self._faults)
+        self._status = self._queue.zeros(self._faults.nbytes)
         reads = [
             Read(origin, selection, self._target(values, selection), self._target(mask, selection))
             for (origin, selection), (values, mask) in zip(requests, outputs)

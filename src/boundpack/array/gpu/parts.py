@@ -16,11 +16,15 @@ from ..stored import BLOCK_CELLS, StoredPart
 from ..stream import CodedPart
 from .bands import place_alike, plan_layer
 from .kernels.block import Holes
-from .kernels.finish import Coded, CodedSource, Mask, Source, Stored
+from .kernels.finish import Coded, CodedSource, Listed, ListedSource, Mask, Source, Stored
 from .kernels.grid import GridKind, grid_words, word_pairs
+from .kernels.patterns import PATTERN_LANES, PatternsJob, patterns_kernel
 from .kernels.scatter import ScatterJob, scatter_kernel
 from .plan import Plan, Stage, aligned, step_number
 from .synthesis import plan_synthesis
+
+# Looking a pattern up beats working it out, while the list stays in cache and is soon made.
+_MOST_LISTED, _CELLS_PER_LISTED = 1 << 14, 64
 
 
 class Frame(NamedTuple):
@@ -106,24 +110,34 @@ class _CodedPlanner:
         )  # fmt: skip
         if part.corrections:
             self._scatter("corrections", part.corrections, 0, self._words, part.grid.correction)
-        patches = self._patches(part.patches, stride) if part.patches else None
-        nudges = (
-            self._bands("nudges", whole((1, 1, 1, part.grid.last + 1))) if part.nudges else None
-        )
-        palette, grid = part.classes.palette if part.classes else (), GridKind.of(part.grid)
-        source = CodedSource(
-            grid=plan.record(grid_words(part.grid, grid)),
-            words=self._words,
-            word_stride=stride,
-            palette=plan.record(word_pairs(0, *palette)),
-            last_class=len(palette),
-            patches=patches or 0,
-            nudges=nudges[0] if nudges else 0,
-            second_nudges=nudges[1] if nudges else 0,
-        )
-        values = Coded(grid, bool(palette), patches is not None, bool(nudges))
+        source, values = self._source(stride)
         mask = Mask(bool(part.classes and part.classes.first_is_mask))
-        return Cells(plan, plan.record(source), values, mask, Frame.dense(self._box), classes)
+        return Cells(plan, source, values, mask, Frame.dense(self._box), classes)
+
+    def _source(self, stride: int) -> tuple[int, Source]:
+        """How the box's words become bit patterns."""
+        part, plan, last = self._part, self._plan, self._part.grid.last
+        palette, kind = part.classes.palette if part.classes else (), GridKind.of(part.grid)
+        grid, special = (
+            plan.record(grid_words(part.grid, kind)),
+            plan.record(word_pairs(0, *palette)),
+        )
+        patches = self._patches(part.patches, stride) if part.patches else None
+        plain = kind.words == 1 and kind.size <= 4 and patches is None and not part.nudges
+        if plain and last < min(_MOST_LISTED, stride // _CELLS_PER_LISTED):
+            length = last + 1 + len(palette)
+            job = PatternsJob(grid, special, last, length, plan.reserve(length))
+            step = step_number(Stage.PREPARE, patterns_kernel(kind))
+            plan.add(step, -(-length // PATTERN_LANES), plan.record(job))
+            listed = ListedSource(self._words, job.target, last, len(palette))
+            return plan.record(listed), Listed(kind.size, bool(palette))
+        nudges = self._bands("nudges", whole((1, 1, 1, last + 1))) if part.nudges else [0, 0]
+        source = CodedSource(
+            grid, self._words, stride, special, len(palette), patches or 0, *nudges
+        )
+        return plan.record(source), Coded(
+            kind, bool(palette), patches is not None, bool(part.nudges)
+        )
 
     def _bands(self, name: str, window: Box, stage: Stage = Stage.BLOCKS) -> list[int]:
         """Decodes one window of each of a layer's bands, and returns their addresses."""

@@ -12,7 +12,7 @@ from ..selection import Selection
 from .kernels.finish import FINISH_CELLS, Places
 from .pieces import Piece
 
-_LONG_ROW = FINISH_CELLS // 4  # cells, that are worth a workgroup by themselves
+_LONG_ROW = FINISH_CELLS // 2  # cells, that are worth a workgroup by themselves
 
 _Axis = tuple[int, int, int, int]  # a length, then strides as in `Places`
 

@@ -4,14 +4,14 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Generic, NamedTuple
 
-from ....ir import Value, minimum, select
+from ....ir import Value, clamp, minimum, select
 from ....ir.kernel import Kernel, Space
 from ....ir.long import Long
 from ...stored import BLOCK_CELLS
 from .grid import GridKind, GridMap
 from .tasks import Field, TaskBuilder, read_record
 
-_LANES, _AT_ONCE, _TRIPS = 256, 4, 16
+_LANES, _AT_ONCE, _TRIPS = 256, 8, 4
 FINISH_CELLS = _LANES * _AT_ONCE * _TRIPS  # for each workgroup
 
 
@@ -51,6 +51,18 @@ class Coded(NamedTuple):
     nudges: bool
 
 
+class ListedSource(NamedTuple, Generic[Field]):
+    words: Field
+    patterns: Field  # as a `PatternsJob` lists them
+    last_point: Field
+    last_class: Field
+
+
+class Listed(NamedTuple):
+    size: int
+    classes: bool
+
+
 class Stored(NamedTuple):
     """Some bytes of each stored cell. Its record is where each block starts in the stream."""
 
@@ -64,7 +76,7 @@ class Mask(NamedTuple):
     classes: bool  # whether class 1 is the mask; if not, no cell is masked
 
 
-Source = Coded | Stored | Mask
+Source = Coded | Listed | Stored | Mask
 # The loads for a cell come apart from the work on them, so that several cells' loads can overlap.
 Reader = Callable[[Places[Value]], Callable[[], Long]]
 
@@ -98,6 +110,20 @@ def _coded_reader(k: TaskBuilder, kind: Coded, address: Value) -> Reader:
             return pattern + Long.of(*patch) if patch else pattern
 
         return convert
+
+    return read
+
+
+def _listed_reader(k: TaskBuilder, kind: Listed, address: Value) -> Reader:
+    source: ListedSource[Value] = read_record(ListedSource, k.plan.after(address))[0]
+
+    def read(places: Places[Value]) -> Callable[[], Long]:
+        number = clamp(k.scratch[source.words + places.source], 0, source.last_point)
+        if kind.classes:
+            its_class = clamp(k.scratch[places.classes], 0, source.last_class)
+            number = select(its_class > 0, source.last_point + its_class, number)
+        pattern = k.scratch[source.patterns + number]
+        return lambda: Long.of(pattern)
 
     return read
 
@@ -179,6 +205,8 @@ def finish_kernel(kind: Source, long_rows: bool) -> Kernel:
     address = read_record(WalkJob, k.job)[0].source
     if isinstance(kind, Coded):
         read, size = _coded_reader(k, kind, address), kind.grid.size
+    elif isinstance(kind, Listed):
+        read, size = _listed_reader(k, kind, address), kind.size
     elif isinstance(kind, Stored):
         read, size = _stored_reader(k, kind, address), kind.size
     else:
