@@ -49,7 +49,7 @@ def pinned_upload(x):
     return lambda: (target.set(pinned), cupy.cuda.get_current_stream().synchronize())
 
 
-def time_cubes(fields, devices, side, runs):
+def time_cubes(fields, devices, side, part_size, runs):
     print(f"\n{side}^3 float32, in GB/s of output")
     names = [f"{device} uploaded" for device in devices]
     names += ["from host", "raw pinned", "host/raw"] * ("cuda" in devices)
@@ -57,7 +57,7 @@ def time_cubes(fields, devices, side, runs):
     for name, field in fields:
         x = mirrored(field.astype("f4"), (side,) * 3)
         for level in LEVELS:
-            blob = bp.compress(x, abs_error=level * value_range(x))
+            blob = bp.compress(x, abs_error=level * value_range(x), part_size=part_size)
             check(blob, devices)
             uploads = [bp.upload(blob, device) for device in devices]
             works = [partial(bp.decompress, array) for array in uploads]
@@ -96,6 +96,7 @@ def main():
     parser.add_argument("folder", type=Path, help="of .npy or .npz files")
     parser.add_argument("--devices", nargs="+", default=["cuda", "wgpu"], choices=["cuda", "wgpu"])
     parser.add_argument("--side", type=int, default=512, help="of the cubes")
+    parser.add_argument("--part-size", type=int, help="for the cubes")
     parser.add_argument("--runs", type=int, default=15)
     arguments = parser.parse_args()
     for device in bp.devices():
@@ -103,7 +104,7 @@ def main():
     fields = list(load_fields(arguments.folder))
     check_fields(fields, arguments.devices)
     if volumes := [(name, x) for name, x in fields if x.ndim == 3]:
-        time_cubes(volumes, arguments.devices, arguments.side, arguments.runs)
+        time_cubes(volumes, arguments.devices, arguments.side, arguments.part_size, arguments.runs)
         time_small_work(volumes[0][1], arguments.devices, arguments.runs)
 
 
