@@ -108,10 +108,8 @@ class _CudaDevice(Device):
 
     def _compile(self, kernel: Kernel) -> tuple[Any, int]:
         """With the most workgroups for a thread block. CuPy keeps the machine code on disk."""
-        function, size = (
-            cupy.RawKernel(Cuda(kernel).source(), kernel.name),
-            4 * kernel.workgroup_words,
-        )
+        function = cupy.RawKernel(Cuda(kernel).source(), kernel.name)
+        size = 4 * kernel.workgroup_words
         try:
             function.compile()
         except (RuntimeError, OSError, ImportError) as error:

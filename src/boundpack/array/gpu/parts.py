@@ -118,10 +118,8 @@ class _CodedPlanner:
         """How the box's words become bit patterns."""
         part, plan, last = self._part, self._plan, self._part.grid.last
         palette, kind = part.classes.palette if part.classes else (), GridKind.of(part.grid)
-        grid, special = (
-            plan.record(grid_words(part.grid, kind)),
-            plan.record(word_pairs(0, *palette)),
-        )
+        grid = plan.record(grid_words(part.grid, kind))
+        special = plan.record(word_pairs(0, *palette))
         patches = self._patches(part.patches, stride) if part.patches else None
         plain = kind.words == 1 and kind.size <= 4 and patches is None and not part.nudges
         if plain and last < min(_MOST_LISTED, stride // _CELLS_PER_LISTED):

@@ -92,7 +92,12 @@ class Block:
         self.lanes = height if layout is Layout.VOLUME else minimum(self.rows, WARP)
 
     def _locate(self, window: Window[Value]) -> None:
-        starts, extents, lengths, sizes = (window[at : at + 3] for at in range(2, 14, 3))
+        starts, extents = (
+            (window.z, window.y, window.x),
+            (window.depth, window.height, window.width),
+        )
+        lengths = window.band_depth, window.band_height, window.band_width
+        sizes = window.block_depth, window.block_height, window.block_width
         firsts = [start // size for start, size in zip(starts, sizes)]
         counts = [
             (start + extent - 1) // size - first + 1

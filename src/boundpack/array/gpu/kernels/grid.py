@@ -149,7 +149,8 @@ class GridMap:
         step = Long.of(record.step, record.step_high)
         number = Long.of(record.origin, record.origin_high) + self.point(words) * step
         key = self._linear_key(number) if kind.linear else self._pattern_key(number, words[-1])
-        lowest, highest = (_narrowed(Long.of(*record[at : at + 2]), kind.key_bits) for at in (6, 8))
+        lowest = _narrowed(Long.of(record.lowest_key, record.lowest_key_high), kind.key_bits)
+        highest = _narrowed(Long.of(record.highest_key, record.highest_key_high), kind.key_bits)
         key = key.at_least(lowest).at_most(highest)
         positive, negative = map(key.constant, kind.key_flips)
         pattern = _narrowed(key ^ positive.where(self._top_bit(key), negative), 8 * kind.size)

@@ -34,7 +34,9 @@ def scatter_kernel(patch_words: int) -> Kernel:
     """Adds corrections if `patch_words` is 0, and otherwise stores that many words of patches."""
     k = TaskBuilder("scatter", 128)
     job, tiles = read_record(ScatterJob, k.job)
-    corner, extents, tile = job[5:8], job[8:11], job[11:14]
+    corner, extents = (job.z, job.y, job.x), (job.depth, job.height, job.width)
+    tile = job.tile_depth, job.tile_height, job.tile_width
+    lists = job.gaps, job.low_words, job.high_words
     counts = [(at + n - 1) // size + 1 for at, n, size in zip(corner, extents, tile)]
     batch, *tile_places = unravel(k.item, counts)
     cells = tile[0] * tile[1] * tile[2]
@@ -58,7 +60,7 @@ def scatter_kernel(patch_words: int) -> Kernel:
         place.value += reaches[lane]
 
     with k.repeat(count) as entry:
-        gap, low, high = (k.scratch[words + first + entry] for words in job[:3])
+        gap, low, high = (k.scratch[words + first + entry] for words in lists)
         place.value = after(place.value, gap)
         fits = (gap != 0) & (place.value < cells)
         k.report(~fits, Fault.SPARSE)
