@@ -102,6 +102,15 @@ def test_pyramids_of_any_form(seed, back_end):
     assert_decodes_as_judged(crafting.pyramid_stream(seed), back_end)
 
 
+@pytest.mark.parametrize("shape", [(9, 33, 32), (17, 32, 33)], ids=str)
+def test_holes_in_a_block_that_is_one_cell_thick(shape, back_end):
+    x = smooth(shape, noise=0.002)
+    x[np.random.default_rng(0).random(shape) < 0.3] = np.nan
+    blob = bp.compress(x, abs_error=1e-3, block_shape=(16, 32, 1), effort="fast")
+    for key in (np.s_[-1:,], np.s_[:, -1:], np.s_[:, :, -1:]):
+        assert same_bits(decoded(blob, back_end, key), judged(blob)[key]), key
+
+
 LARGE = {
     "lattice": (lambda: smooth((70, 90, 130), noise=0.05), {"abs_error": 1e-3}),
     "wavelet": (lambda: smooth((70, 91, 131), noise=0.002), {"abs_error": 1e-2}),

@@ -35,9 +35,9 @@ class Frame(NamedTuple):
 
     @classmethod
     def dense(cls, box: Box, address: int = 0) -> "Frame":
-        """An axis of length one has no stride, so that it serves for every place along it."""
-        shape = shape_of(box)
-        strides = tuple([prod(shape[axis + 1 :]) * (n > 1) for axis, n in enumerate(shape)])
+        """One batch or plane has no stride, so that it serves for all that share it."""
+        batches, depth, height, width = shape_of(box)
+        strides = depth * height * width * (batches > 1), height * width * (depth > 1), width, 1
         return cls(address - sum(map(mul, strides, start_of(box))), strides)
 
 
