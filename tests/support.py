@@ -131,7 +131,7 @@ def _assert_within(x, y, limit, relative=False):
 
 
 def _assert_rms(x, y, limit):
-    if x.size > 5000:
+    if x.size > 5000 and 1e-300 < limit < 1e300:
         assert np.mean(np.square((x.astype("f8") - y) / float(limit))) <= 1
     else:
         assert sum(error**2 for error in _exact_errors(x, y)) <= limit**2 * x.size

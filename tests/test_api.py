@@ -188,3 +188,23 @@ def test_no_shown_cell_decodes_to_the_fill_value():
 def test_a_list_of_masked_arrays_keeps_its_masks():
     x = np.ma.MaskedArray(X, land(X.shape))
     assert np.array_equal(bp.decompress(bp.compress(list(x))).mask, x.mask)
+
+
+def test_the_best_effort_finds_the_axis_that_predicts():
+    """The default takes the last three axes for a volume, and here only the first is smooth."""
+    rng, fractions = np.random.default_rng(0), []
+    x = rng.normal(size=(9, 32, 32)) + 0.01 * rng.normal(size=(16, 9, 32, 32))
+    blob = bp.compress(x, abs_error=0.01, effort="best", progress=fractions.append)
+    assert max_error(x, bp.decompress(blob)) <= 0.01
+    assert len(blob) < 0.6 * len(bp.compress(x, abs_error=0.01))
+    assert len(fractions) > 4
+    assert fractions == sorted(fractions)
+
+
+def test_the_best_effort_spends_a_budget_better():
+    x = smooth((200, 300), noise=0.004, waves=9)
+    errors = [
+        np.square(round_trip(x, max_bytes=2000, effort=effort)[1] - x).mean()
+        for effort in ("default", "best")
+    ]
+    assert errors[1] < errors[0]

@@ -111,6 +111,14 @@ def test_holes_in_a_block_that_is_one_cell_thick(shape, back_end):
         assert same_bits(decoded(blob, back_end, key), judged(blob)[key]), key
 
 
+@pytest.mark.parametrize("shape", [(256, 8, 128), (600, 500)], ids=str)
+def test_the_best_effort_s_large_blocks(shape, device):
+    x = smooth(shape, noise=0.004, waves=9)
+    blob, expected = round_trip(x, abs_error=0.01, effort="best")
+    assert len(blob) < len(bp.compress(x, abs_error=0.01))
+    assert same_bits(decoded(blob, device), expected)
+
+
 LARGE = {
     "lattice": (lambda: smooth((70, 90, 130), noise=0.05), {"abs_error": 1e-3}),
     "wavelet": (lambda: smooth((70, 91, 131), noise=0.002), {"abs_error": 1e-2}),
@@ -118,6 +126,7 @@ LARGE = {
     "sheet": (lambda: smooth((900, 1001), noise=0.002, dtype="f8"), {"psnr": 58}),
     "line": (lambda: smooth((900_001,), noise=0.002, waves=900), {"abs_error": 1e-2}),
     "lossless": (lambda: smooth((700, 900), dtype="f8"), {}),
+    "best": (lambda: series((40, 45, 70)), {"abs_error": 1e-2, "effort": "best"}),
     "budget": (lambda: smooth((600, 700), noise=0.01), {"max_bytes": 30_000}),
 }
 

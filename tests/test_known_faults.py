@@ -308,3 +308,9 @@ def test_few_distinct_values_cost_what_their_ranks_do(dtype, options):
     rng = np.random.default_rng(0)
     x = rng.uniform(0, 30_000, 8).astype(dtype)[rng.integers(0, 8, (200, 300))]
     assert len(round_trip(x, **options)[0]) < x.size * 3 / 8 * 1.02
+
+
+@pytest.mark.parametrize("effort", ["default", "best"])
+def test_a_bound_so_loose_that_a_wavelet_takes_no_bits(effort):
+    x = np.random.default_rng(15).choice(np.array([-128, 2], "i1"), 64)
+    round_trip(x, abs_error=125, effort=effort)

@@ -26,6 +26,14 @@ def test_guarantees_hold(case):
     assert same_bits(x, before)
 
 
+@settings(max_examples=settings.default.max_examples // 2)
+@given(cases())
+def test_the_best_effort_holds_and_is_never_larger(case):
+    x, options = case
+    best, _ = round_trip(x, **options | {"effort": "best"})
+    assert len(best) <= len(bp.compress(x, **options | {"effort": "default"}))
+
+
 @given(cases())
 def test_every_build_and_the_reference_agree(case):
     x, options = case

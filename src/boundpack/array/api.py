@@ -28,7 +28,7 @@ def compress(
     max_bytes: int | None = None,
     keep: Number | Iterable[Number] = (),
     rewritable: bool = False,
-    effort: Literal["fast", "default"] = "default",
+    effort: Literal["fast", "default", "best"] = "default",
     block_shape: Sequence[int] | None = None,
     part_size: int | None = None,
     threads: int | None = None,
@@ -48,7 +48,8 @@ def compress(
             infinities always do.
         rewritable: Whether `abs_error` must hold against the values first written, however often
             they are decoded, edited and compressed again.
-        effort: "fast" gives up some size to encode sooner.
+        effort: "fast" gives up some size to encode sooner. "best" searches much longer, and is
+            never larger than "default".
         block_shape: The most that a block spans along each axis. Smaller blocks make regions
             cheaper and the stream larger.
         part_size: The most values in a part. Parts are coded one by one, which bounds memory.

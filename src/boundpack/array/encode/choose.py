@@ -9,12 +9,13 @@ from operator import itemgetter
 from ...workers import Workers
 from ..boxes import Shape, X, Y, Z
 from ..grid import Grid
-from .arithmetic import floor_log2, spacing
+from .arithmetic import floor_log2, power_of_two, spacing
 from .extras import estimate_fixes
 from .front_end import Cells, Plan, Quantised, Tolerance
-from .grids import lattice_grid, wavelet_grid, with_substitutes
+from .grids import lattice_grid, shifted, wavelet_grid, with_substitutes
 from .layers import estimate_layer
 from .options import Effort
+from .refine import THRIFT, Tuning
 from .sample import persists, take_sample
 from .search import OCTAVE, largest_within, setting_of, size_of
 from .source_grid import SourceGrid
@@ -27,6 +28,7 @@ _BEST_FIX_SHARE = 0.11  # of the bits
 _SMOOTH_BITS = 1.0  # per cell; below that, a pyramid may be worth more levels
 _DENSE_BITS = 7  # per cell; beyond that, rounding noise is small and the lattice always wins
 _SMALL_CELLS = 1 << 19  # up to here, a trial's time goes by its bands, so it gets a level less
+_THRIFTY_ROUNDING = 0.46  # with thrift, most of the dead zone goes by the neighbours
 _SHALLOW = 8  # planes; so few may well be unrelated channels
 
 Family = Callable[[float], Plan | None]  # plans by step
@@ -37,6 +39,11 @@ def _transforms(shape: Shape) -> list[tuple[tuple[int, ...], int]]:
     if shape[Y] < 8:
         return [((X,), 3)] if shape[X] >= 64 else []
     return [((Z, Y, X), 2)] * (shape[Z] >= 8) + [((Y, X), 2)]
+
+
+def _reach(grid: Grid, bound: float) -> float:
+    """Rounding to an integer forgives up to half a unit more."""
+    return bound if grid.dtype.kind == "f" else math.floor(bound) + 0.49
 
 
 class Chooser:
@@ -63,8 +70,7 @@ class Chooser:
         sample, cells = take_sample(self._cells, bound, self._persistent), self._cells.values.size
         ranked = [(self._bits(sample, plan), plan) for plan in self._lattice_plans(grid)]
         lattice_bits, lattice = min(ranked, key=itemgetter(0))
-        # Rounding to an integer forgives up to half a unit more.
-        reach = bound if grid.dtype.kind == "f" else math.floor(bound) + 0.49
+        reach = _reach(grid, bound)
         # In bounds; a first guess, which the trial refines.
         step = 2.0 if lattice_bits < 1.5 * cells else 1.7
         small = cells <= _SMALL_CELLS and sample is not self._cells
@@ -74,7 +80,7 @@ class Chooser:
                 break
             values, fixes = self._bits_and_fixes(sample, plan, Tolerance(bound))
             if values + fixes < best_bits:
-                best_bits, best, fix_share = values + fixes, plan, fixes / (values + fixes)
+                best_bits, best, fix_share = values + fixes, plan, fixes / (values + fixes or 1)
             if values + fixes > _HOPELESS * lattice_bits:
                 break
         if best is None:
@@ -85,6 +91,28 @@ class Chooser:
         plan = self._wavelet(best.axes, best.depth + small, reach, step * reach) or best
         deepen = self._effort if best_bits < _SMOOTH_BITS * cells else None
         return plan._replace(rounding=0.37 if step < 1.8 else 0.41, deepen=deepen)
+
+    def tuned(self, tuning: Tuning, lattice: Grid, bound: float) -> Plan | None:
+        """None if a wavelet has no headroom."""
+        if not tuning.axes:
+            if tuning.shift:
+                if (moved := shifted(self._survey, lattice, tuning.shift)) is None:
+                    return None
+                lattice = with_substitutes(moved, self._survey.kept, bound)
+            return Plan(lattice, flat=tuning.flat, large=tuning.large)
+        reach = _reach(lattice, bound)
+        plan = self._wavelet(tuning.axes, tuning.depth, reach, tuning.step * reach)
+        return plan and plan._replace(
+            persistent=tuning.persistent, thrift=tuning.thrift, tilt=tuning.tilt, large=tuning.large
+        )
+
+    def first_tuning(self, plan: Plan, bound: float) -> Tuning:
+        """For a wavelet, near the plan that the sample gave."""
+        if not plan.axes:
+            return Tuning(depth=2, persistent=self._persistent, step=1.8)
+        step = plan.step * plan.grid.step * power_of_two(plan.grid.exponent)
+        in_bounds = float(step / Fraction(_reach(plan.grid, bound)))
+        return Tuning(plan.axes, plan.depth + bool(plan.deepen), plan.persistent, in_bounds)
 
     def for_rmse(self, rmse: float, source: SourceGrid | None) -> Plan | None:
         """The plan that just meets the error; None if nothing short of lossless does."""
@@ -137,12 +165,15 @@ class Chooser:
         return largest_within(load, start, limits, enough, trials)
 
     def _lattice_plans(self, grid: Grid) -> list[Plan]:
-        return [Plan(grid), *[Plan(grid, flat=True)] * (1 < self._shape[Z] <= _SHALLOW)]
+        plan = Plan(grid, large=self._effort.thorough)
+        return [plan, *[plan._replace(flat=True)] * (1 < self._shape[Z] <= _SHALLOW)]
 
     def _lattice_at(self, source: SourceGrid | None, step: float) -> Plan | None:
         bound = step / 2
         grid = lattice_grid(self._survey, bound, source) if bound else None
-        return Plan(with_substitutes(grid, self._survey.kept, bound)) if grid else None
+        if grid is None:
+            return None
+        return self._lattice_plans(with_substitutes(grid, self._survey.kept, bound))[0]
 
     def _wavelet(
         self, axes: tuple[int, ...], depth: int, bound: float | None, step: float
@@ -156,7 +187,10 @@ class Chooser:
         if (found := self._wavelet_grid(Fraction(step), bound)) is None:
             return None
         grid = with_substitutes(found[0], survey.kept, step / 4)
-        return Plan(grid, axes, depth, self._persistent and Z in axes, step=found[1])
+        plan = Plan(grid, axes, depth, self._persistent and Z in axes, step=found[1])
+        if self._effort.thorough:
+            return plan._replace(rounding=_THRIFTY_ROUNDING, thrift=THRIFT, large=True)
+        return plan
 
     def _bits(self, sample: Cells, plan: Plan) -> float:
         return self._bits_and_fixes(sample, plan, None)[0]

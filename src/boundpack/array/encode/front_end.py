@@ -19,6 +19,7 @@ from .arithmetic import floor_log2, power_of_two
 from .layers import BandInput, estimate_layer
 from .layout import choose_block, choose_pyramid
 from .options import Effort
+from .rounding import quantise_thriftily
 
 _SMOOTHING_SWEEPS = 1
 _SMALLEST_SPLIT = 2048  # cells
@@ -35,6 +36,9 @@ class Plan(NamedTuple):
     step: int = 0  # of the coefficients, in points of the grid
     rounding: float = 0.4  # below one half, zero's interval is the widest
     flat: bool = False  # whether a lattice's blocks stay within one plane
+    large: bool = False  # whether blocks are
+    thrift: float = 0.0  # see `quantise_thriftily`
+    tilt: int = 0  # sixteenths by which the coarser levels' step is larger
 
 
 class Cells(NamedTuple):
@@ -74,7 +78,9 @@ class Quantised:
 
     def _pyramid(self, depth: int) -> Pyramid | None:
         plan, (values, _, limit) = self._plan, self._cells
-        return choose_pyramid(values.shape, plan.axes, depth, plan.step, plan.persistent, limit)
+        return choose_pyramid(
+            values.shape, plan.axes, depth, plan.step, plan.persistent, limit, plan.tilt, plan.large
+        )
 
     def _words(self) -> list[Array]:
         values = self._cells.values
@@ -89,7 +95,7 @@ class Quantised:
 
     def _lattice(self) -> list[BandInput]:
         (values, holes, limit), grid = self._cells, self._plan.grid
-        block = choose_block(values.shape, limit, self._plan.flat)
+        block = choose_block(values.shape, limit, self._plan.flat, self._plan.large)
         bands = [
             BandInput.of(geometry, word, holes)
             for geometry, word in zip(word_geometries(grid, values.shape, block), self._words())
@@ -118,6 +124,9 @@ class Quantised:
         """In place."""
         geometry, (step, _) = pyramid.leaves[number]
         rounding = 0.5 if geometry.anchored else self._plan.rounding
+        if self._plan.thrift and not geometry.anchored:
+            quantise_thriftily(values, step, rounding, self._plan.thrift)
+            return BandInput.of(geometry, values)
         ends = kernels.native.quantise_coefficients(values, step, rounding)
         return BandInput(Band(geometry, *ends), values)
 

@@ -7,7 +7,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from ..dtypes import DType, Number, from_pattern, patterns, to_pattern
+from ..dtypes import Array, DType, Number, from_pattern, patterns, to_pattern
 from ..grid import MOST_NARROW, Grid
 from .arithmetic import float_below, floor_log2, power_of_two, spacing, truncate
 from .source_grid import SourceGrid, unused_bits
@@ -134,15 +134,29 @@ def _span(survey: Survey, step: Fraction) -> tuple[Number, Number] | None:
     return lowest, highest
 
 
+def _common_values(survey: Survey) -> Array:
+    """A value that many cells share, such as no rain, should stay as it is."""
+    sample, share = survey.sample, max(len(survey.sample) // 8, 1)
+    common: Array = sample[share:][sample[share:] == sample[:-share]]
+    return common
+
+
+def shifted(survey: Survey, grid: Grid, sixteenths: int) -> Grid | None:
+    """A lattice moved by so much of its step; None if that would spoil it."""
+    unit, step = power_of_two(grid.exponent), grid.step
+    if not grid.linear or step < 16 or len(_common_values(survey)):
+        return None
+    span = from_pattern(grid.lowest, grid.dtype), from_pattern(grid.highest, grid.dtype)
+    return even_grid(survey, step * unit, (grid.origin + step * sixteenths // 16) * unit, span)
+
+
 def _choose_phase(
     survey: Survey, step: Fraction, unit: Fraction, base: Fraction = Fraction(0)
 ) -> Fraction:
     """A point of the lattice, base + n * unit, that makes neighbours differ least often."""
     sample = survey.sample
-    # A value that many cells share, such as no rain, stays as it is.
-    share = max(len(sample) // 8, 1)
-    common = np.flatnonzero(sample[share:] == sample[:-share])
-    anchor = sample[common[0]].item() if len(common) else sample[0].item()
+    common = _common_values(survey)
+    anchor = common[0].item() if len(common) else sample[0].item()
     phase = Fraction(anchor)
     if not len(common) and Fraction(survey.highest) - Fraction(survey.lowest) < step * 2**14:
         with np.errstate(all="ignore"):

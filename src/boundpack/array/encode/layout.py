@@ -43,6 +43,23 @@ def choose_view(shape: Shape) -> View:
     return View(shape, tuple(roles))
 
 
+def other_views(view: View) -> list[View]:
+    """With another axis as z, or with two roles swapped where the lanes still have enough to do."""
+    roles, lengths, others = view.roles, view.part_shape, []
+    outer = [axis for axis, role in enumerate(roles) if role < Y and lengths[axis] > 1]
+    for chosen in sorted(outer, key=lambda axis: -lengths[axis])[:3]:
+        others.append(
+            [
+                Z if axis == chosen else BATCH if role < Y else role
+                for axis, role in enumerate(roles)
+            ]
+        )
+    for first, second in ((Z, Y), (Y, X)):
+        if min(view.shape[first], view.shape[second]) >= 32:
+            others.append([{first: second, second: first}.get(role, role) for role in roles])
+    return [View(lengths, tuple(other)) for other in others if tuple(other) != roles]
+
+
 def choose_part_shape(shape: Shape, itemsize: int, part_size: int | None) -> Shape:
     """Cuts the leading axes first, for plain reads, but leaves enough depth to predict from."""
     if part_size is None:
@@ -70,19 +87,22 @@ def _even(length: int, most: int, multiple: int = 1) -> int:
     return min(ceil_div(size, multiple) * multiple, most)
 
 
-def choose_block(shape: Shape, limit: Shape | None = None, flat: bool = False) -> Shape:
-    """`flat` keeps each block within one plane."""
+def choose_block(
+    shape: Shape, limit: Shape | None = None, flat: bool = False, large: bool = False
+) -> Shape:
+    """`flat` keeps each block within one plane. `large` ones have fewer borders, but are slower."""
+    cells, side = (4 * _BLOCK_CELLS, 512) if large else (_BLOCK_CELLS, 256)
     most = [min(n, cap) for n, cap in zip(shape, limit or shape)]
     if flat:
         most[Z] = 1
     most = [min(n, cap) for n, cap in zip(most, largest_block(most))]
     if most[Z] > 1:
         height = _even(shape[Y], most[Y], 16)
-        width = _even(shape[X], min(most[X], 64 if most[Z] > 8 else 128))
-        depth = max(_BLOCK_CELLS // (height * width) // 32, 1) * 32
+        width = _even(shape[X], min(most[X], 64 if most[Z] > 8 and not large else 128))
+        depth = max(cells // (height * width) // 32, 1) * 32
         return (1, _even(shape[Z], min(most[Z], depth)), height, width)
-    height = _even(shape[Y], min(most[Y], max(256, _BLOCK_CELLS // most[X])), 32)
-    return (1, 1, height, _even(shape[X], min(most[X], max(256, _BLOCK_CELLS // height))))
+    height = _even(shape[Y], min(most[Y], max(side, cells // most[X])), 32)
+    return (1, 1, height, _even(shape[X], min(most[X], max(side, cells // height))))
 
 
 def choose_pyramid(
@@ -92,13 +112,16 @@ def choose_pyramid(
     step: int,
     persistent: bool,
     limit: Shape | None,
+    tilt: int = 0,
+    large: bool = False,
 ) -> Pyramid | None:
     """None if there is nothing to transform."""
-    levels, low = [], shape
+    levels, low = list[Level](), shape
     for _ in range(depth):
         split = tuple(axis for axis in axes if low[axis] >= _SHORTEST_SPLIT)
         if split:
             low = tuple(ceil_div(n, 2) if axis in split else n for axis, n in enumerate(low))
             z_splits = min((low[Z] // _SHORTEST_BRANCH).bit_length(), 4) if persistent else 0
-            levels.append(Level(split, choose_block(low, limit), step, z_splits))
+            its_step = step + step * tilt * bool(levels) // 16
+            levels.append(Level(split, choose_block(low, limit, large=large), its_step, z_splits))
     return Pyramid(shape, tuple(levels), _BIAS) if levels else None

@@ -26,7 +26,7 @@ class Keywords(TypedDict, total=False):
     max_bytes: int | None
     keep: Number | Iterable[Number]
     rewritable: bool
-    effort: Literal["fast", "default"]
+    effort: Literal["fast", "default", "best"]
     block_shape: Sequence[int] | None
     part_size: int | None
     threads: int | None
@@ -39,11 +39,15 @@ class Effort(NamedTuple):
     rounds: int  # of reweighting its fit
     cells_per_sample: int  # for that fit
     counted_cells: int  # the most that tables are fitted on
+    thorough: bool = False  # whether to spend any time, in coding or decoding, to save bytes
 
 
 EFFORTS = {
     "fast": Effort(search=False, taps=8, rounds=1, cells_per_sample=256, counted_cells=1 << 18),
     "default": Effort(search=True, taps=12, rounds=3, cells_per_sample=64, counted_cells=1 << 19),
+    "best": Effort(
+        search=True, taps=22, rounds=4, cells_per_sample=8, counted_cells=1 << 27, thorough=True
+    ),
 }
 
 
@@ -69,7 +73,9 @@ class Options:
             raise ValueError(f"rewritable=True works only with abs_error or lossless, not {mode}")
         effort = keywords.get("effort", "default")
         if not isinstance(effort, str) or effort not in EFFORTS:
-            raise ValueError(f"effort must be {' or '.join(map(repr, EFFORTS))}, not {effort!r}")
+            raise ValueError(
+                f"effort must be one of {', '.join(map(repr, EFFORTS))}, not {effort!r}"
+            )
         part_size = keywords.get("part_size")
         if part_size is not None and _count("part_size", part_size) > MOST_PART_CELLS:
             raise ValueError(f"part_size must be at most {MOST_PART_CELLS}, not {part_size}")

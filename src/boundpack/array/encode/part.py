@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 from fractions import Fraction
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -25,11 +26,14 @@ from .choose import Chooser
 from .extras import code_classes, code_fixes
 from .front_end import NO_FINDINGS, Cells, Findings, Plan, Quantised, Tolerance
 from .layers import BandInput, CodedLayer, code_layer
-from .layout import choose_block, choose_view
+from .layout import choose_block, choose_view, other_views
 from .nudges import code_nudges, ranks
-from .options import Options
+from .options import EFFORTS, Options
+from .refine import Search, Tuning
 from .source_grid import SourceGrid, find_source_grid, pattern_spacing
 from .survey import Survey, kept_patterns
+
+_OTHER_VIEW_SHARE = 0.99  # axes out of order decode slower, so they must be clearly smaller
 
 
 class Goal(NamedTuple):
@@ -50,9 +54,13 @@ class EncodedPart(NamedTuple):
 
 
 def survey_part(
-    header: Header, options: Options, values: Array, mask: Array | None, workers: Workers
-) -> tuple[View, Survey]:
-    view = choose_view(values.shape)
+    header: Header,
+    options: Options,
+    values: Array,
+    mask: Array | None,
+    workers: Workers,
+    view: View,
+) -> Survey:
     cells = view.arrange(values)
     if cells.strides[-1] != cells.itemsize or not cells.flags.aligned:
         cells = cells.copy()
@@ -60,7 +68,7 @@ def survey_part(
     # A cell that decoded to the fill value would look missing once the array is filled.
     fill = () if header.fill is None else (from_pattern(header.fill, cells.dtype),)
     kept = kept_patterns([*options.keep, *fill], cells.dtype)
-    return view, Survey(cells, hidden, header.fill, kept, workers)
+    return Survey(cells, hidden, header.fill, kept, workers)
 
 
 def encode_part(
@@ -73,12 +81,26 @@ def encode_part(
     workers: Workers,
     progress: Progress,
 ) -> EncodedPart:
-    view, survey = survey_part(header, options, values, mask, workers)
-    encoded = _PartEncoder(header, number, view, survey, options, workers, progress).encode(goal)
-    # Coded parts allow region reads by block, so they may take a little more than stored ones.
-    if encoded.size > stored_size(header, values.size) + values.nbytes // 4000:
-        return store_part(header, number, values, mask)
-    return encoded
+    def encode(options: Options, view: View, progress: Progress) -> EncodedPart:
+        survey = survey_part(header, options, values, mask, workers, view)
+        encoded = _PartEncoder(header, number, view, survey, options, workers, progress).encode(
+            goal
+        )
+        # Coded parts allow region reads by block, so they may take a little more than stored ones.
+        if encoded.size > stored_size(header, values.size) + values.nbytes // 4000:
+            return store_part(header, number, values, mask)
+        return encoded
+
+    view = choose_view(values.shape)
+    if not options.effort.thorough:
+        return encode(options, view, progress)
+    usual = replace(options, effort=EFFORTS["default"])
+    tried = {it: encode(usual, it, Progress()) for it in (view, *other_views(view))}
+    progress.report(0.1)
+    other = min(tried, key=lambda it: tried[it].size)
+    chosen = other if tried[other].size < _OTHER_VIEW_SHARE * tried[view].size else view
+    refined = encode(options, chosen, progress.between(0.1, 1))
+    return min(tried[chosen], refined, key=attrgetter("size"))
 
 
 def store_part(header: Header, number: int, values: Array, mask: Array | None) -> EncodedPart:
@@ -158,8 +180,29 @@ class _PartEncoder:
             return self._run(plan, Tolerance(bound, unclamped=later))
         if (grid := grids.lattice_grid(survey, bound, source)) is None:
             return self._encode_lossless(source)
-        plan = self._chooser().for_bound(self._avoiding_kept(grid, bound), bound)
+        chooser, grid = self._chooser(), self._avoiding_kept(grid, bound)
+        plan = chooser.for_bound(grid, bound)
+        if self._options.effort.thorough and grid.last and grid.words == 1:
+            return self._refine(chooser, chooser.first_tuning(plan, bound), grid, bound)
         return self._run(plan, Tolerance(bound))
+
+    def _refine(self, chooser: Chooser, start: Tuning, lattice: Grid, bound: float) -> EncodedPart:
+        progress, self._progress = self._progress, Progress()
+        smallest: list[EncodedPart] = []
+        left = 1.0
+
+        def size_of(tuning: Tuning) -> float:
+            nonlocal left
+            progress.report(1 - (left := left * 0.92))
+            if (plan := chooser.tuned(tuning, lattice, bound)) is None:
+                return math.inf
+            encoded = self._run(plan, Tolerance(bound))
+            smallest[:] = [min([*smallest, encoded], key=attrgetter("size"))]
+            return encoded.size
+
+        Search(size_of, self._view.shape).run(start)
+        self._progress = progress
+        return smallest[0]
 
     def _as_good_as_lossless(self, goal: Goal, source: SourceGrid | None) -> bool:
         """Whether the bound allows no coarser step than the values have anyway."""

@@ -26,15 +26,19 @@ def fit_predictor(band: Band, values: Array, holes: Array | None, effort: Effort
         return band
     # Details gain less from a predictor, and there are many bands of them.
     stencil, thrift = len(band.geometry.stencil), 1 if anchored else 2
-    taps = stencil if anchored else min(stencil, _DETAIL_TAPS)
-    wanted = min(max(values.size // effort.cells_per_sample, _SAMPLE_LIMITS[0]), _SAMPLE_LIMITS[1])
+    taps = stencil if anchored or effort.thorough else min(stencil, _DETAIL_TAPS)
+    wanted = min(
+        max(values.size // effort.cells_per_sample, _SAMPLE_LIMITS[0]),
+        _SAMPLE_LIMITS[1] << 2 * effort.thorough,
+    )
     candidates = band._replace(weights=[1] * taps).native()
     samples = native.sample_cells(candidates, values, holes, wanted // thrift)
     if samples.cells < 2 * taps:
         return band
     cells = values.size * samples.cells / samples.visited
     # Any tap gains 1 / samples by chance.
-    least_gain = (_TAP_BITS / cells + _TAP_BITS_PER_CELL) / _BITS_PER_SHARE + 1 / samples.cells
+    time_bits = 0 if effort.thorough else _TAP_BITS_PER_CELL
+    least_gain = (_TAP_BITS / cells + time_bits) / _BITS_PER_SHARE + 1 / samples.cells
     products, fitted = np.empty((taps + 1, taps + 1)), None
     for _ in range(max(effort.rounds + 1 - thrift, 1)):
         native.weighted_products(samples, fitted, _ERROR_FLOOR, products)

@@ -15,7 +15,7 @@ from ...workers import Workers
 from ..header import RANGE_MODES, Header, directory_size
 from .arithmetic import float_below, floor_log2
 from .inputs import Input
-from .layout import PART_CELLS, choose_part_shape
+from .layout import PART_CELLS, choose_part_shape, choose_view
 from .options import Options
 from .part import EncodedPart, Goal, encode_part, store_part, survey_part
 from .search import OCTAVE, largest_within, size_of
@@ -63,20 +63,29 @@ class _StreamEncoder:
         else:
             goal = _LOSSLESS if mode == "lossless" else Goal(mode, bound)
         self._write(file, goal, progress)
-        if file.tell() > self._most_bytes():
-            # Only very small parts cost this much, in their descriptors.
+        # Only very small parts cost this much, in their descriptors. The best effort must not
+        # stay just within the limit where the default would pass it and get the smaller stream.
+        thorough = self._options.effort.thorough
+        if file.tell() > (self._raw_bytes() if thorough else self._most_bytes()):
             shape, size = self._header.shape, self._header.dtype.itemsize
             self._header = replace(
                 self._header, part_shape=choose_part_shape(shape, size, PART_CELLS)
             )
-            file.seek(0)
-            file.truncate()
-            self._write(file, None, progress)
+            if not thorough or self._size(None, Progress()) < file.tell():
+                file.seek(0)
+                file.truncate()
+                self._write(file, None, progress)
+
+    def _raw_bytes(self) -> int:
+        header = self._header
+        return prod(header.shape) * (header.dtype.itemsize + (header.fill is not None))
 
     def _most_bytes(self) -> int:
-        header = self._header
-        raw = prod(header.shape) * (header.dtype.itemsize + (header.fill is not None))
-        return raw + 128 + raw // 1000
+        return self._raw_bytes() + 128 + self._raw_bytes() // 1000
+
+    def _size(self, goal: Goal | None, progress: Progress) -> int:
+        overhead = len(self._header.to_bytes()) + directory_size(self._header)
+        return overhead + sum(part.size for part in self._parts(goal, progress))
 
     def _parts(self, goal: Goal | None, progress: Progress) -> Iterator[EncodedPart]:
         """With no goal, the parts are stored."""
@@ -110,7 +119,8 @@ class _StreamEncoder:
         header, ends, usual = self._header, [], []
         for number in range(header.parts):
             values, mask = self._source.read(header.part_box(number))
-            _, survey = survey_part(header, self._options, values, mask, self._workers)
+            view = choose_view(values.shape)
+            survey = survey_part(header, self._options, values, mask, self._workers, view)
             if not survey.empty:
                 ends += [survey.lowest, survey.highest]
                 if warn:
@@ -131,12 +141,11 @@ class _StreamEncoder:
 
     def _fit(self, budget: int, progress: Progress) -> Goal:
         """The goal with the least error whose stream fits the budget."""
-        overhead = len(self._header.to_bytes()) + directory_size(self._header)
         sizes: list[int] = []
 
         def load(goal: Goal) -> float:
             stretch = progress.between(1 - 0.8 ** len(sizes), 1 - 0.8 ** (len(sizes) + 1))
-            sizes.append(overhead + sum(part.size for part in self._parts(goal, stretch)))
+            sizes.append(self._size(goal, stretch))
             return min(sizes[-1], self._most_bytes()) / budget if budget else sizes[-1]
 
         def goal_at(fineness: int) -> Goal:
