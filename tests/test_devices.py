@@ -222,7 +222,8 @@ def test_an_exception_from_progress_cancels_and_leaves_the_device_usable(real_gp
 
 @pytest.mark.parametrize("name", ["tpu", "cuda:99", "wgpu:99", "wgpu:", "CUDA"])
 def test_an_absent_device_raises(name):
-    with pytest.raises(bp.DeviceError):
+    # A back end that is missing altogether names itself, not the number.
+    with pytest.raises(bp.DeviceError, match="(?i)" + name.removesuffix(":99")):
         bp.decompress(golden("stored"), device=name)
 
 

@@ -63,15 +63,11 @@ class Geometry(NamedTuple):
 
     @property
     def layout(self) -> Layout:
-        return Layout(self._thick_axes)
+        return _layout_of(self.block)
 
     @property
     def stencil(self) -> NDArray[np.int32]:
-        return _STENCIL_ARRAYS[self._thick_axes]
-
-    @property
-    def _thick_axes(self) -> int:
-        return 2 if self.block[Z] > 1 else int(self.block[Y] > 1)
+        return _STENCIL_ARRAYS[self.layout]
 
     @property
     def blocks(self) -> int:
@@ -100,11 +96,15 @@ class Band(NamedTuple):
         )
 
 
+def _layout_of(block: Sequence[int]) -> Layout:
+    if block[Z] > 1:
+        return Layout.VOLUME
+    return Layout.SHEET if block[Y] > 1 else Layout.LINE
+
+
 def largest_block(block: Sequence[int]) -> Shape:
     """The limit on blocks of this one's layout."""
-    if block[Z] > 1:
-        return LARGEST_VOLUME
-    return LARGEST_SHEET if block[Y] > 1 else LARGEST_LINE
+    return (LARGEST_LINE, LARGEST_SHEET, LARGEST_VOLUME)[_layout_of(block)]
 
 
 def read_block_shape(reader: Reader) -> Shape:

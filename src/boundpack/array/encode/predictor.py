@@ -12,11 +12,9 @@ from .arithmetic import spread_places
 from .options import Effort
 
 _FEWEST_CELLS = 256  # in a band that is worth a predictor
-_SAMPLE_LIMITS = (1024, 16_000)
-_DETAIL_TAPS = 14  # the nearest, which alone are tried on wavelet details
+_FEWEST_SAMPLES = 1024
 _ERROR_FLOOR = 0.7  # keeps exact predictions from taking all the weight
 _TAP_BITS = 14  # what a tap must save to pay for its weight
-_TAP_BITS_PER_CELL = 0.004  # and for its time
 _BITS_PER_SHARE = 0.72  # saved per cell by cutting the squared error by a share: 1 / (2 ln 2)
 
 
@@ -26,19 +24,15 @@ def fit_predictor(band: Band, values: Array, holes: Array | None, effort: Effort
         return band
     # Details gain less from a predictor, and there are many bands of them.
     stencil, thrift = len(band.geometry.stencil), 1 if anchored else 2
-    taps = stencil if anchored or effort.thorough else min(stencil, _DETAIL_TAPS)
-    wanted = min(
-        max(values.size // effort.cells_per_sample, _SAMPLE_LIMITS[0]),
-        _SAMPLE_LIMITS[1] << 2 * effort.thorough,
-    )
+    taps = stencil if anchored else min(stencil, effort.detail_taps)
+    wanted = min(max(values.size // effort.cells_per_sample, _FEWEST_SAMPLES), effort.samples)
     candidates = band._replace(weights=[1] * taps).native()
     samples = native.sample_cells(candidates, values, holes, wanted // thrift)
     if samples.cells < 2 * taps:
         return band
     cells = values.size * samples.cells / samples.visited
     # Any tap gains 1 / samples by chance.
-    time_bits = 0 if effort.thorough else _TAP_BITS_PER_CELL
-    least_gain = (_TAP_BITS / cells + time_bits) / _BITS_PER_SHARE + 1 / samples.cells
+    least_gain = (_TAP_BITS / cells + effort.tap_bits) / _BITS_PER_SHARE + 1 / samples.cells
     products, fitted = np.empty((taps + 1, taps + 1)), None
     for _ in range(max(effort.rounds + 1 - thrift, 1)):
         native.weighted_products(samples, fitted, _ERROR_FLOOR, products)
