@@ -14,7 +14,9 @@ function(add_kernels name)
   nanobind_add_module(_${name} NOMINSIZE
     native/block_decode.cpp native/block_encode.cpp native/fit.cpp native/grid.cpp
     native/inpaint.cpp native/module.cpp native/sparse.cpp native/tables.cpp
-    native/wavelet.cpp native/descriptor.cpp native/copy.cpp)
+    native/wavelet.cpp native/descriptor.cpp native/copy.cpp native/machine.cpp
+    native/program_decode.cpp native/program_encode.cpp native/program_module.cpp
+    native/network.cpp native/program_walk.cpp native/train.cpp)
   target_link_libraries(_${name} PRIVATE Threads::Threads)
   target_compile_features(_${name} PRIVATE cxx_std_17)
   target_compile_definitions(_${name} PRIVATE BOUNDPACK_ISA=${name} BOUNDPACK_MODULE=_${name})
@@ -28,6 +30,11 @@ function(add_kernels name)
   endif()
   install(TARGETS _${name} LIBRARY DESTINATION boundpack)
 endfunction()
+
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  # Otherwise GCC merges the instructions' ends, and their jumps become hard to predict.
+  set_source_files_properties(native/machine.cpp PROPERTIES COMPILE_OPTIONS "-fno-crossjumping;-fno-gcse")
+endif()
 
 add_kernels(portable)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")

@@ -30,12 +30,12 @@ def check(blob, devices):
             raise SystemExit(f"{device} differs from the CPU")
 
 
-def check_fields(fields, devices):
+def check_fields(fields, devices, effort):
     count = 0
     for _, x in fields:
         bounds = [{"range_error": level} for level in LEVELS]
         for bound in (*bounds, {}, {"psnr": 60}, {"pointwise_error": 1e-2}):
-            check(bp.compress(x, **bound), devices)
+            check(bp.compress(x, effort=effort, **bound), devices)
             count += 1
     print(f"{count} streams of {len(fields)} fields: {' and '.join(devices)} match the CPU")
 
@@ -49,7 +49,7 @@ def pinned_upload(x):
     return lambda: (target.set(pinned), cupy.cuda.get_current_stream().synchronize())
 
 
-def time_cubes(fields, devices, side, part_size, runs):
+def time_cubes(fields, devices, side, runs, **options):
     print(f"\n{side}^3 float32, in GB/s of output")
     names = [f"{device} uploaded" for device in devices]
     names += ["from host", "raw pinned", "host/raw"] * ("cuda" in devices)
@@ -57,7 +57,7 @@ def time_cubes(fields, devices, side, part_size, runs):
     for name, field in fields:
         x = mirrored(field.astype("f4"), (side,) * 3)
         for level in LEVELS:
-            blob = bp.compress(x, abs_error=level * value_range(x), part_size=part_size)
+            blob = bp.compress(x, abs_error=level * value_range(x), **options)
             check(blob, devices)
             uploads = [bp.upload(blob, device) for device in devices]
             works = [partial(bp.decompress, array) for array in uploads]
@@ -97,14 +97,16 @@ def main():
     parser.add_argument("--devices", nargs="+", default=["cuda", "wgpu"], choices=["cuda", "wgpu"])
     parser.add_argument("--side", type=int, default=512, help="of the cubes")
     parser.add_argument("--part-size", type=int, help="for the cubes")
+    parser.add_argument("--effort", default="default", choices=["default", "best"])
     parser.add_argument("--runs", type=int, default=15)
     arguments = parser.parse_args()
     for device in bp.devices():
         print(f"{device.name}: {device.description}")
     fields = list(load_fields(arguments.folder))
-    check_fields(fields, arguments.devices)
+    check_fields(fields, arguments.devices, arguments.effort)
     if volumes := [(name, x) for name, x in fields if x.ndim == 3]:
-        time_cubes(volumes, arguments.devices, arguments.side, arguments.part_size, arguments.runs)
+        options = {"part_size": arguments.part_size, "effort": arguments.effort}
+        time_cubes(volumes, arguments.devices, arguments.side, arguments.runs, **options)
         time_small_work(volumes[0][1], arguments.devices, arguments.runs)
 
 

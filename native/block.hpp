@@ -131,6 +131,11 @@ void decode_blocks(const Band& band, const int32_t* entries, const uint8_t* payl
                    int64_t payload_bytes, const BlockRecord* index, const Index& start,
                    Cells<const uint8_t> holes, Quantiser quantiser, Cells<int32_t> out);
 
+// A block's seed, and whether any cell differs from that.
+std::pair<int32_t, bool> find_seed(const Band& band, Cells<const int32_t> values,
+                                   Cells<const uint8_t> holes, const Index& origin,
+                                   const Index& extent);
+
 // Adds the numbered blocks' symbols to `histogram`; returns how many raw bits go with them.
 int64_t count_symbols(const Band& band, Cells<const int32_t> values, Cells<const uint8_t> holes,
                       int64_t first, int64_t stop, int64_t stride, int64_t* histogram);

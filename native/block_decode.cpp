@@ -1,11 +1,9 @@
 // Decodes blocks: constant, packed, or rANS-coded along the wavefront.
+#include "delivery.hpp"
 #include "rans.hpp"
 
 namespace BOUNDPACK_ISA {
 namespace {
-
-// A step takes at most three words per lane, and a vector load looks kWidth words ahead.
-constexpr int kOverrun = 3 * kLanes + kWidth;
 
 // Turns tokens into residuals by reading the bits that go with them.
 template <int kInts>
@@ -62,10 +60,8 @@ __attribute__((noinline)) void decode_series(Model& __restrict model, const Band
     }
     model.unskew(step, series);
   }
-  if (reader.next() != end || !reader.finished())
-    throw Corrupt("a block does not end where it should");
-  if (nonzero(Ints(furthest > Unsigned(model.high - model.low))))
-    throw Corrupt("a block holds a value outside its band's range");
+  if (reader.next() != end || !reader.finished()) throw Corrupt(kBadEnd);
+  if (nonzero(Ints(furthest > Unsigned(model.high - model.low)))) throw Corrupt(kOutOfRange);
 }
 
 template <class Word>
@@ -83,39 +79,7 @@ void unpack_series(const Band& band, const Schedule& schedule, const uint16_t* w
       row[i] = Word(low + int32_t(height));
     }
   });
-  if (furthest > band.span()) throw Corrupt("a block holds a value outside its band's range");
-}
-
-// A copy of a block's words, which a decoder may overrun.
-const uint16_t* padded_words(const Band& band, const Schedule& schedule, const BlockRecord& record,
-                             const uint8_t* payload, int64_t payload_bytes, Scratch& memory) {
-  if (record.start < 0 || record.words < 0 || record.start + 2 * record.words > payload_bytes)
-    throw Corrupt("a block lies outside the payload");
-  if (record.states ? record.words < 2 * record.states
-                    : record.words != packed_words(band, schedule))
-    throw Corrupt("a block has an impossible size");
-  uint16_t* words = memory.reserve<uint16_t>(record.words + kOverrun);
-  std::memcpy(words, payload + record.start, 2 * record.words);
-  std::fill_n(words + record.words, kOverrun, 0);
-  for (int64_t state = 0; state < record.states; ++state)
-    if (!words[2 * state + 1]) throw Corrupt("a block does not start as it should");
-  return words;
-}
-
-// Calls write(place in the series, count, target) for the part of each row that lies in `out`.
-template <class Write>
-INLINE void deliver(const Schedule& schedule, const Index& origin, Cells<int32_t> out,
-                    Write write) {
-  schedule.each_row([=](int dz, int dy, int dx, int length, int place) {
-    const int64_t z = origin[1] + dz, y = origin[2] + dy, x = origin[3] + dx;
-    const int64_t first = std::max<int64_t>(x, 0),
-                  count = std::min(x + length, out.shape[3]) - first;
-    if (z >= 0 && z < out.shape[1] && y >= 0 && y < out.shape[2] && count > 0) {
-      int32_t* row = out.row(origin[0], z, y) + first;
-      for (int64_t i = 0; i < count; i += 16) prefetch_for_writing(row, 4 * out.stride[2] + i);
-      write(place + (first - x), count, row);
-    }
-  });
+  if (furthest > band.span()) throw Corrupt(kOutOfRange);
 }
 
 }  // namespace
@@ -125,20 +89,8 @@ void decode_blocks(const Band& band, const int32_t* entries, const uint8_t* payl
                    Cells<const uint8_t> holes, Quantiser quantiser, Cells<int32_t> out) {
   Workspace workspace;
   Scratch word_memory;
-  band.blocks.each_touching(start, out.shape, [&](int64_t number, Index origin) {
-    const BlockRecord& record = index[number];
-    const Index extent = band.blocks.extent(origin);
-    const Schedule schedule(band.layout(), extent);
-    for (int axis = 0; axis < 4; ++axis) {
-      origin[axis] -= start[axis];
-      if (holes && (origin[axis] < 0 || origin[axis] + extent[axis] > holes.shape[axis]))
-        throw std::invalid_argument("holes must cover whole blocks");
-    }
-    if (!record.words)
-      return deliver(schedule, origin, out,
-                     [value = quantiser.restore(int32_t(record.seed))](
-                         int64_t, int64_t count, int32_t* row) { std::fill_n(row, count, value); });
-
+  auto decode = [&](const BlockRecord& record, const Schedule& schedule, const Index& origin,
+                    const Index&) {
     const uint16_t* words =
         padded_words(band, schedule, record, payload, payload_bytes, word_memory);
     with_words(band, [&](auto kind, int32_t offset) {
@@ -168,7 +120,8 @@ void decode_blocks(const Band& band, const int32_t* entries, const uint8_t* payl
       else
         deliver_as([quantiser](auto values) { return quantiser.restore(values); });
     });
-  });
+  };
+  each_coded_block(band, index, start, holes, quantiser, out, decode);
 }
 
 }  // namespace BOUNDPACK_ISA

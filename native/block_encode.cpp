@@ -102,22 +102,11 @@ class BlockEncoder {
   // Moves on to a block; returns its seed and whether any cell differs from that.
   std::pair<int32_t, bool> open(int64_t number) {
     origin_ = band_.blocks.origin(number);
-    schedule_ = Schedule(band_.layout(), band_.blocks.extent(origin_));
-    seed_ = std::clamp(0, band_.low, band_.high);
-    bool seeded = !band_.anchored;
-    int32_t differs = 0;
-    each_row([&](const int32_t* row, const uint8_t* hole, int length, int) {
-      if (differs) return;
-      for (int i = 0; !seeded && i < length; ++i)
-        if ((seeded = !hole || !hole[i])) seed_ = row[i];
-      int32_t bits = 0, seed = seed_;
-      if (hole)
-        for (int i = 0; i < length; ++i) bits |= (row[i] ^ seed) & -int32_t(!hole[i]);
-      else
-        for (int i = 0; i < length; ++i) bits |= row[i] ^ seed;
-      differs = bits;
-    });
-    return {seed_, differs != 0};
+    const Index extent = band_.blocks.extent(origin_);
+    schedule_ = Schedule(band_.layout(), extent);
+    const auto found = find_seed(band_, values_, holes_, origin_, extent);
+    seed_ = found.first;
+    return found;
   }
 
   const Schedule& schedule() const { return schedule_; }
@@ -231,6 +220,29 @@ int choose_states(StateRule rule, const Schedule& schedule, int64_t busy) {
 }
 
 }  // namespace
+
+std::pair<int32_t, bool> find_seed(const Band& band, Cells<const int32_t> values,
+                                   Cells<const uint8_t> holes, const Index& origin,
+                                   const Index& extent) {
+  int32_t seed = std::clamp(0, band.low, band.high);
+  bool seeded = !band.anchored;
+  const int length = int(extent[3]);
+  for (int64_t b = origin[0]; b < origin[0] + extent[0]; ++b)
+    for (int64_t z = origin[1]; z < origin[1] + extent[1]; ++z)
+      for (int64_t y = origin[2]; y < origin[2] + extent[2]; ++y) {
+        const int32_t* row = values.row(b, z, y) + origin[3];
+        const uint8_t* hole = holes ? holes.row(b, z, y) + origin[3] : nullptr;
+        for (int i = 0; !seeded && i < length; ++i)
+          if ((seeded = !hole || !hole[i])) seed = row[i];
+        int32_t bits = 0;
+        if (hole)
+          for (int i = 0; i < length; ++i) bits |= (row[i] ^ seed) & -int32_t(!hole[i]);
+        else
+          for (int i = 0; i < length; ++i) bits |= row[i] ^ seed;
+        if (bits) return {seed, true};
+      }
+  return {seed, false};
+}
 
 int64_t count_symbols(const Band& band, Cells<const int32_t> values, Cells<const uint8_t> holes,
                       int64_t first, int64_t stop, int64_t stride, int64_t* histogram) {

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cfenv>
 #include <cstdint>
 #include <cstring>
 #include <memory>
@@ -39,6 +40,16 @@ void each_row(const Index& shape, Visit visit) {
 
 inline int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
 inline int bit_length(uint64_t value) { return value ? 64 - __builtin_clzll(value) : 0; }
+
+// Other libraries may have set the thread to flush subnormals or to round another way.
+class DefaultRounding {
+ public:
+  DefaultRounding() { std::fegetenv(&saved_), std::fesetenv(FE_DFL_ENV); }
+  ~DefaultRounding() { std::fesetenv(&saved_); }
+
+ private:
+  std::fenv_t saved_;
+};
 
 // Cache-aligned, uninitialised memory that only grows.
 class Scratch {

@@ -1,6 +1,5 @@
 #include "grid.hpp"
 
-#include <cfenv>
 #include <limits>
 
 #include "number.hpp"
@@ -9,16 +8,6 @@ namespace BOUNDPACK_ISA {
 namespace {
 
 constexpr int kRun = 512;  // cells handled at a time
-
-// Other libraries may have set the thread to flush subnormals or to round another way.
-class DefaultRounding {
- public:
-  DefaultRounding() { std::fegetenv(&saved_), std::fesetenv(FE_DFL_ENV); }
-  ~DefaultRounding() { std::fesetenv(&saved_); }
-
- private:
-  std::fenv_t saved_;
-};
 
 template <class Word>
 struct WordRun {

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <cstring>
 
-#ifdef __AVX2__
+#ifdef __SSE2__
 #include <immintrin.h>
 #endif
 
@@ -14,6 +14,8 @@ static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the kernels assume a l
 #define INLINE inline __attribute__((always_inline))
 // A loop that is always unrolled, so that arrays of vectors can stay in registers.
 #define EACH(i, count) _Pragma("GCC unroll 8") for (int i = 0; i < (count); ++i)
+// And one that never is, where the code would outgrow the cache of decoded instructions.
+#define ROLLED(i, first, stop) _Pragma("GCC unroll 1") for (int i = (first); i < (stop); ++i)
 
 namespace BOUNDPACK_ISA {
 
@@ -128,6 +130,39 @@ INLINE Ints rounded_product(Ints a, int32_t b) {
   return Ints(_mm256_mulhrs_epi16(__m256i(a), __m256i(splat(b))));
 }
 
+// Each word is two signed halves: the sum of the two products.
+INLINE Ints multiply_pairs(Ints a, Ints b) {
+  return Ints(_mm256_madd_epi16(__m256i(a), __m256i(b)));
+}
+
+INLINE Ints multiply_high(Ints a, Ints b) {
+  const __m256i x = __m256i(a), y = __m256i(b), even = _mm256_mul_epi32(x, y);
+  const __m256i odd =
+      _mm256_mul_epi32(_mm256_shuffle_epi32(x, 0xf5), _mm256_shuffle_epi32(y, 0xf5));
+  return Ints(_mm256_blend_epi32(_mm256_shuffle_epi32(even, 0xf5), odd, 0xaa));
+}
+
+// Two numbers as the halves of a word, each within bounds that are given twice in a word.
+INLINE Ints clamped_pair(Ints low, Ints high, int32_t least, int32_t most) {
+  const Ints order = {0x09080100, 0x0b0a0302, 0x0d0c0504, 0x0f0e0706,
+                      0x09080100, 0x0b0a0302, 0x0d0c0504, 0x0f0e0706};
+  const __m256i both =
+      _mm256_shuffle_epi8(_mm256_packs_epi32(__m256i(low), __m256i(high)), __m256i(order));
+  return Ints(
+      _mm256_min_epi16(_mm256_max_epi16(both, __m256i(splat(least))), __m256i(splat(most))));
+}
+
+// From a table of 8, 16 or 32 entries, whose length the indices are taken modulo.
+template <int kLength>
+INLINE Ints pick(const int32_t* table, Ints indices) {
+  if constexpr (kLength == 8)
+    return Ints(_mm256_permutevar8x32_epi32(load<__m256i>(table), __m256i(indices)));
+  else
+    return select(indices << (kLength == 16 ? 28 : 27),
+                  pick<kLength / 2>(table + kLength / 2, indices),
+                  pick<kLength / 2>(table, indices));
+}
+
 INLINE Ints load_halves(const uint16_t* from) {
   return Ints(_mm256_cvtepu16_epi32(load<__m128i>(from)));
 }
@@ -206,6 +241,31 @@ INLINE int not_below(Doubles lanes, double limit) {
 }
 
 INLINE Ints rounded_product(Ints a, int32_t b) { return (a * b + 0x4000) >> 15; }
+
+INLINE Ints multiply_pairs(Ints a, Ints b) {
+#ifdef __SSE2__
+  return Ints(_mm_madd_epi16(__m128i(a), __m128i(b)));
+#else
+  return (a << 16 >> 16) * (b << 16 >> 16) + (a >> 16) * (b >> 16);
+#endif
+}
+
+INLINE Ints multiply_high(Ints a, Ints b) {
+  EACH(lane, kWidth) a[lane] = int32_t(int64_t(a[lane]) * b[lane] >> 32);
+  return a;
+}
+
+INLINE Ints clamped_pair(Ints low, Ints high, int32_t least, int32_t most) {
+  auto within = [=](Ints a) { return min(max(a, splat(least >> 16)), splat(most >> 16)); };
+  return (within(low) & 0xffff) | Ints(Uints(within(high)) << 16);
+}
+
+template <int kLength>
+INLINE Ints pick(const int32_t* table, Ints indices) {
+  EACH(lane, kWidth) indices[lane] = table[indices[lane] & (kLength - 1)];
+  return indices;
+}
+
 INLINE Ints load_halves(const uint16_t* from) { return Ints{from[0], from[1], from[2], from[3]}; }
 
 template <class Place>
@@ -246,6 +306,13 @@ INLINE void transpose(const int32_t* from, int from_stride, int32_t* to, int to_
 }
 
 #endif
+
+// Makes the compiler work the value out here.
+INLINE void keep_in_register([[maybe_unused]] Ints& lanes) {
+#ifdef __AVX2__
+  asm volatile("" : "+x"(lanes));
+#endif
+}
 
 // Hides what was just stored there, or the compiler would extract it lane by lane, which is slower.
 INLINE const uint32_t* from_memory(uint32_t* lanes) {

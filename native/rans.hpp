@@ -41,7 +41,7 @@ class RansReader {
         entries_(entries),
         count_(count),
         single_(load<uint32_t>(words)),
-        commonest_(entries[kEntries - 1]) {
+        commonest_(entries ? entries[kEntries - 1] : 0) {
     std::fill_n(states_, kLanes / kWidth, Uints{} + kStateFloor);
     if (count > 1) std::memcpy(states_, words, 4 * count), single_ = kStateFloor;
   }
@@ -78,6 +78,21 @@ class RansReader {
     return false;
   }
 
+  // These two are for lanes that each have a state of their own.
+  INLINE Ints slots(int i) const { return Ints(states_[i]) & 0x7fff; }
+  INLINE void take_symbols(const Row& starts, const Row& sizes) {
+    advance<false>([&](int i, Uints& state) {
+      state = Uints(sizes[i]) * (state >> kProbabilityBits) + (state & 0x7fff) - Uints(starts[i]);
+    });
+  }
+
+  INLINE int slot(int lane) { return state_of(lane) & 0x7fff; }
+  INLINE void take_symbol(int lane, int start, int size) {
+    uint32_t& state = state_of(lane);
+    state = size * (state >> kProbabilityBits) + (state & 0x7fff) - start;
+    if (state < kStateFloor) state = state << 16 | *next_++;
+  }
+
   // At most 16 bits per lane.
   INLINE void read_bits(const Row& counts, Row& bits) {
     if (count_ == 1)
@@ -99,6 +114,10 @@ class RansReader {
   }
 
  private:
+  INLINE uint32_t& state_of(int lane) {
+    return count_ == 1 ? single_ : reinterpret_cast<uint32_t*>(states_)[lane & (count_ - 1)];
+  }
+
   // Runs the stages on each state and refills it. A stage runs on all states before the next one
   // starts, so that their latencies overlap. Few states mean few words, so there, and with
   // kRarely, a branch keeps refills off the critical path.

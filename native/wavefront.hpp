@@ -131,18 +131,30 @@ class Wavefront {
   // Whether all that a prediction would read is zero. It would then be zero, in context zero.
   INLINE bool at_rest() const { return !(noise_ & noise_seen_); }
 
-  INLINE void predict() {
+  // Leaves the floor of the prediction, and its eighths in the low bits of `eighths`.
+  INLINE void predict_floor(Row& eighths) {
     const Word *now = history_ + now_ * kRow, *back = history_ + back_ * kRow;
     if (kAnchored)
       EACH(v, kVectors) {
         const Vector north = at(now + offset(-1, 0), v) + (v ? Vector{} : corner_);
         anchor_[v] = at(now + offset(0, -1), v) + (north & (at(border_, v) == kAtFirstCell));
       }
-    Row levels, eighths;
     if constexpr (sizeof(Word) == 2)
       predict_short(now, back, eighths);
     else
       predict_long(now, back, eighths);
+  }
+
+  // A tap's values, and what was recorded beside them.
+  INLINE std::pair<const Word*, const Word*> neighbour(const Tap& tap) const {
+    const Word* row = history_ + (tap.dz ? back_ : now_) * kRow + offset(tap.dy, tap.dx);
+    return {row, row + kMagnitudes};
+  }
+
+  INLINE void predict() {
+    const Word *now = history_ + now_ * kRow, *back = history_ + back_ * kRow;
+    Row levels, eighths;
+    predict_floor(eighths);
     estimate_scales(now + kMagnitudes, back + kMagnitudes);
     // Two levels per octave. The tenth octave's levels serve all higher ones too.
     EACH(v, kVectors) half_octaves_[v] = Words::half_octaves(scale_[v] + 2) - 2;
@@ -180,6 +192,15 @@ class Wavefront {
       kept[v] &= inside[v], magnitudes[v] &= inside[v];
     }
     advance(kept, magnitudes);
+  }
+
+  // Instead of `record`, with any words in the magnitudes' place.
+  INLINE void record_notes(Row& values, Row& notes) {
+    EACH(v, kVectors) {
+      if (kHoles) values[v] = coded[v] < 0 ? values[v] : anchor_[v];
+      values[v] &= inside[v], notes[v] &= coded[v];
+    }
+    advance(values, notes);
   }
 
   // For a step at rest whose residuals are all zero.
@@ -238,8 +259,7 @@ class Wavefront {
       add(now, *taps);
   }
 
-  // Both leave the floor of the prediction, and its eighths in the low bits of `eighths`. It is
-  // clamped to the band's range, whose top it approaches from below.
+  // Both clamp the prediction to the band's range, whose top it approaches from below.
   INLINE void predict_long(const Word* now, const Word* back, Row& eighths) {
     Row sums = {};
     each_tap(now, back, [&](const Word* row, const PlacedTaps& tap) {
@@ -259,8 +279,8 @@ class Wavefront {
   INLINE void predict_short(const Word* now, const Word* back, Row& eighths) {
     Ints sums[kVectors][2] = {};
     auto add = [&](int v, Vector a, Vector b, Ints first_weights, Ints second_weights) {
-      sums[v][0] += Words::multiply_pairs(Words::template pair<0>(a, b), first_weights);
-      sums[v][1] += Words::multiply_pairs(Words::template pair<1>(a, b), second_weights);
+      sums[v][0] += multiply_pairs(Words::template pair<0>(a, b), first_weights);
+      sums[v][1] += multiply_pairs(Words::template pair<1>(a, b), second_weights);
     };
     each_tap(now, back, [&](const Word* row, const PlacedTaps& taps) {
       EACH(v, kVectors)
@@ -397,24 +417,29 @@ class Wavefront {
   alignas(32) Word hole_rows_[Words::kSteps * kLanes];
 };
 
+// Runs body(anchored, holed), with types for the two truths.
+template <class Body>
+void with_borders(const Band& band, const void* holes, Body body) {
+  if (!band.anchored)
+    body(std::false_type(), std::false_type());
+  else if (!holes)
+    body(std::true_type(), std::false_type());
+  else
+    body(std::true_type(), std::true_type());
+}
+
 // Runs body(model) on the kind of Wavefront that fits a block.
 template <class Words, class Body>
 void with_wavefront(const Band& band, const Schedule& schedule, int32_t offset, int32_t seed,
                     const typename Words::Word* holes, Workspace& workspace, Body body) {
-  auto run = [&](auto anchored, auto holed) {
+  with_borders(band, holes, [&](auto anchored, auto holed) {
     if (schedule.lanes <= kLanes / 2)
       body(Wavefront<Words, kLanes / 2, anchored, holed>(band, schedule, offset, seed, holes,
                                                          workspace));
     else
       body(Wavefront<Words, kLanes, anchored, holed>(band, schedule, offset, seed, holes,
                                                      workspace));
-  };
-  if (!band.anchored)
-    run(std::false_type(), std::false_type());
-  else if (!holes)
-    run(std::true_type(), std::false_type());
-  else
-    run(std::true_type(), std::true_type());
+  });
 }
 
 // How many bits follow a token of this size, to say where in its range the residual lies.

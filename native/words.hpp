@@ -98,9 +98,6 @@ struct ShortWords {
   static INLINE Vector join(Ints first, Ints second) {
     return Vector(_mm256_packs_epi32(__m256i(first), __m256i(second)));
   }
-  static INLINE Ints multiply_pairs(Ints a, Ints b) {
-    return Ints(_mm256_madd_epi16(__m256i(a), __m256i(b)));
-  }
 
   static INLINE void skew(const Word* series, int stride, Word* rows, int row_stride) {
     transpose_halves(

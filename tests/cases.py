@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+from rules import model_of, staircase
 from support import land, rain, series, smooth
 
 GOLDEN = Path(__file__).parent / "golden"
@@ -80,6 +81,19 @@ CASES = {
         {"abs_error": 0.05, "part_size": 7000, "block_shape": (1, 1, 16, 20, 2)},
         "lattice",
         [],
+    ),
+    "network_wavelet": (smooth(_SHEET, noise=0.004), {"psnr": 58, "effort": "best"}, "wavelet", []),
+    "network_batches": (
+        _with(rain((3, 14, 24, 50)), land((3, 14, 24, 50)), np.nan),
+        {"abs_error": 0.002, "effort": "best", "rewritable": True},
+        "lattice",
+        ["classes"],
+    ),
+    "embedded_rule": (
+        smooth((16, 60), noise=0.1, dtype="f8"),
+        {"abs_error": 0.01, "model": model_of(staircase), "embed_decoder": True},
+        "lattice",
+        ["decoder"],
     ),
     "stored": (_noise((7, 33), "u1"), {}, "stored", []),
 }

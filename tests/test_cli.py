@@ -10,7 +10,7 @@ import iris_sample_data
 import netCDF4
 import numpy as np
 import pytest
-from support import land, max_error, same_bits, smooth
+from support import land, max_error, rain, same_bits, smooth
 
 import boundpack as bp
 from boundpack import cli
@@ -228,3 +228,23 @@ def test_an_absent_device_gets_one_line_and_no_file(run):
     run("compress x.npy x.bpk")
     assert run("decompress x.bpk y.npy --device cuda:99", fails=True).count("\n") == 1
     assert not Path("y.npy").exists()
+
+
+def test_training_and_using_a_model(run):
+    for name, seed in zip("abc", range(3)):
+        np.save(name, rain((90, 120), seed))
+    printed = run("train a.npy b.npy own.bpm --abs-error 0.01 --seed 4")
+    model = bp.train([np.load("a.npy"), np.load("b.npy")], abs_error=0.01, seed=4)
+    assert bp.Model.load("own.bpm") == model and model.fingerprint in printed
+
+    run("compress c.npy c.bpk --abs-error 0.01 --model own.bpm")
+    assert model.fingerprint in run("info c.bpk")
+    assert model.fingerprint in run("decompress c.bpk out.npy", fails=True)
+    assert not Path("out.npy").exists()
+    run("decompress c.bpk out.npy --model own.bpm")
+    run("compress c.npy whole.bpk --abs-error 0.01 --model own.bpm --embed-decoder")
+    assert same_bits(bp.decompress("whole.bpk"), np.load("out.npy"))
+
+    assert "not a model, so it is kept" in run("train a.npy b.npy --force", fails=True)
+    assert "the input itself" in run("compress c.npy own.bpm --model own.bpm -f", fails=True)
+    assert "not a boundpack model" in run("compress c.npy d.bpk --model a.npy", fails=True)

@@ -11,7 +11,8 @@ from support import on_host, same_bits, smooth
 
 import boundpack as bp
 from boundpack import binary
-from boundpack.array import header, part, payload
+from boundpack.array import header, layer, part, payload
+from boundpack.array.learned.use import ModelName
 
 
 def small_streams():
@@ -92,11 +93,12 @@ def test_swapped_parts_are_caught():
 
 
 @pytest.mark.parametrize(
-    ("module", "name"), [(header, "VERSION"), (part, "CODED"), (part, "LINEAR_MODEL")]
+    ("module", "name", "newer"),
+    [(header, "VERSION", 7), (part, "CODED", 7), (layer, "TABLES", ModelName(7))],
 )
-def test_a_newer_stream_says_so(module, name, monkeypatch):
+def test_a_newer_stream_says_so(module, name, newer, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(module, name, 7)
+        patch.setattr(module, name, newer)
         blob = bp.compress(smooth((40, 40)), abs_error=0.1)
     for read in (bp.decompress, bp.info):
         with pytest.raises(bp.UnsupportedStreamError, match="7"):

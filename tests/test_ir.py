@@ -10,7 +10,9 @@ from programs import random_inputs, random_program
 import boundpack as bp
 from boundpack import ir
 from boundpack.gpu.catalogue import open_device
-from boundpack.ir import Input, Node, Op, Type
+from boundpack.ir import Input, Node, Op, Type, serial
+from boundpack.ir.bytecode import Bytecode
+from boundpack.ir.flat import flatten
 from boundpack.ir.graph import ARITHMETIC
 from boundpack.ir.long import Long
 
@@ -206,3 +208,62 @@ def test_a_program_may_be_built_from_lists_but_not_from_anything(device):
     assert bp.gpu.run_program(program, [2, 3], device=device)[0].tolist() == [4, 6]
     with pytest.raises(ir.ProgramError):
         ir.Program([INT], [Node(Op.INPUT, Type.INT, None)], [0])
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_bytecode_gives_what_the_interpreter_does(seed, build):
+    program = random_program(seed)
+    inputs = [x.clip(*it[:2]) for x, it in zip(random_inputs(program, seed), program.inputs)]
+
+    def words(rows, types):
+        return np.array(
+            [
+                -row.astype("i8") if it is Type.BOOL else row.astype("i8")
+                for row, it in zip(rows, types)
+            ]
+        ).astype("i4")
+
+    code = Bytecode(flatten(program, ir.verify(program)), len(inputs), late_input=seed % 9)
+    found = code.run(words(inputs, [it.type for it in program.inputs]))
+    types = [program.nodes[place].type for place in program.outputs]
+    assert np.array_equal(found, words(ir.interpret(program, *inputs), types))
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_sums_of_products_in_bytecode(seed, build):
+    """Shared, repeated, clamped and late factors, with weights that are constants or parameters."""
+    pick, short = random.Random(seed), Input(-(2**15), 2**15 - 1)
+
+    def layers(builder, *given):
+        values, parameters, sums = [*given[:4]], given[4:], []
+        for _ in range(3):
+            ends = [(-(2**15), 2**15 - 1), (0, 99), (-70_000, 5)][: pick.randint(1, 3)]
+            pool = [
+                ir.clamp(it + n >> pick.randint(0, 9), *pick.choice(ends))
+                for n, it in enumerate(values * 2)
+            ]
+            factors, values = pick.choices(pool, k=pick.randint(3, 9)), []
+            for _ in range(3):
+                weights = [
+                    pick.choice([*parameters, 0, -(2**15), 7, 40_000][: 6 + (pick.random() < 0.1)])
+                    for _ in factors
+                ]
+                values.append(
+                    sum((x * w for x, w in zip(factors, weights)), pick.choice([3, *pool]))
+                )
+            sums += pick.sample(values + pool, 1)
+        return [*sums, *values]
+
+    program, rng = ir.trace(layers, *[short] * 3, INT, *[short] * 3), np.random.default_rng(seed)
+    inputs, parameters = rng.integers(-(2**15), 2**15, (4, 70), "i4"), [-(2**15), 2**15 - 1, seed]
+    code = Bytecode(flatten(program, ir.verify(program)), 4, late_input=pick.choice([0, None]))
+    assert np.array_equal(code.run(inputs, parameters), ir.interpret(program, *inputs, *parameters))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_program_survives_as_bytes(seed):
+    data = serial.to_bytes(program := random_program(seed))
+    assert serial.from_bytes(data) == program
+    for wrong in (data[:-1], data + b"\0", data[: len(data) // 2]):
+        with pytest.raises(ir.ProgramError):
+            serial.from_bytes(wrong)

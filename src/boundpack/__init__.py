@@ -14,6 +14,9 @@ _MODULES = {
     "Tensor": ".tensor",
     **dict.fromkeys(("Info", "info"), ".array.info"),
     "CompressedArray": ".array.reader",
+    **dict.fromkeys(("Cell", "Symbol"), ".array.learned.cell"),
+    "Model": ".array.learned.model",
+    "train": ".array.train",
 }
 _SUBMODULES = ("gpu", "ir")
 
@@ -21,7 +24,10 @@ if TYPE_CHECKING:
     from . import gpu, ir
     from .array.api import compress, decompress, decompress_many, open, save, upload
     from .array.info import Info, info
+    from .array.learned.cell import Cell, Symbol
+    from .array.learned.model import Model
     from .array.reader import CompressedArray
+    from .array.train import train
     from .gpu.catalogue import DeviceInfo, devices
     from .tensor import Tensor
 else:
@@ -41,6 +47,7 @@ else:
 __version__ = "0.1.0"
 
 __all__ = [
+    "Cell",
     "CompressedArray",
     "CorruptStreamError",
     "DeviceError",
@@ -48,6 +55,8 @@ __all__ = [
     "Error",
     "Info",
     "LimitError",
+    "Model",
+    "Symbol",
     "Tensor",
     "UnsupportedStreamError",
     "compress",
@@ -59,5 +68,6 @@ __all__ = [
     "ir",
     "open",
     "save",
+    "train",
     "upload",
 ]

@@ -13,11 +13,11 @@ class CorruptStreamError(Error):
 
 
 class UnsupportedStreamError(Error):
-    """The stream is intact, but needs a newer boundpack."""
+    """The stream is intact, but needs a newer boundpack, or a model that was not given."""
 
 
 class LimitError(Error):
-    """The result would be larger than allowed."""
+    """The result would be larger than allowed, or a stream's program would work too long."""
 
 
 class DeviceError(Error):

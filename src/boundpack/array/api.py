@@ -4,7 +4,7 @@ import io
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import Any, BinaryIO, Literal, Unpack
+from typing import TYPE_CHECKING, Any, BinaryIO, Literal, Unpack
 
 import numpy as np
 
@@ -14,7 +14,10 @@ from ..progress import Callback, Progress
 from ..sources import SourceLike
 from .dtypes import Number
 from .encode.options import Keywords, Options
-from .reader import CompressedArray, device_name, read_many
+from .reader import CompressedArray, device_name, given_models, read_many
+
+if TYPE_CHECKING:
+    from .learned.model import ModelLike, Models
 
 
 def compress(
@@ -31,6 +34,8 @@ def compress(
     effort: Literal["fast", "default", "best"] = "default",
     block_shape: Sequence[int] | None = None,
     part_size: int | None = None,
+    model: "ModelLike | None" = None,
+    embed_decoder: bool = False,
     threads: int | None = None,
     progress: Callback | None = None,
 ) -> bytes:
@@ -48,11 +53,15 @@ def compress(
             infinities always do.
         rewritable: Whether `abs_error` must hold against the values first written, however often
             they are decoded, edited and compressed again.
-        effort: "fast" gives up some size to encode sooner. "best" searches much longer, and is
-            never larger than "default".
+        effort: "fast" gives up some size to encode sooner. "best" searches much longer, fits a
+            small network, and is never larger than "default".
         block_shape: The most that a block spans along each axis. Smaller blocks make regions
             cheaper and the stream larger.
         part_size: The most values in a part. Parts are coded one by one, which bounds memory.
+        model: One from `train` or `Model.from_rule`, or its path. Readers need it too, unless it
+            is embedded.
+        embed_decoder: Whether the stream carries its model, by default the shipped one, as a
+            program that any reader can run.
         threads: By default, one for each core. The bytes do not depend on it.
         progress: Gets the fraction done. An exception from it cancels the work.
     """
@@ -68,6 +77,8 @@ def compress(
         effort=effort,
         block_shape=block_shape,
         part_size=part_size,
+        model=model,
+        embed_decoder=embed_decoder,
         threads=threads,
         progress=progress,
     )
@@ -98,6 +109,7 @@ def open(
     source: SourceLike,
     *,
     device: str = "cpu",
+    model: "Models | None" = None,
     threads: int | None = None,
     max_output_bytes: int | None = None,
     progress: Callback | None = None,
@@ -106,10 +118,16 @@ def open(
 
     On "cpu" a read gives a NumPy array. On "cuda" or "wgpu" it gives a `Tensor` on that device.
     A read whose result would pass `max_output_bytes`, by default the machine's memory, raises
-    `LimitError`. `progress` follows each read.
+    `LimitError`. `progress` follows each read. `model` is the one that the stream was written
+    with, if it needs one, or a list with that one among them.
     """
     return CompressedArray(
-        source, device=device, threads=threads, max_output_bytes=max_output_bytes, progress=progress
+        source,
+        device=device,
+        model=model,
+        threads=threads,
+        max_output_bytes=max_output_bytes,
+        progress=progress,
     )
 
 
@@ -117,6 +135,7 @@ def upload(
     blob: SourceLike,
     device: str = "cuda",
     *,
+    model: "Models | None" = None,
     threads: int | None = None,
     max_output_bytes: int | None = None,
     progress: Callback | None = None,
@@ -126,7 +145,12 @@ def upload(
     It can then be decoded any number of times, whole or by region, without touching the source.
     """
     array = open(
-        blob, device=device, threads=threads, max_output_bytes=max_output_bytes, progress=progress
+        blob,
+        device=device,
+        model=model,
+        threads=threads,
+        max_output_bytes=max_output_bytes,
+        progress=progress,
     )
     try:
         array._upload()
@@ -141,6 +165,7 @@ def decompress(
     out: Any = None,
     *,
     device: str | None = None,
+    model: "Models | None" = None,
     threads: int | None = None,
     max_output_bytes: int | None = None,
     progress: Callback | None = None,
@@ -150,7 +175,7 @@ def decompress(
     It takes whatever `open` does, or an array that is open or uploaded. `device` is by default
     that array's, and otherwise "cpu".
     """
-    with _opened([blob], device, threads, max_output_bytes) as (array,):
+    with _opened([blob], device, model, threads, max_output_bytes) as (array,):
         return array.read(..., out, progress)
 
 
@@ -159,6 +184,7 @@ def decompress_many(
     out: Any = None,
     *,
     device: str | None = None,
+    model: "Models | None" = None,
     threads: int | None = None,
     max_output_bytes: int | None = None,
     progress: Callback | None = None,
@@ -171,7 +197,7 @@ def decompress_many(
     single = (str, bytes, bytearray, memoryview, os.PathLike, io.IOBase, CompressedArray)
     if isinstance(blobs, single) or (isinstance(blobs, np.ndarray) and blobs.dtype == np.uint8):
         raise TypeError("decompress_many takes a list of streams; for one, use decompress")
-    with _opened(list(blobs), device, threads, max_output_bytes) as arrays:
+    with _opened(list(blobs), device, model, threads, max_output_bytes) as arrays:
         return read_many(arrays, out, threads, max_output_bytes, Progress(progress))
 
 
@@ -179,6 +205,7 @@ def decompress_many(
 def _opened(
     blobs: Sequence[SourceLike | CompressedArray],
     device: str | None,
+    model: "Models | None",
     threads: int | None,
     max_output_bytes: int | None,
 ) -> Iterator[list[CompressedArray]]:
@@ -187,14 +214,22 @@ def _opened(
         name = next((it.device for it in blobs if isinstance(it, CompressedArray)), "cpu")
     else:
         name = device_name(device)
-    arrays = []
+    arrays, models = [], given_models(model)
     with ExitStack() as stack:
         for number, blob in enumerate(blobs):
             if isinstance(blob, CompressedArray):
+                if not set(models) <= set(blob._models):
+                    raise ValueError("the array is open already: pass the model when opening it")
                 arrays.append(blob._with(name, threads, max_output_bytes))
                 continue
             with naming_stream(number, len(blobs)):
-                array = open(blob, device=name, threads=threads, max_output_bytes=max_output_bytes)
+                array = open(
+                    blob,
+                    device=name,
+                    model=models,
+                    threads=threads,
+                    max_output_bytes=max_output_bytes,
+                )
                 arrays.append(stack.enter_context(array))
                 # There may be more streams than a process can have open files.
                 if len(blobs) > 1 and not array._source.in_memory:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from .. import kernels
 from ..binary import Reader
 from ..errors import expect
-from .boxes import Shape, Y, Z
+from .boxes import Shape, Y, Z, ceil_div
 
 Offset = tuple[int, int, int]  # dz, dy, dx
 
@@ -45,15 +45,31 @@ SCALE_WEIGHTS: dict[Layout, dict[Offset, int]] = {
     Layout.VOLUME: dict(zip(_NEAREST + _BEHIND[:1] + _BEHIND[4:6], [4, 4, 1, 2, 3, 1, 1])),
 }
 
+# Those that a model sees. The likeliest to matter come first, so that it can serve all layouts.
+NEIGHBOURS: dict[Layout, list[Offset]] = {
+    layout: [STENCILS[layout][tap] for tap in taps]
+    for layout, taps in {
+        Layout.LINE: range(16),
+        Layout.SHEET: (0, 1, 3, 2, 4, 5, 8, 6, 7, 10, 9, 11, 12, 15, 13, 14),
+        Layout.VOLUME: (0, 1, 4, 3, 2, 15, 16, 5, 6, 8, 9, 19, 12, 7, 18, 17),
+    }.items()
+}
+
 # The largest blocks of each layout, as (batch, z, y, x).
 LARGEST_LINE = (1, 1, 1, 1 << 18)
 LARGEST_SHEET = (1, 1, 1024, 1024)
 LARGEST_VOLUME = (1, 256, 32, 128)
 
+LANES, SKEW = 32, 2  # and the steps by which each lane trails the one before
 LEAST_PRECISION, MOST_PRECISION = 4, 16
 NARROW_SPAN = 1 << 13  # a band with a shorter range has a model that fits 16 bits
 NARROW_CAP, WIDE_CAP = 511, 1 << 23  # on a residual, where it counts for a scale
 WEIGHT_BITS = 22  # sign included
+
+
+class Schedule(NamedTuple):
+    lanes: int
+    steps: int
 
 
 class Geometry(NamedTuple):
@@ -71,8 +87,25 @@ class Geometry(NamedTuple):
 
     @property
     def blocks(self) -> int:
-        (batch, depth, height, width), (_, z, y, x) = self.shape, self.block
-        return batch * -(-depth // z) * -(-height // y) * -(-width // x)
+        (batch, depth, height, width), (b, z, y, x) = self.shape, self.block
+        return -(-batch // b) * -(-depth // z) * -(-height // y) * -(-width // x)
+
+    @property
+    def schedule(self) -> Schedule:
+        """Of the first block, if its last pass were full. No other has more lanes or steps."""
+        batches, depth, height, width = map(min, self.block, self.shape)
+        if self.layout is Layout.LINE:
+            period = length = max(256, ceil_div(width, LANES))
+            lanes, passes = ceil_div(width, length), 1
+        elif self.layout is Layout.SHEET:
+            period, length = max(width + 3, SKEW * LANES), width
+            lanes, passes = min(height, LANES), ceil_div(height, LANES)
+        else:
+            period, length, lanes, passes = max(width + 2, 4), width, height, depth
+        return Schedule(lanes, batches * ((passes - 1) * period + SKEW * (lanes - 1) + length))
+
+    def with_batches(self, batches: int) -> "Geometry":
+        return self._replace(block=(batches, *self.block[1:]))
 
 
 class Band(NamedTuple):

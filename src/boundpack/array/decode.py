@@ -24,7 +24,7 @@ class BoxDecoder:
         self._grid = part.grid.native()
         # Threads that share a small box wait less for the last piece if the pieces are small.
         self._task_cells = TASK_CELLS // (1 + (workers.count > 1))
-        self._block = part.values.bands[0].geometry.block
+        self._block = part.values.block
         self._footprint = footprint = Footprint(part, box)
         self._window = footprint.window
         self._classes: Array | None = None
@@ -115,12 +115,11 @@ class BoxDecoder:
         decode = self._layers["values"].decode
         jobs: list[Job] = []
         leaves = finest.leaves[: -1 if coarser else None]
-        for number, ((geometry, quantiser), window, band) in enumerate(
-            zip(leaves, windows, bands), first
-        ):
+        for number, (leaf, window, band) in enumerate(zip(leaves, windows, bands), first):
+            block = self._part.values.bands[number].geometry.block
             jobs += [
-                partial(decode, number, piece, band[within(piece, window)], *quantiser)
-                for piece in split(window, geometry.block, self._task_cells)
+                partial(decode, number, piece, band[within(piece, window)], *leaf.quantiser)
+                for piece in split(window, block, self._task_cells)
             ]
         # Where the lowest band is coded, it comes last, and has the most bits per cell.
         jobs.reverse()

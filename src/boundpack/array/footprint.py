@@ -12,7 +12,7 @@ class Footprint:
         self._part, self._box = part, box
         self.is_whole = box == whole(part.view.shape)
         # A lattice block can be decoded only with all of its holes at hand.
-        block = part.values.bands[0].geometry.block
+        block = part.values.block
         self.window = box if part.pyramid or self.is_whole else cover(box, block, part.view.shape)
 
     def class_window(self, classes: Classes) -> Box:

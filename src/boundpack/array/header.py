@@ -21,7 +21,7 @@ MOST_PART_CELLS = 1 << 27
 MODES = ("lossless", "abs_error", "range_error", "pointwise_error", "rmse", "psnr", "max_bytes")
 RANGE_MODES = ("range_error", "psnr")
 
-_BIG_ENDIAN, _MASKED, _REWRITABLE, _PARTED = 1, 2, 4, 8
+_BIG_ENDIAN, _MASKED, _REWRITABLE, _PARTED, _EMBEDDED = 1, 2, 4, 8, 16
 _FIRST_READ = 512  # bytes; most frames fit, which saves remote sources a request
 
 
@@ -51,6 +51,7 @@ class Header:
     resolved: float = 0.0  # in the array's units, for the modes that depend on its range
     rewritable: bool = False
     fill: int | None = None  # the fill value's bit pattern, if this is a masked array
+    model: bytes | None = None  # if one is embedded
 
     @property
     def part_counts(self) -> Shape:
@@ -77,6 +78,7 @@ class Header:
             + _MASKED * (self.fill is not None)
             + _REWRITABLE * self.rewritable
             + _PARTED * (self.parts > 1)
+            + _EMBEDDED * (self.model is not None)
         )
         writer = Writer()
         writer.unsigned(VERSION, type_code(self.dtype), flags, len(self.shape), *self.shape)
@@ -89,6 +91,9 @@ class Header:
             writer.real(self.resolved)
         if self.fill is not None:
             writer.fixed(self.fill, self.dtype.itemsize)
+        if self.model is not None:
+            writer.unsigned(len(self.model))
+            writer.data += self.model
         return MAGIC + writer.frame(seed=0)
 
     @classmethod
@@ -104,7 +109,7 @@ class Header:
                 f"the stream has format version {version}, and this boundpack reads {VERSION}: "
                 "upgrade boundpack"
             )
-        name, flags = TYPES[reader.unsigned(len(TYPES) - 1)], reader.unsigned(15)
+        name, flags = TYPES[reader.unsigned(len(TYPES) - 1)], reader.unsigned(31)
         dtype = np.dtype(f"{'>' if flags & _BIG_ENDIAN else '<'}{name}")
         shape = tuple(reader.unsigned() for _ in range(reader.unsigned(MOST_AXES)))
         expect(prod(filter(None, shape)) * dtype.itemsize < 2**63, "the shape is impossibly large")
@@ -118,8 +123,10 @@ class Header:
         resolved = reader.real() if mode in RANGE_MODES else 0.0
         expect(all(isfinite(n) and n >= 0 for n in (bound, resolved)), "the bound is no number")
         fill = reader.fixed(dtype.itemsize) if flags & _MASKED else None
+        model = reader.take(reader.unsigned()) if flags & _EMBEDDED else None
         reader.finish()
-        header = cls(dtype, shape, part_shape, mode, bound, resolved, flags & _REWRITABLE > 0, fill)
+        rewritable = flags & _REWRITABLE > 0
+        header = cls(dtype, shape, part_shape, mode, bound, resolved, rewritable, fill, model)
         expect(end + directory_size(header) <= source.size, "the stream is cut short")
         expect(header.parts or end == source.size, "the stream has bytes past its end")
         return header, end

@@ -32,6 +32,7 @@ class Info:
     raw_nbytes: int
     part_shape: Shape
     parts: dict[str, int]  # how many are "wavelet", "lattice" and "stored"
+    models: dict[str, int]  # how many parts use "shipped", "embedded", or each fingerprint
     sections: dict[str, int]  # where the bytes went
 
     @property
@@ -43,16 +44,21 @@ def info(source: SourceLike) -> Info:
     """Describes a stream without decoding it."""
     parts: Counter[str] = Counter()
     sections: Counter[str] = Counter()
+    models: Counter[str] = Counter()
     errors = []
     with closing(open_source(source)) as opened:
         stream = Stream(opened)
         header = stream.header
+        if header.model is not None:
+            sections["decoder"] = len(header.model)
         for number in range(header.parts):
             entry = stream.part(number)
             if isinstance(entry, CodedPart):
                 parts["wavelet" if entry.part.pyramid else "lattice"] += 1
                 sections.update({n: layer.payload_size for n, layer in entry.part.layers.items()})
                 errors.append(entry.part.errors)
+                if use := entry.part.values.use:
+                    models[use.name.fingerprint or use.name.origin.name.lower()] += 1
             else:
                 parts["stored"] += 1
                 sections["values"] += int(entry.payload.sizes.sum())
@@ -77,6 +83,7 @@ def info(source: SourceLike) -> Info:
         raw_nbytes=math.prod(header.shape) * header.dtype.itemsize,
         part_shape=header.part_shape,
         parts=dict(parts),
+        models=dict(models),
         sections={"headers": opened.size - sections.total(), **sections},
     )
 

@@ -14,8 +14,9 @@ from ..binary import Reader, Writer
 from ..errors import expect
 from ..sources import Bytes
 from .band import LEAST_PRECISION, MOST_PRECISION, WEIGHT_BITS, Band, Geometry
-from .boxes import Box, start_of, tile_counts, tiles_touched
+from .boxes import Box, Shape, start_of, tile_counts, tiles_touched
 from .dtypes import Array
+from .learned.use import MOST_SPAN, TABLES, ModelName, ModelUse
 from .tables import Tables
 
 # The columns of an index. A block with no words is constant; one with no states is bit-packed.
@@ -47,12 +48,14 @@ class Layer:
         tables: Tables,
         index: NDArray[np.int64] | None = None,
         counts: Sequence[int] | None = None,
+        use: ModelUse | None = None,
     ) -> None:
         """`index` has a row for each block of each band in turn; by default, of zeros.
 
-        `counts` are the bands' blocks, where they are at hand.
+        `counts` are the bands' blocks, where they are at hand. `use` says which bands a model
+        codes instead of the tables.
         """
-        self.bands, self.tables = bands, tables
+        self.bands, self.tables, self.use = bands, tables, use
         bounds = [0, *accumulate(counts or [band.blocks for band in bands])]
         self.rows = list(map(slice, bounds, bounds[1:]))
         self.index = np.zeros((bounds[-1], 4), np.int64) if index is None else index
@@ -65,6 +68,24 @@ class Layer:
     def payload_size(self) -> int:
         return 2 * int(self.index[:, WORDS].sum())
 
+    @property
+    def model_name(self) -> ModelName:
+        return self.use.name if self.use else TABLES
+
+    @property
+    def block(self) -> Shape:
+        """The first band's block shape, with as many batches as any band's has."""
+        return (self.use.batches if self.use else 1, *self.bands[0].geometry.block[1:])
+
+    @cached_property
+    def runnable_use(self) -> ModelUse | None:
+        """Once its model has been found, and held to the limits on work."""
+        if self.use:
+            for number in self.use.batch_weights:
+                index = self.index[self.rows[number]]
+                self.use.hold_to_work(self.bands[number], index[:, WORDS], index[:, STATES])
+        return self.use
+
     def mark(self, wanted: NDArray[np.bool_], number: int, box: Box) -> None:
         """Flags the rows of the blocks that a box of one band needs."""
         if self.bands[number].blocks:
@@ -73,6 +94,8 @@ class Layer:
             blocks[tiles_touched(box, block)] = True
 
     def write(self, writer: Writer) -> None:
+        if self.use:
+            self.use.write(writer, self.bands)
         writer.signed_numbers([band.low for band in self.bands])
         writer.numbers([band.high - band.low for band in self.bands])
         varying = [(band, rows) for band, rows in zip(self.bands, self.rows) if band.blocks]
@@ -88,12 +111,15 @@ class Layer:
                 writer.numbers(self.index[rows, SEED] - band.low)
 
     @classmethod
-    def read(cls, reader: Reader, geometries: Sequence[Geometry]) -> Self:
-        bands, counts = _read_bands(reader, tuple(geometries))
+    def read(
+        cls, reader: Reader, geometries: Sequence[Geometry], use: ModelUse | None = None
+    ) -> Self:
+        """Reads on from just after `use`."""
+        bands, counts = _read_bands(reader, tuple(use.applied(geometries) if use else geometries))
         if not (blocks := sum(counts)):
-            return cls(bands, Tables.built_in())
+            return cls(bands, Tables.built_in(), use=use)
         tables, words = Tables.read(reader), reader.numbers(blocks, _MOST_WORDS)
-        layer, coded = cls(bands, tables, None, counts), words.nonzero()[0]
+        layer, coded = cls(bands, tables, None, counts, use), words.nonzero()[0]
         index = layer.index
         index[:, WORDS] = words
         index[:, STATES][coded] = _STATE_COUNTS[reader.numbers(len(coded), len(_STATE_COUNTS) - 1)]
@@ -102,6 +128,10 @@ class Layer:
                 index[rows, SEED] = low + reader.numbers(rows.stop - rows.start, high - low)
             elif not low <= 0 <= high:
                 index[rows, SEED] = min(max(0, low), high)
+        for number in use.batch_weights if use else ():
+            band, (_, words, states, _) = bands[number], index[layer.rows[number]].T
+            expect(band.high - band.low <= MOST_SPAN, "a band is too wide for a model")
+            expect(states[words > 0].all(), "a model's block has no states")
         return layer
 
 
@@ -128,6 +158,7 @@ class LoadedLayer:
 
     def __init__(self, layer: Layer, payload: Bytes, index: NDArray[np.int64]) -> None:
         self.layer, self._payload, self._index = layer, payload, index
+        self._use = layer.runnable_use
 
     def decode(
         self,
@@ -146,14 +177,8 @@ class LoadedLayer:
                 kernels.native.restore_coefficients(out, step, bias)
             return
         index = self._index[self.layer.rows[number]]
-        kernels.native.decode_blocks(
-            band.native(),
-            self.layer.entries,
-            self._payload,
-            index,
-            start_of(box),
-            out,
-            step,
-            bias,
-            holes,
-        )
+        arguments = self._payload, index, start_of(box), out, step, bias, holes
+        if self._use and number in self._use:
+            kernels.native.decode_program_blocks(self._use.native(number, band), *arguments)
+        else:
+            kernels.native.decode_blocks(band.native(), self.layer.entries, *arguments)

@@ -1,5 +1,6 @@
 """The descriptor of a coded part: everything but its blocks."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import isfinite
@@ -9,19 +10,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..binary import Reader, Writer
-from ..errors import UnsupportedStreamError, expect
+from ..errors import expect
 from .band import Geometry, read_block_shape
 from .boxes import BATCH, Shape, Z
 from .dtypes import working_type
 from .grid import Grid
 from .header import Header
 from .layer import WORDS, Layer
+from .learned.use import TABLES, Finder, ModelName, ModelUse
 from .pyramid import Pyramid
 from .sparse import Sparse
 from .view import View
 
 STORED, CODED = 0, 1  # the kinds of part
-LINEAR_MODEL = 0  # the one probability model so far
 _WAVELET, _CLASSES, _CORRECTIONS, _PATCHES, _NUDGES = 1, 2, 4, 8, 16
 MOST_NUDGES = 1 << 20
 _SHARED_BY_BATCH, _SHARED_BY_Z, _FIRST_IS_MASK = 1, 2, 4
@@ -127,7 +128,9 @@ class Part:
             (_WAVELET, _CLASSES, _CORRECTIONS, _PATCHES, _NUDGES),
             (self.pyramid, self.classes, self.corrections, self.patches, self.nudges),
         )
-        writer.unsigned(CODED, LINEAR_MODEL, sum(flag for flag, it in present if it))
+        writer.unsigned(CODED)
+        self.values.model_name.write(writer)
+        writer.unsigned(sum(flag for flag, it in present if it))
         self.errors.write(writer, header)
         writer.unsigned(*(role for role, n in zip(self.view.roles, self.view.part_shape) if n > 1))
         self.grid.write(writer)
@@ -145,23 +148,21 @@ class Part:
             self.nudges.write(writer)
 
     @classmethod
-    def read(cls, reader: Reader, header: Header, part_shape: Shape) -> Self:
+    def read(cls, reader: Reader, header: Header, part_shape: Shape, find: Finder) -> Self:
         """Reads on from just after the part's kind."""
-        if (model := reader.unsigned()) != LINEAR_MODEL:
-            raise UnsupportedStreamError(f"probability model {model} needs a newer boundpack")
-        flags = reader.unsigned(31)
+        name, flags = ModelName.read(reader), reader.unsigned(31)
         errors = Errors.read(reader, header)
         view = View(part_shape, tuple(reader.unsigned(3) if n > 1 else 0 for n in part_shape))
         grid = Grid.read(reader, working_type(header.dtype))
         pyramid = Pyramid.read(reader, view.shape) if flags & _WAVELET else None
         expect(grid.words == 1 or not pyramid, "a pyramid's grid has more than one word")
         expect(pyramid or not flags & _CORRECTIONS, "a lattice has corrections")
-        values = Layer.read(
-            reader,
-            pyramid.geometries
-            if pyramid
-            else word_geometries(grid, view.shape, read_block_shape(reader)),
-        )
+        if pyramid:
+            geometries: Sequence[Geometry] = pyramid.geometries
+        else:
+            geometries = word_geometries(grid, view.shape, read_block_shape(reader))
+        use = None if name == TABLES else ModelUse.read(reader, name, find, geometries)
+        values = Layer.read(reader, geometries, use)
         size = header.dtype.itemsize
         classes = Classes.read(reader, view.shape, size) if flags & _CLASSES else None
         corrections = Sparse.read(reader, view.shape) if flags & _CORRECTIONS else None

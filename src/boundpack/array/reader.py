@@ -22,6 +22,7 @@ from .stream import Stream
 if TYPE_CHECKING:
     from ..gpu.device import Device
     from .gpu.origin import Origin
+    from .learned.model import Model, Models
 
 
 class CompressedArray:
@@ -32,6 +33,7 @@ class CompressedArray:
         source: SourceLike,
         *,
         device: str = "cpu",
+        model: "Models | None" = None,
         threads: int | None = None,
         max_output_bytes: int | None = None,
         progress: Callback | None = None,
@@ -39,11 +41,12 @@ class CompressedArray:
         self._progress, self._device = progress, _open_device(device)
         self._threads = thread_count(threads)
         self._limit = _output_limit(max_output_bytes, self._device)
+        self._models = given_models(model)
         self._stream: Stream | None = None
         self._origin: Origin | None = None
         self._source = open_source(source)
         try:
-            stream = Stream(self._source)
+            stream = Stream(self._source, self._models)
         except BaseException:
             self._source.close()
             raise
@@ -144,13 +147,13 @@ class CompressedArray:
             data = source.read([(0, source.size)])
         # A device gets a copy of its own, but the CPU would see the caller change these bytes.
         self._source = open_source(data.copy() if source.in_memory and not self._device else data)
-        self._use(stream := Stream(self._source, remembered=None))
+        self._use(stream := Stream(self._source, self._models, remembered=None))
         return stream
 
     def _upload(self) -> None:
         stream = self._load()
         for number in range(self._header.parts):
-            stream.part(number).payload.fetch()
+            stream.part(number).verify()
         if self._device:
             self._origin = _gpu().Origin.uploaded(stream, self._device, self._threads)
             self._source.close()
@@ -206,6 +209,14 @@ def _gpu() -> Any:
     from .gpu import decode
 
     return decode
+
+
+def given_models(models: "Models | None") -> "list[Model]":
+    if models is None:
+        return []
+    from .learned.model import as_models
+
+    return as_models(models)
 
 
 def device_name(device: str) -> str:

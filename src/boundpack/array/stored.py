@@ -60,6 +60,9 @@ class StoredPart:
         self.payload = Payload(reader, sizes, source, start, stop)
         self.reach = (1, 1, 1, BLOCK_CELLS)
 
+    def verify(self) -> None:
+        self.payload.fetch()
+
     def read(self, selection: list[range], out: Array, mask: Array | None) -> None:
         size = self.cell_type.itemsize
         if out.shape == self.view.part_shape:

@@ -1,9 +1,10 @@
 """An open stream: its header, and its parts, which are read when first needed."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property, lru_cache
 from math import prod
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,10 +16,14 @@ from .boxes import Shape, shape_of
 from .decode import BoxDecoder
 from .dtypes import Array
 from .header import Header, part_span, read_frame
+from .learned.library import Library
 from .part import CODED, STORED, Part
 from .payload import Payload
 from .selection import Selection, Share, plan_runs, shares
 from .stored import StoredPart
+
+if TYPE_CHECKING:
+    from .learned.model import Model
 
 _PARTS_REMEMBERED = 64
 
@@ -30,12 +35,17 @@ class CodedPart:
     @cached_property
     def reach(self) -> Shape:
         """About how many more cells than its own a box costs, along each axis."""
-        reach = self.part.values.bands[0].geometry.block
+        reach = self.part.values.block
         if self.part.pyramid:
             # Blocks of coarser levels span more of the part.
             axes = self.part.pyramid.levels[0].axes
             reach = tuple(3 * size if axis in axes else size for axis, size in enumerate(reach))
         return tuple(map(min, reach, self.view.shape))
+
+    def verify(self) -> None:
+        """Raises unless the part is intact, and its model is at hand."""
+        self.payload.fetch()
+        _ = self.part.values.runnable_use
 
     def read(
         self,
@@ -75,10 +85,15 @@ class CodedPart:
 
 
 class Stream:
-    def __init__(self, source: Source, remembered: int | None = _PARTS_REMEMBERED) -> None:
+    def __init__(
+        self,
+        source: Source,
+        models: "Sequence[Model]" = (),
+        remembered: int | None = _PARTS_REMEMBERED,
+    ) -> None:
         self.source = source
         self.header, header_end = Header.read(source)
-        header = self.header
+        header, library = self.header, Library(models, self.header.model)
 
         @lru_cache(remembered)
         def part(number: int) -> CodedPart | StoredPart:
@@ -89,7 +104,7 @@ class Stream:
                 return StoredPart(reader, header, shape, source, start, stop)
             if kind != CODED:
                 raise UnsupportedStreamError(f"a part of kind {kind} needs a newer boundpack")
-            coded = Part.read(reader, header, shape)
+            coded = Part.read(reader, header, shape, library.find)
             return CodedPart(coded, Payload(reader, coded.block_sizes(), source, start, stop))
 
         self.part = part

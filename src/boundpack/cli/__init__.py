@@ -14,10 +14,11 @@ from .decompress import decompress
 from .devices import devices
 from .info import info
 from .messages import describe, warn
+from .train import train
 
 
 @click.group(
-    commands=[compress, decompress, devices, info],
+    commands=[compress, decompress, devices, info, train],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="boundpack")

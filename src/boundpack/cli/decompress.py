@@ -24,12 +24,20 @@ _OTHER_FORMATS = (".nc", ".nc4", ".cdf", ".h5", ".hdf5", ".npz", ".zarr", ".tif"
     help="By default, npy if OUT ends in .npy, and raw binary otherwise.",
 )
 @click.option("--device", default="cpu", help="cpu (the default), cuda, wgpu, or such as cuda:1.")
+@click.option(
+    "--model",
+    "models",
+    type=click.Path(path_type=Path),
+    multiple=True,
+    help="The model that IN was written with; repeatable.",
+)
 @output_options
 def decompress(
     source: str,
     target: Path,
     kind: str | None,
     device: str,
+    models: tuple[Path, ...],
     threads: int | None,
     force: bool,
     quiet: bool,
@@ -38,8 +46,8 @@ def decompress(
     if kind is None and target.suffix.lower() in _OTHER_FORMATS:
         raise ValueError(f"cannot write {target.suffix} files: end OUT in .npy, or pass --format")
     kind = kind or ("npy" if target.suffix.lower() == ".npy" else "raw")
-    check_output(Path(source), target, force)
-    with api.open(source, device=device, threads=threads) as array:
+    check_output([Path(source), *models], target, force)
+    with api.open(source, device=device, model=models or None, threads=threads) as array:
         if array.fill_value is not None:
             warn(f"{kind} files have no mask, so masked cells are written as {array.fill_value}")
         with atomic_file(target) as file, progress_line("decompressing", quiet) as show:

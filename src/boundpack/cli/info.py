@@ -39,6 +39,7 @@ def info(source: str, as_json: bool) -> None:
         click.echo(json.dumps({k: None if v == math.inf else v for k, v in fields.items()}))
         return
     parts = ", ".join(f"{count} {kind}" for kind, count in stream.parts.items())
+    models = ", ".join(f"{name} in {count} of the parts" for name, count in stream.models.items())
     rows = {
         "dtype": f"{stream.dtype}" + ", masked" * stream.masked,
         "shape": stream.shape,
@@ -46,6 +47,7 @@ def info(source: str, as_json: bool) -> None:
         "reached": error_reached(stream),
         "size": f"{stream.nbytes:,} bytes of {stream.raw_nbytes:,}, ratio {stream.ratio:.2f}",
         "parts": f"{parts}, of shape {stream.part_shape}" if parts else "none",
+        **({"model": models} if models else {}),
         **{name: f"{size:,} bytes" for name, size in stream.sections.items()},
     }
     for name, value in rows.items():

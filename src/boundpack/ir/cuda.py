@@ -47,7 +47,8 @@ extern __shared__ unsigned shared[];
 __device__ inline unsigned* own_share(unsigned start) {
 #ifdef __CUDA_ARCH__
   const unsigned address = __cvta_generic_to_shared(shared + start);
-  return static_cast<unsigned*>(__cvta_shared_to_generic(__shfl_sync(~0u, address, 0)));
+  void* own = __cvta_shared_to_generic(__shfl_sync(~0u, address, 0));
+  return static_cast<unsigned*>(__builtin_assume_aligned(own, 16));
 #else
   return shared + start;
 #endif

@@ -42,7 +42,8 @@ class Kernel:
 
     @cached_property
     def workgroup_words(self) -> int:
-        return sum(array.length for array in self.arrays)
+        """Whole groups of four, which CUDA can load at once."""
+        return sum(array.length for array in self.arrays) + 3 & ~3
 
     @property
     def buffers(self) -> list[Declaration]:

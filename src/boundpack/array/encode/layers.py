@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from math import fsum, prod
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +11,7 @@ from ... import kernels
 from ...progress import Progress
 from ...workers import Workers
 from ..band import Band, Geometry
-from ..boxes import TASK_CELLS, ceil_div
+from ..boxes import TASK_CELLS, Shape, ceil_div
 from ..dtypes import Array
 from ..layer import Layer
 from ..tables import CONTEXTS, SYMBOLS, Tables
@@ -49,6 +49,20 @@ class BandInput(NamedTuple):
 class CodedLayer(NamedTuple):
     layer: Layer
     payload: list[bytes]
+
+
+class ValueCoder(Protocol):
+    """Improves on `tabled`, which is the same bands coded with tables."""
+
+    def __call__(
+        self,
+        inputs: Sequence[BandInput],
+        tabled: CodedLayer,
+        block_limit: Shape | None,
+        effort: Effort,
+        workers: Workers,
+        progress: Progress,
+    ) -> CodedLayer: ...
 
 
 class _Run(NamedTuple):

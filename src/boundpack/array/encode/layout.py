@@ -2,7 +2,7 @@
 
 from math import prod
 
-from ..band import largest_block
+from ..band import LANES, largest_block
 from ..boxes import BATCH, Shape, X, Y, Z, ceil_div
 from ..pyramid import Level, Pyramid
 from ..view import View
@@ -99,7 +99,8 @@ def choose_block(
     if most[Z] > 1:
         height = _even(shape[Y], most[Y], 16)
         width = _even(shape[X], min(most[X], 64 if most[Z] > 8 and not large else 128))
-        depth = max(cells // (height * width) // 32, 1) * 32
+        # A large block that leaves lanes idle would take too many steps.
+        depth = max(cells // ((LANES if large else height) * width) // 32, 1) * 32
         return (1, _even(shape[Z], min(most[Z], depth)), height, width)
     height = _even(shape[Y], min(most[Y], max(side, cells // most[X])), 32)
     return (1, 1, height, _even(shape[X], min(most[X], max(side, cells // height))))

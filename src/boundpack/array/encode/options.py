@@ -5,7 +5,7 @@ import numbers
 import operator
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, Self, TypedDict
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, TypedDict
 
 import numpy as np
 
@@ -13,6 +13,9 @@ from ...progress import Callback, Progress
 from ...workers import thread_count
 from ..dtypes import Number
 from ..header import MODES, MOST_PART_CELLS
+
+if TYPE_CHECKING:
+    from ..learned.model import Model, ModelLike
 
 MOST_KEPT = 64
 
@@ -29,6 +32,8 @@ class Keywords(TypedDict, total=False):
     effort: Literal["fast", "default", "best"]
     block_shape: Sequence[int] | None
     part_size: int | None
+    model: "ModelLike | None"
+    embed_decoder: bool
     threads: int | None
     progress: Callback | None
 
@@ -42,7 +47,7 @@ class Effort(NamedTuple):
     samples: int = 16_000  # the most for a predictor's fit
     detail_taps: int = 14  # the nearest, which alone are tried on wavelet details
     tap_bits: float = 0.004  # that a tap must save on each cell, to pay for its time
-    thorough: bool = False  # whether whole encodings compete, with blocks that decode slower
+    thorough: bool = False  # whether whole encodings compete, and a network is fitted
 
 
 EFFORTS = {
@@ -71,6 +76,8 @@ class Options:
     effort: Effort
     block_shape: tuple[int, ...] | None
     part_size: int | None
+    model: "Model | None"
+    embed_decoder: bool
     threads: int
     progress: Progress
 
@@ -88,7 +95,7 @@ class Options:
                 f"effort must be one of {', '.join(map(repr, EFFORTS))}, not {effort!r}"
             )
         part_size = keywords.get("part_size")
-        if part_size is not None and _count("part_size", part_size) > MOST_PART_CELLS:
+        if part_size is not None and whole_number("part_size", part_size) > MOST_PART_CELLS:
             raise ValueError(f"part_size must be at most {MOST_PART_CELLS}, not {part_size}")
         return cls(
             mode=mode,
@@ -98,6 +105,8 @@ class Options:
             effort=EFFORTS[effort],
             block_shape=_block_shape(keywords.get("block_shape")),
             part_size=None if part_size is None else int(part_size),
+            model=_model(keywords.get("model")),
+            embed_decoder=bool(keywords.get("embed_decoder")),
             threads=thread_count(keywords.get("threads")),
             progress=Progress(keywords.get("progress")),
         )
@@ -111,7 +120,7 @@ def _bound(keywords: dict[str, Any]) -> tuple[str, float]:
         return "lossless", 0.0
     mode, value = named[0], keywords[named[0]]
     if mode == "max_bytes":
-        return mode, float(min(_count(mode, value, least=0), 2**53))
+        return mode, float(min(whole_number(mode, value, least=0), 2**53))
     exact = _number(mode, value)
     bound = float(exact)
     if not math.isfinite(bound) or bound < 0:
@@ -139,7 +148,7 @@ def _number(name: str, value: Any) -> Number:
     return value if isinstance(value, int) else float(value)
 
 
-def _count(name: str, value: Any, least: int = 1) -> int:
+def whole_number(name: str, value: Any, least: int = 1) -> int:
     try:
         count = operator.index(value)
     except TypeError:
@@ -160,9 +169,17 @@ def _kept(keep: Any) -> tuple[Number, ...]:
     return tuple(finite)
 
 
+def _model(model: Any) -> "Model | None":
+    if model is None:
+        return None
+    from ..learned.model import as_model
+
+    return as_model(model)
+
+
 def _block_shape(shape: Any) -> tuple[int, ...] | None:
     if shape is None:
         return None
     if not np.iterable(shape):
         raise TypeError(f"block_shape must have a length for each axis, not {shape!r}")
-    return tuple(_count("block_shape", length) for length in shape)
+    return tuple(whole_number("block_shape", length) for length in shape)

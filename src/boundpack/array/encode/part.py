@@ -25,7 +25,7 @@ from .arithmetic import float_below, log2
 from .choose import Chooser
 from .extras import code_classes, code_fixes
 from .front_end import NO_FINDINGS, Cells, Findings, Plan, Quantised, Tolerance
-from .layers import BandInput, CodedLayer, code_layer
+from .layers import BandInput, CodedLayer, ValueCoder, code_layer
 from .layout import choose_block, choose_view, other_views
 from .nudges import code_nudges, ranks
 from .options import EFFORTS, Options
@@ -34,6 +34,8 @@ from .source_grid import SourceGrid, find_source_grid, pattern_spacing
 from .survey import Survey, kept_patterns
 
 _OTHER_VIEW_SHARE = 0.99  # axes out of order decode slower, so they must be clearly smaller
+# A model saves more on a lattice than on a wavelet, so these are still worth trying with it.
+_LATTICE_SHARE, _WAVELET_SHARE = 1.12, 1.02  # of the smallest without one
 
 
 class Goal(NamedTuple):
@@ -78,14 +80,16 @@ def encode_part(
     mask: Array | None,
     goal: Goal,
     options: Options,
+    coder: ValueCoder | None,
     workers: Workers,
     progress: Progress,
 ) -> EncodedPart:
-    def encode(options: Options, view: View, progress: Progress) -> EncodedPart:
+    def encode(
+        options: Options, coder: ValueCoder | None, view: View, progress: Progress
+    ) -> EncodedPart:
         survey = survey_part(header, options, values, mask, workers, view)
-        encoded = _PartEncoder(header, number, view, survey, options, workers, progress).encode(
-            goal
-        )
+        encoder = _PartEncoder(header, number, view, survey, options, coder, workers, progress)
+        encoded = encoder.encode(goal)
         # Coded parts allow region reads by block, so they may take a little more than stored ones.
         if encoded.size > stored_size(header, values.size) + values.nbytes // 4000:
             return store_part(header, number, values, mask)
@@ -93,14 +97,16 @@ def encode_part(
 
     view = choose_view(values.shape)
     if not options.effort.thorough:
-        return encode(options, view, progress)
+        return encode(options, coder, view, progress)
     usual = replace(options, effort=EFFORTS["default"])
-    tried = {it: encode(usual, it, Progress()) for it in (view, *other_views(view))}
+    tried = {it: encode(usual, None, it, Progress()) for it in (view, *other_views(view))}
     progress.report(0.1)
     other = min(tried, key=lambda it: tried[it].size)
     chosen = other if tried[other].size < _OTHER_VIEW_SHARE * tried[view].size else view
-    refined = encode(options, chosen, progress.between(0.1, 1))
-    return min(tried[chosen], refined, key=attrgetter("size"))
+    refined = encode(options, coder, chosen, progress.between(0.1, 0.95))
+    named = options.model or options.embed_decoder
+    rival = encode(usual, coder, view, Progress()) if named else tried[chosen]
+    return min(rival, refined, key=attrgetter("size"))
 
 
 def store_part(header: Header, number: int, values: Array, mask: Array | None) -> EncodedPart:
@@ -116,11 +122,13 @@ class _PartEncoder:
         view: View,
         survey: Survey,
         options: Options,
+        coder: ValueCoder | None,
         workers: Workers,
         progress: Progress,
     ) -> None:
         self._header, self._number, self._view, self._survey = header, number, view, survey
-        self._options, self._workers, self._progress = options, workers, progress
+        self._options, self._coder = options, coder
+        self._workers, self._progress = workers, progress
         self._block_limit = options.block_shape and view.merged(
             tuple(map(min, options.block_shape, view.part_shape))
         )
@@ -156,7 +164,7 @@ class _PartEncoder:
         grid = replace(grids.constant_grid(survey, 0), last=band.band.high)
         nudges = code_nudges(grid, points, survey, effort, workers)
         assert nudges
-        return self._assemble(grid, None, code_layer([band], effort, workers), NO_FINDINGS, nudges)
+        return self._assemble(grid, None, self._code_values([band]), NO_FINDINGS, nudges)
 
     def _bound_for_integers(self, share: float) -> Goal:
         """The error that the value nearest zero allows."""
@@ -187,22 +195,33 @@ class _PartEncoder:
         return self._run(plan, Tolerance(bound))
 
     def _refine(self, chooser: Chooser, start: Tuning, lattice: Grid, bound: float) -> EncodedPart:
-        progress, self._progress = self._progress, Progress()
-        smallest: list[EncodedPart] = []
-        left = 1.0
+        progress, coder = self._progress, self._coder
+        self._progress, self._coder = Progress(), None
+        smallest: dict[float, tuple[int, Plan]] = {}  # by the front end's share
+        left = 0.5
 
         def size_of(tuning: Tuning) -> float:
             nonlocal left
-            progress.report(1 - (left := left * 0.92))
+            progress.report(0.5 - (left := left * 0.92))
             if (plan := chooser.tuned(tuning, lattice, bound)) is None:
                 return math.inf
-            encoded = self._run(plan, Tolerance(bound))
-            smallest[:] = [min([*smallest, encoded], key=attrgetter("size"))]
-            return encoded.size
+            size, share = (
+                self._run(plan, Tolerance(bound)).size,
+                _WAVELET_SHARE if plan.axes else _LATTICE_SHARE,
+            )
+            if share not in smallest or size < smallest[share][0]:
+                smallest[share] = size, plan
+            return size
 
         Search(size_of, self._view.shape).run(start)
+        least = min(size for size, _ in smallest.values())
+        finalists = [plan for share, (size, plan) in smallest.items() if size <= share * least]
+        encoded, self._coder, last_half = [], coder, progress.between(0.5, 1)
+        for done, plan in enumerate(finalists):
+            self._progress = last_half.between(done / len(finalists), (done + 1) / len(finalists))
+            encoded.append(self._run(plan, Tolerance(bound)))
         self._progress = progress
-        return smallest[0]
+        return min(encoded, key=attrgetter("size"))
 
     def _as_good_as_lossless(self, goal: Goal, source: SourceGrid | None) -> bool:
         """Whether the bound allows no coarser step than the values have anyway."""
@@ -250,9 +269,8 @@ class _PartEncoder:
 
     def _run(self, plan: Plan, tolerance: Tolerance) -> EncodedPart:
         survey, effort, workers = self._survey, self._options.effort, self._workers
-        self._progress.report(0.25)
         quantised = Quantised(plan, self._cells(), workers)
-        values = code_layer(quantised.bands, effort, workers, self._progress.between(0.5, 0.85))
+        values = self._code_values(quantised.bands)
         points = None if tolerance.limit else quantised.bands[0].values
         found, nudges = quantised.check(tolerance), None
         if points is not None and 4 * len(found.patches) > plan.grid.last + 256:
@@ -260,6 +278,15 @@ class _PartEncoder:
         if nudges:
             found = found._replace(patches=found.patches[:0])
         return self._assemble(plan.grid, quantised.pyramid, values, found, nudges)
+
+    def _code_values(self, bands: list[BandInput]) -> CodedLayer:
+        effort, workers, progress = self._options.effort, self._workers, self._progress
+        if self._coder is None:
+            progress.report(0.25)
+            return code_layer(bands, effort, workers, progress.between(0.5, 0.85))
+        tabled = code_layer(bands, effort, workers, progress.between(0.05, 0.1))
+        stretch = progress.between(0.1, 0.95)
+        return self._coder(bands, tabled, self._block_limit, effort, workers, stretch)
 
     def _assemble(
         self,

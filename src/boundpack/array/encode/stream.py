@@ -15,6 +15,7 @@ from ...workers import Workers
 from ..header import RANGE_MODES, Header, directory_size
 from .arithmetic import float_below, floor_log2
 from .inputs import Input
+from .layers import ValueCoder
 from .layout import PART_CELLS, choose_part_shape, choose_view
 from .options import Options
 from .part import EncodedPart, Goal, encode_part, store_part, survey_part
@@ -24,21 +25,35 @@ from .survey import lies_apart
 _LOSSLESS = Goal("abs_error", 0.0)
 
 
-def write_stream(x: Any, options: Options, file: BinaryIO) -> None:
-    """`file` must be empty and seekable."""
+def write_stream(x: Any, options: Options, file: BinaryIO, coder: ValueCoder | None = None) -> None:
+    """`file` must be empty and seekable. `coder` stands in for the options' model."""
     with Workers(options.threads) as workers, np.errstate(under="ignore"):
-        _StreamEncoder(Input(x), options, workers).write(file)
+        embedded = None
+        if not coder and (options.model or options.embed_decoder or options.effort.thorough):
+            # The other efforts need not wait for the IR to load.
+            from .learned import ModelCoder
+
+            coder = chosen = ModelCoder.of(options)
+            embedded = bytes(chosen.model) if options.embed_decoder else None
+        _StreamEncoder(Input(x), options, coder, embedded, workers).write(file)
     options.progress.report(1.0)
 
 
 class _StreamEncoder:
-    def __init__(self, source: Input, options: Options, workers: Workers) -> None:
+    def __init__(
+        self,
+        source: Input,
+        options: Options,
+        coder: ValueCoder | None,
+        embedded: bytes | None,
+        workers: Workers,
+    ) -> None:
         if options.block_shape is not None and len(options.block_shape) != len(source.shape):
             raise ValueError(
                 f"block_shape has {len(options.block_shape)} lengths, "
                 f"but the array has {len(source.shape)} axes"
             )
-        self._source, self._options, self._workers = source, options, workers
+        self._source, self._options, self._coder, self._workers = source, options, coder, workers
         self._header = Header(
             dtype=source.dtype,
             shape=source.shape,
@@ -47,6 +62,7 @@ class _StreamEncoder:
             bound=options.bound,
             rewritable=options.rewritable,
             fill=source.fill,
+            model=embedded,
         )
 
     def write(self, file: BinaryIO) -> None:
@@ -69,7 +85,7 @@ class _StreamEncoder:
         if file.tell() > (self._raw_bytes() if thorough else self._most_bytes()):
             shape, size = self._header.shape, self._header.dtype.itemsize
             self._header = replace(
-                self._header, part_shape=choose_part_shape(shape, size, PART_CELLS)
+                self._header, part_shape=choose_part_shape(shape, size, PART_CELLS), model=None
             )
             if not thorough or self._size(None, Progress()) < file.tell():
                 file.seek(0)
@@ -97,7 +113,15 @@ class _StreamEncoder:
                 yield store_part(header, number, values, mask)
             else:
                 yield encode_part(
-                    header, number, values, mask, goal, self._options, self._workers, stretch
+                    header,
+                    number,
+                    values,
+                    mask,
+                    goal,
+                    self._options,
+                    self._coder,
+                    self._workers,
+                    stretch,
                 )
             stretch.report(1.0)
 

@@ -9,18 +9,21 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ..band import NARROW_CAP, NARROW_SPAN, STENCILS, WIDE_CAP, Geometry
-from ..boxes import Box, X, shape_of, start_of, tile_counts, tiles_touched
+from ..boxes import BATCH, Box, X, shape_of, start_of, tile_counts, tiles_touched
 from ..dtypes import Array
 from ..layer import START, STATES, Layer
 from ..pyramid import Quantiser
 from .kernels.block import BandJob, BlockRecord, Window
 from .kernels.blocks import OTHER_WORKGROUP_BYTES, blocks_kernel
 from .kernels.history import HistoryShape
+from .kernels.tabled import BlockKind
 from .kernels.tables import TABLE_GROUPS, TABLE_WORDS, TablesJob, tables_kernel
-from .kernels.wavefront import NARROW_REACH, BlockKind
+from .kernels.wavefront import NARROW_REACH
 from .plan import Plan, Stage, packed, step_number
+from .programs import Programs
 
 _JOB_WORDS, _RECORD_WORDS = len(BandJob._fields), len(BlockRecord._fields)
+_SLOWER = 8  # about, for a cell that a program decodes
 _PLAIN = Quantiser(1, 0)
 _NO_WEIGHTS = [0] * max(map(len, STENCILS.values()))
 
@@ -39,11 +42,17 @@ class Placement(NamedTuple):
     @classmethod
     def of(cls, plan: Plan, geometry: Geometry, box: Box, target: int | None = None) -> Self:
         extents, (shape, block, _) = shape_of(box), geometry
+        block = (1, *block[1:])
         cells, tiles, largest = prod(extents), tiles_touched(box, block), [*map(min, block, shape)]
         target = plan.reserve(cells) if target is None else target
         window = plan.record(Window(target, *start_of(box), *extents[1:], *shape[1:], *block[1:]))
         history = HistoryShape.fitting(geometry.layout, largest[X])
         return cls(target, cells, window, tiles, prod(shape_of(tiles)), prod(largest), history)
+
+    def spanning(self, batches: int) -> Self:
+        """For blocks of that many batches."""
+        tiles = tiles_touched(self.tiles, (batches, 1, 1, 1))
+        return self._replace(tiles=tiles, groups=prod(shape_of(tiles)))
 
     def another(self, plan: Plan) -> Self:
         """For a second band of the same geometry."""
@@ -92,6 +101,11 @@ def plan_layer(
     """`starts` are those of the layer's blocks, and `holes` is the address of that record."""
     index, rows = layer.index.copy(), layer.rows
     index[:, START] = starts
+    if use := layer.runnable_use:
+        programs = Programs(plan, use, shape_of(placements[0].tiles)[BATCH])
+        placements = [
+            it.spanning(use.batches if n in use else 1) for n, it in enumerate(placements)
+        ]
     if sum([it.groups for it, its in zip(placements, rows) if its.start < its.stop]) < len(index):
         index, rows = _touched_rows(layer, index, placements)
     states = index[:, STATES].tolist()
@@ -103,18 +117,33 @@ def plan_layer(
     # One list for all the jobs, after zeros for the bands that have no weights.
     first, words, tasks = len(plan.records) // 4, list(_NO_WEIGHTS), list[int]()
     fills = []
-    for (geometry, low, high, precision, weights), place, (step, bias), its_rows in zip(
-        layer.bands, placements, quantisers or repeat(_PLAIN), rows
+    for number, (band, place, (step, bias), its_rows) in enumerate(
+        zip(layer.bands, placements, quantisers or repeat(_PLAIN), rows)
     ):
+        geometry, low, high, precision, weights = band
         target, cells, window, _, groups, block_cells, history = place
         if low == high:
             fills.append((target, cells, low * step + ((low > 0) - (low < 0)) * bias))
             continue
         narrow, address = high - low < NARROW_SPAN, first + len(words)
-        spill, steps = _block_steps(history, not narrow or abs(low) >= NARROW_REACH, *features)
+        if use and number in use:
+            spill, more = history._replace(wide=True).words, programs.job(number, geometry, groups)
+            tasks += (
+                programs.step(history, holes is not None),
+                groups,
+                address,
+                _SLOWER * block_cells,
+            )
+        else:
+            spill, steps = _block_steps(history, not narrow or abs(low) >= NARROW_REACH, *features)
+            singles, more = states[its_rows].count(1) if some_single else 0, ()
+            if singles < groups:
+                tasks += steps(False), groups, address, block_cells
+            if singles:
+                tasks += steps(True), groups, address, block_cells
         words += BandJob(
             window,
-            address + _JOB_WORDS if precision else first,
+            address + _JOB_WORDS + len(more) if precision else first,
             records + its_rows.start * _RECORD_WORDS,
             entries,
             holes or 0,
@@ -127,12 +156,8 @@ def plan_layer(
             step,
             bias,
         )
+        words += more
         words += weights
-        singles = states[its_rows].count(1) if some_single else 0
-        if singles < groups:
-            tasks += steps(False), groups, address, block_cells
-        if singles:
-            tasks += steps(True), groups, address, block_cells
     plan.record(words)
     plan.tasks += packed(tasks)
     for fill in fills:

@@ -25,6 +25,7 @@ _DAMAGE = {
     Fault.CHECKSUM: DAMAGED_BLOCK,
     Fault.BLOCK_SIZE: "a block has an impossible size",
     Fault.BLOCK_START: "a block does not start as it should",
+    Fault.SYMBOL: "a program's symbol does not hold its slot",
     Fault.BLOCK_END: "a block does not end where it should",
     Fault.RANGE: "a block holds a value outside its band's range",
     Fault.SPARSE: "a sparse entry is out of place",

@@ -6,8 +6,10 @@ from functools import cache
 import numpy as np
 
 from ...errors import expect
+from . import programs
 from .blocks import STENCILS, Band, decode_block, unpack_block
 from .fields import Fields, Ints
+from .models import Model
 from .tables import build_table
 
 
@@ -19,8 +21,12 @@ def tiles(shape: tuple[int, ...], tile: tuple[int, ...]) -> list[tuple[slice, ..
 
 
 class Layer:
-    def __init__(self, fields: Fields, bands: list[Band]) -> None:
-        self.bands = bands
+    def __init__(self, fields: Fields, bands: list[Band], model: Model | None = None) -> None:
+        self.bands, self._codings = bands, model.read_use(fields, bands) if model else {}
+        self._boxes = [
+            tiles(band.shape, (self._codings[n].batches if n in self._codings else 1, *band.block))
+            for n, band in enumerate(bands)
+        ]
         self.sizes: list[int] = []  # of the blocks, in bytes
         lows, spans = fields.signed_numbers(len(bands)), fields.numbers(len(bands))
         for band, low, span in zip(bands, lows, spans):
@@ -44,7 +50,7 @@ class Layer:
         ]
         self._table = cache(lambda context: build_table(context, *listed[context]))
 
-        blocks = [len(tiles(band.shape, (1, *band.block))) for band in varying]
+        blocks = [len(boxes) for band, boxes in zip(bands, self._boxes) if band.low < band.high]
         self.sizes = [2 * words for words in fields.numbers(sum(blocks))]
         codes = iter(fields.numbers(len(self.sizes) - self.sizes.count(0)))
         self._states = [(32, 8, 1, 16, 0)[next(codes)] if size else 0 for size in self.sizes]
@@ -57,14 +63,18 @@ class Layer:
 
     def decode(self, payload: Fields, holes: Ints | None = None) -> list[Ints]:
         decoded, numbers = [], itertools.count()
-        for band in self.bands:
+        for place, (band, boxes) in enumerate(zip(self.bands, self._boxes)):
             values = np.full(band.shape, band.low, np.int64)
             skipped = np.zeros(band.shape, bool) if holes is None else holes
-            for box in tiles(band.shape, (1, *band.block)) if band.low < band.high else ():
+            for box in boxes if band.low < band.high else ():
                 number = next(numbers)
                 data, states = payload.take(self.sizes[number]), self._states[number]
                 if not data:
                     values[box] = self._seeds[number]
+                elif coding := self._codings.get(place):
+                    values[box] = programs.decode_block(
+                        band, coding, data, states, self._seeds[number], skipped[box]
+                    )
                 elif not states:
                     values[box] = unpack_block(band, data, values[box].shape)
                 else:

@@ -10,6 +10,7 @@ from .blocks import Band
 from .fields import Fields, Ints, checksum, wrap
 from .grid import Grid
 from .layers import Layer, SparseList, tiles
+from .models import Model
 from .pyramid import invert, leaves, read_pyramid
 
 _DTYPES = ("f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "b1")
@@ -20,9 +21,11 @@ class _Header(NamedTuple):
     dtype: np.dtype[Any]
     mode: int
     masked: bool
+    embedded: bytes
+    models: tuple[bytes, ...]
 
 
-def decode(blob: bytes) -> Ints:
+def decode(blob: bytes, *models: bytes) -> Ints:
     stream = Fields(bytes(blob))
     expect(stream.take(4) == b"\x89BPK", "this is not a boundpack array stream")
     fields = stream.frame(0)
@@ -31,8 +34,11 @@ def decode(blob: bytes) -> Ints:
     name, flags = _DTYPES[fields.unsigned()], fields.unsigned()
     shape = tuple(fields.unsigned() for _ in range(fields.unsigned()))
     part_shape = tuple(fields.unsigned() if flags & 8 and n > 1 else max(n, 1) for n in shape)
-    header = _Header(np.dtype(name.replace("b", "u")), fields.unsigned(), flags & 2 > 0)
-    fields.take(8 * (header.mode != _LOSSLESS) + 8 * (header.mode in (_RANGE_ERROR, _PSNR)))
+    dtype, mode = np.dtype(name.replace("b", "u")), fields.unsigned()
+    fields.take(8 * (mode != _LOSSLESS) + 8 * (mode in (_RANGE_ERROR, _PSNR)))
+    fill = fields.take(dtype.itemsize if flags & 2 else 0)
+    embedded = fields.take(fields.unsigned() if flags & 16 else 0)
+    header = _Header(dtype, mode, flags & 2 > 0, embedded, models)
 
     size, boxes = header.dtype.itemsize, tiles(shape, part_shape)
     patterns, mask = np.zeros(shape, f"u{size}"), np.zeros(shape, bool)
@@ -47,7 +53,7 @@ def decode(blob: bytes) -> Ints:
     values = patterns.view(name).astype(f"{'>' if flags & 1 else '<'}{name}")
     if not header.masked:
         return values
-    return np.ma.MaskedArray(values, mask, fill_value=np.frombuffer(fields.take(size), name)[0])
+    return np.ma.MaskedArray(values, mask, fill_value=np.frombuffer(fill, name)[0])
 
 
 def _payload(fields: Fields, stream: Fields, sizes: list[int]) -> Fields:
@@ -75,8 +81,8 @@ def _stored_part(
 def _coded_part(
     fields: Fields, stream: Fields, header: _Header, extents: tuple[int, ...]
 ) -> tuple[Ints, Ints]:
-    if fields.unsigned() != 0:
-        raise UnsupportedStreamError("the stream has a newer model")
+    kind = fields.unsigned()
+    model = Model(fields, kind, header.embedded, header.models) if kind else None
     flags = fields.unsigned()
     if header.mode != _LOSSLESS:
         fields.unsigned()
@@ -85,10 +91,10 @@ def _coded_part(
     shape = tuple(prod(n for n, its in zip(extents, roles) if its == role) for role in range(4))
     grid = Grid(fields, header.dtype)
     if pyramid := read_pyramid(fields, shape) if flags & 1 else None:
-        values = Layer(fields, [leaf.band for leaf in leaves(pyramid)])
+        values = Layer(fields, [leaf.band for leaf in leaves(pyramid)], model)
     else:
         block = fields.block()
-        values = Layer(fields, [Band(shape, block, True) for _ in range(grid.words)])
+        values = Layer(fields, [Band(shape, block, True) for _ in range(grid.words)], model)
 
     class_flags, palette, class_layer = 0, [0], Layer(fields, [])
     if flags & 2:

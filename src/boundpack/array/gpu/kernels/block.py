@@ -1,13 +1,12 @@
 """The block that a workgroup decodes: where it lies, and the order of its cells."""
 
+from copy import copy
 from typing import Generic, NamedTuple
 
 from ....ir import Value, clamp, maximum, minimum, select
 from ....ir.kernel import WARP
-from ...band import Layout
+from ...band import SKEW, Layout
 from .tasks import Field, TaskBuilder, read_record, unravel
-
-SKEW = 2  # steps by which each lane trails the one before
 
 
 class Window(NamedTuple, Generic[Field]):
@@ -77,7 +76,8 @@ class Block:
         record = k.plan.after(self.job.records + k.item * len(BlockRecord._fields))
         self.record: BlockRecord[Value] = read_record(BlockRecord, record)[0]
         self.span = (self.job.high - self.job.low).unsigned
-        self._locate(read_record(Window, k.plan.after(self.job.window))[0])
+        self.window: Window[Value] = read_record(Window, k.plan.after(self.job.window))[0]
+        self._locate(self.window)
 
         depth, height, width = self.shape
         self.cells = depth * height * width
@@ -115,6 +115,14 @@ class Block:
             corner = corner * extent + at - start
         strides = window.height * window.width, window.width
         self.wanted = Share(skipped, kept, window.target + corner, *strides)
+
+    def in_batch(self, batch: Value, wanted: Value) -> "Block":
+        """The same cells of another batch, none of which are kept unless it is wanted."""
+        moved, (start, shape, corner, *strides) = copy(self), self.wanted
+        corner += (batch - self.origin[0]) * self.window.depth * strides[0]
+        moved.origin = [batch, *self.origin[1:]]
+        moved.wanted = Share(start, [*shape[:2], select(wanted, shape[2], 0)], corner, *strides)
+        return moved
 
     def classes(self) -> Share:
         holes: Holes[Value] = read_record(Holes, self.k.plan.after(self.job.holes))[0]

@@ -5,13 +5,13 @@ from functools import cache
 from ....ir import bit_length
 from ....ir.kernel import WARP, Kernel
 from .block import Block
+from .tabled import BlockKind, decode_with_tables
 from .tasks import Fault, TaskBuilder, below, unravel
-from .wavefront import BlockKind, Wavefront
 
 OTHER_WORKGROUP_BYTES = 1536  # at most, beside the history
 
 
-def _unpack(block: Block) -> None:
+def unpack(block: Block) -> None:
     """For a block that is packed, or that has no words at all."""
     k, record, bits = block.k, block.record, bit_length(block.span)
     packed = record.words > 0
@@ -32,7 +32,7 @@ def _unpack(block: Block) -> None:
             k.scratch[corner + z * z_stride + y * y_stride + x] = block.restored(value.value)
 
 
-def _check_loops_still_run(block: Block) -> None:
+def check_loops_still_run(block: Block) -> None:
     """Mesa's llvmpipe leaves every loop, without a word, once a shader has made 65,535 trips."""
     k, trips = block.k, block.k.variable(0)
     # Twice, by a count that no compiler can know.
@@ -49,9 +49,9 @@ def blocks_kernel(kind: BlockKind) -> Kernel:
     with k.when((start >= 0) & ((states == 1) if kind.single else (states != 1))):
         with k.when(states > 0):
             k.report(words < 2 * states, Fault.BLOCK_SIZE)
-            Wavefront(block, kind).run()
+            decode_with_tables(block, kind)
         if not kind.single:
             with k.otherwise():
-                _unpack(block)
-        _check_loops_still_run(block)
+                unpack(block)
+        check_loops_still_run(block)
     return k.kernel()

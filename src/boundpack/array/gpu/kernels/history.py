@@ -5,9 +5,9 @@ from typing import NamedTuple
 from ....ir import Value, minimum, select
 from ....ir.build import Operand
 from ....ir.kernel import WARP
-from ...band import LARGEST_SHEET, LARGEST_VOLUME, Layout
+from ...band import LARGEST_SHEET, LARGEST_VOLUME, SKEW, Layout
 from ...boxes import X
-from .block import SKEW, Block
+from .block import Block
 from .diagonals import STRETCH, diagonal
 
 _GHOSTS = 3  # columns before lane 0, for the rows above it; they also end the row before
@@ -20,7 +20,7 @@ _MOST_WIDTHS = {Layout.VOLUME: LARGEST_VOLUME[X], Layout.SHEET: LARGEST_SHEET[X]
 class HistoryShape(NamedTuple):
     layout: Layout
     width: int  # the most that a block may have
-    wide: bool  # whether a height and its magnitude need a word each
+    wide: bool  # whether a height and its note need a word each
 
     @classmethod
     def fitting(cls, layout: Layout, width: int) -> "HistoryShape":
@@ -48,7 +48,7 @@ def front(dz: int, dy: int) -> int:
 
 
 class History:
-    """Holds heights above the band's low, and magnitudes. Outside the block both are zero."""
+    """Holds heights above the band's low, and the coder's notes; zeros outside the block."""
 
     def __init__(self, block: Block, shape: HistoryShape, spilled: bool) -> None:
         self._k, self._block, self._shape, self._spilled = block.k, block, shape, spilled
@@ -78,29 +78,29 @@ class History:
             return word, self._words[place + self._shape.cells]
         return word & 0xFFFF, word >> 16
 
-    def _store(self, place: Value, height: Value, magnitude: Value) -> None:
+    def _store(self, place: Value, height: Value, note: Value) -> None:
         if self._shape.wide:
-            self._words[place], self._words[place + self._shape.cells] = height, magnitude
+            self._words[place], self._words[place + self._shape.cells] = height, note
         else:
             # A height that does not fit is a fault, and is reported.
-            self._words[place] = height + magnitude * 0x10000
+            self._words[place] = height + note * 0x10000
 
     def neighbour(self, dz: int, dy: int) -> tuple[Value, Value]:
         return self._load((self._behind if dz else self._last).value + dy)
 
-    def record(self, height: Value, magnitude: Value) -> None:
+    def record(self, height: Value, note: Value) -> None:
         """Ends the step."""
         k, onward = self._k, self._shape.rows - 1
         self._last.value = now = self._earlier(self._last.value, onward)
         self._behind.value = self._earlier(self._behind.value, onward)
-        self._store(now, height, magnitude)
+        self._store(now, height, note)
         if self._block.layout is Layout.SHEET:
             # The last lanes' rows come round as the ghosts of the next pass, after this delay.
             edge, delay = self._edge.value, self._block.period - SKEW * WARP
             self._edge.value = select(edge == delay, 0, edge + 1)
             with k.when(k.lane >= WARP - _GHOSTS):
                 first = self._shape.rows * _PITCH + WARP - k.lane
-                self._store(first + edge * _GHOSTS, height, magnitude)
+                self._store(first + edge * _GHOSTS, height, note)
                 self._store(now - WARP, *self._load(first + self._edge.value * _GHOSTS))
         self.publish()
 

@@ -31,6 +31,7 @@ class Fault(IntFlag):
     CUT_SHORT = auto()  # by the driver, so the stream may well be intact
     BLOCK_SIZE = auto()
     BLOCK_START = auto()
+    SYMBOL = auto()
     BLOCK_END = auto()
     RANGE = auto()
     SPARSE = auto()

@@ -1,17 +1,18 @@
 """Decodes an rANS-coded block, a cell for each lane at each step."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from math import prod
 from typing import NamedTuple
 
 from ....ir import Value, clamp, maximum, minimum, select
 from ....ir.build import Operand
 from ....ir.kernel import WARP
-from ...band import SCALE_WEIGHTS, STENCILS, Layout, Offset
-from .block import SKEW, Block, Share
+from ...band import SKEW, STENCILS, Layout, Offset
+from .block import Block, Share
 from .diagonals import STRETCH, diagonal
 from .history import History, HistoryShape, front
-from .rans import RansReader, Sharing
+from .rans import RansReader
 from .tasks import Fault, TaskBuilder, below, unravel
 
 NARROW_REACH = 1 << 26  # a narrow kernel's band must lie this near zero, so that eighths fit
@@ -20,16 +21,24 @@ Row = tuple[int, int]  # dz, dy
 _OWN, _ABOVE = (0, 0), (0, -1)
 
 
-class BlockKind(NamedTuple):
-    history: HistoryShape
-    spilled: bool  # whether the history is in scratch memory
-    holes: bool
-    # Blocks with one state take loops that the rest are better off without. So they have a kernel
-    # of their own, and each of the two skips the other's blocks.
-    single: bool
+class Place(NamedTuple):
+    """A lane's cell at one step, with its linear prediction."""
+
+    step: Value
+    coded: Value  # whether it is in the block, and no hole
+    hole: Value
+    floor: Value  # the prediction's, as a height
+    eighths: Value  # its last three bits are the prediction's rest
+    heights: Mapping[Row, Value]  # at the front of each row
+    notes: Mapping[Row, Value]
 
 
-class _Filter:
+Coder = Callable[
+    [Place], tuple[Value, Value]
+]  # gives the cell's height, and a note to keep with it
+
+
+class Filter:
     """A weighted sum of neighbours that reads each row just once a step, at its front.
 
     The row's taps meet that cell now or at later steps, so it is added to all their sums at once.
@@ -91,27 +100,27 @@ class _Borders:
 class Wavefront:
     """Works on heights above the band's low, in which zero can stand for a missing neighbour."""
 
-    def __init__(self, block: Block, kind: BlockKind) -> None:
+    def __init__(self, block: Block, history: HistoryShape, spilled: bool, holes: bool) -> None:
         k, layout = block.k, block.layout
-        self._k, self._block, self._kind = k, block, kind
-        self._history = History(block, kind.history, kind.spilled)
-        self._reader = RansReader(block, kind.history.wide)
+        self._k, self._block, self._wide, self._has_holes = k, block, history.wide, holes
+        self._history = History(block, history, spilled)
         weights = {offset: block.weights[tap] for tap, offset in enumerate(STENCILS[layout])}
         # Even a line needs the row above, for its anchors.
         self._rows = sorted({_ABOVE, *(offset[:2] for offset in weights)} - {_OWN})
-        self._sum, self._scale = _Filter(k, weights), _Filter(k, SCALE_WEIGHTS[layout])
-        self._borders = _Borders(block, weights)
+        self._sum, self._borders = Filter(k, weights), _Borders(block, weights)
 
         self._end = block.steps(k.lane)
         self._x = k.variable(-SKEW * k.lane)
-        self._height, self._magnitude, self._above = (k.variable(0) for _ in range(3))
+        self._height, self._note, self._above = (k.variable(0) for _ in range(3))
         self._corner = k.variable(select(k.lane == 0, block.record.seed - block.job.low, 0))
         self._highest = k.variable(k.constant(0).unsigned)
         self._holes = k.variable(0)  # a bit for each step that is left of the stretch
 
-    def run(self) -> None:
+    @contextmanager
+    def stretches(self) -> Iterator[Value]:
+        """Yields the first step of each, for `run_stretch`."""
         k, block = self._k, self._block
-        classes = block.classes() if self._kind.holes else None
+        classes = block.classes() if self._has_holes else None
         # A line's last row may be short, so that the one before it ends later.
         lanes = ((block.rows - 1) % block.lanes, block.lanes - 1, maximum(block.lanes - 2, 0))
         last, others = block.steps(lanes[0]), maximum(*map(block.steps, lanes[1:]))
@@ -120,20 +129,14 @@ class Wavefront:
             first = stretch * STRETCH
             if classes:
                 self._find_holes(classes, first)
-            if self._kind.single:
-                self._run_stretch(first, Sharing.ALL)
-            else:
-                with k.when(block.record.states >= block.lanes):
-                    self._run_stretch(first, Sharing.NONE)
-                with k.otherwise():
-                    self._run_stretch(first, Sharing.SOME)
+            yield first
             self._history.flush(first)
-        self._reader.check_end()
         k.report(self._highest.value > block.span, Fault.RANGE)
 
-    def _run_stretch(self, first: Value, sharing: Sharing) -> None:
+    def run_stretch(self, first: Value, reader: RansReader, code: Coder) -> None:
         with self._k.repeat(STRETCH) as step:
-            self._step(first + step, sharing)
+            reader.begin_step()
+            self._step(first + step, code)
 
     def _find_holes(self, classes: Share, first_step: Value) -> None:
         k = self._k
@@ -144,41 +147,35 @@ class Wavefront:
                     k.lane == cell.lane, k.ballot(hole).signed, self._holes.value
                 )
 
-    def _step(self, step: Value, sharing: Sharing) -> None:
+    def _step(self, step: Value, code: Coder) -> None:
         block, job = self._block, self._block.job
-        self._reader.begin_step()
-        x, hole = self._x.value, self._holes.value & int(self._kind.holes) != 0
+        x, hole = self._x.value, self._holes.value & int(self._has_holes) != 0
         inside, wraps = below(x, block.row_length) & (step < self._end), x == block.period - 1
         self._x.value = select(wraps, 0, x + 1)
         self._holes.value >>= 1
 
-        heights, magnitudes = {_OWN: self._height.value}, {_OWN: self._magnitude.value}
+        heights, notes = {_OWN: self._height.value}, {_OWN: self._note.value}
         for row in self._rows:
-            heights[row], magnitudes[row] = self._history.neighbour(*row)
+            heights[row], notes[row] = self._history.neighbour(*row)
         start = select(x == 0, self._above.value + self._corner.value, heights[_OWN])
         anchor = start * job.anchored + (job.anchored - 1) * job.low
         self._above.value = heights[_ABOVE]
         total = self._sum.step(heights) + anchor * self._borders.step(x, wraps)
-        scale = self._scale.step(magnitudes)
 
         floor, eighths = self._predict(anchor, total >> maximum(job.precision - 3, 0))
-        flip = eighths << 29 >> 31  # -1 where the prediction is the floor plus one
-        fraction = (eighths ^ flip) & 3
-        residual, capped = self._reader.residual(sharing, inside & ~hole, scale, fraction)
-        height = select(hole, anchor, floor + (residual ^ flip) - 2 * flip)
-        magnitude = select(hole, scale >> 4, abs(8 * capped - fraction))
-        self._height.value = height = select(inside, height, 0)
-        self._magnitude.value = magnitude = select(inside, magnitude, 0)
+        height, note = code(Place(step, inside & ~hole, hole, floor, eighths, heights, notes))
+        self._height.value = height = select(inside, select(hole, anchor, height), 0)
+        self._note.value = note = select(inside, note, 0)
         self._highest.value = maximum(self._highest.value, height.unsigned)
         # Only lane 0 has no row above. In a volume it follows the cell behind.
         behind = height if block.layout is Layout.VOLUME else 0
         self._corner.value = select((x | self._k.lane) == 0, behind, self._corner.value)
-        self._history.record(height, magnitude)
+        self._history.record(height, note)
 
     def _predict(self, anchor: Value, eighths: Value) -> tuple[Value, Value]:
         """The height of the prediction's floor, and a number whose last three bits are the rest."""
         job = self._block.job
-        if not self._kind.history.wide:
+        if not self._wide:
             exact = maximum(minimum(8 * anchor + eighths, 8 * self._block.span.signed - 1), 0)
             return exact >> 3, exact
         floor = anchor + job.low + (eighths >> 3)

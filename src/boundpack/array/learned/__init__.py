@@ -1,0 +1,1 @@
+"""Probability models that are integer programs. docs/models.md describes them."""

@@ -1,0 +1,149 @@
+"""A model: a coding program, and its parameters for each kind of band."""
+
+import hashlib
+import os
+from collections.abc import Callable, Iterable
+from functools import cache, cached_property
+from importlib import resources
+from pathlib import Path
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+
+from ... import kernels
+from ...atomic import atomic_file
+from ...binary import Reader, Writer, frame_layout
+from ...errors import CorruptStreamError, UnsupportedStreamError, expect
+from ...ir import Builder, Program, ProgramError, serial, verify
+from ..dtypes import Array
+from .cell import Cell, Symbol, outputs_of, trace_cells
+from .rule import LIMITS, Rule, rule_of
+
+MAGIC = b"\x89BPM"
+VERSION = 1
+BAND_KINDS = 6
+MOST_BYTES = 1 << 21
+
+ModelLike: TypeAlias = "Model | str | os.PathLike[str] | bytes"
+Models: TypeAlias = "ModelLike | Iterable[ModelLike]"
+
+
+class Model:
+    """What `train` returns, and what `model=` takes. `Model(data)` undoes `bytes(model)`."""
+
+    def __init__(self, data: bytes) -> None:
+        if not isinstance(data, bytes | bytearray | memoryview):
+            raise TypeError(f"Model takes bytes, not {type(data).__name__}; see Model.load")
+        self._data = data = bytes(data)
+        expect(data.startswith(MAGIC), "this is not a boundpack model")
+        frame = data[len(MAGIC) :]
+        expect(len(data) <= MOST_BYTES, "the model is too large")
+        expect(len(frame) >= 6 and frame_layout(frame)[1] == len(frame), "the model is damaged")
+        reader = Reader(frame, 0, "model")
+        if (version := reader.unsigned()) != VERSION:
+            raise UnsupportedStreamError(
+                f"the model has format version {version}, and this boundpack reads {VERSION}: "
+                "upgrade boundpack"
+            )
+        try:
+            self._rule = rule = rule_of(reader.take(reader.unsigned()))
+        except ProgramError as error:
+            raise CorruptStreamError(f"the model's program is refused: {error}") from None
+        rows = [reader.signed_numbers(len(rule.lowest), bits=32) for _ in range(BAND_KINDS)]
+        reader.finish()
+        self._parameters = np.array(rows)
+        within = (rule.lowest <= self._parameters) & (self._parameters <= rule.highest)
+        expect(within.all(), "a parameter of the model is out of its range")
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        with Path(path).open("rb") as file:
+            data = file.read(MOST_BYTES + 1)
+        try:
+            return cls(data)
+        except CorruptStreamError as error:
+            raise CorruptStreamError(f"{path}: {error}") from None
+
+    @classmethod
+    def from_rule(cls, rule: Callable[[Builder, Cell], Symbol]) -> Self:
+        """Traces a coding rule of your own. Raises `ir.ProgramError` if readers would refuse it."""
+        program = trace_cells(lambda builder, cell, _: outputs_of(rule(builder, cell)))
+        verify(program, LIMITS, wrapping=False)
+        return cls(model_bytes(serial.to_bytes(program), np.zeros((BAND_KINDS, 0), np.int64)))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        with atomic_file(path) as file:
+            file.write(self._data)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """The SHA-256 of the saved file, by which a stream names the model."""
+        return hashlib.sha256(self._data).hexdigest()
+
+    @property
+    def program(self) -> Program:
+        return self._rule.program
+
+    def __bytes__(self) -> bytes:
+        return self._data
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Model) and self._data == other._data
+
+    def __hash__(self) -> int:
+        return hash(self._data)
+
+    def __reduce__(self) -> tuple[type[Self], tuple[bytes]]:
+        return type(self), (self._data,)
+
+    def __repr__(self) -> str:
+        return f"<Model {self.fingerprint}>"
+
+
+def contents(model: Model) -> tuple[Rule, Array]:
+    """With a row of parameters for each kind of band."""
+    return model._rule, model._parameters
+
+
+def model_bytes(program: bytes, parameters: Array) -> bytes:
+    writer = Writer()
+    writer.unsigned(VERSION, len(program))
+    writer.data += program
+    for row in parameters:
+        writer.signed_numbers(row)
+    return MAGIC + writer.frame(seed=0)
+
+
+@cache
+def shipped() -> Model:
+    return Model(resources.files(__package__).joinpath("shipped.bpm").read_bytes())
+
+
+def is_network(rule: Rule) -> bool:
+    return rule.data == contents(shipped())[0].data
+
+
+def runnable(rule: Rule, parameters: Array, embedded: bool) -> Any:
+    """For the CPU. What a stream carries always runs as bytecode, as in any other reader."""
+    if embedded or not is_network(rule):
+        return rule.bytecode.bind(parameters)
+    _, logistic, *_, bins = (np.array(table.values, np.int32) for table in rule.program.tables)
+    return kernels.native.Network(parameters.astype(np.int32), logistic, bins)
+
+
+def as_model(model: object) -> Model:
+    if isinstance(model, Model):
+        return model
+    if isinstance(model, str | os.PathLike):
+        return Model.load(model)
+    if isinstance(model, bytes | bytearray | memoryview):
+        return Model(bytes(model))
+    raise TypeError(f"model must be a Model, its bytes or its path, not {type(model).__name__}")
+
+
+def as_models(models: object) -> list[Model]:
+    """One, or a list of them."""
+    single = isinstance(models, str | bytes | bytearray | memoryview)
+    if isinstance(models, Iterable) and not single:
+        return list(map(as_model, models))
+    return [as_model(models)]

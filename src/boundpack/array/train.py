@@ -1,0 +1,158 @@
+"""Trains a model of one's own on a sample of an archive."""
+
+import io
+import operator
+import os
+from collections.abc import Iterable, Sequence
+from typing import Any, BinaryIO, Unpack, cast
+
+import numpy as np
+
+from ..progress import Progress
+from ..workers import Workers
+from .boxes import Shape
+from .dtypes import Array
+from .encode.descent import UNIT, Descent, random_words
+from .encode.examples import GROUP, Examples, take_examples
+from .encode.layers import BandInput, CodedLayer
+from .encode.learned import arrange_batches, candidates
+from .encode.options import Effort, Keywords, Options, whole_number
+from .encode.stream import write_stream
+from .header import MODES
+from .layer import WORDS
+from .learned.model import Model, contents, is_network, model_bytes, shipped
+from .learned.network import WEIGHTS
+from .learned.use import kind_of
+
+SPREAD = (1e-2, 1e-3, 1e-4)  # of range errors, for a model that is trained with no bound
+_EXAMPLES_PER_PART, _MOST_EXAMPLES = 300_000, 2_000_000  # the latter for each kind of band
+_FEWEST_EXAMPLES = 2000
+_SMALL_PART = 4000  # bytes; parts count equally, except those about this small
+_BATCH, _EPOCHS, _MOST_STEPS, _RATE = 16, 40, 30_000, 0.006
+
+
+def train(arrays: Iterable[Any], *, seed: int = 0, **options: Unpack[Keywords]) -> Model:
+    """Adapts the shipped network to arrays like those that it is to compress.
+
+    Args:
+        arrays: Anything that `save` takes. They are read one at a time.
+        seed: The same seed, arrays and options give the same model on any machine.
+        **options: As the arrays will be compressed; `model` is one to go on from. With no bound
+            named, the model is trained for range errors from 1e-2 to 1e-4.
+    """
+    parsed = Options.parse(**options)
+    if parsed.embed_decoder:
+        raise TypeError("embed_decoder is an option of compress, not of train")
+    if parsed.mode == "max_bytes":
+        raise ValueError("a model is trained for a bound on the error, not for max_bytes")
+    seed = whole_number("seed", seed, least=0)
+    if hasattr(arrays, "dtype") or isinstance(arrays, str | bytes | os.PathLike | dict):
+        raise TypeError("train takes a list of arrays; for one array, pass [x]")
+    rule, start = contents(parsed.model or shipped())
+    if not is_network(rule):
+        raise ValueError("only a model that came from train can be trained further")
+    named = any(options.get(mode) is not None for mode in MODES)
+    bounds: list[dict[str, float]] = [{}] if named else [{"range_error": it} for it in SPREAD]
+    collector, count = Collector(seed), operator.length_hint(arrays)
+    for number, x in enumerate(arrays):
+        # An iterator may not say how long it is.
+        ends = [
+            n / (2 * count) if number < count else n / (2 * n + 8) for n in (number, number + 1)
+        ]
+        for turn, bound in enumerate(bounds):
+            stretch = parsed.progress.between(*ends).between(
+                turn / len(bounds), (turn + 1) / len(bounds)
+            )
+            collector.add(x, Options.parse(**{**options, **bound, "progress": stretch.report}))
+    parameters = collector.fit(start, parsed.progress.between(0.5, 1))
+    parsed.progress.report(1.0)
+    return Model(model_bytes(rule.data, parameters))
+
+
+class _Discarded(io.RawIOBase):
+    """A file that keeps only its place."""
+
+    _place = 0
+
+    def write(self, data: Any) -> int:
+        self._place += len(data)
+        return len(data)
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        self._place = offset if whence == 0 else self._place + offset
+        return self._place
+
+    def truncate(self, size: int | None = None) -> int:
+        return self._place
+
+
+class Collector:
+    """Stands in for a model while arrays are encoded, and keeps examples of their bands."""
+
+    def __init__(self, seed: int, most_examples: int = _MOST_EXAMPLES) -> None:
+        self._seed, self._most, self._parts = seed, most_examples, 0
+        self._examples: dict[int, list[Examples]] = {}
+        self._shares: dict[int, float] = {}  # of the examples that are still kept
+
+    def add(self, x: Any, options: Options) -> None:
+        write_stream(x, options, cast(BinaryIO, _Discarded()), self)
+
+    def __call__(
+        self,
+        inputs: Sequence[BandInput],
+        tabled: CodedLayer,
+        block_limit: Shape | None,
+        effort: Effort,
+        workers: Workers,
+        progress: Progress,
+    ) -> CodedLayer:
+        layer, self._parts = tabled.layer, self._parts + 1
+        if not (chosen := candidates(inputs, tabled, optional=True)):
+            return tabled
+        weights = arrange_batches(chosen, block_limit, effort, workers)[1]
+        for number, it in chosen.items():
+            kind, size = (
+                kind_of(it.band.geometry),
+                2 * int(layer.index[layer.rows[number], WORDS].sum()),
+            )
+            share, seed = (
+                self._shares.setdefault(kind, 1.0),
+                self._seed + 1000 * self._parts + number,
+            )
+            wanted = min(_EXAMPLES_PER_PART * size / layer.payload_size, it.values.size) * share
+            examples = take_examples(it, weights[number], int(wanted) + 1, seed, workers)
+            self._keep(kind, examples.weighted(1e5 / (layer.payload_size + _SMALL_PART)))
+        return tabled
+
+    def _keep(self, kind: int, examples: Examples) -> None:
+        (kept := self._examples.setdefault(kind, [])).append(examples)
+        if sum(len(it.targets) for it in kept) > self._most:
+            features, targets = Examples.joined(kept)
+            half = random_words(self._seed + self._parts, len(targets)) < 2**63
+            kept[:] = [Examples(features[half], targets[half]).weighted(2)]
+            self._shares[kind] /= 2
+
+    def fit(
+        self,
+        start: Array,
+        progress: Progress,
+        most_steps: int = _MOST_STEPS,
+        rate: float = _RATE,
+    ) -> Array:
+        """A kind of band that has hardly been seen keeps its row of `start`."""
+        counts = {
+            kind: sum(len(it.targets) for it in kept) for kind, kept in self._examples.items()
+        }
+        kinds = sorted(
+            (it for it in counts if counts[it] >= _FEWEST_EXAMPLES), key=counts.__getitem__
+        )
+        if not kinds:
+            raise ValueError("there is too little to train on: the arrays are small or constant")
+        parameters = start.copy()
+        for done, kind in enumerate(kinds):
+            descent = Descent(Examples.joined(self._examples.pop(kind)), self._seed)
+            steps = min(_EPOCHS * counts[kind] // (_BATCH * GROUP), most_steps)
+            stretch = progress.between(done / len(kinds), (done + 1) / len(kinds))
+            weights = descent.run(start[kind, :WEIGHTS] / UNIT, steps, _BATCH, rate, stretch)
+            parameters[kind, :WEIGHTS] = np.rint(weights * UNIT)
+        return parameters

@@ -1,0 +1,73 @@
+"""`boundpack train`."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+import numpy as np
+
+from ..atomic import atomic_file
+from ..formats import open_array
+from .arguments import check_output, encoder_options, error_options, input_options, output_options
+from .messages import one_line, progress_line
+
+
+class _Arrays:
+    """Opens each file only while it is read."""
+
+    def __init__(self, paths: Sequence[Path], *how: Any) -> None:
+        self._paths, self._how = paths, how
+
+    def __len__(self) -> int:
+        return len(self._paths)
+
+    def __iter__(self) -> Iterator[Any]:
+        for path in self._paths:
+            with open_array(path, *self._how) as found:
+                yield found.array
+
+
+@click.command(short_help="Train a model on files like those to be compressed.")
+@click.argument(
+    "sources", metavar="IN...", nargs=-1, required=True, type=click.Path(path_type=Path)
+)
+@click.argument("target", metavar="OUT", type=click.Path(path_type=Path))
+@error_options
+@encoder_options
+@click.option("--model", type=click.Path(path_type=Path), help="A model to go on from.")
+@click.option("--seed", type=int, default=0, help="The same seed and inputs give the same model.")
+@input_options
+@output_options
+def train(
+    sources: tuple[Path, ...],
+    target: Path,
+    variable: str | None,
+    shape: tuple[int, ...] | None,
+    dtype: np.dtype[Any] | None,
+    force: bool,
+    quiet: bool,
+    **options: Any,
+) -> None:
+    """Trains a model for `compress --model` on a sample of an archive.
+
+    Give the options that the archive will be compressed with. With no bound, the model is trained
+    for range errors from 1e-2 to 1e-4; for lossless, pass --abs-error 0.
+    """
+    # The other commands need not wait for the trainer to load.
+    from ..array.learned.model import MAGIC
+    from ..array.train import train as train_model
+
+    check_output([*sources, options["model"]], target, force)
+    if target.is_file() and target.stat().st_size:
+        # `train --force *.nc` with OUT forgotten must not cost the last file.
+        with target.open("rb") as old:
+            if old.read(len(MAGIC)) != MAGIC:
+                raise ValueError(f"{target} is not a model, so it is kept: name OUT last")
+    arrays = _Arrays(sources, variable, shape, dtype)
+    for _ in arrays:
+        pass  # a file that cannot be read shows now, not after the others' work
+    with atomic_file(target) as file, progress_line("training", quiet) as show:
+        file.write(bytes(model := train_model(arrays, progress=show, **options)))
+    if not quiet:
+        click.echo(f"{one_line(str(target))}: model {model.fingerprint}")

@@ -1,0 +1,40 @@
+"""Coding rules that exist nowhere in the package."""
+
+from functools import cache
+
+import boundpack as bp
+from boundpack import ir
+
+
+def staircase(builder, cell):
+    """A median predictor, under steps that each have half the slots of the one nearer to it."""
+    west, north, other = cell.differences[:3]
+    median = ir.clamp(other, ir.minimum(west, north), ir.maximum(west, north))
+    lower = cell.slot < 16384
+    step = ir.bit_length(ir.select(lower, cell.slot, 32767 - cell.slot))  # 14 is the nearest
+    near, far = 1 << step >> 1, 1 << step
+    bits = ir.clamp(ir.bit_length(cell.memory[0] >> 4) - 1, 0, 24)
+    return bp.Symbol(
+        start=ir.select(lower, near, 32768 - far),
+        end=ir.select(lower, far, 32768 - near),
+        base=median + (ir.select(lower, step - 15, 14 - step) << bits),
+        bits=bits,
+        memory=[cell.memory[0] + abs(cell.errors[0]) // 4 - (cell.memory[0] >> 3)],
+    )
+
+
+def probe(builder, cell):
+    """Its symbols move with a hash of every input, so that any wrong one derails a decoder."""
+    mixed, noise = builder.variable(0), builder.table([n * n * 37 % 251 for n in range(100)])
+    for number, value in enumerate(cell.inputs()[1:]):
+        mixed.value = (mixed.value * 31 + (value & 0xFFF) + (value >> 12 + number % 9)) & 0x7FFF
+    with builder.loop(3) as trip:
+        mixed.value ^= noise((mixed.value >> trip) & 127)
+    symbol = staircase(builder, cell)
+    memory = [*symbol.memory, mixed.value, symbol.start << 15, cell.memory[1]]
+    return symbol._replace(base=symbol.base + (mixed.value & 1), memory=memory)
+
+
+@cache
+def model_of(rule):
+    return bp.Model.from_rule(rule)

@@ -1,0 +1,290 @@
+"""Streams that carry their own decoder, and programs that try to harm a reader."""
+
+import random
+import zlib
+from dataclasses import replace
+from functools import cache
+from unittest import mock
+
+import numpy as np
+import pytest
+from rules import model_of, probe, staircase
+from support import decoded, land, rain, random_key, round_trip, same_bits, series, smooth
+
+import boundpack as bp
+from boundpack import ir
+from boundpack.array import reference
+from boundpack.array.encode import learned, part
+from boundpack.array.header import Header
+from boundpack.array.learned import rule, use
+from boundpack.array.learned.cell import outputs_of, trace_cells
+from boundpack.array.learned.model import model_bytes
+from boundpack.array.stream import Stream
+from boundpack.array.view import View
+from boundpack.ir import serial
+from boundpack.sources import open_source
+
+
+def _holed(x):
+    return np.where(land(x.shape) | (smooth(x.shape, 5) > 0.9), np.nan, x).astype(x.dtype)
+
+
+_RANDOM = np.random.default_rng(0).integers(0, 2**31, (32, 48))
+_LEAPS = _RANDOM >> np.where(_RANDOM % 9, np.arange(48) // 3 + 9, 0)
+_PROBED = {
+    "volume": (rain((5, 37, 30)), {"abs_error": 0.01}),
+    "thin": (
+        smooth((5, 8, 16), noise=0.1, dtype="f8"),
+        {"abs_error": 0.01, "block_shape": (4, 5, 1)},
+    ),
+    "sheet": (smooth((70, 50), noise=0.1), {"abs_error": 1e-4}),
+    "line": (smooth((700,), noise=0.1), {"abs_error": 0.01, "block_shape": (600,)}),
+    "wavelet": (smooth((40, 60), noise=0.002), {"psnr": 40}),
+    "leaps": (_LEAPS, {}),
+    "batches": (
+        _holed(series((5, 3, 10, 24))),
+        {"abs_error": 0.05, "effort": "best", "block_shape": (3, 3, 10, 24)},
+    ),
+}
+
+
+@cache
+def _probed(name, share=100):
+    x, options = _PROBED[name]
+    # So small an array would otherwise have no batches.
+    in_order = View(x.shape, tuple(range(4 - x.ndim, 4)))
+    with (
+        mock.patch.object(learned, "_StateRule", lambda: (share, 60_000)),
+        mock.patch.multiple(part, choose_view=lambda _: in_order, other_views=lambda _: []),
+    ):
+        blob, y = round_trip(x, model=model_of(probe), embed_decoder=True, **options)
+    assert bp.info(blob).models == {"embedded": 1}
+    assert Stream(open_source(blob)).part(0).part.values.block[0] == (3 if name == "batches" else 1)
+    return blob, y
+
+
+def _with_program(blob, program):
+    """The same stream, carrying a program's bytes that nothing has checked."""
+    header, end = Header.read(open_source(blob))
+    return replace(header, model=model_bytes(program, np.zeros((6, 0)))).to_bytes() + blob[end:]
+
+
+def _unchecked(function):
+    return serial.to_bytes(
+        trace_cells(lambda builder, cell, _: outputs_of(function(builder, cell)))
+    )
+
+
+def test_a_rule_that_the_package_lacks_decodes_everywhere(back_end):
+    x = smooth((20, 50), noise=0.05, dtype="f8")
+    blob, y = round_trip(x, abs_error=1e-3, model=model_of(staircase), embed_decoder=True)
+    assert bp.info(blob).models == {"embedded": 1} and len(blob) < x.nbytes / 3
+    assert same_bits(decoded(blob, back_end), y) and same_bits(reference.decode(blob), y)
+
+
+@pytest.mark.parametrize("name", _PROBED)
+def test_every_input_is_the_same_on_every_back_end(name, back_end):
+    (blob, y), rng = _probed(name), np.random.default_rng(0)
+    assert same_bits(decoded(blob, back_end), y)
+    for key in (random_key(y.shape, rng) for _ in range(4)):
+        assert same_bits(decoded(blob, back_end, key), y[(*key, ...)]), key
+
+
+@pytest.mark.parametrize("name", _PROBED)
+def test_and_in_the_reference_decoder(name):
+    blob, y = _probed(name, share=0)
+    assert same_bits(reference.decode(blob), y)
+
+
+@pytest.mark.parametrize("share", [0, 20, 45, 10**9])
+@pytest.mark.parametrize("name", ["volume", "leaps"])
+def test_any_count_of_states(name, share, back_end):
+    blob, y = _probed(name, share)
+    assert same_bits(decoded(blob, back_end), y)
+
+
+@pytest.mark.parametrize("effort", ["default", "best"])
+def test_the_embedded_network_adds_little_and_needs_nothing_else(effort):
+    x = rain((20, 60, 70))
+    options = {"abs_error": 0.01, "effort": effort, "part_size": 30_000}
+    blob, y = round_trip(x, embed_decoder=True, **options)
+    assert set(bp.info(blob).models) == {"embedded"}
+    assert len(blob) <= len(bp.compress(x, **options)) + 16_000
+    with mock.patch("boundpack.array.learned.model.shipped", side_effect=AssertionError):
+        assert same_bits(bp.decompress(blob), y)
+
+
+def test_a_stream_that_would_outgrow_its_array_carries_nothing():
+    blob, _ = round_trip(smooth((20, 20)), abs_error=0.01, embed_decoder=True)
+    assert "decoder" not in bp.info(blob).sections
+
+
+def test_a_program_is_verified_and_compiled_once():
+    blob, _ = _probed("sheet")
+    bp.decompress(blob)
+    with (
+        mock.patch.object(rule, "verify", side_effect=AssertionError),
+        mock.patch.object(rule, "Bytecode", side_effect=AssertionError),
+    ):
+        bp.decompress(_probed("sheet")[0])
+        with pytest.raises(AssertionError):
+            bp.decompress(_with_program(blob, _unchecked(lambda _, cell: bp.Symbol(1, 7, 77))))
+
+
+def _looping(*trips):
+    def function(builder, cell, depth=0):
+        if depth == len(trips):
+            builder.table([1, 2])(cell.slot)
+        else:
+            with builder.loop(trips[depth]):
+                function(builder, cell, depth + 1)
+        return bp.Symbol(1, 32768, 0)
+
+    return function
+
+
+_REFUSED = {
+    "operations for each lane": _looping(2**31 - 1, 2**31 - 1),
+    "table reads for each lane": _looping(5000),
+    "levels of loops": _looping(1, 1, 1, 1, 1),
+    "nodes": lambda builder, cell: bp.Symbol(1, 32768, sum([cell.fraction] * 17_000)),
+    "table entries": lambda builder, cell: bp.Symbol(
+        1, 32768, builder.table(range(70_000))(cell.slot)
+    ),
+    "may overflow": lambda builder, cell: bp.Symbol(1, 32768, cell.prediction + 1),
+}
+
+
+@pytest.mark.parametrize("cause", _REFUSED)
+def test_a_program_past_a_limit_is_refused_by_writer_and_reader(cause):
+    with pytest.raises(ir.ProgramError, match=cause):
+        bp.Model.from_rule(_REFUSED[cause])
+    with pytest.raises(bp.CorruptStreamError, match=cause):
+        bp.decompress(_with_program(_probed("sheet")[0], _unchecked(_REFUSED[cause])))
+
+
+def test_other_bytes_are_refused():
+    bomb, plain = zlib.compress(bytes(10**8), wbits=-15), ir.trace(lambda _, x: x, ir.Input())
+    for program, cause in (
+        (bomb, "inflates to more"),
+        (serial.to_bytes(plain), "a cell's inputs"),
+        (b"\xff", "inflate"),
+    ):
+        with pytest.raises(bp.CorruptStreamError, match=cause):
+            bp.decompress(_with_program(_probed("sheet")[0], program))
+
+
+def test_a_few_bytes_cannot_ask_for_much_work(device):
+    """Each value's work is within its limit, but the stream's is not."""
+
+    def idle(builder, cell):
+        with builder.loop(3000):
+            builder.variable(cell.slot + 1)
+        return bp.Symbol(1, 32768, 0)
+
+    x = np.zeros((1024, 1024), "f4")
+    x[::300, ::300] = 1
+    options = {
+        "abs_error": 0.1,
+        "effort": "fast",
+        "model": bp.Model.from_rule(idle),
+        "embed_decoder": True,
+    }
+    with pytest.raises(ValueError, match="no reader would run"):
+        bp.compress(x, **options)
+    with mock.patch.object(use.ModelUse, "hold_to_work"):
+        blob = bp.compress(x, **options)
+    with pytest.raises(bp.LimitError, match="operations on one band"):
+        bp.decompress(blob, device=device)
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [
+        (lambda _, cell: bp.Symbol(5, 9, 0), "does not hold its slot"),
+        (lambda _, cell: bp.Symbol(0, 32768, 0), "does not hold its slot"),
+        (lambda _, cell: bp.Symbol(1, 32768, (cell.slot & 3) - 128, 8), "does not decode what"),
+    ],
+)
+def test_an_inconsistent_rule_never_makes_a_stream(function, message):
+    with pytest.raises(ValueError, match=message):
+        bp.compress(
+            smooth((64, 200), noise=0.1), abs_error=0.01, model=bp.Model.from_rule(function)
+        )
+
+
+def test_a_wrong_symbol_is_damage(back_end):
+    program = _unchecked(lambda _, cell: bp.Symbol(cell.slot + 1, 40_000, 0))
+    for share in (0, 10**9):
+        with pytest.raises(bp.CorruptStreamError, match="does not hold its slot"):
+            decoded(_with_program(_probed("leaps", share)[0], program), back_end)
+
+
+def _mutated(program, pick):
+    """A program's bytes, after a change to a node or to the numbers that list it."""
+    nodes = list(program.nodes)
+    node = nodes[place := pick.randrange(44, len(nodes))]
+    number = pick.choice([node.number + 1, node.number ^ 1 << pick.randrange(31), -1, 2**31 - 1])
+    nodes[place] = pick.choice(
+        [
+            node._replace(number=number),
+            node._replace(op=pick.choice(serial._OPS)),
+            node._replace(type=pick.choice([*ir.Type])),
+            node._replace(
+                sources=tuple(
+                    pick.choice([it, pick.randrange(-1, place + 2)]) for it in node.sources
+                )
+            ),
+        ]
+    )
+    if pick.random() < 0.75:
+        return serial.to_bytes(replace(program, nodes=nodes))
+    plain = bytearray(zlib.decompress(serial.to_bytes(program), -15))
+    at = pick.randrange(len(plain))
+    plain[at : at + pick.choice([0, 1, 1, 2])] = pick.randbytes(pick.choice([0, 1, 1]))
+    return zlib.compress(plain, wbits=-15)
+
+
+def _outcome(decode, *arguments):
+    try:
+        return decode(*arguments).tobytes()
+    except bp.Error:
+        return None
+
+
+@cache
+def _mutants(count):
+    """Streams with a changed program; and where that still codes, streams that it has written."""
+    x, pick, streams = smooth((8, 40), noise=0.1, dtype="f8"), random.Random(0), []
+    options = {"abs_error": 0.01, "embed_decoder": True}
+    blob = bp.compress(x, model=model_of(staircase), **options)
+    for _ in range(count):
+        program = _mutated(model_of(pick.choice([staircase, staircase, probe])).program, pick)
+        try:
+            model = bp.Model(model_bytes(program, np.zeros((6, 0))))
+        except bp.CorruptStreamError:
+            assert _outcome(bp.decompress, _with_program(blob, program)) is None
+            continue
+        streams.append(_with_program(blob, program))
+        try:
+            streams.append(round_trip(x, model=model, **options)[0])
+        except ValueError as error:
+            assert "the model's program" in str(error)
+    return [(it, _outcome(bp.decompress, it)) for it in streams]
+
+
+def test_mutated_programs_raise_or_decode_alike(build):
+    mutants = _mutants(400)
+    failed = sum(outcome is None for _, outcome in mutants)
+    assert failed > 30 and len(mutants) - failed > 30
+    assert all(_outcome(bp.decompress, blob) == outcome for blob, outcome in mutants)
+
+
+def test_mutated_programs_in_the_reference_decoder():
+    for blob, outcome in _mutants(400)[:10]:
+        assert _outcome(reference.decode, blob) == outcome
+
+
+def test_mutated_programs_on_a_gpu(gpu):
+    for blob, outcome in _mutants(400)[:8]:
+        assert _outcome(decoded, blob, gpu) == outcome
