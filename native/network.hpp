@@ -1,4 +1,4 @@
-// The shipped network's program, written out: about twice as fast as its bytecode, and the same
+// The shipped network's program, written out: faster than its bytecode, and the same
 // to the bit. src/boundpack/array/learned/network.py explains the steps.
 #pragma once
 

@@ -1,4 +1,4 @@
-// Blocks whose cells are coded by a program, not by tables. docs/models.md defines them.
+// Blocks whose cells are coded by a program, not by tables. docs/model-format.md defines them.
 #pragma once
 
 #include "evaluator.hpp"

@@ -1,4 +1,4 @@
-// The loss and gradient of the network that docs/models.md defines, in floats.
+// The loss and gradient of the network that docs/model-format.md defines, in floats.
 #pragma once
 
 #include <cstddef>

@@ -92,7 +92,7 @@ def test_every_input_is_the_same_on_every_back_end(name, back_end):
 
 @pytest.mark.parametrize("name", _PROBED)
 def test_and_in_the_reference_decoder(name):
-    blob, y = _probed(name, share=0)
+    blob, y = _probed(name, share=100 if name == "thin" else 0)
     assert same_bits(reference.decode(blob), y)
 
 

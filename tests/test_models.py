@@ -37,6 +37,7 @@ def _use(blob):
 
 def test_the_shipped_file_holds_the_network_s_program():
     assert shipped().program == network_program()
+    assert shipped().fingerprint in (GOLDEN.parent.parent / "docs/model-format.md").read_text()
     expected = "decee465c50001d017569c771ffc9434ab7208ac779c15c1605ba0556120ee39"
     assert shipped().fingerprint == expected, "streams depend on every bit of this model"
 

@@ -1,4 +1,4 @@
-"""docs/models.md: a model's file, and a part's use of it."""
+"""docs/model-format.md: a model's file, and a part's use of it."""
 
 import hashlib
 from collections.abc import Callable, Sequence

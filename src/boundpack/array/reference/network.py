@@ -1,4 +1,4 @@
-"""docs/models.md: the shipped network, without its program."""
+"""docs/model-format.md: the shipped network, without its program."""
 
 from collections.abc import Callable
 from fractions import Fraction

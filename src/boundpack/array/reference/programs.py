@@ -1,4 +1,4 @@
-"""docs/models.md: blocks that a program codes."""
+"""docs/model-format.md: blocks that a program codes."""
 
 from collections.abc import Callable
 from typing import NamedTuple
