@@ -131,6 +131,14 @@ def test_taps_reach_along_a_fourth_axis(monkeypatch):
         assert same_bits(decoded(blob, "cpu", key), y[(*key, ...)])
 
 
+def test_a_region_of_words_that_span_batches_and_words_that_do_not(device):
+    x = smooth((3, 16, 32, 40), noise=0.01, dtype="f8")
+    blob = bp.compress(x, effort="best")
+    values = Stream(open_source(blob)).part(0).part.values
+    assert {band.geometry.block[0] > 1 for band in values.bands if band.blocks} == {False, True}
+    assert same_bits(decoded(blob, device, np.s_[1, 3:5, 2:9, 7:9]), x[1, 3:5, 2:9, 7:9])
+
+
 def test_a_region_reads_few_of_a_learned_stream_s_bytes():
     x = rain((64, 96, 128))
     blob = bp.compress(x, abs_error=0.01, model=shipped(), block_shape=(16, 32, 32))

@@ -95,7 +95,7 @@ class Geometry(NamedTuple):
         """Of the first block, if its last pass were full. No other has more lanes or steps."""
         batches, depth, height, width = map(min, self.block, self.shape)
         if self.layout is Layout.LINE:
-            period = length = max(256, ceil_div(width, LANES))
+            period = length = min(max(256, ceil_div(width, LANES)), width)
             lanes, passes = ceil_div(width, length), 1
         elif self.layout is Layout.SHEET:
             period, length = max(width + 3, SKEW * LANES), width
