@@ -238,7 +238,7 @@ def test_training_and_using_a_model(run):
     assert bp.Model.load("own.bpm") == model and model.fingerprint in printed
 
     run("compress c.npy c.bpk --abs-error 0.01 --model own.bpm")
-    assert model.fingerprint in run("info c.bpk")
+    assert model.fingerprint in run("info c.bpk") and model.fingerprint in run("info own.bpm")
     assert model.fingerprint in run("decompress c.bpk out.npy", fails=True)
     assert not Path("out.npy").exists()
     run("decompress c.bpk out.npy --model own.bpm")

@@ -1,5 +1,6 @@
 """Streams that carry their own decoder, and programs that try to harm a reader."""
 
+import gc
 import random
 import zlib
 from dataclasses import replace
@@ -15,6 +16,7 @@ import boundpack as bp
 from boundpack import ir
 from boundpack.array import reference
 from boundpack.array.encode import learned, part
+from boundpack.array.gpu import plan, programs
 from boundpack.array.header import Header
 from boundpack.array.learned import rule, use
 from boundpack.array.learned.cell import outputs_of, trace_cells
@@ -114,9 +116,44 @@ def test_the_embedded_network_adds_little_and_needs_nothing_else(effort):
         assert same_bits(bp.decompress(blob), y)
 
 
-def test_a_stream_that_would_outgrow_its_array_carries_nothing():
-    blob, _ = round_trip(smooth((20, 20)), abs_error=0.01, embed_decoder=True)
-    assert "decoder" not in bp.info(blob).sections
+@pytest.mark.parametrize("x", [smooth((50, 40)), np.ones((300, 300))], ids=["small", "constant"])
+def test_a_decoder_that_is_unused_or_larger_than_the_array_is_left_out(x):
+    assert bp.compress(x, abs_error=1e-3, embed_decoder=True) == bp.compress(x, abs_error=1e-3)
+
+
+def test_a_budget_names_the_decoder_that_breaks_it():
+    with pytest.raises(ValueError, match="embedded decoder takes"):
+        bp.compress(rain((300, 300)), max_bytes=5000, embed_decoder=True)
+
+
+def test_a_long_rule_gets_more_states_to_stay_within_the_work():
+    def slow(builder, cell):
+        with builder.loop(450):
+            builder.variable(cell.slot + 1)
+        return bp.Symbol(1, 32768, 0)
+
+    x = np.zeros((256, 512), "f4")
+    x[::100, ::100] = 1
+    blob, _ = round_trip(
+        x, abs_error=0.1, effort="fast", model=bp.Model.from_rule(slow), embed_decoder=True
+    )
+    assert bp.info(blob).models == {"embedded": 1}
+
+
+def test_kernels_of_programs_do_not_pile_up(wgpu):
+    blob, y = _probed("sheet")
+    decoded(blob, wgpu)
+    before = len(plan.STEPS)
+    rule._remembered.cache_clear()
+    with bp.upload(blob, wgpu) as array:
+        array.read()
+        assert len(plan.STEPS) == before
+        programs._step.cache_clear()
+        array[:9], array[5:]
+        assert same_bits(array.read().numpy(), y)
+    programs._step.cache_clear()
+    gc.collect()
+    assert len(plan.STEPS) < before
 
 
 def test_a_program_is_verified_and_compiled_once():
@@ -151,6 +188,8 @@ _REFUSED = {
     "table entries": lambda builder, cell: bp.Symbol(
         1, 32768, builder.table(range(70_000))(cell.slot)
     ),
+    "65 tables": lambda builder, cell: bp.Symbol(1, 2, len([*map(builder.table, [()] * 65)])),
+    "take unsigned numbers": lambda builder, cell: bp.Symbol(1, 32768, cell.errors[0] // 16),
     "may overflow": lambda builder, cell: bp.Symbol(1, 32768, cell.prediction + 1),
 }
 
@@ -191,7 +230,7 @@ def test_a_few_bytes_cannot_ask_for_much_work(device):
         "embed_decoder": True,
     }
     with pytest.raises(ValueError, match="no reader would run"):
-        bp.compress(x, **options)
+        bp.compress(smooth((40, 500)), block_shape=(1, 500), **options)
     with mock.patch.object(use.ModelUse, "hold_to_work"):
         blob = bp.compress(x, **options)
     with pytest.raises(bp.LimitError, match="operations on one band"):

@@ -38,7 +38,7 @@ def _use(blob):
 def test_the_shipped_file_holds_the_network_s_program():
     assert shipped().program == network_program()
     assert shipped().fingerprint in (GOLDEN.parent.parent / "docs/model-format.md").read_text()
-    expected = "decee465c50001d017569c771ffc9434ab7208ac779c15c1605ba0556120ee39"
+    expected = "47477a95a29aaff9307ecb1fe397a4a6aa6db10d702a8f4425ec305cabffca59"
     assert shipped().fingerprint == expected, "streams depend on every bit of this model"
 
 
@@ -170,6 +170,7 @@ def test_training_reports_progress_and_can_be_cancelled():
     ("arrays", "options", "error", "message"),
     [
         (np.ones((9, 9)), {}, TypeError, r"pass \[x\]"),
+        (["a.npy"], {}, TypeError, "item 0 is a str"),
         ([], {}, ValueError, "too little to train on"),
         ([np.ones((300, 300))], {}, ValueError, "too little to train on"),
         ([], {"seed": -1}, ValueError, "seed must be at least 0"),

@@ -54,7 +54,7 @@ def compress(
         rewritable: Whether `abs_error` must hold against the values first written, however often
             they are decoded, edited and compressed again.
         effort: "fast" gives up some size to encode sooner. "best" searches much longer, fits a
-            small network, and is never larger than "default".
+            small network, and under an error bound is never larger than "default".
         block_shape: The most that a block spans along each axis. Smaller blocks make regions
             cheaper and the stream larger.
         part_size: The most values in a part. Parts are coded one by one, which bounds memory.

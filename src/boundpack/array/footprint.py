@@ -25,7 +25,9 @@ class Footprint:
             return None
         part, box = self._part, self._box
         wanted = {name: np.zeros(len(layer.index), bool) for name, layer in part.layers.items()}
-        windows = part.pyramid.band_windows(box) if part.pyramid else [self.window] * part.grid.words
+        windows = (
+            part.pyramid.band_windows(box) if part.pyramid else [self.window] * part.grid.words
+        )
         for number, window in enumerate(windows):
             part.values.mark(wanted["values"], number, window)
         if part.classes:

@@ -12,7 +12,7 @@ from ..sources import Source
 from .boxes import Box, Shape, tile_counts
 from .dtypes import TYPES, DType, Number, from_pattern, type_code, working_type
 
-MAGIC = b"\x89BPK"
+MAGIC, MODEL_MAGIC = b"\x89BPK", b"\x89BPM"
 VERSION = 1
 MOST_AXES = 64
 MOST_PART_CELLS = 1 << 27

@@ -55,6 +55,10 @@ def train(arrays: Iterable[Any], *, seed: int = 0, **options: Unpack[Keywords]) 
     bounds: list[dict[str, float]] = [{}] if named else [{"range_error": it} for it in SPREAD]
     collector, count = Collector(seed), operator.length_hint(arrays)
     for number, x in enumerate(arrays):
+        if not hasattr(x, "dtype"):
+            raise TypeError(
+                f"train takes a list of arrays, and item {number} is a {type(x).__name__}"
+            )
         # An iterator may not say how long it is.
         ends = [
             n / (2 * count) if number < count else n / (2 * n + 8) for n in (number, number + 1)
@@ -147,7 +151,9 @@ class Collector:
             (it for it in counts if counts[it] >= _FEWEST_EXAMPLES), key=counts.__getitem__
         )
         if not kinds:
-            raise ValueError("there is too little to train on: the arrays are small or constant")
+            raise ValueError(
+                "there is too little to train on: the arrays are few, small or constant"
+            )
         parameters = start.copy()
         for done, kind in enumerate(kinds):
             descent = Descent(Examples.joined(self._examples.pop(kind)), self._seed)

@@ -3,11 +3,14 @@
 import dataclasses
 import json
 import math
+import os
+from pathlib import Path
 
 import click
 
 from ..array.info import Info
 from ..array.info import info as read_info
+from ..formats import identify
 
 
 def error_reached(stream: Info) -> str:
@@ -32,7 +35,13 @@ def _bound(stream: Info) -> str:
 @click.argument("source", metavar="IN")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON. An infinite PSNR is null.")
 def info(source: str, as_json: bool) -> None:
-    """Describes a compressed file or URL without decoding it."""
+    """Describes a compressed file or URL without decoding it, or names a model file."""
+    if os.path.isfile(source) and identify(Path(source)) == "boundpack model":
+        from ..array.learned.model import Model
+
+        fingerprint = Model.load(source).fingerprint
+        click.echo(json.dumps({"model": fingerprint}) if as_json else f"{'model':12}{fingerprint}")
+        return
     stream = read_info(source)
     if as_json:
         fields = dataclasses.asdict(stream) | {"dtype": str(stream.dtype), "ratio": stream.ratio}

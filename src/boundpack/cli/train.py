@@ -8,7 +8,7 @@ import click
 import numpy as np
 
 from ..atomic import atomic_file
-from ..formats import open_array
+from ..formats import identify, open_array
 from .arguments import check_output, encoder_options, error_options, input_options, output_options
 from .messages import one_line, progress_line
 
@@ -55,15 +55,12 @@ def train(
     for range errors from 1e-2 to 1e-4; for lossless, pass --abs-error 0.
     """
     # The other commands need not wait for the trainer to load.
-    from ..array.learned.model import MAGIC
     from ..array.train import train as train_model
 
     check_output([*sources, options["model"]], target, force)
-    if target.is_file() and target.stat().st_size:
-        # `train --force *.nc` with OUT forgotten must not cost the last file.
-        with target.open("rb") as old:
-            if old.read(len(MAGIC)) != MAGIC:
-                raise ValueError(f"{target} is not a model, so it is kept: name OUT last")
+    # `train --force *.nc` with OUT forgotten must not cost the last file.
+    if target.is_file() and target.stat().st_size and identify(target) != "boundpack model":
+        raise ValueError(f"{target} is not a model, so it is kept: name OUT last")
     arrays = _Arrays(sources, variable, shape, dtype)
     for _ in arrays:
         pass  # a file that cannot be read shows now, not after the others' work

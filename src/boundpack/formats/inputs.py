@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..array.header import MAGIC
+from ..array.header import MAGIC, MODEL_MAGIC
 from . import netcdf
 
 _HDF5 = b"\x89HDF\r\n\x1a\n"
@@ -16,6 +16,7 @@ _SIGNATURES = {
     b"\x93NUMPY": "npy",
     **dict.fromkeys((b"CDF\x01", b"CDF\x02", b"CDF\x05", _HDF5), "netCDF"),
     MAGIC: "boundpack",
+    MODEL_MAGIC: "boundpack model",
     b"PK\x03\x04": "zip or npz",
     b"\x1f\x8b\x08": "gzip",
 }
@@ -64,6 +65,8 @@ def open_array(
             yield InputArray(found, found.name)
     elif kind == "boundpack":
         raise ValueError(f"{path} is compressed already")
+    elif kind == "boundpack model":
+        raise ValueError(f"{path} is a model, not an array")
     elif kind:
         raise ValueError(f"{path} is a {kind} file: unpack it first")
     else:

@@ -41,9 +41,10 @@ class Bytecode:
         self._number_of = {place: at for at, place in enumerate(constants, 1)}
         self._rows = [0] * lane_inputs  # the number that each starts with
         self._weights: list[int] = []
-        self._tables = [[*it.values, *[0] * max(32 - len(it.values), 1)] for it in flat.tables]
+        tables = [[*it.values, *[0] * max(32 - len(it.values), 1)] for it in flat.tables]
+        self._tables = np.array([entry for it in tables for entry in it], np.int64).astype(np.int32)
         self._lengths = [len(table.values) for table in flat.tables]
-        self._table_starts = [0, *accumulate(map(len, self._tables))]
+        self._table_starts = [0, *accumulate(map(len, tables))]
 
         # The late stage can run again and again, so what it reads of the first must stay.
         made_late = {it.value for it in stages[1]}
@@ -54,6 +55,7 @@ class Bytecode:
         self._late_start = len(self._code)
         self._assemble(stages[1])
         self._outputs = [self._row(value) for value in outputs]
+        self._words = np.array(self._code, np.int32)
 
     @property
     def outputs(self) -> int:
@@ -62,13 +64,12 @@ class Bytecode:
     def bind(self, parameters: ArrayLike = ()) -> Any:
         """The native machine. The parameters must lie within their ranges."""
         numbers = np.concatenate([self._numbers, np.asarray(parameters, np.int64)])
-        tables = np.array([entry for table in self._tables for entry in table], np.int64)
         return kernels.native.Machine(
-            np.array(self._code, np.int32),
+            self._words,
             self._late_start,
             numbers[self._rows].astype(np.int32),
             numbers[self._weights].astype(np.int16),
-            tables.astype(np.int32),
+            self._tables,
             self._used,
             self._outputs,
         )

@@ -10,6 +10,7 @@ from ..binary import Writer
 from .graph import Input, Node, Op, Program, ProgramError, Table, Type
 
 MOST_BYTES = 1 << 20  # once inflated
+MOST_ITEMS = 1 << 16
 
 # A code is a place in one of these lists.
 _TYPES = (Type.INT, Type.UINT, Type.BOOL, None)
@@ -54,7 +55,11 @@ def from_bytes(data: bytes) -> Program:
         return list(Type)[code]
 
     inputs, tables, nodes = list[Input](), list[Table](), list[Node]()
-    input_count, table_count, node_count, output_count = take(4)
+    input_count, table_count, node_count, output_count = counts = take(4)
+    if not 0 <= min(counts) <= max(counts) <= MOST_ITEMS:
+        raise ProgramError(
+            f"the program has more than {MOST_ITEMS:,} nodes, tables, inputs or outputs"
+        )
     for _ in range(input_count):
         kind, (low, high) = value_type(), take(2)
         inputs.append(Input(low, high, kind))

@@ -16,6 +16,7 @@ class Limits(NamedTuple):
     depth: int = 4  # of loops within loops
     work: int = 1 << 18  # nodes run for one lane
     lookups: int = 1 << 14  # likewise
+    tables: int = 1 << 10
 
 
 class Proof(NamedTuple):
@@ -30,6 +31,7 @@ def verify(program: Program, limits: Limits | None = None, *, wrapping: bool = T
     """Raises `ProgramError` for any fault. Without `wrapping`, a possible overflow is one."""
     limits = limits or Limits()
     _hold("nodes", len(program.nodes), limits.nodes)
+    _hold("tables", len(program.tables), limits.tables)
     _hold("table entries", sum(len(it.values) for it in program.tables), limits.table_entries)
     _hold("loops", sum(node.op is Op.LOOP for node in program.nodes), limits.loops)
     check_structure(program)
@@ -51,7 +53,10 @@ def verify(program: Program, limits: Limits | None = None, *, wrapping: bool = T
     if overflows and not wrapping:
         place, (low, high) = next(iter(overflows.items()))
         name = program.nodes[place].op.name
-        raise ProgramError(f"node {place} ({name}) may overflow: it reaches from {low} to {high}")
+        hint = "; `//` and `%` take unsigned numbers, and `>>` any" * (name == "CAST" and low < 0)
+        raise ProgramError(
+            f"node {place} ({name}) may overflow: it reaches from {low} to {high}{hint}"
+        )
     return Proof(work, lookups, tests, ranges, frozenset(overflows))
 
 

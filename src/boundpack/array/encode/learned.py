@@ -76,11 +76,19 @@ class ModelCoder(NamedTuple):
         if optional and effort.thorough:
             changes = self._tune(chosen, weights, sizes, workers, progress.between(0, 0.7))
         use = ModelUse(self.name, lambda _: self.model, batches, weights, changes)
-        coded = _encode(chosen, use, workers, progress.between(0.7, 1))
+        coded = _encode(chosen, use, _StateRule(), workers, progress.between(0.7, 1))
         for number, it in list(coded.items()):
             gain = 8 * (sizes[number] - len(it.payload)) / inputs[number].values.size
-            if (optional and gain < _LEAST_GAIN) or not _within_work(use, it, optional):
+            if optional and (gain < _LEAST_GAIN or _too_much_work(use, it)):
                 del coded[number], weights[number]
+            elif not optional and _too_much_work(use, it):
+                # With a state for each lane, the program runs just once a step.
+                coded |= _encode({number: chosen[number]}, use, _StateRule(0), workers, Progress())
+                if excess := _too_much_work(use, coded[number]):
+                    raise ValueError(
+                        f"no reader would run this model on this array: {excess}; "
+                        "use a shorter rule, larger blocks or no model"
+                    )
         if not coded:
             return tabled
         mixed = _beside_tables(inputs, coded, use, effort, workers)
@@ -144,7 +152,11 @@ def arrange_batches(
 
 
 def _encode(
-    chosen: dict[int, BandInput], use: ModelUse, workers: Workers, progress: Progress
+    chosen: dict[int, BandInput],
+    use: ModelUse,
+    rule: _StateRule,
+    workers: Workers,
+    progress: Progress,
 ) -> dict[int, _Coded]:
     indexes = {number: np.zeros((it.band.blocks, 4), np.int64) for number, it in chosen.items()}
     natives = {number: use.native(number, it.band) for number, it in chosen.items()}
@@ -153,7 +165,7 @@ def _encode(
         (number, block, box), (_, values, holes, _) = job, chosen[job[0]]
         native, index = natives[number], indexes[number]
         words: bytes = kernels.native.encode_program_blocks(
-            native, _StateRule(), values, holes, block, block + 1, index
+            native, rule, values, holes, block, block + 1, index
         )
         # Only decoding shows that a program gives one answer for all the slots of a symbol.
         decoded, hidden = np.empty(shape_of(box), np.int32), None if holes is None else holes[box]
@@ -182,14 +194,12 @@ def _encode(
     return {n: _Coded(it.band, indexes[n], b"".join(payloads[n])) for n, it in chosen.items()}
 
 
-def _within_work(use: ModelUse, coded: _Coded, optional: bool) -> bool:
+def _too_much_work(use: ModelUse, coded: _Coded) -> LimitError | None:
     try:
         use.hold_to_work(coded.band, coded.records[:, WORDS], coded.records[:, STATES])
     except LimitError as error:
-        if optional:
-            return False
-        raise ValueError(f"no reader would run this model on this array: {error}") from None
-    return True
+        return error
+    return None
 
 
 def _bands_of(coded: CodedLayer) -> list[_Coded]:

@@ -49,6 +49,7 @@ class EncodedPart(NamedTuple):
     frame: bytes
     payload: bytes
     patched: int = 0  # cells
+    modelled: bool = False
 
     @property
     def size(self) -> int:
@@ -319,4 +320,6 @@ class _PartEncoder:
         writer = Writer()
         part.write(writer, self._header)
         writer.words(group_checksums(payload, part.block_sizes()))
-        return EncodedPart(writer.frame(self._number + 1), payload, len(found.patches))
+        return EncodedPart(
+            writer.frame(self._number + 1), payload, len(found.patches), bool(values.layer.use)
+        )

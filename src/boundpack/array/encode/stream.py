@@ -78,18 +78,20 @@ class _StreamEncoder:
             progress = progress.between(0.1, 1)
         else:
             goal = _LOSSLESS if mode == "lossless" else Goal(mode, bound)
-        self._write(file, goal, progress)
+        modelled = self._write(file, goal, progress)
+        if self._header.model and (not modelled or file.tell() > self._most_bytes()):
+            # Any reader can decode tables, so the stream is better off without its decoder.
+            self._header, self._coder = replace(self._header, model=None), None
+            self._write(file, goal, progress)
         # Only very small parts cost this much, in their descriptors. The best effort must not
         # stay just within the limit where the default would pass it and get the smaller stream.
         thorough = self._options.effort.thorough
         if file.tell() > (self._raw_bytes() if thorough else self._most_bytes()):
             shape, size = self._header.shape, self._header.dtype.itemsize
             self._header = replace(
-                self._header, part_shape=choose_part_shape(shape, size, PART_CELLS), model=None
+                self._header, part_shape=choose_part_shape(shape, size, PART_CELLS)
             )
             if not thorough or self._size(None, Progress()) < file.tell():
-                file.seek(0)
-                file.truncate()
                 self._write(file, None, progress)
 
     def _raw_bytes(self) -> int:
@@ -125,18 +127,23 @@ class _StreamEncoder:
                 )
             stretch.report(1.0)
 
-    def _write(self, file: BinaryIO, goal: Goal | None, progress: Progress) -> None:
+    def _write(self, file: BinaryIO, goal: Goal | None, progress: Progress) -> bool:
+        """Over whatever was written before. Returns whether any part uses a model."""
+        file.seek(0)
+        file.truncate()
         file.write(self._header.to_bytes())
-        directory, starts = file.tell(), []
+        directory, starts, modelled = file.tell(), [], False
         file.write(bytes(directory_size(self._header)))
         for part in self._parts(goal, progress):
             starts.append(file.tell())
             file.write(part.frame)
             file.write(part.payload)
+            modelled |= part.modelled
         end = file.tell()
         file.seek(directory)
         file.write(np.array(starts[1:], "<u8").tobytes())
         file.seek(end)
+        return modelled
 
     def _range(self, progress: Progress, warn: bool) -> Fraction:
         """Of the finite values that are neither kept nor masked."""
@@ -193,6 +200,11 @@ class _StreamEncoder:
         minimum = min(sizes[0], sizes[-1])  # lossless, and the coarsest
         raise ValueError(
             f"max_bytes={budget} cannot be met: the minimum for this array is {minimum} bytes"
+            + (
+                f", of which the embedded decoder takes {len(model)}"
+                if (model := self._header.model)
+                else ""
+            )
         )
 
 

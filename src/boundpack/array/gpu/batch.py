@@ -63,7 +63,11 @@ class Batch:
 
         calls, outputs = [], list(finishes)
         for step, first_task, tasks, groups in launches:
-            stage, kernel = STEPS[step] if step >= 0 else (Stage.FINISH, outputs[~step][0])
+            stage, kernel = (
+                (STEPS[step].stage, STEPS[step].kernel)
+                if step >= 0
+                else (Stage.FINISH, outputs[~step][0])
+            )
             arguments = records + first_task * len(Task._fields), tasks
             output = None if step >= 0 else outputs[~step][1]
             calls.append((stage, Call(kernel, groups, arguments, output)))

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from enum import IntEnum
 from functools import cache
 from typing import NamedTuple
+from weakref import WeakValueDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -42,15 +43,24 @@ class Stretch(NamedTuple):
     place: int
 
 
-# Tasks name their stage and kernel by a number, so that a batch can sort them as an array.
-STEPS: dict[int, tuple[int, Kernel]] = {}
-_step_numbers = itertools.count()
+class Step:
+    """Tasks name their stage and kernel by a number, so that a batch can sort them as an array."""
+
+    _numbers = itertools.count()
+
+    def __init__(self, stage: int, kernel: Kernel) -> None:
+        self.stage, self.kernel, self.number = stage, kernel, next(self._numbers)
+        STEPS[self.number] = self
+
+
+STEPS: WeakValueDictionary[int, Step] = WeakValueDictionary()
+_lasting: dict[tuple[int, Kernel], Step] = {}
 
 
 @cache
 def step_number(stage: int, kernel: Kernel) -> int:
-    STEPS[number := next(_step_numbers)] = stage, kernel
-    return number
+    """For the package's own kernels, which are kept for good."""
+    return _lasting.setdefault((stage, kernel), Step(stage, kernel)).number
 
 
 def packed(numbers: Sequence[int]) -> bytes:
@@ -65,6 +75,7 @@ class Plan:
         # For each task: its step, its count of workgroups, its job's address, and how long one of
         # those workgroups takes. The slowest should start first.
         self.tasks = bytearray()
+        self.steps: tuple[Step, ...] = ()  # those that run a stream's program, which must stay
         self.scratch = 0
         self.stretches: list[Stretch] = []
         self.stream_size = 0
@@ -73,6 +84,7 @@ class Plan:
         """Without the stretches of the stream."""
         plan = Plan()
         plan.records, plan.tasks, plan.scratch = self.records[:], self.tasks[:], self.scratch
+        plan.steps = self.steps
         return plan
 
     @property

@@ -1,6 +1,7 @@
 """Plans what a band needs beyond the usual, if a program decodes it."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 from ...ir.kernel import WARP
 from ..band import Geometry
@@ -8,7 +9,7 @@ from ..learned.use import ModelUse, kind_of
 from .kernels.diagonals import STRETCH
 from .kernels.history import HistoryShape
 from .kernels.programmed import ProgramJob, ProgramKind, programmed_kernel
-from .plan import Plan, Stage, step_number
+from .plan import Plan, Stage, Step
 
 
 class Programs:
@@ -31,5 +32,11 @@ class Programs:
         )
 
     def step(self, history: HistoryShape, holes: bool) -> int:
-        kind = ProgramKind(self._use.rule, history._replace(wide=True), holes)
-        return step_number(Stage.BLOCKS, programmed_kernel(kind))
+        step = _step(ProgramKind(self._use.rule, history._replace(wide=True), holes))
+        self._plan.steps += (step,)
+        return step.number
+
+
+@lru_cache(64)
+def _step(kind: ProgramKind) -> Step:
+    return Step(Stage.BLOCKS, programmed_kernel(kind))

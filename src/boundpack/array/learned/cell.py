@@ -75,6 +75,6 @@ def trace_cells(
 def outputs_of(symbol: Symbol) -> list[Operand]:
     if not isinstance(symbol, Symbol):
         raise TypeError(f"a rule must return a boundpack.Symbol, not {type(symbol).__name__}")
-    if len(symbol.memory) > MEMORIES:
-        raise ValueError(f"a symbol's memory holds at most {MEMORIES} numbers")
+    if not isinstance(symbol.memory, Sequence) or len(symbol.memory) > MEMORIES:
+        raise ValueError(f"a symbol's memory must be a list of at most {MEMORIES} numbers")
     return [*symbol[:4], *symbol.memory, *[0] * (MEMORIES - len(symbol.memory))]

@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections.abc import Callable, Iterable
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from importlib import resources
 from pathlib import Path
 from typing import Any, Self, TypeAlias
@@ -16,10 +16,10 @@ from ...binary import Reader, Writer, frame_layout
 from ...errors import CorruptStreamError, UnsupportedStreamError, expect
 from ...ir import Builder, Program, ProgramError, serial, verify
 from ..dtypes import Array
+from ..header import MODEL_MAGIC
 from .cell import Cell, Symbol, outputs_of, trace_cells
 from .rule import LIMITS, Rule, rule_of
 
-MAGIC = b"\x89BPM"
 VERSION = 1
 BAND_KINDS = 6
 MOST_BYTES = 1 << 21
@@ -35,8 +35,8 @@ class Model:
         if not isinstance(data, bytes | bytearray | memoryview):
             raise TypeError(f"Model takes bytes, not {type(data).__name__}; see Model.load")
         self._data = data = bytes(data)
-        expect(data.startswith(MAGIC), "this is not a boundpack model")
-        frame = data[len(MAGIC) :]
+        expect(data.startswith(MODEL_MAGIC), "this is not a boundpack model")
+        frame = data[len(MODEL_MAGIC) :]
         expect(len(data) <= MOST_BYTES, "the model is too large")
         expect(len(frame) >= 6 and frame_layout(frame)[1] == len(frame), "the model is damaged")
         reader = Reader(frame, 0, "model")
@@ -111,7 +111,7 @@ def model_bytes(program: bytes, parameters: Array) -> bytes:
     writer.data += program
     for row in parameters:
         writer.signed_numbers(row)
-    return MAGIC + writer.frame(seed=0)
+    return MODEL_MAGIC + writer.frame(seed=0)
 
 
 @cache
@@ -120,15 +120,21 @@ def shipped() -> Model:
 
 
 def is_network(rule: Rule) -> bool:
-    return rule.data == contents(shipped())[0].data
+    return rule == contents(shipped())[0]
 
 
 def runnable(rule: Rule, parameters: Array, embedded: bool) -> Any:
     """For the CPU. What a stream carries always runs as bytecode, as in any other reader."""
+    return _runnable(kernels.native, rule, parameters.astype(np.int32).tobytes(), embedded)
+
+
+@lru_cache(32)
+def _runnable(native: Any, rule: Rule, words: bytes, embedded: bool) -> Any:
+    parameters = np.frombuffer(words, np.int32)
     if embedded or not is_network(rule):
         return rule.bytecode.bind(parameters)
     _, logistic, *_, bins = (np.array(table.values, np.int32) for table in rule.program.tables)
-    return kernels.native.Network(parameters.astype(np.int32), logistic, bins)
+    return native.Network(parameters, logistic, bins)
 
 
 def as_model(model: object) -> Model:

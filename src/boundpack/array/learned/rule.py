@@ -12,7 +12,7 @@ from ...ir.flat import Flat, flatten
 from ...ir.verify import work_after
 from .cell import INPUTS, OUTPUTS, SLOT_INPUT
 
-LIMITS = Limits(nodes=1 << 14, table_entries=1 << 16, work=1 << 14, lookups=1 << 12)
+LIMITS = Limits(nodes=1 << 14, table_entries=1 << 16, work=1 << 14, lookups=1 << 12, tables=64)
 MOST_PARAMETERS = 1 << 11  # so that they fit in any GPU's workgroup memory
 
 
@@ -23,9 +23,10 @@ class _Source:
 
 
 class Rule:
-    def __init__(self, data: bytes) -> None:
+    def __init__(self, source: _Source) -> None:
         """Raises `ProgramError` unless the program is safe to run on any cell."""
-        self.data, self.program = data, serial.from_bytes(data)
+        self._digest, self.data = source.digest, source.data
+        self.program = serial.from_bytes(source.data)
         inputs, nodes, outputs = self.program.inputs, self.program.nodes, self.program.outputs
         parameters = inputs[len(INPUTS) :]
         if inputs[: len(INPUTS)] != INPUTS or any(it.type is not Type.INT for it in parameters):
@@ -38,6 +39,12 @@ class Rule:
         self.work, self.late_work = self._proof.work, work_after(self.program, SLOT_INPUT)
         self.lowest = np.array([it.low for it in parameters], np.int64)
         self.highest = np.array([it.high for it in parameters], np.int64)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Rule) and self._digest == other._digest
+
+    def __hash__(self) -> int:
+        return hash(self._digest)
 
     @cached_property
     def flat(self) -> Flat:
@@ -53,6 +60,4 @@ def rule_of(data: bytes) -> Rule:
     return _remembered(_Source(hashlib.sha256(data).digest(), data))
 
 
-@lru_cache(32)
-def _remembered(source: _Source) -> Rule:
-    return Rule(source.data)
+_remembered = lru_cache(32)(Rule)

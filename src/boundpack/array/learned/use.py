@@ -92,7 +92,6 @@ class ModelUse:
         """`batch_weights` is by the number of each band that uses the model; `changes`, by kind."""
         self.name, self._find, self.batches = name, find, batches
         self.batch_weights, self.changes = batch_weights, changes
-        self._machines: dict[int, Any] = {}
 
     def __contains__(self, band_number: int) -> bool:
         return band_number in self.batch_weights
@@ -148,12 +147,11 @@ class ModelUse:
         return changed
 
     def native(self, number: int, band: Band) -> Any:
-        if (kind := kind_of(band.geometry)) not in self._machines:
-            from .model import runnable
+        from .model import runnable
 
-            embedded = self.name.origin is Origin.EMBEDDED
-            self._machines[kind] = runnable(self.rule, self.parameters(kind), embedded)
-        return program_band(band, self._machines[kind], self.batch_weights[number])
+        parameters = self.parameters(kind_of(band.geometry))
+        program = runnable(self.rule, parameters, self.name.origin is Origin.EMBEDDED)
+        return program_band(band, program, self.batch_weights[number])
 
     def hold_to_work(self, band: Band, words: Array, states: Array) -> None:
         """Raises if the band's blocks could keep a decoder busy out of all proportion."""
@@ -171,6 +169,6 @@ class ModelUse:
             )
 
 
-def program_band(band: Band, machine: Any, batch_weights: tuple[int, int]) -> Any:
+def program_band(band: Band, program: Any, batch_weights: tuple[int, int]) -> Any:
     neighbours = NEIGHBOURS[band.geometry.layout]
-    return kernels.native.ProgramBand(band.native(), machine, neighbours, batch_weights)
+    return kernels.native.ProgramBand(band.native(), program, neighbours, batch_weights)

@@ -1,7 +1,6 @@
 """Decodes blocks whose cells are coded by a program, a workgroup of 32 lanes for each."""
 
 from collections.abc import Callable, Mapping
-from functools import lru_cache
 from typing import Generic, NamedTuple
 
 from ....ir import Value, bit_length, clamp, minimum, select
@@ -38,7 +37,6 @@ class ProgramKind(NamedTuple):
     holes: bool
 
 
-@lru_cache(256)
 def programmed_kernel(kind: ProgramKind) -> Kernel:
     """Parameters are read from memory, so one kernel serves every part that uses the program."""
     k = TaskBuilder(f"run_program_on_{kind.history.layout.name.lower()}s", WARP)
