@@ -68,13 +68,18 @@ class NetworkEvaluator final : public Evaluator {
 
   // When lanes take turns, most vectors ask what they asked before.
   void run_late() override {
-    int first = kRowVectors, stop = 0;
+    int open[kRowVectors], count = 0;
     EACH(v, kRowVectors) {
-      if (fresh_ || nonzero(rows_[kSlot][v] ^ asked_[v])) first = std::min(first, v), stop = v + 1;
+      open[count] = v, count += fresh_ || nonzero(rows_[kSlot][v] ^ asked_[v]);
       asked_[v] = rows_[kSlot][v];
     }
+    // In quiet stretches whole vectors are in the centre's bin, which takes two rounds and not six.
+    if (fresh_ && (++steps_ % 64 == 0 || hope_ > 0)) {
+      count = without_central(open);
+      hope_ = std::clamp(hope_ + 2 * kRowVectors - 3 * count, 0, 16 * kRowVectors);
+    }
     fresh_ = false;
-    search(first, stop);
+    if (count) search(open, count);
   }
 
  private:
@@ -146,36 +151,60 @@ class NetworkEvaluator final : public Evaluator {
     }
   }
 
-  // Its loops stay rolled, so that the processor keeps them decoded.
-  __attribute__((noinline)) void search(int first, int stop) {
-    LaneRow symbols = {}, starts, ends;
-    EACH(v, kRowVectors) starts[v] = splat(1), ends[v] = splat(kSlots);
-    for (const auto& edges : network_.edges) {
-      // All the places first, so that no look-up waits for its store.
-      alignas(32) uint32_t places[kRowVectors][2][kWidth];
-      const bool few = &edges < network_.edges + 4;
-      ROLLED(v, first, stop) {
-        const Ints edge = few ? pick<8>(edges, symbols[v]) : pick<32>(edges, symbols[v]);
-        EACH(c, 2) {
-          const Ints index = (edge * slopes_[c][v] - offsets_[c][v]) >> 6;
-          store(places[v][c], clamp(index, 0, Network::kLogisticEntries));
-        }
-      }
-      ROLLED(v, first, stop) {
-        auto part = [&](int c) {
-          return multiply_pairs(look_up(network_.logistic, from_memory(places[v][c])),
-                                shares_[c][v]);
-        };
-        const Ints bound = ((part(0) + part(1)) >> 15) + 1, earlier = (asked_[v] - bound) >> 31;
-        starts[v] = select(earlier, starts[v], bound), ends[v] = select(earlier, bound, ends[v]);
-        symbols[v] += symbols[v] + earlier + 1;
-      }
-    }
-    ROLLED(v, first, stop) answer(v, symbols[v], starts[v], ends[v]);
+  using Places = uint32_t[2][kWidth];
+
+  // Finding all places before any look-up keeps those from waiting for their stores.
+  INLINE void find_places(int v, Ints edge, Places& places) const {
+    EACH(c, 2)
+      store(places[c],
+            clamp((edge * slopes_[c][v] - offsets_[c][v]) >> 6, 0, Network::kLogisticEntries));
   }
 
-  INLINE void answer(int v, Ints symbol, Ints start, Ints end) {
-    const Ints bin = gather(network_.bins, symbol), middle = start + end - (kSlots + 1);
+  INLINE Ints slots_before(int v, Places& places) const {
+    auto part = [&](int c) {
+      return multiply_pairs(look_up(network_.logistic, from_memory(places[c])), shares_[c][v]);
+    };
+    return ((part(0) + part(1)) >> 15) + 1;
+  }
+
+  // Answers the vectors that are all in the centre's bin, and lists and counts the others.
+  __attribute__((noinline)) int without_central(int* others) {
+    alignas(32) Places places[kRowVectors][2];
+    ROLLED(v, 0, kRowVectors)
+      EACH(edge, 2) find_places(v, splat(edge), places[v][edge]);
+    int count = 0;
+    ROLLED(v, 0, kRowVectors) {
+      const Ints start = slots_before(v, places[v][0]), end = slots_before(v, places[v][1]);
+      if (any((asked_[v] < start) | (asked_[v] >= end)))
+        others[count++] = v;
+      else
+        answer(v, splat(network_.bins[Network::kBins / 2]), start, end);
+    }
+    return count;
+  }
+
+  // Its loops stay rolled, so that the processor keeps them decoded.
+  __attribute__((noinline)) void search(const int* vectors, int count) {
+    LaneRow symbols = {}, starts, ends;
+    EACH(i, kRowVectors) starts[i] = splat(1), ends[i] = splat(kSlots);
+    for (const auto& edges : network_.edges) {
+      alignas(32) Places places[kRowVectors];
+      const bool few = &edges < network_.edges + 4;
+      ROLLED(i, 0, count)
+        find_places(vectors[i], few ? pick<8>(edges, symbols[i]) : pick<32>(edges, symbols[i]),
+                    places[i]);
+      ROLLED(i, 0, count) {
+        const Ints bound = slots_before(vectors[i], places[i]);
+        const Ints earlier = (asked_[vectors[i]] - bound) >> 31;
+        starts[i] = select(earlier, starts[i], bound), ends[i] = select(earlier, bound, ends[i]);
+        symbols[i] += symbols[i] + earlier + 1;
+      }
+    }
+    ROLLED(i, 0, count) answer(vectors[i], gather(network_.bins, symbols[i]), starts[i], ends[i]);
+  }
+
+  INLINE void answer(int v, Ints bin, Ints start, Ints end) {
+    const Ints middle = start + end - (kSlots + 1);
     result(kStart)[v] = start, result(kEnd)[v] = end;
     result(kBase)[v] = (bin >> 4 << shift_[v]) + centre_[v];
     result(kBits)[v] = (bin & 15) + shift_[v];
@@ -191,6 +220,7 @@ class NetworkEvaluator final : public Evaluator {
   LaneRow scale_, inverse_, log_scale_, lean_, spread_, centre_, shift_, asked_;
   LaneRow shares_[2], slopes_[2], offsets_[2];
   bool fresh_ = true;
+  int steps_ = 0, hope_ = 0;
 };
 
 template <int kInputs, size_t kCount>

@@ -222,6 +222,7 @@ def test_a_gpu_needs_the_outside_model_too(gpu):
 def test_an_outside_model_s_golden_stream():
     model, blob = ((GOLDEN / "outside" / name).read_bytes() for name in ("model.bpm", "stream.bpk"))
     y = bp.decompress(blob, model=model)
+    assert bp.info(blob).models == {bp.Model(model).fingerprint: 1}
     assert same_bits(y, np.load(GOLDEN / "outside/values.npy"))
     assert same_bits(y, reference.decode(blob, model))
 
@@ -252,5 +253,6 @@ if __name__ == "__main__" and not (folder := GOLDEN / "outside").exists():
     learned._StateRule = lambda: (0, 60_000)
     folder.mkdir()
     _trained().save(folder / "model.bpm")
-    bp.save(folder / "stream.bpk", _speckled(9, (32, 64)), abs_error=0.004, model=_trained())
+    x = _speckled(9)[:32, :96]
+    bp.save(folder / "stream.bpk", x, abs_error=0.004, model=_trained())
     np.save(folder / "values.npy", bp.decompress(folder / "stream.bpk", model=_trained()))

@@ -71,7 +71,7 @@ def trained_parameters() -> np.ndarray:
     for x in arrays():
         for bound in SPREAD:
             collector.add(x, Options.parse(range_error=bound, effort="best"))
-    return collector.fit(first_parameters(), Progress(), most_steps=60_000, rate=0.005)
+    return collector.fit(first_parameters(), Progress(), most_steps=60_000, rate=0.005, pull=0)
 
 
 def main() -> None:

@@ -1,6 +1,7 @@
 """Trains a model of one's own on a sample of an archive."""
 
 import io
+import math
 import operator
 import os
 from collections.abc import Iterable, Sequence
@@ -12,6 +13,7 @@ from ..progress import Progress
 from ..workers import Workers
 from .boxes import Shape
 from .dtypes import Array
+from .encode.arithmetic import ordered_sum
 from .encode.descent import UNIT, Descent, random_words
 from .encode.examples import GROUP, Examples, take_examples
 from .encode.layers import BandInput, CodedLayer
@@ -29,6 +31,8 @@ _EXAMPLES_PER_PART, _MOST_EXAMPLES = 300_000, 2_000_000  # the latter for each k
 _FEWEST_EXAMPLES = 2000
 _SMALL_PART = 4000  # bytes; parts count equally, except those about this small
 _BATCH, _EPOCHS, _MOST_STEPS, _RATE = 16, 40, 30_000, 0.006
+# Bits for each cell, to move a weight by one. It keeps a few parts from being learnt by heart.
+_PULL = 4e-4
 
 
 def train(arrays: Iterable[Any], *, seed: int = 0, **options: Unpack[Keywords]) -> Model:
@@ -142,6 +146,7 @@ class Collector:
         progress: Progress,
         most_steps: int = _MOST_STEPS,
         rate: float = _RATE,
+        pull: float = _PULL,
     ) -> Array:
         """A kind of band that has hardly been seen keeps its row of `start`."""
         counts = {
@@ -156,9 +161,19 @@ class Collector:
             )
         parameters = start.copy()
         for done, kind in enumerate(kinds):
-            descent = Descent(Examples.joined(self._examples.pop(kind)), self._seed)
+            examples = Examples.joined(self._examples.pop(kind))
+            descent, home = (
+                Descent(examples, self._seed),
+                (start[kind, :WEIGHTS] / UNIT).astype(np.float32),
+            )
+            its_pull = (
+                pull * ordered_sum(examples.targets[:, 2].astype(float)) / math.sqrt(self._parts)
+            )
+            del examples
             steps = min(_EPOCHS * counts[kind] // (_BATCH * GROUP), most_steps)
             stretch = progress.between(done / len(kinds), (done + 1) / len(kinds))
-            weights = descent.run(start[kind, :WEIGHTS] / UNIT, steps, _BATCH, rate, stretch)
+            weights = descent.run(
+                home, steps, _BATCH, rate, stretch, home if pull else None, its_pull
+            )
             parameters[kind, :WEIGHTS] = np.rint(weights * UNIT)
         return parameters

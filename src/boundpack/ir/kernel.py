@@ -39,6 +39,7 @@ class Kernel:
     arguments: int
     nodes: tuple[Node, ...]
     tables: tuple[Table, ...]
+    large: bool = False  # whether it needs all the registers that a lane can have
 
     @cached_property
     def workgroup_words(self) -> int:
@@ -147,9 +148,9 @@ class KernelBuilder(Builder):
         shared = self.value(Op.SHARE, Type.INT, self.operand(own, Type.INT))
         return lambda lane: self.value(Op.FETCH, Type.INT, shared, lane)
 
-    def kernel(self) -> Kernel:
+    def kernel(self, large: bool = False) -> Kernel:
         arrays, nodes, tables = tuple(self._arrays), tuple(self.nodes), tuple(self.tables)
-        return Kernel(self.name, self.lanes, arrays, self._arguments, nodes, tables)
+        return Kernel(self.name, self.lanes, arrays, self._arguments, nodes, tables, large)
 
 
 def lanewise(program: Program) -> Kernel:

@@ -65,7 +65,7 @@ def programmed_kernel(kind: ProgramKind) -> Kernel:
         with k.otherwise(), k.repeat(batches) as batch:
             unpack(in_batch(batch))
         check_loops_still_run(block)
-    return k.kernel()
+    return k.kernel(large=True)
 
 
 class _Delays:
