@@ -36,6 +36,10 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   set_source_files_properties(native/machine.cpp PROPERTIES COMPILE_OPTIONS "-fno-crossjumping;-fno-gcse")
 endif()
 
+nanobind_add_module(_hdf5 native/hdf5_filter.cpp)
+target_compile_features(_hdf5 PRIVATE cxx_std_17)
+install(TARGETS _hdf5 LIBRARY DESTINATION boundpack)
+
 add_kernels(portable)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
   add_kernels(avx2 -mavx2 -mpopcnt)

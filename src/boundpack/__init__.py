@@ -17,6 +17,8 @@ _MODULES = {
     **dict.fromkeys(("Cell", "Symbol"), ".array.learned.cell"),
     "Model": ".array.learned.model",
     "train": ".array.train",
+    "NumcodecsCodec": ".plugins.numcodecs",
+    "ZarrCodec": ".plugins.zarr",
 }
 _SUBMODULES = ("gpu", "ir")
 
@@ -29,6 +31,8 @@ if TYPE_CHECKING:
     from .array.reader import CompressedArray
     from .array.train import train
     from .gpu.catalogue import DeviceInfo, devices
+    from .plugins.numcodecs import NumcodecsCodec as NumcodecsCodec
+    from .plugins.zarr import ZarrCodec as ZarrCodec
     from .tensor import Tensor
 else:
 
@@ -41,11 +45,12 @@ else:
         return found
 
     def __dir__() -> list[str]:
-        return sorted({*globals(), *_MODULES, *_SUBMODULES})
+        return sorted({*globals(), *__all__})
 
 
 __version__ = "0.1.0"
 
+# The codecs are left out, so that `import *` works without their libraries.
 __all__ = [
     "Cell",
     "CompressedArray",

@@ -4,7 +4,7 @@ import io
 import os
 import re
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -14,6 +14,9 @@ from .errors import expect
 
 Bytes = NDArray[np.uint8]
 SourceLike = bytes | bytearray | memoryview | Bytes | str | os.PathLike[str] | BinaryIO
+
+FIRST_READ = 512  # bytes of a frame; most fit, which saves remote sources a request
+NO_END = (1 << 62) + 1  # the size of a source that does not know its own
 
 
 class Source:
@@ -27,7 +30,7 @@ class Source:
         self._lock = threading.Lock()
 
     def read(self, ranges: Sequence[tuple[int, int]]) -> Bytes:
-        """The (start, stop) ranges, joined."""
+        """The rising (start, stop) ranges, joined."""
         size = 0
         for start, stop in ranges:
             expect(stop <= self.size, "the stream is cut short")
@@ -118,7 +121,31 @@ class _Url(Source):
         return np.frombuffer(b"".join(pieces), np.uint8)
 
 
-def open_source(source: SourceLike) -> Source:
+class OpenEnded(Source):
+    """A stream whose size would take a request to find out. Its descriptors say where it ends."""
+
+    def __init__(self, head: bytes, fetch: Callable[[list[tuple[int, int]]], list[bytes]]) -> None:
+        """`fetch` gives each range's bytes, or fewer at the end."""
+        super().__init__(NO_END)
+        self._head, self._fetch = head, fetch
+
+    def _read(self, ranges: Sequence[tuple[int, int]]) -> Bytes:
+        head = self._head
+        later = [
+            (max(start, len(head)), stop) for start, stop in ranges if stop > max(start, len(head))
+        ]
+        pieces = [head[start:stop] for start, stop in ranges] + (
+            self._fetch(later) if later else []
+        )
+        data = b"".join(pieces)
+        # A frame's first read may pass the end. If the zeros are taken for real, a checksum fails.
+        missing = sum(stop - start for start, stop in ranges) - len(data)
+        return np.frombuffer(data + bytes(missing if 0 < missing < FIRST_READ else 0), np.uint8)
+
+
+def open_source(source: "SourceLike | Source") -> Source:
+    if isinstance(source, Source):
+        return source
     if isinstance(source, str) and re.match(r"(\w+::)*[A-Za-z][\w+.-]+://", source):
         return _Url(source)
     if isinstance(source, str | os.PathLike):

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..binary import Reader, Writer, frame_layout
 from ..errors import UnsupportedStreamError, expect
-from ..sources import Source
+from ..sources import FIRST_READ, Source
 from .boxes import Box, Shape, tile_counts
 from .dtypes import TYPES, DType, Number, from_pattern, type_code, working_type
 
@@ -22,12 +22,11 @@ MODES = ("lossless", "abs_error", "range_error", "pointwise_error", "rmse", "psn
 RANGE_MODES = ("range_error", "psnr")
 
 _BIG_ENDIAN, _MASKED, _REWRITABLE, _PARTED, _EMBEDDED = 1, 2, 4, 8, 16
-_FIRST_READ = 512  # bytes; most frames fit, which saves remote sources a request
 
 
 def read_frame(source: Source, start: int, stop: int, seed: int, name: str) -> tuple[Reader, int]:
     """The frame at `start`, which must end by `stop`, and where it does end."""
-    data = source.read([(start, min(stop, start + _FIRST_READ))]).tobytes()
+    data = source.read([(start, min(stop, start + FIRST_READ))]).tobytes()
     return _finish_frame(source, data, start, stop, seed, name)
 
 
@@ -99,7 +98,7 @@ class Header:
     @classmethod
     def read(cls, source: Source) -> tuple[Self, int]:
         """The header, and where it ends."""
-        data = source.read([(0, min(source.size, _FIRST_READ))]).tobytes()
+        data = source.read([(0, min(source.size, FIRST_READ))]).tobytes()
         expect(data.startswith(MAGIC), "this is not a boundpack array stream")
         reader, end = _finish_frame(
             source, data[len(MAGIC) :], len(MAGIC), source.size, 0, "header"

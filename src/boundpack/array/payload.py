@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from ..binary import Buffer, Reader, checksums
 from ..errors import expect
-from ..sources import Bytes, Source
+from ..sources import NO_END, Bytes, Source
 
 # Blocks that start within the same 2^10 bytes share a checksum, which spares small ones its cost.
 _GROUP_BITS = 10
@@ -48,7 +48,7 @@ class Payload:
         reader.finish()
         self.size = int(self._bounds[-1])
         expect(self.size <= stop - start, "the stream is cut short")
-        expect(self.size == stop - start, "the stream has bytes past the end of a part")
+        expect(stop in (start + self.size, NO_END), "the stream has bytes past the end of a part")
 
     def locate(self, wanted: NDArray[np.bool_] | None = None) -> Extract:
         """For the wanted blocks; all, by default."""

@@ -1,0 +1,101 @@
+"""What the chunk codecs share: their settings, and coding one chunk."""
+
+import math
+from dataclasses import dataclass, fields
+from typing import Any, Literal, Self
+
+import numpy as np
+
+from ..array import api
+from ..array.dtypes import Array, DType, Number
+from ..array.encode.options import MOST_KEPT, Options
+from ..array.reader import CompressedArray
+from ..errors import expect
+
+_WHOLE_VARIABLE_BOUNDS = ("range_error", "psnr", "max_bytes")
+_LARGE_CHUNK = 1 << 25  # bytes; smaller ones get one thread, since their store runs several at once
+
+
+@dataclass(frozen=True, init=False)
+class Settings:
+    """A chunk codec's options. docs/stores.md explains them."""
+
+    abs_error: float | None = None
+    pointwise_error: float | None = None
+    rmse: float | None = None
+    keep: tuple[Number, ...] = ()
+    rewritable: bool = True
+    sealed: bool = False
+    effort: Literal["fast", "default", "best"] = "default"
+    block_shape: tuple[int, ...] | None = None
+
+    def __init__(self, **given: Any) -> None:
+        for name in _WHOLE_VARIABLE_BOUNDS:
+            if given.pop(name, None) is not None:
+                raise ValueError(
+                    f"a chunk codec sees one chunk at a time, so it cannot hold a variable to "
+                    f"{name}: work out an abs_error"
+                )
+        if unknown := sorted(given.keys() - {field.name for field in fields(Settings)}):
+            raise TypeError(f"unknown option {unknown[0]!r}")
+        sealed = bool(given.pop("sealed", False))
+        rewritable = bool(given.pop("rewritable", True)) and not sealed
+        parsed = Options.parse(**given)
+        if len(parsed.keep) == MOST_KEPT:
+            raise ValueError(f"keep takes at most {MOST_KEPT - 1} values beside the fill value")
+        if rewritable and parsed.mode not in ("lossless", "abs_error"):
+            raise ValueError(
+                f"{parsed.mode} cannot hold if a chunk is written in pieces: use abs_error, or "
+                "pass rewritable=False and write each chunk once"
+            )
+        settled = {
+            parsed.mode: parsed.bound,
+            "keep": parsed.keep,
+            "rewritable": rewritable,
+            "sealed": sealed,
+            "effort": given.get("effort", "default"),
+            "block_shape": parsed.block_shape,
+        }
+        for field in fields(Settings):
+            object.__setattr__(self, field.name, settled.get(field.name, field.default))
+
+    @classmethod
+    def from_json(cls, configuration: Any) -> Self:
+        if not isinstance(configuration, dict):
+            raise TypeError(f"the codec's configuration must be an object, not {configuration!r}")
+        return cls(**configuration)
+
+    def to_json(self) -> dict[str, Any]:
+        """Only what differs from the defaults."""
+        return {
+            field.name: list(value) if isinstance(value, tuple) else value
+            for field in fields(Settings)
+            if (value := getattr(self, field.name)) != field.default
+        }
+
+    def compress(self, chunk: Array, fill: Any = None) -> bytes:
+        """`fill` is the store's fill value, where the codec is told it."""
+        options: dict[str, Any] = self.to_json() | {
+            "rewritable": self.rewritable,
+            "threads": threads_for(chunk.nbytes),
+        }
+        if options.pop("sealed", False):
+            # The chunk may hold values that were decoded, and that have used up their error.
+            options |= dict.fromkeys(("abs_error", "pointwise_error", "rmse"))
+        options["keep"] = [*self.keep, *([] if fill is None else [np.asarray(fill).item()])]
+        return api.compress(chunk, **options)
+
+
+def threads_for(chunk_bytes: int) -> int | None:
+    return None if chunk_bytes >= _LARGE_CHUNK else 1
+
+
+def open_chunk(source: Any, shape: tuple[int, ...], dtype: DType) -> CompressedArray:
+    """Raises unless the stream holds just such a chunk, in either byte order."""
+    array = api.open(source, threads=threads_for(math.prod(shape) * dtype.itemsize))
+    found = array.shape, array.dtype.newbyteorder("="), array.fill_value
+    expect(
+        found == (shape, dtype.newbyteorder("="), None),
+        f"a chunk of shape {shape} and dtype {dtype} holds shape {array.shape} and {array.dtype}",
+    )
+    return array

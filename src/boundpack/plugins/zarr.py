@@ -1,0 +1,114 @@
+"""The codec for Zarr format 3."""
+
+import asyncio
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from math import prod
+from typing import Any, Self
+
+import numpy as np
+from zarr.abc.codec import ArrayBytesCodec, ArrayBytesCodecPartialDecodeMixin
+from zarr.abc.store import ByteGetter, RangeByteRequest
+from zarr.core.array_spec import ArraySpec
+from zarr.core.buffer import Buffer, NDBuffer
+
+from ..array.dtypes import Array, type_code
+from ..sources import OpenEnded
+from .chunks import Settings, open_chunk
+
+_SMALL_CHUNK = 1 << 20  # bytes, decoded; several requests would cost more than they save
+_HEAD_BYTES = 2048  # the header, and most descriptors
+
+
+@dataclass(frozen=True, init=False)
+class ZarrCodec(Settings, ArrayBytesCodec, ArrayBytesCodecPartialDecodeMixin):
+    """Pass it as `serializer=`, with `compressors=None` so that regions are read by byte range."""
+
+    is_fixed_size = False
+
+    @classmethod
+    def from_dict(cls, data: dict[str, Any]) -> Self:
+        return cls.from_json(data.get("configuration", {}))
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"name": "boundpack", "configuration": self.to_json()}
+
+    def evolve_from_array_spec(self, array_spec: ArraySpec) -> Self:
+        """Refuses an array as it is made, rather than at its first chunk."""
+        type_code(array_spec.dtype.to_native_dtype())
+        if self.block_shape and len(self.block_shape) != array_spec.ndim:
+            raise ValueError(f"block_shape must have a length for each of {array_spec.ndim} axes")
+        return self
+
+    def compute_encoded_size(self, input_byte_length: int, chunk_spec: ArraySpec) -> int:
+        raise NotImplementedError("the size depends on the values")
+
+    async def _encode_single(self, chunk_data: NDBuffer, chunk_spec: ArraySpec) -> Buffer:
+        blob = await asyncio.to_thread(
+            self.compress, chunk_data.as_numpy_array(), chunk_spec.fill_value
+        )
+        return chunk_spec.prototype.buffer.from_bytes(blob)
+
+    async def _decode_single(self, chunk_data: Buffer, chunk_spec: ArraySpec) -> NDBuffer:
+        return await asyncio.to_thread(_read, chunk_data.as_numpy_array(), (), chunk_spec)
+
+    async def _decode_partial_single(
+        self, byte_getter: ByteGetter, selection: Any, chunk_spec: ArraySpec
+    ) -> NDBuffer | None:
+        selection = selection if isinstance(selection, tuple) else (selection,)
+        box, cells = _bounding(selection, chunk_spec.shape)[0], prod(chunk_spec.shape)
+        wanted = prod(len(range(n)[side]) for side, n in zip(box, chunk_spec.shape))
+        whole = (
+            4 * wanted > cells or cells * chunk_spec.dtype.to_native_dtype().itemsize < _SMALL_CHUNK
+        )
+        head = await byte_getter.get(
+            chunk_spec.prototype, None if whole else RangeByteRequest(0, _HEAD_BYTES)
+        )
+        if head is None:
+            return None
+        if whole or len(head) != _HEAD_BYTES:
+            return await asyncio.to_thread(_read, head.as_numpy_array(), selection, chunk_spec)
+
+        loop = asyncio.get_running_loop()
+
+        async def fetch(ranges: Sequence[tuple[int, int]]) -> list[bytes]:
+            requests = [
+                byte_getter.get(chunk_spec.prototype, RangeByteRequest(*it)) for it in ranges
+            ]
+            return [it.to_bytes() if it else b"" for it in await asyncio.gather(*requests)]
+
+        source = OpenEnded(
+            head.to_bytes(),
+            lambda ranges: asyncio.run_coroutine_threadsafe(fetch(ranges), loop).result(),
+        )
+        # The reader waits for the store, which may need the loop's own threads to be free.
+        own_thread = ThreadPoolExecutor(1)
+        try:
+            return await loop.run_in_executor(own_thread, _read, source, selection, chunk_spec)
+        finally:
+            own_thread.shutdown(wait=False)
+
+
+def _bounding(
+    selection: tuple[Any, ...], shape: tuple[int, ...]
+) -> tuple[tuple[slice, ...], tuple[Any, ...]]:
+    """Slices that hold all of a selection, and the same selection from what they give."""
+    box, rest = list[slice](), list[Any]()
+    for axis in range(len(shape)):
+        if isinstance(side := selection[axis] if axis < len(selection) else slice(None), slice):
+            box.append(side)
+            rest.append(slice(None))
+            continue
+        places = np.flatnonzero(side) if np.asarray(side).dtype == bool else np.asarray(side)
+        first, last = (int(places.min()), int(places.max())) if places.size else (0, 0)
+        box.append(slice(first, last + 1))
+        rest.append(places - first if places.ndim else 0)
+    return tuple(box), tuple(rest)
+
+
+def _read(source: Any, selection: tuple[Any, ...], spec: ArraySpec) -> NDBuffer:
+    dtype, (box, rest) = spec.dtype.to_native_dtype(), _bounding(selection, spec.shape)
+    with open_chunk(source, spec.shape, dtype) as array:
+        values: Array = array[(*box, ...)][(*rest, ...)]
+    return spec.prototype.nd_buffer.from_numpy_array(values.astype(dtype, copy=False))

@@ -1,0 +1,187 @@
+"""The Zarr 3 and numcodecs codecs."""
+
+import json
+import pickle
+import subprocess
+import sys
+
+import numcodecs
+import numpy as np
+import pytest
+import xarray as xr
+import zarr
+from support import FLOATS, INTEGERS, land, max_error, same_bits, smooth
+from zarr.storage import MemoryStore, WrapperStore
+
+import boundpack as bp
+
+X = smooth((20, 50, 70), noise=0.01, offset=280)
+
+
+def create(store, x, chunks, version=3, more=None, **settings):
+    codec = {"serializer": bp.ZarrCodec(**settings), "compressors": None}
+    if version == 2:
+        codec = {"compressors": bp.NumcodecsCodec(**settings)}
+    return zarr.create_array(
+        store,
+        shape=x.shape,
+        dtype=x.dtype,
+        chunks=chunks,
+        zarr_format=version,
+        **codec | (more or {}),
+    )
+
+
+class Counting(WrapperStore):
+    fetched = 0
+
+    async def get(self, key, prototype, byte_range=None):
+        found = await super().get(key, prototype, byte_range)
+        self.fetched += len(found or b"")
+        return found
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_store_opens_with_no_import_of_boundpack(version, tmp_path):
+    array = create(tmp_path / "a", X, (8, 32, 64), version, abs_error=0.05)
+    array[...] = X
+    assert 0 < max_error(X, array[...]) <= 0.05 and array.nbytes_stored() < X.nbytes / 8
+    script = "import sys, numpy, zarr; numpy.save(sys.argv[2], zarr.open(sys.argv[1])[...])"
+    subprocess.run([sys.executable, "-c", script, tmp_path / "a", tmp_path / "y.npy"], check=True)
+    assert same_bits(np.load(tmp_path / "y.npy"), array[...])
+
+
+@pytest.mark.parametrize("version", [2, 3])
+@pytest.mark.parametrize("dtype", [*FLOATS, *INTEGERS, "?", ">f4"])
+def test_every_dtype_is_lossless_by_default(dtype, version):
+    x = (smooth((9, 30)) * 20 + 50).astype(dtype)
+    array = create({}, x, (4, 16), version)
+    array[...] = x
+    assert np.array_equal(array[...], x) and np.array_equal(array[3, 5:20:2], x[3, 5:20:2])
+
+
+@pytest.mark.parametrize(
+    ("version", "more"),
+    [(2, {}), (2, {"order": "F"}), (3, {}), (3, {"shards": (100, 64)})],
+    ids=str,
+)
+def test_a_hundred_partial_writes_stay_within_the_bound(version, more):
+    x = smooth((100, 60), noise=0.02, offset=3)
+    array = create({}, x, (100, 32), version, more, abs_error=0.01)
+    for row in range(100):
+        array[row] = x[row]
+    assert 0.005 < max_error(x, array[...]) <= 0.01
+
+
+@pytest.mark.parametrize("fill", [0, -9999, 0.004, np.nan])
+def test_the_fill_value_is_kept_exactly(fill):
+    x = np.where(land((40, 60)), fill, smooth((40, 60), noise=0.01)).astype("f4")
+    array = create({}, x, (32, 32), more={"fill_value": fill}, abs_error=0.1)
+    array[:30] = x[:30]
+    y, missing = array[...], land(x.shape) | (np.arange(40) >= 30)[:, None]
+    assert np.array_equal(np.isnan(y) if np.isnan(fill) else y == np.float32(fill), missing)
+
+
+def test_a_sealed_codec_adds_no_error():
+    array = create({}, X, X.shape, abs_error=0.1, sealed=True)
+    array[...] = X
+    assert same_bits(array[...], X)
+
+
+@pytest.mark.parametrize("shards", [None, (128, 128, 256)])
+@pytest.mark.parametrize("rewritable", [True, False])
+def test_every_kind_of_selection(rewritable, shards, tmp_path):
+    x = smooth((100, 120, 250), noise=0.01)
+    array = create(
+        tmp_path, x, (64, 64, 128), more={"shards": shards}, abs_error=0.01, rewritable=rewritable
+    )
+    array[:64] = x[:64]
+    y, rows, flags = array[...], np.array([70, 3, 9]), np.arange(120) % 50 == 7
+    assert max_error(x[:64], y[:64]) <= 0.01 and not y[64:].any()
+    for key in (np.s_[5, 6, 7], np.s_[60:70, 3], np.s_[::9, 60:70, ::31], np.s_[:3, :, -1]):
+        assert np.array_equal(array[key], y[key])
+    assert np.array_equal(array.oindex[rows, 4, 120:130], y[rows, 4, 120:130])
+    assert np.array_equal(array.oindex[2:4, flags, 7], y[2:4, flags, 7])
+    assert np.array_equal(array.oindex[rows, flags, 1:3], y[rows][:, flags, 1:3])
+    assert np.array_equal(array.vindex[rows, rows + 1, 2 * rows], y[rows, rows + 1, 2 * rows])
+
+
+def test_many_small_reads_at_once_do_not_wait_for_each_other(tmp_path):
+    x = smooth((24 * 512, 512), noise=0.1)
+    array = create(tmp_path, x, (512, 512), abs_error=0.01, effort="fast")
+    array[...] = x
+    with zarr.config.set({"async.concurrency": 64}):
+        assert max_error(array[:, 7:9], x[:, 7:9]) <= 0.01
+
+
+@pytest.mark.parametrize("rewritable", [True, False])
+def test_a_small_box_fetches_little_of_its_chunk(rewritable):
+    x, store = smooth((128, 256, 256), noise=0.004, waves=20), Counting(MemoryStore())
+    array = create(store, x, x.shape, abs_error=0.005, rewritable=rewritable)
+    array[...] = x
+    store.fetched = 0
+    box, part = array[40:56, 100:116, 140:156], store.fetched
+    assert same_bits(box, array[...][40:56, 100:116, 140:156])
+    assert part < 0.25 * (store.fetched - part)
+
+
+def test_damaged_and_foreign_chunks_raise(tmp_path):
+    x = smooth((1024, 512), noise=0.1)
+    array = create(tmp_path, x, x.shape, abs_error=0.01)
+    array[...] = x
+    blob = (chunk := tmp_path / "c/0/0").read_bytes()
+    for wrong in (blob[:-9], blob[:3000], blob[:100], bp.compress(x.T, abs_error=0.01)):
+        chunk.write_bytes(wrong)
+        for key in (..., np.s_[-1, -1]):
+            with pytest.raises(bp.CorruptStreamError):
+                array[key]
+
+
+@pytest.mark.parametrize("codec", ["ZarrCodec", "NumcodecsCodec"])
+@pytest.mark.parametrize(
+    ("settings", "error", "message"),
+    [
+        ({"range_error": 1e-3}, ValueError, "one chunk at a time"),
+        ({"psnr": 60}, ValueError, "one chunk at a time"),
+        ({"pointwise_error": 0.1}, ValueError, "rewritable=False"),
+        ({"abs_error": -1}, ValueError, "not negative"),
+        ({"tolerance": 1}, TypeError, "unknown option 'tolerance'"),
+    ],
+)
+def test_wrong_settings_are_refused_at_once(codec, settings, error, message):
+    with pytest.raises(error, match=message):
+        getattr(bp, codec)(**settings)
+
+
+def test_an_array_that_cannot_be_coded_is_refused_as_it_is_made():
+    with pytest.raises(TypeError, match="complex"):
+        create({}, X.astype("c8"), X.shape)
+
+
+def test_settings_survive_json_and_pickle():
+    settings = {"abs_error": np.float32(0.5), "keep": [np.int64(-9), np.nan], "block_shape": (8, 8)}
+    new, old = bp.ZarrCodec(**settings), bp.NumcodecsCodec(**settings)
+    expected = {"abs_error": 0.5, "keep": [-9], "block_shape": [8, 8]}
+    assert json.loads(json.dumps(new.to_dict())) == {"name": "boundpack", "configuration": expected}
+    assert bp.ZarrCodec.from_dict(new.to_dict()) == pickle.loads(pickle.dumps(new)) == new
+    assert numcodecs.get_codec(old.get_config()) == pickle.loads(pickle.dumps(old)) == old
+
+
+def test_numcodecs_takes_any_strides_and_no_bytes():
+    codec = bp.NumcodecsCodec()
+    for x in (X.T, X[::2, :, 3:9]):
+        assert same_bits(codec.decode(codec.encode(x)), x)
+    assert same_bits(codec.decode(codec.encode(X), out=np.empty_like(X)), X)
+    with pytest.raises(TypeError, match="not bytes"):
+        codec.encode(X.tobytes())
+
+
+def test_appending_through_xarray(tmp_path):
+    x = np.where(land(X.shape), np.nan, X)
+    data = xr.Dataset({"sst": (("time", "y", "x"), x)})
+    encoding = {"serializer": bp.ZarrCodec(abs_error=0.05), "compressors": None, "chunks": X.shape}
+    data.isel(time=[0]).to_zarr(tmp_path, mode="w", encoding={"sst": encoding}, consolidated=False)
+    for step in range(1, len(x)):
+        data.isel(time=[step]).to_zarr(tmp_path, append_dim="time", consolidated=False)
+    y = xr.open_zarr(tmp_path, consolidated=False, chunks=None).sst.values
+    assert np.array_equal(np.isnan(x), np.isnan(y)) and 0 < max_error(x, y) <= 0.05
