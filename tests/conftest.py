@@ -5,7 +5,7 @@ import sys
 import pytest
 from hypothesis import HealthCheck, settings
 
-from boundpack import DeviceError, kernels
+from boundpack import DeviceError, cli, kernels
 from boundpack.gpu import catalogue
 
 settings.register_profile(
@@ -70,3 +70,17 @@ device = _back_end_fixture([kernels.builds()[0], "wgpu", "cuda"])  # all that us
 real_gpu = _back_end_fixture(["wgpu", "cuda"])
 cuda = _back_end_fixture(["cuda"])
 wgpu = _back_end_fixture(["wgpu"])
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """Runs a command line in an empty folder, and returns what it printed."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(line, fails=False):
+        status = cli.run(line.split())
+        printed = capsys.readouterr()
+        assert bool(status) == fails, printed.out + printed.err
+        return printed.err + printed.out * (not printed.err or not fails)
+
+    return run

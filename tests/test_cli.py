@@ -13,23 +13,14 @@ import pytest
 from support import land, max_error, rain, same_bits, smooth
 
 import boundpack as bp
-from boundpack import cli
 from boundpack.cli import messages
 
 X = smooth((12, 30, 40), noise=0.01, offset=280)
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
+def run(run):
     np.save("x.npy", X)
-
-    def run(line, fails=False):
-        status = cli.run(line.split())
-        printed = capsys.readouterr()
-        assert bool(status) == fails, printed.err
-        return printed.err if fails else printed.out + printed.err
-
     return run
 
 
@@ -127,7 +118,7 @@ def test_netcdf_integers_and_groups(run):
     ("line", "words"),
     [
         ("compress absent.npy out", "absent.npy: No such file"),
-        ("compress . out", "directory"),
+        ("compress empty out", "directory"),
         ("compress x.npy absent/out", "absent/out: No such file"),
         ("compress x.npy . -f", "directory"),
         ("compress x.npy x.npy --force", "the input itself"),
@@ -137,7 +128,7 @@ def test_netcdf_integers_and_groups(run):
         ("compress x.npy out --abs-error 1 --psnr 3", "--abs-error and --psnr"),
         ("compress x.npy out --max-bytes 5", "minimum"),
         ("compress x.npy out --tolerance 5", "--tolerance"),
-        ("compress x.npy out -v sst", "netCDF"),
+        ("compress x.npy out -v sst", "no variable 'sst'"),
         ("compress x.npy out --shape 3 --dtype f4", "raw binary"),
         ("compress x.npy", "OUT"),
         ("compress x.bpk out", "compressed already"),
@@ -150,11 +141,11 @@ def test_netcdf_integers_and_groups(run):
         ("compress x.nc out", "sst, packed, count"),
         ("compress x.nc out -v tos", "no variable 'tos'"),
         ("compress x.nc out -v names", "numbers"),
-        ("compress cut.nc out -v sst", "netCDF"),
+        ("compress cut.nc out -v sst", "cannot read cut.nc"),
         ("compress cut3.nc out -v count", "cut short"),
         ("decompress x.npy out", "not a boundpack"),
         ("decompress cut.bpk out", "cut short"),
-        ("decompress x.bpk out.nc", "--format"),
+        ("decompress x.bpk out.npz", "--format"),
         ("decompress x.bpk x.npy", "--force"),
         ("info text", "not a boundpack"),
         ("squeeze", "squeeze"),
@@ -162,17 +153,18 @@ def test_netcdf_integers_and_groups(run):
 )
 def test_a_mistake_gets_one_line_and_changes_nothing(run, line, words):
     Path("text").write_text("hello")
+    Path("empty").mkdir()
     bp.save("x.bpk", X)
     write_netcdf("x.nc")
     write_netcdf("x3.nc", "NETCDF3_CLASSIC")
     np.save("objects.npy", np.array([None]))
     for name in ("x.npy", "x.nc", "x3.nc", "x.bpk"):
         Path(name.replace("x", "cut")).write_bytes(Path(name).read_bytes()[:-3000])
-    before = {path: path.read_bytes() for path in Path().iterdir()}
+    before = {path: path.is_file() and path.read_bytes() for path in Path().iterdir()}
     message = run(line, fails=True)
     assert words in message
     assert message.startswith("boundpack: ") and message.count("\n") == 1
-    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+    assert {path: path.is_file() and path.read_bytes() for path in Path().iterdir()} == before
 
 
 def test_force_overwrites(run):

@@ -17,6 +17,8 @@ _MODULES = {
     **dict.fromkeys(("Cell", "Symbol"), ".array.learned.cell"),
     "Model": ".array.learned.model",
     "train": ".array.train",
+    "compress_dataset": ".datasets.api",
+    "Summary": ".datasets.convert",
     "NumcodecsCodec": ".plugins.numcodecs",
     "ZarrCodec": ".plugins.zarr",
 }
@@ -30,6 +32,8 @@ if TYPE_CHECKING:
     from .array.learned.model import Model
     from .array.reader import CompressedArray
     from .array.train import train
+    from .datasets.api import compress_dataset
+    from .datasets.convert import Summary
     from .gpu.catalogue import DeviceInfo, devices
     from .plugins.numcodecs import NumcodecsCodec as NumcodecsCodec
     from .plugins.zarr import ZarrCodec as ZarrCodec
@@ -61,10 +65,12 @@ __all__ = [
     "Info",
     "LimitError",
     "Model",
+    "Summary",
     "Symbol",
     "Tensor",
     "UnsupportedStreamError",
     "compress",
+    "compress_dataset",
     "decompress",
     "decompress_many",
     "devices",

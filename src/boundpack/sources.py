@@ -4,6 +4,7 @@ import io
 import os
 import re
 import threading
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, BinaryIO
 
@@ -74,7 +75,9 @@ class _File(Source):
             if owned:
                 file.close()
             raise ValueError("the file must be seekable; read it into bytes first") from error
-        self._file, self._owned = file, owned
+        self._file = file
+        # An unpickled array has nobody to close it.
+        self._close = weakref.finalize(self, file.close) if owned else None
 
     def _read(self, ranges: Sequence[tuple[int, int]]) -> Bytes:
         data = np.empty(sum(stop - start for start, stop in ranges), np.uint8)
@@ -91,17 +94,27 @@ class _File(Source):
         return data
 
     def close(self) -> None:
-        if self._owned:
-            self._file.close()
+        if self._close:
+            self._close()
+
+
+def is_url(text: str) -> bool:
+    return bool(re.match(r"(\w+::)*[A-Za-z][\w+.-]+://", text))
+
+
+def url_system(url: str) -> tuple[Any, str]:
+    """fsspec's file system, and the path in it."""
+    try:
+        import fsspec
+    except ImportError as error:
+        raise ImportError("opening a URL needs fsspec: install boundpack[remote]") from error
+    system, path = fsspec.core.url_to_fs(url)
+    return system, path
 
 
 class _Url(Source):
     def __init__(self, url: str) -> None:
-        try:
-            import fsspec
-        except ImportError as error:
-            raise ImportError("opening a URL needs fsspec: install boundpack[remote]") from error
-        self._system, self._path = fsspec.core.url_to_fs(url)
+        self._system, self._path = url_system(url)
         size = self._system.size(self._path)
         if size is None:
             raise OSError(f"{url} does not tell its size, so it cannot be read by range")
@@ -146,7 +159,7 @@ class OpenEnded(Source):
 def open_source(source: "SourceLike | Source") -> Source:
     if isinstance(source, Source):
         return source
-    if isinstance(source, str) and re.match(r"(\w+::)*[A-Za-z][\w+.-]+://", source):
+    if isinstance(source, str) and is_url(source):
         return _Url(source)
     if isinstance(source, str | os.PathLike):
         return _File(open(source, "rb", buffering=0), owned=True)
@@ -156,3 +169,10 @@ def open_source(source: "SourceLike | Source") -> Source:
         if hasattr(source, "read") and hasattr(source, "seek"):
             return _File(source, owned=False)
     raise TypeError(f"expected bytes, a path, a URL or a binary file, not {type(source).__name__}")
+
+
+def location_of(source: object) -> str | None:
+    """Of a path or URL: what a process with another working directory can open."""
+    if isinstance(source, str) and is_url(source):
+        return source
+    return os.path.abspath(os.fsdecode(source)) if isinstance(source, str | os.PathLike) else None

@@ -19,9 +19,9 @@ MOST_PART_CELLS = 1 << 27
 
 # A mode's place in this list is its code in a stream.
 MODES = ("lossless", "abs_error", "range_error", "pointwise_error", "rmse", "psnr", "max_bytes")
-RANGE_MODES = ("range_error", "psnr")
+RANGE_MODES = {"range_error": "abs_error", "psnr": "rmse"}  # and what each comes to
 
-_BIG_ENDIAN, _MASKED, _REWRITABLE, _PARTED, _EMBEDDED = 1, 2, 4, 8, 16
+_BIG_ENDIAN, _MASKED, _REWRITABLE, _PARTED, _EMBEDDED, _NOTED = 1, 2, 4, 8, 16, 32
 
 
 def read_frame(source: Source, start: int, stop: int, seed: int, name: str) -> tuple[Reader, int]:
@@ -51,6 +51,7 @@ class Header:
     rewritable: bool = False
     fill: int | None = None  # the fill value's bit pattern, if this is a masked array
     model: bytes | None = None  # if one is embedded
+    note: bytes = b""  # about the file that the array came from; decoding ignores it
 
     @property
     def part_counts(self) -> Shape:
@@ -78,6 +79,7 @@ class Header:
             + _REWRITABLE * self.rewritable
             + _PARTED * (self.parts > 1)
             + _EMBEDDED * (self.model is not None)
+            + _NOTED * bool(self.note)
         )
         writer = Writer()
         writer.unsigned(VERSION, type_code(self.dtype), flags, len(self.shape), *self.shape)
@@ -93,6 +95,9 @@ class Header:
         if self.model is not None:
             writer.unsigned(len(self.model))
             writer.data += self.model
+        if self.note:
+            writer.unsigned(len(self.note))
+            writer.data += self.note
         return MAGIC + writer.frame(seed=0)
 
     @classmethod
@@ -108,7 +113,7 @@ class Header:
                 f"the stream has format version {version}, and this boundpack reads {VERSION}: "
                 "upgrade boundpack"
             )
-        name, flags = TYPES[reader.unsigned(len(TYPES) - 1)], reader.unsigned(31)
+        name, flags = TYPES[reader.unsigned(len(TYPES) - 1)], reader.unsigned(63)
         dtype = np.dtype(f"{'>' if flags & _BIG_ENDIAN else '<'}{name}")
         shape = tuple(reader.unsigned() for _ in range(reader.unsigned(MOST_AXES)))
         expect(prod(filter(None, shape)) * dtype.itemsize < 2**63, "the shape is impossibly large")
@@ -123,9 +128,10 @@ class Header:
         expect(all(isfinite(n) and n >= 0 for n in (bound, resolved)), "the bound is no number")
         fill = reader.fixed(dtype.itemsize) if flags & _MASKED else None
         model = reader.take(reader.unsigned()) if flags & _EMBEDDED else None
+        note = reader.take(reader.unsigned()) if flags & _NOTED else b""
         reader.finish()
         rewritable = flags & _REWRITABLE > 0
-        header = cls(dtype, shape, part_shape, mode, bound, resolved, rewritable, fill, model)
+        header = cls(dtype, shape, part_shape, mode, bound, resolved, rewritable, fill, model, note)
         expect(end + directory_size(header) <= source.size, "the stream is cut short")
         expect(header.parts or end == source.size, "the stream has bytes past its end")
         return header, end

@@ -3,14 +3,14 @@
 import copy
 from collections.abc import Sequence
 from contextlib import closing
-from functools import cache
+from functools import cache, partial
 from math import prod
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from ..progress import Callback, Progress
-from ..sources import SourceLike, open_source
+from ..sources import SourceLike, location_of, open_source
 from ..workers import thread_count
 from . import host
 from .boxes import Shape
@@ -45,6 +45,7 @@ class CompressedArray:
         self._stream: Stream | None = None
         self._origin: Origin | None = None
         self._source = open_source(source)
+        self._location = location_of(source)
         try:
             stream = Stream(self._source, self._models)
         except BaseException:
@@ -115,6 +116,21 @@ class CompressedArray:
 
     def __repr__(self) -> str:
         return f"<CompressedArray shape={self.shape} dtype={self.dtype}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The copy opens the same path or URL, or holds the stream's bytes."""
+        self._opened()
+        source = self._source
+        if not self._location and (self._device or not source.in_memory):
+            raise TypeError("to be pickled, an array must be opened from a path, a URL or bytes")
+        reopen = partial(type(self), device=self.device, model=self._models)
+        reopen = partial(reopen, threads=self._threads, max_output_bytes=self._limit)
+        return reopen, (self._location or source.read([(0, source.size)]).tobytes(),)
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
 
     def close(self) -> None:
         """Closes the file, unless it came open, and frees what was uploaded."""

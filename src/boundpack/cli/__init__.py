@@ -9,6 +9,8 @@ import click
 
 from .. import __version__
 from ..errors import Error
+from .advise import advise
+from .compare import compare
 from .compress import compress
 from .decompress import decompress
 from .devices import devices
@@ -18,7 +20,7 @@ from .train import train
 
 
 @click.group(
-    commands=[compress, decompress, devices, info, train],
+    commands=[advise, compare, compress, decompress, devices, info, train],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="boundpack")
@@ -32,7 +34,7 @@ def run(arguments: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings():
             warnings.simplefilter("default", UserWarning)
             warnings.showwarning = lambda message, *_, **__: warn(str(message))
-            command(arguments, "boundpack", standalone_mode=False)
+            status: int | None = command(arguments, "boundpack", standalone_mode=False)
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
         return error.exit_code
@@ -50,7 +52,7 @@ def run(arguments: Sequence[str] | None = None) -> int:
     ) as error:
         click.echo(f"boundpack: {describe(error)}", err=True)
         return getattr(error, "exit_code", 1)
-    return 0
+    return status or 0
 
 
 def main() -> None:

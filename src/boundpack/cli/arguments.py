@@ -1,14 +1,16 @@
 """Argument types and checks that the commands share."""
 
 import re
-from collections.abc import Callable, Iterable
-from pathlib import Path
+from collections.abc import Callable, Sequence
+from dataclasses import fields
 from typing import Any, TypeVar
 
 import click
 import numpy as np
 
 from ..array.encode.options import EFFORTS
+from ..datasets import bounds
+from ..datasets.inputs import Choice
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -44,12 +46,43 @@ def _group(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
     return decorate
 
 
-error_options = _group(
-    click.option("--abs-error", type=float, help="The most that any value may change."),
-    click.option("--range-error", type=float, help="The same, as a share of the values' range."),
-    click.option("--pointwise-error", type=float, help="The same, as a share of each value."),
-    click.option("--rmse", type=float, help="The most that the RMS error may be."),
-    click.option("--psnr", type=float, help="The least that the PSNR may be, in dB."),
+def named(convert: Callable[[str], Any]) -> Callable[[str], tuple[str, Any]]:
+    def name_and_value(text: str) -> tuple[str, Any]:
+        name, _, value = text.rpartition("=")
+        try:
+            return name or "*", convert(value)
+        except ValueError:
+            raise ValueError(f"{text!r} is neither a number nor NAME=number") from None
+
+    return name_and_value
+
+
+def _as_mapping(
+    context: click.Context, option: click.Parameter, pairs: Sequence[tuple[str, Any]]
+) -> dict[str, Any] | None:
+    if len(dict(pairs)) < len(pairs):
+        raise click.BadParameter("it is given twice for the same thing")
+    return dict(pairs) or None
+
+
+def mapping_option(
+    flag: str, convert: Callable[[str], Any], metavar: str, text: str
+) -> Callable[[Command], Command]:
+    return click.option(
+        flag, type=named(convert), multiple=True, callback=_as_mapping, metavar=metavar, help=text
+    )
+
+
+_BOUNDS = {
+    "--abs-error": "The most that any value may change.",
+    "--range-error": "The same, as a share of the values' range.",
+    "--pointwise-error": "The same, as a share of each value.",
+    "--rmse": "The most that the RMS error may be.",
+    "--psnr": "The least that the PSNR may be, in dB.",
+}
+error_options = _group(*(click.option(k, type=float, help=text) for k, text in _BOUNDS.items()))
+variable_error_options = _group(
+    *(mapping_option(flag, float, "[NAME=]X", text) for flag, text in _BOUNDS.items())
 )
 encoder_options = _group(
     click.option("--keep", type=number, multiple=True, help="A value to keep exactly; repeatable."),
@@ -58,21 +91,35 @@ encoder_options = _group(
     click.option("--block-shape", type=lengths, help="Smaller blocks make regions cheaper."),
     click.option("--part-size", type=int, help="The most values to work on at a time."),
 )
+variable_options = _group(
+    click.option(
+        "-v",
+        "--variable",
+        "variables",
+        multiple=True,
+        metavar="NAME",
+        help="Only this variable, as name or group/name; repeatable.",
+    ),
+    click.option("--exclude", multiple=True, metavar="NAME", help="Not this one; repeatable."),
+)
 input_options = _group(
-    click.option("-v", "--variable", help="The variable of a netCDF file, as name or group/name."),
+    variable_options,
+    click.option("--concat-dim", metavar="NAME", help="The dimension to join several files along."),
     click.option("--shape", type=lengths, help="Of raw binary, slowest axis first: 41,128,128."),
     click.option("--dtype", type=cell_type, help="Of raw binary: float32, '>i2', ..."),
 )
+threads_option = click.option("--threads", type=int, help="By default, one for each core.")
 output_options = _group(
     click.option("-q", "--quiet", is_flag=True, help="Print only warnings and errors."),
     click.option("-f", "--force", "--overwrite", "force", is_flag=True, help="Overwrite OUT."),
-    click.option("--threads", type=int, help="By default, one for each core."),
+    threads_option,
 )
 
 
-def check_output(sources: Iterable[Path | None], target: Path, force: bool) -> None:
-    for source in filter(None, sources):
-        if target.exists() and source.exists() and target.samefile(source):
-            raise ValueError(f"{target} is the input itself")
-    if target.is_file() and not force:
-        raise ValueError(f"{target} exists; pass --force to overwrite it")
+def take_choice(options: dict[str, Any]) -> Choice:
+    """Removes the options that say what to read."""
+    return Choice(**{it.name: options.pop(it.name) for it in fields(Choice) if it.name in options})
+
+
+def take_bounds(options: dict[str, Any]) -> dict[str, bounds.Bound]:
+    return bounds.parse({mode: options.pop(mode) for mode in bounds.MODES})

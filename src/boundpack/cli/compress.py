@@ -1,52 +1,143 @@
 """`boundpack compress`."""
 
+import os
 from pathlib import Path
 from typing import Any
 
 import click
-import numpy as np
 
-from ..array.api import save
 from ..array.info import info
-from ..formats import open_array
-from .arguments import check_output, encoder_options, error_options, input_options, output_options
+from ..datasets.bounds import Bound, scale_of
+from ..datasets.convert import convert
+from ..datasets.inputs import Choice, expand, load
+from ..datasets.outputs import check_output, is_compressed
+from ..datasets.plan import Request
+from ..datasets.runners import open_runner
+from ..datasets.single import save_variable
+from ..formats import catalogue
+from ..formats.files import Files
+from ..progress import Progress
+from . import arguments
 from .info import error_reached
 from .messages import one_line, progress_line
+from .tables import bound_text, print_table
 
 
-@click.command(short_help="Compress an array.")
-@click.argument("source", metavar="IN", type=click.Path(path_type=Path))
-@click.argument("target", metavar="OUT", type=click.Path(path_type=Path))
-@error_options
-@click.option("--max-bytes", type=int, help="The most that OUT may take.")
-@encoder_options
+@click.command(short_help="Compress a dataset or an array.")
+@click.argument("sources", metavar="IN...", nargs=-1)
+@click.argument("target", metavar="OUT")
+@arguments.variable_error_options
+@click.option("--max-bytes", type=int, help="The most that a .bpk may take.")
+@arguments.encoder_options
+@arguments.mapping_option("--chunks", int, "DIM=N", "A dataset's chunk length; repeatable.")
 @click.option("--model", type=click.Path(path_type=Path), help="A file from `boundpack train`.")
 @click.option("--embed-decoder", is_flag=True, help="Put the model in OUT, as a program.")
-@input_options
-@output_options
+@arguments.input_options
+@click.option(
+    "--format",
+    "kind",
+    type=click.Choice([*catalogue.STORES, "bpk"]),
+    help="If the name of OUT does not say.",
+)
+@click.option("--scheduler", metavar="ADDRESS", help="Work on this dask.distributed cluster.")
+@arguments.output_options
 def compress(
-    source: Path,
-    target: Path,
-    variable: str | None,
-    shape: tuple[int, ...] | None,
-    dtype: np.dtype[Any] | None,
+    sources: tuple[str, ...],
+    target: str,
+    kind: str | None,
     force: bool,
     quiet: bool,
     **options: Any,
 ) -> None:
-    """Compresses an npy file, raw binary, or one variable of a netCDF file.
+    """Compresses netCDF, HDF5, Zarr, FITS, NIfTI, TIFF, npy or raw binary.
 
-    Name at most one bound. With none, the result is lossless.
+    OUT is a whole dataset if it ends in .zarr, .nc or .h5, and otherwise one array, by custom
+    with .bpk. Several inputs, or a folder of them, are joined.
+
+    Name one bound, and others for single variables: --abs-error 0.1 --abs-error sst=0.01.
+    With none, the result is lossless.
     """
-    check_output([source, options["model"]], target, force)
-    with (
-        open_array(source, variable, shape, dtype) as found,
-        progress_line("compressing", quiet) as show,
-    ):
-        save(target, found.array, progress=show, **options)
+    if not sources:
+        raise click.UsageError("Name both IN and OUT.")
+    kind = kind or catalogue.named_format(target) or "bpk"
+    choice, bounds = arguments.take_choice(options), arguments.take_bounds(options)
+    locations = expand(sources, raw=choice.dtype is not None)
+    # `compress --force *.nc` with OUT forgotten must not cost the last file.
+    if len(sources) > 1 and os.path.exists(target) and not is_compressed(target):
+        raise ValueError(f"{target} is not boundpack's work, so it is kept: name a new OUT last")
+    check_output([*locations, options["model"]], target, force)
+    if kind not in (*catalogue.STORES, "bpk"):
+        raise ValueError(f"{kind} files cannot hold compressed data: end OUT in .bpk, .zarr or .nc")
+    others = ("chunks", "scheduler") if kind == "bpk" else ("max_bytes", "part_size")
+    for name in others:
+        if options.pop(name) is not None:
+            use = "a dataset: end OUT in .zarr or .nc" if kind == "bpk" else "one array in a .bpk"
+            raise ValueError(f"--{name.replace('_', '-')} is for {use}")
+    if kind == "bpk":
+        _compress_array(locations, choice, target, bounds, options, quiet)
+    else:
+        _compress_dataset(locations, choice, target, kind, bounds, options, quiet)
+
+
+def _compress_array(
+    locations: list[str],
+    choice: Choice,
+    target: str,
+    bounds: dict[str, Bound],
+    options: dict[str, Any],
+    quiet: bool,
+) -> None:
+    with Files() as files, progress_line("compressing", quiet) as show:
+        dataset, kind = load(locations, files, choice)
+        if kind == "boundpack":
+            raise ValueError(f"{locations[0]} is compressed already")
+        options["progress"] = show
+        name, variable = save_variable(dataset, kind, choice, target, bounds, options, files)
     if not quiet:
         result = info(target)
+        name = os.path.basename(locations[0]) if len(dataset.variables) == 1 else name
         click.echo(
-            f"{one_line(found.name)}: {result.raw_nbytes:,} -> {result.nbytes:,} bytes, "
-            f"ratio {result.ratio:.2f}, {error_reached(result)}"
+            f"{one_line(name)}: {result.raw_nbytes:,} -> {result.nbytes:,} bytes, "
+            f"ratio {result.ratio:.2f}, {error_reached(result, scale_of(variable))}"
         )
+
+
+def _compress_dataset(
+    locations: list[str],
+    choice: Choice,
+    target: str,
+    kind: str,
+    bounds: dict[str, Bound],
+    options: dict[str, Any],
+    quiet: bool,
+) -> None:
+    threads, scheduler = options.pop("threads"), options.pop("scheduler")
+    request = Request(bounds, chunks=options.pop("chunks") or {}, **options)
+    with Files() as files, progress_line("compressing", quiet) as show:
+        dataset, _ = load(locations, files, choice)
+        with open_runner(files, threads, scheduler) as run:
+            coded = convert(dataset, target, kind, request, files, run, Progress(show))
+    if quiet:
+        return
+    if coded:
+        print_table(
+            ("variable", "bytes", "compressed", "ratio", "bound", "max error"),
+            [
+                (
+                    name,
+                    it.raw_nbytes,
+                    it.nbytes,
+                    it.ratio,
+                    bound_text(it.mode, it.bound),
+                    it.max_error,
+                )
+                for name, it in coded.items()
+            ],
+        )
+    raw, path = sum(it.nbytes for it in dataset.variables.values()), Path(target)
+    size = sum(it.stat().st_size for it in (path, *path.rglob("*")) if it.is_file())
+    exact = len(dataset.variables) - sum(bool(it.bound) for it in coded.values())
+    click.echo(
+        f"{one_line(target)}: {raw:,} -> {size:,} bytes, ratio {raw / size:.2f}, "
+        f"with {exact} of {len(dataset.variables)} variables exact"
+    )

@@ -1,56 +1,88 @@
 """`boundpack decompress`."""
 
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import click
 
 from ..array import api
-from ..atomic import atomic_file
-from ..formats import write_array
+from ..datasets.inputs import load, only_variable
+from ..datasets.outputs import check_output
+from ..errors import CorruptStreamError
+from ..formats import catalogue, stream
+from ..formats.feed import Feed
+from ..formats.files import Files
+from ..formats.signatures import identify
 from ..progress import Progress
-from .arguments import check_output, output_options
+from .arguments import output_options, take_choice, variable_options
 from .messages import one_line, progress_line, warn
 
-_OTHER_FORMATS = (".nc", ".nc4", ".cdf", ".h5", ".hdf5", ".npz", ".zarr", ".tif", ".tiff", ".fits")
+_ONE_ARRAY = ("npy", "raw", "nifti")
+_UNWRITTEN = (".npz", ".bpk", ".grib", ".grb", ".png", ".jpg", ".csv", ".mat")
 
-
-@click.command(short_help="Decompress a stream.")
-@click.argument("source", metavar="IN")
-@click.argument("target", metavar="OUT", type=click.Path(path_type=Path))
-@click.option(
-    "--format",
-    "kind",
-    type=click.Choice(["npy", "raw"]),
-    help="By default, npy if OUT ends in .npy, and raw binary otherwise.",
-)
-@click.option("--device", default="cpu", help="cpu (the default), cuda, wgpu, or such as cuda:1.")
-@click.option(
+model_option = click.option(
     "--model",
     "models",
     type=click.Path(path_type=Path),
     multiple=True,
-    help="The model that IN was written with; repeatable.",
+    help="The model that a .bpk was written with; repeatable.",
 )
+
+
+@click.command(short_help="Decompress to a plain file.")
+@click.argument("source", metavar="IN")
+@click.argument("target", metavar="OUT")
+@click.option(
+    "--format",
+    "kind",
+    type=click.Choice(catalogue.PLAIN),
+    help="By default, what the name of OUT says, and otherwise raw binary.",
+)
+@variable_options
+@click.option("--device", default="cpu", help="For a .bpk: cpu, cuda, wgpu, or such as cuda:1.")
+@model_option
 @output_options
 def decompress(
     source: str,
-    target: Path,
+    target: str,
     kind: str | None,
     device: str,
     models: tuple[Path, ...],
     threads: int | None,
     force: bool,
     quiet: bool,
+    **options: Any,
 ) -> None:
-    """Decompresses a file or URL to npy or raw binary."""
-    if kind is None and target.suffix.lower() in _OTHER_FORMATS:
-        raise ValueError(f"cannot write {target.suffix} files: end OUT in .npy, or pass --format")
-    kind = kind or ("npy" if target.suffix.lower() == ".npy" else "raw")
-    check_output([Path(source), *models], target, force)
-    with api.open(source, device=device, model=models or None, threads=threads) as array:
-        if array.fill_value is not None:
-            warn(f"{kind} files have no mask, so masked cells are written as {array.fill_value}")
-        with atomic_file(target) as file, progress_line("decompressing", quiet) as show:
-            write_array(array, file, kind == "raw", Progress(show))
+    """Decompresses a file or URL to one that needs no boundpack.
+
+    OUT may end in .nc, .zarr, .h5, .fits, .nii, .nii.gz, .tif or .npy.
+    """
+    if kind is None and (suffix := Path(target).suffix.lower()) in _UNWRITTEN:
+        raise ValueError(f"cannot write {suffix} files: see --format for those that can be")
+    kind, choice = kind or catalogue.named_format(target) or "raw", take_choice(options)
+    check_output([source, *models], target, force)
+    with Files() as files, progress_line("decompressing", quiet) as show:
+        if (found := identify(source)) == "boundpack":
+            opener = partial(api.open, device=device, model=models or None, threads=threads)
+            dataset = stream.read(source, files, opener)
+            if (fill := files.open(opener, source).fill_value) is not None and kind in _ONE_ARRAY:
+                warn(f"{kind} files have no mask, so masked cells are written as {fill}")
+        elif found not in ("Zarr", "HDF5", "gzip"):
+            raise CorruptStreamError(f"{source} is not a boundpack stream, Zarr, netCDF-4 or HDF5")
+        elif device != "cpu" or models:
+            raise ValueError("--device and --model are for a .bpk, not a dataset")
+        else:
+            dataset, _ = load([source], files, choice)
+        if kind in _ONE_ARRAY:
+            name = only_variable(dataset, choice.variables)
+            dataset = replace(dataset, variables={name: dataset.variables[name]})
+        total = sum(it.nbytes for it in dataset.variables.values())
+        catalogue.write(kind, target, dataset, Feed(files, total, Progress(show)))
     if not quiet:
-        click.echo(f"{one_line(str(target))}: {kind}, {array.dtype}, shape {array.shape}")
+        first, *others = *dataset.variables.values(), None
+        what = f"{len(dataset.variables)} variables"
+        if first and len(others) == 1:
+            what = f"{first.file_dtype or first.dtype}, shape {first.shape}"
+        click.echo(f"{one_line(target)}: {kind}, {what}")

@@ -2,21 +2,24 @@
 
 import dataclasses
 import json
-import math
 import os
-from pathlib import Path
+from typing import Any
 
 import click
 
 from ..array.info import Info
 from ..array.info import info as read_info
-from ..formats import identify
+from ..datasets.bounds import Bound, in_physical_units
+from ..formats import catalogue
+from ..formats.files import Files
+from ..formats.signatures import identify
+from .tables import bound_text, print_json, print_table
 
 
-def error_reached(stream: Info) -> str:
+def error_reached(stream: Info, scale: float = 1) -> str:
     if stream.mode == "lossless":
         return "lossless"
-    figures = [f"max error {stream.max_error:.6g}", f"RMSE {stream.rmse:.6g}"]
+    figures = [f"max error {stream.max_error * scale:.6g}", f"RMSE {stream.rmse * scale:.6g}"]
     if stream.max_pointwise_error is not None:
         figures.append(f"max pointwise error {stream.max_pointwise_error:.6g}")
     if stream.psnr is not None:
@@ -31,12 +34,42 @@ def _bound(stream: Info) -> str:
     return text + ", rewritable" * stream.rewritable
 
 
-@click.command(short_help="Describe a stream.")
+def _describe_dataset(source: str, as_json: bool) -> None:
+    rows: dict[str, dict[str, Any]] = {}
+    with Files() as files:
+        for name, it in catalogue.read(source, files)[0].variables.items():
+            mode, bound = in_physical_units(it, Bound(*it.stored)) if it.stored else (None, None)
+            rows[name] = {
+                "dtype": str(it.dtype),
+                "shape": it.shape,
+                "chunks": it.grain,
+                "mode": mode,
+                "bound": bound,
+                "raw_nbytes": it.nbytes,
+                "nbytes": it.stored_size and it.stored_size(files),
+            }
+    if as_json:
+        print_json({"variables": rows})
+        return
+    print_table(
+        ("variable", "dtype", "shape", "chunks", "bound", "bytes", "stored"),
+        [
+            (name, *[*it.values()][:3], bound_text(it["mode"], it["bound"]), *[*it.values()][5:])
+            for name, it in rows.items()
+        ],
+    )
+
+
+@click.command(short_help="Describe a compressed file.")
 @click.argument("source", metavar="IN")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON. An infinite PSNR is null.")
 def info(source: str, as_json: bool) -> None:
-    """Describes a compressed file or URL without decoding it, or names a model file."""
-    if os.path.isfile(source) and identify(Path(source)) == "boundpack model":
+    """Describes a compressed array or dataset without decoding it, or names a model file."""
+    kind = identify(source) if os.path.exists(source) else None
+    if kind in ("Zarr", "HDF5"):
+        _describe_dataset(source, as_json)
+        return
+    if kind == "boundpack model":
         from ..array.learned.model import Model
 
         fingerprint = Model.load(source).fingerprint
@@ -45,7 +78,7 @@ def info(source: str, as_json: bool) -> None:
     stream = read_info(source)
     if as_json:
         fields = dataclasses.asdict(stream) | {"dtype": str(stream.dtype), "ratio": stream.ratio}
-        click.echo(json.dumps({k: None if v == math.inf else v for k, v in fields.items()}))
+        print_json(fields)
         return
     parts = ", ".join(f"{count} {kind}" for kind, count in stream.parts.items())
     models = ", ".join(f"{name} in {count} of the parts" for name, count in stream.models.items())

@@ -15,7 +15,7 @@ _LOG_SECONDS = 5.0  # between lines, where the output is no terminal
 # A keyword of the library, where it stands as a word and not within a file name.
 _KEYWORD = re.compile(
     r"(?<![^ ])(?:(?:abs|range|pointwise)_error|rmse|psnr|max_bytes|rewritable|threads|"
-    r"block_shape|part_size|max_output_bytes|keep)(?=$|[ ,;=])(?:=True)?"
+    r"block_shape|part_size|max_output_bytes|embed_decoder|keep)(?=$|[ ,;=])(?:=True)?"
 )
 
 
@@ -33,7 +33,7 @@ def describe(error: Exception) -> str:
     if isinstance(error, OSError) and error.strerror:
         return one_line(f"{error.filename}: {error.strerror}" if error.filename else error.strerror)
     if isinstance(error, MemoryError):
-        return "out of memory: try a smaller --part-size"
+        return "out of memory: try fewer --threads, or a smaller --part-size"
     return one_line(_with_flags(str(error)))
 
 

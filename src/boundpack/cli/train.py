@@ -5,33 +5,33 @@ from pathlib import Path
 from typing import Any
 
 import click
-import numpy as np
 
 from ..atomic import atomic_file
-from ..formats import identify, open_array
-from .arguments import check_output, encoder_options, error_options, input_options, output_options
+from ..datasets.inputs import Choice, expand
+from ..datasets.outputs import check_output
+from ..datasets.single import open_array
+from ..formats.signatures import identify
+from .arguments import encoder_options, error_options, input_options, output_options, take_choice
 from .messages import one_line, progress_line
 
 
 class _Arrays:
     """Opens each file only while it is read."""
 
-    def __init__(self, paths: Sequence[Path], *how: Any) -> None:
-        self._paths, self._how = paths, how
+    def __init__(self, locations: Sequence[str], choice: Choice) -> None:
+        self._locations, self._choice = locations, choice
 
     def __len__(self) -> int:
-        return len(self._paths)
+        return len(self._locations)
 
     def __iter__(self) -> Iterator[Any]:
-        for path in self._paths:
-            with open_array(path, *self._how) as found:
-                yield found.array
+        for location in self._locations:
+            with open_array(location, self._choice) as array:
+                yield array
 
 
 @click.command(short_help="Train a model on files like those to be compressed.")
-@click.argument(
-    "sources", metavar="IN...", nargs=-1, required=True, type=click.Path(path_type=Path)
-)
+@click.argument("sources", metavar="IN...", nargs=-1, required=True)
 @click.argument("target", metavar="OUT", type=click.Path(path_type=Path))
 @error_options
 @encoder_options
@@ -40,11 +40,8 @@ class _Arrays:
 @input_options
 @output_options
 def train(
-    sources: tuple[Path, ...],
+    sources: tuple[str, ...],
     target: Path,
-    variable: str | None,
-    shape: tuple[int, ...] | None,
-    dtype: np.dtype[Any] | None,
     force: bool,
     quiet: bool,
     **options: Any,
@@ -57,11 +54,13 @@ def train(
     # The other commands need not wait for the trainer to load.
     from ..array.train import train as train_model
 
-    check_output([*sources, options["model"]], target, force)
+    choice = take_choice(options)
+    locations = expand(sources, raw=choice.dtype is not None)
+    check_output([*locations, options["model"]], target, force)
     # `train --force *.nc` with OUT forgotten must not cost the last file.
-    if target.is_file() and target.stat().st_size and identify(target) != "boundpack model":
+    if target.is_file() and target.stat().st_size and identify(str(target)) != "boundpack model":
         raise ValueError(f"{target} is not a model, so it is kept: name OUT last")
-    arrays = _Arrays(sources, variable, shape, dtype)
+    arrays = _Arrays(locations, choice)
     for _ in arrays:
         pass  # a file that cannot be read shows now, not after the others' work
     with atomic_file(target) as file, progress_line("training", quiet) as show:

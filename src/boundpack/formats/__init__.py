@@ -1,6 +1,4 @@
-"""Arrays in other people's file formats. A format is recognised by content, not by name."""
+"""Other people's file formats, read into and written from one description of a dataset.
 
-from .inputs import InputArray, identify, open_array
-from .outputs import write_array
-
-__all__ = ["InputArray", "identify", "open_array", "write_array"]
+Each module imports the library that it wraps, and `catalogue` loads only the one that is needed.
+"""

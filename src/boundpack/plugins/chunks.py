@@ -12,6 +12,7 @@ from ..array.encode.options import MOST_KEPT, Options
 from ..array.reader import CompressedArray
 from ..errors import expect
 
+BOUNDS = ("abs_error", "pointwise_error", "rmse")
 _WHOLE_VARIABLE_BOUNDS = ("range_error", "psnr", "max_bytes")
 _LARGE_CHUNK = 1 << 25  # bytes; smaller ones get one thread, since their store runs several at once
 
@@ -73,6 +74,12 @@ class Settings:
             if (value := getattr(self, field.name)) != field.default
         }
 
+    @property
+    def bound(self) -> tuple[str, float]:
+        """The mode and its value."""
+        named = [(mode, value) for mode in BOUNDS if (value := getattr(self, mode))]
+        return named[0] if named else ("lossless", 0.0)
+
     def compress(self, chunk: Array, fill: Any = None) -> bytes:
         """`fill` is the store's fill value, where the codec is told it."""
         options: dict[str, Any] = self.to_json() | {
@@ -81,7 +88,7 @@ class Settings:
         }
         if options.pop("sealed", False):
             # The chunk may hold values that were decoded, and that have used up their error.
-            options |= dict.fromkeys(("abs_error", "pointwise_error", "rmse"))
+            options |= dict.fromkeys(BOUNDS)
         options["keep"] = [*self.keep, *([] if fill is None else [np.asarray(fill).item()])]
         return api.compress(chunk, **options)
 

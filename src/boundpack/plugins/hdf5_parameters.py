@@ -8,10 +8,9 @@ import numpy as np
 
 from ..array.dtypes import TYPES, DType, type_code
 from ..errors import CorruptStreamError, UnsupportedStreamError
-from .chunks import Settings
+from .chunks import BOUNDS, Settings
 
 VERSION = 1
-_BOUNDS = ("abs_error", "pointwise_error", "rmse")
 _EFFORTS = ("default", "fast", "best")
 _HEAD = struct.Struct("<I4BdI")  # version; bound, effort, rewritable, sealed; error; kept values
 _CHUNK = struct.Struct("<4B8s")  # dtype, big-endian, has a fill value, rank; the fill value
@@ -30,7 +29,7 @@ def pack(settings: Settings, chunks: Chunks | None = None) -> tuple[int, ...]:
         )
     if any(float(value) != value for value in settings.keep):
         raise ValueError("through HDF5, keep takes only values that a float64 holds")
-    errors = [getattr(settings, name) or 0.0 for name in _BOUNDS]
+    errors = [getattr(settings, name) or 0.0 for name in BOUNDS]
     flags = _EFFORTS.index(settings.effort), settings.rewritable, settings.sealed
     data = _HEAD.pack(VERSION, errors.index(max(errors)), *flags, max(errors), len(settings.keep))
     data += struct.pack(f"<{len(settings.keep)}d", *settings.keep)
@@ -54,7 +53,7 @@ def unpack(words: Sequence[int], with_chunks: bool) -> tuple[Settings, Chunks | 
     try:
         _, bound, effort, rewritable, sealed, error, count = _HEAD.unpack_from(data)
         keep, at = struct.unpack_from(f"<{count}d", data, _HEAD.size), _HEAD.size + 8 * count
-        named = {_BOUNDS[bound]: error, "effort": _EFFORTS[effort]}
+        named = {BOUNDS[bound]: error, "effort": _EFFORTS[effort]}
         settings = Settings(**named, keep=keep, rewritable=rewritable, sealed=sealed)
         if not with_chunks:
             return settings, None

@@ -80,6 +80,7 @@ class Options:
     embed_decoder: bool
     threads: int
     progress: Progress
+    note: bytes = b""  # for the header; no keyword sets it
 
     @classmethod
     def parse(cls, **keywords: Any) -> Self:

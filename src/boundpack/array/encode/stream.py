@@ -1,10 +1,8 @@
 """Encodes a whole array: resolves its bound, and writes the header, the directory and the parts."""
 
-import decimal
 import warnings
 from collections.abc import Iterator
 from dataclasses import replace
-from fractions import Fraction
 from math import prod
 from typing import Any, BinaryIO
 
@@ -13,14 +11,14 @@ import numpy as np
 from ...progress import Progress
 from ...workers import Workers
 from ..header import RANGE_MODES, Header, directory_size
-from .arithmetic import float_below, floor_log2
+from .arithmetic import floor_log2
+from .extent import Extent
 from .inputs import Input
 from .layers import ValueCoder
 from .layout import PART_CELLS, choose_part_shape, choose_view
 from .options import Options
 from .part import EncodedPart, Goal, encode_part, store_part, survey_part
 from .search import OCTAVE, largest_within, size_of
-from .survey import lies_apart
 
 _LOSSLESS = Goal("abs_error", 0.0)
 
@@ -63,6 +61,7 @@ class _StreamEncoder:
             rewritable=options.rewritable,
             fill=source.fill,
             model=embedded,
+            note=options.note,
         )
 
     def write(self, file: BinaryIO) -> None:
@@ -71,10 +70,12 @@ class _StreamEncoder:
             goal = self._fit(int(bound), progress.between(0, 0.9))
             progress = progress.between(0.9, 1)
         elif mode in RANGE_MODES:
-            share = Fraction(bound) if mode == "range_error" else _amplitude(bound)
-            resolved = float_below(share * self._range(progress.between(0, 0.1), warn=True))
+            extent = self._extent(progress.between(0, 0.1), find_fills=True)
+            for doubt in extent.doubts(mode):
+                warnings.warn(doubt, stacklevel=5)
+            resolved = extent.resolve(mode, bound)
             self._header = replace(self._header, resolved=resolved)
-            goal = Goal("abs_error" if mode == "range_error" else "rmse", resolved)
+            goal = Goal(RANGE_MODES[mode], resolved)
             progress = progress.between(0.1, 1)
         else:
             goal = _LOSSLESS if mode == "lossless" else Goal(mode, bound)
@@ -99,7 +100,7 @@ class _StreamEncoder:
         return prod(header.shape) * (header.dtype.itemsize + (header.fill is not None))
 
     def _most_bytes(self) -> int:
-        return self._raw_bytes() + 128 + self._raw_bytes() // 1000
+        return self._raw_bytes() + 128 + self._raw_bytes() // 1000 + len(self._header.note)
 
     def _size(self, goal: Goal | None, progress: Progress) -> int:
         overhead = len(self._header.to_bytes()) + directory_size(self._header)
@@ -145,30 +146,15 @@ class _StreamEncoder:
         file.seek(end)
         return modelled
 
-    def _range(self, progress: Progress, warn: bool) -> Fraction:
-        """Of the finite values that are neither kept nor masked."""
-        header, ends, usual = self._header, [], []
+    def _extent(self, progress: Progress, find_fills: bool) -> Extent:
+        header, extent = self._header, Extent()
         for number in range(header.parts):
             values, mask = self._source.read(header.part_box(number))
             view = choose_view(values.shape)
             survey = survey_part(header, self._options, values, mask, self._workers, view)
-            if not survey.empty:
-                ends += [survey.lowest, survey.highest]
-                if warn:
-                    survey.set_apart_fills(0)
-            if warn and not survey.empty and survey.lowest < survey.highest:
-                usual += [survey.lowest, survey.highest]
+            extent |= Extent.of(survey, find_fills)
             progress.report((number + 1) / header.parts)
-        if not ends:
-            return Fraction(0)
-        for value in (max(ends), min(ends)):
-            if usual and lies_apart(value, min(usual), max(usual), 100):
-                warnings.warn(
-                    f"{value:g} looks like a fill value, yet it counts in the range that "
-                    f"{header.mode} is measured against; name it in keep to leave it out",
-                    stacklevel=6,
-                )
-        return Fraction(max(ends)) - Fraction(min(ends))
+        return extent
 
     def _fit(self, budget: int, progress: Progress) -> Goal:
         """The goal with the least error whose stream fits the budget."""
@@ -184,7 +170,7 @@ class _StreamEncoder:
 
         if load(_LOSSLESS) <= 1:
             return _LOSSLESS
-        if extent := self._range(Progress(), warn=False):
+        if extent := self._extent(Progress(), find_fills=False).width:
             coarsest = -(floor_log2(extent) + 2) * OCTAVE
             bits = 8 * budget / prod(self._header.shape)
             fineness = largest_within(
@@ -206,9 +192,3 @@ class _StreamEncoder:
                 else ""
             )
         )
-
-
-def _amplitude(decibels: float) -> Fraction:
-    """10^(-decibels / 20), in software, since libm differs between machines."""
-    context = decimal.Context(prec=30)
-    return Fraction(context.power(10, context.divide(decimal.Decimal(-min(decibels, 2e4)), 20)))

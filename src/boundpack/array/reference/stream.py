@@ -38,6 +38,7 @@ def decode(blob: bytes, *models: bytes) -> Ints:
     fields.take(8 * (mode != _LOSSLESS) + 8 * (mode in (_RANGE_ERROR, _PSNR)))
     fill = fields.take(dtype.itemsize if flags & 2 else 0)
     embedded = fields.take(fields.unsigned() if flags & 16 else 0)
+    fields.take(fields.unsigned() if flags & 32 else 0)
     header = _Header(dtype, mode, flags & 2 > 0, embedded, models)
 
     size, boxes = header.dtype.itemsize, tiles(shape, part_shape)

@@ -1,0 +1,129 @@
+"""`boundpack compare`."""
+
+import dataclasses
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ..array import api
+from ..atomic import atomic_file
+from ..datasets import compare as measuring
+from ..datasets.bounds import assign
+from ..datasets.inputs import Choice, load, only_variable
+from ..datasets.outputs import check_output
+from ..datasets.runners import open_runner
+from ..formats import catalogue, cf, stream
+from ..formats.dataset import Dataset, Variable
+from ..formats.files import Files
+from ..formats.signatures import identify
+from ..progress import Progress
+from . import arguments
+from .decompress import model_option
+from .messages import one_line, progress_line, warn
+from .tables import bound_text, print_json, print_table
+
+_MOST_PLOTTED = 8
+_PICTURES = ("png", "pdf", "svg", "jpg", "jpeg")
+
+Pairs = dict[str, tuple[Variable, Variable | None]]
+
+
+@click.command(short_help="Check a compressed file against its original.")
+@click.argument("sources", metavar="ORIGINAL...", nargs=-1)
+@click.argument("compressed", metavar="COMPRESSED")
+@arguments.variable_error_options
+@arguments.input_options
+@model_option
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@click.option("--plot", metavar="FILE", help="Draw a plane of each variable: .png, .pdf or .svg.")
+@arguments.threads_option
+def compare(
+    sources: tuple[str, ...],
+    compressed: str,
+    models: tuple[Path, ...],
+    as_json: bool,
+    plot: str | None,
+    threads: int | None,
+    **options: Any,
+) -> int:
+    """Decodes every value and measures its error. The exit status is 1 if a bound did not hold.
+
+    The bounds are those that COMPRESSED declares, unless some are named here.
+    """
+    if not sources:
+        raise click.UsageError("Name both ORIGINAL and COMPRESSED.")
+    choice, bounds = arguments.take_choice(options), arguments.take_bounds(options)
+    if plot:
+        if Path(plot).suffix[1:].lower() not in _PICTURES:
+            raise ValueError(f"--plot takes a name that ends in .png, .pdf or .svg, not {plot}")
+        check_output([*sources, compressed], plot, force=True)
+    with Files() as files, open_runner(files, threads) as run:
+        original, _ = load(sources, files, choice)
+        pairs = _pairs(original, compressed, choice, models, files)
+        asked = assign(original, bounds) if bounds else None
+        if asked and len(pairs) == 1 and "*" in bounds and len(bounds) == 1:
+            asked = dict.fromkeys(pairs, bounds["*"])
+        with progress_line("comparing", as_json) as show:
+            rows = list(measuring.compare(pairs, asked, files, run, Progress(show)))
+        _report(rows, as_json)
+        if plot:
+            _plot(plot, original, pairs, rows, files)
+    return int(any(row.held is False for row in rows))
+
+
+def _pairs(
+    original: Dataset, location: str, choice: Choice, models: tuple[Path, ...], files: Files
+) -> Pairs:
+    kind, names = identify(location), choice.variables
+    if kind == "boundpack":
+        decoded = stream.read(location, files, partial(api.open, model=models or None))
+        if (noted := stream.original_name(location, files)) in original.variables and not names:
+            names = [f"/{noted}"]
+    else:
+        raw = (choice.shape, choice.dtype) if kind is None else ()
+        decoded, kind = catalogue.read(location, files, *raw)
+    if kind in ("boundpack", "npy", "raw", "NIfTI"):
+        name = only_variable(original, names)
+        return {name: (original.variables[name], *decoded.variables.values())}  # type: ignore[dict-item]
+    return {name: (it, decoded.variables.get(name)) for name, it in original.variables.items()}
+
+
+def _report(rows: list[measuring.Comparison], as_json: bool) -> None:
+    if as_json:
+        variables = {it.variable: dataclasses.asdict(it) | {"ratio": it.ratio} for it in rows}
+        print_json({"held": all(it.held is not False for it in rows), "variables": variables})
+        return
+    verdicts = {True: "yes", None: "no bound"}
+    print_table(
+        ("variable", "ratio", "bound", "max error", "RMSE", "bias", "held"),
+        [
+            (
+                *(it.variable, it.ratio, bound_text(it.mode, it.bound)),
+                *(it.max_error, it.rmse, it.bias, verdicts.get(it.held, f"NO: {it.fault}")),
+            )
+            for it in rows
+        ],
+    )
+
+
+def _plot(
+    path: str, original: Dataset, pairs: Pairs, rows: list[measuring.Comparison], files: Files
+) -> None:
+    try:
+        from ..datasets.plot import draw
+    except ModuleNotFoundError as error:
+        raise ImportError("--plot needs matplotlib: install boundpack[plot]") from error
+    measured = [it for it in rows if it.max_error is not None and it.raw_nbytes]
+    data = [it.variable for it in measured if it.variable in cf.data_variables(original)]
+    names = (
+        [it.variable for it in measured if it.max_error] or data or [it.variable for it in measured]
+    )
+    if not names:
+        raise ValueError("there is no variable to plot")
+    if len(names) > _MOST_PLOTTED:
+        warn(f"{one_line(path)} shows {_MOST_PLOTTED} of {len(names)} variables: choose with -v")
+    chosen = {k: (x, y) for k, (x, y) in pairs.items() if y and k in names[:_MOST_PLOTTED]}
+    with atomic_file(path) as file:
+        draw(chosen, files, file, Path(path).suffix[1:].lower())

@@ -1,0 +1,45 @@
+"""What the commands print on standard output."""
+
+import json
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import click
+
+from .messages import one_line
+
+
+def bound_text(mode: str | None, bound: float | None) -> str | None:
+    return f"{mode} {bound:.6g}" if bound else mode
+
+
+def _cell(value: Any) -> str:
+    if value is None or value != value:
+        return "-"
+    if isinstance(value, int | float):
+        return f"{value:,}" if isinstance(value, int) else f"{value:.4g}"
+    return one_line(str(value))
+
+
+def print_table(titles: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    rows = list(rows)
+    numeric = [any(isinstance(row[n], int | float) for row in rows) for n in range(len(titles))]
+    lines = [titles, *([*map(_cell, row)] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*lines)]
+    for line in lines:
+        cells = (t.rjust(w) if right else t.ljust(w) for t, w, right in zip(line, widths, numeric))
+        click.echo("  ".join(cells).rstrip())
+
+
+def _finite(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _finite(it) for key, it in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_finite, value))
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def print_json(value: Any) -> None:
+    """JSON has no infinity, so that is null."""
+    click.echo(json.dumps(_finite(value)))

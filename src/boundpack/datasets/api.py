@@ -1,0 +1,110 @@
+"""`compress_dataset`."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal
+
+from ..array.dtypes import Number
+from ..formats import catalogue
+from ..formats.dataset import Dataset
+from ..formats.files import Files
+from ..progress import Callback, Progress
+from . import bounds
+from .convert import Summary, convert
+from .inputs import Choice, check_names, expand, load, select
+from .outputs import check_output
+from .plan import Request
+from .runners import open_runner
+
+if TYPE_CHECKING:
+    from ..array.learned.model import ModelLike
+
+PerVariable = float | Mapping[str, float] | None
+
+
+def compress_dataset(
+    dataset: Any,
+    target: str | os.PathLike[str],
+    *,
+    abs_error: PerVariable = None,
+    range_error: PerVariable = None,
+    pointwise_error: PerVariable = None,
+    rmse: PerVariable = None,
+    psnr: PerVariable = None,
+    keep: Number | Iterable[Number] = (),
+    rewritable: bool = False,
+    effort: Literal["fast", "default", "best"] = "default",
+    block_shape: Sequence[int] | None = None,
+    chunks: Mapping[str, int] | None = None,
+    model: "ModelLike | None" = None,
+    embed_decoder: bool = False,
+    variables: str | Sequence[str] = (),
+    exclude: str | Sequence[str] = (),
+    concat_dim: str | None = None,
+    format: Literal["zarr", "netcdf", "hdf5"] | None = None,
+    overwrite: bool = False,
+    scheduler: Any = None,
+    threads: int | None = None,
+    progress: Callback | None = None,
+) -> dict[str, Summary]:
+    """Writes a compressed copy of a dataset, which appears whole or not at all.
+
+    Returns a summary of each variable that boundpack has coded. The options that are not listed
+    are those of `compress`.
+
+    Args:
+        dataset: An xarray Dataset or DataTree, a path or URL, or a list of paths or URLs to join.
+        target: A Zarr store if it ends in .zarr, netCDF-4 if in .nc, and HDF5 if in .h5.
+        abs_error: Like the other bounds, a number in physical units, or a mapping from names to
+            numbers, in which "*" stands for a plain number. Coordinates, times and unpacked
+            integers stay exact unless they are named.
+        rewritable: Whether later writes through xarray, Zarr or HDF5 are compressed under the
+            same bound. If not, they are stored exactly.
+        chunks: Lengths by dimension. The others are chosen.
+        variables: Only these, with their coordinates.
+        exclude: All but these.
+        concat_dim: The dimension to join files along, if it cannot be told from them.
+        format: If the target's name does not say.
+        overwrite: Whether an existing file or store is replaced.
+        scheduler: The address of a dask.distributed cluster, or a `Client`, to do the work on.
+    """
+    target, reporter = os.fsdecode(target), Progress(progress)
+    kind = format or catalogue.named_format(target)
+    if kind not in catalogue.STORES:
+        raise ValueError(
+            f"end the target in .zarr, .nc or .h5, or pass a format of {catalogue.STORES}"
+        )
+    named = dict(zip(bounds.MODES, (abs_error, range_error, pointwise_error, rmse, psnr)))
+    keep = tuple(keep) if isinstance(keep, Iterable) and not isinstance(keep, str) else keep
+    request = Request(
+        bounds.parse(named),
+        keep,
+        rewritable,
+        effort,
+        block_shape,
+        chunks or {},
+        model,
+        embed_decoder,
+    )
+    variables, exclude = ([it] if isinstance(it, str) else it for it in (variables, exclude))
+    with Files() as files:
+        found, sources = _load(dataset, Choice(variables, exclude, concat_dim), files)
+        check_output(sources, target, overwrite, "pass overwrite=True")
+        with open_runner(files, threads, scheduler) as run:
+            return convert(found, target, kind, request, files, run, reporter)
+
+
+def _load(source: Any, choice: Choice, files: Files) -> tuple[Dataset, list[str]]:
+    """The dataset, and the files that it is known to come from."""
+    if isinstance(source, str | os.PathLike):
+        source = [source]
+    if isinstance(source, list | tuple | Iterator):
+        locations = expand(list(map(os.fsdecode, source)))
+        return load(locations, files, choice)[0], locations
+    if not type(source).__module__.startswith("xarray") and not hasattr(source, "data_vars"):
+        raise TypeError(f"expected an xarray Dataset or paths, not {type(source).__name__}")
+    from ..formats import xarray
+
+    dataset = xarray.read(source)
+    check_names([dataset], [*choice.variables, *choice.exclude])
+    return select(dataset, choice), xarray.sources(source)

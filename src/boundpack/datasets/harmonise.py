@@ -1,0 +1,90 @@
+"""Makes a stored value mean the same in each of several files."""
+
+from dataclasses import replace
+from functools import partial
+from posixpath import dirname
+
+import numpy as np
+
+from ..array.dtypes import Array, DType
+from ..formats import cf
+from ..formats.dataset import Dataset, Variable
+
+_MEANING = (*cf.PACKING, *cf.MARKS, *cf.LIMITS, "_Unsigned")
+_CALENDARS = {"gregorian": "standard", "noleap": "365_day", "all_leap": "366_day"}
+
+
+def agree(variables: list[Variable], attribute: str) -> bool:
+    return len({str(np.asarray(it.attrs.get(attribute)).tolist()) for it in variables}) == 1
+
+
+def in_one_encoding(name: str, parts: dict[str, Variable]) -> list[Variable]:
+    """`parts` is one variable, by file. If they are packed differently, all are unpacked."""
+    (first_file, first), variables = next(iter(parts.items())), list(parts.values())
+    for file, it in parts.items():
+        if not agree([first, it], "units") or (
+            it.dtype.kind != first.dtype.kind and not (it.numeric and first.numeric)
+        ):
+            ours, theirs = (v.attrs.get("units", v.dtype) for v in (first, it))
+            raise ValueError(f"{name} is in {ours} in {first_file}, but in {theirs} in {file}")
+    if first.numeric and not all(agree(variables, key) for key in _MEANING):
+        exact = not all(map(cf.takes_general_bound, variables))
+        variables = [replace(cf.unpacked(it), exact=exact) for it in variables]
+        variables[0].attrs["_FillValue"] = variables[0].dtype.type("nan")
+    if len({it.dtype for it in variables}) > 1:
+        dtype = np.result_type(*(it.dtype for it in variables))
+        variables = [cf.converted(it, dtype) for it in variables]
+    if not agree(variables, "actual_range"):
+        attrs = {k: v for k, v in variables[0].attrs.items() if k != "actual_range"}
+        variables[0] = replace(variables[0], attrs=attrs)
+    return variables
+
+
+def _calendar(variable: Variable) -> str:
+    name = str(variable.attrs.get("calendar", "standard")).lower()
+    return _CALENDARS.get(name, name)
+
+
+def in_one_time_unit(family: dict[str, Dataset]) -> dict[str, Dataset]:
+    """Files often count time from their own start. All then count as the first does."""
+    (first_file, first), changed = next(iter(family.items())), {}
+    for file, dataset in family.items():
+        variables = dict(dataset.variables)
+        for name, variable in dataset.variables.items():
+            model = first.variables[name]
+            if not (variable.numeric and cf.is_time(variable) and cf.is_time(model)):
+                continue
+            if _calendar(variable) != _calendar(model):
+                raise ValueError(f"{name} has another calendar in {file} than in {first_file}")
+            if (units := variable.attrs["units"]) == (wanted := model.attrs["units"]):
+                continue
+            words = [variable.attrs.get(key) for key in ("bounds", "climatology")]
+            bounds = [dataset.find(it, dirname(name)) for it in words if isinstance(it, str)]
+            for path in filter(None, [name, *bounds]):
+                if path == name or "units" not in dataset.variables[path].attrs:
+                    variables[path] = _recounted(
+                        dataset.variables[path], units, wanted, _calendar(model)
+                    )
+        changed[file] = replace(dataset, variables=variables)
+    return changed
+
+
+def _recounted(variable: Variable, units: str, wanted: str, calendar: str) -> Variable:
+    import cftime
+
+    (start, step), (new_start, new_step) = (
+        (cftime.num2date(0, it, calendar), np.diff(cftime.num2date([0, 1], it, calendar))[0])
+        for it in (units, wanted)
+    )
+    scale, offset = step / new_step, (start - new_start) / new_step
+    attrs = variable.attrs | ({"units": wanted} if "units" in variable.attrs else {})
+    missing = cf.Missing.of(variable)
+    dtype: DType = np.dtype(np.float64)
+    if variable.dtype.kind != "f" and not (step % new_step or (start - new_start) % new_step):
+        scale, offset, dtype = step // new_step, (start - new_start) // new_step, np.dtype(np.int64)
+    wide = cf.converted(replace(variable, attrs=attrs), dtype)
+    return wide.mapped(partial(_shifted, scale, offset, missing), dtype)
+
+
+def _shifted(scale: float, offset: float, missing: cf.Missing, values: Array) -> Array:
+    return np.where(missing.where(values), values, values * scale + offset)

@@ -1,0 +1,137 @@
+"""Which module reads or writes which format."""
+
+import gzip
+import os
+import shutil
+from collections.abc import Callable
+from dataclasses import replace
+from importlib import import_module
+from math import prod
+from types import ModuleType
+
+from ..array.boxes import Box, Shape
+from ..array.dtypes import DType
+from ..atomic import atomic_path
+from ..sources import is_url, location_of
+from .dataset import Dataset, Piece, Variable, given
+from .feed import Feed
+from .files import Files, reading
+from .signatures import identify
+
+IMAGES = ("FITS", "NIfTI", "TIFF")
+STORES = ("zarr", "netcdf", "hdf5")  # what can hold a compressed dataset
+PLAIN = (*STORES, "fits", "nifti", "tiff", "npy", "raw")
+
+_READERS = {
+    "npy": "flat",
+    "netCDF 3": "classic",
+    "HDF5": "hdf5_reader",
+    "Zarr": "zarr_reader",
+    "FITS": "fits",
+    "NIfTI": "nifti",
+    "TIFF": "tiff",
+    "boundpack": "stream",
+}
+_READ_BY_RANGE = ("HDF5", "Zarr", "boundpack")
+_WRITERS = {"zarr": "zarr_writer", "netcdf": "netcdf_writer", "hdf5": "hdf5_writer"}
+_EXTRAS = {"classic": "netcdf", "nifti": "nifti", "fits": "fits", "tiff": "tiff"}
+_SUFFIXES = {
+    "zarr": "zarr",
+    "netcdf": "nc nc4 netcdf cdf",
+    "hdf5": "h5 hdf5 hdf he5",
+    "fits": "fits fit fts",
+    "nifti": "nii",
+    "tiff": "tif tiff geotiff",
+    "npy": "npy",
+}
+
+
+def _module(name: str) -> ModuleType:
+    try:
+        return import_module(f".{name}", __package__)
+    except ModuleNotFoundError as error:
+        extra = _EXTRAS.get(name) or name.partition("_")[0]
+        raise ImportError(f"this format needs {error.name}: install boundpack[{extra}]") from error
+
+
+def readable(kind: str | None) -> bool:
+    return kind in _READERS or kind == "gzip"
+
+
+def read(
+    location: str, files: Files, shape: Shape | None = None, dtype: DType | None = None
+) -> tuple[Dataset, str]:
+    """A file's dataset and format. It is raw binary if `shape` and `dtype` are given."""
+    raw, kind = shape is not None or dtype is not None, identify(location)
+    path = location_of(location) or location
+    if raw and (shape is None or dtype is None):
+        raise ValueError("raw binary needs both --shape and --dtype")
+    # Raw values may look like gzip by chance.
+    size = None if shape is None or dtype is None else prod(shape) * dtype.itemsize
+    unzip = kind == "gzip" and (is_url(location) or os.path.getsize(location) != size)
+    if copied := unzip or (is_url(location) and (raw or kind not in _READ_BY_RANGE)):
+        with reading(location):
+            kind = identify(path := files.copy(location, unzip))
+    if shape is not None and dtype is not None:
+        dataset, kind = _module("flat").read_raw(path, location, shape, dtype, kind), "raw"
+    elif kind in _READERS:
+        with reading(location):
+            dataset = _module(_READERS[kind]).read(path, files)
+    else:
+        raise ValueError(_refusal(location, kind))
+    if copied:
+        dataset.variables = {name: _read_here(it, files) for name, it in dataset.variables.items()}
+    return dataset, kind
+
+
+def _refusal(location: str, kind: str | None) -> str:
+    if kind is None:
+        return f"{location} is in no known format; for raw binary, give --shape and --dtype"
+    if kind == "boundpack model":
+        return f"{location} is a model, not an array"
+    if kind == "folder":
+        return f"{location} is a directory, and no Zarr store"
+    remedy = "unpack it" if "zip" in kind else "convert it to netCDF"
+    return f"{location} is a {kind} file: {remedy} first"
+
+
+def _read_here(variable: Variable, files: Files) -> Variable:
+    """No other machine has the copy, so its pieces carry their values."""
+
+    def piece(box: Box) -> Piece:
+        return given(variable.read(files, box))
+
+    return replace(variable, piece=piece)
+
+
+def named_format(path: str) -> str | None:
+    """What an output's name asks for."""
+    name = os.path.basename(os.path.normpath(path)).lower().removesuffix(".gz")
+    suffix = name.rpartition(".")[2] if "." in name else None
+    return next((kind for kind, its in _SUFFIXES.items() if suffix in its.split()), None)
+
+
+def storable(kind: str, variable: Variable) -> Variable:
+    """As a store of that format will hold it."""
+    return _module("netcdf_writer").storable(variable) if kind == "netcdf" else variable
+
+
+def write(kind: str, path: str, dataset: Dataset, feed: Feed) -> None:
+    """The output appears whole or not at all. A name that ends in .gz gets gzip."""
+    flat = kind in ("npy", "raw")
+    module = _module("flat" if flat else _WRITERS.get(kind, kind))
+    writer: Callable[[str, Dataset, Feed], None] = (
+        module.write_raw if kind == "raw" else module.write
+    )
+    zipped = path.lower().endswith(".gz")
+    if zipped and kind == "zarr":
+        raise ValueError("a Zarr store is a folder, so it cannot be gzipped")
+    with atomic_path(path, folder=kind == "zarr") as draft:
+        writer(plain := feed.files.scratch() if zipped else draft, dataset, feed)
+        if zipped:
+            with (
+                open(plain, "rb") as source,
+                open(draft, "wb") as target,
+                gzip.GzipFile("", "wb", 6, target, mtime=0) as zipping,
+            ):
+                shutil.copyfileobj(source, zipping, 1 << 22)

@@ -1,0 +1,80 @@
+"""Paths and URLs, and the files that one job has open."""
+
+import gzip
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from typing import Any, BinaryIO, Self, TypeVar, cast
+
+from ..errors import Error
+from ..sources import is_url, url_system
+
+Opened = TypeVar("Opened")
+
+_MOST_OPEN = 32  # there may be more inputs than a process can have open files
+
+
+def open_binary(location: str) -> BinaryIO:
+    if not is_url(location):
+        return open(location, "rb")
+    system, path = url_system(location)
+    return cast(BinaryIO, system.open(path, "rb", block_size=1 << 18, cache_type="blockcache"))
+
+
+@contextmanager
+def reading(what: str) -> Iterator[None]:
+    """Libraries raise almost anything on a damaged file, and seldom say which it is."""
+    try:
+        yield
+    except (MemoryError, ImportError, Warning):
+        raise
+    except Exception as error:
+        if getattr(error, "filename", None) or str(error).startswith("cannot read "):
+            raise
+        kind = type(error) if isinstance(error, Error) else ValueError
+        raise kind(f"cannot read {what}: {error or type(error).__name__}") from error
+
+
+class Files:
+    """Opens files on demand, and closes them all at its end. It serves one thread."""
+
+    def __init__(self) -> None:
+        self._open: dict[object, tuple[Any, ExitStack]] = {}
+        self._folder: tempfile.TemporaryDirectory[str] | None = None
+
+    def open(
+        self, opener: Callable[[str], AbstractContextManager[Opened]], location: str
+    ) -> Opened:
+        """The result is good until the next call."""
+        key = opener, location
+        if key not in self._open:
+            if len(self._open) == _MOST_OPEN:
+                self._open.pop(next(iter(self._open)))[1].close()
+            stack = ExitStack()
+            self._open[key] = stack.enter_context(opener(location)), stack
+        self._open[key] = self._open.pop(key)
+        return cast(Opened, self._open[key][0])
+
+    def scratch(self) -> str:
+        """The path of a new, empty file."""
+        self._folder = self._folder or tempfile.TemporaryDirectory(prefix="boundpack-")
+        descriptor, path = tempfile.mkstemp(dir=self._folder.name)
+        os.close(descriptor)
+        return path
+
+    def copy(self, location: str, unzip: bool) -> str:
+        """A local file, for a library that needs one."""
+        with open_binary(location) as source, open(path := self.scratch(), "wb") as target:
+            shutil.copyfileobj(gzip.GzipFile(fileobj=source) if unzip else source, target, 1 << 22)
+        return path
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        while self._open:
+            self._open.popitem()[1][1].close()
+        if self._folder:
+            self._folder.cleanup()

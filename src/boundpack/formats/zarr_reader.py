@@ -1,0 +1,177 @@
+"""Reads Zarr 2 and 3, with the conventions of xarray."""
+
+import base64
+import os
+import struct
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import partial
+from posixpath import join
+from typing import Any
+
+import numpy as np
+import zarr
+from zarr.codecs import ShardingCodec
+
+from ..array.boxes import Box, tile_counts
+from ..array.dtypes import Array, DType
+from ..plugins.chunks import Settings
+from ..sources import is_url, url_system
+from .attributes import from_json
+from .dataset import TEXT, Attributes, Dataset, Dimension, Piece, Stored, Variable, native
+from .files import Files, reading
+from .flat import NAME
+
+# What netCDF says and Zarr cannot. xarray hides a group's attributes whose names begin with _nc.
+NOTES = "_nc_boundpack"
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Zarr warns of each feature outside its specification, even those that xarray relies on."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Consolidated metadata|The data type|Object at")
+        yield
+
+
+@contextmanager
+def _open(location: str) -> Iterator[Any]:
+    # A listing is up to date, but HTTP has none.
+    with quietly():
+        root = zarr.open(location, mode="r")
+        if isinstance(root, zarr.Group) and not is_url(location):
+            root = zarr.open_group(location, mode="r", use_consolidated=False)
+    yield root
+
+
+def read(location: str, files: Files) -> Dataset:
+    dataset, root = Dataset(), files.open(_open, location)
+    with quietly():
+        if isinstance(root, zarr.Array):
+            _add(dataset, location, NAME, root, "", {})
+            dataset.variables[NAME] = replace(dataset.variables[NAME], exact=False)
+        else:
+            _walk(dataset, location, "", root)
+    return dataset
+
+
+def _walk(dataset: Dataset, location: str, path: str, group: Any) -> None:
+    attrs = group.attrs.asdict().copy()
+    notes = attrs.pop(NOTES, {})
+    dataset.groups[path], noted = (
+        from_json(attrs, notes.get("types", {})),
+        notes.get("variables", {}),
+    )
+    order = {name: place for place, name in enumerate([*noted, *notes.get("groups", ())])}
+    members = sorted(group.members(), key=lambda it: (order.get(it[0], len(order)), it[0]))
+    # Arrays may have grown since the notes were written.
+    lengths = _lengths(group) if "dimensions" in notes else {}
+    for name, (length, unlimited) in notes.get("dimensions", {}).items():
+        dataset.dimensions[join(path, name)] = Dimension(lengths.get(name, length), unlimited)
+    for name, node in members:
+        if isinstance(node, zarr.Array):
+            _add(dataset, location, join(path, name), node, join(path, name), noted.get(name, {}))
+    for name, node in members:
+        if isinstance(node, zarr.Group):
+            _walk(dataset, location, join(path, name), node)
+
+
+def _lengths(group: Any) -> dict[str | None, int]:
+    """Of the axes that are not a dimension of some group further in."""
+    lengths: dict[str | None, int] = {}
+    for _, inner in group.groups():
+        own = inner.attrs.get(NOTES, {}).get("dimensions", {})
+        lengths |= {name: it for name, it in _lengths(inner).items() if name not in own}
+    for _, array in group.arrays():
+        lengths |= zip(_axis_names(array), array.shape)
+    return lengths
+
+
+def _axis_names(array: Any) -> list[str | None]:
+    names = getattr(array.metadata, "dimension_names", None) or array.attrs.get("_ARRAY_DIMENSIONS")
+    return list(names) if names and len(names) == array.ndim else [None] * array.ndim
+
+
+def _add(
+    dataset: Dataset, location: str, name: str, array: Any, key: str, notes: Attributes
+) -> None:
+    attrs = from_json(array.attrs.asdict(), notes.get("types", {}))
+    dtype = TEXT if array.dtype.kind in "UT" else array.dtype
+    if "enumeration" in notes:
+        dtype = np.dtype(dtype, metadata={"enum": notes["enumeration"]})
+    fill = array.fill_value
+    if attrs.pop("_ARRAY_DIMENSIONS", None) is not None and fill is not None:
+        attrs["_FillValue"] = fill
+    elif "_FillValue" in attrs:
+        attrs["_FillValue"] = _decode_fill(attrs["_FillValue"], dtype)
+    settings = next(_settings(array), None)
+    variable = Variable(
+        (),
+        array.shape,
+        dtype if dtype.isnative else dtype.newbyteorder("="),
+        partial(_piece, location, key),
+        attrs,
+        array.chunks,
+        exact=notes.get("exact"),
+        type_name=notes.get("type"),
+        file_dtype=np.dtype(notes["file_dtype"]) if "file_dtype" in notes else None,
+        stored=Stored(*settings.bound) if settings else None,
+        stored_size=partial(_stored_size, location, key),
+    )
+    if variable.numeric and fill is not None and notes.get("has_fill", True):
+        variable = replace(variable, fill=variable.dtype.type(fill))
+    dataset.add(name, variable, _axis_names(array))
+
+
+def _decode_fill(value: Any, dtype: DType) -> Any:
+    with suppress(ValueError, TypeError, OverflowError, struct.error):
+        if isinstance(value, str) and dtype.kind in "fS":
+            data = base64.standard_b64decode(value)
+            value = struct.unpack("<d", data)[0] if dtype.kind == "f" else data
+        return dtype.type(value) if dtype.kind in "fiub" else value
+    return value
+
+
+def _settings(array: Any) -> Iterator[Settings]:
+    if array.metadata.zarr_format == 2:
+        for codec in (*array.filters, *array.compressors):
+            if (config := codec.get_config()).pop("id") == "boundpack":
+                yield Settings(**config)
+        return
+    codecs = list(array.metadata.codecs)
+    for codec in codecs:
+        if isinstance(codec, ShardingCodec):
+            codecs += codec.codecs
+        elif isinstance(codec, Settings):
+            yield codec
+
+
+def _array(location: str, key: str, files: Files) -> Any:
+    root = files.open(_open, location)
+    with quietly():
+        return root[key] if key else root
+
+
+def _stored_size(location: str, key: str, files: Files) -> int:
+    """Of the chunks alone."""
+    array = _array(location, key, files)
+    system, root = url_system(location) if is_url(location) else (None, location)
+    size = 0
+    for place in np.ndindex(tile_counts(array.shape, array.shards or array.chunks)):
+        path = join(root, key, array.metadata.encode_chunk_key(place))
+        with suppress(FileNotFoundError):
+            size += system.size(path) if system else os.path.getsize(path)
+    return size
+
+
+def _piece(location: str, key: str, box: Box) -> Piece:
+    return partial(_read, location, key, box)
+
+
+def _read(location: str, key: str, box: Box, files: Files) -> Array:
+    with reading(location):
+        array = _array(location, key, files)
+        values = np.asarray(array[box or ...], None if array.dtype.kind == "T" else array.dtype)
+    return values.astype(TEXT) if array.dtype.kind in "UT" else native(values)

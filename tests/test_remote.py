@@ -1,0 +1,141 @@
+"""URLs, against an HTTP server on loopback, and a Dask cluster of local processes."""
+
+import os
+import pickle
+import re
+import signal
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import dask.array
+import distributed
+import h5py
+import numpy as np
+import pytest
+import xarray as xr
+from ocean import assert_within, structure, values, write_ocean
+from support import same_bits, smooth
+
+import boundpack as bp
+
+X = smooth((96, 128, 160), noise=0.05)
+
+
+class Ranges(SimpleHTTPRequestHandler):
+    def do_GET(self):
+        path, asked = Path(self.translate_path(self.path)), self.headers.get("Range", "")
+        if not path.is_file():
+            return super().do_GET()
+        data = whole = path.read_bytes()
+        ends = self.server.honours_ranges and re.fullmatch(r"bytes=(\d+)-(\d*)", asked)
+        self.send_response(206 if ends else 200)
+        if ends:
+            data = whole[(first := int(ends[1])) : int(ends[2] or len(whole)) + 1]
+            self.send_header("Content-Range", f"bytes {first}-{first + len(data) - 1}/{len(whole)}")
+        self.send_header("Content-Length", str(len(data)))
+        self.end_headers()
+        self.server.sent.append(len(data))
+        self.wfile.write(data)
+
+    def log_message(self, *arguments):
+        pass
+
+
+@pytest.fixture
+def server(tmp_path):
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Ranges, directory=tmp_path)) as server:
+        server.sent, server.honours_ranges = [], True
+        server.url = f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        yield server
+        server.shutdown()
+
+
+def test_a_region_fetches_little(server, tmp_path):
+    bp.save(tmp_path / "x.bpk", X, abs_error=0.01)
+    with bp.open(f"{server.url}/x.bpk") as array:
+        assert same_bits(array[3:9, :20, :20], bp.decompress(tmp_path / "x.bpk")[3:9, :20, :20])
+        assert sum(server.sent) == array.bytes_read < (tmp_path / "x.bpk").stat().st_size / 8
+    server.honours_ranges = False
+    with pytest.raises(OSError, match="ignores byte ranges"):
+        bp.open(f"{server.url}/x.bpk")
+
+
+def test_one_variable_of_a_remote_file_fetches_little(server, run):
+    with h5py.File("in.h5", "w") as file:
+        file["large"], file["small"] = X, X[0]
+    run(f"compress {server.url}/in.h5 x.bpk -v small")
+    assert same_bits(bp.decompress("x.bpk"), X[0]) and sum(server.sent) < X.nbytes / 4
+
+
+@pytest.mark.parametrize("format", ["NETCDF4", "NETCDF3_CLASSIC"])
+def test_datasets_by_url(server, run, format):
+    write_ocean("in.nc", format)
+    run(f"compress {server.url}/in.nc out.zarr --abs-error sst=0.1 -v /sst")
+    run(f"compare {server.url}/in.nc {server.url}/out.zarr -v /sst")
+    run(f"decompress {server.url}/out.zarr back.nc")
+    back = values("back.nc")
+    assert_within({name: values("in.nc")[name] for name in back}, back, {"sst": 0.1})
+    assert "absent.nc does not exist" in run(f"compress {server.url}/absent.nc x.zarr", fails=True)
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {"threads_per_worker": 2, "dashboard_address": "127.0.0.1:0", "host": "127.0.0.1"}
+    with (
+        distributed.LocalCluster(n_workers=2, processes=True, **options) as cluster,
+        distributed.Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+def chunks_of(store):
+    return {it.relative_to(store): it.read_bytes() for it in Path(store).glob("*/c/*/*/*")}
+
+
+def test_a_cluster_writes_the_same_chunks(client, run):
+    for year in range(3):
+        write_ocean(f"{year}.nc", year=year, scale=0.001 / (year + 1))
+    line = "compress 0.nc 1.nc 2.nc {} --range-error 0.01 --chunks time=4"
+    run(line.format("here.nc"))
+    run(line.format(f"there.nc --scheduler {client.scheduler.address}"))
+    assert structure("there.nc") == structure("here.nc")
+    assert_within(values("here.nc"), values("there.nc"), {})
+
+    with xr.open_dataset("0.nc", chunks={"time": 5}) as lazy:
+        bp.compress_dataset(lazy, "here.zarr", abs_error=0.01)
+        bp.compress_dataset(lazy, "there.zarr", abs_error=0.01, scheduler=client)
+    assert chunks_of("here.zarr") == chunks_of("there.zarr") != {}
+
+
+def test_an_open_array_can_go_to_other_processes(client, tmp_path):
+    bp.save(tmp_path / "x.bpk", X[:20], abs_error=0.01)
+    with bp.open(tmp_path / "x.bpk") as array:
+        lazy = dask.array.from_array(array, (10, -1, -1), fancy=False, name=False)
+        assert same_bits(lazy.compute(scheduler=client), array[...])
+    assert same_bits(pickle.loads(pickle.dumps(bp.open(bp.compress(X[0]))))[...], X[0])
+    with open(tmp_path / "x.bpk", "rb") as file, pytest.raises(TypeError, match="a path"):
+        pickle.dumps(bp.open(file))
+
+
+def test_a_worker_is_killed_midway(client, tmp_path):
+    np.save(tmp_path / "x.npy", X)
+    options = {"abs_error": 0.01, "chunks": {"phony_dim_0": 2}}
+    bp.compress_dataset(tmp_path / "x.npy", tmp_path / "here.zarr", **options)
+    workers, killed = client.run(os.getpid), []
+
+    def kill_a_busy_one(fraction):
+        busy = [address for address, tasks in client.processing().items() if tasks]
+        if fraction > 0.3 and busy and not killed:
+            killed.append(busy[0])
+            os.kill(workers[busy[0]], signal.SIGKILL)
+
+    there = tmp_path / "there.zarr"
+    bp.compress_dataset(
+        tmp_path / "x.npy", there, scheduler=client, progress=kill_a_busy_one, **options
+    )
+    assert killed and killed[0] not in client.nthreads()
+    assert chunks_of(there) == chunks_of(tmp_path / "here.zarr") and len(chunks_of(there)) == 48
+    client.wait_for_workers(2)
