@@ -9,9 +9,10 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
+PAGES = ["arrays", "datasets", "ir", "models", "stores"]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/arrays.md", "docs/ir.md", "docs/models.md"])
+@pytest.mark.parametrize("page", ["README.md", *(f"docs/{it}.md" for it in PAGES)])
 def test_python_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     examples = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)

@@ -185,3 +185,20 @@ def test_appending_through_xarray(tmp_path):
         data.isel(time=[step]).to_zarr(tmp_path, append_dim="time", consolidated=False)
     y = xr.open_zarr(tmp_path, consolidated=False, chunks=None).sst.values
     assert np.array_equal(np.isnan(x), np.isnan(y)) and 0 < max_error(x, y) <= 0.05
+
+
+@pytest.mark.parametrize("shards", [None, (8, 12, 10)])
+def test_every_kind_of_write_matches_zarr_s_own(shards):
+    how = {"shape": (7, 11, 9), "dtype": "f4", "chunks": (4, 6, 5), "fill_value": 3}
+    ours = zarr.create_array({}, serializer=bp.ZarrCodec(), compressors=None, shards=shards, **how)
+    theirs, rng = zarr.create_array({}, **how), np.random.default_rng(0)
+    rows, flags = np.array([6, 0, 2]), np.arange(11) % 3 == 0
+    writes = [("oindex", np.s_[:4, :6, :5]), ("oindex", np.s_[1::2, 3, 2:]), ("oindex", (5, 5, 5))]
+    if not shards:  # Zarr's own shards cannot take these
+        writes += [("oindex", (rows, flags, 7)), ("oindex", (2, flags, slice(1, 8)))]
+        writes += [("vindex", (rows, rows, rows)), ("vindex", rng.random(how["shape"]) < 0.1)]
+    for kind, key in [*writes, ("oindex", np.s_[:, :, :])]:
+        for values in (rng.random(np.shape(getattr(theirs, kind)[key])), 3):
+            getattr(ours, kind)[key] = getattr(theirs, kind)[key] = values
+            assert np.array_equal(ours[...], theirs[...])
+    assert ours.nchunks_initialized == 0

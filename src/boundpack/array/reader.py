@@ -228,7 +228,7 @@ def _gpu() -> Any:
 
 
 def given_models(models: "Models | None") -> "list[Model]":
-    if models is None:
+    if models is None or (isinstance(models, list) and not models):
         return []
     from .learned.model import as_models
 

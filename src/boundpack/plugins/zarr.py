@@ -8,12 +8,16 @@ from math import prod
 from typing import Any, Self
 
 import numpy as np
-from zarr.abc.codec import ArrayBytesCodec, ArrayBytesCodecPartialDecodeMixin
-from zarr.abc.store import ByteGetter, RangeByteRequest
+from zarr.abc.codec import (
+    ArrayBytesCodec,
+    ArrayBytesCodecPartialDecodeMixin,
+    ArrayBytesCodecPartialEncodeMixin,
+)
+from zarr.abc.store import ByteGetter, ByteSetter, RangeByteRequest
 from zarr.core.array_spec import ArraySpec
 from zarr.core.buffer import Buffer, NDBuffer
 
-from ..array.dtypes import Array, type_code
+from ..array.dtypes import Array, patterns, type_code
 from ..sources import OpenEnded
 from .chunks import Settings, open_chunk
 
@@ -22,7 +26,9 @@ _HEAD_BYTES = 2048  # the header, and most descriptors
 
 
 @dataclass(frozen=True, init=False)
-class ZarrCodec(Settings, ArrayBytesCodec, ArrayBytesCodecPartialDecodeMixin):
+class ZarrCodec(
+    Settings, ArrayBytesCodec, ArrayBytesCodecPartialDecodeMixin, ArrayBytesCodecPartialEncodeMixin
+):
     """Pass it as `serializer=`, with `compressors=None` so that regions are read by byte range."""
 
     is_fixed_size = False
@@ -49,6 +55,38 @@ class ZarrCodec(Settings, ArrayBytesCodec, ArrayBytesCodecPartialDecodeMixin):
             self.compress, chunk_data.as_numpy_array(), chunk_spec.fill_value
         )
         return chunk_spec.prototype.buffer.from_bytes(blob)
+
+    async def _encode_partial_single(
+        self, byte_setter: ByteSetter, chunk_array: NDBuffer, selection: Any, chunk_spec: ArraySpec
+    ) -> None:
+        """What Zarr would do by itself, but off its one event loop."""
+        selection = selection if isinstance(selection, tuple) else (selection,)
+        whole = len(selection) == chunk_spec.ndim and all(
+            isinstance(side, slice) and range(length)[side] == range(length)
+            for side, length in zip(selection, chunk_spec.shape)
+        )
+        old = None if whole else await byte_setter.get(chunk_spec.prototype)
+        blob = await asyncio.to_thread(self._merge, old, chunk_array, selection, whole, chunk_spec)
+        if blob is None:
+            await byte_setter.delete()
+        else:
+            await byte_setter.set(chunk_spec.prototype.buffer.from_bytes(blob))
+
+    def _merge(
+        self, old: Buffer | None, new: NDBuffer, selection: Any, whole: bool, spec: ArraySpec
+    ) -> bytes | None:
+        """None for a chunk that need not be stored."""
+        values, dtype = new.as_numpy_array(), spec.dtype.to_native_dtype()
+        fill = np.array(spec.fill_value, dtype)
+        if old is not None:
+            chunk = _read(old.as_numpy_array(), (), spec).as_numpy_array()
+        else:
+            chunk = np.empty(spec.shape, dtype) if whole else np.full(spec.shape, fill)
+        # Zarr leaves out the axes that an integer selects, even among index arrays.
+        chunk[selection] = values.reshape(chunk[selection].shape) if values.ndim else values
+        bits = patterns(chunk).reshape(-1)
+        empty = bits[0] == patterns(fill) and (bits == patterns(fill)).all()
+        return None if empty and not spec.config.write_empty_chunks else self.compress(chunk, fill)
 
     async def _decode_single(self, chunk_data: Buffer, chunk_spec: ArraySpec) -> NDBuffer:
         return await asyncio.to_thread(_read, chunk_data.as_numpy_array(), (), chunk_spec)
