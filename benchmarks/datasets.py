@@ -93,7 +93,7 @@ def through_zarr(fields, folder, masked):
         def assemble(x=x, blobs=blobs):
             out = np.empty_like(x)
             _chunk_by_chunk(
-                lambda it, threads: bp.decompress(it[0], out[it[1]], threads=threads), blobs
+                lambda job, threads: bp.decompress(job[0], out[job[1]], threads=threads), blobs
             )
 
         jobs = {
