@@ -76,6 +76,11 @@ def _chunk_by_chunk(work, items):
         return list(pool.map(partial(work, threads=1), items))
 
 
+def _assemble(like, blobs):
+    out = np.empty_like(like)
+    _chunk_by_chunk(lambda it, threads: bp.decompress(it[0], out[it[1]], threads=threads), blobs)
+
+
 def through_zarr(fields, folder, masked):
     """In memory and on all cores, against direct calls: on the same chunks, and on the whole."""
     shares = defaultdict(list)
@@ -90,19 +95,17 @@ def through_zarr(fields, folder, masked):
         pieces, blob = [x[box] for box in boxes], compress(x)
         blobs = list(zip(_chunk_by_chunk(compress, pieces), boxes))
 
-        def assemble(x=x, blobs=blobs):
-            out = np.empty_like(x)
-            _chunk_by_chunk(
-                lambda job, threads: bp.decompress(job[0], out[job[1]], threads=threads), blobs
-            )
-
         jobs = {
             "write": [
                 partial(array.__setitem__, ..., x),
                 partial(_chunk_by_chunk, compress, pieces),
                 partial(compress, x),
             ],
-            "read": [partial(array.__getitem__, ...), assemble, partial(bp.decompress, blob)],
+            "read": [
+                partial(array.__getitem__, ...),
+                partial(_assemble, x, blobs),
+                partial(bp.decompress, blob),
+            ],
         }
         for what, three in jobs.items():
             stored, *direct = np.min([[seconds(job, 1) for job in three] for _ in range(7)], axis=0)

@@ -40,11 +40,14 @@ def test_every_kind_of_breach_fails(run):
         file["sst"][sea] += 0.041
         file["wind"][:] += 0.02
         file["packed"][shore] = 280
-        file["x"][3] += 1e-6
+        file["count"].units = "dozens"
         file["label"][2] = "other"
+    with netCDF4.Dataset("out.nc", "a") as file:
+        file["count"].units = "scores"
+        file["x"][3] += 1e-6
     rows = json.loads(run("compare in.nc out.nc --json", fails=True))["variables"]
     broken = {name: row["fault"] for name, row in rows.items() if not row["held"]}
-    assert broken.keys() == {"sst", "wind", "packed", "label", "depth", "x"}
+    assert broken.keys() == {"sst", "wind", "packed", "label", "depth", "x", "count"}
     assert "1 values are past" in broken["sst"] and "RMSE" in broken["wind"]
     assert "NO: it is absent" in run("compare in.nc out.nc", fails=True)
 
@@ -52,7 +55,7 @@ def test_every_kind_of_breach_fails(run):
 def test_a_plain_file_is_held_to_the_bound_that_is_named(run):
     run("compress in.nc out.nc --range-error 0.01")
     run("decompress out.nc back.nc")
-    assert "no bound" in run("compare in.nc back.nc")
+    assert "declares no bound" in run("compare in.nc back.nc", fails=True)
     run("compare in.nc back.nc --range-error 0.01")
     run("compare in.nc back.nc --range-error 0.005", fails=True)
 

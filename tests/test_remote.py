@@ -107,7 +107,9 @@ def test_a_cluster_writes_the_same_chunks(client, run):
     with xr.open_dataset("0.nc", chunks={"time": 5}) as lazy:
         bp.compress_dataset(lazy, "here.zarr", abs_error=0.01)
         bp.compress_dataset(lazy, "there.zarr", abs_error=0.01, scheduler=client)
-    assert chunks_of("here.zarr") == chunks_of("there.zarr") != {}
+        held = lazy.assign(sst=lazy.sst.copy(data=client.persist(lazy.sst.data)))
+        bp.compress_dataset(held, "held.zarr", abs_error=0.01, scheduler=client)
+    assert chunks_of("here.zarr") == chunks_of("there.zarr") == chunks_of("held.zarr") != {}
 
 
 def test_an_open_array_can_go_to_other_processes(client, tmp_path):

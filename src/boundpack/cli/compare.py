@@ -70,7 +70,7 @@ def compare(
         _report(rows, as_json)
         if plot:
             _plot(plot, original, pairs, rows, files)
-    return int(any(row.held is False for row in rows))
+    return int(not all(row.held for row in rows))
 
 
 def _pairs(
@@ -93,15 +93,14 @@ def _pairs(
 def _report(rows: list[measuring.Comparison], as_json: bool) -> None:
     if as_json:
         variables = {it.variable: dataclasses.asdict(it) | {"ratio": it.ratio} for it in rows}
-        print_json({"held": all(it.held is not False for it in rows), "variables": variables})
+        print_json({"held": all(it.held for it in rows), "variables": variables})
         return
-    verdicts = {True: "yes", None: "no bound"}
     print_table(
         ("variable", "ratio", "bound", "max error", "RMSE", "bias", "held"),
         [
             (
                 *(it.variable, it.ratio, bound_text(it.mode, it.bound)),
-                *(it.max_error, it.rmse, it.bias, verdicts.get(it.held, f"NO: {it.fault}")),
+                *(it.max_error, it.rmse, it.bias, "yes" if it.held else f"NO: {it.fault}"),
             )
             for it in rows
         ],

@@ -12,7 +12,7 @@ from ..progress import Callback, Progress
 from . import bounds
 from .convert import Summary, convert
 from .inputs import Choice, check_names, expand, load, select
-from .outputs import check_output
+from .outputs import check_output, is_compressed
 from .plan import Request
 from .runners import open_runner
 
@@ -90,6 +90,10 @@ def compress_dataset(
     with Files() as files:
         found, sources = _load(dataset, Choice(variables, exclude, concat_dim), files)
         check_output(sources, target, overwrite, "pass overwrite=True")
+        # Of several files, xarray remembers only the first.
+        lazy = sources and any(it.chunks for it in getattr(dataset, "variables", {}).values())
+        if lazy and os.path.isfile(target) and not is_compressed(target):
+            raise ValueError(f"{target} may be among the dataset's files, so it is kept")
         with open_runner(files, threads, scheduler) as run:
             return convert(found, target, kind, request, files, run, reporter)
 

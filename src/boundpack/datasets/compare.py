@@ -18,6 +18,7 @@ from ..progress import Progress
 from . import plan
 from .bounds import Bound, in_physical_units, scale_of
 from .chunking import slabs
+from .harmonise import agree
 from .join import equal
 from .runners import Runner, Task
 
@@ -36,7 +37,7 @@ class Comparison:
     max_error: float | None = None
     rmse: float | None = None
     bias: float | None = None
-    held: bool | None = None
+    held: bool = False
     fault: str | None = None  # why not
 
     @property
@@ -79,20 +80,23 @@ def _read_both(first: Piece, second: Piece, files: Files) -> Any:
     return first(files), second(files)
 
 
-def _measure(missing: cf.Missing | None, bound: Bound, pair: Array) -> _Errors:
+def _measure(missing: cf.Missing | None, bound: Bound, blanks: bool, pair: Array) -> _Errors:
     if missing is None:
         return _Errors(changed=not equal(*pair))
     ours, theirs = (np.ravel(it) for it in pair)
     errors = _Errors()
     for box in split(whole(ours.shape), (1,), 1 << 20):
-        errors = errors.plus(_measure_cells(ours[box], theirs[box], missing, bound))
+        errors = errors.plus(_measure_cells(ours[box], theirs[box], missing, bound, blanks))
     return errors
 
 
-def _measure_cells(x: Array, y: Array, missing: cf.Missing, bound: Bound) -> _Errors:
+def _measure_cells(x: Array, y: Array, missing: cf.Missing, bound: Bound, blanks: bool) -> _Errors:
     special = ~np.isfinite(x) | ~np.isfinite(y) | missing.where(x) | missing.where(y)
-    masked = missing.where(x) & missing.where(y)
-    changed = int(np.count_nonzero(special & ~masked & (x != y) & ((x == x) | (y == y))))
+    # A stream has no valid range, so it holds NaN or its fill value for what lay outside.
+    blanked = blanks and missing.where(x) & (np.isnan(y) | missing.where(y))
+    changed = int(
+        np.count_nonzero(special & np.logical_not(blanked) & (x != y) & ((x == x) | (y == y)))
+    )
     x, y = x[~special], y[~special]
     with np.errstate(over="ignore", under="ignore"):
         if x.dtype.kind == "f":
@@ -123,26 +127,23 @@ def compare(
         row = Comparison(name, original.nbytes)
         stretch = progress.between(done / total, (done := done + original.nbytes) / total)
         if decoded is None:
-            yield replace(row, held=False, fault="it is absent")
+            yield replace(row, fault="it is absent")
         elif decoded.shape != original.shape:
-            yield replace(
-                row, held=False, fault=f"its shape is {decoded.shape}, not {original.shape}"
-            )
+            yield replace(row, fault=f"its shape is {decoded.shape}, not {original.shape}")
         else:
             row = replace(row, nbytes=decoded.stored_size(files) if decoded.stored_size else None)
             yield _compare(row, original, decoded, asked[name] if asked else None, run, stretch)
 
 
 def _bound(x: Variable, decoded: Variable, asked: Bound | None, run: Runner) -> Bound | None:
-    """In physical units. None if nothing was promised of the error."""
+    """In physical units. None if only a size was promised."""
     if asked and asked.mode in RANGE_MODES:
         physical = {"": cf.physical(x)}
         return plan.resolved(physical, {"": asked}, (), run, Progress())[""]
     if asked:
         return asked
-    if decoded.stored and decoded.stored.mode != "max_bytes":
-        return in_physical_units(decoded, Bound(*decoded.stored))
-    return None
+    declared = Bound(*decoded.stored) if decoded.stored else Bound()
+    return None if declared.mode == "max_bytes" else in_physical_units(decoded, declared)
 
 
 def _compare(
@@ -160,7 +161,8 @@ def _compare(
     limit = bound or Bound("abs_error", math.inf)
     if scale != 1 and limit.mode != "lossless":
         limit = Bound(limit.mode, limit.value / scale * (1 + _ROUNDING))
-    step = partial(_measure, cf.Missing.of(x) if x.numeric and y.numeric else None, limit)
+    blanks = not (y.numeric and cf.Missing.of(y).limited)
+    step = partial(_measure, cf.Missing.of(x) if x.numeric and y.numeric else None, limit, blanks)
     boxes = slabs(x, y.grain, 1 << 26) if y.grain and y.shape else x.boxes()
     tasks = (Task(partial(_read_both, x.piece(box), y.piece(box)), [step]) for box in boxes)
     errors = _Errors()
@@ -174,14 +176,16 @@ def _compare(
         fault = f"{errors.past:,} values are past the bound"
     elif limit.mode == "rmse" and rmse > limit.value * (1 + _ROUNDING):
         fault = "the RMSE is past the bound"
-    if bound is None and decoded.stored:
+    if bound is None:
+        assert decoded.stored
         bound = Bound(*decoded.stored)
         fault = fault or ("it is too large" if (row.nbytes or 0) > bound.value else None)
-    elif bound is None and not errors.largest:
-        bound = Bound()
-    row = replace(row, held=False if fault else bound and True, fault=fault)
-    if bound:
-        row = replace(row, mode=bound.mode, bound=bound.value)
+    elif errors.past and not (asked or decoded.stored):
+        fault = "it declares no bound, yet its values have changed"
+    for key in ("units", "calendar"):
+        if key in decoded.attrs and not agree([original, decoded], key):
+            fault = fault or f"its {key} attribute has changed"
+    row = replace(row, mode=bound.mode, bound=bound.value, held=not fault, fault=fault)
     if not x.numeric:
         return row
     bias = errors.total / max(errors.cells, 1)

@@ -10,10 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..array import api
 from ..array.boxes import Box, cut, start_of, whole, within
 from ..array.dtypes import Array
-from ..array.encode.options import MOST_KEPT
 from ..array.header import RANGE_MODES
 from ..array.info import info
 from ..formats import catalogue, cf
@@ -119,7 +117,7 @@ class _Encoder(Feed):
         for name, coding in self.codings.items():
             if coding.settings:
                 variable = self._dataset.variables[name]
-                encode = partial(_encode, name, coding, cf.Missing.of(variable), more)
+                encode = partial(_encode, name, coding, more)
                 for slab in slabs(variable, coding.chunks):
                     steps = [partial(encode, box, slab) for box in cut(slab, coding.chunks)]
                     yield Task(variable.piece(slab), steps)
@@ -128,7 +126,6 @@ class _Encoder(Feed):
 def _encode(
     name: str,
     coding: Coding,
-    missing: cf.Missing,
     more: dict[str, Any],
     box: Box,
     slab: Box,
@@ -136,26 +133,11 @@ def _encode(
 ) -> _Encoded:
     assert coding.settings
     cells = values[within(box, slab)]
-    raw_nbytes, (mode, bound) = cells.nbytes, coding.settings.bound
-    keep = {*coding.settings.keep, coding.fill.item()} if bound else set()
-    if bound and missing.limited:
-        # Cells outside the valid range must stay there, and the others inside.
-        keep.update(it for it in np.unique(cells[missing.outside(cells)])[: 2 * MOST_KEPT].tolist())
-        if len(keep) > MOST_KEPT:
-            keep, bound = set(), 0
+    raw_nbytes = cells.nbytes
     if cells.shape != coding.chunks:
         padded = np.full(coding.chunks, coding.fill, cells.dtype)
         padded[whole(cells.shape)], cells = cells, padded
-        keep.add(coding.fill.item())
-    stream = api.compress(
-        cells,
-        **Bound(mode, bound).as_keywords(),
-        keep=keep,
-        rewritable=coding.settings.rewritable and bool(bound),
-        effort=coding.settings.effort,
-        block_shape=coding.settings.block_shape,
-        part_size=cells.size,
-        threads=1,
-        **more,
+    stream = coding.settings.first_write(
+        cells, coding.fill, part_size=cells.size, threads=1, **more
     )
     return _Encoded(Chunk(name, start_of(box), stream), raw_nbytes, info(stream).max_error)

@@ -1,5 +1,6 @@
 """Makes a stored value mean the same in each of several files."""
 
+import warnings
 from dataclasses import replace
 from functools import partial
 from posixpath import dirname
@@ -9,8 +10,10 @@ import numpy as np
 from ..array.dtypes import Array, DType
 from ..formats import cf
 from ..formats.dataset import Dataset, Variable
+from ..formats.files import reading
 
-_MEANING = (*cf.PACKING, *cf.MARKS, *cf.LIMITS, "_Unsigned")
+_MEANING = (*cf.PACKING, *cf.MARKS, "_Unsigned")
+_CODES = ("flag_values", "flag_masks", "flag_meanings")
 _CALENDARS = {"gregorian": "standard", "noleap": "365_day", "all_leap": "366_day"}
 
 
@@ -27,6 +30,12 @@ def in_one_encoding(name: str, parts: dict[str, Variable]) -> list[Variable]:
         ):
             ours, theirs = (v.attrs.get("units", v.dtype) for v in (first, it))
             raise ValueError(f"{name} is in {ours} in {first_file}, but in {theirs} in {file}")
+        codes = [dict(v.dtype.metadata or {}).get("enum") for v in (first, it)]
+        if codes[0] != codes[1] or not all(agree([first, it], key) for key in _CODES):
+            raise ValueError(
+                f"the codes of {name} mean other things in {file} than in {first_file}"
+            )
+    wide = any(it.dtype.kind in "iu" and it.dtype.itemsize == 8 for it in variables)
     if first.numeric and not all(agree(variables, key) for key in _MEANING):
         exact = not all(map(cf.takes_general_bound, variables))
         variables = [replace(cf.unpacked(it), exact=exact) for it in variables]
@@ -34,6 +43,14 @@ def in_one_encoding(name: str, parts: dict[str, Variable]) -> list[Variable]:
     if len({it.dtype for it in variables}) > 1:
         dtype = np.result_type(*(it.dtype for it in variables))
         variables = [cf.converted(it, dtype) for it in variables]
+    if wide and variables[0].dtype.kind == "f" and not cf.is_time(first):
+        raise ValueError(f"the files store {name} differently, and no type holds all its values")
+    if not all(agree(variables, key) for key in cf.LIMITS):
+        warnings.warn(
+            f"the files differ in the valid range of {name}, so it has none", stacklevel=2
+        )
+        attrs = {k: v for k, v in variables[0].attrs.items() if k not in cf.LIMITS}
+        variables[0] = replace(variables[0], attrs=attrs)
     if not agree(variables, "actual_range"):
         attrs = {k: v for k, v in variables[0].attrs.items() if k != "actual_range"}
         variables[0] = replace(variables[0], attrs=attrs)
@@ -62,9 +79,9 @@ def in_one_time_unit(family: dict[str, Dataset]) -> dict[str, Dataset]:
             bounds = [dataset.find(it, dirname(name)) for it in words if isinstance(it, str)]
             for path in filter(None, [name, *bounds]):
                 if path == name or "units" not in dataset.variables[path].attrs:
-                    variables[path] = _recounted(
-                        dataset.variables[path], units, wanted, _calendar(model)
-                    )
+                    with reading(f"the times of {path} in {file}"):
+                        old, calendar = dataset.variables[path], _calendar(model)
+                        variables[path] = _recounted(old, units, wanted, calendar)
         changed[file] = replace(dataset, variables=variables)
     return changed
 

@@ -1,5 +1,7 @@
 """Refuses an output that would cost the user a file."""
 
+import os
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -18,7 +20,7 @@ def check_output(
     if is_url(str(target)):
         raise ValueError(f"outputs are local files, so {target} cannot be written")
     path = Path(target).resolve()
-    for source in (Path(it).resolve() for it in sources if it):
+    for source in (_local(str(it)).resolve() for it in sources if it):
         if path.exists() and source.exists() and path.samefile(source):
             raise ValueError(f"{target} is the input itself")
         if path in source.parents and identify(str(path)) == "Zarr":
@@ -29,6 +31,15 @@ def check_output(
         raise ValueError(f"{target} is a directory that holds something other than a Zarr store")
     if not force and (path.is_file() or (path.is_dir() and any(path.iterdir()))):
         raise ValueError(f"{target} exists; {remedy} to overwrite it")
+
+
+def _local(location: str) -> Path:
+    """A URL may name a local file too."""
+    return Path(
+        os.path.expanduser(re.sub(r"^(.*::)?(file|local)://", "", location))
+        if is_url(location)
+        else location
+    )
 
 
 def is_compressed(path: str) -> bool:

@@ -133,6 +133,7 @@ def coding(dataset: Dataset, name: str, bound: Bound, request: Request, kind: st
         keep=[it for it in kept_values(variable, request.keep) if it != fill]
         if bound.value
         else (),
+        valid_range=cf.Missing.of(variable).valid_range if bound.value else None,
         sealed=bool(bound.value) and not request.rewritable,
         effort=request.effort,
         block_shape=block_shape if block_shape and len(block_shape) == len(chunks) else None,

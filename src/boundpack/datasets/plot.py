@@ -21,7 +21,7 @@ def draw(
     figure = Figure((21, 3.6 * len(pairs)), layout="constrained")
     rows: Any = figure.subplots(len(pairs), 5, squeeze=False)
     for (name, pair), axes in zip(pairs.items(), rows):
-        original, decoded = map(cf.unpacked, pair)
+        original, decoded = (cf.unpacked(it, blank_invalid=True) for it in pair)
         box = _plane(original, files)
         x, y = (np.squeeze(it.read(files, box)).astype(float) for it in (original, decoded))
         x, y = (np.atleast_1d(np.where(np.isfinite(it), it, np.nan)) for it in (x, y))

@@ -55,7 +55,7 @@ def _in_physical_units(variable: Variable, files: Files) -> tuple[Variable, _Cel
     variable = cf.unsigned(variable)
     if variable.dtype.kind == "f" or cf.Packing.of(variable):
         physical = replace(
-            cf.unpacked(variable),
+            cf.unpacked(variable, blank_invalid=True),
             file_dtype=None if cf.Packing.of(variable) else variable.file_dtype,
         )
         return physical, _Cells(physical, files)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from functools import partial
+from math import inf
 from posixpath import dirname
 from typing import Any, NamedTuple, Self
 
@@ -77,6 +78,13 @@ class Packing(NamedTuple):
             return np.asarray(values.astype(self.dtype) * self.scale + self.offset)
 
 
+def stored_limits(variable: Variable) -> dict[str, Any]:
+    """Some archives give the range of packed integers as floats, in physical units."""
+    packed = variable.dtype.kind != "f" and Packing.of(variable)
+    found = {name: it for name, it in variable.attrs.items() if name in LIMITS}
+    return {k: it for k, it in found.items() if not (packed and numbers(it).dtype.kind == "f")}
+
+
 class Missing(NamedTuple):
     marks: tuple[Number, ...]
     lowest: Number | None
@@ -93,13 +101,21 @@ class Missing(NamedTuple):
         ):
             marks.append(variable.fill.item())
         # A range that the stored type cannot hold is in other units, and readers ignore it.
-        ends = [as_cells(numbers(attrs.get(name)), dtype).tolist() for name in LIMITS]
+        limits = stored_limits(variable)
+        ends = [as_cells(numbers(limits.get(name)), dtype).tolist() for name in LIMITS]
         lowest, highest = ends[2] if len(ends[2]) == 2 else [(*it, None)[0] for it in ends[:2]]
         return cls(tuple(dict.fromkeys(it for it in marks if it == it)), lowest, highest)
 
     @property
     def limited(self) -> bool:
         return self.lowest is not None or self.highest is not None
+
+    @property
+    def valid_range(self) -> tuple[float, float] | None:
+        low, high = self.lowest, self.highest
+        return (
+            (-inf if low is None else low, inf if high is None else high) if self.limited else None
+        )
 
     def outside(self, values: Array) -> Array:
         found = np.zeros(values.shape, bool)
@@ -145,16 +161,22 @@ def converted(variable: Variable, dtype: DType) -> Variable:
     return variable.mapped(partial(_cast, dtype), dtype, attrs=attrs, fill=fill)
 
 
-def unpacked(variable: Variable) -> Variable:
-    """As floats in physical units, with NaN for the missing cells."""
+def unpacked(variable: Variable, blank_invalid: bool = False) -> Variable:
+    """As floats in physical units, with NaN for fill values. The valid range is unpacked too."""
     variable = unsigned(variable)
-    packing, missing = Packing.of(variable), Missing.of(variable)
-    dtype = variable.dtype
+    packing, missing, dtype = Packing.of(variable), Missing.of(variable), variable.dtype
     if packing or dtype.kind != "f":
         dtype = packing.dtype if packing else np.result_type(dtype, np.float32)
-    attrs = {k: v for k, v in variable.attrs.items() if k not in (*PACKING, *MARKS, *LIMITS)}
-    if missing.marks or missing.limited or "_FillValue" in variable.attrs:
+    limits = stored_limits(variable)
+    attrs = {k: v for k, v in variable.attrs.items() if k not in (*PACKING, *MARKS, *limits)}
+    if missing.marks or (missing.limited and blank_invalid) or "_FillValue" in variable.attrs:
         attrs["_FillValue"] = dtype.type("nan")
+    if not blank_invalid and (ends := missing.valid_range):
+        low, high = np.sort(packing.unpack(np.array(ends))) if packing else np.array(ends, dtype)
+        named = {"valid_range": np.array([low, high])} if "valid_range" in limits else {}
+        ends_named = {"valid_min": low, "valid_max": high}
+        attrs |= named or {name: it for name, it in ends_named.items() if np.isfinite(it)}
+        missing = Missing(missing.marks, None, None)
     unpack = partial(_unpack, packing, missing, dtype)
     return variable.mapped(unpack, dtype, attrs=attrs, fill=attrs.get("_FillValue"))
 

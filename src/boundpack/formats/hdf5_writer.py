@@ -17,7 +17,7 @@ from .attributes import to_json
 from .dataset import NAMELESS, TEXT, Attributes, Dataset, Variable
 from .feed import Feed
 from .guarded import GuardedFile
-from .hdf5_reader import HIDDEN_PREFIX
+from .hdf5_reader import BARE_DIMENSION, HIDDEN_PREFIX
 
 
 def is_text(variable: Variable) -> bool:
@@ -69,17 +69,30 @@ def write(path: str, dataset: Dataset, feed: Feed) -> None:
             _set_attributes(file.create_group(name, track_order=True) if name else file, attrs)
         for name, variable in variables.items():
             _define(file, name, variable, dataset, feed)
-        for name, variable in variables.items():
-            if variable.dims == (name,):
-                file[name].make_scale(basename(name))
-        for name, variable in variables.items():
-            for axis, dimension in zip(file[name].dims, variable.dims):
-                if dimension in variables and variables[dimension].dims == (dimension,):
-                    if dimension != name:
-                        axis.attach_scale(file[dimension])
-                elif not basename(dimension).startswith(NAMELESS):
-                    axis.label = basename(dimension)
+        _name_axes(file, dataset)
         fill_in(file, guarded, variables, feed)
+
+
+def _name_axes(file: Any, dataset: Dataset) -> None:
+    """netCDF's readers need a scale on each of a variable's axes, or on none."""
+    variables = dataset.variables
+    coordinates = [name for name, it in variables.items() if it.dims == (name,)]
+    for name in coordinates:
+        file[name].make_scale(basename(name))
+    for name, variable in variables.items():
+        others = [it for it in variable.dims if it not in coordinates]
+        taken = any(it in variables or it in dataset.groups for it in others)
+        for axis, path in zip(file[name].dims, variable.dims if name not in coordinates else ()):
+            if len(others) < len(variable.dims) and not taken:
+                if path not in file:
+                    length, unlimited = dataset.dimensions[path]
+                    bare = file.create_dataset(
+                        path, (length,), ">f4", maxshape=(None,) if unlimited else None
+                    )
+                    bare.make_scale(f"{BARE_DIMENSION}.{length:10}")
+                axis.attach_scale(file[path])
+            elif not basename(path).startswith(NAMELESS):
+                axis.label = basename(path)
 
 
 def _define(file: Any, name: str, variable: Variable, dataset: Dataset, feed: Feed) -> None:

@@ -25,6 +25,7 @@ class Settings:
     pointwise_error: float | None = None
     rmse: float | None = None
     keep: tuple[Number, ...] = ()
+    valid_range: tuple[float, float] | None = None
     rewritable: bool = True
     sealed: bool = False
     effort: Literal["fast", "default", "best"] = "default"
@@ -39,6 +40,7 @@ class Settings:
                 )
         if unknown := sorted(given.keys() - {field.name for field in fields(Settings)}):
             raise TypeError(f"unknown option {unknown[0]!r}")
+        valid_range = _valid_range(given.pop("valid_range", None))
         sealed = bool(given.pop("sealed", False))
         rewritable = bool(given.pop("rewritable", True)) and not sealed
         parsed = Options.parse(**given)
@@ -52,6 +54,7 @@ class Settings:
         settled = {
             parsed.mode: parsed.bound,
             "keep": parsed.keep,
+            "valid_range": valid_range,
             "rewritable": rewritable,
             "sealed": sealed,
             "effort": given.get("effort", "default"),
@@ -69,7 +72,9 @@ class Settings:
     def to_json(self) -> dict[str, Any]:
         """Only what differs from the defaults."""
         return {
-            field.name: list(value) if isinstance(value, tuple) else value
+            field.name: [None if abs(it) == math.inf else it for it in value]
+            if isinstance(value, tuple)
+            else value
             for field in fields(Settings)
             if (value := getattr(self, field.name)) != field.default
         }
@@ -82,15 +87,37 @@ class Settings:
 
     def compress(self, chunk: Array, fill: Any = None) -> bytes:
         """`fill` is the store's fill value, where the codec is told it."""
-        options: dict[str, Any] = self.to_json() | {
-            "rewritable": self.rewritable,
-            "threads": threads_for(chunk.nbytes),
-        }
-        if options.pop("sealed", False):
-            # The chunk may hold values that were decoded, and that have used up their error.
-            options |= dict.fromkeys(BOUNDS)
-        options["keep"] = [*self.keep, *([] if fill is None else [np.asarray(fill).item()])]
-        return api.compress(chunk, **options)
+        # A sealed chunk may hold values that were decoded, and that have used up their error.
+        return self.first_write(chunk, fill, exact=self.sealed, threads=threads_for(chunk.nbytes))
+
+    def first_write(self, chunk: Array, fill: Any, exact: bool = False, **more: Any) -> bytes:
+        """Of values that have no error yet. `more` are options of `compress`."""
+        keep = {*self.keep, *([] if fill is None else [np.asarray(fill).item()])}
+        mode, bound = ("lossless", 0.0) if exact else self.bound
+        if bound and self.valid_range:
+            # No value leaves the range of those that are not kept, so none crosses the valid one.
+            outside = chunk[(chunk < self.valid_range[0]) | (chunk > self.valid_range[1])]
+            strays = {*np.unique(outside)[: 2 * MOST_KEPT].tolist()}
+            keep, bound = (keep | strays, bound) if len(keep | strays) <= MOST_KEPT else (keep, 0)
+        more |= {"effort": self.effort, "block_shape": self.block_shape}
+        more |= {mode: bound} if bound else {}
+        return api.compress(chunk, keep=keep, rewritable=self.rewritable, **more)
+
+
+def _valid_range(given: Any) -> tuple[float, float] | None:
+    """Either end may be None, since JSON has no infinity."""
+    if given is None:
+        return None
+    try:
+        low, high = (
+            end if it is None else float(it)
+            for it, end in zip(given, (-math.inf, math.inf), strict=True)
+        )
+    except (TypeError, ValueError):
+        raise TypeError(f"valid_range must be a pair of numbers, not {given!r}") from None
+    if math.isnan(low) or math.isnan(high):
+        raise ValueError("valid_range cannot end at NaN")
+    return low, high
 
 
 def threads_for(chunk_bytes: int) -> int | None:

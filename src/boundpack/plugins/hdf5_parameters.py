@@ -1,5 +1,6 @@
 """The HDF5 filter's 32-bit parameters: the user's settings, and then what a dataset adds."""
 
+import math
 import struct
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -12,7 +13,9 @@ from .chunks import BOUNDS, Settings
 
 VERSION = 1
 _EFFORTS = ("default", "fast", "best")
-_HEAD = struct.Struct("<I4BdI")  # version; bound, effort, rewritable, sealed; error; kept values
+# Version; bound, effort, rewritable, sealed; error and valid range; the number of kept values.
+_HEAD = struct.Struct("<I4B3dI")
+_ALL = (-math.inf, math.inf)
 _CHUNK = struct.Struct("<4B8s")  # dtype, big-endian, has a fill value, rank; the fill value
 
 
@@ -31,7 +34,8 @@ def pack(settings: Settings, chunks: Chunks | None = None) -> tuple[int, ...]:
         raise ValueError("through HDF5, keep takes only values that a float64 holds")
     errors = [getattr(settings, name) or 0.0 for name in BOUNDS]
     flags = _EFFORTS.index(settings.effort), settings.rewritable, settings.sealed
-    data = _HEAD.pack(VERSION, errors.index(max(errors)), *flags, max(errors), len(settings.keep))
+    reals = max(errors), *(settings.valid_range or _ALL)
+    data = _HEAD.pack(VERSION, errors.index(max(errors)), *flags, *reals, len(settings.keep))
     data += struct.pack(f"<{len(settings.keep)}d", *settings.keep)
     if chunks:
         shape, dtype, fill = chunks
@@ -51,9 +55,10 @@ def unpack(words: Sequence[int], with_chunks: bool) -> tuple[Settings, Chunks | 
     words = words or pack(Settings())
     data = struct.pack(f"<{len(words)}I", *words)
     try:
-        _, bound, effort, rewritable, sealed, error, count = _HEAD.unpack_from(data)
+        _, bound, effort, rewritable, sealed, error, low, high, count = _HEAD.unpack_from(data)
         keep, at = struct.unpack_from(f"<{count}d", data, _HEAD.size), _HEAD.size + 8 * count
         named = {BOUNDS[bound]: error, "effort": _EFFORTS[effort]}
+        named["valid_range"] = None if (low, high) == _ALL else (low, high)
         settings = Settings(**named, keep=keep, rewritable=rewritable, sealed=sealed)
         if not with_chunks:
             return settings, None
