@@ -28,8 +28,13 @@ GPUS = ["wgpu", "cuda", "emulated_cuda"]
 
 def pytest_addoption(parser):
     parser.addoption(
-        "--require", action="append", default=[], choices=GPUS, help="Fail without this back end."
+        "--require",
+        action="append",
+        default=[],
+        choices=[*GPUS, "opengl", "dmabuf"],
+        help="Fail without this.",
     )
+    parser.addoption("--kernel", help="A Linux image with DMA-BUF heaps, to boot under qemu.")
 
 
 @pytest.fixture(params=kernels.builds())

@@ -106,3 +106,82 @@ def test_little_memory_means_smaller_batches_and_then_an_error(get, cupy):
             pool.set_limit(limit)
             with pytest.raises(bp.DeviceError, match="too little free memory"):
                 array[...]
+
+
+class OnlyTheInterface:
+    def __init__(self, array, **changes):
+        self.array = array
+        self.__cuda_array_interface__ = array.__cuda_array_interface__ | changes
+
+
+def test_arrays_come_in_and_go_out_without_a_copy(torch, cupy):
+    theirs = torch.zeros(6, 8, device="cuda")[1:, ::2]
+    for source in (theirs, cupy.from_dlpack(theirs), OnlyTheInterface(theirs)):
+        tensor = bp.Tensor.from_array(source)
+        assert tensor.memory == "cuda" and tensor.aliases(bp.Tensor.from_array(theirs))
+        tensor[...] = value = id(source) % 1000
+        assert (theirs == value).all()
+        for other in (OnlyTheInterface(tensor), tensor):
+            assert cupy.asarray(other).data.ptr == theirs.data_ptr()
+    fixed = OnlyTheInterface(theirs, data=(theirs.data_ptr(), True))
+    with pytest.raises(ValueError, match="read-only"):
+        bp.decompress(bp.compress(X[0, :5, :4]), fixed, device="cuda")
+
+
+@pytest.mark.parametrize("how", ["stream", "handle", "event", "import", "cuda_map"])
+def test_mapping_waits_for_a_real_event(how, torch, cupy):
+    tensor, stream = bp.Tensor.empty(1000, memory="cuda"), torch.cuda.Stream()
+    theirs = torch.from_dlpack(tensor).zero_()
+    torch.cuda.synchronize()
+
+    def write_slowly():
+        with torch.cuda.stream(stream):
+            torch.cuda._sleep(600_000_000)
+            theirs.fill_(1)
+
+    if how == "cuda_map":
+        with cupy.cuda.ExternalStream(stream.cuda_stream), tensor.cuda_map("w"):
+            write_slowly()
+    elif how == "import":
+        write_slowly()
+        with torch.cuda.stream(stream):
+            tensor = bp.Tensor.from_array(theirs)
+    else:
+        write_slowly()
+        marks = {"stream": stream, "handle": stream.cuda_stream, "event": stream.record_event()}
+        assert tensor.record_gpu_write(marks[how]) == 1
+    assert tensor[5:].try_map("r") is None
+    with tensor.map("r") as mapped:
+        assert mapped.array.all()
+    assert tensor.try_map("r") is not None
+
+
+def test_a_foreign_buffer_with_its_owner_s_cuda_mapping(cupy):
+    store, calls = cupy.zeros(X.size + 4, "f4"), []
+
+    def map_cuda(access):
+        calls.append(access)
+        return store.data.ptr, store.nbytes
+
+    def wrap(size, mapper=map_cuda):
+        cuda = mapper, lambda: calls.append("unmap")
+        return bp.Tensor.from_foreign(
+            size, lambda _: None, print, X.shape, "f4", offset=16, cuda=cuda
+        )
+
+    tensor = wrap(store.nbytes)
+    assert bp.decompress(BLOB, tensor, device="cuda") is tensor and tensor.fence
+    assert same_bits(store[4:].get().reshape(X.shape), X) and calls == ["rw", "unmap"]
+    with pytest.warns(ResourceWarning), tensor.cuda_map("r") as mapped:
+        escaped = cupy.asarray(mapped)
+        assert escaped.data.ptr == store.data.ptr + 16 and mapped.identity == tensor.identity
+    assert calls[-1] == "r"
+    del escaped
+    assert calls[-1] == "unmap"
+    with pytest.raises(BufferError, match="has mapped"), wrap(store.nbytes + 4).cuda_map():
+        pass
+    with (
+        pytest.raises(BufferError, match="not in a CUDA"),
+        wrap(store.nbytes, lambda _: X.ctypes.data).cuda_map(),
+    ):
+        pass

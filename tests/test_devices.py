@@ -190,8 +190,8 @@ def test_a_wrong_output_is_refused(real_gpu):
     out = bp.decompress(plain, device=real_gpu)
     with pytest.raises((TypeError, ValueError), match="out must be"):
         bp.decompress(plain, np.zeros((90, 140), "i1"), device=real_gpu)
-    with pytest.raises(TypeError, match="NumPy array"):
-        bp.decompress(plain, out)
+    with pytest.raises(ValueError, match=f"out is on {real_gpu}"):
+        bp.decompress(plain, out, device="cpu")
     with pytest.raises(ValueError, match="dtype float32"):
         bp.decompress(golden("lattice_sheet"), out, device=real_gpu)
     with pytest.raises(TypeError, match=r"\(values, mask\)"):

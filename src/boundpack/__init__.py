@@ -11,7 +11,10 @@ _MODULES = {
         ("compress", "decompress", "decompress_many", "open", "save", "upload"), ".array.api"
     ),
     **dict.fromkeys(("DeviceInfo", "devices"), ".gpu.catalogue"),
-    "Tensor": ".tensor",
+    "Tensor": ".tensor.tensor",
+    "Colorimetry": ".tensor.images",
+    "Quantization": ".tensor.quantization",
+    **dict.fromkeys(("MemoryKind", "memory_kinds"), ".tensor.kinds"),
     **dict.fromkeys(("Info", "info"), ".array.info"),
     "CompressedArray": ".array.reader",
     **dict.fromkeys(("Cell", "Symbol"), ".array.learned.cell"),
@@ -37,7 +40,10 @@ if TYPE_CHECKING:
     from .gpu.catalogue import DeviceInfo, devices
     from .plugins.numcodecs import NumcodecsCodec as NumcodecsCodec
     from .plugins.zarr import ZarrCodec as ZarrCodec
-    from .tensor import Tensor
+    from .tensor.images import Colorimetry
+    from .tensor.kinds import MemoryKind, memory_kinds
+    from .tensor.quantization import Quantization
+    from .tensor.tensor import Tensor
 else:
 
     def __getattr__(name: str) -> object:
@@ -57,6 +63,7 @@ __version__ = "0.1.0"
 # The codecs are left out, so that `import *` works without their libraries.
 __all__ = [
     "Cell",
+    "Colorimetry",
     "CompressedArray",
     "CorruptStreamError",
     "DeviceError",
@@ -64,7 +71,9 @@ __all__ = [
     "Error",
     "Info",
     "LimitError",
+    "MemoryKind",
     "Model",
+    "Quantization",
     "Summary",
     "Symbol",
     "Tensor",
@@ -77,6 +86,7 @@ __all__ = [
     "gpu",
     "info",
     "ir",
+    "memory_kinds",
     "open",
     "save",
     "train",

@@ -173,9 +173,9 @@ def decompress(
     """Decodes a whole stream, into `out` if that is given.
 
     It takes whatever `open` does, or an array that is open or uploaded. `device` is by default
-    that array's, and otherwise "cpu".
+    that of a `Tensor` given as `out`, or that array's, and otherwise "cpu".
     """
-    with _opened([blob], device, model, threads, max_output_bytes) as (array,):
+    with _opened([blob], device or _device_of(out), model, threads, max_output_bytes) as (array,):
         return array.read(..., out, progress)
 
 
@@ -197,8 +197,21 @@ def decompress_many(
     single = (str, bytes, bytearray, memoryview, os.PathLike, io.IOBase, CompressedArray)
     if isinstance(blobs, single) or (isinstance(blobs, np.ndarray) and blobs.dtype == np.uint8):
         raise TypeError("decompress_many takes a list of streams; for one, use decompress")
-    with _opened(list(blobs), device, model, threads, max_output_bytes) as arrays:
+    with _opened(
+        list(blobs), device or _device_of(out), model, threads, max_output_bytes
+    ) as arrays:
         return read_many(arrays, out, threads, max_output_bytes, Progress(progress))
+
+
+def _device_of(out: Any) -> str | None:
+    """Of a `Tensor` on a GPU."""
+    while isinstance(out, list | tuple) and out:
+        out = out[0]
+    if out is None or isinstance(out, np.ndarray):
+        return None
+    from ..tensor.tensor import Tensor
+
+    return out.device if isinstance(out, Tensor) and out.device != "cpu" else None
 
 
 @contextmanager

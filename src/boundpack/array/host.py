@@ -1,6 +1,7 @@
 """Decodes selections from streams on the CPU, into NumPy arrays."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from ..workers import Workers
 from .boxes import Shape, as_key
 from .dtypes import Array, patterns, working_type
 from .header import Header
+from .host_outputs import host_view
 from .selection import Selection
 from .stored import StoredPart
 from .stream import Stream
@@ -18,10 +20,12 @@ from .stream import Stream
 
 def read_one(
     stream: Stream, selection: Selection, out: Any, threads: int, progress: Progress
-) -> Array:
-    if isinstance(out, np.ma.MaskedArray):
-        out.unshare_mask()
-    return _read(stream, selection, out, threads, progress)
+) -> Any:
+    if out is None:
+        return _read(stream, selection, None, threads, progress)
+    with host_view(out) as view:
+        _read(stream, selection, view, threads, progress)
+    return out
 
 
 def _read(
@@ -35,7 +39,7 @@ def _read(
         target = data if data.flags.aligned else np.empty_like(data)
         aligned_mask = None if mask is None else selection.align(mask)
         _decode(stream, selection, selection.align(target), aligned_mask, threads, progress)
-        if not header.dtype.isnative:
+        if not result.dtype.isnative:
             patterns(target).byteswap(inplace=True)
         if target is not data:
             data[...] = target
@@ -52,31 +56,37 @@ def read_many(
 ) -> Any:
     """Threads take whole streams, which shares small ones out better than cutting each up."""
     count = len(streams)
-    stacked = out is not None and not isinstance(out, list)
-    outs = _rows(out, count) if stacked else out or [None] * count
-    # The mask of a row must stay a view of the whole.
-    decode = _read if stacked else read_one
 
-    def read(number: int) -> Array:
-        with naming_stream(number, count):
-            own_threads = max(threads // count, 1)
-            return decode(
-                streams[number], selections[number], outs[number], own_threads, Progress()
-            )
+    def read_into(outs: Sequence[Any]) -> list[Array]:
+        def read(number: int) -> Array:
+            with naming_stream(number, count):
+                own = max(threads // count, 1)
+                return _read(streams[number], selections[number], outs[number], own, Progress())
 
-    with Workers(threads) as workers:
-        results = workers.map(read, range(count), progress)
-    progress.report(1.0)
-    return results if out is None else out
+        with Workers(threads) as workers:
+            results = workers.map(read, range(count), progress)
+        progress.report(1.0)
+        return results
+
+    if out is None:
+        return read_into([None] * count)
+    # All are mapped here, since an owner's callbacks may work only on this thread.
+    with ExitStack() as mappings:
+        if isinstance(out, list):
+            views = []
+            for number, its in enumerate(out):
+                with naming_stream(number, count):
+                    views.append(mappings.enter_context(host_view(its)))
+            read_into(views)
+        else:
+            read_into(_rows(mappings.enter_context(host_view(out)), count))
+    return out
 
 
 def _rows(out: Any, count: int) -> list[Any]:
-    if not isinstance(out, np.ndarray):
-        raise TypeError(f"out must be a list or a NumPy array, not {type(out).__name__}")
     if out.shape[:1] != (count,):
         raise ValueError(f"out must have a row for each of {count} streams, not shape {out.shape}")
     if isinstance(out, np.ma.MaskedArray):
-        out.unshare_mask()
         _own_mask(out)
     return [out[row, ...] for row in range(count)]
 
@@ -88,17 +98,17 @@ def _allocate(header: Header, shape: Shape) -> Array:
     return np.ma.MaskedArray(data, np.empty(shape, bool), fill_value=fill, shrink=False)
 
 
-def _checked(out: Any, header: Header, shape: Shape) -> Array:
-    if not isinstance(out, np.ndarray):
-        raise TypeError(f"out must be a NumPy array, not {type(out).__name__}")
-    if (out.shape, out.dtype) != (shape, header.dtype):
+def _checked(out: Array, header: Header, shape: Shape) -> Array:
+    if out.shape != shape or out.dtype not in (header.dtype, header.dtype.newbyteorder("=")):
         raise ValueError(
             f"out must have shape {shape} and dtype {header.dtype}, not {out.shape} and {out.dtype}"
         )
     if not out.flags.writeable:
         raise ValueError("out is read-only")
     if header.fill is not None and not isinstance(out, np.ma.MaskedArray):
-        raise TypeError("the stream holds a masked array, so out must be one too")
+        raise TypeError(
+            "the stream holds a masked array, so out must be one too, or (values, mask)"
+        )
     if hasattr(out, "mask"):
         masked: Any = out
         _own_mask(masked)[...] = False

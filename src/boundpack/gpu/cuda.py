@@ -14,8 +14,7 @@ from ..errors import DeviceError
 from ..ir.cuda import MOST_WARPS, Cuda
 from ..ir.kernel import WARP, Kernel
 from ..sources import Bytes
-from ..tensor.memory import Layout
-from ..tensor.tensor import Tensor
+from ..tensor.layout import Layout
 from .device import (
     MOST_BUFFER_BYTES,
     Buffer,
@@ -43,7 +42,6 @@ _FAILURES = (
     nvrtc.NVRTCError,
     cupy.cuda.compiler.CompileException,
 )
-_DLPACK_CUDA = 2
 _LIMITS = Limits(MOST_BUFFER_BYTES, workgroup=48 << 10, groups=2**31 - 1)
 _SIDE_STREAMS = 24  # for one queue
 _ABREAST = 6  # launches of one stage
@@ -82,16 +80,18 @@ def _address(buffer: Buffer) -> int:
     return address
 
 
-class _CudaMemory(DeviceMemory):
+class CudaMemory(DeviceMemory):
     def __init__(self, device: Device, pointer: Any, size: int) -> None:
         most = device.limits.buffer
         segments = [Buffer(pointer, at, min(size - at, most)) for at in range(0, size or 1, most)]
         super().__init__(device, segments, most)
+        self.address = pointer.ptr
 
     def export(self, layout: Layout) -> Any:
         pointer, size = self.segments[0].handle, layout.dtype.itemsize
-        strides = tuple(stride * size for stride in layout.strides)
-        return cupy.ndarray(layout.shape, layout.dtype, pointer + layout.offset * size, strides)
+        return cupy.ndarray(
+            layout.shape, layout.dtype, pointer + layout.offset * size, layout.byte_strides
+        )
 
 
 class _CudaDevice(Device):
@@ -149,25 +149,7 @@ class _CudaDevice(Device):
             raise DeviceError(f"{self.name} failed: {error}") from error
 
     def allocate(self, queue: Queue, size: int, recurring: bool = False) -> DeviceMemory:
-        return _CudaMemory(self, queue.allocate(size).handle, padded(size))
-
-    def adopt(self, array: Any) -> Tensor:
-        if not hasattr(array, "__dlpack_device__"):
-            raise TypeError(f"out must be an array on {self.name}, not {type(array).__name__}")
-        if tuple(array.__dlpack_device__()) != (_DLPACK_CUDA, self.number):
-            raise ValueError(f"out must be on {self.name}, not {getattr(array, 'device', 'that')}")
-        try:
-            # DLPack makes the current stream wait for the array's own.
-            view = array if isinstance(array, cupy.ndarray) else cupy.from_dlpack(array)
-        except (BufferError, TypeError) as error:
-            raise ValueError(f"out cannot be written to: {error}") from error
-        size = view.dtype.itemsize
-        if any(number % size for number in (view.data.ptr, *view.strides)):
-            raise ValueError("out is not aligned to its dtype")
-        layout = Layout(view.dtype, view.shape, tuple(stride // size for stride in view.strides))
-        span = layout.span
-        memory = _CudaMemory(self, view.data + span.start * size, len(span) * size)
-        return Tensor(memory, layout._replace(offset=-span.start))
+        return CudaMemory(self, queue.allocate(size).handle, padded(size))
 
 
 class _CudaQueue(Queue):

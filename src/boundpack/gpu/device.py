@@ -1,9 +1,11 @@
 """What a back end provides: memory, and a queue of copies and kernels."""
 
 import os
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,8 +13,8 @@ import numpy as np
 from ..errors import DeviceError
 from ..ir.kernel import Kernel
 from ..sources import Bytes
-from ..tensor.memory import Layout, Memory
-from ..tensor.tensor import Tensor
+from ..tensor.layout import Layout
+from ..tensor.memory import Access, Lease, Memory
 
 MOST_BUFFER_BYTES = 1 << 31  # kernels count elements in 32 bits
 
@@ -94,12 +96,15 @@ class Queue(ABC):
 class Device(ABC):
     most_trips = 2**63  # of all of a kernel's loops together, before the driver ends them
     overlaps = False  # whether several runs can be at work at once
+    write_unit = 1  # bytes
+    handle: Any = None  # the back end's own
 
     def __init__(self, name: str, description: str, limits: Limits, capacity: int = 0) -> None:
         """`capacity` is the device's memory in bytes, where that is known."""
         self.name, self.description = name, description
         self.limits, self.capacity = limits, capacity
         self._process = os.getpid()
+        self.merging = threading.RLock()  # held while some bytes are read, changed and written
 
     def check_process(self) -> None:
         if os.getpid() != self._process:
@@ -122,10 +127,6 @@ class Device(ABC):
         starts = range(0, max(size, 1), most)
         return DeviceMemory(self, [queue.allocate(min(size - at, most)) for at in starts], most)
 
-    def adopt(self, array: Any) -> Tensor:
-        """A tensor over another library's array, once the work queued on that is done."""
-        raise TypeError(f"out must be a Tensor on {self.name}, not {type(array).__name__}")
-
     def out_of_memory(self) -> OutOfMemoryError:
         return OutOfMemoryError(
             f"{self.name} ({self.description}) has too little free memory: "
@@ -134,14 +135,17 @@ class Device(ABC):
 
 
 class DeviceMemory(Memory):
-    """Cut into segments that a kernel can reach, all but the last of one size."""
+    """Cut into segments that a kernel can reach, all but the last of one size.
+
+    The CPU maps a copy, which is written back as the mapping ends.
+    """
+
+    in_place, read_only = False, False
 
     def __init__(self, device: Device, segments: list[Buffer], segment_size: int) -> None:
+        super().__init__(sum(it.size for it in segments))
         self.device, self.segments, self.segment_size = device, segments, segment_size
-
-    @property
-    def device_name(self) -> str:
-        return self.device.name
+        self.device_name, self.kind = device.name, device.name.partition(":")[0]
 
     def stretches(self, start: int, stop: int) -> Iterator[tuple[Buffer, int, slice]]:
         """A range's share of each segment: where it starts there, and its place in the range."""
@@ -159,8 +163,41 @@ class DeviceMemory(Memory):
                 queue.read(segment, inside, data[place])
         return data
 
-    def export(self, layout: Layout) -> Any:
-        raise BufferError(f"a tensor on {self.device_name} cannot be shared: use numpy.asarray")
+    def begin(
+        self, access: Access, span: range, cells: Layout | None, blocking: bool
+    ) -> tuple[Bytes, Lease]:
+        data = self.read(span.start, span.stop)
+        return data, Lease(partial(self._write, data, span.start, cells) if "w" in access else None)
+
+    def store(self, layout: Layout, values: np.ndarray[Any, Any]) -> bool:
+        if dense := layout.is_dense():
+            data = np.ascontiguousarray(values, layout.dtype).reshape(-1).view(np.uint8)
+            self._write(data, layout.byte_span.start, None)
+        return dense
+
+    def _write(self, data: Bytes, start: int, cells: Layout | None) -> None:
+        """Other views may have changed what lies among `cells`, or in the same word."""
+        unit, stop = self.device.write_unit, start + len(data)
+        low, high = start // unit * unit, -(-stop // unit) * unit
+        with self.device.merging, self.device.queue() as queue:
+            if cells or (low, high) != (start, stop):
+                merged = self.read(low, high)
+                if cells:
+                    cells.over(merged, low)[...] = cells.over(data, start)
+                else:
+                    merged[start - low : stop - low] = data
+                data = merged
+            for segment, inside, place in self.stretches(low, high):
+                queue.write(segment, [(inside, data[place])])
+
+    def webgpu(self) -> tuple[Any, Any]:
+        if self.kind != "wgpu":
+            return super().webgpu()
+        if len(self.segments) > 1:
+            raise BufferError(
+                f"the tensor is larger than a buffer, and lies in {len(self.segments)}"
+            )
+        return self.device.handle, self.segments[0].handle
 
 
 def padded(size: int) -> int:

@@ -85,6 +85,8 @@ class _Pipeline(NamedTuple):
 
 
 class _WgpuDevice(Device):
+    write_unit = 4
+
     def __init__(self, number: int) -> None:
         adapter = _adapters()[number]
         info, granted = adapter.info, {name: adapter.limits[name] for name in _RAISED_LIMITS}

@@ -1,6 +1,1 @@
-"""Arrays in memory that NumPy does not own."""
-
-from .memory import Memory
-from .tensor import Tensor
-
-__all__ = ["Memory", "Tensor"]
+"""One handle over memory of many kinds. docs/tensors.md is its manual."""

@@ -1,45 +1,111 @@
-"""The bytes behind a tensor, and where its cells lie in them."""
+"""The bytes behind a tensor. Each fact about a buffer lives here, and all its views share it."""
 
+import weakref
 from abc import ABC, abstractmethod
-from math import prod
-from typing import Any, NamedTuple, Self
+from collections.abc import Callable, Hashable
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
+from .fence import Fence
+from .layout import Layout
 
-class Layout(NamedTuple):
-    """The offset of the first cell and the strides count cells, not bytes."""
+Bytes = NDArray[np.uint8]
+Access = Literal["r", "w", "rw"]
 
-    dtype: np.dtype[Any]
-    shape: tuple[int, ...]
-    strides: tuple[int, ...]
-    offset: int = 0
 
-    @classmethod
-    def dense(cls, dtype: np.dtype[Any], shape: tuple[int, ...], offset: int = 0) -> Self:
-        strides = tuple([prod(shape[axis + 1 :]) for axis in range(len(shape))])
-        return cls(dtype, shape, strides, offset)
+def checked_access(access: Any) -> Access:
+    if access not in ("r", "w", "rw"):
+        raise ValueError(f"access must be 'r', 'w' or 'rw', not {access!r}")
+    found: Access = access
+    return found
 
-    @property
-    def span(self) -> range:
-        """From the lowest cell to the highest."""
-        if 0 in self.shape:
-            return range(self.offset, self.offset)
-        reaches = [(length - 1) * stride for length, stride in zip(self.shape, self.strides)]
-        below, above = sum(r for r in reaches if r < 0), sum(r for r in reaches if r > 0)
-        return range(self.offset + below, self.offset + above + 1)
+
+class Lease:
+    """Access to some memory. It ends when told to, or else when nothing refers to it."""
+
+    def __init__(self, end: Callable[[], object] | None = None) -> None:
+        self._finalizer = weakref.finalize(self, end) if end else None
+        if self._finalizer:
+            self._finalizer.atexit = False  # the owner's context may be gone by then
+
+    def end(self) -> None:
+        if self._finalizer:
+            self._finalizer()
 
 
 class Memory(ABC):
-    @property
-    @abstractmethod
-    def device_name(self) -> str: ...
+    kind: str
+    device_name = "cpu"
+    name: Any = None
+    address: int | None = None  # on its device, if that never changes
+    cpu_access = "rw"
+    in_place = True  # whether `begin` gives the memory itself rather than a copy
+    vanishes = False  # whether those bytes are gone once the lease ends
+
+    def __init__(self, size: int, identity: Hashable = None) -> None:
+        self.size, self.fence = size, Fence()
+        self.identity = object() if identity is None else identity
 
     @abstractmethod
-    def read(self, start: int, stop: int) -> NDArray[np.uint8]:
-        """A copy of some bytes in host memory."""
+    def begin(
+        self, access: Access, span: range, cells: Layout | None, blocking: bool
+    ) -> tuple[Bytes, Lease]:
+        """Bytes that the CPU can use. If `cells` is given, only those belong to the caller."""
 
-    @abstractmethod
+    def store(self, layout: Layout, values: NDArray[Any]) -> bool:
+        """Overwrites cells in a way that is quicker than mapping them, if there is one."""
+        return False
+
+    def overlaps(self, other: "Memory") -> bool:
+        if self.identity == other.identity:
+            return True
+        if self.address is None or other.address is None or self.device_name != other.device_name:
+            return False
+        return max(self.address, other.address) < min(
+            self.address + self.size, other.address + other.size
+        )
+
+    def pinned(self, span: range) -> Bytes:
+        raise BufferError(f"{self.kind} memory has no lasting address on the host: use map")
+
+    def fileno(self) -> int:
+        raise BufferError(f"{self.kind} memory has no file descriptor: use copy('shared')")
+
     def export(self, layout: Layout) -> Any:
-        """An array that shares this memory and speaks DLPack, or else a `BufferError`."""
+        """A CuPy array over a GPU's memory."""
+        raise BufferError(f"a tensor on {self.device_name} cannot be shared: use numpy.asarray")
+
+    def begin_cuda(self, access: Access) -> tuple[int, int, Lease]:
+        """The address and size of a CUDA mapping that the owner supplies."""
+        raise BufferError(f"this {self.kind} memory has no CUDA mapping")
+
+    def webgpu(self) -> tuple[Any, Any]:
+        raise BufferError(f"{self.kind} memory is no wgpu buffer")
+
+
+class Anchor:
+    """The base of every array over a tensor's memory, which it keeps alive with its lease."""
+
+    def __init__(
+        self, memory: Memory, data: Bytes, start: int, lease: Lease, writable: bool
+    ) -> None:
+        self.memory, self.start, self._held = memory, start, (data, lease)
+        self.address: int = data.ctypes.data
+        self.__array_interface__ = data.__array_interface__ | {"data": (self.address, not writable)}
+
+
+def bytes_at(address: int, size: int, owner: object = None) -> Bytes:
+    return np.asarray(_Raw(address, size, owner)) if size else np.empty(0, np.uint8)
+
+
+class _Raw:
+    def __init__(self, address: int, size: int, owner: object) -> None:
+        self._owner = owner
+        self.__array_interface__ = {
+            "shape": (size,),
+            "typestr": "|u1",
+            "data": (address, False),
+            "version": 3,
+        }

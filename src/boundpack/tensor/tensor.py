@@ -1,41 +1,196 @@
-"""An array on a device."""
+"""The handle that users hold."""
 
+import os
+import socket
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from math import prod
-from typing import Any
+from multiprocessing import reduction
+from typing import Any, Generic, Literal, Self, TypeVar, overload
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from .memory import Layout, Memory
+from . import copies, descriptors, heap, interchange, kinds, mapped, transfer, views
+from .fence import is_event
+from .foreign import ForeignMemory, MapCallback, UnmapCallback
+from .form import Form, Origin
+from .images import Colorimetry, Image, with_pitch
+from .layout import Layout, Shape, cell_type, whole_number
+from .mapping import Mapping, Scalar, on_cuda
+from .memory import Access, Memory
+from .quantization import Quantization
+
+Other = TypeVar("Other", bound=np.generic)
+ShapeLike = int | Sequence[int]
+CpuAccess = Literal["rw", "r", "w", "none"]
 
 
-class Tensor:
-    """What decoding on a GPU returns. The cells are always in the device's own byte order.
+class Tensor(Generic[Scalar]):
+    """Cells in memory of any kind: heap, shared, file, dmabuf, cuda, wgpu or foreign.
 
-    On CUDA, `torch.from_dlpack`, `cupy.from_dlpack` and `jax.numpy.from_dlpack` share its memory.
-    `numpy.asarray` copies it to the host.
+    Views, mappings and arrays keep the memory alive. Sizes, offsets and strides count bytes.
     """
 
-    def __init__(
-        self,
-        memory: Memory,
-        layout: Layout,
+    def __init__(self, form: Form) -> None:
+        if not isinstance(form, Form):
+            raise TypeError(
+                "make a tensor with Tensor.empty, Tensor.image or a Tensor.from_ method"
+            )
+        self._open: Form | None = form
+
+    @overload
+    @staticmethod
+    def empty(
+        shape: ShapeLike, dtype: type[Other], memory: str = ..., **options: Any
+    ) -> "Tensor[Other]": ...
+
+    @overload
+    @staticmethod
+    def empty(
+        shape: ShapeLike, dtype: DTypeLike = ..., memory: str = ..., **options: Any
+    ) -> "Tensor[Any]": ...
+
+    @staticmethod  # type: ignore[misc]
+    def empty(
+        shape: ShapeLike,
+        dtype: DTypeLike = "float32",
+        memory: str = "heap",
         *,
-        mask: "Tensor | None" = None,
-        fill_value: int | float | None = None,
-        host_dtype: np.dtype[Any] | None = None,
-    ) -> None:
-        self._memory, self._layout = memory, layout
-        self._mask, self._fill_value = mask, fill_value
-        self._host_dtype = layout.dtype if host_dtype is None else host_dtype
+        capacity: int = 0,
+        name: str | None = None,
+        path: str | os.PathLike[str] | None = None,
+        cpu_access: CpuAccess = "rw",
+    ) -> "Tensor[Any]":
+        """Allocates at least `capacity` bytes, with undefined content. `path` must not exist."""
+        layout = Layout.parse(dtype, shape)
+        if cpu_access not in ("rw", "r", "w", "none"):
+            raise ValueError(f"cpu_access must be 'rw', 'r', 'w' or 'none', not {cpu_access!r}")
+        size = max(len(layout.byte_span), whole_number("capacity", capacity))
+        made = kinds.allocate(memory, size, name, path)
+        made.cpu_access = cpu_access
+        return Tensor(Form.whole(made, layout))
+
+    @staticmethod
+    def image(
+        width: int,
+        height: int,
+        format: str,
+        dtype: DTypeLike = "uint8",
+        memory: str = "heap",
+        *,
+        pitch: int | None = None,
+        colorimetry: Colorimetry | None = None,
+        **options: Any,
+    ) -> "Tensor[Any]":
+        """Allocates an image, by default with a pitch aligned to 64. It takes `empty`'s options."""
+        image, dtype = Image.parse(format, width, height), cell_type(dtype)
+        pitch = image.aligned_pitch(dtype) if pitch is None else pitch
+        with_pitch(Layout.dense(dtype, image.shape), image.row_axis, pitch)  # before a file is made
+        options["capacity"] = max(image.size(pitch), options.get("capacity", 0))
+        blank = Tensor.empty(0, dtype, memory, **options)
+        return blank.configure_image(width, height, format, pitch=pitch, colorimetry=colorimetry)
+
+    @staticmethod
+    def from_array(array: Any) -> "Tensor[Any]":
+        """Shares a NumPy array, a buffer, or whatever has DLPack or CUDA's array interface."""
+        return Tensor(array._form if isinstance(array, Tensor) else interchange.form_of(array))
+
+    @staticmethod
+    def from_fd(
+        fd: int,
+        shape: ShapeLike | None = None,
+        dtype: DTypeLike = "uint8",
+        *,
+        strides: Sequence[int] | None = None,
+        offset: int = 0,
+    ) -> "Tensor[Any]":
+        """Maps shared memory, a DMA-BUF or a file, by default whole. `fd` stays the caller's."""
+        return _over(kinds.adopt(os.dup(fd)), shape, dtype, strides, offset)
+
+    @staticmethod
+    def from_file(
+        path: str | os.PathLike[str],
+        shape: ShapeLike | None = None,
+        dtype: DTypeLike = "uint8",
+        *,
+        strides: Sequence[int] | None = None,
+        offset: int = 0,
+        writable: bool = False,
+    ) -> "Tensor[Any]":
+        return _over(mapped.open_file(path, writable), shape, dtype, strides, offset)
+
+    @staticmethod
+    def from_foreign(
+        size: int,
+        map: MapCallback,
+        unmap: UnmapCallback,
+        shape: ShapeLike | None = None,
+        dtype: DTypeLike = "uint8",
+        *,
+        strides: Sequence[int] | None = None,
+        offset: int = 0,
+        name: str | int | None = None,
+        cuda: tuple[MapCallback, UnmapCallback] | None = None,
+    ) -> "Tensor[Any]":
+        """Wraps a buffer of `size` bytes that its owner maps on request.
+
+        `map` gets "r", "w" or "rw", and returns a buffer, an address, or an address and a size;
+        None if it fails. `cuda` is such a pair of callbacks for a device address.
+        """
+        sides = {"the CPU": (map, unmap)} | ({"CUDA": (cuda[0], cuda[1])} if cuda else {})
+        memory = ForeignMemory(whole_number("size", size), sides)
+        memory.name = name
+        return _over(memory, shape, dtype, strides, offset)
+
+    @staticmethod
+    def from_planes(luma: "Tensor[Other]", chroma: "Tensor[Other]", format: str) -> "Tensor[Other]":
+        """An nv12 or nv16 image that shares the memory of both, which stay usable."""
+        if not isinstance(luma, Tensor) or not isinstance(chroma, Tensor):
+            raise TypeError("the planes must be tensors: see Tensor.from_array")
+        return Tensor(views.joined(luma._form, chroma._form, format))
+
+    @staticmethod
+    def from_descriptor(descriptor: str | bytes, fds: Sequence[int]) -> "Tensor[Any]":
+        """What `export` gave, checked against the buffers. `fds` stay the caller's."""
+        return _rebuilt(descriptor, [kinds.adopt(os.dup(fd)) for fd in fds])
+
+    @staticmethod
+    def receive(channel: socket.socket) -> "Tensor[Any]":
+        """What `send` has sent. It raises `EOFError` once the other end is closed."""
+        return Tensor(transfer.receive(channel))
 
     @property
-    def shape(self) -> tuple[int, ...]:
-        return self._layout.shape
+    def _form(self) -> Form:
+        if (form := self._open) is None:
+            raise ValueError("the tensor is closed")
+        return form
+
+    def _become(self, form: Form) -> Self:
+        self._open = form
+        return self
+
+    def close(self) -> None:
+        """Lets go of the memory, which is freed once no view, mapping or array needs it."""
+        self._open = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
 
     @property
-    def dtype(self) -> np.dtype[Any]:
-        return self._layout.dtype
+    def shape(self) -> Shape:
+        return self._form.layout.shape
+
+    @property
+    def dtype(self) -> np.dtype[Scalar]:
+        return self._form.layout.dtype
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        return self._form.layout.byte_strides
 
     @property
     def ndim(self) -> int:
@@ -47,81 +202,387 @@ class Tensor:
 
     @property
     def nbytes(self) -> int:
+        """Of the cells, without padding."""
         return self.size * self.dtype.itemsize
 
     @property
-    def device(self) -> str:
-        """Such as "cuda:0"."""
-        return self._memory.device_name
+    def contiguous(self) -> bool:
+        return self._form.layout.is_dense() and not self._form.chroma
 
     @property
-    def mask(self) -> "Tensor | None":
-        """Of a masked array: true for the masked cells, which hold `fill_value`."""
-        return self._mask
+    def offset(self) -> int:
+        """Of the first cell, in the buffer."""
+        return self._form.layout.offset * self.dtype.itemsize
+
+    @offset.setter
+    def offset(self, offset: int) -> None:
+        self._become(views.moved(self._form, offset))
+
+    @property
+    def origin(self) -> Origin | None:
+        """Of a slice or a crop."""
+        return self._form.origin
+
+    @property
+    def mask(self) -> "Tensor[np.bool_] | None":
+        """Of a masked array from a GPU: true for the masked cells, which hold `fill_value`."""
+        return None if (mask := self._form.mask) is None else Tensor(mask)
 
     @property
     def fill_value(self) -> int | float | None:
-        return self._fill_value
+        return self._form.fill_value
 
-    def numpy(self) -> NDArray[Any]:
-        """A copy in host memory, just as the CPU decodes it: with its mask and byte order."""
-        if self._mask is None:
-            return self.__array__()
-        return np.ma.MaskedArray(
-            self.__array__(), self._mask.numpy(), fill_value=self._fill_value, shrink=False
-        )
+    @property
+    def memory(self) -> str:
+        """Its kind."""
+        return self._form.memory.kind
+
+    @property
+    def device(self) -> str:
+        """ "cpu", or such as "cuda:0"."""
+        return self._form.memory.device_name
+
+    @property
+    def capacity(self) -> int:
+        """Of the whole buffer."""
+        return self._form.memory.size
+
+    @property
+    def name(self) -> Any:
+        return self._form.memory.name
+
+    @property
+    def cpu_access(self) -> str:
+        return self._form.memory.cpu_access
+
+    @property
+    def identity(self) -> Hashable:
+        """Equal for tensors over one buffer; for one with a descriptor, in any process."""
+        return self._form.memory.identity
+
+    def aliases(self, other: "Tensor[Any]") -> bool:
+        """Whether they share a buffer, though perhaps no cell."""
+        return any(a.overlaps(b) for a in self._form.memories for b in other._form.memories)
+
+    def typed(self, dtype: type[Other]) -> "Tensor[Other]":
+        """This tensor, for a type checker, if that is its dtype."""
+        if cell_type(dtype) != self.dtype:
+            raise TypeError(f"the tensor holds {self.dtype}, not {np.dtype(dtype)}")
+        same: Any = self
+        return same  # type: ignore[no-any-return]
+
+    def relabel(self, dtype: DTypeLike) -> "Tensor[Any]":
+        """In place: takes the same bits for another type of the same width."""
+        return self._become(views.relabelled(self._form, dtype))
+
+    def reshape(self, *shape: Any) -> "Tensor[Scalar]":
+        """A view of the same cells. One length may be -1."""
+        return Tensor(views.reshaped(self._form, shape[0] if len(shape) == 1 else shape))
+
+    def resize(self, *shape: Any) -> Self:
+        """In place: any dense shape that fits the buffer, or a view's own share of it."""
+        return self._become(views.resized(self._form, shape[0] if len(shape) == 1 else shape))
+
+    def __getitem__(self, key: Any) -> "Tensor[Scalar]":
+        return Tensor(views.indexed(self._form, key))
+
+    def __setitem__(self, key: Any, values: ArrayLike) -> None:
+        view = views.indexed(self._form, key)
+        copies.store(view, np.broadcast_to(np.asarray(values, self.dtype), view.layout.shape))
+
+    @property
+    def format(self) -> str | None:
+        """Setting it takes the width and height from the shape."""
+        return image.format if (image := self._form.image) else None
+
+    @format.setter
+    def format(self, format: str | None) -> None:
+        self._become(views.with_format(self._form, format))
+
+    @property
+    def width(self) -> int:
+        return views.image_of(self._form).width
+
+    @property
+    def height(self) -> int:
+        return views.image_of(self._form).height
+
+    @property
+    def pitch(self) -> int | None:
+        """From one row to the next, if that has been recorded."""
+        return self._form.pitch
+
+    @pitch.setter
+    def pitch(self, pitch: int | None) -> None:
+        self._become(views.repitched(self._form, pitch))
+
+    @property
+    def effective_pitch(self) -> int:
+        """The recorded pitch, or else the computed one."""
+        if (pitch := self._form.effective_pitch) is None:
+            raise ValueError(f"shape {self.shape} has no rows")
+        return pitch
+
+    @property
+    def colorimetry(self) -> Colorimetry | None:
+        return self._form.colorimetry
+
+    @colorimetry.setter
+    def colorimetry(self, colorimetry: Colorimetry | None) -> None:
+        self._become(self._form._replace(colorimetry=colorimetry).checked())
+
+    @property
+    def planes(self) -> "tuple[Tensor[Scalar], ...]":
+        """Views: luma and chroma pairs; red, green and blue; or all of a packed image."""
+        return tuple(map(Tensor, views.planes(self._form)))
+
+    @property
+    def multiplane(self) -> bool:
+        """Whether luma and chroma lie apart. The shape is then the luma's."""
+        return self._form.chroma is not None
+
+    def crop(self, x: int, y: int, width: int, height: int) -> "Tensor[Scalar]":
+        """A view that is an image of the same format."""
+        return Tensor(views.cropped(self._form, x, y, width, height))
+
+    def configure_image(
+        self,
+        width: int,
+        height: int,
+        format: str,
+        *,
+        pitch: int | None = None,
+        offset: int | None = None,
+        colorimetry: Colorimetry | None = None,
+    ) -> Self:
+        """In place: another image in the same buffer. A recorded pitch stays if it can."""
+        image = Image.parse(format, width, height)
+        return self._become(views.configured(self._form, image, pitch, offset, colorimetry))
+
+    @property
+    def quantization(self) -> Quantization | None:
+        return self._form.quantization
+
+    @quantization.setter
+    def quantization(self, quantization: Quantization | None) -> None:
+        self._become(self._form._replace(quantization=quantization).checked())
+
+    def quantize(self, values: ArrayLike) -> Self:
+        """Stores real numbers as the nearest cells, ties to even, saturating."""
+        form = self._form
+        cells = _quantization(form)._to_cells(_fitted(np.asarray(values, float), form), self.dtype)
+        copies.store(form, cells)
+        return self
+
+    def dequantize(self, dtype: DTypeLike = "float32") -> NDArray[Any]:
+        form = self._form
+        if np.dtype(dtype).kind != "f":
+            raise TypeError(f"real numbers need a float dtype, not {np.dtype(dtype)}")
+        return _quantization(form)._to_values(copies.as_array(form, copy=True)).astype(dtype)
+
+    def map(self, access: Access = "rw") -> Mapping[Scalar]:
+        """CPU access, for a `with` block. It waits until devices are done writing."""
+        return Mapping(self._form, access)
+
+    def try_map(self, access: Access = "rw") -> Mapping[Scalar] | None:
+        """None if `map` would have to wait."""
+        try:
+            return Mapping(self._form, access, blocking=False)
+        except BlockingIOError:
+            return None
+
+    def pin(self, access: Access = "rw") -> Mapping[Scalar]:
+        """An address that stays valid while the result lives. It makes no sync calls."""
+        return Mapping(self._form, access, pin=True)
+
+    @contextmanager
+    def cuda_map(self, access: Access = "rw") -> "Iterator[Tensor[Scalar]]":
+        """The tensor on its CUDA device. Writes on CuPy's current stream are fenced at the end."""
+        with on_cuda(self._form, access) as forms, Tensor[Scalar](forms[0]) as tensor:
+            yield tensor
+
+    @property
+    def fence(self) -> int:
+        """The value of the latest GPU write to the buffer. It never decreases."""
+        return self._form.memory.fence.value
+
+    def record_gpu_write(self, stream: Any = None, value: int | None = None) -> int:
+        """Makes all access wait for what is queued on a CUDA stream, by default CuPy's current one.
+
+        `stream` may also be an event. The fence goes up by one, or to `value` if that is higher.
+        """
+        memory, value = self._form.memory, None if value is None else whole_number("value", value)
+        event = stream if is_event(stream) else kinds.gpu().event_on(stream, memory.device_name)
+        return memory.fence.advance(event, value)
+
+    def wait(self) -> None:
+        """Until the recorded GPU writes are done."""
+        for memory in self._form.memories:
+            memory.fence.wait()
+
+    def copy_from(self, values: ArrayLike) -> Self:
+        """Of the same shape, or flat, and of a type whose every value the dtype holds."""
+        array = np.asarray(values, self.dtype if isinstance(values, list | tuple) else None)
+        if not np.can_cast(array.dtype, self.dtype):
+            raise TypeError(
+                f"{self.dtype} cannot hold every {array.dtype}: convert the values first"
+            )
+        copies.store(self._form, _fitted(array, self._form))
+        return self
+
+    def copy(self, memory: str | None = None) -> "Tensor[Scalar]":
+        """With all that describes it, by default in memory of the same kind."""
+        return Tensor(copies.copied(self._form, memory or copies.kind_for_copy(self._form)))
+
+    def numpy(self, copy: bool | None = None) -> NDArray[Scalar]:
+        """A view; from a GPU a copy, just as the CPU decodes it: with its mask and byte order."""
+        form = self._form
+        values = copies.as_array(form, copy)
+        if form.mask is None:
+            return values
+        mask = copies.as_array(form.mask, copy)
+        return np.ma.MaskedArray(values, mask, fill_value=form.fill_value, shrink=False)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
-        if copy is False:
-            raise ValueError(f"a tensor on {self.device} cannot be viewed without a copy")
-        layout, size = self._layout, self.dtype.itemsize
-        span, strides = layout.span, [stride * size for stride in layout.strides]
-        data = self._memory.read(span.start * size, span.stop * size)
-        first = (layout.offset - span.start) * size
-        cells = np.ndarray(self.shape, self.dtype, data.data, first, strides if span else None)
-        if not self._host_dtype.isnative:
-            cells = cells.byteswap(inplace=True).view(self._host_dtype)
-        return np.asarray(cells, dtype)
+        return np.asarray(
+            copies.as_array(self._form, copy), dtype, copy=False if copy is False else None
+        )
+
+    def __buffer__(self, flags: int) -> memoryview:
+        if not self._form.memory.in_place:
+            raise BufferError(f"a tensor on {self.device} cannot be viewed without a copy")
+        return self.__array__().data
 
     def __dlpack__(self, **options: Any) -> Any:
-        return self._memory.export(self._layout).__dlpack__(**options)
+        return self._shared().__dlpack__(**options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        kind, number = self._memory.export(self._layout).__dlpack_device__()
+        form = self._form
+        if form.memory.in_place:
+            return 1, 0
+        kind, number = form.memory.export(form.layout).__dlpack_device__()
         return kind, number
 
-    # These copy to the host, so that a single cell acts as it does when the CPU reads it.
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        if self.memory != "cuda":
+            raise AttributeError(f"{self.memory} memory has no CUDA array interface")
+        # The fence has been waited for, so there is no stream to name.
+        return {**self._shared().__cuda_array_interface__, "stream": None}
+
+    def _shared(self) -> Any:
+        form = views.single(self._form)
+        form.memory.fence.wait()
+        return self.__array__() if form.memory.in_place else form.memory.export(form.layout)
+
+    def wgpu_buffer(self) -> tuple[Any, Any]:
+        """wgpu's device and buffer, on loan for as long as the tensor lives."""
+        return self._form.memory.webgpu()
+
+    def fileno(self) -> int:
+        """On loan for as long as the memory lives: `os.dup` it to keep it."""
+        return views.single(self._form).memory.fileno()
+
+    def export(self) -> tuple[str, list[int]]:
+        """The whole layout as JSON, and the buffers' descriptors, on loan like `fileno`'s."""
+        form = self._form
+        return transfer.settled(form), [memory.fileno() for memory in form.memories]
+
+    def send(self, channel: socket.socket) -> None:
+        """Passes the memory itself, and the whole layout, over a Unix socket."""
+        transfer.send(self._form, channel)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        form, buffers = copies.to_values(self._form)
+        return _from_values, (descriptors.describe(form), buffers)
+
+    def __copy__(self) -> "Tensor[Scalar]":
+        return Tensor(self._form)
+
+    def __deepcopy__(self, memo: object) -> "Tensor[Scalar]":
+        return self.copy()
+
+    # These read the cells, so that one from a GPU acts as it does when the CPU decodes it.
     def __eq__(self, other: object) -> Any:
-        return self.numpy() == other
+        return self.numpy(copy=True) == other
 
     def __ne__(self, other: object) -> Any:
-        return self.numpy() != other
+        return self.numpy(copy=True) != other
 
     def __bool__(self) -> bool:
-        return bool(self.numpy())
+        return bool(self.numpy(copy=True))
 
     def __int__(self) -> int:
-        return int(self.numpy())
+        return int(self.numpy(copy=True))
 
     def __float__(self) -> float:
-        return float(self.numpy())
+        return float(self.numpy(copy=True))
 
     def __len__(self) -> int:
         if not self.shape:
             raise TypeError("a 0-d tensor has no length")
         return self.shape[0]
 
+    def __iter__(self) -> "Iterator[Tensor[Scalar]]":
+        return (self[place] for place in range(len(self)))
+
     def __repr__(self) -> str:
-        return f"<Tensor shape={self.shape} dtype={self.dtype} device={self.device!r}>"
+        if (form := self._open) is None:
+            return "<Tensor, closed>"
+        image = " {} {}x{}".format(*form.image) if form.image else ""
+        where = self.memory if form.memory.in_place else self.device
+        return f"<Tensor{image} shape={self.shape} dtype={self.dtype} memory={where!r}>"
 
 
-def parts_of(tensor: Tensor) -> tuple[Memory, Layout]:
+def _over(memory: Memory, shape: Any, dtype: Any, strides: Any, offset: int) -> Tensor[Any]:
+    if shape is None:
+        shape = (
+            max(memory.size - whole_number("the offset", offset), 0) // cell_type(dtype).itemsize
+        )
+    return Tensor(Form.whole(memory, Layout.parse(dtype, shape, strides, offset)))
+
+
+def _quantization(form: Form) -> Quantization:
+    if form.quantization is None:
+        raise ValueError("the tensor has no quantization: set one first")
+    return form.quantization
+
+
+def _fitted(values: NDArray[Any], form: Form) -> NDArray[Any]:
+    shape = form.layout.shape
+    if values.shape not in (shape, (prod(shape),)):
+        raise ValueError(f"values of shape {values.shape} do not fill a tensor of shape {shape}")
+    return values.reshape(shape)
+
+
+def _rebuilt(descriptor: str | bytes, memories: Sequence[Memory]) -> Tensor[Any]:
+    return Tensor(descriptors.rebuild(descriptor, memories))
+
+
+def _from_values(descriptor: str, buffers: Sequence[NDArray[np.uint8]]) -> Tensor[Any]:
+    memories = [heap.allocate(len(data)) for data in buffers]
+    for memory, data in zip(memories, buffers):
+        memory.pinned(range(memory.size))[:] = data
+    return _rebuilt(descriptor, memories)
+
+
+def _reduce_for_process(tensor: Tensor[Any]) -> tuple[Any, ...]:
+    form = tensor._form
+    if all(isinstance(memory, mapped.MappedMemory) for memory in form.memories):
+        return _rebuilt, (transfer.settled(form), form.memories)
+    return tensor.__reduce__()
+
+
+reduction.register(Tensor, _reduce_for_process)
+
+
+def form_of(tensor: Tensor[Any]) -> Form:
     """For the package's own writers."""
-    return tensor._memory, tensor._layout
+    return tensor._form
 
 
-def label(tensor: Tensor, host_dtype: np.dtype[Any], fill_value: int | float | None) -> None:
+def label(tensor: Tensor[Any], host_dtype: np.dtype[Any], fill_value: int | float | None) -> None:
     """Likewise, for what a stream says of the cells that it has put in a tensor."""
-    tensor._host_dtype = host_dtype
-    if fill_value is not None and tensor._mask is not None:
-        tensor._fill_value = fill_value
+    form = tensor._form
+    kept = form.fill_value if fill_value is None or form.mask is None else fill_value
+    tensor._become(form._replace(host_dtype=host_dtype, fill_value=kept))

@@ -1,12 +1,13 @@
 """Reads selections from streams on one device into tensors."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from typing import Any
 
 from ...errors import naming_stream
 from ...gpu.device import Device, OutOfMemoryError, Queue
 from ...progress import Progress
-from ...tensor.tensor import label
+from ...tensor.tensor import form_of, label
 from .decoder import Decoder, Request
 from .origin import Origin
 from .outputs import Outputs, check_fit, given_tensors, new_tensors, rows_of
@@ -25,20 +26,27 @@ def read_many(requests: Sequence[Request], out: Any, threads: int, progress: Pro
     """`out` is a list with an output for each request, or one output with a row for each."""
     device = requests[0].origin.device
     room, outputs = min(_MOST_ROOM, device.limits.buffer), list[Outputs]()
-    while True:
-        try:
-            with device.queue() as queue:
-                outputs = outputs or _outputs(device, queue, requests, out)
-                Decoder(device, queue, room, threads, progress).decode(requests, outputs)
-            break
-        except OutOfMemoryError:
-            if (room := room // 4) < _LEAST_ROOM:
-                raise
+    with ExitStack() as mappings:
+        while True:
+            try:
+                with device.queue() as queue:
+                    outputs = outputs or _outputs(device, queue, requests, out, mappings)
+                    Decoder(device, queue, room, threads, progress).decode(requests, outputs)
+                break
+            except OutOfMemoryError:
+                if (room := room // 4) < _LEAST_ROOM:
+                    raise
+        for fence in {form_of(values).memory.fence for values, _ in outputs}:
+            fence.advance()
+        results = [values for values, _ in outputs] if out is None else out
+        outputs.clear()  # a foreign buffer is unmapped only once nothing refers to it
     progress.report(1.0)
-    return [values for values, _ in outputs] if out is None else out
+    return results
 
 
-def _outputs(device: Device, queue: Queue, requests: Sequence[Request], out: Any) -> list[Outputs]:
+def _outputs(
+    device: Device, queue: Queue, requests: Sequence[Request], out: Any, mappings: ExitStack
+) -> list[Outputs]:
     wanted = [(origin.stream.header, selection.shape) for origin, selection in requests]
     if out is None:
         return [(tensor, tensor.mask) for tensor in new_tensors(device, queue, wanted)]
@@ -46,10 +54,10 @@ def _outputs(device: Device, queue: Queue, requests: Sequence[Request], out: Any
         outputs = []
         for number, its in enumerate(out):
             with naming_stream(number, len(out)):
-                outputs.append(given_tensors(device, its))
+                outputs.append(given_tensors(device, its, mappings))
         labelled = [values for values, _ in outputs]
     else:
-        values, mask = given_tensors(device, out)
+        values, mask = given_tensors(device, out, mappings)
         if mask is not None and mask.dtype != bool:
             raise TypeError("a tuple for out is (values, mask); give several outputs as a list")
         masks = [None] * len(wanted) if mask is None else rows_of(mask, len(wanted))

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...errors import CorruptStreamError, DeviceError, Error, naming_stream
 from ...gpu.device import Device, DeviceMemory, Queue
 from ...progress import Progress
-from ...tensor.tensor import Tensor, parts_of
+from ...tensor.tensor import Tensor, form_of
 from ..payload import DAMAGED_BLOCK
 from ..selection import Selection
 from .batch import Batch, Read
@@ -58,10 +58,10 @@ class Decoder:
         else:
             self._run_single(*reads)
 
-    def _target(self, tensor: Tensor | None, selection: Selection) -> Target | None:
+    def _target(self, tensor: Tensor[Any] | None, selection: Selection) -> Target | None:
         if tensor is None:
             return None
-        memory, layout = parts_of(tensor)
+        memory, layout = form_of(tensor)[:2]
         assert isinstance(memory, DeviceMemory)
         number = self._memories.setdefault(memory, len(self._memories))
         return Target.of(number, memory.segment_size, layout, selection)

@@ -1,0 +1,62 @@
+"""CUDA memory and streams that belong to other libraries."""
+
+from typing import Any
+
+import cupy
+from cupy.cuda import runtime
+
+from ..tensor.form import Form
+from ..tensor.interchange import layout_at
+from .catalogue import open_device
+from .cuda import CudaMemory
+
+_ON_DEVICE = (2, 3)  # of cudaMemoryType: device, managed
+
+
+def _device_of(address: int) -> int:
+    facts = runtime.pointerGetAttributes(address)
+    if facts.type not in _ON_DEVICE:
+        raise BufferError(f"the address {address:#x} is not in a CUDA device's memory")
+    return int(facts.device)
+
+
+def borrowed(address: int, size: int, owner: object) -> CudaMemory:
+    number = _device_of(address)
+    if size and _device_of(address + size - 1) != number:
+        raise BufferError(f"the {size:,} bytes at {address:#x} are not all on one device")
+    pointer = cupy.cuda.MemoryPointer(cupy.cuda.UnownedMemory(address, size, owner, number), 0)
+    return CudaMemory(open_device(f"cuda:{number}"), pointer, size)
+
+
+def form_of(array: Any) -> Form:
+    """Its fence covers what has been queued on the array so far."""
+    interface = {}
+    if isinstance(array, cupy.ndarray):
+        view = array
+    elif hasattr(array, "__dlpack__"):
+        # DLPack makes the current stream wait for the array's own.
+        with cupy.cuda.Device(int(array.__dlpack_device__()[1])):
+            view = cupy.from_dlpack(array)
+    else:
+        interface, view = array.__cuda_array_interface__, cupy.asarray(array)
+    layout, device = layout_at(view.data.ptr, view), open_device(f"cuda:{view.device.id}")
+    first = layout.offset * layout.dtype.itemsize
+    memory = CudaMemory(device, view.data + -first, len(layout.byte_span))
+    if view.size:
+        memory.identity = device.name, view.data.mem.ptr
+    memory.read_only = bool(interface) and interface["data"][1]
+    memory.cpu_access = "r" if memory.read_only else "rw"
+    memory.fence.advance(event_on(interface.get("stream"), device), value=0)
+    return Form.part(memory, layout)
+
+
+def event_on(stream: Any, device: Any) -> Any:
+    """`stream` is CuPy's, PyTorch's, a handle, or None for CuPy's current one."""
+    with cupy.cuda.Device(device.number):
+        stream = cupy.cuda.get_current_stream() if stream is None else stream
+        handle = getattr(stream, "cuda_stream", getattr(stream, "ptr", stream))
+        if not isinstance(handle, int) or isinstance(handle, bool):
+            raise TypeError(f"expected a CUDA stream or event, not {stream!r}")
+        event = cupy.cuda.Event(disable_timing=True)
+        runtime.eventRecord(event.ptr, handle)
+        return event

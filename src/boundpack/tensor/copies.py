@@ -1,0 +1,81 @@
+"""Copies of a form's cells: in and out of NumPy, and into other memory."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import kinds
+from .form import Form
+from .images import with_pitch
+from .layout import Layout
+from .mapping import Mapping, check_allowed
+from .views import single
+
+
+def as_array(form: Form, copy: bool | None) -> NDArray[Any]:
+    """A view holds its access for as long as it lives."""
+    memory = form.memory
+    if memory.in_place and not copy:
+        access: Any = memory.cpu_access.replace("none", "rw")
+        return Mapping(form, access).array
+    if copy is False:
+        raise ValueError(f"a tensor on {memory.device_name} cannot be viewed without a copy")
+    if memory.in_place:
+        with Mapping[Any](form, "r") as mapped:
+            return mapped.array.copy()
+    check_allowed(single(form), "r")
+    memory.fence.wait()
+    span = form.layout.byte_span
+    cells = form.layout.over(memory.begin("r", span, None, True)[0], span.start)
+    if form.host_dtype is not None and not form.host_dtype.isnative:
+        return cells.byteswap().view(form.host_dtype)
+    return cells
+
+
+def store(form: Form, values: NDArray[Any]) -> None:
+    check_allowed(single(form), "w")
+    form.memory.fence.wait()
+    if not form.memory.store(form.layout, values):
+        with Mapping[Any](form, "w") as mapped:
+            mapped[...] = values
+
+
+def copied(form: Form, memory: str) -> Form:
+    """Dense, but for a recorded pitch, which is kept unless the form is a view."""
+    old, plain = form.layout, form._replace(chroma=None)
+    pitch = form.pitch if form.room else None
+    layout = with_pitch(Layout.dense(old.dtype, old.shape), form.row_axis, pitch)
+    size = len(layout.byte_span) if pitch is None else -(-len(layout.byte_span) // pitch) * pitch
+    made = Form.whole(kinds.allocate(memory, size), layout)
+    if form.memory.in_place:
+        with Mapping[Any](plain, "r") as mapped:
+            store(made, mapped.array)
+    else:
+        store(made, as_array(plain, None))
+    return form._replace(
+        memory=made.memory,
+        layout=layout,
+        room=made.room,
+        pitched=pitch is not None,
+        origin=None,
+        chroma=form.chroma and copied(form.chroma, memory),
+        mask=form.mask and copied(form.mask, memory),
+    )
+
+
+def kind_for_copy(form: Form) -> str:
+    memory = form.memory
+    return (
+        memory.device_name
+        if not memory.in_place
+        else "heap"
+        if memory.kind == "foreign"
+        else memory.kind
+    )
+
+
+def to_values(form: Form) -> tuple[Form, list[NDArray[np.uint8]]]:
+    """A copy on the heap, and the bytes of its buffers."""
+    copy = copied(form, "heap")
+    return copy, [it.pinned(range(it.size)) for it in copy.memories]

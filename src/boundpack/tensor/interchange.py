@@ -1,0 +1,57 @@
+"""Other libraries' arrays as forms, without a copy."""
+
+from typing import Any
+
+import numpy as np
+
+from . import heap
+from .form import Form
+from .kinds import gpu
+from .layout import Layout
+from .memory import Anchor
+
+_HOST_DEVICES, _CUDA_DEVICES = (1, 3), (2, 13)  # DLPack's: CPU, pinned; CUDA, managed
+
+
+def form_of(array: Any) -> Form:
+    if isinstance(array, np.ma.MaskedArray):
+        raise TypeError("a tensor cannot share a masked array: wrap its data and its mask")
+    if isinstance(array, np.ndarray):
+        return _of_numpy(array)
+    if hasattr(array, "__dlpack_device__"):
+        if (device := int(array.__dlpack_device__()[0])) not in (*_HOST_DEVICES, *_CUDA_DEVICES):
+            raise BufferError(f"DLPack's device type {device} is neither the CPU nor CUDA")
+        if device in _HOST_DEVICES:
+            return _of_numpy(np.from_dlpack(array))
+    elif not hasattr(array, "__cuda_array_interface__"):
+        try:
+            shared = array if hasattr(array, "__array_interface__") else memoryview(array)
+        except TypeError:
+            raise TypeError(
+                f"a {type(array).__name__} has no memory that a tensor could share"
+            ) from None
+        return _of_numpy(np.asarray(shared))
+    form: Form = gpu().form_of(array)
+    return form
+
+
+def layout_at(address: int, array: Any) -> Layout:
+    """Of a NumPy or CuPy array, with its lowest cell at the offset 0."""
+    if array.size and address % array.dtype.itemsize:
+        raise ValueError(f"the array is not aligned to its {array.dtype}")
+    strides = [stride if length > 1 else 0 for length, stride in zip(array.shape, array.strides)]
+    layout = Layout.parse(array.dtype, array.shape, None if array.flags.c_contiguous else strides)
+    return layout._replace(offset=-layout.span.start)
+
+
+def _of_numpy(array: np.ndarray[Any, Any]) -> Form:
+    layout, size, base = layout_at(array.ctypes.data, array), array.itemsize, array.base
+    while isinstance(base, np.ndarray):
+        base = base.base
+    # An array that came from a tensor leads back to its real memory.
+    if isinstance(base, Anchor) and base.memory.in_place and array.size:
+        offset, rest = divmod(base.start + array.ctypes.data - base.address, size)
+        if not rest and array.flags.writeable == ("w" in base.memory.cpu_access):
+            return Form.part(base.memory, layout._replace(offset=offset)).checked()
+    first = layout.offset * size
+    return Form.part(heap.around(array, range(-first, len(layout.byte_span) - first)), layout)
