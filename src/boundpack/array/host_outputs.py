@@ -34,8 +34,10 @@ def host_view(out: Any) -> Iterator[Array]:
             raise ValueError(
                 f"out is on {tensor.device}, so decode there: pass device={tensor.device!r}"
             )
-    if any((it.shape, it.dtype) != (tensors[0].shape, np.dtype(bool)) for it in tensors[1:]):
-        raise ValueError(f"out's mask must have shape {tensors[0].shape} and dtype bool")
+    if len(tensors) > 1 and tensors[1].dtype != bool:
+        raise TypeError("a tuple for out is (values, mask); give several outputs as a list")
+    if any(it.shape != tensors[0].shape for it in tensors[1:]):
+        raise ValueError(f"out's mask must have shape {tensors[0].shape}")
     with ExitStack() as stack:
         values, *masks = (
             stack.enter_context(it.map("w" if it.cpu_access == "w" else "rw")) for it in tensors
