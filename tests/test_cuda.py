@@ -123,6 +123,10 @@ def test_arrays_come_in_and_go_out_without_a_copy(torch, cupy):
         assert (theirs == value).all()
         for other in (OnlyTheInterface(tensor), tensor):
             assert cupy.asarray(other).data.ptr == theirs.data_ptr()
+    with bp.Tensor.empty(1000, memory="cuda").copy_from(np.ones(1000, "f4")) as closed:
+        survivor = cupy.asarray(closed)
+    cupy.zeros(1000, "f4")
+    assert survivor.all()
     fixed = OnlyTheInterface(theirs, data=(theirs.data_ptr(), True))
     with pytest.raises(ValueError, match="read-only"):
         bp.decompress(bp.compress(X[0, :5, :4]), fixed, device="cuda")
@@ -130,7 +134,8 @@ def test_arrays_come_in_and_go_out_without_a_copy(torch, cupy):
 
 @pytest.mark.parametrize("how", ["stream", "handle", "event", "import", "cuda_map"])
 def test_mapping_waits_for_a_real_event(how, torch, cupy):
-    tensor, stream = bp.Tensor.empty(1000, memory="cuda"), torch.cuda.Stream()
+    tensor, ours = bp.Tensor.empty(1000, memory="cuda"), cupy.cuda.Stream(non_blocking=True)
+    stream = torch.cuda.ExternalStream(ours.ptr)
     theirs = torch.from_dlpack(tensor).zero_()
     torch.cuda.synchronize()
 
@@ -140,7 +145,7 @@ def test_mapping_waits_for_a_real_event(how, torch, cupy):
             theirs.fill_(1)
 
     if how == "cuda_map":
-        with cupy.cuda.ExternalStream(stream.cuda_stream), tensor.cuda_map("w"):
+        with ours, tensor.cuda_map("w"):
             write_slowly()
     elif how == "import":
         write_slowly()
@@ -173,7 +178,7 @@ def test_a_foreign_buffer_with_its_owner_s_cuda_mapping(cupy):
     assert bp.decompress(BLOB, tensor, device="cuda") is tensor and tensor.fence
     assert same_bits(store[4:].get().reshape(X.shape), X) and calls == ["rw", "unmap"]
     with pytest.warns(ResourceWarning), tensor.cuda_map("r") as mapped:
-        escaped = cupy.asarray(mapped)
+        escaped = cupy.from_dlpack(mapped)
         assert escaped.data.ptr == store.data.ptr + 16 and mapped.identity == tensor.identity
     assert calls[-1] == "r"
     del escaped

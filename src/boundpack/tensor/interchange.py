@@ -46,8 +46,8 @@ def layout_at(address: int, array: Any) -> Layout:
 
 def _of_numpy(array: np.ndarray[Any, Any]) -> Form:
     layout, size, base = layout_at(array.ctypes.data, array), array.itemsize, array.base
-    while isinstance(base, np.ndarray):
-        base = base.base
+    while isinstance(base, np.ndarray | memoryview):
+        base = base.obj if isinstance(base, memoryview) else base.base
     # An array that came from a tensor leads back to its real memory.
     if isinstance(base, Anchor) and base.memory.in_place and array.size:
         offset, rest = divmod(base.start + array.ctypes.data - base.address, size)

@@ -467,6 +467,8 @@ class Tensor(Generic[Scalar]):
     def __cuda_array_interface__(self) -> dict[str, Any]:
         if self.memory != "cuda":
             raise AttributeError(f"{self.memory} memory has no CUDA array interface")
+        # A consumer holds only this handle, which must then keep the memory even once it is closed.
+        self._lent = self._form.memory
         # The fence has been waited for, so there is no stream to name.
         return {**self._shared().__cuda_array_interface__, "stream": None}
 
