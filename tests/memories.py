@@ -2,7 +2,7 @@
 
 import importlib.util
 import mmap
-import os
+import tempfile
 from functools import cache
 from pathlib import Path
 
@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import boundpack as bp
+from boundpack.tensor import mapped
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 WITH_DESCRIPTORS = ["shared", "posix", "file", "dmabuf"]
@@ -22,7 +23,7 @@ class Owner:
 
     def __init__(self, size):
         self.size, self.calls, self.map_object = size, [], None
-        self.file = os.fdopen(os.memfd_create("owner"), "r+b")
+        self.file = tempfile.TemporaryFile()  # noqa: SIM115
         self.file.truncate(max(size, 1))
 
     def __del__(self):
@@ -78,7 +79,7 @@ def fixture_over(kinds):
     @pytest.fixture(params=kinds)
     def make(request, monkeypatch):
         if request.param == "posix":
-            monkeypatch.delattr(os, "memfd_create")
+            monkeypatch.setattr(mapped, "_HAS_MEMFD", False)
         try:
             if request.param == "opengl":  # each time, since wgpu takes the context away
                 opengl().start_opengl()

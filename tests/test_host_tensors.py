@@ -1,5 +1,6 @@
 """Tensors that the CPU reaches in place, and what is checked as one is made."""
 
+import ctypes
 import fcntl
 import os
 import subprocess
@@ -180,11 +181,11 @@ def test_descriptors_are_borrowed_and_checked():
     assert other.memory == "shared" and other.fileno() != tensor.fileno()
 
 
-@pytest.mark.parametrize("seal", [fcntl.F_SEAL_WRITE, 0x10])
+@pytest.mark.parametrize("seal", [8, 16], ids=["F_SEAL_WRITE", "F_SEAL_FUTURE_WRITE"])
 def test_a_write_sealed_memfd_can_be_read(seal):
-    with os.fdopen(os.memfd_create("sealed", os.MFD_ALLOW_SEALING), "r+b", buffering=0) as file:
+    with os.fdopen(ctypes.CDLL(None).memfd_create(b"sealed", 2), "r+b", buffering=0) as file:
         file.write(b"abc")
-        fcntl.fcntl(file, fcntl.F_ADD_SEALS, seal)
+        fcntl.fcntl(file, 1033, seal)  # F_ADD_SEALS
         tensor = Tensor.from_fd(file.fileno())
     assert (read(tensor).tobytes(), tensor.cpu_access) == (b"abc", "r")
 

@@ -1,14 +1,17 @@
 """Memory behind a file descriptor, which other processes can map: shared memory and files."""
 
+import ctypes
 import errno
 import fcntl
 import mmap
 import os
 import stat
+import sys
 import tempfile
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from importlib import import_module
 
 import numpy as np
@@ -16,7 +19,11 @@ import numpy as np
 from .heap import HostMemory
 from .memory import Bytes
 
-_ANY_WRITE_SEAL = 0x18  # F_SEAL_WRITE, and F_SEAL_FUTURE_WRITE, which Python does not name
+# Linux's numbers. A Python that was built against an old C library, as conda's is, lacks them.
+_ADD_SEALS, _GET_SEALS = 1033, 1034
+_NO_SHRINKING, _NO_WRITING, _NO_NEW_WRITERS = 2, 8, 16
+_MEMFD_FLAGS = 3  # close on exec, and allow sealing
+_HAS_MEMFD = sys.platform == "linux"
 
 
 @contextmanager
@@ -30,8 +37,8 @@ def closing_on_failure(fd: int) -> Iterator[int]:
 
 def _seals(fd: int) -> int | None:
     """None unless the file lives in memory."""
-    with suppress(OSError, AttributeError):
-        return fcntl.fcntl(fd, fcntl.F_GET_SEALS)
+    with suppress(OSError):
+        return fcntl.fcntl(fd, _GET_SEALS) if sys.platform == "linux" else None
     return None
 
 
@@ -43,10 +50,10 @@ class MappedMemory(HostMemory):
         if mode == os.O_WRONLY:
             raise ValueError("a descriptor that is open only for writing cannot be mapped")
         seals, size = _seals(fd) or 0, facts.st_size if size is None else size
-        writable = mode == os.O_RDWR and not seals & _ANY_WRITE_SEAL
+        writable = mode == os.O_RDWR and not seals & (_NO_WRITING | _NO_NEW_WRITERS)
         super().__init__(_map(fd, size, writable, seals), (facts.st_dev, facts.st_ino))
         self.kind, self.cpu_access, self._fd = kind, "rw" if writable else "r", fd
-        self.sealed = kind == "dmabuf" or bool(seals and seals & fcntl.F_SEAL_SHRINK)
+        self.sealed = kind == "dmabuf" or bool(seals & _NO_SHRINKING)
         weakref.finalize(self, os.close, fd).atexit = False
 
     def pinned(self, span: range) -> Bytes:
@@ -63,7 +70,7 @@ def _map(fd: int, size: int, writable: bool, seals: int) -> Bytes:
     if not size:
         return np.empty(0, np.uint8)
     # Older kernels refuse any shared map of a file that is sealed against writing.
-    flags = mmap.MAP_PRIVATE if seals and seals & fcntl.F_SEAL_WRITE else mmap.MAP_SHARED
+    flags = mmap.MAP_PRIVATE if seals & _NO_WRITING else mmap.MAP_SHARED
     return np.frombuffer(
         mmap.mmap(fd, size, flags, mmap.PROT_READ | mmap.PROT_WRITE * writable), np.uint8
     )
@@ -76,15 +83,21 @@ def _reserve(fd: int, size: int) -> None:
         os.posix_fallocate(fd, 0, size)
 
 
+@cache
+def _libc() -> ctypes.CDLL:
+    return ctypes.CDLL(None, use_errno=True)
+
+
 def allocate_shared(size: int, name: str | None) -> MappedMemory:
     if size > os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"):
         raise MemoryError(f"{size:,} bytes are more than this machine's memory")
-    if hasattr(os, "memfd_create"):
+    if _HAS_MEMFD:
         label = (name or "boundpack").encode(errors="replace").replace(b"\0", b"")[:200]
-        fd = os.memfd_create(os.fsdecode(label), os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
+        if (fd := _libc().memfd_create(label, _MEMFD_FLAGS)) < 0:
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
         with closing_on_failure(fd):
             os.ftruncate(fd, size)
-            fcntl.fcntl(fd, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK)
+            fcntl.fcntl(fd, _ADD_SEALS, _NO_SHRINKING)
             return MappedMemory(fd, "shared")
     posix, path = import_module("_posixshmem"), f"/boundpack-{os.urandom(8).hex()}"
     with closing_on_failure(posix.shm_open(path, os.O_CREAT | os.O_EXCL | os.O_RDWR, 0o600)) as fd:
