@@ -100,3 +100,14 @@ def read(tensor):
 
 def numbered(shape, dtype="f4"):
     return (np.arange(int(np.prod(shape))) % 251).reshape(shape).astype(dtype)
+
+
+class Event:
+    def __init__(self):
+        self.finished = False
+
+    def query(self):
+        return self.finished
+
+    def synchronize(self):
+        self.finished = True

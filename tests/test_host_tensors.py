@@ -2,7 +2,9 @@
 
 import ctypes
 import fcntl
+import mmap
 import os
+import pickle
 import subprocess
 import sys
 import threading
@@ -10,7 +12,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from memories import EXAMPLES, ON_HOST, Owner, fixture_over, numbered, opengl, read
+from memories import EXAMPLES, ON_HOST, Event, Owner, fixture_over, numbered, opengl, read
 from support import same_bits, smooth
 
 import boundpack as bp
@@ -245,3 +247,68 @@ def test_the_examples(gl):
 
     assert "is right" in output("decode_into_opengl.py")
     assert 0 < float(output("shared_pool_loader.py").split()[-1]) <= 0.01
+
+
+def test_an_owner_s_buffer_is_free_and_unmapped_here_even_after_a_failure():
+    x, maps, threads = smooth((64, 128, 128), noise=0.1), [], []
+
+    def unmap():
+        threads.append(threading.current_thread())
+        maps.pop().close()
+
+    def interrupt(fraction):
+        raise KeyboardInterrupt
+
+    tensor = Tensor.from_foreign(
+        x.nbytes, lambda _: maps.append(mmap.mmap(-1, x.nbytes)) or maps[0], unmap, x.shape, "f4"
+    )
+    blob = bp.compress(x)
+    for _ in range(5):
+        bp.decompress(blob, tensor, threads=3)
+        with pytest.raises(KeyboardInterrupt) as caught:
+            bp.decompress(blob, tensor, threads=3, progress=interrupt)
+        assert caught.value.__traceback__ and not maps
+    np.asarray(tensor)
+    assert threads == [threading.current_thread()] * 11
+
+
+def test_a_handle_that_is_wrapped_again_keeps_its_memory_and_fence():
+    tensor = Tensor.empty((3, 4), memory="shared")
+    with tensor.map("r") as mapped:
+        others = [Tensor.from_array(mapped.array), Tensor.from_array(np.from_dlpack(tensor))]
+    others.append(Tensor.from_fd(tensor.fileno()))
+    tensor.record_gpu_write(Event(), 5)
+    for other, access in zip(others, ("r", "rw", "rw")):
+        assert (other.memory, other.identity, other.cpu_access) == (
+            "shared",
+            tensor.identity,
+            access,
+        )
+        assert other.fence == 5 and other.try_map("r") is None
+
+
+def test_a_copy_in_changes_no_value():
+    for dtype, values in [
+        ("i4", [1.5, 2]),
+        ("u1", [np.array(300), 1]),
+        ("f8", np.array([2**53 + 1, 0])),
+        ("f2", [1e9, 0]),
+    ]:
+        with pytest.raises(TypeError, match="cannot hold"):
+            Tensor.empty(2, dtype).copy_from(values)
+    assert Tensor.empty(()).copy_from(0.1) == np.float32(0.1)
+
+
+def test_planes_have_their_padding_and_the_image_s_quantization():
+    image = Tensor.image(101, 51, "nv12")
+    assert [len(it.map().bytes) for it in image.planes] == [51 * 128, 26 * 128]
+    (crop := image.crop(0, 0, 4, 4)).quantization = Quantization(0.5)
+    assert crop.planes[1].quantization == Quantization(0.5)
+
+
+def test_a_pickle_holds_no_stale_padding():
+    image = Tensor.image(3, 50, "grey")
+    image[...] = 0
+    for size in range(3100, 3400, 16):
+        np.full(size, 0x5A, "u1")
+    assert b"ZZZZ" not in pickle.dumps(image)

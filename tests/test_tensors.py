@@ -3,14 +3,16 @@
 import copy
 import gc
 import pickle
+import threading
 import warnings
 
 import numpy as np
 import pytest
-from memories import KINDS, fixture_over, numbered, read
+from memories import KINDS, Event, fixture_over, numbered, read
 from support import FLOATS, INTEGERS, land, random_key, same_bits, smooth
 
 import boundpack as bp
+from boundpack.gpu import catalogue
 
 make = fixture_over(KINDS)
 X = numbered((4, 6, 5))
@@ -210,17 +212,6 @@ def test_copies(make):
     assert other.memory == ("heap" if make.memory == "foreign" else make.memory)
 
 
-class Event:
-    def __init__(self):
-        self.finished = False
-
-    def query(self):
-        return self.finished
-
-    def synchronize(self):
-        self.finished = True
-
-
 def test_access_waits_for_the_fence_which_never_falls(make):
     tensor, blob = make.of(X), bp.compress(X)
     view, first, second = tensor[1:], Event(), Event()
@@ -280,3 +271,42 @@ def test_what_a_kind_cannot_do_raises(make):
             with pytest.raises(BufferError, match=make.memory):
                 call()
     assert hasattr(tensor, "__cuda_array_interface__") == (make.memory == "cuda")
+
+
+def test_a_mask_follows_the_values(real_gpu):
+    x = np.ma.MaskedArray(X, land(X.shape), fill_value=-1)
+    tensor = bp.decompress(bp.compress(x), device=real_gpu)
+    assert same_bits(bp.decompress(bp.compress(tensor)), bp.decompress(bp.compress(x)))
+    x.fill_value, on_host = -7, tensor.copy("heap")
+    assert bp.decompress(bp.compress(x), on_host).fill_value == -7
+    assert not tensor.copy_from(X).numpy().mask.any()
+
+
+def test_a_strided_write_spares_a_decode_next_to_it(real_gpu):
+    tensor, stop = bp.Tensor.empty((256, 256), "u1", real_gpu), threading.Event()
+
+    def scribble():
+        while not stop.is_set():
+            tensor[:, :127] = 9
+
+    (thread := threading.Thread(target=scribble)).start()
+    try:
+        for turn in range(20):
+            bp.decompress(bp.compress(np.full((256, 129), turn, "u1")), tensor[:, 127:])
+            assert (read(tensor[:, 127:]) == turn).all()
+    finally:
+        stop.set()
+        thread.join()
+
+
+def test_try_map_does_not_wait_for_wgpu_s_queue(wgpu):
+    tensor, found = bp.Tensor.empty(4, memory=wgpu), []
+
+    def look():
+        (thread := threading.Thread(target=lambda: found.append(tensor.try_map("r")))).start()
+        thread.join()
+
+    with catalogue.open_device(wgpu).queue():
+        look()
+    look()
+    assert found[0] is None and found[1] is not None

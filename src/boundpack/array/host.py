@@ -1,7 +1,6 @@
 """Decodes selections from streams on the CPU, into NumPy arrays."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from ..workers import Workers
 from .boxes import Shape, as_key
 from .dtypes import Array, patterns, working_type
 from .header import Header
-from .host_outputs import host_view
+from .host_outputs import note_fill, write_into
 from .selection import Selection
 from .stored import StoredPart
 from .stream import Stream
@@ -23,8 +22,8 @@ def read_one(
 ) -> Any:
     if out is None:
         return _read(stream, selection, None, threads, progress)
-    with host_view(out) as view:
-        _read(stream, selection, view, threads, progress)
+    write_into([out], lambda views: _read(stream, selection, views[0], threads, progress))
+    note_fill(out, stream.header.fill_value)
     return out
 
 
@@ -70,16 +69,12 @@ def read_many(
 
     if out is None:
         return read_into([None] * count)
-    # All are mapped here, since an owner's callbacks may work only on this thread.
-    with ExitStack() as mappings:
-        if isinstance(out, list):
-            views = []
-            for number, its in enumerate(out):
-                with naming_stream(number, count):
-                    views.append(mappings.enter_context(host_view(its)))
-            read_into(views)
-        else:
-            read_into(_rows(mappings.enter_context(host_view(out)), count))
+    if isinstance(out, list):
+        write_into(out, read_into)
+    else:
+        write_into([out], lambda views: read_into(_rows(views[0], count)))
+    for its, stream in zip(out if isinstance(out, list) else [out], streams):
+        note_fill(its, stream.header.fill_value)
     return out
 
 
@@ -103,6 +98,8 @@ def _checked(out: Array, header: Header, shape: Shape) -> Array:
         raise ValueError(
             f"out must have shape {shape} and dtype {header.dtype}, not {out.shape} and {out.dtype}"
         )
+    if out.size and any(n > 1 and not stride for n, stride in zip(out.shape, out.strides)):
+        raise ValueError("out is broadcast: some of its cells share their memory")
     if not out.flags.writeable:
         raise ValueError("out is read-only")
     if header.fill is not None and not isinstance(out, np.ma.MaskedArray):

@@ -1,48 +1,77 @@
-"""Outputs of the CPU that are not NumPy arrays: tensors, and other libraries' arrays."""
+"""What the CPU decodes into: NumPy arrays, tensors, and other libraries' arrays."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from typing import Any
+import traceback
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..errors import naming_stream
 from .dtypes import Array
 
+if TYPE_CHECKING:
+    from ..tensor.mapping import Mapping
 
-@contextmanager
-def host_view(out: Any) -> Iterator[Array]:
-    """The array is good only within the block."""
-    if isinstance(out, np.ndarray):
-        if isinstance(out, np.ma.MaskedArray):
-            out.unshare_mask()
-        yield out
-        return
+
+def write_into(outs: Sequence[Any], work: Callable[[list[Array]], object]) -> None:
+    """Calls `work` with an array for each output. All are mapped and unmapped on this thread."""
+    with ExitStack() as stack:
+        mapped = []
+        for number, out in enumerate(outs):
+            with naming_stream(number, len(outs)):
+                mapped.append(out if isinstance(out, np.ndarray) else _mappings(out, stack))
+        try:
+            work(list(map(_array, mapped)))
+        except BaseException as error:
+            if any(
+                getattr(it, "_vanishes", False)
+                for its in mapped
+                if isinstance(its, list)
+                for it in its
+            ):
+                traceback.clear_frames(error.__traceback__)  # which would keep it mapped
+            raise
+
+
+def _array(mapped: "Array | list[Mapping[Any]]") -> Array:
+    if isinstance(mapped, np.ndarray):
+        if isinstance(mapped, np.ma.MaskedArray):
+            mapped.unshare_mask()
+        return mapped
+    values, *masks = (it.array for it in mapped)
+    return np.ma.MaskedArray(values, masks[0], shrink=False) if masks else values
+
+
+def _mappings(out: Any, stack: ExitStack) -> "list[Mapping[Any]]":
+    """Of the values, and of a mask if there is one."""
     # Readers that use no tensor need not wait for them to load.
-    from ..tensor.mapping import end_now
+    from ..tensor.mapping import end_here
     from ..tensor.tensor import Tensor
 
     if isinstance(out, tuple) and len(out) != 2:
         raise ValueError(f"a tuple for out must be (values, mask), not of length {len(out)}")
     try:
-        tensors = [Tensor.from_array(it) for it in (out if isinstance(out, tuple) else [out])]
+        values, *masks = map(Tensor.from_array, out if isinstance(out, tuple) else [out])
     except TypeError as error:
         raise TypeError(f"out must be a NumPy array or a tensor: {error}") from error
-    if len(tensors) == 1 and (mask := tensors[0].mask) is not None:
-        tensors.append(mask)
-    for tensor in tensors:
-        if tensor.device != "cpu":
-            raise ValueError(
-                f"out is on {tensor.device}, so decode there: pass device={tensor.device!r}"
-            )
-    if len(tensors) > 1 and tensors[1].dtype != bool:
+    masks = masks or ([] if values.mask is None else [values.mask])
+    if masks and masks[0].dtype != bool:
         raise TypeError("a tuple for out is (values, mask); give several outputs as a list")
-    if any(it.shape != tensors[0].shape for it in tensors[1:]):
-        raise ValueError(f"out's mask must have shape {tensors[0].shape}")
-    with ExitStack() as stack:
-        values, *masks = (
-            stack.enter_context(it.map("w" if it.cpu_access == "w" else "rw")) for it in tensors
-        )
-        array = values.array
-        yield np.ma.MaskedArray(array, masks[0].array, shrink=False) if masks else array
-        for mapping in (values, *masks):
-            end_now(mapping)
+    mappings = []
+    for tensor in (values, *masks):
+        if tensor.device != "cpu":
+            raise ValueError(f"out is on {tensor.device}, so pass device={tensor.device!r}")
+        if tensor.shape != values.shape:
+            raise ValueError(f"out's mask must have shape {values.shape}")
+        mappings.append(tensor.map("w" if tensor.cpu_access == "w" else "rw"))
+        stack.callback(end_here, mappings[-1])
+    return mappings
+
+
+def note_fill(out: Any, fill_value: int | float | None) -> None:
+    """A tensor with a mask takes on the fill value of the stream that is decoded into it."""
+    if fill_value is not None and not isinstance(out, np.ndarray | tuple) and hasattr(out, "mask"):
+        from ..tensor.tensor import label
+
+        label(out, out.dtype, fill_value)

@@ -87,6 +87,13 @@ class CudaMemory(DeviceMemory):
         super().__init__(device, segments, most)
         self.address = pointer.ptr
 
+    def _write(self, data: Bytes, start: int, cells: Layout | None) -> None:
+        """Kernels may be writing what lies among the cells, so that is never touched."""
+        if cells is None:
+            return super()._write(data, start, None)
+        with self.device.queue():
+            self.export(cells)[...] = cupy.asarray(np.ascontiguousarray(cells.over(data, start)))
+
     def export(self, layout: Layout) -> Any:
         pointer, size = self.segments[0].handle, layout.dtype.itemsize
         return cupy.ndarray(

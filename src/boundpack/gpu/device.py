@@ -1,10 +1,9 @@
 """What a back end provides: memory, and a queue of copies and kernels."""
 
 import os
-import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -104,7 +103,6 @@ class Device(ABC):
         self.name, self.description = name, description
         self.limits, self.capacity = limits, capacity
         self._process = os.getpid()
-        self.merging = threading.RLock()  # held while some bytes are read, changed and written
 
     def check_process(self) -> None:
         if os.getpid() != self._process:
@@ -117,6 +115,10 @@ class Device(ABC):
         """Within the block, the back end's failures become `DeviceError`."""
         self.check_process()
         return self._queue()
+
+    def turn(self, blocking: bool) -> AbstractContextManager[object]:
+        """Where queues take turns, this waits for one, or raises `BlockingIOError`."""
+        return nullcontext()
 
     @abstractmethod
     def _queue(self) -> AbstractContextManager[Queue]: ...
@@ -166,7 +168,8 @@ class DeviceMemory(Memory):
     def begin(
         self, access: Access, span: range, cells: Layout | None, blocking: bool
     ) -> tuple[Bytes, Lease]:
-        data = self.read(span.start, span.stop)
+        with self.device.turn(blocking):
+            data = self.read(span.start, span.stop)
         return data, Lease(partial(self._write, data, span.start, cells) if "w" in access else None)
 
     def store(self, layout: Layout, values: np.ndarray[Any, Any]) -> bool:
@@ -179,7 +182,8 @@ class DeviceMemory(Memory):
         """Other views may have changed what lies among `cells`, or in the same word."""
         unit, stop = self.device.write_unit, start + len(data)
         low, high = start // unit * unit, -(-stop // unit) * unit
-        with self.device.merging, self.device.queue() as queue:
+        # A back end that needs this merge runs one queue at a time.
+        with self.device.queue() as queue:
             if cells or (low, high) != (start, stop):
                 merged = self.read(low, high)
                 if cells:

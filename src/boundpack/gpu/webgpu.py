@@ -110,6 +110,15 @@ class _WgpuDevice(Device):
         self._lock = threading.RLock()
 
     @contextmanager
+    def turn(self, blocking: bool) -> Iterator[None]:
+        if not self._lock.acquire(blocking):
+            raise BlockingIOError(f"another thread is using {self.name}")
+        try:
+            yield
+        finally:
+            self._lock.release()
+
+    @contextmanager
     def _queue(self) -> Iterator[Queue]:
         with self._lock:
             try:

@@ -1,1 +1,7 @@
 """One handle over memory of many kinds. docs/tensors.md is its manual."""
+
+from .form import Origin
+from .mapping import Mapping
+from .tensor import Tensor
+
+__all__ = ["Mapping", "Origin", "Tensor"]

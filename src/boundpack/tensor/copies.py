@@ -1,5 +1,6 @@
 """Copies of a form's cells: in and out of NumPy, and into other memory."""
 
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -39,6 +40,8 @@ def store(form: Form, values: NDArray[Any]) -> None:
     if not form.memory.store(form.layout, values):
         with Mapping[Any](form, "w") as mapped:
             mapped[...] = values
+    if form.mask:
+        store(form.mask, np.zeros(form.layout.shape, bool))
 
 
 def copied(form: Form, memory: str) -> Form:
@@ -48,6 +51,11 @@ def copied(form: Form, memory: str) -> Form:
     layout = with_pitch(Layout.dense(old.dtype, old.shape), form.row_axis, pitch)
     size = len(layout.byte_span) if pitch is None else -(-len(layout.byte_span) // pitch) * pitch
     made = Form.whole(kinds.allocate(memory, size), layout)
+    made.memory.name = form.memory.name if form.memory.kind != "foreign" else None
+    if size > old.dtype.itemsize * prod(
+        old.shape
+    ):  # a pickle would show what the padding happened to hold
+        store(Form.whole(made.memory, Layout.parse("u1", size)), np.zeros(size, np.uint8))
     if form.memory.in_place:
         with Mapping[Any](plain, "r") as mapped:
             store(made, mapped.array)
@@ -79,3 +87,20 @@ def to_values(form: Form) -> tuple[Form, list[NDArray[np.uint8]]]:
     """A copy on the heap, and the bytes of its buffers."""
     copy = copied(form, "heap")
     return copy, [it.pinned(range(it.size)) for it in copy.memories]
+
+
+def exactly(values: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
+    """Python's floats may round to a narrower float. Nothing else may change."""
+    array = np.asarray(values)
+    if isinstance(values, list | tuple | int | float) and array.dtype.kind in "fiub":
+        with np.errstate(all="ignore"):
+            cells = array.astype(dtype)
+        rounds = (
+            array.dtype.kind == dtype.kind == "f"
+            and (np.isfinite(cells) == np.isfinite(array)).all()
+        )
+        if rounds or cells.tolist() == array.tolist():
+            return cells
+    elif np.can_cast(array.dtype, dtype) and (array.dtype.kind == dtype.kind or array.itemsize < 8):
+        return array
+    raise TypeError(f"{dtype} cannot hold these {array.dtype} values: convert them first")

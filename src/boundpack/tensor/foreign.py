@@ -1,5 +1,6 @@
 """A buffer that someone else owns, such as OpenGL's, and that is reached through callbacks."""
 
+import ctypes
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -32,7 +33,9 @@ class ForeignMemory(Memory):
         self, access: Access, span: range, cells: Layout | None, blocking: bool
     ) -> tuple[Bytes, Lease]:
         data, lease = self._enter("the CPU", access, blocking, self._as_bytes)
-        return data[span.start : span.stop], lease
+        # Only this object refers to the owner's buffer, so that it can be let go before `unmap`.
+        address = data.ctypes.data
+        return bytes_at(address + span.start, len(span)), lease
 
     def begin_cuda(self, access: Access) -> tuple[int, int, Lease]:
         if "CUDA" not in self._sides:
@@ -73,7 +76,7 @@ class ForeignMemory(Memory):
                 self._sides[self._side][1]()
 
     def _as_bytes(self, mapped: Any, access: Access) -> Bytes:
-        if isinstance(mapped, int | tuple):
+        if isinstance(mapped, int | tuple | ctypes.c_void_p):
             return bytes_at(self._as_address(mapped, access), self.size)
         data = np.frombuffer(mapped, np.uint8)
         self._check_size(len(data))
@@ -83,6 +86,7 @@ class ForeignMemory(Memory):
 
     def _as_address(self, mapped: Any, access: Access) -> int:
         address, size = mapped if isinstance(mapped, tuple) else (mapped, self.size)
+        address = address.value if isinstance(address, ctypes.c_void_p) else address
         if not isinstance(address, int) or address <= 0:
             raise BufferError(f"the buffer's owner has given {address!r} for an address")
         self._check_size(size)

@@ -8,7 +8,7 @@ from . import heap
 from .form import Form
 from .kinds import gpu
 from .layout import Layout
-from .memory import Anchor
+from .memory import Anchor, Memory
 
 _HOST_DEVICES, _CUDA_DEVICES = (1, 3), (2, 13)  # DLPack's: CPU, pinned; CUDA, managed
 
@@ -45,13 +45,22 @@ def layout_at(address: int, array: Any) -> Layout:
 
 
 def _of_numpy(array: np.ndarray[Any, Any]) -> Form:
-    layout, size, base = layout_at(array.ctypes.data, array), array.itemsize, array.base
-    while isinstance(base, np.ndarray | memoryview):
-        base = base.obj if isinstance(base, memoryview) else base.base
-    # An array that came from a tensor leads back to its real memory.
-    if isinstance(base, Anchor) and base.memory.in_place and array.size:
-        offset, rest = divmod(base.start + array.ctypes.data - base.address, size)
-        if not rest and array.flags.writeable == ("w" in base.memory.cpu_access):
-            return Form.part(base.memory, layout._replace(offset=offset)).checked()
-    first = layout.offset * size
-    return Form.part(heap.around(array, range(-first, len(layout.byte_span) - first)), layout)
+    layout = layout_at(array.ctypes.data, array)
+    first, size = layout.offset * array.itemsize, len(layout.byte_span)
+    memory, start = _backing(array, array.ctypes.data - first, size)
+    if memory is None or start % array.itemsize:
+        return Form.part(heap.around(array, range(-first, size - first)), layout)
+    return Form.part(memory, layout._replace(offset=(start + first) // array.itemsize)).checked()
+
+
+def _backing(array: np.ndarray[Any, Any], address: int, size: int) -> tuple[Memory | None, int]:
+    """The real memory of an array that came from a tensor, and where in it the array starts."""
+    if size and (found := heap.holding(address, size)):
+        assert found.address is not None
+        return found if array.flags.writeable else found.for_reading(), address - found.address
+    base = array.base
+    while (inner := getattr(base, "base", None)) is not None:
+        base = inner
+    if size and isinstance(base, Anchor) and base.memory.vanishes and array.flags.writeable:
+        return base.memory, base.start + address - base.address
+    return None, 0

@@ -114,7 +114,10 @@ class Layout(NamedTuple):
         if 0 in self.shape:
             return data[:0].view(self.dtype).reshape(self.shape)
         first = self.offset * self.dtype.itemsize - start
-        return np.ndarray(self.shape, self.dtype, data, first, self.byte_strides)
+        span = self.byte_span
+        assert start <= span.start and span.stop <= start + len(data)
+        corner = data[first : first + self.dtype.itemsize].view(self.dtype)
+        return np.lib.stride_tricks.as_strided(corner, self.shape, self.byte_strides)
 
     def indexed(self, key: Any) -> tuple[Self, list[Walk], Shape]:
         """The view, its axes, and the index of its first cell."""

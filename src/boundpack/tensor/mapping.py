@@ -1,5 +1,7 @@
 """Scoped access to a tensor's cells, from the CPU or from CUDA."""
 
+import gc
+import time
 import warnings
 import weakref
 from collections.abc import Iterator
@@ -15,6 +17,8 @@ from .memory import Access, Anchor, Bytes, Lease, checked_access
 from .views import single
 
 Scalar = TypeVar("Scalar", bound=np.generic)
+
+_ATTEMPTS = 100  # half a second in all
 
 
 def _end(lease: Lease, still_used: bool) -> None:
@@ -96,11 +100,21 @@ class Mapping(Generic[Scalar]):
         self.close()
 
 
-def end_now(mapping: Mapping[Any]) -> None:
-    """For the package's own writers, whose idle threads may not have dropped their arrays yet."""
-    if mapping._held is not None:
-        mapping._held[1].end()
-        mapping._held = None
+def end_here(mapping: Mapping[Any]) -> None:
+    """For the package's own writers, whose threads drop their arrays just after the work is done.
+
+    An owner's callback must run on the thread that mapped the buffer, not on the last of those.
+    """
+    if mapping._held is None or not mapping._vanishes:
+        return mapping.close()
+    anchor, lease = weakref.ref(mapping._held[0].base), mapping._held[1]
+    mapping._held = None
+    for attempt in range(_ATTEMPTS):
+        if anchor() is None:
+            return lease.end()
+        time.sleep(attempt * 1e-4)
+        if attempt == _ATTEMPTS // 2:
+            gc.collect()
 
 
 class _Owner:

@@ -15,6 +15,9 @@ Bytes = NDArray[np.uint8]
 Access = Literal["r", "w", "rw"]
 
 
+_fences = weakref.WeakValueDictionary[Hashable, Fence]()  # a buffer has one, however it is opened
+
+
 def checked_access(access: Any) -> Access:
     if access not in ("r", "w", "rw"):
         raise ValueError(f"access must be 'r', 'w' or 'rw', not {access!r}")
@@ -47,6 +50,8 @@ class Memory(ABC):
     def __init__(self, size: int, identity: Hashable = None) -> None:
         self.size, self.fence = size, Fence()
         self.identity = object() if identity is None else identity
+        if identity is not None:
+            self.fence = _fences.setdefault(identity, self.fence)
 
     @abstractmethod
     def begin(

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from math import prod
 from multiprocessing import reduction
-from typing import Any, Generic, Literal, Self, TypeVar, overload
+from typing import Any, Generic, Literal, Self, TypedDict, TypeVar, Unpack, get_args, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -26,6 +26,13 @@ ShapeLike = int | Sequence[int]
 CpuAccess = Literal["rw", "r", "w", "none"]
 
 
+class Allocation(TypedDict, total=False):
+    capacity: int
+    name: str | None
+    path: str | os.PathLike[str] | None
+    cpu_access: CpuAccess
+
+
 class Tensor(Generic[Scalar]):
     """Cells in memory of any kind: heap, shared, file, dmabuf, cuda, wgpu or foreign.
 
@@ -42,16 +49,19 @@ class Tensor(Generic[Scalar]):
     @overload
     @staticmethod
     def empty(
-        shape: ShapeLike, dtype: type[Other], memory: str = ..., **options: Any
+        shape: ShapeLike,
+        dtype: type[Other] | np.dtype[Other],
+        memory: str = ...,
+        **options: Unpack[Allocation],
     ) -> "Tensor[Other]": ...
 
     @overload
     @staticmethod
     def empty(
-        shape: ShapeLike, dtype: DTypeLike = ..., memory: str = ..., **options: Any
+        shape: ShapeLike, dtype: DTypeLike = ..., memory: str = ..., **options: Unpack[Allocation]
     ) -> "Tensor[Any]": ...
 
-    @staticmethod  # type: ignore[misc]
+    @staticmethod
     def empty(
         shape: ShapeLike,
         dtype: DTypeLike = "float32",
@@ -64,8 +74,7 @@ class Tensor(Generic[Scalar]):
     ) -> "Tensor[Any]":
         """Allocates at least `capacity` bytes, with undefined content. `path` must not exist."""
         layout = Layout.parse(dtype, shape)
-        if cpu_access not in ("rw", "r", "w", "none"):
-            raise ValueError(f"cpu_access must be 'rw', 'r', 'w' or 'none', not {cpu_access!r}")
+        _checked(cpu_access)
         size = max(len(layout.byte_span), whole_number("capacity", capacity))
         made = kinds.allocate(memory, size, name, path)
         made.cpu_access = cpu_access
@@ -81,7 +90,7 @@ class Tensor(Generic[Scalar]):
         *,
         pitch: int | None = None,
         colorimetry: Colorimetry | None = None,
-        **options: Any,
+        **options: Unpack[Allocation],
     ) -> "Tensor[Any]":
         """Allocates an image, by default with a pitch aligned to 64. It takes `empty`'s options."""
         image, dtype = Image.parse(format, width, height), cell_type(dtype)
@@ -132,6 +141,7 @@ class Tensor(Generic[Scalar]):
         offset: int = 0,
         name: str | int | None = None,
         cuda: tuple[MapCallback, UnmapCallback] | None = None,
+        cpu_access: CpuAccess = "rw",
     ) -> "Tensor[Any]":
         """Wraps a buffer of `size` bytes that its owner maps on request.
 
@@ -140,7 +150,7 @@ class Tensor(Generic[Scalar]):
         """
         sides = {"the CPU": (map, unmap)} | ({"CUDA": (cuda[0], cuda[1])} if cuda else {})
         memory = ForeignMemory(whole_number("size", size), sides)
-        memory.name = name
+        memory.name, memory.cpu_access = name, _checked(cpu_access)
         return _over(memory, shape, dtype, strides, offset)
 
     @staticmethod
@@ -271,6 +281,12 @@ class Tensor(Generic[Scalar]):
         same: Any = self
         return same  # type: ignore[no-any-return]
 
+    @overload
+    def relabel(self, dtype: type[Other] | np.dtype[Other]) -> "Tensor[Other]": ...
+
+    @overload
+    def relabel(self, dtype: DTypeLike) -> "Tensor[Any]": ...
+
     def relabel(self, dtype: DTypeLike) -> "Tensor[Any]":
         """In place: takes the same bits for another type of the same width."""
         return self._become(views.relabelled(self._form, dtype))
@@ -288,7 +304,9 @@ class Tensor(Generic[Scalar]):
 
     def __setitem__(self, key: Any, values: ArrayLike) -> None:
         view = views.indexed(self._form, key)
-        copies.store(view, np.broadcast_to(np.asarray(values, self.dtype), view.layout.shape))
+        cells, shape = np.asarray(values, self.dtype), view.layout.shape
+        spare = (1,) * (cells.ndim - len(shape))
+        copies.store(view, np.broadcast_to(cells, spare + shape).reshape(shape))
 
     @property
     def format(self) -> str | None:
@@ -365,7 +383,7 @@ class Tensor(Generic[Scalar]):
 
     @quantization.setter
     def quantization(self, quantization: Quantization | None) -> None:
-        self._become(self._form._replace(quantization=quantization).checked())
+        self._become(views.quantized(self._form, quantization))
 
     def quantize(self, values: ArrayLike) -> Self:
         """Stores real numbers as the nearest cells, ties to even, saturating."""
@@ -422,13 +440,9 @@ class Tensor(Generic[Scalar]):
 
     def copy_from(self, values: ArrayLike) -> Self:
         """Of the same shape, or flat, and of a type whose every value the dtype holds."""
-        array = np.asarray(values, self.dtype if isinstance(values, list | tuple) else None)
-        if not np.can_cast(array.dtype, self.dtype):
-            raise TypeError(
-                f"{self.dtype} cannot hold every {array.dtype}: convert the values first"
-            )
-        copies.store(self._form, _fitted(array, self._form))
-        return self
+        form = self._form
+        copies.store(form, _fitted(copies.exactly(values, self.dtype), form))
+        return self._become(form._replace(host_dtype=None))
 
     def copy(self, memory: str | None = None) -> "Tensor[Scalar]":
         """With all that describes it, by default in memory of the same kind."""
@@ -449,6 +463,7 @@ class Tensor(Generic[Scalar]):
         )
 
     def __buffer__(self, flags: int) -> memoryview:
+        """From Python 3.12 on."""
         if not self._form.memory.in_place:
             raise BufferError(f"a tensor on {self.device} cannot be viewed without a copy")
         return self.__array__().data
@@ -542,6 +557,12 @@ def _over(memory: Memory, shape: Any, dtype: Any, strides: Any, offset: int) -> 
             max(memory.size - whole_number("the offset", offset), 0) // cell_type(dtype).itemsize
         )
     return Tensor(Form.whole(memory, Layout.parse(dtype, shape, strides, offset)))
+
+
+def _checked(cpu_access: str) -> str:
+    if cpu_access not in get_args(CpuAccess):
+        raise ValueError(f"cpu_access must be 'rw', 'r', 'w' or 'none', not {cpu_access!r}")
+    return cpu_access
 
 
 def _quantization(form: Form) -> Quantization:

@@ -19,7 +19,8 @@ from .memory import Memory
 
 _HEAD = struct.Struct("<4sI")  # the magic, and the descriptor's length
 _MAGIC = b"\x89BPT"
-_MOST_BYTES, _MOST_PACKET, _MOST_BUFFERS = 1 << 24, 1 << 18, 4
+_MOST_BYTES, _MOST_PACKET = 1 << 24, 1 << 18
+_NOTES_BYTES = 1024  # for the descriptors, and any credentials that come with them
 
 
 def settled(form: Form) -> str:
@@ -61,7 +62,7 @@ def receive(channel: socket.socket) -> Form:
     _check(channel)
     stream, fds = channel.type == socket.SOCK_STREAM, array.array("i")
     room, flags = (
-        socket.CMSG_SPACE(_MOST_BUFFERS * fds.itemsize),
+        _NOTES_BYTES,
         getattr(socket, "MSG_CMSG_CLOEXEC", 0),
     )
     data, notes, flags, _ = channel.recvmsg(_HEAD.size if stream else _MOST_PACKET, room, flags)

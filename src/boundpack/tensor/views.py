@@ -2,9 +2,12 @@
 
 from typing import Any
 
+import numpy as np
+
 from .form import Form, Origin, has_rows
 from .images import Colorimetry, Image, with_pitch
 from .layout import Layout, Shape, Walk, as_shape, cell_type, in_cells, whole_number
+from .quantization import Quantization
 
 
 def single(form: Form) -> Form:
@@ -52,10 +55,25 @@ def planes(form: Form) -> list[Form]:
     if form.chroma:
         return [plain, form.chroma]
     if image.has_chroma:
-        rows = indexed(form, slice(image.height, None))
+        rows = _with_padding(form, indexed(form, slice(image.height, None)))
         chroma = reshaped(rows, image.chroma_shape)._replace(pitched=rows.pitched)
-        return [indexed(form, (slice(image.height), slice(image.width))), chroma]
-    return [indexed(form, plane) for plane in range(3)] if image.row_axis else [plain]
+        return [_with_padding(form, indexed(form, np.s_[: image.height, : image.width])), chroma]
+    return [_with_padding(form, indexed(form, n)) for n in range(3)] if image.row_axis else [plain]
+
+
+def _with_padding(image: Form, plane: Form) -> Form:
+    """The rows of a plane are its own, to their ends."""
+    if image.room is None or not (pitch := plane.effective_pitch):
+        return plane
+    start = plane.layout.byte_span.start
+    return plane._replace(
+        room=range(start, min(start + plane.layout.shape[0] * pitch, image.room.stop))
+    )
+
+
+def quantized(form: Form, quantization: Quantization | None) -> Form:
+    chroma = form.chroma and quantized(form.chroma, quantization)
+    return form._replace(quantization=quantization, chroma=chroma).checked()
 
 
 def cropped(form: Form, x: int, y: int, width: int, height: int) -> Form:

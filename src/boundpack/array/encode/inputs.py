@@ -1,6 +1,7 @@
 """The array to compress, read a part at a time."""
 
 import mmap
+import sys
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,10 @@ def declared_fill(variable: Any) -> Any:
 
 class Input:
     def __init__(self, x: Any) -> None:
+        if (tensors := sys.modules.get("boundpack.tensor.tensor")) and isinstance(
+            x, tensors.Tensor
+        ):
+            x = x.numpy(copy=True if x.memory == "foreign" else None)
         if isinstance(x, list | tuple) and any(hasattr(item, "mask") for item in x):
             x = np.ma.array(x)
         sliceable = hasattr(x, "shape") and hasattr(x, "__getitem__")
