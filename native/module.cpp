@@ -322,4 +322,5 @@ KERNEL_MODULE(BOUNDPACK_MODULE, m) {
   bind_wavelet(m);
   bind_grid(m);
   bind_programs(m);
+  bind_images(m);
 }

@@ -25,10 +25,10 @@ _MODULES = {
     "NumcodecsCodec": ".plugins.numcodecs",
     "ZarrCodec": ".plugins.zarr",
 }
-_SUBMODULES = ("gpu", "ir")
+_SUBMODULES = ("gpu", "image", "ir", "tensor")
 
 if TYPE_CHECKING:
-    from . import gpu, ir
+    from . import gpu, image, ir, tensor
     from .array.api import compress, decompress, decompress_many, open, save, upload
     from .array.info import Info, info
     from .array.learned.cell import Cell, Symbol
@@ -84,11 +84,13 @@ __all__ = [
     "decompress_many",
     "devices",
     "gpu",
+    "image",
     "info",
     "ir",
     "memory_kinds",
     "open",
     "save",
+    "tensor",
     "train",
     "upload",
 ]

@@ -175,7 +175,7 @@ def decompress(
     It takes whatever `open` does, or an array that is open or uploaded. `device` is by default
     that of a `Tensor` given as `out`, or that array's, and otherwise "cpu".
     """
-    with _opened([blob], device or _device_of(out), model, threads, max_output_bytes) as (array,):
+    with _opened([blob], device or device_of(out), model, threads, max_output_bytes) as (array,):
         return array.read(..., out, progress)
 
 
@@ -197,13 +197,11 @@ def decompress_many(
     single = (str, bytes, bytearray, memoryview, os.PathLike, io.IOBase, CompressedArray)
     if isinstance(blobs, single) or (isinstance(blobs, np.ndarray) and blobs.dtype == np.uint8):
         raise TypeError("decompress_many takes a list of streams; for one, use decompress")
-    with _opened(
-        list(blobs), device or _device_of(out), model, threads, max_output_bytes
-    ) as arrays:
+    with _opened(list(blobs), device or device_of(out), model, threads, max_output_bytes) as arrays:
         return read_many(arrays, out, threads, max_output_bytes, Progress(progress))
 
 
-def _device_of(out: Any) -> str | None:
+def device_of(out: Any) -> str | None:
     """Of a `Tensor` on a GPU."""
     while isinstance(out, list | tuple) and out:
         out = out[0]

@@ -14,13 +14,14 @@ from .compare import compare
 from .compress import compress
 from .decompress import decompress
 from .devices import devices
+from .image import image
 from .info import info
 from .messages import describe, warn
 from .train import train
 
 
 @click.group(
-    commands=[advise, compare, compress, decompress, devices, info, train],
+    commands=[advise, compare, compress, decompress, devices, image, info, train],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="boundpack")

@@ -69,6 +69,8 @@ def decompress(
             dataset = stream.read(source, files, opener)
             if (fill := files.open(opener, source).fill_value) is not None and kind in _ONE_ARRAY:
                 warn(f"{kind} files have no mask, so masked cells are written as {fill}")
+        elif found == "boundpack image":
+            raise ValueError(f"{source} is a fitted image: use `boundpack image decode`")
         elif found not in ("Zarr", "HDF5", "gzip"):
             raise CorruptStreamError(f"{source} is not a boundpack stream, Zarr, netCDF-4 or HDF5")
         elif device != "cpu" or models:

@@ -13,6 +13,7 @@ from ..datasets.bounds import Bound, in_physical_units
 from ..formats import catalogue
 from ..formats.files import Files
 from ..formats.signatures import identify
+from .image import describe as describe_image
 from .tables import bound_text, print_json, print_table
 
 
@@ -64,10 +65,13 @@ def _describe_dataset(source: str, as_json: bool) -> None:
 @click.argument("source", metavar="IN")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON. An infinite PSNR is null.")
 def info(source: str, as_json: bool) -> None:
-    """Describes a compressed array or dataset without decoding it, or names a model file."""
+    """Describes a compressed array, dataset or image without decoding it, or names a model file."""
     kind = identify(source) if os.path.exists(source) else None
     if kind in ("Zarr", "HDF5"):
         _describe_dataset(source, as_json)
+        return
+    if kind == "boundpack image":
+        describe_image(source, as_json)
         return
     if kind == "boundpack model":
         from ..array.learned.model import Model

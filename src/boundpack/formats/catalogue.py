@@ -89,6 +89,8 @@ def _refusal(location: str, kind: str | None) -> str:
         return f"{location} is in no known format; for raw binary, give --shape and --dtype"
     if kind == "boundpack model":
         return f"{location} is a model, not an array"
+    if kind == "boundpack image":
+        return f"{location} is a fitted image: see `boundpack image decode`"
     if kind == "folder":
         return f"{location} is a directory, and no Zarr store"
     remedy = "unpack it" if "zip" in kind else "convert it to netCDF"

@@ -4,6 +4,7 @@ import os
 from typing import BinaryIO
 
 from ..array.header import MAGIC, MODEL_MAGIC
+from ..image.stream import MAGIC as IMAGE_MAGIC
 from ..sources import is_url, url_system
 from .files import open_binary
 
@@ -15,6 +16,7 @@ _STARTS = {
     b"SIMPLE  =": "FITS",
     **dict.fromkeys((b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"), "TIFF"),
     MAGIC: "boundpack",
+    IMAGE_MAGIC: "boundpack image",
     MODEL_MAGIC: "boundpack model",
     b"PK\x03\x04": "zip or npz",
     b"\x1f\x8b\x08": "gzip",

@@ -464,8 +464,8 @@ class Tensor(Generic[Scalar]):
 
     def __buffer__(self, flags: int) -> memoryview:
         """From Python 3.12 on."""
-        if not self._form.memory.in_place:
-            raise BufferError(f"a tensor on {self.device} cannot be viewed without a copy")
+        if not self._form.memory.in_place or self._form.memory.vanishes:
+            raise BufferError(f"{self.memory} memory is no Python buffer: use map")
         return self.__array__().data
 
     def __dlpack__(self, **options: Any) -> Any:

@@ -1,0 +1,103 @@
+"""Fits the PNG pictures of a folder, and measures size and decoding beside AVIF, WebP and JPEG.
+
+    python benchmarks/images.py FOLDER [--seconds 60] [--device cuda] [--rates 0.15 0.4 0.8 1.5]
+
+Each fit gets a limit in bits per pixel. Its size is then set against each peer's at the same PSNR.
+"""
+
+import argparse
+import io
+import time
+import timeit
+from collections import defaultdict
+from functools import partial
+from pathlib import Path
+from statistics import geometric_mean
+
+import numpy as np
+from PIL import AvifImagePlugin, Image
+
+import boundpack as bp
+
+PEERS = {
+    "AVIF": {"subsampling": "4:4:4", "speed": 6, "advanced": {"tune": "psnr"}},
+    "WEBP": {"method": 6},
+    "JPEG": {"optimize": True},
+}
+
+
+def psnr(x, y):
+    return 10 * np.log10(255**2 / np.mean(np.square(np.asarray(x, float) - y)))
+
+
+def load(blob):
+    return np.asarray(Image.open(io.BytesIO(blob)))
+
+
+def curve(image, peer):
+    """Rising PSNRs, and the files that reach them."""
+    points = {}
+    for quality in (1, 5, 10, 18, 28, 40, 52, 64, 76, 86, 93):
+        image.save(file := io.BytesIO(), peer, quality=quality, **PEERS[peer])
+        points[psnr(image, load(file.getvalue()))] = file.getvalue()
+    return dict(sorted(points.items()))
+
+
+def milliseconds(job):
+    return 1e3 * min(timeit.repeat(job, number=1, repeat=9))
+
+
+def measure(image, curves, rate, arguments):
+    start, most = time.perf_counter(), int(rate * image.width * image.height / 8)
+    blob = bp.image.encode(
+        image, max_bytes=most, seconds=arguments.seconds, device=arguments.device
+    )
+    took, reached = time.perf_counter() - start, psnr(image, pixels := bp.image.decode(blob))
+    shares = {}
+    for peer, points in curves.items():
+        sizes = np.log([len(it) for it in points.values()])
+        if min(points) <= reached <= max(points):
+            shares[peer] = len(blob) / np.exp(np.interp(reached, list(points), sizes))
+    nearest = curves["AVIF"][min(curves["AVIF"], key=lambda it: abs(it - reached))]
+    ours = milliseconds(partial(bp.image.decode, blob, threads=1))
+    shares["time of AVIF"] = ours / milliseconds(partial(load, nearest))
+    line = f"{len(blob):,} B, {reached:.2f} dB, {took:.0f} s; decode {ours:.1f} ms"
+    for device in arguments.decoders:
+        start, prepared = time.perf_counter(), bp.image.prepare(blob, device)
+        out = prepared.decode()
+        compiling = time.perf_counter() - start
+        assert np.array_equal(out, pixels)
+        line += (
+            f", {device} {milliseconds(partial(prepared.decode, out)):.1f} after {compiling:.1f} s"
+        )
+    print(
+        line + "; " + ", ".join(f"{share:.3f} {name}" for name, share in shares.items()), flush=True
+    )
+    return shares
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--names", default="*", help="A pattern for the pictures' names.")
+    parser.add_argument("--crop", type=int, help="Take a centred square of this side.")
+    parser.add_argument("--rates", type=float, nargs="+", default=[0.15, 0.4, 0.8, 1.5])
+    parser.add_argument("--seconds", type=float, default=60)
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--decoders", nargs="*", default=[], help="GPUs to decode on as well.")
+    arguments, found = parser.parse_args(), defaultdict(list)
+    AvifImagePlugin.DEFAULT_MAX_THREADS = 1
+    for path in sorted(arguments.folder.glob(f"{arguments.names}.png")):
+        image = Image.open(path).convert("RGB")
+        if side := arguments.crop:
+            left, top = (image.width - side) // 2, (image.height - side) // 2
+            image = image.crop((left, top, left + side, top + side))
+        curves = {peer: curve(image, peer) for peer in PEERS}
+        for rate in arguments.rates:
+            print(f"{path.stem} {rate}: ", end="")
+            for name, share in measure(image, curves, rate, arguments).items():
+                found[name].append(share)
+    for name, shares in found.items():
+        print(
+            f"{name}: mean {geometric_mean(shares):.3f}, most {max(shares):.3f}, of {len(shares)}"
+        )

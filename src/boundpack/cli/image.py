@@ -1,0 +1,98 @@
+"""`boundpack image`."""
+
+import dataclasses
+import warnings
+from pathlib import Path
+from typing import Any
+
+import click
+import numpy as np
+
+from .. import image as codec
+from ..atomic import atomic_file
+from ..datasets.outputs import check_output
+from ..formats.files import open_binary, reading
+from .arguments import output_options
+from .messages import one_line, progress_line
+from .tables import print_json
+
+
+def _pillow() -> Any:
+    try:
+        from PIL import Image
+    except ImportError as error:
+        raise ImportError("image files need Pillow: install boundpack[image]") from error
+    return Image
+
+
+@click.command(short_help="Fit a picture.")
+@click.argument("source", metavar="IN")
+@click.argument("target", metavar="OUT")
+@click.option("--psnr", type=float, help="The least that the PSNR may be, in dB.")
+@click.option("--max-bytes", type=int, help="The most that OUT may take.")
+@click.option("--quality", type=float, help="From 0 to 100; 60 if no bound is named.")
+@click.option("--seconds", type=float, help="The time to spend. More gives a smaller file.")
+@click.option("--steps", type=int, help="Instead of --seconds, for a repeatable result.")
+@click.option("--device", default="cpu", help="cpu (the default) or cuda.")
+@click.option("--lanes", type=int, help="More decode faster on a GPU, and cost bytes.")
+@click.option("--tile-size", type=int, default=1024, help="The longest side of a tile.")
+@click.option("--seed", type=int, default=0)
+@output_options
+def encode(source: str, target: str, force: bool, quiet: bool, **options: Any) -> None:
+    """Encodes any picture that Pillow reads, by custom to a name that ends in .bpi."""
+    check_output([source], target, force)
+    pillow = _pillow()
+    with open_binary(source) as file, warnings.catch_warnings():
+        warnings.simplefilter("ignore", pillow.DecompressionBombWarning)  # ours is the lower limit
+        try:
+            picture = pillow.open(file)
+        except (pillow.UnidentifiedImageError, pillow.DecompressionBombError) as error:
+            raise ValueError(
+                f"{source} is no picture that Pillow reads, or is too large"
+            ) from error
+        with atomic_file(target) as output, progress_line("fitting", quiet) as show:
+            output.write(blob := codec.encode(picture, progress=show, **options))
+    if not quiet:
+        found = codec.info(blob)
+        rate = 8 * found.nbytes / (found.width * found.height)
+        click.echo(
+            f"{one_line(target)}: {found.nbytes:,} bytes, {rate:.3f} bits per pixel, "
+            f"{found.psnr:.2f} dB"
+        )
+
+
+@click.command(short_help="Decode a fitted picture.")
+@click.argument("source", metavar="IN")
+@click.argument("target", metavar="OUT")
+@click.option("--device", default="cpu", help="cpu (the default), cuda or wgpu.")
+@output_options
+def decode(
+    source: str, target: str, device: str, threads: int | None, force: bool, quiet: bool
+) -> None:
+    """Writes the format that the name of OUT says, such as .png."""
+    check_output([source], target, force)
+    pillow = _pillow()
+    if (kind := pillow.registered_extensions().get(Path(target).suffix.lower())) not in pillow.SAVE:
+        raise ValueError(f"Pillow writes no format for the name {target}: try .png")
+    with reading(source):
+        found = codec.info(source)
+    pixels = np.asarray(codec.decode(source, device=device, threads=threads))
+    profile = {"icc_profile": found.icc_profile} if found.icc_profile else {}
+    with atomic_file(target) as file:
+        pillow.fromarray(pixels[..., 0] if found.grey else pixels).save(file, kind, **profile)
+    if not quiet:
+        click.echo(f"{one_line(target)}: {found.width} x {found.height}")
+
+
+def describe(source: str, as_json: bool) -> None:
+    found = codec.info(source)
+    fields = dataclasses.asdict(found)
+    fields["icc_profile_nbytes"] = len(fields.pop("icc_profile") or b"")
+    if as_json:
+        print_json(fields)
+        return
+    for name, value in fields.items():
+        click.echo(f"{name:20}{value}")
+
+
+image = click.Group("image", [encode, decode], help="Encode and decode pictures.")

@@ -1,0 +1,264 @@
+"""The fitted image codec's public functions."""
+
+import math
+import numbers
+import time
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+from ..array.api import device_of
+from ..array.encode.options import whole_number
+from ..array.host_outputs import write_into
+from ..array.limits import hold_to_limit, output_limit
+from ..array.reader import device_name
+from ..binary import Writer
+from ..progress import Callback, Progress
+from ..sources import SourceLike, open_source
+from ..workers import thread_count
+from . import cpu
+from .photos import pixels_of
+from .stream import LEAST_TILE, MOST_LANES, MOST_PIXELS, MOST_PROFILE, MOST_SIDE, MOST_TILE, Stream
+
+if TYPE_CHECKING:
+    from .gpu import OnDevice
+
+Mode = Literal["RGB", "RGBA"]
+_DEFAULT_QUALITY = 60
+
+
+def encode(
+    image: Any,
+    *,
+    psnr: float | None = None,
+    max_bytes: int | None = None,
+    quality: float | None = None,
+    seconds: float | None = None,
+    steps: int | None = None,
+    device: str = "cpu",
+    lanes: int | None = None,
+    tile_size: int = 1024,
+    icc_profile: bytes | None = None,
+    seed: int = 0,
+    threads: int | None = None,
+    progress: Callback | None = None,
+) -> bytes:
+    """Fits a model to one picture. A bound holds for the decoder's own output, or this raises.
+
+    Args:
+        image: A Pillow image, or uint8 of shape (height, width, 3) or (height, width).
+        psnr: The least that the PSNR over all channels may be, in dB.
+        max_bytes: The most that the stream may take.
+        quality: From 0 to 100, a weight between size and error rather than a bound. It is 60 if
+            none of the three is named.
+        seconds: The time to spend. By default it goes by the pixels and the device.
+        steps: Instead of seconds, the steps of descent for each group of tiles, which makes the
+            result repeatable on one machine.
+        device: "cpu", or "cuda" with a PyTorch that has it.
+        lanes: rANS states for each tile. More decode faster on a GPU, and cost three bytes each.
+        tile_size: The longest side of a tile. Tiles decode side by side, but may show seams.
+        icc_profile: Instead of a Pillow image's own. An empty one drops that.
+        threads: For checking results. The fit uses PyTorch's own.
+        progress: Gets the fraction done. An exception from it cancels the work.
+    """
+    start, reporter = time.monotonic(), Progress(progress)
+    bounds = {"psnr": psnr, "max_bytes": max_bytes, "quality": quality}
+    if len(named := [name for name, it in bounds.items() if it is not None]) > 1:
+        raise ValueError(f"name at most one bound, not {' and '.join(named)}")
+    if seconds is not None and steps is not None:
+        raise ValueError("name seconds or steps, not both")
+    options = (
+        _real("psnr", psnr, 1e-9, 200),
+        None if max_bytes is None else whole_number("max_bytes", max_bytes, least=0),
+        _real("quality", quality if named else _DEFAULT_QUALITY, 0, 100),
+        _real("seconds", seconds, 1e-3, 1e9),
+        None if steps is None else whole_number("steps", steps),
+        None if lanes is None else _whole("lanes", lanes, 1, MOST_LANES),
+        _whole("tile_size", tile_size, LEAST_TILE, MOST_TILE),
+        str(device),
+        _whole("seed", seed, 0, 2**63 - 1),
+        thread_count(threads),
+    )
+    pixels, profile = pixels_of(image)
+    if max(pixels.shape) > MOST_SIDE or math.prod(pixels.shape[:2]) > MOST_PIXELS:
+        raise ValueError(
+            f"an image has at most 2^26 pixels and {MOST_SIDE:,} on a side, not {pixels.shape[:2]}"
+        )
+    profile = profile if icc_profile is None else bytes(icc_profile)
+    if profile and len(profile) >= MOST_PROFILE:
+        raise ValueError(f"the colour profile must be under {MOST_PROFILE:,} bytes")
+    try:
+        from .fit.picture import Request, fit
+    except ModuleNotFoundError as error:
+        raise ImportError("encoding an image needs PyTorch: install boundpack[fit]") from error
+    blob = fit(pixels, profile, Request(*options), reporter, start)
+    reporter.report(1.0)
+    return blob
+
+
+def _real(name: str, value: Any, least: float, most: float) -> float | None:
+    if value is None:
+        return None
+    if not isinstance(value, numbers.Real) or isinstance(value, bool):
+        raise TypeError(f"{name} must be a number, not {value!r}")
+    if not least <= float(value) <= most:
+        raise ValueError(f"{name} must be from {least:g} to {most:g}, not {value}")
+    return float(value)
+
+
+def _whole(name: str, value: Any, least: int, most: int) -> int:
+    if (number := whole_number(name, value, least)) > most:
+        raise ValueError(f"{name} must be at most {most}, not {number}")
+    return number
+
+
+def _read(source: SourceLike) -> bytes:
+    with closing(open_source(source)) as opened:
+        return opened.read([(0, opened.size)]).tobytes()
+
+
+@dataclass(frozen=True)
+class ImageInfo:
+    width: int
+    height: int
+    grey: bool
+    psnr: float  # that the encoder measured
+    nbytes: int
+    model_nbytes: int  # of those, with the header
+    tiles: int
+    lanes: int
+    icc_profile: bytes | None
+
+
+def info(source: SourceLike) -> ImageInfo:
+    """Describes a stream without decoding it."""
+    stream, writer = Stream.parse(data := _read(source)), Writer()
+    for tile in stream.tiles:
+        tile.write(writer)
+    sizes = len(data), len(data) - len(writer.data) - len(stream.profile)
+    grey = stream.model.architecture.channels == 1
+    return ImageInfo(
+        stream.size[1],
+        stream.size[0],
+        grey,
+        stream.psnr,
+        *sizes,
+        len(stream.tiles),
+        stream.lanes,
+        stream.icc_profile,
+    )
+
+
+class PreparedImage:
+    """What `prepare` returns. On a GPU, its first decode compiles the kernels, and no later one."""
+
+    def __init__(
+        self, source: SourceLike, device: str = "cpu", max_output_bytes: int | None = None
+    ) -> None:
+        self._stream, self.device = Stream.parse(_read(source)), device_name(device)
+        self._limit, self._gpu = output_limit(max_output_bytes, 0), None
+        if self.device != "cpu":
+            from ..gpu.catalogue import open_device
+            from .gpu import OnDevice
+
+            self._gpu = OnDevice(self._stream, open_device(self.device))
+
+    def decode(
+        self,
+        out: Any = None,
+        *,
+        mode: Mode | None = None,
+        threads: int | None = None,
+        progress: Callback | None = None,
+    ) -> Any:
+        """A NumPy array on the CPU and a `Tensor` on a GPU, or else `out`."""
+        return self._decode(out, mode, thread_count(threads), Progress(progress), timed=False)[0]
+
+    @property
+    def sources(self) -> dict[str, str]:
+        """The CUDA C or WGSL of each kernel."""
+        return self._on_gpu().sources
+
+    def kernel_seconds(self) -> dict[str, float]:
+        """Decodes once more, and times each kernel by itself, with the wait for it."""
+        self._on_gpu()
+        self.decode()
+        return self._decode(None, None, 1, Progress(), timed=True)[1]
+
+    def _on_gpu(self) -> "OnDevice":
+        if self._gpu is None:
+            raise ValueError("the CPU runs no generated kernels: prepare on 'cuda' or 'wgpu'")
+        return self._gpu
+
+    def _decode(
+        self, out: Any, mode: Mode | None, threads: int, progress: Progress, timed: bool
+    ) -> tuple[Any, dict[str, float]]:
+        if mode not in (None, "RGB", "RGBA"):
+            raise ValueError(f"mode must be 'RGB' or 'RGBA', not {mode!r}")
+        shape, seconds = (*self._stream.size, len(mode or "RGB")), {}
+        if out is None:
+            hold_to_limit(math.prod(shape), self._limit)
+        elif getattr(out, "format", None) not in (None, "rgb", "rgba"):
+            raise ValueError(f"out must be an rgb or rgba image, not {out.format}")
+
+        def checked(target: Any) -> Any:
+            shapes = [shape] if mode else [shape, (*shape[:2], 4)]
+            if target.shape not in shapes or target.dtype != np.uint8:
+                raise ValueError(
+                    f"out must be uint8 of shape {' or '.join(map(str, shapes))}, "
+                    f"not {target.dtype} of {target.shape}"
+                )
+            return target
+
+        if self._gpu is None:
+            out = np.empty(shape, np.uint8) if out is None else out
+            write_into(
+                [out],
+                lambda it: cpu.decode(self._stream, _writable(checked(it[0])), threads, progress),
+            )
+        else:
+            from ..array.gpu.outputs import given_tensors
+            from ..gpu.catalogue import open_device
+            from ..tensor.tensor import Tensor
+
+            out = Tensor.empty(shape, np.uint8, self.device) if out is None else out
+            with ExitStack() as mappings:
+                device = open_device(self.device)
+                seconds = self._gpu.run(
+                    checked(given_tensors(device, out, mappings)[0]), progress, timed
+                )
+        progress.report(1.0)
+        return out, seconds
+
+
+def _writable(array: Any) -> Any:
+    if not array.flags.writeable:
+        raise ValueError("out is read-only")
+    return np.asarray(array)
+
+
+def prepare(
+    source: SourceLike, device: str = "cpu", *, max_output_bytes: int | None = None
+) -> PreparedImage:
+    """Verifies a stream and, on a GPU, generates its kernels, to decode it many times."""
+    return PreparedImage(source, device, max_output_bytes)
+
+
+def decode(
+    source: SourceLike,
+    out: Any = None,
+    *,
+    device: str | None = None,
+    mode: Mode | None = None,
+    threads: int | None = None,
+    max_output_bytes: int | None = None,
+    progress: Callback | None = None,
+) -> Any:
+    """Gives uint8 of shape (height, width, 3), or 4 for "RGBA", the same on every device.
+
+    `device` is by default that of a `Tensor` given as `out`, and otherwise "cpu".
+    """
+    prepared = PreparedImage(source, device or device_of(out) or "cpu", max_output_bytes)
+    return prepared.decode(out, mode=mode, threads=threads, progress=progress)

@@ -1,0 +1,105 @@
+"""Codes tiles with the native kernels. The encoder judges its work by these too."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .. import kernels
+from ..progress import Progress
+from ..workers import Workers
+from .model import GRIDS, LEVELS, MAIN, NEIGHBOURS, Ints, Layer, Model, Size, size_at
+from .stream import Stream, Tile
+from .tables import tables
+
+Pixels = NDArray[np.uint8]
+
+_BAND = 64  # rows that a thread synthesizes at a time
+
+
+def _native(layer: Layer) -> Any:
+    return kernels.native.ImageLayer(layer.weights, layer.offsets.astype(np.int32), layer.shift)
+
+
+class Coder:
+    def __init__(self, model: Model, size: Size, lanes: int) -> None:
+        self._model, self._size, self._lanes = model, size, lanes
+        self._layers = layers = {name: _native(it) for name, it in model.layers.items()}
+        shape = model.architecture
+        self._arm = kernels.native.ImageArm(
+            NEIGHBOURS[: shape.contexts],
+            [layers[f"arm{number}"] for number in range(shape.arm_depth)],
+            layers["arm_out"],
+            layers["arm_bypass"],
+            *tables(),
+        )
+
+    def _features(self, grids: Sequence[Ints], level: int) -> Ints | None:
+        if (layer := self._layers.get(f"features{level}")) is None:
+            return None
+        features = np.empty((*grids[-1].shape, self._model.architecture.features), np.int32)
+        kernels.native.image_features(
+            layer, grids, [it.level - level - 1 for it in GRIDS[: len(grids)]], features
+        )
+        return features
+
+    def decode(self, tile: Tile) -> list[Ints]:
+        lanes, grids = (
+            kernels.native.ImageLanes(tile.words.astype(np.uint16), tile.counts),
+            list[Ints](),
+        )
+        for number, (level, _) in enumerate(GRIDS):
+            grid = np.zeros(size_at(self._size, level), np.int32)
+            if tile.coded >> number & 1:
+                lanes.decode(self._arm, self._features(grids, level), grid)
+            grids.append(grid)
+        lanes.finish()
+        return grids
+
+    def encode(self, grids: Sequence[Ints]) -> Tile:
+        symbols, coded = kernels.native.ImageSymbols(self._lanes), 0
+        for number, (grid, (level, _)) in enumerate(zip(grids, GRIDS)):
+            if grid.any():
+                coded |= 1 << number
+                symbols.add(self._arm, self._features(grids[:number], level), grid)
+        counts = np.empty(self._lanes, np.int32)
+        return Tile(coded, counts, np.frombuffer(symbols.encode(counts), np.uint16))
+
+    def paint(self, grids: Sequence[Ints], out: Pixels, workers: Workers) -> None:
+        """`out` has three or four channels, and may be smaller than the tile."""
+        up, pre = self._layers["upsampling"], self._layers["prefilter"]
+        planes = np.empty((LEVELS, *self._size), np.int32)
+
+        def raise_plane(level: int) -> None:
+            plane = grids[MAIN[level]]
+            target = np.empty_like(plane) if level else planes[0]
+            kernels.native.image_prefilter(
+                pre, level if level < LEVELS - 1 else None, plane, target
+            )
+            for finer in reversed(range(level)):
+                plane = target
+                target = np.empty(size_at(self._size, finer), np.int32) if finer else planes[level]
+                kernels.native.image_upsample(up, finer, plane, target)
+
+        workers.map(raise_plane, range(LEVELS))
+        layers = [self._layers[name] for name in ("hidden", "color", "color_bypass")]
+        layers += [it for name, it in self._layers.items() if name.startswith("refine")]
+        band = partial(kernels.native.image_synthesize, layers, planes)
+        workers.map(lambda y: band(y, out[y : y + _BAND]), range(0, len(out), _BAND))
+
+
+def decode(stream: Stream, out: Pixels, threads: int, progress: Progress) -> None:
+    coder, (down, across) = Coder(stream.model, stream.tile_size, stream.lanes), stream.tile_size
+    with Workers(threads) as workers:
+        # Threads take whole tiles if there are enough.
+        outer, inner = (
+            (workers, Workers(1)) if len(stream.tiles) >= threads else (Workers(1), workers)
+        )
+
+        def decode_tile(job: tuple[Size, Tile]) -> None:
+            (y, x), tile = job
+            coder.paint(coder.decode(tile), out[y : y + down, x : x + across], inner)
+
+        outer.map(decode_tile, list(zip(stream.corners, stream.tiles)), progress)

@@ -1,0 +1,1 @@
+"""The encoder, which alone needs PyTorch."""

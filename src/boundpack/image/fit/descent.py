@@ -1,0 +1,105 @@
+"""Gradient descent on the latents of some tiles, and on the networks until they are frozen."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..model import MOST_LATENT, Ints
+from . import rate, synthesis
+from .canvas import Canvas
+from .networks import Networks, Weights
+from .optimizers import Adam, Soap
+
+_LATENT_RATE, _NETWORK_RATE = 0.2, 0.01
+_MOST_NORM = 0.1  # of the networks' gradient
+_WARM_STEPS = 3  # before a graph is captured
+
+
+class Estimate(NamedTuple):
+    mse: float  # of colours from 0 to 1
+    bits: float
+
+
+class Descent:
+    def __init__(self, networks: Networks, target: Tensor, shown: Tensor, seed: int) -> None:
+        """`target` has shape (channels, tiles, height, width), and `shown` is 0 in its padding."""
+        self._networks, self._target, self._shown = networks, target, shown
+        self.pixels, device = float(shown.sum()), target.device
+        self._canvas = Canvas((target.shape[2], target.shape[3]))
+        self._mask = self._canvas.mask().repeat(target.shape[1], 1, 1).to(device)
+        self._latents = torch.zeros_like(self._mask, requires_grad=True)
+        self._adam, self._soap = Adam(self._mask, (0.9, 0.99), 1e-7), Soap(networks.mask)
+        self._random = torch.Generator(device).manual_seed(seed)
+        self._dials = torch.zeros(4, device=device)
+        self._frozen: Weights | None = None
+        self._replay: Callable[[], None] | None = None
+        self._steps = 0
+
+    def freeze(self, weights: Weights) -> None:
+        self._frozen, self._replay, self._steps = weights, None, 0
+
+    def advance(self, steps: int, done: float, rate_weight: float) -> None:
+        """`done`, from 0 to 1, is how far the annealing has come."""
+        pace = 0.01 + 0.99 * (1 + math.cos(math.pi * done)) / 2
+        self._dials.copy_(torch.tensor([0.35 - 0.27 * done, 0.22 - 0.09 * done, pace, rate_weight]))
+        for _ in range(steps):
+            if self._target.is_cuda and self._steps == _WARM_STEPS:
+                self._replay = self._captured()
+            (self._replay or self._step)()
+            self._steps += 1
+        if self._frozen is None:
+            self._soap.refresh()
+
+    def _captured(self) -> Callable[[], None]:
+        graph = torch.cuda.CUDAGraph()
+        graph.register_generator_state(self._random)
+        with torch.cuda.graph(graph, capture_error_mode="thread_local"):
+            self._step()
+        return graph.replay
+
+    def _costs(self, weights: Weights, sheets: Tensor) -> tuple[Tensor, Tensor]:
+        shape, grids = self._networks.architecture, self._canvas.grids(sheets)
+        colors = synthesis.colors(shape, weights, grids)
+        # The decoder clips, so overshooting black or white costs nothing.
+        errors = synthesis.clamped(colors, 0, 1) - self._target
+        mse = (errors.square() * self._shown).sum() / (self.pixels * len(colors))
+        return mse, rate.bits(shape, weights, self._canvas, sheets, grids, self._mask)
+
+    def _step(self) -> None:
+        temperature, noise, pace, rate_weight = self._dials
+        networks, latents = self._networks, self._latents
+        jitter = torch.randn(latents.shape, generator=self._random, device=latents.device) * noise
+        sheets = _soft_round(_soft_round(latents, temperature) + jitter, temperature) * self._mask
+        mse, bits = self._costs(self._frozen or networks.weights(), sheets)
+        fitted = [latents] if self._frozen else [latents, networks.table]
+        gradients = torch.autograd.grad(mse + rate_weight * bits / self.pixels, fitted)
+        with torch.no_grad():
+            latents -= self._adam.step(gradients[0] * self.pixels) * (_LATENT_RATE * pace)
+            latents.clamp_(-MOST_LATENT, MOST_LATENT)
+            for gradient in gradients[1:]:
+                gradient = gradient * networks.mask
+                gradient *= (_MOST_NORM / (gradient.norm() + 1e-12)).clamp(max=1)
+                networks.table -= self._soap.step(gradient) * networks.mask * (_NETWORK_RATE * pace)
+
+    @torch.no_grad()
+    def estimate(self, weights: Weights | None = None) -> Estimate:
+        """With the latents rounded."""
+        weights = weights or self._frozen or self._networks.weights()
+        return Estimate(*map(float, self._costs(weights, self._latents.round())))
+
+    @torch.no_grad()
+    def rounded(self, shrinking: float = 0) -> list[list[Ints]]:
+        """Each tile's grids. `shrinking` first draws the latents that far towards zero."""
+        sheets = torch.nn.functional.softshrink(self._latents, shrinking).round().cpu().numpy()
+        return [[np.array(it[box], np.int32) for box in self._canvas.boxes] for it in sheets]
+
+
+def _soft_round(values: Tensor, temperature: Tensor) -> Tensor:
+    middles = values.detach().floor() + 0.5
+    return middles + torch.tanh((values - middles) / temperature) * (
+        0.5 / torch.tanh(0.5 / temperature)
+    )

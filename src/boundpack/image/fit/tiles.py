@@ -1,0 +1,152 @@
+"""Fits a group of tiles from start to finish, and judges them by the integer decoder."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from ...binary import Writer
+from ...workers import Workers
+from ..cpu import Coder, Pixels
+from ..model import Architecture, Ints, Model, Size
+from ..stream import Tile, write_layer
+from .budget import Budget
+from .descent import Descent
+from .goal import Goal
+from .networks import Networks, Weights
+from .quantize import as_floats, quantize
+
+_STEERING_FROM, _FREEZE_AT, _QUANTIZED_BY, _PRESS_AT, _END = 0.1, 0.86, 0.91, 0.955, 0.985
+_OVERTIME = 1.2
+_MARGIN = 0.004  # that the steering keeps from a limit
+_WEIGHT_BITS = 6  # about, for each, until they are rounded
+
+
+class Result(NamedTuple):
+    tiles: list[Tile]
+    squared_error: int
+    size: int  # of the tiles, and of the model if this fit has made it
+
+
+class TileFit:
+    """`pictures` have shape (height, width, channels), and are at most `size`."""
+
+    def __init__(
+        self,
+        pictures: Sequence[Pixels],
+        size: Size,
+        architecture: Architecture,
+        lanes: int,
+        goal: Goal,
+        device: str,
+        seed: int,
+        workers: Workers,
+    ) -> None:
+        self._pictures, self._size, self._lanes = pictures, size, lanes
+        self._goal, self._workers, self._samples = goal, workers, sum(it.size for it in pictures)
+        padded = [
+            np.pad(it, [*((0, n - m) for n, m in zip(size, it.shape)), (0, 0)], "edge")
+            for it in pictures
+        ]
+        target = (
+            torch.tensor(np.stack(padded), device=device).permute(3, 0, 1, 2).contiguous() / 255
+        )
+        shown = torch.zeros_like(target[0])
+        for mask, picture in zip(shown, pictures):
+            mask[: picture.shape[0], : picture.shape[1]] = 1
+        step = min(max(2.5 * goal.weight**0.5, 0.005), 0.3)
+        self._networks = Networks(architecture, step, target.mean((1, 2, 3)), seed)
+        self._descent, self._device = Descent(self._networks, target, shown, seed), target.device
+        self._stride, self._model_bytes = 40 if target.is_cuda else 10, 0
+
+    def run(self, budget: Budget, model: Model | None) -> tuple[Model, Result]:
+        """Fits the networks too, unless given. The result is the best that holds, if any does."""
+        if model:
+            self._descent.freeze(as_floats(model.layers, self._device))
+        weights = 0 if model else int(self._networks.mask.sum())
+        overhead = weights * _WEIGHT_BITS / 8 + 2.5 * self._lanes * len(self._pictures)
+        looked = 0.0
+        while (used := budget.used) < _FREEZE_AT:
+            self._advance(budget, used)
+            if used > max(_STEERING_FROM, looked + 0.015) and self._steers:
+                looked, (mse, bits) = used, self._descent.estimate()
+                # The integer decoder also rounds to whole levels.
+                excess = self._goal.excess(mse + 1 / 12 / 255**2, bits / 8 + overhead)
+                self._goal.steer(
+                    excess + _MARGIN, 0.3, (bits + 8 * overhead) / self._descent.pixels
+                )
+        model = model or self._freeze(budget)
+        return model, self._finish(budget, Coder(model, self._size, self._lanes))
+
+    @property
+    def _steers(self) -> bool:
+        return self._goal.most_mse is not None or self._goal.most_bytes is not None
+
+    def _advance(self, budget: Budget, used: float, stride: int | None = None) -> None:
+        steps = budget.stride(stride or self._stride)
+        self._descent.advance(steps, min(used, 0.93), self._goal.weight)
+        budget.taken += steps
+
+    def _freeze(self, budget: Budget) -> Model:
+        def cost(weights: Weights, their_bits: int) -> float:
+            mse, bits = self._descent.estimate(weights)
+            budget.taken += 0.3
+            return mse + self._goal.weight * (bits + their_bits) / self._descent.pixels
+
+        networks, writer = self._networks, Writer()
+        model = quantize(
+            networks.architecture, networks.weights(), cost, lambda: budget.used < _QUANTIZED_BY
+        )
+        self._descent.freeze(as_floats(model.layers, self._device))
+        for name, layer in model.layers.items():
+            write_layer(writer, name, layer)
+        self._model_bytes = len(writer.data)
+        return model
+
+    def _finish(self, budget: Budget, coder: Coder) -> Result:
+        best: Result | None = None
+        while True:
+            result, used = self._judged(coder, self._descent.rounded()), budget.used
+            if (excess := self._excess(result)) <= 0 and (
+                not best or self._rank(result) < self._rank(best)
+            ):
+                best = result
+            # A PSNR can only be reached by more steps, and is worth some overtime.
+            if used >= (_END if best or self._goal.most_mse is None else _OVERTIME):
+                return best or self._shrunk(coder, result)
+            pressed = best is None and used > _PRESS_AT
+            if self._steers:
+                self._goal.steer(
+                    excess + _MARGIN / 4 + 0.1 * pressed,
+                    2.0 if pressed else 1.0,
+                    8 * result.size / self._descent.pixels,
+                )
+            # Latents hardly move at the end of the annealing, so pressing goes back in it.
+            done = max(0.85 - 5 * (used - _PRESS_AT), 0.55) if pressed else used
+            self._advance(budget, done, max(self._stride // 2, 1))
+
+    def _shrunk(self, coder: Coder, result: Result) -> Result:
+        """A limit on bytes can always be pressed for, down to grids of zeros."""
+        shrinking = 0.02
+        while self._goal.most_bytes is not None and self._excess(result) > 0 and shrinking < 512:
+            result = self._judged(coder, self._descent.rounded(shrinking))
+            shrinking *= 1.5
+        return result
+
+    def _mse(self, result: Result) -> float:
+        return result.squared_error / self._samples / 255**2
+
+    def _excess(self, result: Result) -> float:
+        return self._goal.excess(self._mse(result), result.size)
+
+    def _rank(self, result: Result) -> float:
+        return self._goal.rank(self._mse(result), result.size, self._descent.pixels)
+
+    def _judged(self, coder: Coder, latents: list[list[Ints]]) -> Result:
+        tiles, squared_error, writer = [coder.encode(it) for it in latents], 0, Writer()
+        for tile, picture in zip(tiles, self._pictures):
+            coder.paint(coder.decode(tile), decoded := np.empty_like(picture), self._workers)
+            squared_error += int(np.square(decoded.astype(np.int32) - picture).sum(dtype=np.int64))
+            tile.write(writer)
+        return Result(tiles, squared_error, len(writer.data) + self._model_bytes)

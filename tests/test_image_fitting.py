@@ -1,0 +1,199 @@
+"""Encoding fitted images: the bounds, pictures as users have them, and the ways in."""
+
+import io
+import json
+import struct
+import subprocess
+import sys
+import zlib
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image, ImageCms
+from support import same_bits, smooth
+
+import boundpack as bp
+import boundpack.pillow
+from boundpack.image.model import Architecture
+from boundpack.image.photos import pixels_of
+
+torch = pytest.importorskip("torch")
+from boundpack.image.fit import picture, rate, synthesis  # noqa: E402
+from boundpack.image.fit.canvas import Canvas  # noqa: E402
+from boundpack.image.fit.networks import Networks  # noqa: E402
+
+X = (np.stack([smooth((48, 70), n, 0.02, waves=5) for n in (0, 0, 1)], -1) * 60 + 128).astype("u1")
+PROFILE = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+
+
+@pytest.fixture(autouse=True)
+def one_thread():
+    """More would fight with the other test processes."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(before)
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def fitting_device(request):
+    if request.param == "cuda" and not torch.cuda.is_available():
+        pytest.skip("this PyTorch has no CUDA")
+    return request.param
+
+
+def psnr(x, y):
+    return 10 * np.log10(255**2 / np.mean(np.square(x.astype(float) - y)))
+
+
+@pytest.mark.parametrize("groups", [1, 2])
+def test_the_bounds_hold_and_are_used(groups, fitting_device, monkeypatch):
+    if groups == 2:
+        monkeypatch.setitem(picture._GROUP_PIXELS, fitting_device, 2 * 32 * 32)
+    options = {"steps": 120, "device": fitting_device, "tile_size": 36 if groups == 2 else 99}
+    blob = bp.image.encode(X, psnr=39, **options)
+    reached = psnr(X, bp.image.decode(blob))
+    assert 39 <= reached < 40.5 and bp.image.info(blob).psnr == pytest.approx(reached, abs=0.011)
+    blob = bp.image.encode(X, max_bytes=700, **options)
+    assert 500 < len(blob) <= 700 and psnr(X, bp.image.decode(blob)) > 24
+
+
+def test_quality_trades_size_for_error_and_steps_repeat():
+    low, high, again = (bp.image.encode(X, quality=it, steps=60) for it in (20, 80, 80))
+    assert len(low) < len(high) and high == again
+    assert psnr(X, bp.image.decode(low)) + 2 < psnr(X, bp.image.decode(high))
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (1, 9), (7, 2)])
+def test_tiny_pictures(shape):
+    x = X[: shape[0], : shape[1]]
+    assert np.abs(bp.image.decode(bp.image.encode(x, psnr=30, steps=60)) - x.astype(int)).max() < 30
+
+
+def test_gradients_that_are_taken_by_hand(monkeypatch):
+    monkeypatch.setattr(rate, "_CPU_CELLS", 300)
+    monkeypatch.setattr(synthesis, "_CPU_CELLS", 100)
+    monkeypatch.setattr(
+        synthesis, "_bands", lambda *key, real=synthesis._bands: real(*key).double()
+    )
+    shape, canvas = Architecture(12, 3, 3, 2, 5, 2, 3), Canvas((19, 21))
+    networks, random = (
+        Networks(shape, 0.1, torch.full((3,), 3.0), 0),
+        torch.Generator().manual_seed(0),
+    )
+    mask = canvas.mask().repeat(2, 1, 1).double()
+
+    def noise(like):
+        return torch.randn(like.shape, generator=random, dtype=torch.float64)
+
+    def loss(latents, table):
+        networks.table, grids = table, canvas.grids(sheets := latents * mask)
+        colors = synthesis.colors(shape, weights := networks.weights(), grids)
+        return colors.square().sum() + rate.bits(shape, weights, canvas, sheets, grids, mask)
+
+    point = [noise(mask) / 2, networks.table.detach() + noise(networks.mask) / 50]
+    gradients = torch.autograd.grad(loss(*(it.requires_grad_() for it in point)), point)
+    for number, gradient in enumerate(gradients):
+        step = noise(gradient) * 1e-8
+        ends = [
+            loss(*(it + sign * step if n == number else it for n, it in enumerate(point)))
+            for sign in (1, -1)
+        ]
+        assert (ends[0] - ends[1]).item() / 2 == pytest.approx((gradient * step).sum().item(), 1e-3)
+
+
+@pytest.mark.parametrize(
+    ("options", "error", "cause"),
+    [
+        ({"psnr": 30, "quality": 3}, ValueError, "one bound"),
+        ({"quality": 101}, ValueError, "0 to 100"),
+        ({"psnr": float("nan")}, ValueError, "psnr"),
+        ({"psnr": 90, "steps": 5}, ValueError, "not reached"),
+        ({"max_bytes": 20, "steps": 5}, ValueError, "the least is about"),
+        ({"lanes": 999}, ValueError, "at most 256"),
+        ({"device": "wgpu"}, bp.DeviceError, "PyTorch"),
+    ],
+)
+def test_what_cannot_be_done_says_why(options, error, cause):
+    with pytest.raises(error, match=cause):
+        bp.image.encode(X, **options)
+
+
+def test_progress_can_cancel():
+    def cancel(fraction):
+        if fraction > 0.001:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        bp.image.encode(X, seconds=100, progress=cancel)
+
+
+def reopened(image, format, **options):
+    image.save(file := io.BytesIO(), format, **options)
+    return Image.open(file)
+
+
+def test_photos_as_users_have_them():
+    image, exif = Image.fromarray(X), Image.Exif()
+    exif[0x0112] = 6
+    pixels, profile = pixels_of(reopened(image, "PNG", exif=exif, icc_profile=PROFILE))
+    assert same_bits(pixels, np.rot90(X, -1)) and profile == PROFILE
+    assert same_bits(pixels_of(image.convert("RGBA"))[0], X)
+    assert (
+        pixels_of(image.convert("L"))[0].shape
+        == pixels_of(image.convert("1"))[0].shape
+        == (48, 70, 1)
+    )
+    for other in (reopened(image.quantize(), "GIF"), reopened(image.convert("CMYK"), "JPEG")):
+        assert psnr(X, pixels_of(other)[0]) > 28
+
+
+def test_alpha_and_deep_samples_are_refused_by_name():
+    def chunk(kind, data):
+        return (
+            struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
+        )
+
+    header = chunk(b"IHDR", struct.pack(">2I5B", 1, 1, 16, 2, 0, 0, 0))
+    png = (
+        b"\x89PNG\r\n\x1a\n"
+        + header
+        + chunk(b"IDAT", zlib.compress(bytes(7)))
+        + chunk(b"IEND", b"")
+    )
+    for image, cause in [
+        (np.dstack([X, X[..., 0]]), "alpha"),
+        (reopened(Image.fromarray(X).quantize(), "PNG", transparency=0), "alpha"),
+        (X.astype("u2"), "8 bits"),
+        (Image.new("I;16", (2, 2)), "8 bits"),
+        (Image.open(io.BytesIO(png)), "8 bits"),
+        (Image.open(io.BytesIO(b"P6 1 1 65535 " + bytes(6))), "8 bits"),
+    ]:
+        with pytest.raises((TypeError, ValueError), match=cause):
+            bp.image.encode(image)
+
+
+@pytest.mark.parametrize("mode", ["RGB", "L"])
+def test_the_commands_and_pillow(run, mode):
+    (original := Image.fromarray(X).convert(mode)).save("IN.DAT", "PNG", icc_profile=PROFILE)
+    assert " dB" in run("image encode IN.DAT x.bpi --psnr 25 --steps 60")
+    run("image decode x.bpi back.png")
+    assert json.loads(run("info x.bpi --json"))["grey"] == (mode == "L")
+    with Image.open("back.png") as back, Image.open("x.bpi") as direct:
+        assert back.info["icc_profile"] == direct.info["icc_profile"] == PROFILE
+        assert same_bits(np.asarray(direct), np.asarray(back)) and back.mode == mode
+        assert psnr(np.asarray(original), np.asarray(back)) >= 25
+    original.save("saved.bpi", psnr=25, steps=60, icc_profile=PROFILE)
+    assert Path("saved.bpi").read_bytes() == Path("x.bpi").read_bytes()
+    assert "image decode" in run("decompress x.bpi y.npy", fails=True)
+    Path("text.png").write_text("hello")
+    assert "no picture" in run("image encode text.png y.bpi", fails=True)
+
+
+def test_decoding_needs_no_pytorch():
+    path = Path(__file__).parent / "golden/images/usual.bpi"
+    script = (
+        "import sys, boundpack as bp; bp.image.decode(sys.argv[1]); print('torch' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script, path], text=True) == "False\n"
