@@ -45,16 +45,24 @@ INLINE void apply(const Layer& layer, Input input, Take take) {
       paired[pair][i] =
           (load(low + i * kWidth) & 0xffff) | Ints(Uints(load(high + i * kWidth)) << 16);
   }
-  const int32_t* weights = layer.pairs.data();
-  for (int output = 0; output < layer.outputs; ++output) {
-    Ints sums[4];
-    EACH(i, 4) sums[i] = splat(layer.offsets[output]);
+  // Copies, since for all the compiler knows the stores in `take` could change the layer.
+  const int outputs = layer.outputs, shift = layer.shift;
+  const int32_t *weights = layer.pairs.data(), *offsets = layer.offsets.data();
+  auto some = [&](int first, auto width) {
+    constexpr int kOutputs = width;
+    Ints sums[kOutputs][4];
+    EACH(o, kOutputs) EACH(i, 4) sums[o][i] = splat(offsets[first + o]);
     for (int pair = 0; pair < count; ++pair) {
-      const Ints weight = splat(*weights++);
-      EACH(i, 4) sums[i] += multiply_pairs(paired[pair][i], weight);
+      EACH(o, kOutputs) {
+        const Ints weight = splat(weights[(first + o) * count + pair]);
+        EACH(i, 4) sums[o][i] += multiply_pairs(paired[pair][i], weight);
+      }
     }
-    EACH(i, 4) take(output, i * kWidth, sums[i] >> layer.shift);
-  }
+    EACH(o, kOutputs) EACH(i, 4) take(first + o, i * kWidth, sums[o][i] >> shift);
+  };
+  int output = 0;
+  for (; output + 2 <= outputs; output += 2) some(output, std::integral_constant<int, 2>());
+  if (output < outputs) some(output, std::integral_constant<int, 1>());
 }
 
 // The autoregressive network, and the tables that its outputs choose from.

@@ -31,6 +31,7 @@ INLINE void walk(const Arm& arm, const int32_t* features, Plane grid, Code code)
       for (int i = 0; features && i < count; ++i) {
         const int y = first + i, x = step - kSlope * y;
         const int32_t* own = features + (int64_t(y / 2) * feature_pitch + x / 2) * feature_count;
+        __builtin_prefetch(own + 32);
         for (int f = 0; f < feature_count; ++f) extra.rows[f][i] = own[f];
       }
       const int32_t *inputs[kMostWidth], *now[kMostWidth];
@@ -111,6 +112,7 @@ void Lanes::decode(const Arm& arm, const int32_t* features, Plane grid) {
       take(raw << kRawShift, (raw + 1) << kRawShift);
       value = raw - kMostLatent;
     }
+    prefetch_for_writing(grid.row(y), x + 32);
     return grid.row(y)[x] = std::clamp(value, -kMostLatent, kMostLatent);
   });
 }

@@ -5,17 +5,28 @@ import zlib
 import numpy as np
 
 from boundpack.image.cpu import Coder
-from boundpack.image.model import GRIDS, LEAST, MOST, Architecture, Layer, Model, has_bias, size_at
+from boundpack.image.model import (
+    GRIDS,
+    LEAST,
+    MOST,
+    Architecture,
+    Layer,
+    Model,
+    Striping,
+    has_bias,
+    size_at,
+)
 from boundpack.image.stream import Stream, tile_corners
+from boundpack.workers import Workers
 
-# Size, tile size, lanes, architecture, and about how large the latents are.
+# Size, tile size, striping, architecture, and about how large the latents are.
 CASES = {
-    "one_pixel": ((1, 1), (1, 1), 1, LEAST, 3),
-    "column": ((37, 1), (37, 1), 4, Architecture(8, 2, 3, 1, 5, 1, 3), 2),
-    "row": ((1, 70), (1, 70), 3, Architecture(3, 1, 1, 1, 3, 2, 1), 2),
-    "usual": ((70, 83), (70, 83), 7, Architecture(12, 4, 3, 2, 24, 2, 3), 0.4),
-    "tiles": ((65, 70), (33, 32), 256, Architecture(5, 3, 2, 1, 6, 1, 3), 0.3),
-    "widest": ((19, 34), (19, 34), 2, MOST, 90),
+    "one_pixel": ((1, 1), (1, 1), (2, 1), LEAST, 3),
+    "column": ((37, 1), (37, 1), (6, 4), Architecture(8, 2, 3, 1, 5, 1, 3), 2),
+    "row": ((1, 70), (1, 70), (4, 3), Architecture(3, 1, 1, 1, 3, 2, 1), 2),
+    "usual": ((70, 83), (70, 83), (64, 7), Architecture(12, 4, 3, 2, 24, 2, 3), 0.4),
+    "tiles": ((65, 70), (33, 32), (16, 16), Architecture(5, 3, 2, 1, 6, 1, 3), 0.3),
+    "widest": ((19, 34), (19, 34), (256, 2), MOST, 90),
 }
 
 
@@ -29,7 +40,7 @@ def _layer(name, shape, rng):
     return Layer(weights.astype("i4"), shift, biases.astype("i4"), shift * has_bias(name))
 
 
-def made_up(size, tile, lanes, architecture, spread, seed=0):
+def made_up(size, tile, striping, architecture, spread, seed=0):
     """The stream, and each tile's grids."""
     rng = np.random.default_rng(seed)
     model = Model(architecture, {k: _layer(k, it, rng) for k, it in architecture.shapes().items()})
@@ -43,5 +54,7 @@ def made_up(size, tile, lanes, architecture, spread, seed=0):
         ]
         for _ in tile_corners(size, tile)
     ]
-    tiles = list(map(Coder(model, tile, lanes).encode, latents))
-    return Stream(size, tile, lanes, model, tiles, 31.5, zlib.compress(b"profile")), latents
+    tiles = [Coder(model, tile, Striping(*striping)).encode(it, Workers()) for it in latents]
+    return Stream(
+        size, tile, Striping(*striping), model, tiles, 31.5, zlib.compress(b"profile")
+    ), latents

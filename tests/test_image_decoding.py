@@ -38,7 +38,7 @@ def test_the_reference_gives_the_recorded_pixels_and_the_coded_latents(name, bui
     assert digest(expected(name)) == json.loads((GOLDEN / "hashes.json").read_text())[name]
     stream, latents = made_up(*CASES[name], seed=1)
     stream = Stream.parse(stream.to_bytes())
-    decoded = reference.decode_latents(stream.model, stream.tile_size, stream.tiles[-1])
+    decoded = reference.decode_latents(stream, stream.tiles[-1])
     assert all(map(np.array_equal, decoded, latents[-1]))
 
 
@@ -65,7 +65,7 @@ def test_any_size_on_any_number_of_threads(seed, build):
         if seed % 2
         else (int(rng.integers(60, 140)), seed + 2)
     )
-    blob = made_up(size, size, seed + 1, CASES["usual"][3], 1, seed)[0].to_bytes()
+    blob = made_up(size, size, (12 * seed + 2, seed + 1), CASES["usual"][3], 1, seed)[0].to_bytes()
     assert same_bits(bp.image.decode(blob, threads=1 + seed % 3), reference.decode(blob))
 
 
@@ -137,7 +137,7 @@ def test_declared_sizes_and_weights_are_limited():
     for changes, cause in [
         ({"size": (60_000, 60_000)}, "too many pixels"),
         ({"size": (64, 64)}, "out of range"),
-        ({"lanes": 257}, "out of range"),
+        ({"striping": (4, 5)}, "out of range"),
         ({"model": stream.model._replace(layers=heavy)}, "could overflow"),
     ]:
         with pytest.raises(bp.CorruptStreamError, match=cause):

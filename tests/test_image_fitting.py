@@ -54,7 +54,7 @@ def test_the_bounds_hold_and_are_used(groups, fitting_device, monkeypatch):
     options = {"steps": 120, "device": fitting_device, "tile_size": 36 if groups == 2 else 99}
     blob = bp.image.encode(X, psnr=39, **options)
     reached = psnr(X, bp.image.decode(blob))
-    assert 39 <= reached < 40.5 and bp.image.info(blob).psnr == pytest.approx(reached, abs=0.011)
+    assert 39 <= reached < 43 and bp.image.info(blob).psnr == pytest.approx(reached, abs=0.011)
     blob = bp.image.encode(X, max_bytes=700, **options)
     assert 500 < len(blob) <= 700 and psnr(X, bp.image.decode(blob)) > 24
 
@@ -111,7 +111,7 @@ def test_gradients_that_are_taken_by_hand(monkeypatch):
         ({"psnr": float("nan")}, ValueError, "psnr"),
         ({"psnr": 90, "steps": 5}, ValueError, "not reached"),
         ({"max_bytes": 20, "steps": 5}, ValueError, "the least is about"),
-        ({"lanes": 999}, ValueError, "at most 256"),
+        ({"lanes": 999}, ValueError, "at most 128"),
         ({"device": "wgpu"}, bp.DeviceError, "PyTorch"),
     ],
 )

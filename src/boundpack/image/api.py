@@ -19,8 +19,9 @@ from ..progress import Callback, Progress
 from ..sources import SourceLike, open_source
 from ..workers import thread_count
 from . import cpu
+from .model import STRIP_ROWS
 from .photos import pixels_of
-from .stream import LEAST_TILE, MOST_LANES, MOST_PIXELS, MOST_PROFILE, MOST_SIDE, MOST_TILE, Stream
+from .stream import LEAST_TILE, MOST_PIXELS, MOST_PROFILE, MOST_SIDE, MOST_TILE, Stream
 
 if TYPE_CHECKING:
     from .gpu import OnDevice
@@ -57,7 +58,7 @@ def encode(
         steps: Instead of seconds, the steps of descent for each group of tiles, which makes the
             result repeatable on one machine.
         device: "cpu", or "cuda" with a PyTorch that has it.
-        lanes: rANS states for each tile. More decode faster on a GPU, and cost three bytes each.
+        lanes: rANS states for each 128 rows. More decode faster on a GPU, and cost bytes.
         tile_size: The longest side of a tile. Tiles decode side by side, but may show seams.
         icc_profile: Instead of a Pillow image's own. An empty one drops that.
         threads: For checking results. The fit uses PyTorch's own.
@@ -75,7 +76,7 @@ def encode(
         _real("quality", quality if named else _DEFAULT_QUALITY, 0, 100),
         _real("seconds", seconds, 1e-3, 1e9),
         None if steps is None else whole_number("steps", steps),
-        None if lanes is None else _whole("lanes", lanes, 1, MOST_LANES),
+        None if lanes is None else _whole("lanes", lanes, 1, STRIP_ROWS),
         _whole("tile_size", tile_size, LEAST_TILE, MOST_TILE),
         str(device),
         _whole("seed", seed, 0, 2**63 - 1),
@@ -146,7 +147,7 @@ def info(source: SourceLike) -> ImageInfo:
         stream.psnr,
         *sizes,
         len(stream.tiles),
-        stream.lanes,
+        stream.striping.lanes,
         stream.icc_profile,
     )
 

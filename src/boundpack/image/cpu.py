@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from .. import kernels
 from ..progress import Progress
 from ..workers import Workers
-from .model import GRIDS, LEVELS, MAIN, NEIGHBOURS, Ints, Layer, Model, Size, size_at
+from .model import GRIDS, LEVELS, MAIN, NEIGHBOURS, Ints, Layer, Model, Size, Striping, size_at
 from .stream import Stream, Tile
 from .tables import tables
 
@@ -24,8 +24,8 @@ def _native(layer: Layer) -> Any:
 
 
 class Coder:
-    def __init__(self, model: Model, size: Size, lanes: int) -> None:
-        self._model, self._size, self._lanes = model, size, lanes
+    def __init__(self, model: Model, size: Size, striping: Striping) -> None:
+        self._model, self._size, self._striping = model, size, striping
         self._layers = layers = {name: _native(it) for name, it in model.layers.items()}
         shape = model.architecture
         self._arm = kernels.native.ImageArm(
@@ -45,27 +45,50 @@ class Coder:
         )
         return features
 
-    def decode(self, tile: Tile) -> list[Ints]:
-        lanes, grids = (
-            kernels.native.ImageLanes(tile.words.astype(np.uint16), tile.counts),
-            list[Ints](),
-        )
+    def _strips(self, grids: Sequence[Ints], grid: Ints) -> list[tuple[Any, Ints | None, Ints]]:
+        """What a strip's lanes need for the grid that follows `grids`."""
+        features, rows = self._features(grids, GRIDS[len(grids)].level), self._striping.rows
+        return [
+            (
+                self._arm,
+                None if features is None else features[top // 2 : (top + rows) // 2],
+                grid[top : top + rows],
+            )
+            for top in range(0, len(grid), rows)
+        ]
+
+    def decode(self, tile: Tile, workers: Workers) -> list[Ints]:
+        counts = tile.counts.reshape(-1, self._striping.lanes)
+        words = np.split(tile.words.astype(np.uint16), counts.sum(axis=1).cumsum()[:-1])
+        coders, grids = list(map(kernels.native.ImageLanes, words, counts)), list[Ints]()
         for number, (level, _) in enumerate(GRIDS):
             grid = np.zeros(size_at(self._size, level), np.int32)
             if tile.coded >> number & 1:
-                lanes.decode(self._arm, self._features(grids, level), grid)
+                workers.run(
+                    [
+                        partial(it.decode, *strip)
+                        for it, strip in zip(coders, self._strips(grids, grid))
+                    ]
+                )
             grids.append(grid)
-        lanes.finish()
+        for coder in coders:
+            coder.finish()
         return grids
 
-    def encode(self, grids: Sequence[Ints]) -> Tile:
-        symbols, coded = kernels.native.ImageSymbols(self._lanes), 0
-        for number, (grid, (level, _)) in enumerate(zip(grids, GRIDS)):
+    def encode(self, grids: Sequence[Ints], workers: Workers) -> Tile:
+        counts = np.empty((self._striping.strips(self._size[0]), self._striping.lanes), np.int32)
+        coders, coded = [kernels.native.ImageSymbols(len(it)) for it in counts], 0
+        for number, grid in enumerate(grids):
             if grid.any():
                 coded |= 1 << number
-                symbols.add(self._arm, self._features(grids[:number], level), grid)
-        counts = np.empty(self._lanes, np.int32)
-        return Tile(coded, counts, np.frombuffer(symbols.encode(counts), np.uint16))
+                workers.run(
+                    [
+                        partial(it.add, *strip)
+                        for it, strip in zip(coders, self._strips(grids[:number], grid))
+                    ]
+                )
+        words = b"".join(it.encode(its) for it, its in zip(coders, counts))
+        return Tile(coded, counts.ravel(), np.frombuffer(words, np.uint16))
 
     def paint(self, grids: Sequence[Ints], out: Pixels, workers: Workers) -> None:
         """`out` has three or four channels, and may be smaller than the tile."""
@@ -91,7 +114,7 @@ class Coder:
 
 
 def decode(stream: Stream, out: Pixels, threads: int, progress: Progress) -> None:
-    coder, (down, across) = Coder(stream.model, stream.tile_size, stream.lanes), stream.tile_size
+    coder, (down, across) = Coder(stream.model, stream.tile_size, stream.striping), stream.tile_size
     with Workers(threads) as workers:
         # Threads take whole tiles if there are enough.
         outer, inner = (
@@ -100,6 +123,6 @@ def decode(stream: Stream, out: Pixels, threads: int, progress: Progress) -> Non
 
         def decode_tile(job: tuple[Size, Tile]) -> None:
             (y, x), tile = job
-            coder.paint(coder.decode(tile), out[y : y + down, x : x + across], inner)
+            coder.paint(coder.decode(tile, inner), out[y : y + down, x : x + across], inner)
 
         outer.map(decode_tile, list(zip(stream.corners, stream.tiles)), progress)

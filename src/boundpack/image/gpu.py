@@ -14,7 +14,8 @@ from ..ir.cuda import Cuda
 from ..ir.wgsl import Wgsl
 from ..progress import Progress
 from ..tensor.tensor import Tensor, form_of
-from .kernels import WORKGROUP, Generator, Step
+from .kernels.common import Step
+from .kernels.generator import Generator
 from .model import Ints
 from .stream import Stream
 from .tables import tables
@@ -24,33 +25,37 @@ _MOST_SCRATCH = 1 << 30  # bytes
 
 @cache
 def _table_words() -> Ints:
-    """A word left free, where each row starts, and the rows."""
-    rows = [np.append([len(it), 0], it) for it in np.split(tables().ends, tables().starts[1:])]
-    starts = 1 + len(rows) + np.cumsum([0, *map(len, rows[:-1])])
-    return np.concatenate([[0], starts, *rows]).astype(np.int32)
+    """Four words left free; four for each row, its start and its first ends in pairs; the rows."""
+    rows = np.split(tables().ends, tables().starts[1:])
+    entries, start = np.zeros((1 + len(rows), 4), np.uint32), 4 + 4 * len(rows)
+    for entry, ends in zip(entries[1:], rows):
+        entry[0], entry[1:3] = start, np.append(ends, [ends[-1]] * 2)[:4].astype("<u2").view("<u4")
+        start += 2 + len(ends)
+    whole = (np.append([len(it), 0], it) for it in rows)
+    return np.concatenate([entries.ravel().view(np.int32), *whole], dtype=np.int32)
 
 
 def _stream_words(stream: Stream) -> Ints:
     """A tile's record has its coded grids, and the bounds of its lanes' words."""
-    head, records = _table_words().copy(), np.empty((len(stream.tiles), stream.lanes + 2), np.int32)
+    head, records = (
+        _table_words().copy(),
+        np.empty((len(stream.tiles), len(stream.tiles[0].counts) + 2), np.int32),
+    )
     head[0], start = len(head), len(head) + records.size
     for record, tile in zip(records, stream.tiles):
         record[:2], record[2:] = (tile.coded, start), start + tile.counts.cumsum()
         start += len(tile.words)
     return np.concatenate(
-        [head, records.ravel(), *(it.words for it in stream.tiles)], dtype=np.int32
+        [head, records.ravel(), *(it.words for it in stream.tiles), [0]], dtype=np.int32
     )
 
 
 class OnDevice:
     def __init__(self, stream: Stream, device: Device) -> None:
         self._device, self._tiles = device, len(stream.tiles)
-        generator, height = (
-            Generator(stream.model, stream.tile_size, stream.lanes),
-            stream.tile_size[0],
-        )
-        # Some drivers end a kernel's loops early, and masked trips count too.
-        trips = 4 + 2 * (height // stream.lanes + height // WORKGROUP + 2)
+        generator = Generator(stream.model, stream.tile_size, stream.striping)
+        # Some drivers end a kernel's loops early.
+        trips = 4 + stream.striping.rows // stream.striping.lanes
         most_steps = max(min(device.most_trips // 2 // trips, 1 << 20), 1)
         self._steps = [
             *generator.latents(most_steps),

@@ -13,6 +13,7 @@ LEVELS = 7  # of the pyramid, from full resolution to 1/64
 MOST_LATENT = 255
 LATENT_BITS, COLOR_BITS = 7, 12  # of fraction: in latents and the ARM; in the synthesis
 PEAK = (1 << 15) - 1  # every activation saturates here, which bounds every sum
+STRIP_ROWS = 128  # as the encoder chooses
 SLOPE = 2  # cells that each row of the wavefront trails the one above
 # Causal neighbours as (rows up, columns right), the nearest first.
 NEIGHBOURS = (
@@ -37,6 +38,16 @@ MAIN = {grid.level: number for number, grid in enumerate(GRIDS) if not grid.hype
 
 def size_at(size: Size, level: int) -> Size:
     return -(-size[0] >> level), -(-size[1] >> level)
+
+
+class Striping(NamedTuple):
+    """Each grid is coded in strips that do not see each other, and that have their own lanes."""
+
+    rows: int  # even
+    lanes: int  # rANS states for each strip; a row belongs to one, in turn
+
+    def strips(self, height: int) -> int:
+        return -(-height // self.rows)
 
 
 class Architecture(NamedTuple):

@@ -18,7 +18,7 @@ def decode(blob: bytes) -> NDArray[np.uint8]:
     stream = Stream.parse(blob)
     pixels = np.empty((*stream.size, 3), np.uint8)
     for (y, x), tile in zip(stream.corners, stream.tiles):
-        grids = decode_latents(stream.model, stream.tile_size, tile)
+        grids = decode_latents(stream, tile)
         colors = _synthesize(stream.model, _upsample(stream.model, grids))
         shown = pixels[y : y + stream.tile_size[0], x : x + stream.tile_size[1]]
         shown[...] = np.moveaxis(colors, 0, 2)[: shown.shape[0], : shown.shape[1]]
@@ -68,28 +68,34 @@ class _Lane:
         return min(max(value, -255), 255)
 
 
-def decode_latents(model: Model, size: Size, tile: Tile) -> list[Wide]:
+def decode_latents(stream: Stream, tile: Tile) -> list[Wide]:
     lanes = [_Lane(it.tolist()) for it in np.split(tile.words, tile.counts.cumsum()[:-1])]
-    grids: list[Wide] = []
+    (rows, count), grids = stream.striping, list[Wide]()
     for number, (level, _) in enumerate(GRIDS):
-        height, width = size_at(size, level)
-        padded = np.zeros((height + 3, width + 6), np.int64)
-        features = _features(model, grids, level, (height, width))
-        for step in range(width + 2 * (height - 1) if tile.coded >> number & 1 else 0):
-            y = np.array([row for row in range(height) if 0 <= step - 2 * row < width], int)
-            x, near = step - 2 * y, NEIGHBOURS[: model.architecture.contexts]
-            contexts = [padded[y + 3 - up, x + 3 + right] << 7 for up, right in near]
-            hidden = inputs = np.array([*contexts, *features[:, y, x]])
-            for layer in model.numbered("arm"):
-                hidden = _saturated(_apply(layer, hidden) + hidden, 0)
-            outputs = _apply(model.layers["arm_out"], hidden) + _apply(
-                model.layers["arm_bypass"], inputs
-            )
-            for row, column, (mean, scale) in zip(y, x, outputs.T.tolist()):
-                padded[row + 3, column + 3] = lanes[row % len(lanes)].latent(mean, scale)
-        grids.append(padded[3:, 3:-3])
+        grid = np.zeros(size := size_at(stream.tile_size, level), np.int64)
+        features = _features(stream.model, grids, level, size)
+        for strip, top in enumerate(range(0, size[0] if tile.coded >> number & 1 else 0, rows)):
+            own = lanes[strip * count : strip * count + count]
+            grid[top : top + rows] = _strip(stream.model, features[:, top : top + rows], own)
+        grids.append(grid)
     expect(not any(lane.state or lane.words for lane in lanes), "a lane does not end as it should")
     return grids
+
+
+def _strip(model: Model, features: Wide, lanes: list[_Lane]) -> Wide:
+    (_, height, width), layers = features.shape, model.layers
+    padded = np.zeros((height + 3, width + 6), np.int64)
+    for step in range(width + 2 * (height - 1)):
+        y = np.array([row for row in range(height) if 0 <= step - 2 * row < width], int)
+        x, near = step - 2 * y, NEIGHBOURS[: model.architecture.contexts]
+        contexts = [padded[y + 3 - up, x + 3 + right] << 7 for up, right in near]
+        hidden = inputs = np.array([*contexts, *features[:, y, x]])
+        for layer in model.numbered("arm"):
+            hidden = _saturated(_apply(layer, hidden) + hidden, 0)
+        outputs = _apply(layers["arm_out"], hidden) + _apply(layers["arm_bypass"], inputs)
+        for row, column, (mean, scale) in zip(y, x, outputs.T.tolist()):
+            padded[row + 3, column + 3] = lanes[row % len(lanes)].latent(mean, scale)
+    return padded[3:, 3:-3]
 
 
 def _features(model: Model, grids: list[Wide], level: int, size: Size) -> Wide:

@@ -8,12 +8,12 @@ from numpy.typing import NDArray
 
 from ..binary import Reader, Writer, frame_layout
 from ..errors import CorruptStreamError, UnsupportedStreamError, expect
-from .model import GRIDS, LEAST, MOST, Architecture, Ints, Layer, Model, Size, has_bias
+from .model import GRIDS, LEAST, MOST, Architecture, Ints, Layer, Model, Size, Striping, has_bias
 
 MAGIC = b"\x89BPI"
 VERSION = 1
 MOST_PIXELS, MOST_SIDE = 1 << 26, (1 << 16) - 1
-LEAST_TILE, MOST_TILE, MOST_LANES = 32, 2048, 256
+LEAST_TILE, MOST_TILE, MOST_STRIP = 32, 2048, 256
 MOST_PROFILE = 1 << 22  # bytes
 _WEIGHT_BITS, MOST_SHIFT = 16, 24
 
@@ -59,7 +59,7 @@ def _read_layer(reader: Reader, name: str, shape: tuple[int, int]) -> Layer:
 class Stream(NamedTuple):
     size: Size
     tile_size: Size
-    lanes: int
+    striping: Striping
     model: Model
     tiles: list[Tile]
     psnr: float = 0.0  # that the encoder measured, rounded down to hundredths
@@ -80,7 +80,9 @@ class Stream(NamedTuple):
 
     def to_bytes(self) -> bytes:
         writer = Writer()
-        writer.unsigned(VERSION, *self.size, *self.tile_size, self.lanes, *self.model.architecture)
+        writer.unsigned(
+            VERSION, *self.size, *self.tile_size, *self.striping, *self.model.architecture
+        )
         writer.fixed(int(min(100 * self.psnr, 0xFFFF)), 2)
         writer.unsigned(len(self.profile))
         writer.data += self.profile
@@ -105,7 +107,10 @@ class Stream(NamedTuple):
         down, across = (
             reader.unsigned(min(n, MOST_TILE), min(n, LEAST_TILE)) for n in (height, width)
         )
-        lanes = reader.unsigned(MOST_LANES, least=1)
+        rows = reader.unsigned(MOST_STRIP, least=2)
+        expect(rows % 2 == 0, "a strip has an odd number of rows")
+        striping = Striping(rows, reader.unsigned(rows, least=1))
+        lanes = striping.lanes * striping.strips(down)
         architecture = Architecture(*map(reader.unsigned, MOST, LEAST))
         expect(architecture.channels != 2, "an image has one channel or three")
         psnr, profile = reader.fixed(2), reader.take(reader.unsigned())
@@ -116,7 +121,7 @@ class Stream(NamedTuple):
         return cls(
             (height, width),
             (down, across),
-            lanes,
+            striping,
             Model(architecture, layers),
             tiles,
             reached,

@@ -13,7 +13,7 @@ from ...errors import DeviceError
 from ...progress import Progress
 from ...workers import Workers
 from ..cpu import Pixels
-from ..model import Architecture, Model, Size
+from ..model import STRIP_ROWS, Architecture, Model, Size, Striping
 from ..stream import LEAST_TILE, Stream, Tile, tile_corners
 from .budget import Budget
 from .goal import USUAL_SLOPE, Goal, weight_of_quality
@@ -96,10 +96,11 @@ def fit(
     corners = tile_corners(size, tile)
     pictures = [pixels[y : y + tile[0], x : x + tile[1]] for y, x in corners]
     architecture = _architecture(expected, pixels.shape[2])
-    # A lane costs under three bytes: at most about one part in a hundred.
-    lanes = request.lanes or min(max(int(expected / len(corners) / 300), 1), 64)
+    # A lane costs under three bytes: together, at most two parts in a hundred.
+    affordable = int(expected / 150 / len(corners) / -(-tile[0] // STRIP_ROWS))
+    striping = Striping(STRIP_ROWS, request.lanes or min(max(affordable, 1), 64, tile[0]))
     packed = zlib.compress(profile, 9) if profile else b""
-    header = len(Stream(size, tile, lanes, Model(architecture, {}), [], 0, packed).to_bytes())
+    header = len(Stream(size, tile, striping, Model(architecture, {}), [], 0, packed).to_bytes())
     count = -(-len(corners) // max(_GROUP_PIXELS[kind] // math.prod(tile), 1))
     # Each group is spread over the picture, so the first shows the networks a fair sample.
     groups = [list(range(first, len(corners), count)) for first in range(count)]
@@ -126,7 +127,7 @@ def fit(
             budget = Budget((start + seconds - time.monotonic()) * share, request.steps, stretch)
             own = [pictures[it] for it in group]
             fitting = TileFit(
-                own, tile, architecture, lanes, goal, request.device, request.seed, workers
+                own, tile, architecture, striping, goal, request.device, request.seed, workers
             )
             model, result = fitting.run(budget, model)
             if count > 1 and request.steps is None and budget.taken < _LEAST_STEPS:
@@ -144,7 +145,7 @@ def fit(
     assert model
     reached = 10 * math.log10(pixels.size * 255**2 / squared_error) if squared_error else math.inf
     blob = Stream(
-        size, tile, lanes, model, [tiles[n] for n in sorted(tiles)], reached, packed
+        size, tile, striping, model, [tiles[n] for n in sorted(tiles)], reached, packed
     ).to_bytes()
     if request.psnr is not None and reached < request.psnr:
         raise ValueError(

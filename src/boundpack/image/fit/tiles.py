@@ -9,7 +9,7 @@ import torch
 from ...binary import Writer
 from ...workers import Workers
 from ..cpu import Coder, Pixels
-from ..model import Architecture, Ints, Model, Size
+from ..model import Architecture, Ints, Model, Size, Striping
 from ..stream import Tile, write_layer
 from .budget import Budget
 from .descent import Descent
@@ -37,13 +37,13 @@ class TileFit:
         pictures: Sequence[Pixels],
         size: Size,
         architecture: Architecture,
-        lanes: int,
+        striping: Striping,
         goal: Goal,
         device: str,
         seed: int,
         workers: Workers,
     ) -> None:
-        self._pictures, self._size, self._lanes = pictures, size, lanes
+        self._pictures, self._size, self._striping = pictures, size, striping
         self._goal, self._workers, self._samples = goal, workers, sum(it.size for it in pictures)
         padded = [
             np.pad(it, [*((0, n - m) for n, m in zip(size, it.shape)), (0, 0)], "edge")
@@ -64,8 +64,9 @@ class TileFit:
         """Fits the networks too, unless given. The result is the best that holds, if any does."""
         if model:
             self._descent.freeze(as_floats(model.layers, self._device))
+        lanes = self._striping.lanes * self._striping.strips(self._size[0])
         weights = 0 if model else int(self._networks.mask.sum())
-        overhead = weights * _WEIGHT_BITS / 8 + 2.5 * self._lanes * len(self._pictures)
+        overhead = weights * _WEIGHT_BITS / 8 + 2.5 * lanes * len(self._pictures)
         looked = 0.0
         while (used := budget.used) < _FREEZE_AT:
             self._advance(budget, used)
@@ -77,7 +78,7 @@ class TileFit:
                     excess + _MARGIN, 0.3, (bits + 8 * overhead) / self._descent.pixels
                 )
         model = model or self._freeze(budget)
-        return model, self._finish(budget, Coder(model, self._size, self._lanes))
+        return model, self._finish(budget, Coder(model, self._size, self._striping))
 
     @property
     def _steers(self) -> bool:
@@ -144,9 +145,15 @@ class TileFit:
         return self._goal.rank(self._mse(result), result.size, self._descent.pixels)
 
     def _judged(self, coder: Coder, latents: list[list[Ints]]) -> Result:
-        tiles, squared_error, writer = [coder.encode(it) for it in latents], 0, Writer()
+        tiles, squared_error, writer = (
+            [coder.encode(it, self._workers) for it in latents],
+            0,
+            Writer(),
+        )
         for tile, picture in zip(tiles, self._pictures):
-            coder.paint(coder.decode(tile), decoded := np.empty_like(picture), self._workers)
+            coder.paint(
+                coder.decode(tile, self._workers), decoded := np.empty_like(picture), self._workers
+            )
             squared_error += int(np.square(decoded.astype(np.int32) - picture).sum(dtype=np.int64))
             tile.write(writer)
         return Result(tiles, squared_error, len(writer.data) + self._model_bytes)
