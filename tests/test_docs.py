@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
-PAGES = ["arrays", "datasets", "ir", "models", "stores", "tensors"]
+PAGES = ["arrays", "datasets", "images", "ir", "models", "stores", "tensors"]
 
 
 @pytest.mark.parametrize("page", ["README.md", *(f"docs/{it}.md" for it in PAGES)])
@@ -17,6 +17,8 @@ def test_python_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     examples = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
     assert examples
+    if page == "docs/images.md":
+        pytest.importorskip("torch")
     for example in examples:
         exec(example, {})
 
