@@ -14,7 +14,8 @@ from .canvas import Canvas
 from .networks import Networks, Weights
 from .optimizers import Adam, Soap
 
-_LATENT_RATE, _NETWORK_RATE = 0.2, 0.01
+_LATENT_RATE, _NETWORK_RATE = 0.18, 0.01
+_DECAYS, _FLOOR = (0.5, 0.97), 1e-6  # with more momentum, latents jitter and cost more bits
 _MOST_NORM = 0.1  # of the networks' gradient
 _WARM_STEPS = 3  # before a graph is captured
 
@@ -32,7 +33,7 @@ class Descent:
         self._canvas = Canvas((target.shape[2], target.shape[3]))
         self._mask = self._canvas.mask().repeat(target.shape[1], 1, 1).to(device)
         self._latents = torch.zeros_like(self._mask, requires_grad=True)
-        self._adam, self._soap = Adam(self._mask, (0.9, 0.99), 1e-7), Soap(networks.mask)
+        self._adam, self._soap = Adam(self._mask, _DECAYS, _FLOOR), Soap(networks.mask)
         self._random = torch.Generator(device).manual_seed(seed)
         self._dials = torch.zeros(4, device=device)
         self._frozen: Weights | None = None

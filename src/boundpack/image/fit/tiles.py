@@ -55,7 +55,7 @@ class TileFit:
         shown = torch.zeros_like(target[0])
         for mask, picture in zip(shown, pictures):
             mask[: picture.shape[0], : picture.shape[1]] = 1
-        step = min(max(2.5 * goal.weight**0.5, 0.005), 0.3)
+        step = min(max(4 * goal.weight**0.5, 0.005), 0.3)
         self._networks = Networks(architecture, step, target.mean((1, 2, 3)), seed)
         self._descent, self._device = Descent(self._networks, target, shown, seed), target.device
         self._stride, self._model_bytes = 40 if target.is_cuda else 10, 0
