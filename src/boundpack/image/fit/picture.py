@@ -118,7 +118,12 @@ def fit(
             if allowed_error is not None:
                 goal.most_mse = (allowed_error - squared_error) / samples_left / 255**2 * (1 - 1e-9)
             if bytes_left is not None:
-                goal.most_bytes = bytes_left * samples // samples_left
+                # The first group stores the networks, at about a byte a weight, on behalf of all.
+                weights = sum(
+                    rows * (columns + 1) for rows, columns in architecture.shapes().values()
+                )
+                common = 0 if number else min(weights, bytes_left // 2)
+                goal.most_bytes = common + (bytes_left - common) * samples // samples_left
             # The first group has the networks to fit as well, so it counts twice.
             share = (1 + (not number)) / (count - number + (not number))
             stretch = progress.between(
@@ -136,11 +141,8 @@ def fit(
                     f"{seconds:g} seconds are too few for this picture here: give it {needed}"
                 )
             tiles |= zip(group, result.tiles)
-            squared_error, samples_left, weight = (
-                squared_error + result.squared_error,
-                samples_left - samples,
-                goal.weight,
-            )
+            squared_error += result.squared_error
+            samples_left -= samples
             bytes_left = None if bytes_left is None else bytes_left - result.size
     assert model
     reached = 10 * math.log10(pixels.size * 255**2 / squared_error) if squared_error else math.inf

@@ -113,8 +113,8 @@ class TileFit:
                 not best or self._rank(result) < self._rank(best)
             ):
                 best = result
-            # A PSNR can only be reached by more steps, and is worth some overtime.
-            if used >= (_END if best or self._goal.most_mse is None else _OVERTIME):
+            # Overtime is better than failing, or than the damage of shrinking the latents.
+            if used >= (_END if best else _OVERTIME):
                 return best or self._shrunk(coder, result)
             pressed = best is None and used > _PRESS_AT
             if self._steers:
