@@ -17,7 +17,8 @@ function(add_kernels name)
     native/wavelet.cpp native/descriptor.cpp native/copy.cpp native/machine.cpp
     native/program_decode.cpp native/program_encode.cpp native/program_module.cpp
     native/network.cpp native/program_walk.cpp native/train.cpp
-    native/image_latents.cpp native/image_pixels.cpp native/image_module.cpp)
+    native/image_latents.cpp native/image_pixels.cpp native/image_module.cpp
+    native/png.cpp native/finishing.cpp native/serving_module.cpp)
   target_link_libraries(_${name} PRIVATE Threads::Threads)
   target_compile_features(_${name} PRIVATE cxx_std_17)
   target_compile_definitions(_${name} PRIVATE BOUNDPACK_ISA=${name} BOUNDPACK_MODULE=_${name})

@@ -74,5 +74,6 @@ inline void require_inside(const Index& start, const Index& size, const Index& s
 
 void bind_programs(nb::module_& m);
 void bind_images(nb::module_& m);
+void bind_serving(nb::module_& m);
 
 }  // namespace BOUNDPACK_ISA

@@ -323,4 +323,5 @@ KERNEL_MODULE(BOUNDPACK_MODULE, m) {
   bind_grid(m);
   bind_programs(m);
   bind_images(m);
+  bind_serving(m);
 }

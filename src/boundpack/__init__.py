@@ -25,10 +25,10 @@ _MODULES = {
     "NumcodecsCodec": ".plugins.numcodecs",
     "ZarrCodec": ".plugins.zarr",
 }
-_SUBMODULES = ("gpu", "image", "ir", "tensor")
+_SUBMODULES = ("depth", "gpu", "image", "ir", "tensor", "wire")
 
 if TYPE_CHECKING:
-    from . import gpu, image, ir, tensor
+    from . import depth, gpu, image, ir, tensor, wire
     from .array.api import compress, decompress, decompress_many, open, save, upload
     from .array.info import Info, info
     from .array.learned.cell import Cell, Symbol
@@ -82,6 +82,7 @@ __all__ = [
     "compress_dataset",
     "decompress",
     "decompress_many",
+    "depth",
     "devices",
     "gpu",
     "image",
@@ -93,4 +94,5 @@ __all__ = [
     "tensor",
     "train",
     "upload",
+    "wire",
 ]

@@ -1,0 +1,105 @@
+"""Puts a photo on a model's canvas, and remembers where."""
+
+import operator
+from dataclasses import dataclass
+from typing import Any, Literal, Self
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from ..wire.pictures import as_rgb, pillow, samples_of
+
+Size = tuple[int, int]  # height and width
+Mode = Literal["pad", "stretch"]
+
+
+def _pair(value: Any, name: str, least: int = 1) -> Size:
+    try:
+        first, second = map(operator.index, value)
+    except (TypeError, ValueError):
+        raise TypeError(f"{name} must be two integers, rows first, not {value!r}") from None
+    if min(first, second) < least:
+        raise ValueError(f"{name} must be at least {least} each way, not {value!r}")
+    return first, second
+
+
+@dataclass(frozen=True)
+class Placement:
+    """The photo was resized to `region`, and put at `corner`. All pairs have rows first."""
+
+    photo: Size
+    canvas: Size
+    region: Size
+    corner: Size = (0, 0)
+
+    def __post_init__(self) -> None:
+        for name in ("photo", "canvas", "region", "corner"):
+            object.__setattr__(self, name, _pair(getattr(self, name), name, name != "corner"))
+        if any(side.stop > most for side, most in zip(self.window, self.canvas)):
+            raise ValueError(f"{self.region} at {self.corner} leaves the canvas of {self.canvas}")
+
+    @classmethod
+    def of(cls, photo: Size, canvas: Size, mode: Mode = "pad") -> Self:
+        """Where `fit` puts a photo of that size."""
+        photo, canvas = _pair(photo, "photo"), _pair(canvas, "canvas")
+        if mode == "stretch":
+            return cls(photo, canvas, canvas)
+        if mode != "pad":
+            raise ValueError(f"mode must be 'pad' or 'stretch', not {mode!r}")
+        zoom = min(canvas[0] / photo[0], canvas[1] / photo[1])
+        rows, columns = (max(round(it * zoom), 1) for it in photo)
+        corner = (canvas[0] - rows) // 2, (canvas[1] - columns) // 2
+        return cls(photo, canvas, (rows, columns), corner)
+
+    @property
+    def window(self) -> tuple[slice, slice]:
+        """Cuts the region out of the canvas."""
+        rows, columns = (slice(at, at + size) for at, size in zip(self.corner, self.region))
+        return rows, columns
+
+
+def fit(
+    photo: Any,
+    canvas: Size,
+    *,
+    mode: Mode = "pad",
+    fill: int = 0,
+    dtype: DTypeLike = np.float32,
+) -> tuple[NDArray[Any], Placement]:
+    """A model's input, from a Pillow image or uint8 of shape (height, width, 3).
+
+    Args:
+        canvas: Its height and width.
+        mode: "pad" keeps the photo's proportions and centres it; "stretch" fills the canvas.
+        fill: The grey level around a padded photo, from 0 to 255.
+        dtype: A float type gives the shape (1, 3, height, width), from 0 to 1. uint8 gives
+            (1, height, width, 3), which is a view of a photo that already fits.
+    """
+    pixels, kind = _pixels(photo), np.dtype(dtype)
+    if kind != np.uint8 and kind.kind != "f":
+        raise TypeError(f"dtype must be uint8 or a float type, not {kind}")
+    if fill not in range(256):
+        raise ValueError(f"fill must be an integer from 0 to 255, not {fill!r}")
+    place = Placement.of((pixels.shape[0], pixels.shape[1]), canvas, mode)
+    if place.region != place.photo:
+        image = pillow().fromarray(pixels)
+        pixels = np.array(image.resize(place.region[::-1], pillow().Resampling.BILINEAR))
+    if place.region != place.canvas:
+        pixels, inner = np.full((*place.canvas, 3), fill, np.uint8), pixels
+        pixels[place.window] = inner
+    if kind == np.uint8:
+        return np.ascontiguousarray(pixels)[np.newaxis], place
+    planes = np.empty((1, 3, *place.canvas), kind)
+    for channel, plane in enumerate(planes[0]):
+        np.divide(pixels[..., channel], kind.type(255), out=plane)
+    return planes, place
+
+
+def _pixels(photo: Any) -> NDArray[np.uint8]:
+    if hasattr(photo, "getbands"):
+        return as_rgb(samples_of(photo))
+    if (pixels := np.asarray(photo)).dtype != np.uint8:
+        raise TypeError(f"a photo holds uint8, not {pixels.dtype}")
+    if pixels.ndim not in (2, 3) or np.atleast_3d(pixels).shape[2] > 4 or not pixels.size:
+        raise ValueError(f"a photo has the shape (height, width, 3), not {pixels.shape}")
+    return as_rgb(np.atleast_3d(pixels))

@@ -1,0 +1,81 @@
+"""Reads the common kinds of PNG: 8 or 16 bits, without a palette, not interlaced."""
+
+import struct
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .. import kernels
+from ..errors import expect
+from . import deflate, engines
+from .limits import within
+from .png_writing import COLOR_TYPES, IHDR, SIGNATURE
+
+_CHANNELS = {color: channels for channels, color in COLOR_TYPES.items()}
+_CHUNK_START = struct.Struct(">I4s")
+_BAND = 1 << 17  # bytes that are inflated and unfiltered together, in the cache
+_MOST_CHUNKS = 1 << 17
+# These can change the pixels that are meant, so Pillow reads a file that has one.
+_UNUSUAL = {b"tRNS", b"eXIf", b"acTL"}
+_ORIENTING = (b"XML:com.adobe.xmp\0", b"Raw profile type exif\0", b"exif\0")
+
+
+class Png:
+    """Checks every chunk, and the number of pixels."""
+
+    def __init__(self, data: memoryview, max_pixels: int) -> None:
+        self._chunks: dict[bytes, list[memoryview]] = {}
+        at, count = len(SIGNATURE), 0
+        while b"IEND" not in self._chunks:
+            expect(at + 12 <= len(data), "the PNG is cut short")
+            size, kind = _CHUNK_START.unpack_from(data, at)
+            start, at, count = at + 8, at + size + 12, count + 1
+            expect(at <= len(data), "the PNG is cut short")
+            intact = engines.zlib.crc32(data[start - 4 : at - 4]) == int.from_bytes(
+                data[at - 4 : at]
+            )
+            expect(intact, "the PNG is damaged: a checksum does not match")
+            within(count, _MOST_CHUNKS, "the most", "the PNG has {} chunks or more")
+            self._chunks.setdefault(kind, []).append(data[start : at - 4])
+        headers = self._chunks.get(b"IHDR", [])
+        expect([len(it) for it in headers] == [IHDR.size], "the PNG has no proper header")
+        self._width, self._height, self._bits, self._color, *self._methods = IHDR.unpack(headers[0])
+        expect(self._width and self._height, "the PNG has no pixels")
+        within(self._width * self._height, max_pixels, "max_pixels", "the image has {} pixels")
+
+    def _texts(self, *kinds: bytes) -> list[bytes]:
+        return [it.tobytes() for kind in kinds for it in self._chunks.get(kind, [])]
+
+    def text(self, keyword: str) -> bytes | None:
+        """As `png` stores it."""
+        start = keyword.encode() + bytes(5)
+        return next((it[len(start) :] for it in self._texts(b"iTXt") if it.startswith(start)), None)
+
+    @property
+    def is_plain(self) -> bool:
+        return self._bits in (8, 16) and self._color in _CHANNELS and not any(self._methods)
+
+    @property
+    def has_remarks(self) -> bool:
+        """Whether it may have transparency, an orientation or frames that `pixels` ignores."""
+        texts = self._texts(b"iTXt", b"tEXt", b"zTXt")
+        return bool(_UNUSUAL & self._chunks.keys()) or any(
+            it.startswith(_ORIENTING) for it in texts
+        )
+
+    def pixels(self) -> NDArray[Any]:
+        """Of shape (height, width, channels)."""
+        step = _CHANNELS[self._color] * self._bits // 8
+        lines = np.empty((self._height, self._width * step), np.uint8)
+        source = deflate.Inflater(self._chunks.get(b"IDAT", []), deflate.WITH_ADLER, "the PNG")
+        pitch = lines.shape[1] + 1
+        rows = max(_BAND // pitch, 1)
+        for top in range(0, self._height, rows):
+            size = min(rows, self._height - top) * pitch
+            expect(len(filtered := source.read(size)) == size, "the PNG has too few rows")
+            kernels.native.png_unfilter(filtered, step, lines, top)
+        # This also takes the inflater to its checksum.
+        expect(not source.read(1), "the PNG has more rows than its header gives")
+        samples = lines.view(">u2").astype(np.uint16) if self._bits == 16 else lines
+        return samples.reshape(self._height, self._width, -1)
