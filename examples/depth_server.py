@@ -31,6 +31,8 @@ def onnx_model(path, **constants):
 
     session = onnxruntime.InferenceSession(path)
     image, names = session.get_inputs()[0].name, [it.name for it in session.get_outputs()]
+    if "points" not in names or set(names) - set(OUTPUTS):
+        raise ValueError(f"the graph's outputs must be named from {OUTPUTS}, not {names}")
     feeds = {name: np.array(value) for name, value in constants.items()}
     return lambda pixels: dict(zip(names, session.run(None, {image: pixels, **feeds})))
 
@@ -39,8 +41,8 @@ def option(name, value):
     if name not in OPTIONS:
         raise ValueError(f"there is no option {name!r}, only {', '.join(OPTIONS)}")
     try:
-        return OPTIONS[name](value)
-    except (TypeError, ValueError, OverflowError):
+        return None if value in (None, "null") else OPTIONS[name](str(value))
+    except ValueError:
         raise ValueError(f"{name} must be a number, not {value!r:.40}") from None
 
 
@@ -51,13 +53,15 @@ def create_app(model, canvas, max_bytes=32 << 20, max_pixels=25_000_000):
     def answer(body, fields):
         try:
             if body.lstrip().startswith(b"{"):
+                if body.count(b"[") + body.count(b"{") + body.count(b",") > 99:
+                    raise bp.LimitError("the JSON has too many values")
                 fields |= json.loads(body)
                 if not isinstance(text := fields.pop("image", None), str):
                     raise ValueError('the JSON needs "image", a string of base64')
                 body = bp.wire.read_base64(text, max_bytes=max_bytes)
-            options = {name: option(name, it) for name, it in fields.items() if it is not None}
+            options = {name: option(name, it) for name, it in fields.items()}
             photo = bp.wire.read_image(body, max_bytes=max_bytes, max_pixels=max_pixels)
-        except (bp.Error, ValueError, RecursionError) as error:
+        except (bp.Error, ValueError) as error:
             status = 413 if isinstance(error, bp.LimitError) else 400
             raise HTTPException(status, f"{type(error).__name__}: {error}") from None
         # A fault from here to the prediction is the model's, and so a 500.

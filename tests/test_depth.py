@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import scenes
 from PIL import Image
+from scipy.ndimage import zoom
 from scipy.optimize import least_squares
 
 import boundpack as bp
@@ -109,6 +110,26 @@ def test_a_degenerate_scene_is_reported(arrays, why):
     result = depth.finish(depth.Prediction(*arrays))
     assert any(it in result.degenerate for it in why.split("|"))
     assert np.isfinite(result.points[result.mask]).all()
+
+
+def test_smooth_errors_on_a_wall_are_not_taken_for_relief():
+    for _ in range(20):
+        errors = zoom(RANDOM.normal(size=(4, 5, 3)), (30, 32, 1)) * (0.01, 0.01, 0.03)
+        assert depth.recover_camera(depth.Prediction(wall() + errors)).degenerate
+
+
+@pytest.mark.parametrize("wild", [(0, 0, -50), (1e4, 0, 3)])
+def test_a_wild_sample_does_not_move_a_degenerate_scene(wild):
+    (points := wall())[60, 80] = wild
+    result = depth.finish(depth.Prediction(points))
+    assert result.degenerate and result.statistics.median == pytest.approx(1.5, rel=1e-3)
+
+
+@pytest.mark.parametrize(("side", "nearer"), [(8, 5), (50, 50_000)])
+def test_a_small_or_very_near_subject_settles_the_camera(side, nearer):
+    (points := wall())[20 : 20 + side, 30 : 30 + side] /= nearer
+    camera = depth.recover_camera(depth.Prediction(points))
+    assert camera.degenerate is None and camera.fx == pytest.approx(200 / 160, rel=1e-3)
 
 
 def test_a_wall_is_sound_if_it_is_tilted_or_the_field_of_view_is_known():

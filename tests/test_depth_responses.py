@@ -61,7 +61,7 @@ def test_a_png_holds_millimetres(scene):
     prediction, truth = scene
     body, media_type, _ = depth.respond(prediction, "png")
     levels = np.where(truth.mask, np.rint(truth.depth.astype(float) * 1000), 0)
-    assert media_type == "image/png" and np.abs(Image.open(io.BytesIO(body)) - levels).max() <= 1
+    assert media_type == "image/png" and np.mean(levels != Image.open(io.BytesIO(body))) < 1e-3
     decoded = depth.decode(depth.encode(truth, "png", depth_unit=0.01).body)
     assert np.array_equal(decoded.mask, truth.mask) and decoded.normal is None
     np.testing.assert_allclose(decoded.points, truth.points, atol=0.005001)
@@ -112,6 +112,21 @@ def test_an_empty_scene_without_normals_is_served_and_says_why(encoding):
 def test_a_body_does_not_depend_on_threads(scene, encoding):
     bodies = {depth.respond(scene[0], encoding, threads=it).body for it in (1, 3)}
     assert len(bodies) == 1
+
+
+@pytest.mark.parametrize("encoding", depth.ENCODINGS)
+def test_an_edited_depth_map_is_encoded_or_refused_by_name(scene, encoding):
+    edited = replace(scene[1], mask=scene[1].mask.astype("u1"), metric_scale=np.float32(2))
+    assert np.array_equal(depth.decode(depth.encode(edited, encoding).body).mask, edited.mask)
+    with pytest.raises(TypeError, match="float32, not float64"):
+        depth.encode(replace(edited, depth=edited.depth.astype(float)), encoding)
+    with pytest.raises(ValueError, match="mask must have the shape"):
+        depth.encode(replace(edited, mask=edited.mask.T), encoding)
+
+
+def test_points_off_their_rays_are_not_dropped_silently(scene):
+    with pytest.raises(ValueError, match="force_projection must stay on"):
+        depth.encode(depth.finish(scene[0], force_projection=False), "boundpack")
 
 
 def digest(decoded):
@@ -200,7 +215,8 @@ def test_concurrent_requests_get_their_own_answers(client):
         (b'{"image": 3}', "", 400, 'needs "image"'),
         (b'{"image": "!"}', "", 400, "not base64"),
         (b'{"image', "", 400, "JSONDecodeError"),
-        (b'{"a":' * 99_999, "", 400, "RecursionError"),
+        (b'{"a":' * 99_999, "", 413, "too many values"),
+        (b'{"image": "", "fov": true}', "", 400, "fov must be a number"),
         (photo(), "fov=wide", 400, "fov must be a number"),
         (photo(), "threads=999", 400, "no option 'threads'"),
         (photo(), "fov=200", 422, "from 0.01 to 179.99"),
@@ -214,6 +230,11 @@ def test_concurrent_requests_get_their_own_answers(client):
 def test_a_bad_request_is_told_why(client, body, query, status, cause):
     answer = client.post(f"/depth?{query}", content=body)
     assert answer.status_code == status and cause in answer.text
+
+
+def test_a_request_can_leave_the_normals_out(client):
+    answer = client.post("/depth?encoding=boundpack&normal_error=null", content=photo())
+    assert depth.decode(answer.content).normal is None
 
 
 def test_a_model_s_fault_is_not_blamed_on_the_request(client):

@@ -15,9 +15,10 @@ from concurrent.futures import ThreadPoolExecutor
 import imagecodecs
 import numpy as np
 import pytest
+import tifffile
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image
+from PIL import Image, ImageOps
 
 import boundpack as bp
 from boundpack import wire
@@ -158,6 +159,13 @@ def npy(descr="'<f8'", shape="(1,)", cells=bytes(8)):
     return b"\x93NUMPY\1\0" + struct.pack("<H", len(text)) + text + cells
 
 
+def test_an_archive_from_python_2_or_with_folders_is_read():
+    with zipfile.ZipFile(file := io.BytesIO(), "w") as made:
+        made.mkdir("d")
+        made.writestr("d/a.npy", npy("[('1L,', '<f8')]", "(1L,)"))
+    assert wire.read_npz(file.getvalue())["d/a"]["1L,"].tolist() == [0]
+
+
 def understated():
     data = bytearray(zipped(npy() + bytes(50 << 20)))
     struct.pack_into("<I", data, data.rindex(b"PK\1\2") + 24, len(npy()))
@@ -176,6 +184,7 @@ def understated():
         (lambda: zipped(npy(shape=f"(0,{2**70})", cells=b"")), bp.CorruptStreamError, "shape"),
         (lambda: zipped(npy(descr="'|O'")), bp.UnsupportedStreamError, "pickled"),
         (lambda: zipped(npy(), zipfile.ZIP_BZIP2), bp.UnsupportedStreamError, "without deflate"),
+        (lambda: zipped(npy("'|V0'", f"({10**15},)", b"")), bp.LimitError, "hold nothing"),
         (lambda: zipped(b"plain words"), bp.CorruptStreamError, "not an npy file"),
         (lambda: b"", bp.CorruptStreamError, "not an npz"),
     ],
@@ -298,6 +307,50 @@ def test_sixteen_bits_are_scaled_to_eight_and_not_clipped(kind):
     assert wire.read_image(data).tolist() == [[[0] * 3, [1] * 3, [255] * 3]]
 
 
+@pytest.mark.parametrize("orientation", range(10))
+def test_an_odd_tag_does_not_keep_a_photo_from_being_turned(orientation):
+    def photo(*tags):
+        exif = b"Exif\0\0II*\0" + struct.pack("<IH", 8, len(tags)) + b"".join(tags) + bytes(4)
+        return saved(
+            Image.fromarray(np.arange(6, dtype="u1").reshape(2, 3) * 40), "JPEG", exif=exif
+        )
+
+    turn, odd = (
+        struct.pack("<HHII", 274, 3, 1, orientation),
+        struct.pack("<HHI4s", 282, 2, 3, b"72"),
+    )
+    expected = ImageOps.exif_transpose(Image.open(io.BytesIO(photo(turn))))
+    assert np.array_equal(wire.read_image(photo(turn, odd), rgb=False), expected)
+
+
+def test_xmp_costs_no_bits_and_may_turn_a_png():
+    pixels, key = picture((4, 5, 3), "u2"), "XML:com.adobe.xmp"
+    assert np.array_equal(wire.read_image(wire.png(pixels, text={key: "<x/>"}), rgb=False), pixels)
+    turned = wire.png(pixels, text={key: '<x tiff:Orientation="6"/>'})
+    assert wire.read_image(turned).shape == (5, 4, 3)
+
+
+def tiff(pixels, **options):
+    tifffile.imwrite(file := io.BytesIO(), pixels, **options)
+    return file.getvalue()
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        tiff(np.ones((3, 5, 6), "u2"), photometric="rgb", planarconfig="separate"),
+        tiff(np.ones((5, 6), "u2"), photometric="miniswhite"),
+        tiff(np.ones((5, 6), "u2"), bitspersample=12),
+        tiff(np.ones((5, 6), "i4")),
+        tiff(np.ones((5, 6), "f4")),
+    ],
+    ids=range(5),
+)
+def test_a_tiff_that_pillow_would_misread_is_refused(data):
+    with pytest.raises(bp.UnsupportedStreamError, match="a TIFF must hold"):
+        wire.read_image(data)
+
+
 def crafted_png(width, height, rows, interlace=0):
     header = struct.pack(">2I5B", width, height, 8, 0, 0, 0, interlace)
     return b"\x89PNG\r\n\x1a\n" + b"".join(
@@ -316,6 +369,7 @@ def test_an_interlaced_png_is_read():
     [
         (crafted_png(1 << 30, 1 << 30, b""), bp.LimitError, "max_pixels is 10,000"),
         (saved(Image.new("L", (200, 200)), "JPEG"), bp.LimitError, "40,000 pixels"),
+        (tiff(np.ones((9, 9), "u1"), tile=(256, 256)), bp.LimitError, "a tile of the image"),
         (b"P5 99999 99999 255 ", bp.LimitError, "pixels"),
         (bytes(100_001), bp.LimitError, "max_bytes is 100,000"),
         (crafted_png(1, 1, zlib.compress(bytes(50 << 20))), bp.CorruptStreamError, "more rows"),
@@ -421,4 +475,4 @@ def test_it_works_without_its_extra():
     """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.stdout == "{'deflate': 'zlib', 'base64': 'base64'} [[[1 1 1]]]\n"
-    assert "pip install 'boundpack[wire]'" in done.stderr
+    assert "pip install 'boundpack[image]'" in done.stderr

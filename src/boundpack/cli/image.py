@@ -12,17 +12,10 @@ from .. import image as codec
 from ..atomic import atomic_file
 from ..datasets.outputs import check_output
 from ..formats.files import open_binary, reading
+from ..wire.pictures import pillow as load_pillow
 from .arguments import output_options
 from .messages import one_line, progress_line
 from .tables import print_json
-
-
-def _pillow() -> Any:
-    try:
-        from PIL import Image
-    except ImportError as error:
-        raise ImportError("image files need Pillow: install boundpack[image]") from error
-    return Image
 
 
 @click.command(short_help="Fit a picture.")
@@ -41,7 +34,7 @@ def _pillow() -> Any:
 def encode(source: str, target: str, force: bool, quiet: bool, **options: Any) -> None:
     """Encodes any picture that Pillow reads, by custom to a name that ends in .bpi."""
     check_output([source], target, force)
-    pillow = _pillow()
+    pillow = load_pillow()
     with open_binary(source) as file, warnings.catch_warnings():
         warnings.simplefilter("ignore", pillow.DecompressionBombWarning)  # ours is the lower limit
         try:
@@ -71,7 +64,7 @@ def decode(
 ) -> None:
     """Writes the format that the name of OUT says, such as .png."""
     check_output([source], target, force)
-    pillow = _pillow()
+    pillow = load_pillow()
     if (kind := pillow.registered_extensions().get(Path(target).suffix.lower())) not in pillow.SAVE:
         raise ValueError(f"Pillow writes no format for the name {target}: try .png")
     with reading(source):

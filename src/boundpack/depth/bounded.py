@@ -104,7 +104,7 @@ def read(data: memoryview, max_pixels: int, workers: Workers) -> Contents:
             )
             planes.append(np.asarray(array[...]))
     normal = _normals(planes[1], planes[2], error, workers) if planes[1:] else None
-    intrinsics = [[fx, 0, cx], [0, fy, cy], [0, 0, 1]]
+    intrinsics = [[fx, 0.0, cx], [0.0, fy, cy], [0.0, 0.0, 1.0]]
     return Contents(planes[0], normal, intrinsics, metric_scale, reason or None)
 
 

@@ -19,11 +19,11 @@ Doubles = NDArray[np.float64]
 _SAMPLES = 64  # along each axis
 _ASSUMED_FOCAL = 1.0
 # How far the camera may be from the nearest point, as logs of a share of the scene's width.
-_DISTANCES = np.linspace(-9, 7, 33)
+_DISTANCES = np.linspace(-16, 7, 47)
 _BISECTIONS = 24
-_SUSPECTS = 0.01  # the share of the nearest, and of the widest, that the first solution leaves out
+_SUSPECTS = 0.01  # the share of the nearest, and of the widest, that may be wild
 _WILD = 0.25  # of the photo's half-diagonal: a sample that lands further off is no evidence
-_LEAST_SPREAD = 1e-3  # of the inverse depths, around their mean
+_LEAST_SPREAD = 0.02  # of the inverse depths; a network's smooth errors can make up less relief
 _MOST_DOUBT = 0.05  # the standard error of the focal length, as a share of it
 
 
@@ -143,25 +143,28 @@ def recover_camera(prediction: Prediction, *, fov: float | None = None) -> Camer
     place, samples = prediction.placement, _Samples.of(prediction)
     diagonal = math.hypot(*place.canvas)
     known = None if fov is None else place.region[1] / diagonal / math.tan(math.radians(fov) / 2)
-    solution = _robust_solution(samples, known, _WILD * math.hypot(*place.region) / diagonal)
+    wild = _WILD * math.hypot(*place.region) / diagonal
+    solution = _robust_solution(samples, known, wild)
     if (why := solution.degenerate) and known is None:
-        solution = samples.solve(_ASSUMED_FOCAL)
+        solution = _robust_solution(samples, _ASSUMED_FOCAL, wild)
     return _camera(solution._replace(degenerate=why), place)
 
 
 def _robust_solution(samples: _Samples, known: float | None, wild: float) -> _Solution:
-    """One wild sample would bound the search or outweigh the rest, so suspects are tried last."""
-    trusted = samples
+    """One wild sample would bound the search or outweigh the rest, so it is also tried without."""
+    solutions = [samples.solve(known)]
     if suspects := int(_SUSPECTS * len(samples.z)):
         reach = np.abs(samples.sideways).max(axis=0)
         near, far = np.sort(samples.z)[suspects], np.sort(reach)[-1 - suspects]
-        trusted = samples.only((samples.z >= near) & (reach <= far))
-    if (solution := trusted.solve(known)).degenerate:
+        solutions.append(samples.only((samples.z >= near) & (reach <= far)).solve(known))
+    solution = min(solutions, key=lambda it: np.square(np.fmin(samples.misses(it), wild)).sum())
+    if solution.degenerate:
         return solution
     trusted = samples.only(samples.misses(solution) < wild)
     if 2 * len(trusted.z) < len(samples.z) or solution.focal <= 0:
         return solution._replace(degenerate="no pinhole camera projects the points to their pixels")
-    solution = trusted.solve(known)
+    if len(trusted.z) < len(samples.z) or solution is not solutions[0]:
+        solution = trusted.solve(known)
     if known is None and not solution.degenerate and trusted.is_flat(solution):
         return solution._replace(degenerate="the scene is too flat to show its field of view")
     return solution

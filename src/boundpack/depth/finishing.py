@@ -42,6 +42,7 @@ class DepthMap:
     metric_scale: float  # already applied
     statistics: Statistics | None = None  # None if no pixel is valid, or if not asked for
     degenerate: str | None = None  # the camera's
+    projected: bool = True  # whether the points were made from depth and intrinsics
 
 
 class Keywords(TypedDict, total=False):
@@ -130,6 +131,7 @@ class Finisher:
             *(self.camera.intrinsics, self.prediction.metric_scale),
             self.statistics(whole) if statistics else None,
             self.camera.degenerate,
+            self._flags[0],
         )
 
     def statistics(self, whole: Arrays) -> Statistics | None:

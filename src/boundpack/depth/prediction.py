@@ -52,7 +52,7 @@ class Prediction:
 def _floats(value: Any, name: str) -> Floats:
     if hasattr(value, "detach"):  # PyTorch's, which may be in a type that NumPy lacks
         value = value.detach().float()
-    if (array := np.asarray(value)).dtype.kind not in "biuf":
+    if not np.can_cast((array := np.asarray(value)).dtype, np.float32, "same_kind"):
         raise TypeError(f"{name} must hold real numbers, not {array.dtype}")
     return np.require(array, np.float32, ["C", "A"])
 

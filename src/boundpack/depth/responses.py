@@ -1,7 +1,7 @@
 """A depth map as the body of a response."""
 
 import json
-import math
+from dataclasses import replace
 from numbers import Real
 from typing import Any, Literal, NamedTuple, Unpack, get_args
 
@@ -23,6 +23,7 @@ Encoding = Literal["npz", "json", "png", "boundpack"]
 ENCODINGS: tuple[Encoding, ...] = get_args(Encoding)
 PNG_KEYWORD = "boundpack.depth"
 
+_WHOLE = "npz", "json"  # the encodings that hold every array as it is
 _MEDIA_TYPES = {"json": "application/json", "png": "image/png"}
 
 
@@ -44,8 +45,8 @@ class _Coding(NamedTuple):
                 f"encoding must be one of {', '.join(ENCODINGS)}, not {self.encoding!r}"
             )
         bounded.check_errors(self.depth_error, self.normal_error)
-        if not isinstance(self.depth_unit, Real) or not 0 < self.depth_unit < math.inf:
-            raise ValueError(f"depth_unit must be a positive number, not {self.depth_unit!r}")
+        if not isinstance(self.depth_unit, Real) or not 1e-9 <= self.depth_unit <= 1e9:
+            raise ValueError(f"depth_unit must be from 1e-9 to 1e9 metres, not {self.depth_unit!r}")
 
     def body(self, it: DepthMap, workers: Workers) -> bytes:
         if self.encoding == "boundpack":
@@ -88,10 +89,25 @@ def encode(
         depth_unit: For "png": the metres of one level. A depth beyond 65,535 of them is refused.
     """
     (coding := _Coding(encoding, depth_error, normal_error, depth_unit)).check()
-    if not isinstance(depth_map, DepthMap):
-        raise TypeError(f"depth_map must be a DepthMap, not {type(depth_map).__name__}")
+    depth_map = _checked(depth_map)
+    if encoding not in _WHOLE and not depth_map.projected:
+        raise ValueError(f"{encoding!r} holds only depth, so force_projection must stay on")
     with Workers(threads) as workers:
         return coding.response(coding.body(depth_map, workers), depth_map.degenerate)
+
+
+def _checked(it: DepthMap) -> DepthMap:
+    """One that was edited may hold other types."""
+    if not isinstance(it, DepthMap):
+        raise TypeError(f"depth_map must be a DepthMap, not {type(it).__name__}")
+    size = np.shape(it.depth)[:2]
+    shapes = {"depth": size, "mask": size, "points": (*size, 3), "normal": (*size, 3)}
+    for name, shape in (shapes | {"intrinsics": (3, 3)}).items():
+        if (array := getattr(it, name)) is not None and np.shape(array) != shape:
+            raise ValueError(f"{name} must have the shape {shape}, not {np.shape(array)}")
+    if (kind := np.asarray(it.depth).dtype) != np.float32 or len(size) != 2:
+        raise TypeError(f"depth must be a plane of float32, not {kind} of shape {size}")
+    return replace(it, mask=np.asarray(it.mask, bool), metric_scale=float(it.metric_scale))
 
 
 def respond(
@@ -112,7 +128,7 @@ def respond(
     (coding := _Coding(encoding, depth_error, normal_error, depth_unit)).check()
     if unknown := finishing.keys() - Keywords.__optional_keys__:
         raise TypeError(f"respond has no option {min(unknown)!r}")
-    is_whole = encoding in ("npz", "json")
+    is_whole = encoding in _WHOLE
     for flag in ("force_projection", "apply_mask"):
         if not is_whole and not finishing.get(flag, True):
             raise ValueError(f"{encoding!r} holds only valid depths, so {flag} must stay on")

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ..wire.pictures import upright
 from .cpu import Pixels
 
 _DEEP_MODES = ("I", "F", "I;16", "I;16L", "I;16B", "I;16N")
@@ -49,15 +50,13 @@ def _is_deep(image: Any) -> bool:
 
 
 def _from_pillow(image: Any) -> tuple[Pixels, bytes | None]:
-    from PIL import ImageOps
-
     if _is_deep(image):
         raise ValueError(_DEEP)
     if getattr(image, "n_frames", 1) > 1 and image.format != "MPO":  # a camera's previews
         raise ValueError(
             f"the image has {image.n_frames} frames: pass a copy() of the one you mean"
         )
-    profile, image = image.info.get("icc_profile") or None, ImageOps.exif_transpose(image)
+    profile, image = image.info.get("icc_profile") or None, upright(image)
     if image.mode == "LAB" or (image.mode == "CMYK" and profile):
         return np.asarray(_in_srgb(image, profile)), None
     grey = image.mode in ("1", "L", "LA", "La")

@@ -2,6 +2,7 @@
 
 import ast
 import math
+import re
 from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
@@ -12,6 +13,7 @@ from ..errors import CorruptStreamError, LimitError, UnsupportedStreamError, exp
 
 # Each version's bytes of length, and its encoding.
 _VERSIONS = {1: (2, "latin-1"), 2: (4, "latin-1"), 3: (4, "utf-8")}
+_PYTHON_2_LONG = re.compile(rb"(?<=\d)L(?=[,)])(?![^']*'[,)])")
 _ALIGNMENT, _MOST_TEXT = 64, 10_000  # as in NumPy
 # Python's parser answers deep nesting with the last two, and a program may make warnings errors.
 _PARSING_ERRORS = (
@@ -52,7 +54,7 @@ class Header(NamedTuple):
             raise LimitError(f"{name} has a header of {size:,} bytes; the most is {_MOST_TEXT:,}")
         text = bytes(take(size))
         try:
-            fields = ast.literal_eval(text.decode(encoding))
+            fields = ast.literal_eval(_PYTHON_2_LONG.sub(b"", text).decode(encoding))
             header = cls(descr_to_dtype(fields["descr"]), fields["shape"], fields["fortran_order"])
             sound = isinstance(header.shape, tuple) and isinstance(header.fortran_order, bool)
             sound &= all(type(it) is int and it >= 0 for it in header.shape)

@@ -1,6 +1,7 @@
 """Reads an npz archive from a sender who is not trusted."""
 
 import io
+import math
 import struct
 import zipfile
 from typing import Any
@@ -16,6 +17,7 @@ from .npy import Header
 from .pieces import Buffer, view_of
 
 _LOCAL_HEADER = struct.Struct("<4s22x2H")
+_END_BYTES, _MOST_EMPTY_CELLS = 22, 1 << 16
 _ENTRY_BYTES, _TAIL_BYTES = 512, 1 << 17  # ample, for a directory's entry and for its comment
 
 
@@ -33,10 +35,14 @@ def read_npz(
     view = view_of(data, "an npz archive")
     within(0, max_arrays, "max_arrays", "an archive has at least {} arrays")
     try:
-        with zipfile.ZipFile(_Directory(data, max_arrays)) as archive:
-            entries = archive.infolist()
+        with zipfile.ZipFile(
+            _Directory(data if isinstance(data, bytes) else view, max_arrays)
+        ) as archive:
+            listed = archive.infolist()
     except (zipfile.BadZipFile, ValueError, OverflowError, NotImplementedError) as error:
         raise CorruptStreamError(f"this is not an npz archive, or is cut short: {error}") from None
+    expect(_stated_count(view) in (len(listed) & 0xFFFF, 0xFFFF), "the directory is damaged")
+    entries = [it for it in listed if it.file_size or not it.filename.endswith("/")]
     within(len(entries), max_arrays, "max_arrays", "the archive has {} arrays")
     within(sum(it.file_size for it in entries), max_bytes, "max_bytes", "the arrays take {} bytes")
     expect(sum(it.compress_size for it in entries) <= len(view), "the archive's members overlap")
@@ -44,6 +50,13 @@ def read_npz(
     expect(len(set(names)) == len(names), "the archive has two arrays of one name")
     with Workers(threads) as workers:
         return dict(zip(names, workers.map(lambda it: _Member(view, it).array(), entries)))
+
+
+def _stated_count(archive: memoryview) -> int:
+    """zipfile ignores it, and so would lose the entries that a damaged length skips."""
+    tail = archive[-_TAIL_BYTES:].tobytes()
+    at = tail.rfind(b"PK\5\6", 0, len(tail) - _END_BYTES + 4)
+    return int.from_bytes(tail[at + 10 : at + 12], "little")
 
 
 class _Directory(io.BytesIO):
@@ -91,6 +104,8 @@ class _Member:
         header = Header.read(self._take, self._name)
         (dtype, shape, turned), size = header, header.nbytes
         expect(size == self._left, f"{self._name} does not have the size that its header gives")
+        if not size and math.prod(shape) > _MOST_EMPTY_CELLS:
+            raise LimitError(f"{self._name} has {math.prod(shape):,} cells that hold nothing")
         cells = np.empty(size, np.uint8)
         for at in range(0, size, deflate.PIECE):
             piece = cells[at : at + deflate.PIECE]

@@ -1,5 +1,6 @@
 """Reads the common kinds of PNG: 8 or 16 bits, without a palette, not interlaced."""
 
+import re
 import struct
 from typing import Any
 
@@ -13,12 +14,16 @@ from .limits import within
 from .png_writing import COLOR_TYPES, IHDR, SIGNATURE
 
 _CHANNELS = {color: channels for channels, color in COLOR_TYPES.items()}
+_INDEXED = 3
 _CHUNK_START = struct.Struct(">I4s")
 _BAND = 1 << 17  # bytes that are inflated and unfiltered together, in the cache
 _MOST_CHUNKS = 1 << 17
 # These can change the pixels that are meant, so Pillow reads a file that has one.
 _UNUSUAL = {b"tRNS", b"eXIf", b"acTL"}
-_ORIENTING = (b"XML:com.adobe.xmp\0", b"Raw profile type exif\0", b"exif\0")
+_ORIENTING = re.compile(
+    rb"(Raw profile type )?exif\0|XML:com.adobe.xmp\0(\x01|.*Orientation)", re.S
+)
+_CRITICAL = {b"IHDR", b"PLTE", b"IDAT", b"IEND"}
 
 
 class Png:
@@ -41,6 +46,9 @@ class Png:
         headers = self._chunks.get(b"IHDR", [])
         expect([len(it) for it in headers] == [IHDR.size], "the PNG has no proper header")
         self._width, self._height, self._bits, self._color, *self._methods = IHDR.unpack(headers[0])
+        known = all(it in _CRITICAL or it[:1].islower() for it in self._chunks)
+        expect(known, "the PNG has an unknown chunk that it cannot do without")
+        expect(self._color != _INDEXED or b"PLTE" in self._chunks, "the PNG lacks its palette")
         expect(self._width and self._height, "the PNG has no pixels")
         within(self._width * self._height, max_pixels, "max_pixels", "the image has {} pixels")
 
@@ -60,9 +68,7 @@ class Png:
     def has_remarks(self) -> bool:
         """Whether it may have transparency, an orientation or frames that `pixels` ignores."""
         texts = self._texts(b"iTXt", b"tEXt", b"zTXt")
-        return bool(_UNUSUAL & self._chunks.keys()) or any(
-            it.startswith(_ORIENTING) for it in texts
-        )
+        return bool(_UNUSUAL & self._chunks.keys()) or any(map(_ORIENTING.match, texts))
 
     def pixels(self) -> NDArray[Any]:
         """Of shape (height, width, channels)."""

@@ -49,7 +49,15 @@ def png(
 
 
 def _checked(image: Any) -> NDArray[Any]:
-    if getattr(image, "mode", "L") not in ("L", "LA", "RGB", "RGBA", "I;16", "I;16B", "I;16L"):
+    if hasattr(image, "getbands") and image.mode not in (
+        "L",
+        "LA",
+        "RGB",
+        "RGBA",
+        "I;16",
+        "I;16B",
+        "I;16L",
+    ):
         raise ValueError(f"the image has the mode {image.mode}: convert it to RGB or RGBA first")
     pixels = np.asarray(image)
     if pixels.dtype.kind != "u" or pixels.itemsize > 2:
