@@ -10,72 +10,94 @@ constexpr int kBits = 15, kSlots = 1 << kBits, kRawShift = kBits - 9;
 constexpr int kRing = 8, kReach = 3;  // diagonals and rows that neighbours lie within
 
 struct Distribution {
-  int centre, sign;
+  int raised;  // the mean in 32nds, and a half
   const int32_t* ends;
+  int centre() const { return raised >> 5; }
+  int sign() const { return raised & 16 ? 1 : -1; }
 };
 
-// Calls code(y, x, distribution) in the stream's order, and takes the latent that it returns.
+// Gives each cell's raised mean, and its row of the tables.
+void predict(const Arm& arm, const Batch& inputs, int16_t* means, int16_t* tables) {
+  Batch hidden[2];
+  const Batch* now = &inputs;
+  for (const Layer& layer : arm.hidden) {
+    Batch& next = hidden[now == hidden];
+    apply_in_twos(layer, *now, [&](size_t pair, int run, Widened first, Widened second) {
+      next.pairs[pair][run] = paired(saturated(first + now->half(pair, false, run), 0),
+                                     saturated(second + now->half(pair, true, run), 0));
+    });
+    now = &next;
+  }
+  Widened bypassed[kRuns][2]{};
+  apply_in_twos(arm.bypass, inputs, [&](int, int run, Widened mean, Widened scale) {
+    bypassed[run][0] = mean, bypassed[run][1] = scale;
+  });
+  apply_in_twos(arm.out, *now, [&](int, int run, Widened mean, Widened scale) {
+    // Both limits lie within 16 bits, so saturating first changes nothing.
+    auto within = [](Widened it, int least, int most) {
+      return min(max(narrowed(it), shorts(least)), shorts(most));
+    };
+    constexpr int kLimit = 128 * kMostLatent;
+    const Shorts raised = ((within(mean + bypassed[run][0], -kLimit, kLimit) + 2) >> 2) + 16;
+    const Shorts row = (within(scale + bypassed[run][1], 0, 16 * 63) + 8) >> 4;
+    store(means + run * kShorts, raised);
+    store(tables + run * kShorts, 17 * row + abs<Shorts>((raised & 31) - 16));
+  });
+}
+
+// Apart from the walk, so that it has the registers to itself.
 template <class Code>
-INLINE void walk(const Arm& arm, const int32_t* features, Plane grid, Code code) {
+__attribute__((noinline)) void code_diagonal(const Arm& arm, Plane grid, int step, int top,
+                                             int bottom, const int16_t* means,
+                                             const int16_t* tables, int16_t* diagonal, Code code) {
+  const int32_t *const starts = arm.starts.data(), *const ends = arm.ends.data();
+  const int64_t down = grid.width - kSlope;
+  for (int64_t y = top, at = top * down + step; y < bottom; ++y, at += down)
+    diagonal[y] = code(y, grid.cells[at], Distribution{means[y], ends + starts[tables[y]]}) *
+                  (1 << kLatentBits);
+}
+
+// Calls code(y, cell, distribution) in the stream's order, and takes the latent that it returns.
+template <class Code>
+INLINE void walk(const Arm& arm, const int16_t* features, Plane grid, Code code) {
   // Diagonal after diagonal, so that each neighbour of a batch is one run of memory.
   const int pitch = kReach + grid.height + kBatch, contexts = arm.neighbours.size();
-  const int feature_count = arm.features(), feature_pitch = (grid.width + 1) / 2;
-  std::vector<int32_t> ring(kRing * pitch), fresh(pitch);
-  Batch extra{}, hidden[2];
-  alignas(32) int32_t outputs[2][kBatch];
+  const int feature_count = arm.features(), half_width = (grid.width + 1) / 2;
+  std::vector<int16_t> cells((kRing + feature_count + 2) * pitch);
+  int16_t *const ring = cells.data(), *const extra = ring + kRing * pitch;
+  int16_t *const means = extra + feature_count * pitch, *const tables = means + pitch;
   for (int step = 0; step < grid.width + kSlope * (grid.height - 1); ++step) {
     const int top = std::max((step - grid.width + kSlope) / kSlope, 0);
     const int bottom = std::min(step / kSlope + 1, grid.height);
+    // An odd diagonal lies under the same cells of the coarser level as the one before it.
+    static_assert(kSlope == 2);
+    for (int f = 0; features && step % 2 == 0 && f < feature_count; ++f) {
+      const int64_t down = int64_t(feature_count) * half_width - 2;
+      const int16_t* from = features + f * half_width + step / 2;
+      int16_t* to = extra + f * pitch;
+      int64_t y = top, at = top / 2 * down;
+      if (y % 2 && y < bottom) to[y++] = from[at - 1], at += down;
+      for (; y + 1 < bottom; y += 2, at += down) {
+        const uint32_t both = load<uint32_t>(from + at - 1);
+        store(to + y, both << 16 | both >> 16);
+      }
+      if (y < bottom) to[y] = from[at];
+    }
+    const int16_t* inputs[kMostWidth];
+    for (int c = 0; c < contexts; ++c) {
+      const auto [up, right] = arm.neighbours[c];
+      inputs[c] = ring + ((step + right - kSlope * up) & (kRing - 1)) * pitch + kReach - up;
+    }
+    for (int f = 0; f < feature_count; ++f) inputs[contexts + f] = extra + f * pitch;
     for (int first = top; first < bottom; first += kBatch) {
-      const int count = std::min(kBatch, bottom - first);
-      for (int i = 0; features && i < count; ++i) {
-        const int y = first + i, x = step - kSlope * y;
-        const int32_t* own = features + (int64_t(y / 2) * feature_pitch + x / 2) * feature_count;
-        __builtin_prefetch(own + 32);
-        for (int f = 0; f < feature_count; ++f) extra.rows[f][i] = own[f];
-      }
-      const int32_t *inputs[kMostWidth], *now[kMostWidth];
-      for (int c = 0; c < contexts; ++c) {
-        const auto [up, right] = arm.neighbours[c];
-        inputs[c] =
-            &ring[((step + right - kSlope * up) & (kRing - 1)) * pitch + kReach + first - up];
-      }
-      for (int f = 0; f < feature_count; ++f) inputs[contexts + f] = extra.rows[f];
-      std::copy_n(inputs, arm.out.inputs, now);
-      int turn = 0;
-      for (const Layer& layer : arm.hidden) {
-        Batch& next = hidden[turn ^= 1];
-        apply(
-            layer, [&](int c) { return now[c]; },
-            [&](int c, int at, Ints sums) {
-              store(next.rows[c] + at, saturated(sums + load(now[c] + at), 0));
-            });
-        for (int c = 0; c < layer.outputs; ++c) now[c] = next.rows[c];
-      }
-      apply(
-          arm.out, [&](int c) { return now[c]; },
-          [&](int c, int at, Ints sums) { store(outputs[c] + at, sums); });
-      apply(
-          arm.bypass, [&](int c) { return inputs[c]; },
-          [&](int c, int at, Ints sums) { store(outputs[c] + at, sums + load(outputs[c] + at)); });
-      EACH(i, 4) {
-        const Ints limit = splat(32 * kMostLatent);
-        const Ints mean = min(max((load(outputs[0] + i * kWidth) + 2) >> 2, -limit), limit);
-        const Ints scale = min(max((load(outputs[1] + i * kWidth) + 8) >> 4, Ints{}), splat(63));
-        store(outputs[0] + i * kWidth, mean + 16);
-        store(outputs[1] + i * kWidth, 17 * scale + abs(((mean + 16) & 31) - 16));
-      }
-      for (int i = 0; i < count; ++i) {
-        const int y = first + i, raised = outputs[0][i];
-        const Distribution it{raised >> 5, raised & 16 ? 1 : -1,
-                              &arm.ends[arm.starts[outputs[1][i]]]};
-        fresh[y] = code(y, step - kSlope * y, it) * (1 << kLatentBits);
-      }
+      Batch batch;
+      batch.fill(contexts + feature_count, [&](int c) { return inputs[c] + first; });
+      predict(arm, batch, means + first, tables + first);
     }
     // What lies outside the grid is zero. This diagonal's last use reached only a little higher.
-    int32_t* diagonal = &ring[(step & (kRing - 1)) * pitch + kReach];
+    int16_t* diagonal = ring + (step & (kRing - 1)) * pitch + kReach;
     std::fill(diagonal + std::max(top - kRing, 0), diagonal + top, 0);
-    if (top < bottom) std::copy(&fresh[top], &fresh[bottom], diagonal + top);
+    code_diagonal(arm, grid, step, top, bottom, means, tables, diagonal, code);
   }
 }
 
@@ -92,29 +114,35 @@ Lanes::Lanes(const uint16_t* words, const int32_t* counts, int lanes) {
   words_.assign(words, words + at);
 }
 
-void Lanes::decode(const Arm& arm, const int32_t* features, Plane grid) {
-  std::vector<Lane*> of_row(grid.height);
-  for (int y = 0; y < grid.height; ++y) of_row[y] = &lanes_[y % lanes_.size()];
-  walk(arm, features, grid, [&](int y, int x, Distribution it) {
-    Lane& lane = *of_row[y];
-    auto take = [&](uint32_t start, uint32_t end) {
-      lane.state = (lane.state >> kBits) * (end - start) + lane.state % kSlots - start;
-      if (lane.state < 1 << 16 && lane.next < lane.end)
-        lane.state = lane.state << 16 | words_[lane.next++];
-    };
-    const int slot = lane.state % kSlots;
-    int rank = 0, start = 0;
-    while (it.ends[rank] <= slot) start = it.ends[rank++];
-    take(start, it.ends[rank]);
-    int value = it.centre + it.sign * (rank & 1 ? (rank + 1) / 2 : -rank / 2);
-    if (it.ends[rank] == kSlots) {
-      const int raw = lane.state % kSlots >> kRawShift;
-      take(raw << kRawShift, (raw + 1) << kRawShift);
-      value = raw - kMostLatent;
-    }
-    prefetch_for_writing(grid.row(y), x + 32);
-    return grid.row(y)[x] = std::clamp(value, -kMostLatent, kMostLatent);
-  });
+INLINE void Lanes::take(Lane& lane, uint32_t start, uint32_t end) const {
+  uint32_t state = (lane.state >> kBits) * (end - start) + lane.state % kSlots - start;
+  if (__builtin_expect(state < 1 << 16, 0) && lane.next < lane.end)
+    state = state << 16 | words_[lane.next++];
+  lane.state = state;
+}
+
+void Lanes::decode(const Arm& arm, const int16_t* features, Plane grid) {
+  std::vector<Lane*> lanes(grid.height);
+  for (int y = 0; y < grid.height; ++y) lanes[y] = &lanes_[y % lanes_.size()];
+  walk(arm, features, grid,
+       [this, of_row = lanes.data()](int64_t y, int16_t& cell, Distribution it) {
+         Lane& lane = *of_row[y];
+         const int slot = lane.state % kSlots;
+         if (__builtin_expect(slot < it.ends[0], 1)) {
+           take(lane, 0, it.ends[0]);
+           return cell = it.centre();
+         }
+         int rank = 1;
+         while (it.ends[rank] <= slot) ++rank;
+         take(lane, it.ends[rank - 1], it.ends[rank]);
+         int value = it.centre() + it.sign() * (rank & 1 ? (rank + 1) / 2 : -rank / 2);
+         if (it.ends[rank] == kSlots) {
+           const int raw = lane.state % kSlots >> kRawShift;
+           take(lane, raw << kRawShift, (raw + 1) << kRawShift);
+           value = raw - kMostLatent;
+         }
+         return cell = std::clamp(value, -kMostLatent, kMostLatent);
+       });
 }
 
 void Lanes::finish() const {
@@ -122,9 +150,9 @@ void Lanes::finish() const {
     if (lane.state || lane.next != lane.end) throw Corrupt("a lane does not end as it should");
 }
 
-void Symbols::add(const Arm& arm, const int32_t* features, Plane grid) {
-  walk(arm, features, grid, [&](int y, int x, Distribution it) {
-    const int value = grid.row(y)[x], distance = (value - it.centre) * it.sign;
+void Symbols::add(const Arm& arm, const int16_t* features, Plane grid) {
+  walk(arm, features, grid, [&](int y, int value, Distribution it) {
+    const int distance = (value - it.centre()) * it.sign();
     const int wanted = distance > 0 ? 2 * distance - 1 : -2 * distance;
     int rank = 0, start = 0;
     while (rank < wanted && it.ends[rank] < kSlots) start = it.ends[rank++];
@@ -155,23 +183,28 @@ std::vector<uint16_t> Symbols::encode(int32_t* counts) const {
 
 void features(const Layer& layer, const std::vector<Plane>& grids, const std::vector<int>& shifts,
               Plane out) {
-  Batch inputs{}, results;
-  const int width = out.width / layer.outputs;
-  for (int y = 0; y < out.height; ++y)
-    for (int first = 0; first < width; first += kBatch) {
-      const int count = std::min(kBatch, width - first);
-      for (int c = 0; c < layer.inputs; ++c) {
-        const int32_t* row = grids[c].row(y >> shifts[c]);
-        for (int i = 0; i < count; ++i)
-          inputs.rows[c][i] = row[(first + i) >> shifts[c]] * (1 << kLatentBits);
-      }
-      apply(
-          layer, [&](int c) { return inputs.rows[c]; },
-          [&](int c, int at, Ints sums) { store(results.rows[c] + at, saturated(sums)); });
-      for (int i = 0; i < count; ++i)
-        for (int c = 0; c < layer.outputs; ++c)
-          out.row(y)[(first + i) * layer.outputs + c] = results.rows[c][i];
+  const int width = out.width / layer.outputs, pitch = width + kBatch;
+  std::vector<int16_t> spread(layer.inputs * pitch);
+  for (int y = 0; y < out.height; ++y) {
+    for (int c = 0; c < layer.inputs; ++c) {
+      const int shift = shifts[c];
+      if (y % (1 << shift)) continue;  // the row is still there
+      const int16_t* from = grids[c].row(y >> shift);
+      int16_t* __restrict to = &spread[c * pitch];
+      if (shift)
+        for (int x = 0; x < width; ++x) to[x] = from[x >> shift] * (1 << kLatentBits);
+      else
+        for (int x = 0; x < width; ++x) to[x] = from[x] * (1 << kLatentBits);
     }
+    for (int first = 0; first < width; first += kBatch) {
+      Batch batch;
+      batch.fill(layer.inputs, [&](int c) { return &spread[c * pitch + first]; });
+      apply(layer, batch, [&](int c, int run, Widened sums) {
+        const int x = first + run * kShorts;
+        if (x < width) store_at_most(out.row(y) + c * width + x, saturated(sums), width - x);
+      });
+    }
+  }
 }
 
 }  // namespace BOUNDPACK_ISA::image

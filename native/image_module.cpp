@@ -10,12 +10,12 @@ namespace {
 
 using namespace image;
 
-Plane plane(const Flat<int32_t>& array) {
+Plane plane(const Flat<int16_t>& array) {
   require(array.ndim() == 2 && array.size() > 0, "not a plane");
   return {array.data(), int(array.shape(0)), int(array.shape(1))};
 }
 
-const int32_t* features_of(const Arm& arm, const Maybe<Flat<int32_t>>& features, Plane grid) {
+const int16_t* features_of(const Arm& arm, const Maybe<Flat<int16_t>>& features, Plane grid) {
   const int64_t size = int64_t((grid.height + 1) / 2) * ((grid.width + 1) / 2) * arm.features();
   return features ? sized(*features, size) : nullptr;
 }
@@ -37,7 +37,7 @@ void bind_networks(nb::module_& m) {
         Layer layer{outputs, inputs, shift, {w, w + weights.size()}, {first, first + outputs}, {}};
         for (int output = 0; output < outputs; ++output, w += inputs)
           for (int i = 0; i < inputs; i += 2)
-            layer.pairs.push_back((w[i] & 0xffff) | uint32_t(i + 1 < inputs ? w[i + 1] : 0) << 16);
+            layer.pairs.push_back(word_of(w[i], i + 1 < inputs ? w[i + 1] : 0));
         new (made) Layer(std::move(layer));
       });
   nb::class_<Arm>(m, "ImageArm")
@@ -74,7 +74,7 @@ void bind_latents(nb::module_& m) {
            })
       .def(
           "decode",
-          [](Lanes& lanes, const Arm& arm, Maybe<Flat<int32_t>> features, Flat<int32_t> grid) {
+          [](Lanes& lanes, const Arm& arm, Maybe<Flat<int16_t>> features, Flat<int16_t> grid) {
             Unlocked unlocked;
             lanes.decode(arm, features_of(arm, features, plane(grid)), plane(grid));
           },
@@ -88,9 +88,9 @@ void bind_latents(nb::module_& m) {
            })
       .def(
           "add",
-          [](Symbols& symbols, const Arm& arm, Maybe<Flat<int32_t>> features, Flat<int32_t> grid) {
+          [](Symbols& symbols, const Arm& arm, Maybe<Flat<int16_t>> features, Flat<int16_t> grid) {
             require(std::all_of(grid.data(), grid.data() + grid.size(),
-                                [](int32_t it) { return it >= -kMostLatent && it <= kMostLatent; }),
+                                [](int it) { return it >= -kMostLatent && it <= kMostLatent; }),
                     "a latent is out of range");
             Unlocked unlocked;
             symbols.add(arm, features_of(arm, features, plane(grid)), plane(grid));
@@ -99,16 +99,16 @@ void bind_latents(nb::module_& m) {
       .def("encode", [](const Symbols& symbols, Flat<int32_t> counts) {
         return as_bytes(symbols.encode(sized(counts, symbols.lanes())));
       });
-  m.def("image_features", [](const Layer& layer, const std::vector<Flat<int32_t>>& arrays,
-                             const std::vector<int>& shifts, Flat<int32_t> out) {
-    require(out.ndim() == 3 && int(out.shape(2)) == layer.outputs &&
+  m.def("image_features", [](const Layer& layer, const std::vector<Flat<int16_t>>& arrays,
+                             const std::vector<int>& shifts, Flat<int16_t> out) {
+    require(out.ndim() == 3 && int(out.shape(1)) == layer.outputs &&
                 int(arrays.size()) == layer.inputs && shifts.size() == arrays.size(),
             "shapes differ");
-    const int height = out.shape(0), width = out.shape(1);
+    const int height = out.shape(0), width = out.shape(2);
     std::vector<Plane> grids;
     for (size_t i = 0; i < arrays.size(); ++i) {
       grids.push_back(plane(arrays[i]));
-      require(shifts[i] >= 0 && (height - 1) >> shifts[i] < grids[i].height &&
+      require(shifts[i] >= 0 && shifts[i] < 16 && (height - 1) >> shifts[i] < grids[i].height &&
                   (width - 1) >> shifts[i] < grids[i].width,
               "shapes differ");
     }
@@ -120,14 +120,14 @@ void bind_latents(nb::module_& m) {
 void bind_pixels(nb::module_& m) {
   m.def(
       "image_prefilter",
-      [](const Layer& layer, Maybe<int> level, Flat<int32_t> grid, Flat<int32_t> out) {
+      [](const Layer& layer, Maybe<int> level, Flat<int16_t> grid, Flat<int16_t> out) {
         const Plane from = plane(grid), to = plane(out);
         require(from.height == to.height && from.width == to.width, "shapes differ");
         Unlocked unlocked;
         prefilter(level ? taps_of(layer, *level) : nullptr, layer.shift, from, to);
       },
       "layer"_a, "level"_a.none(), "grid"_a, "out"_a.noconvert());
-  m.def("image_upsample", [](const Layer& layer, int level, Flat<int32_t> in, Flat<int32_t> out) {
+  m.def("image_upsample", [](const Layer& layer, int level, Flat<int16_t> in, Flat<int16_t> out) {
     const Plane from = plane(in), to = plane(out);
     require(from.height == (to.height + 1) / 2 && from.width == (to.width + 1) / 2,
             "shapes differ");
@@ -136,7 +136,7 @@ void bind_pixels(nb::module_& m) {
   });
   m.def(
       "image_synthesize",
-      [](const std::vector<Layer>& layers, Flat<int32_t> stack, int first,
+      [](const std::vector<Layer>& layers, Flat<int16_t> stack, int first,
          nb::ndarray<uint8_t, nb::ndim<3>, nb::device::cpu> out) {
         require(stack.ndim() == 3 && layers.size() >= 3, "not a synthesis");
         const int count = stack.shape(0), height = stack.shape(1), width = stack.shape(2),

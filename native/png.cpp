@@ -7,7 +7,7 @@ namespace {
 enum Filter { kNone, kSub, kUp, kAverage, kPaeth, kFilters };
 
 // One pixel's bytes, widened.
-typedef int16_t Shorts __attribute__((vector_size(16)));
+typedef int16_t Pixel __attribute__((vector_size(16)));
 typedef uint8_t Bytes __attribute__((vector_size(8)));
 
 template <int kFilter, class T>
@@ -66,17 +66,17 @@ template <int kFilter>
 void add(const uint8_t* above, const uint8_t* in, int64_t size, int step, uint8_t* row) {
   auto widened = [](const uint8_t* from) {
 #ifdef __SSE2__
-    return Shorts(_mm_unpacklo_epi8(_mm_loadu_si64(from), __m128i{}));
+    return Pixel(_mm_unpacklo_epi8(_mm_loadu_si64(from), __m128i{}));
 #else
-    return __builtin_convertvector(load<Bytes>(from), Shorts);
+    return __builtin_convertvector(load<Bytes>(from), Pixel);
 #endif
   };
-  Shorts left{}, corner{};
+  Pixel left{}, corner{};
   int64_t i = 0;
   if (kFilter == kNone || kFilter == kUp)
     for (; i < size; ++i) row[i] = in[i] + (kFilter == kUp ? above[i] : 0);
   for (; i + 8 <= size; i += step) {
-    const Shorts up = widened(above + i);
+    const Pixel up = widened(above + i);
     left = (widened(in + i) + predicted<kFilter>(left, up, corner)) & 255, corner = up;
     store(row + i, __builtin_convertvector(left, Bytes));
   }

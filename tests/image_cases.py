@@ -49,7 +49,7 @@ def made_up(size, tile, striping, architecture, spread, seed=0):
             (
                 rng.laplace(0, spread, size_at(tile, level)).round().clip(-255, 255)
                 * (rng.random() < 0.85)
-            ).astype("i4")
+            ).astype("i2")
             for level, _ in GRIDS
         ]
         for _ in tile_corners(size, tile)

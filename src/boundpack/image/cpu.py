@@ -10,11 +10,12 @@ from numpy.typing import NDArray
 from .. import kernels
 from ..progress import Progress
 from ..workers import Workers
-from .model import GRIDS, LEVELS, MAIN, NEIGHBOURS, Ints, Layer, Model, Size, Striping, size_at
+from .model import GRIDS, LEVELS, MAIN, NEIGHBOURS, Layer, Model, Size, Striping, size_at
 from .stream import Stream, Tile
 from .tables import tables
 
 Pixels = NDArray[np.uint8]
+Shorts = NDArray[np.int16]
 
 _BAND = 64  # rows that a thread synthesizes at a time
 
@@ -36,16 +37,19 @@ class Coder:
             *tables(),
         )
 
-    def _features(self, grids: Sequence[Ints], level: int) -> Ints | None:
+    def _features(self, grids: Sequence[Shorts], level: int) -> Shorts | None:
         if (layer := self._layers.get(f"features{level}")) is None:
             return None
-        features = np.empty((*grids[-1].shape, self._model.architecture.features), np.int32)
+        height, width = grids[-1].shape
+        features = np.empty((height, self._model.architecture.features, width), np.int16)
         kernels.native.image_features(
             layer, grids, [it.level - level - 1 for it in GRIDS[: len(grids)]], features
         )
         return features
 
-    def _strips(self, grids: Sequence[Ints], grid: Ints) -> list[tuple[Any, Ints | None, Ints]]:
+    def _strips(
+        self, grids: Sequence[Shorts], grid: Shorts
+    ) -> list[tuple[Any, Shorts | None, Shorts]]:
         """What a strip's lanes need for the grid that follows `grids`."""
         features, rows = self._features(grids, GRIDS[len(grids)].level), self._striping.rows
         return [
@@ -57,12 +61,12 @@ class Coder:
             for top in range(0, len(grid), rows)
         ]
 
-    def decode(self, tile: Tile, workers: Workers) -> list[Ints]:
+    def decode(self, tile: Tile, workers: Workers) -> list[Shorts]:
         counts = tile.counts.reshape(-1, self._striping.lanes)
         words = np.split(tile.words.astype(np.uint16), counts.sum(axis=1).cumsum()[:-1])
-        coders, grids = list(map(kernels.native.ImageLanes, words, counts)), list[Ints]()
+        coders, grids = list(map(kernels.native.ImageLanes, words, counts)), list[Shorts]()
         for number, (level, _) in enumerate(GRIDS):
-            grid = np.zeros(size_at(self._size, level), np.int32)
+            grid = np.zeros(size_at(self._size, level), np.int16)
             if tile.coded >> number & 1:
                 workers.run(
                     [
@@ -75,7 +79,7 @@ class Coder:
             coder.finish()
         return grids
 
-    def encode(self, grids: Sequence[Ints], workers: Workers) -> Tile:
+    def encode(self, grids: Sequence[Shorts], workers: Workers) -> Tile:
         counts = np.empty((self._striping.strips(self._size[0]), self._striping.lanes), np.int32)
         coders, coded = [kernels.native.ImageSymbols(len(it)) for it in counts], 0
         for number, grid in enumerate(grids):
@@ -90,10 +94,10 @@ class Coder:
         words = b"".join(it.encode(its) for it, its in zip(coders, counts))
         return Tile(coded, counts.ravel(), np.frombuffer(words, np.uint16))
 
-    def paint(self, grids: Sequence[Ints], out: Pixels, workers: Workers) -> None:
+    def paint(self, grids: Sequence[Shorts], out: Pixels, workers: Workers) -> None:
         """`out` has three or four channels, and may be smaller than the tile."""
         up, pre = self._layers["upsampling"], self._layers["prefilter"]
-        planes = np.empty((LEVELS, *self._size), np.int32)
+        planes = np.empty((LEVELS, *self._size), np.int16)
 
         def raise_plane(level: int) -> None:
             plane = grids[MAIN[level]]
@@ -103,7 +107,7 @@ class Coder:
             )
             for finer in reversed(range(level)):
                 plane = target
-                target = np.empty(size_at(self._size, finer), np.int32) if finer else planes[level]
+                target = np.empty(size_at(self._size, finer), np.int16) if finer else planes[level]
                 kernels.native.image_upsample(up, finer, plane, target)
 
         workers.map(raise_plane, range(LEVELS))

@@ -8,7 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..model import MOST_LATENT, Ints
+from ..cpu import Shorts
+from ..model import MOST_LATENT
 from . import rate, synthesis
 from .canvas import Canvas
 from .networks import Networks, Weights
@@ -93,10 +94,10 @@ class Descent:
         return Estimate(*map(float, self._costs(weights, self._latents.round())))
 
     @torch.no_grad()
-    def rounded(self, shrinking: float = 0) -> list[list[Ints]]:
+    def rounded(self, shrinking: float = 0) -> list[list[Shorts]]:
         """Each tile's grids. `shrinking` first draws the latents that far towards zero."""
         sheets = torch.nn.functional.softshrink(self._latents, shrinking).round().cpu().numpy()
-        return [[np.array(it[box], np.int32) for box in self._canvas.boxes] for it in sheets]
+        return [[np.array(it[box], np.int16) for box in self._canvas.boxes] for it in sheets]
 
 
 def _soft_round(values: Tensor, temperature: Tensor) -> Tensor:

@@ -8,8 +8,8 @@ import torch
 
 from ...binary import Writer
 from ...workers import Workers
-from ..cpu import Coder, Pixels
-from ..model import Architecture, Ints, Model, Size, Striping
+from ..cpu import Coder, Pixels, Shorts
+from ..model import Architecture, Model, Size, Striping
 from ..stream import Tile, write_layer
 from .budget import Budget
 from .descent import Descent
@@ -144,7 +144,7 @@ class TileFit:
     def _rank(self, result: Result) -> float:
         return self._goal.rank(self._mse(result), result.size, self._descent.pixels)
 
-    def _judged(self, coder: Coder, latents: list[list[Ints]]) -> Result:
+    def _judged(self, coder: Coder, latents: list[list[Shorts]]) -> Result:
         tiles, squared_error, writer = (
             [coder.encode(it, self._workers) for it in latents],
             0,
