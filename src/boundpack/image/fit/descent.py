@@ -1,7 +1,6 @@
 """Gradient descent on the latents of some tiles, and on the networks until they are frozen."""
 
 import math
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -17,8 +16,7 @@ from .optimizers import Adam, Soap
 
 _LATENT_RATE, _NETWORK_RATE = 0.18, 0.01
 _DECAYS, _FLOOR = (0.5, 0.97), 1e-6  # with more momentum, latents jitter and cost more bits
-_MOST_NORM = 0.1  # of the networks' gradient
-_WARM_STEPS = 3  # before a graph is captured
+MOST_NORM = 0.1  # of the networks' gradient
 
 
 class Estimate(NamedTuple):
@@ -27,6 +25,8 @@ class Estimate(NamedTuple):
 
 
 class Descent:
+    stride = 10  # steps between refreshes of the networks' optimiser
+
     def __init__(self, networks: Networks, target: Tensor, shown: Tensor, seed: int) -> None:
         """`target` has shape (channels, tiles, height, width), and `shown` is 0 in its padding."""
         self._networks, self._target, self._shown = networks, target, shown
@@ -36,32 +36,22 @@ class Descent:
         self._latents = torch.zeros_like(self._mask, requires_grad=True)
         self._adam, self._soap = Adam(self._mask, _DECAYS, _FLOOR), Soap(networks.mask)
         self._random = torch.Generator(device).manual_seed(seed)
-        self._dials = torch.zeros(4, device=device)
+        self._dials = torch.zeros(5, device=device)
         self._frozen: Weights | None = None
-        self._replay: Callable[[], None] | None = None
-        self._steps = 0
 
     def freeze(self, weights: Weights) -> None:
-        self._frozen, self._replay, self._steps = weights, None, 0
+        self._frozen = weights
 
     def advance(self, steps: int, done: float, rate_weight: float) -> None:
         """`done`, from 0 to 1, is how far the annealing has come."""
         pace = 0.01 + 0.99 * (1 + math.cos(math.pi * done)) / 2
-        self._dials.copy_(torch.tensor([0.35 - 0.27 * done, 0.22 - 0.09 * done, pace, rate_weight]))
+        softening = 0.35 - 0.27 * done, 0.22 - 0.09 * done  # temperature and noise
+        dials = *softening, _LATENT_RATE * pace, _NETWORK_RATE * pace, rate_weight
+        self._dials.copy_(torch.tensor(dials))
         for _ in range(steps):
-            if self._target.is_cuda and self._steps == _WARM_STEPS:
-                self._replay = self._captured()
-            (self._replay or self._step)()
-            self._steps += 1
+            self._step()
         if self._frozen is None:
             self._soap.refresh()
-
-    def _captured(self) -> Callable[[], None]:
-        graph = torch.cuda.CUDAGraph()
-        graph.register_generator_state(self._random)
-        with torch.cuda.graph(graph, capture_error_mode="thread_local"):
-            self._step()
-        return graph.replay
 
     def _costs(self, weights: Weights, sheets: Tensor) -> tuple[Tensor, Tensor]:
         shape, grids = self._networks.architecture, self._canvas.grids(sheets)
@@ -72,7 +62,7 @@ class Descent:
         return mse, rate.bits(shape, weights, self._canvas, sheets, grids, self._mask)
 
     def _step(self) -> None:
-        temperature, noise, pace, rate_weight = self._dials
+        temperature, noise, latent_pace, network_pace, rate_weight = self._dials
         networks, latents = self._networks, self._latents
         jitter = torch.randn(latents.shape, generator=self._random, device=latents.device) * noise
         sheets = _soft_round(_soft_round(latents, temperature) + jitter, temperature) * self._mask
@@ -80,12 +70,11 @@ class Descent:
         fitted = [latents] if self._frozen else [latents, networks.table]
         gradients = torch.autograd.grad(mse + rate_weight * bits / self.pixels, fitted)
         with torch.no_grad():
-            latents -= self._adam.step(gradients[0] * self.pixels) * (_LATENT_RATE * pace)
+            latents -= self._adam.step(gradients[0] * self.pixels) * latent_pace
             latents.clamp_(-MOST_LATENT, MOST_LATENT)
             for gradient in gradients[1:]:
-                gradient = gradient * networks.mask
-                gradient *= (_MOST_NORM / (gradient.norm() + 1e-12)).clamp(max=1)
-                networks.table -= self._soap.step(gradient) * networks.mask * (_NETWORK_RATE * pace)
+                gradient *= (MOST_NORM / (gradient.norm() + 1e-12)).clamp(max=1)
+                networks.table -= self._soap.step(gradient) * networks.mask * network_pace
 
     @torch.no_grad()
     def estimate(self, weights: Weights | None = None) -> Estimate:

@@ -18,12 +18,13 @@ class Networks:
         """`step` is about the change of colour that one unit of a latent should make."""
         self.architecture, self.shapes = architecture, architecture.shapes()
         rows, columns = (max(sizes) for sizes in zip(*self.shapes.values()))
-        start, mask = torch.zeros(2, len(self.shapes), rows, columns + 1)
+        start, mask, gains = torch.zeros(3, len(self.shapes), rows, columns + 1)
         random = torch.Generator().manual_seed(seed)
-        # The layers from latents to colour have small weights, so they are kept scaled up.
-        self._gains = {"color_bypass": 4 * step, "hidden": 4 * step}
         for number, (name, (outputs, inputs)) in enumerate(self.shapes.items()):
             mask[number, :outputs, :inputs], mask[number, :outputs, -1] = 1, has_bias(name)
+            gains[number] = mask[number]
+            if name in ("hidden", "color_bypass"):  # their weights are small, and kept scaled up
+                gains[number, :, :-1] *= 4 * step
             weights, biases = start[number, :outputs, :inputs], start[number, :outputs, -1]
             if name == "upsampling":
                 weights[:] = torch.tensor(_BICUBIC)
@@ -40,10 +41,12 @@ class Networks:
             elif name == "arm_out":
                 biases[1] = 4  # a scale of 1 / e
         self.table, self.mask = start.to(mean.device).requires_grad_(), mask.to(mean.device)
+        self.gains = gains.to(mean.device)
 
     def weights(self) -> Weights:
-        found = {}
-        for (name, (outputs, inputs)), sheet in zip(self.shapes.items(), self.table):
-            matrix, biases = sheet[:outputs, :inputs], sheet[:outputs, -1:]
-            found[name] = (matrix * self._gains[name] if name in self._gains else matrix), biases
-        return found
+        return {
+            name: (sheet[:outputs, :inputs], sheet[:outputs, -1:])
+            for (name, (outputs, inputs)), sheet in zip(
+                self.shapes.items(), self.table * self.gains
+            )
+        }

@@ -3,19 +3,21 @@
 import torch
 from torch import Tensor
 
+COVARIANCE_SHARE = 0.05  # of the newest gradient
+
 
 class Adam:
     def __init__(self, like: Tensor, decays: tuple[float, float], floor: float) -> None:
-        self.decays, self._floor = decays, floor
+        self.decays, self.floor = decays, floor
         self.mean, self.square = torch.zeros_like(like), torch.zeros_like(like)
-        self._steps = like.new_zeros(())
+        self.steps = like.new_zeros(())
 
     def scaled(self, mean: Tensor, gradient: Tensor) -> Tensor:
         """The step for a running mean, given the newest gradient in the same basis."""
-        self._steps += 1
+        self.steps += 1
         self.square.lerp_(gradient * gradient, 1 - self.decays[1])
-        first, second = (1 - decay**self._steps for decay in self.decays)
-        step: Tensor = mean / (self.square.sqrt() + self._floor) * (second.sqrt() / first)
+        first, second = (1 - decay**self.steps for decay in self.decays)
+        step: Tensor = mean / (self.square.sqrt() + self.floor) * (second.sqrt() / first)
         return step
 
     def step(self, gradient: Tensor) -> Tensor:
@@ -26,17 +28,15 @@ class Soap:
     """Adam in the eigenbasis of each matrix's gradients, for a stack of matrices."""
 
     def __init__(self, like: Tensor) -> None:
-        self._adam = Adam(like, (0.95, 0.95), 1e-9)
+        self.adam = Adam(like, (0.95, 0.95), 1e-9)
         count, rows, columns = like.shape
-        self._covariances = [like.new_zeros(count, n, n) for n in (rows, columns)]
-        self._bases = [
-            torch.eye(n, device=like.device).repeat(count, 1, 1) for n in (rows, columns)
-        ]
+        self.covariances = [like.new_zeros(count, n, n) for n in (rows, columns)]
+        self.bases = [torch.eye(n, device=like.device).repeat(count, 1, 1) for n in (rows, columns)]
 
     def step(self, gradient: Tensor) -> Tensor:
-        (left, right), adam = self._bases, self._adam
-        self._covariances[0].lerp_(gradient @ gradient.mT, 0.05)
-        self._covariances[1].lerp_(gradient.mT @ gradient, 0.05)
+        (left, right), adam = self.bases, self.adam
+        self.covariances[0].lerp_(gradient @ gradient.mT, COVARIANCE_SHARE)
+        self.covariances[1].lerp_(gradient.mT @ gradient, COVARIANCE_SHARE)
         both = (
             left.mT @ torch.stack([adam.mean.lerp_(gradient, 1 - adam.decays[0]), gradient]) @ right
         )
@@ -45,10 +45,10 @@ class Soap:
     def refresh(self) -> None:
         """Outside any graph, and on the CPU, where such small matrices are quicker."""
         turns = []
-        for covariance, basis in zip(self._covariances, self._bases):
+        for covariance, basis in zip(self.covariances, self.bases):
             fresh = (
                 torch.linalg.eigh(covariance.cpu().double()).eigenvectors.float().to(basis.device)
             )
             turns.append((fresh.mT @ basis).square())
             basis.copy_(fresh)
-        self._adam.square.copy_(turns[0] @ self._adam.square @ turns[1].mT)
+        self.adam.square.copy_(turns[0] @ self.adam.square @ turns[1].mT)

@@ -9,13 +9,13 @@ import numpy as np
 import torch
 
 from ...array.api import compress
-from ...errors import DeviceError
 from ...progress import Progress
 from ...workers import Workers
 from ..cpu import Pixels
 from ..model import STRIP_ROWS, Architecture, Model, Size, Striping
 from ..stream import LEAST_TILE, Stream, Tile, tile_corners
 from .budget import Budget
+from .devices import kind_of, warm_up
 from .goal import USUAL_SLOPE, Goal, weight_of_quality
 from .tiles import TileFit
 
@@ -75,14 +75,6 @@ def _architecture(expected_bytes: float, channels: int) -> Architecture:
     return Architecture(12, 4, 3, 2, 24, 2, channels)
 
 
-def _checked_device(name: str) -> str:
-    if name != "cpu" and not (name.startswith("cuda") and torch.cuda.is_available()):
-        raise DeviceError(
-            f"PyTorch cannot fit on {name!r} here: use 'cpu', or 'cuda' with its CUDA build"
-        )
-    return name.partition(":")[0]
-
-
 def fit(
     pixels: Pixels, profile: bytes | None, request: Request, progress: Progress, start: float
 ) -> bytes:
@@ -90,12 +82,13 @@ def fit(
     size, area, kind = (
         (pixels.shape[0], pixels.shape[1]),
         pixels[..., 0].size,
-        _checked_device(request.device),
+        kind_of(request.device),
     )
     tile, (weight, expected) = _tile_size(size, request.tile_size), _first_guess(request, pixels)
     corners = tile_corners(size, tile)
     pictures = [pixels[y : y + tile[0], x : x + tile[1]] for y, x in corners]
     architecture = _architecture(expected, pixels.shape[2])
+    start += warm_up(architecture, torch.device(request.device))
     # A lane costs under three bytes: together, at most two parts in a hundred.
     affordable = int(expected / 150 / len(corners) / -(-tile[0] // STRIP_ROWS))
     striping = Striping(STRIP_ROWS, request.lanes or min(max(affordable, 1), 64, tile[0]))

@@ -14,8 +14,8 @@ from .canvas import Canvas
 from .networks import Weights
 
 _CPU_CELLS = 1 << 14  # at a time, so that the layers stay in the cache
-_LEAST_CHANCE = 2.0**-18
-_CEILING = PEAK / (1 << LATENT_BITS)
+LEAST_CHANCE, MOST_SCALE = 2.0**-18, (SCALES - 1) / 8
+CEILING = PEAK / (1 << LATENT_BITS)
 
 
 def bits(
@@ -96,7 +96,7 @@ class _Bits(torch.autograd.Function):
             near = [slice(start - back, stop - back) for back in distances]
             stages = [torch.cat([*(cells[None, it] for it in near), features[:, here]])]
             for matrix, biases in zip(layers[:-3:2], layers[1:-3:2]):
-                stages.append(torch.addmm(biases, matrix, stages[-1]).clamp_(0, _CEILING))
+                stages.append(torch.addmm(biases, matrix, stages[-1]).clamp_(0, CEILING))
             outputs = torch.addmm(layers[-2], layers[-3], stages[-1]).addmm_(layers[-1], stages[0])
             cost, slopes = _laplace(cells[here] - outputs[0], outputs[1], mask[here], needed)
             total += cost
@@ -125,12 +125,12 @@ class _Bits(torch.autograd.Function):
 
 def _laplace(errors: Tensor, scales: Tensor, mask: Tensor, needed: bool) -> tuple[Tensor, Tensor]:
     """The bits, and their slopes along the mean and the log of the scale."""
-    clamped = scales.clamp(0, (SCALES - 1) / 8)
+    clamped = scales.clamp(0, MOST_SCALE)
     sharpness, distances = torch.exp(5 - clamped), errors.abs()
     inner, outer = (distances - 0.5) * sharpness, (distances + 0.5) * sharpness
     # The limit keeps subnormal numbers, which are slow, out of the tails.
     near, far = (torch.exp(-it.clamp(max=30)) * 0.5 for it in (inner.abs(), outer))
-    chances = (torch.where(inner < 0, 1 - near, near) - far).clamp_(min=_LEAST_CHANCE)
+    chances = (torch.where(inner < 0, 1 - near, near) - far).clamp_(min=LEAST_CHANCE)
     cost = -torch.dot(chances.log2(), mask)
     if not needed:
         return cost, cost

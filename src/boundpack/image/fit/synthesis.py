@@ -13,7 +13,7 @@ from .networks import Weights
 
 _BLOCK = 16  # cells that a filter takes as one small matrix product
 _CPU_CELLS = 1 << 14
-_CEILING = PEAK / (1 << COLOR_BITS)
+CEILING = PEAK / (1 << COLOR_BITS)
 
 
 def colors(shape: Architecture, weights: Weights, grids: Sequence[Tensor]) -> Tensor:
@@ -24,7 +24,7 @@ def colors(shape: Architecture, weights: Weights, grids: Sequence[Tensor]) -> Te
     mixed = mixed.view(-1, *planes.shape[1:])
     for number in range(shape.refinements):
         matrix, biases = weights[f"refine{number}"]
-        mixed = clamped(_refined(mixed, matrix, biases), 0, _CEILING)
+        mixed = clamped(_refined(mixed, matrix, biases), 0, CEILING)
     return mixed
 
 
@@ -122,7 +122,7 @@ class _Mix(torch.autograd.Function):
         first, first_biases, second, biases, bypass = layers
         mixed = []
         for here in _stretches(planes):
-            hidden = torch.addmm(first_biases, first, planes[:, here]).clamp_(0, _CEILING)
+            hidden = torch.addmm(first_biases, first, planes[:, here]).clamp_(0, CEILING)
             mixed.append(torch.addmm(biases, second, hidden).addmm_(bypass, planes[:, here]))
         return torch.cat(mixed, 1)
 
@@ -132,7 +132,7 @@ class _Mix(torch.autograd.Function):
         slopes, sums = [], [torch.zeros_like(it) for it in context.saved_tensors[1:]]
         for here in _stretches(planes):
             inputs, outer = planes[:, here], gradient[:, here]
-            hidden = torch.addmm(first_biases, first, inputs).clamp_(0, _CEILING)
+            hidden = torch.addmm(first_biases, first, inputs).clamp_(0, CEILING)
             inner = torch.ops.aten.threshold_backward(second.T @ outer, hidden, 0)
             sums[0].addmm_(inner, inputs.T)
             sums[1] += inner.sum(1, keepdim=True)

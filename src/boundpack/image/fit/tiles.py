@@ -12,7 +12,7 @@ from ..cpu import Coder, Pixels, Shorts
 from ..model import Architecture, Model, Size, Striping
 from ..stream import Tile, write_layer
 from .budget import Budget
-from .descent import Descent
+from .devices import descent_on
 from .goal import Goal
 from .networks import Networks, Weights
 from .quantize import as_floats, quantize
@@ -57,8 +57,8 @@ class TileFit:
             mask[: picture.shape[0], : picture.shape[1]] = 1
         step = min(max(4 * goal.weight**0.5, 0.005), 0.3)
         self._networks = Networks(architecture, step, target.mean((1, 2, 3)), seed)
-        self._descent, self._device = Descent(self._networks, target, shown, seed), target.device
-        self._stride, self._model_bytes = 40 if target.is_cuda else 10, 0
+        self._descent = descent_on(target.device)(self._networks, target, shown, seed)
+        self._device, self._stride, self._model_bytes = target.device, self._descent.stride, 0
 
     def run(self, budget: Budget, model: Model | None) -> tuple[Model, Result]:
         """Fits the networks too, unless given. The result is the best that holds, if any does."""
