@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
-PAGES = ["arrays", "datasets", "images", "ir", "models", "serving", "stores", "tensors"]
+PAGES = ["arrays", "datasets", "images", "ir", "models", "serving", "stores", "tensors", "tiny"]
 
 
 @pytest.mark.parametrize("page", ["README.md", *(f"docs/{it}.md" for it in PAGES)])

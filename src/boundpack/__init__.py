@@ -25,10 +25,10 @@ _MODULES = {
     "NumcodecsCodec": ".plugins.numcodecs",
     "ZarrCodec": ".plugins.zarr",
 }
-_SUBMODULES = ("depth", "gpu", "image", "ir", "tensor", "wire")
+_SUBMODULES = ("depth", "gpu", "image", "ir", "tensor", "tiny", "wire")
 
 if TYPE_CHECKING:
-    from . import depth, gpu, image, ir, tensor, wire
+    from . import depth, gpu, image, ir, tensor, tiny, wire
     from .array.api import compress, decompress, decompress_many, open, save, upload
     from .array.info import Info, info
     from .array.learned.cell import Cell, Symbol
@@ -92,6 +92,7 @@ __all__ = [
     "open",
     "save",
     "tensor",
+    "tiny",
     "train",
     "upload",
     "wire",

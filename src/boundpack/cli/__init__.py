@@ -17,11 +17,12 @@ from .devices import devices
 from .image import image
 from .info import info
 from .messages import describe, warn
+from .tiny import tiny
 from .train import train
 
 
 @click.group(
-    commands=[advise, compare, compress, decompress, devices, image, info, train],
+    commands=[advise, compare, compress, decompress, devices, image, info, tiny, train],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="boundpack")

@@ -1,8 +1,6 @@
 """`boundpack image`."""
 
 import dataclasses
-import warnings
-from pathlib import Path
 from typing import Any
 
 import click
@@ -11,10 +9,11 @@ import numpy as np
 from .. import image as codec
 from ..atomic import atomic_file
 from ..datasets.outputs import check_output
-from ..formats.files import open_binary, reading
-from ..wire.pictures import pillow as load_pillow
+from ..formats.files import reading
+from ..wire.pictures import pillow
 from .arguments import output_options
 from .messages import one_line, progress_line
+from .pictures import format_of, opened_picture
 from .tables import print_json
 
 
@@ -34,17 +33,12 @@ from .tables import print_json
 def encode(source: str, target: str, force: bool, quiet: bool, **options: Any) -> None:
     """Encodes any picture that Pillow reads, by custom to a name that ends in .bpi."""
     check_output([source], target, force)
-    pillow = load_pillow()
-    with open_binary(source) as file, warnings.catch_warnings():
-        warnings.simplefilter("ignore", pillow.DecompressionBombWarning)  # ours is the lower limit
-        try:
-            picture = pillow.open(file)
-        except (pillow.UnidentifiedImageError, pillow.DecompressionBombError) as error:
-            raise ValueError(
-                f"{source} is no picture that Pillow reads, or is too large"
-            ) from error
-        with atomic_file(target) as output, progress_line("fitting", quiet) as show:
-            output.write(blob := codec.encode(picture, progress=show, **options))
+    with (
+        opened_picture(source) as picture,
+        atomic_file(target) as output,
+        progress_line("fitting", quiet) as show,
+    ):
+        output.write(blob := codec.encode(picture, progress=show, **options))
     if not quiet:
         found = codec.info(blob)
         rate = 8 * found.nbytes / (found.width * found.height)
@@ -64,15 +58,13 @@ def decode(
 ) -> None:
     """Writes the format that the name of OUT says, such as .png."""
     check_output([source], target, force)
-    pillow = load_pillow()
-    if (kind := pillow.registered_extensions().get(Path(target).suffix.lower())) not in pillow.SAVE:
-        raise ValueError(f"Pillow writes no format for the name {target}: try .png")
+    kind = format_of(target)
     with reading(source):
         found = codec.info(source)
     pixels = np.asarray(codec.decode(source, device=device, threads=threads))
     profile = {"icc_profile": found.icc_profile} if found.icc_profile else {}
     with atomic_file(target) as file:
-        pillow.fromarray(pixels[..., 0] if found.grey else pixels).save(file, kind, **profile)
+        pillow().fromarray(pixels[..., 0] if found.grey else pixels).save(file, kind, **profile)
     if not quiet:
         click.echo(f"{one_line(target)}: {found.width} x {found.height}")
 

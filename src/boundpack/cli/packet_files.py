@@ -1,0 +1,74 @@
+"""Radio packets as files, or as lines of hex."""
+
+import codecs
+import re
+import sys
+from pathlib import Path
+
+from ..errors import CorruptStreamError, LimitError
+from ..formats.files import open_binary
+from ..tiny import Reassembler
+
+SUFFIX = ".packet"
+
+_MOST_BYTES = 1 << 22
+_DECORATION = re.compile(r"#.*|\b0[xX]|[\s:,\"']")
+
+
+def _read(source: str) -> bytes:
+    if source == "-":
+        data = sys.stdin.buffer.read(_MOST_BYTES + 1)
+    else:
+        with open_binary(source) as file:
+            data = file.read(_MOST_BYTES + 1)
+    if len(data) > _MOST_BYTES:
+        raise LimitError(f"{source} is far too large to be a photo or its packets")
+    return data
+
+
+def _hex_lines(data: bytes, source: str) -> list[bytes] | None:
+    """None if it is not text."""
+    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    text = data.decode("utf-16" if is_wide else "utf-8-sig", errors="replace")
+    lines = [_DECORATION.sub("", it) for it in re.split(r"\r\n?|\n", text.rstrip("\x1a"))]
+    # A photo's bytes could hide behind a "#", but not without control characters.
+    if (
+        not any(lines)
+        or not "".join(text.rstrip("\x1a").split()).isprintable()
+        or "\ufffd" in "".join(lines)
+    ):
+        return None
+    for number, line in enumerate(lines, 1):
+        if not re.fullmatch("([0-9a-fA-F]{2})*", line):
+            raise ValueError(f"line {number} of {source} is not a packet in hex: {line[:40]!r}")
+    return [bytes.fromhex(it) for it in lines if it]
+
+
+def read_photo(sources: list[str], are_packets: bool) -> bytes:
+    """From one whole photo; or from files of one packet, folders of those, and files of hex."""
+    packets, is_alone = list[bytes](), len(sources) == 1 and not are_packets
+    for source in sources:
+        if Path(source).is_dir():
+            inside = (it for it in Path(source).iterdir() if it.is_file() and it.name[0] != ".")
+            for path in map(str, sorted(inside)):
+                packets += _hex_lines(data := _read(path), path) or [data]
+        elif (lines := _hex_lines(data := _read(source), source)) is not None:
+            packets += lines
+        elif is_alone and not source.lower().endswith(SUFFIX):
+            return data
+        else:
+            packets.append(data)
+    return _assembled(packets)
+
+
+def _assembled(packets: list[bytes]) -> bytes:
+    reassembler = Reassembler()
+    photos = {it.blob for packet in packets if (it := reassembler.add(packet, now=0))}
+    if (count := len(photos) + len(reassembler.missing)) > 1:
+        raise ValueError(f"the packets are of {count} photos: give those of one")
+    if photos:
+        return photos.pop()
+    for (_, number, _), lacking in reassembler.missing.items():
+        indices = ", ".join(map(str, lacking))
+        raise CorruptStreamError(f"photo {number} lacks its packets {indices}, counted from 0")
+    raise CorruptStreamError("there is no packet of a photo here")

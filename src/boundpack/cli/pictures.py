@@ -1,0 +1,31 @@
+"""Picture files, for the commands that take or give one."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from ..formats.files import open_binary
+from ..wire.pictures import pillow
+
+
+@contextmanager
+def opened_picture(source: str) -> Iterator[Any]:
+    Image = pillow()
+    with open_binary(source) as file, warnings.catch_warnings():
+        warnings.simplefilter("ignore", Image.DecompressionBombWarning)  # larger ones still raise
+        try:
+            picture = Image.open(file)
+        except (Image.UnidentifiedImageError, Image.DecompressionBombError) as error:
+            raise ValueError(
+                f"{source} is no picture that Pillow reads, or is too large"
+            ) from error
+        yield picture
+
+
+def format_of(target: str) -> str:
+    Image = pillow()
+    if (kind := Image.registered_extensions().get(Path(target).suffix.lower())) not in Image.SAVE:
+        raise ValueError(f"Pillow writes no format for the name {target}: try .png")
+    return str(kind)

@@ -1,0 +1,114 @@
+"""`boundpack tiny`."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from .. import tiny as codec
+from ..atomic import atomic_file, atomic_path
+from ..datasets.outputs import check_output
+from ..wire.pictures import pillow
+from .arguments import output_options
+from .messages import one_line, progress_line
+from .packet_files import SUFFIX, read_photo
+from .pictures import format_of, opened_picture
+
+_bundle_option = click.option("--bundle", help="aeic, or a folder; by default the built-in one.")
+
+
+def _key(text: str) -> bytes:
+    try:
+        return bytes.fromhex(text)
+    except ValueError:
+        raise ValueError(f"{text!r} is not a key in hex, such as a1b2") from None
+
+
+@click.command(short_help="Make a photo small enough for a radio.")
+@click.argument("source", metavar="IN")
+@click.argument("target", metavar="OUT")
+@click.option("--max-bytes", type=int, default=157, help="157 by default. A packet holds 158.")
+@click.option("--packets", type=click.Choice(["hex", "files"]), help="As lines, or in a folder.")
+@click.option("--parity", is_flag=True, help="Add a packet that makes up for any one lost.")
+@click.option("--sender", type=_key, default="0000", help="Its public key, in hex.")
+@click.option("--number", type=int, help="The photo's, from 0 to 255; by default a random one.")
+@_bundle_option
+@output_options
+def encode(
+    source: str,
+    target: str,
+    packets: str | None,
+    parity: bool,
+    sender: bytes,
+    number: int | None,
+    force: bool,
+    quiet: bool,
+    **options: Any,
+) -> None:
+    """Encodes any picture that Pillow reads. OUT may be - for standard output."""
+    if not packets and (parity or number is not None or any(sender)):
+        raise click.UsageError("--parity, --sender and --number need --packets")
+    if packets != "files" and target.lower().endswith(SUFFIX):
+        raise ValueError(f"{SUFFIX} is for packets: choose another name, or use --packets files")
+    if packets == "files" and (target == "-" or not _holds_only_packets(Path(target))):
+        raise ValueError(f"{target} must be a new folder, or one that holds only packets")
+    if target != "-":
+        check_output([source], target, force)
+    with opened_picture(source) as picture, progress_line("encoding", quiet) as show:
+        blob = codec.encode(picture, progress=show, **options)
+    made = codec.to_packets(blob, sender=sender, number=number, parity=parity) if packets else []
+    data = "".join(f"{it.hex()}\n" for it in made).encode() if packets else blob
+    if packets == "files":
+        with atomic_path(target, folder=True) as draft:
+            for index, packet in enumerate(made):
+                Path(draft, f"{index:02}{SUFFIX}").write_bytes(packet)
+    elif target == "-":
+        sys.stdout.buffer.write(data)
+    else:
+        with atomic_file(target) as file:
+            file.write(data)
+    if not quiet and target != "-":
+        within = f" in {len(made)} packet{'s' * (len(made) > 1)}" * bool(made)
+        click.echo(f"{one_line(target)}: {len(blob):,} bytes{within}")
+
+
+def _holds_only_packets(path: Path) -> bool:
+    return not path.is_dir() or all(it.suffix == SUFFIX and it.is_file() for it in path.iterdir())
+
+
+@click.command(short_help="Decode a photo, or its packets.")
+@click.argument("sources", metavar="IN...", nargs=-1, required=True)
+@click.argument("target", metavar="OUT")
+@click.option("--packets", is_flag=True, help=f"A lone binary IN is a packet, though no {SUFFIX}.")
+@_bundle_option
+@output_options
+def decode(
+    sources: list[str], target: str, packets: bool, force: bool, quiet: bool, **options: Any
+) -> None:
+    """Takes a photo, packets in hex, or packet files or their folder. IN may be -."""
+    check_output([it for it in sources if it != "-"], target, force)
+    kind, blob = format_of(target), read_photo(sources, packets)
+    with progress_line("decoding", quiet) as show:
+        picture = pillow().fromarray(codec.decode(blob, progress=show, **options))
+    with atomic_file(target) as file:
+        picture.save(file, kind)
+    if not quiet:
+        click.echo(f"{one_line(target)}: {picture.width} x {picture.height}")
+
+
+@click.command(short_help="Install MeshCore's AEIC bundle.")
+@click.argument("name", type=click.Choice(["aeic"]))
+@click.argument("source", required=False)
+@click.option("--folder", help="Where to put it; by default where --bundle aeic looks.")
+@click.option("--send-only", is_flag=True, help="Take 68 MB, not 1 GB.")
+@click.option("-q", "--quiet", is_flag=True, help="Print only errors.")
+def fetch(name: str, quiet: bool, **options: Any) -> None:
+    """Takes it from Hugging Face, or from SOURCE, a folder or URL, and verifies its hashes."""
+    with progress_line("fetching", quiet) as show:
+        folder = codec.fetch(name, progress=show, **options)
+    if not quiet:
+        click.echo(f"{one_line(str(folder))}: installed and verified")
+
+
+tiny = click.Group("tiny", [encode, decode, fetch], help="Send a photo in a radio packet.")

@@ -1,0 +1,159 @@
+"""Trains the packet codec's networks, on a CPU or a GPU. export.py makes a bundle of the result.
+
+python training/tiny/train.py photos.tar weights.npz [--steps 20000] [--device cuda]
+"""
+
+import argparse
+import math
+import time
+
+import network
+import numpy as np
+import torch
+from photos import Photos
+from torch.nn import functional
+
+from boundpack.tiny.stages import stage_masks
+
+_WARM_STEPS = 200
+_LATENT_SCALE = 0.35
+# From here on the analysis is fixed, and the rest learns from rounded symbols, not noisy ones.
+_ROUNDED_FROM = 0.92
+_LEAST_NOISY_LOG_SCALE = -6  # lower than the tables go, or noise would charge for unused latents
+
+
+def planes_of(pixels):
+    return torch.from_numpy(pixels).permute(0, 3, 1, 2) / 127.5 - 1
+
+
+def first_weights(photos):
+    """The networks start as small corrections to the principal components of blocks."""
+    weights = {}
+    for name, (outputs, inputs, side) in network.CONVOLUTIONS.items():
+        is_small = name.endswith(("mix", "mean", "scale", "out")) and "hyper" not in name
+        spread = (0.05 if is_small else 0.8) / math.sqrt(inputs * side**2)
+        weights[name] = torch.randn(outputs, inputs * side**2) * spread
+        weights[f"{name}.biases"] = torch.zeros(outputs)
+    for name, (channels, *values) in network.DIALS.items():
+        for part, value in zip(("level", "slope"), values):
+            weights[f"{name}.{part}"] = torch.full((channels,), float(value))
+    blocks = functional.pixel_unshuffle(planes_of(photos.batch(500)), 8).transpose(0, 1).flatten(1)
+    basis = torch.linalg.eigh(blocks.cov()).eigenvectors.flip(1)[:, : network.LATENT]
+    weights["analysis.linear"] = (basis.T * _LATENT_SCALE).contiguous()
+    weights["synthesis.linear"] = (basis / _LATENT_SCALE).contiguous()
+    return weights
+
+
+class Operations:
+    relu, silu = staticmethod(functional.relu), staticmethod(functional.silu)
+    shuffle = staticmethod(functional.pixel_shuffle)
+    unshuffle = staticmethod(functional.pixel_unshuffle)
+
+    def __init__(self, weights, rates):
+        self._weights, self._rates = weights, (2 * rates / (network.RATES - 1) - 1)[:, None]
+
+    def conv(self, name, x, stride=1):
+        outputs, inputs, side = network.CONVOLUTIONS[name]
+        kernel = self._weights[name].view(outputs, side, side, inputs).permute(0, 3, 1, 2)
+        x = x.contiguous(memory_format=torch.channels_last)
+        return functional.conv2d(x, kernel, self._weights[f"{name}.biases"], stride, side // 2)
+
+    def dial(self, name):
+        level, slope = self._weights[f"{name}.level"], self._weights[f"{name}.slope"]
+        dial = (level + slope * self._rates)[..., None, None]
+        return (
+            dial
+            if "log" in name or not torch.is_autocast_enabled(dial.device.type)
+            else dial.bfloat16()
+        )
+
+
+def bits_of(symbols, log_scales, least):
+    # A scale below the limit may still rise.
+    raised = log_scales + (least - log_scales).clamp(min=0).detach()
+    raised = torch.where((log_scales < least) & (symbols.abs() < 0.5), raised.detach(), raised)
+    sharpness, distances = torch.exp(-raised), symbols.abs()
+    nats = functional.softplus((distances - 0.5) * sharpness)
+    nats = nats + functional.softplus(-(distances + 0.5) * sharpness)
+    return (nats - torch.log(-torch.expm1(-sharpness))).sum((1, 2, 3)) / math.log(2)
+
+
+def costs(ops, images, masks, rounded):
+    """Each image's bits and mean squared error."""
+
+    def whole(symbols):
+        return symbols + (symbols.round() - symbols).detach()
+
+    def bits(symbols, log_scales):
+        if rounded:
+            return bits_of(symbols.detach().round(), log_scales, network.LEAST_LOG_SCALE)
+        return bits_of(symbols + torch.rand_like(symbols) - 0.5, log_scales, _LEAST_NOISY_LOG_SCALE)
+
+    with torch.set_grad_enabled(torch.is_grad_enabled() and not rounded):
+        latent, hyper = network.analysis(ops, images)
+        step, hyper_step = ops.dial("log_step").exp(), ops.dial("hyper_log_step").exp()
+    hyper = hyper / hyper_step
+    features = network.hyper_features(ops, whole(hyper) * hyper_step)
+    known = symbols = log_scales = torch.zeros_like(latent, dtype=torch.float32)
+    for stage, mask in enumerate(masks):
+        means, scales = network.prediction(ops, stage, features, known)
+        own = (latent.float() - means) / step
+        known = torch.where(
+            mask, means + (own.detach().round() if rounded else whole(own)) * step, known
+        )
+        symbols, log_scales = torch.where(mask, own, symbols), torch.where(mask, scales, log_scales)
+    errors = (network.synthesis(ops, known).float() - images) / 2
+    total = bits(symbols, log_scales) + bits(hyper, ops.dial("hyper_log_scale").expand_as(hyper))
+    return total, errors.square().mean((1, 2, 3))
+
+
+def train(arguments):
+    torch.manual_seed(arguments.seed)
+    torch.set_flush_denormal(True)
+    device, photos = torch.device(arguments.device), Photos(arguments.photos, arguments.seed)
+    first = np.load(arguments.start) if arguments.start else first_weights(photos)
+    weights = {name: torch.as_tensor(it).to(device).requires_grad_() for name, it in first.items()}
+    matrices, vectors = ([it for it in weights.values() if it.ndim == n] for n in (2, 1))
+    optimizers = [
+        torch.optim.Muon(matrices, weight_decay=0.02, adjust_lr_fn="match_rms_adamw"),
+        torch.optim.Adam(vectors, betas=(0.9, 0.99), foreach=True),
+    ]
+    shape = network.LATENT, network.GRID, network.GRID
+    masks = torch.from_numpy(stage_masks(shape)).to(device)
+    prices = torch.tensor(network.PRICES, dtype=torch.float32, device=device)
+    start, losses, count = time.monotonic(), [], arguments.batch
+    for step in range(arguments.steps):
+        done = step / arguments.steps
+        pace = min((step + 1) / _WARM_STEPS, 1, (1 - done) / 0.7)
+        images = planes_of(photos.batch(count)).to(device)
+        rates = (
+            ((torch.arange(count) + torch.rand(count)) * network.RATES / count).long().to(device)
+        )
+        with torch.autocast(device.type, torch.bfloat16):
+            bits, mse = costs(Operations(weights, rates), images, masks, done >= _ROUNDED_FROM)
+        # By its log, every image and rate counts alike.
+        loss = (bits + prices[rates] * mse + 300).log().mean()
+        loss.backward()
+        torch.nn.utils.clip_grad_norm_(weights.values(), 1, foreach=True)
+        for optimizer, share in zip(optimizers, (1, 2)):
+            optimizer.param_groups[0]["lr"] = arguments.rate * share * pace
+            optimizer.step()
+            optimizer.zero_grad()
+        losses.append(loss.detach())
+        if (step + 1) % 250 == 0 or step + 1 == arguments.steps:
+            mean, losses = float(torch.stack(losses).mean()), []
+            print(f"{step + 1} steps, {time.monotonic() - start:.0f} s: {mean:.4f}", flush=True)
+            np.savez(arguments.out, **{n: it.detach().cpu().numpy() for n, it in weights.items()})
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("photos", help="A tar file of WebP photographs.")
+    parser.add_argument("out")
+    parser.add_argument("--start", help="Weights to go on from.")
+    parser.add_argument("--steps", type=int, default=20_000)
+    parser.add_argument("--batch", type=int, default=12)
+    parser.add_argument("--rate", type=float, default=1.5e-3, help="Of learning.")
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--seed", type=int, default=0)
+    train(parser.parse_args())
