@@ -133,7 +133,7 @@ def box(fields, folder, masked):
     rng = np.random.default_rng(0)
     for name, field in _volumes(fields).items():
         x = np.ascontiguousarray(mirrored(field, (256,) * 3), "f4")
-        for more in ({}, {"rewritable": False}, {"rewritable": False, "block_shape": (16, 16, 32)}):
+        for more in ({}, {"rewritable": False}, {"rewritable": False, "block_shape": (8, 16, 16)}):
             codec = bp.ZarrCodec(abs_error=1e-3 * value_range(x), **more)
             array = zarr.create_array(
                 _Counting(), data=x, chunks=x.shape, serializer=codec, compressors=None

@@ -193,6 +193,7 @@ def test_planes_in_separate_allocations(make):
 def test_quantization(make):
     tensor = make.empty((2, 3), "i1")
     tensor.quantization = bp.Quantization([0.5, 1, 2], [0, 10, -100], axis=1)
+    assert not tensor.quantization.symmetric and bp.Quantization([1, 2], axis=0).symmetric
     tensor.quantize([[0.25, 2.5, 1000], [0.75, -np.inf, -4]])
     assert read(tensor).tolist() == [[0, 12, 127], [2, -128, -102]]
     assert (real := tensor.dequantize()).tolist() == [[0, 2, 454], [1, -138, -4]]

@@ -9,7 +9,17 @@ from torch import Tensor
 
 from ...model import LEVELS, Architecture
 from ..synthesis import CEILING
-from .layers import add_biases, add_matrix, biases_of, cells_of, clamped, kernel, matrix_of, padded
+from .layers import (
+    add_biases,
+    add_matrix,
+    biases_of,
+    cells_of,
+    clamped,
+    helper,
+    kernel,
+    matrix_of,
+    padded,
+)
 from .pyramid import Planes
 from .table import Table
 
@@ -74,7 +84,7 @@ def _mix(
         add_matrix(layer_slopes + 2 * SHEET, bypass_sums, (CHANNELS, _LEVELS), PITCH)
 
 
-@triton.jit
+@helper
 def _window(
     source: tl.tensor, at: tl.tensor, count: tl.tensor, size: tl.tuple, CHANNELS: tl.constexpr
 ) -> tl.tensor:
@@ -111,7 +121,7 @@ def _refine(
     tl.store(target + places, own + sums, inside)
 
 
-@triton.jit
+@helper
 def _takers(
     slopes: tl.tensor, at: tl.tensor, count: tl.tensor, size: tl.tuple, CHANNELS: tl.constexpr
 ) -> tl.tensor:

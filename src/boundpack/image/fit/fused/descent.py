@@ -13,6 +13,8 @@ from .pyramid import Pyramid
 from .rate import Rate
 from .table import Table
 
+_new_stream: Callable[[], torch.cuda.Stream] = torch.cuda.Stream
+
 
 class FusedDescent(Descent):
     stride = 100
@@ -41,9 +43,7 @@ class FusedDescent(Descent):
             self._launch(_in_turn)  # which compiles the kernels
             graph = torch.cuda.CUDAGraph()
             graph.register_generator_state(self._random)
-            with torch.cuda.graph(
-                graph, stream=torch.cuda.Stream(), capture_error_mode="thread_local"
-            ):
+            with torch.cuda.graph(graph, stream=_new_stream(), capture_error_mode="thread_local"):
                 self._launch(_abreast)
         self._replay = graph.replay
 
@@ -77,7 +77,7 @@ def _in_turn(first: Callable[[], None], second: Callable[[], None]) -> None:
 
 
 def _abreast(first: Callable[[], None], second: Callable[[], None]) -> None:
-    main, side = torch.cuda.current_stream(), torch.cuda.Stream()
+    main, side = torch.cuda.current_stream(), _new_stream()
     side.wait_stream(main)
     first()
     with torch.cuda.stream(side):

@@ -10,6 +10,9 @@ from typing import Any
 import triton
 import triton.language as tl
 
+helper: Callable[[Callable[..., Any]], Any] = triton.jit
+constant: Callable[[Callable[..., Any]], Any] = triton.constexpr_function  # runs in the compiler
+
 
 def kernel(function: Callable[..., None]) -> Any:
     """Compiled once for an architecture, whatever the picture's size."""
@@ -23,7 +26,7 @@ def padded(channels: int) -> int:
     return max(1 << (channels - 1).bit_length(), 16)
 
 
-@triton.jit
+@helper
 def matrix_of(
     layer: tl.tensor, rows: tl.tensor, columns: tl.tensor, shape: tl.tuple, PITCH: tl.constexpr
 ) -> tl.tensor:
@@ -31,36 +34,36 @@ def matrix_of(
     return tl.load(layer + rows[:, None] * PITCH + columns[None, :], inside, 0.0)
 
 
-@triton.jit
+@helper
 def biases_of(
     layer: tl.tensor, rows: tl.tensor, count: tl.tensor, PITCH: tl.constexpr
 ) -> tl.tensor:
     return tl.load(layer + rows * PITCH + PITCH - 1, rows < count, 0.0)[:, None]
 
 
-@triton.jit
+@helper
 def add(places: tl.tensor, values: tl.tensor, mask: tl.tensor) -> None:
     tl.atomic_add(places, values, mask, sem="relaxed")
 
 
-@triton.jit
+@helper
 def add_matrix(layer: tl.tensor, values: tl.tensor, shape: tl.tuple, PITCH: tl.constexpr) -> None:
     rows, columns = tl.arange(0, values.shape[0])[:, None], tl.arange(0, values.shape[1])[None, :]
     add(layer + rows * PITCH + columns, values, (rows < shape[0]) & (columns < shape[1]))
 
 
-@triton.jit
+@helper
 def add_biases(layer: tl.tensor, values: tl.tensor, count: tl.tensor, PITCH: tl.constexpr) -> None:
     rows = tl.arange(0, values.shape[0])
     add(layer + rows * PITCH + PITCH - 1, values, rows < count)
 
 
-@triton.jit
+@helper
 def clamped(values: tl.tensor, low: tl.tensor, high: tl.tensor) -> tl.tensor:
     return tl.minimum(tl.maximum(values, low), high)
 
 
-@triton.jit
+@helper
 def cells_of(turn: tl.tensor, TURNS: tl.constexpr, BLOCK: tl.constexpr) -> tl.tensor:
     """A program takes several blocks, so that it adds to the weights' slopes only once."""
     return (tl.program_id(0) * TURNS + turn) * BLOCK + tl.arange(0, BLOCK)

@@ -9,19 +9,19 @@ from torch import Tensor
 
 from ...model import LEVELS, MAIN
 from ..canvas import Canvas
-from .layers import add, cells_of, kernel
+from .layers import add, cells_of, constant, kernel
 from .table import Table
 
 _BLOCK = 512
 
 
-@triton.constexpr_function
+@constant
 def _reach(term: int) -> int:
     """0, 1, -1, 2, -2, ..."""
     return (term + 1) // 2 * (1 if term % 2 else -1)
 
 
-@triton.constexpr_function
+@constant
 def _miss(near: int, term: int, doubling: bool) -> int:
     """How far from an input the term of an output near it would land, were there no edge."""
     reach: int = _reach(term)

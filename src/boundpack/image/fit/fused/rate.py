@@ -20,6 +20,7 @@ from .layers import (
     biases_of,
     cells_of,
     clamped,
+    helper,
     kernel,
     matrix_of,
     padded,
@@ -65,7 +66,7 @@ def _features(
         tl.store(cells + targets, made, is_made)
 
 
-@triton.jit
+@helper
 def _laplace(errors: tl.tensor, scales: tl.tensor) -> tuple[tl.tensor, tl.tensor]:
     inside = clamped(scales, 0.0, _MOST_SCALE)
     sharpness, distances = tl.exp(5 - inside), tl.abs(errors)

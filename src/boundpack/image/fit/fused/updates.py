@@ -10,7 +10,7 @@ from ...model import MOST_LATENT
 from .. import descent
 from ..networks import Networks
 from ..optimizers import COVARIANCE_SHARE, Adam, Soap
-from .layers import cells_of, clamped, kernel, padded
+from .layers import cells_of, clamped, helper, kernel, padded
 from .table import Table
 
 _BLOCK = 512
@@ -18,7 +18,7 @@ _MOST_LATENT, _MOST_NORM = tl.constexpr(MOST_LATENT), tl.constexpr(descent.MOST_
 _COVARIANCE_SHARE = tl.constexpr(COVARIANCE_SHARE)
 
 
-@triton.jit
+@helper
 def _soft_round(values: tl.tensor, temperature: tl.tensor) -> tuple[tl.tensor, tl.tensor]:
     """And its slope."""
     middles, gain = tl.floor(values) + 0.5, 0.5 / (2 * tl.sigmoid(1 / temperature) - 1)
@@ -51,7 +51,7 @@ def soften(latents: Tensor, jitter: Tensor, mask: Tensor, sheets: Tensor, dials:
     _soften[(triton.cdiv(count, _BLOCK),)](latents, jitter, mask, sheets, dials, count, _BLOCK)
 
 
-@triton.jit
+@helper
 def _lerp(places: tl.tensor, values: tl.tensor, share: tl.tensor, mask: tl.tensor) -> tl.tensor:
     old = tl.load(places, mask, 0.0)
     new = old + (values - old) * share
@@ -59,7 +59,7 @@ def _lerp(places: tl.tensor, values: tl.tensor, share: tl.tensor, mask: tl.tenso
     return new
 
 
-@triton.jit
+@helper
 def _scaled(mean: tl.tensor, square: tl.tensor, steps: tl.tensor, adam: tl.tuple) -> tl.tensor:
     first, second, floor = adam
     first = 1 - tl.exp(tl.load(steps) * tl.log(first))
@@ -107,14 +107,14 @@ def move_latents(
     )
 
 
-@triton.jit
+@helper
 def _matrix(rows: tl.constexpr, columns: tl.constexpr, SIDE: tl.constexpr) -> tl.tuple:
     """The places of this program's, in a stack, and which of them exist."""
     row, column = tl.arange(0, SIDE)[:, None], tl.arange(0, SIDE)[None, :]
     return (tl.program_id(0) * rows + row) * columns + column, (row < rows) & (column < columns)
 
 
-@triton.jit
+@helper
 def _product(left: tl.tensor, right: tl.tensor) -> tl.tensor:
     # Adam would raise any rounding noise in an idle direction to a full step.
     return tl.dot(left, right, input_precision="ieee")
