@@ -63,7 +63,7 @@ def aeic_blob(aeic):
     return tiny.encode(PHOTO, 999, bundle=aeic)
 
 
-@pytest.mark.parametrize(("size", "least"), [*zip(SIZES, (21.5, 22.5, 28))])
+@pytest.mark.parametrize(("size", "least"), [*zip(SIZES, (22.5, 24, 29.7))])
 def test_a_photo_fills_its_bytes_and_keeps_its_shape(own, size, least):
     blob = tiny.encode(PHOTO, size, bundle=own)
     decoded = tiny.decode(blob, bundle=own)
@@ -96,7 +96,7 @@ def test_a_large_photo_is_shrunk_before_it_is_turned(own):
     assert pixels_of(photo, 512)[0].shape == (1536, 1023, 3)
     decoded = own.decode(own.encode(photo, 10**400))
     assert photo.size == (4510, 3000) and decoded.shape == (512, 341, 3)
-    assert psnr(decoded, np.rot90(PHOTO, -1)) > 28
+    assert psnr(decoded, np.rot90(PHOTO, -1)) > 30
 
 
 def test_a_bound_out_of_reach_names_the_least(own):
@@ -398,7 +398,7 @@ def test_the_commands_send_a_photo_through_packets(run, aeic, aeic_blob, monkeyp
     said = run("tiny encode cat.png cat.bpt")
     assert said.endswith(f"cat.bpt: {min(Path('cat.bpt').stat().st_size, 157)} bytes\n")
     assert "back.png: 512 x 341" in run("tiny decode cat.bpt back.png")
-    assert psnr(np.array(Image.open("back.png"))) > 22.5
+    assert psnr(np.array(Image.open("back.png"))) > 24
 
     encode = f"tiny encode -q --bundle {aeic} --max-bytes 999 cat.png"
     decode, expected = f"tiny decode --bundle {aeic} -f", tiny.decode(aeic_blob, bundle=aeic)

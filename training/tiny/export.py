@@ -70,9 +70,11 @@ class Floats:
         return self.whole_step(name).cast("float32") / UNIT
 
     def _matrix(self, name):
-        if not name.startswith("entropy"):
-            return self._builder.constant(self._weights[name].astype(np.float16)).cast("float32")
-        whole, _, divisors = whole_matrix(self._weights, name)
+        if name.startswith("entropy"):
+            whole, _, divisors = whole_matrix(self._weights, name)
+        else:  # a byte each, to keep the bundle small
+            divisors = 127 / np.abs(self._weights[name]).max(axis=1, keepdims=True)
+            whole = np.rint(self._weights[name] * divisors).astype(np.int8)
         return self._builder.constant(whole).cast("float32") / divisors.astype(np.float32)
 
     def conv(self, name, x, stride=1):

@@ -12,41 +12,42 @@ from boundpack.tiny.stages import STAGES
 
 SIDE, RATES = Own.side, Own.rates
 (LATENT, GRID, _), (HYPER, HYPER_GRID, _) = Own.latent, Own.hyper
-WIDE, NARROW, CONTEXT = 96, 48, 64  # channels at 16 x 16, at 32 x 32, and in the entropy model
+WIDE, NARROW, THIN = 128, 48, 16  # channels at 16 x 16, 32 x 32 and 64 x 64
+CONTEXT = 96  # in the entropy model
+PATCH, ANALYSIS_BLOCKS, SYNTHESIS_BLOCKS = SIDE // GRID, 4, 3
 # The logs of the scales of the logistic distributions that the coder's tables hold.
 LEAST_LOG_SCALE, LOG_SCALE_STEP, SCALES = -3.25, 3 / 32, 64
 
 
-def _block(name, channels):
-    return {f"{name}.in": (channels, channels, 3), f"{name}.out": (channels, channels, 3)}
+def _blocks(name, channels, count):
+    shape = channels, channels, 3
+    return {f"{name}.{number}.{end}": shape for number in range(count) for end in ("in", "out")}
 
 
 # Each convolution's outputs, inputs and side.
 CONVOLUTIONS = {
-    "analysis.linear": (LATENT, 3 * 8 * 8, 1),
-    "analysis.in": (NARROW, 48, 3),
-    **_block("analysis.fine", NARROW),
+    "analysis.linear": (LATENT, 3 * PATCH**2, 1),
+    "analysis.in": (NARROW, 3 * 8 * 8, 3),
+    **_blocks("analysis.fine", NARROW, 2),
     "analysis.down": (WIDE, NARROW, 3),
-    **_block("analysis.0", WIDE),
-    **_block("analysis.1", WIDE),
+    **_blocks("analysis", WIDE, ANALYSIS_BLOCKS),
     "analysis.out": (LATENT, WIDE, 3),
     "analysis.hyper.in": (CONTEXT, LATENT, 3),
     "analysis.hyper.out": (HYPER, CONTEXT, 3),
-    "entropy.hyper.in": (4 * 32, HYPER, 3),
-    "entropy.hyper.out": (4 * CONTEXT, 32, 3),
+    "entropy.hyper.in": (4 * 48, HYPER, 3),
+    "entropy.hyper.out": (4 * CONTEXT, 48, 3),
     **{f"entropy.{stage}.in": (CONTEXT, LATENT, 3) for stage in range(1, STAGES)},
     **{f"entropy.{stage}.mix": (CONTEXT, CONTEXT, 3) for stage in range(STAGES)},
+    **{f"entropy.{stage}.remix": (CONTEXT, CONTEXT, 1) for stage in range(STAGES)},
     **{f"entropy.{stage}.mean": (LATENT, CONTEXT, 1) for stage in range(STAGES)},
     **{f"entropy.{stage}.scale": (LATENT, CONTEXT, 1) for stage in range(STAGES)},
-    "synthesis.linear": (3 * 8 * 8, LATENT, 1),
+    "synthesis.linear": (3 * PATCH**2, LATENT, 1),
     "synthesis.in": (WIDE, LATENT, 3),
-    **_block("synthesis.0", WIDE),
-    **_block("synthesis.1", WIDE),
-    **_block("synthesis.2", WIDE),
+    **_blocks("synthesis", WIDE, SYNTHESIS_BLOCKS),
     "synthesis.up": (4 * NARROW, WIDE, 3),
-    **_block("synthesis.fine.0", NARROW),
-    **_block("synthesis.fine.1", NARROW),
-    "synthesis.out": (48, NARROW, 3),
+    **_blocks("synthesis.fine", NARROW, 2),
+    "synthesis.finer": (4 * THIN, NARROW, 3),
+    "synthesis.out": (3 * 4 * 4, THIN, 3),
 }
 _FINER = math.log(PRICES[-1] / PRICES[0]) / 4  # the fall of a step's log, from the middle rate
 # Vectors that depend on the rate: their channels, and their first value and slope. The rate runs
@@ -65,16 +66,18 @@ DIALS = {
 }
 
 
-def _residual(ops, name, x):
-    return x + ops.conv(f"{name}.out", ops.silu(ops.conv(f"{name}.in", x)))
+def _residual(ops, name, x, count):
+    for number in range(count):
+        x = x + ops.conv(f"{name}.{number}.out", ops.silu(ops.conv(f"{name}.{number}.in", x)))
+    return x
 
 
 def analysis(ops, image):
     """From colours between -1 and 1 to the latent and the hyper-latent."""
-    x = ops.conv("analysis.in", ops.unshuffle(image * 2.0, 4)) + ops.dial("analysis.fine")
-    x = ops.conv("analysis.down", _residual(ops, "analysis.fine", x), 2) + ops.dial("analysis.wide")
-    latent = ops.conv("analysis.out", _residual(ops, "analysis.1", _residual(ops, "analysis.0", x)))
-    latent = latent + ops.conv("analysis.linear", ops.unshuffle(image, 8))
+    x = ops.conv("analysis.in", ops.unshuffle(image, 8)) * 2.0 + ops.dial("analysis.fine")
+    x = ops.conv("analysis.down", _residual(ops, "analysis.fine", x, 2), 2)
+    x = _residual(ops, "analysis", x + ops.dial("analysis.wide"), ANALYSIS_BLOCKS)
+    latent = ops.conv("analysis.out", x) + ops.conv("analysis.linear", ops.unshuffle(image, PATCH))
     hyper = ops.conv("analysis.hyper.out", ops.silu(ops.conv("analysis.hyper.in", latent, 2)), 2)
     return (
         latent * ops.dial("analysis.log_gain").exp(),
@@ -94,16 +97,13 @@ def prediction(ops, stage, features, known):
     if stage:
         x = x + ops.conv(f"{name}.in", known)
     x = x + ops.conv(f"{name}.mix", ops.relu(x))
+    x = x + ops.conv(f"{name}.remix", ops.relu(x))
     log_scales = ops.conv(f"{name}.scale", ops.relu(x)) + ops.dial(f"{name}.log_scale")
     return ops.conv(f"{name}.mean", x), log_scales
 
 
 def synthesis(ops, latent):
-    x = ops.conv("synthesis.in", latent)
-    for number in range(3):
-        x = _residual(ops, f"synthesis.{number}", x)
-    x = ops.shuffle(ops.conv("synthesis.up", x), 2)
-    for number in range(2):
-        x = _residual(ops, f"synthesis.fine.{number}", x)
-    linear = ops.shuffle(ops.conv("synthesis.linear", latent), 8)
-    return linear + ops.shuffle(ops.conv("synthesis.out", x), 4) * 0.5
+    x = _residual(ops, "synthesis", ops.conv("synthesis.in", latent), SYNTHESIS_BLOCKS)
+    x = _residual(ops, "synthesis.fine", ops.shuffle(ops.conv("synthesis.up", x), 2), 2)
+    x = ops.conv("synthesis.out", ops.shuffle(ops.conv("synthesis.finer", x), 2)) * 0.5
+    return ops.shuffle(ops.conv("synthesis.linear", latent), PATCH) + ops.shuffle(x, 4)

@@ -1,29 +1,28 @@
 """Trains the packet codec's networks, on a CPU or a GPU. export.py makes a bundle of the result.
 
-python training/tiny/train.py photos.tar weights.npz [--steps 20000] [--device cuda]
+python training/tiny/train.py photos.tar weights.npz [--steps 50000] [--device cuda]
 """
 
 import argparse
 import math
 import time
+from functools import partial
 
 import network
 import numpy as np
 import torch
+from muon import Muon
 from photos import Photos
 from torch.nn import functional
 
 from boundpack.tiny.stages import stage_masks
 
-_WARM_STEPS = 200
-_LATENT_SCALE = 0.35
-# From here on the analysis is fixed, and the rest learns from rounded symbols, not noisy ones.
-_ROUNDED_FROM = 0.92
+_WARM_STEPS, _SAVED_EVERY = 200, 1000
+_LATENT_SCALE = 2.8 / network.PATCH
+# From here on the symbols are fixed, and the scales and the synthesis learn from rounded ones.
+# Rounding gives the means no true gradient, and they would drift away.
+_ROUNDED_FROM, _LEARNING_LAST = 0.92, ("scale", "synthesis")
 _LEAST_NOISY_LOG_SCALE = -6  # lower than the tables go, or noise would charge for unused latents
-
-
-def planes_of(pixels):
-    return torch.from_numpy(pixels).permute(0, 3, 1, 2) / 127.5 - 1
 
 
 def first_weights(photos):
@@ -37,8 +36,8 @@ def first_weights(photos):
     for name, (channels, *values) in network.DIALS.items():
         for part, value in zip(("level", "slope"), values):
             weights[f"{name}.{part}"] = torch.full((channels,), float(value))
-    blocks = functional.pixel_unshuffle(planes_of(photos.batch(500)), 8).transpose(0, 1).flatten(1)
-    basis = torch.linalg.eigh(blocks.cov()).eigenvectors.flip(1)[:, : network.LATENT]
+    blocks = functional.pixel_unshuffle(photos.batch(300), network.PATCH).transpose(0, 1).flatten(1)
+    basis = torch.linalg.eigh(blocks.cov().cpu()).eigenvectors.flip(1)[:, : network.LATENT]
     weights["analysis.linear"] = (basis.T * _LATENT_SCALE).contiguous()
     weights["synthesis.linear"] = (basis / _LATENT_SCALE).contiguous()
     return weights
@@ -86,64 +85,81 @@ def costs(ops, images, masks, rounded):
 
     def bits(symbols, log_scales):
         if rounded:
-            return bits_of(symbols.detach().round(), log_scales, network.LEAST_LOG_SCALE)
+            return bits_of(symbols.round(), log_scales, network.LEAST_LOG_SCALE)
         return bits_of(symbols + torch.rand_like(symbols) - 0.5, log_scales, _LEAST_NOISY_LOG_SCALE)
 
-    with torch.set_grad_enabled(torch.is_grad_enabled() and not rounded):
-        latent, hyper = network.analysis(ops, images)
-        step, hyper_step = ops.dial("log_step").exp(), ops.dial("hyper_log_step").exp()
+    latent, hyper = network.analysis(ops, images)
+    step, hyper_step = ops.dial("log_step").exp(), ops.dial("hyper_log_step").exp()
     hyper = hyper / hyper_step
     features = network.hyper_features(ops, whole(hyper) * hyper_step)
     known = symbols = log_scales = torch.zeros_like(latent, dtype=torch.float32)
     for stage, mask in enumerate(masks):
         means, scales = network.prediction(ops, stage, features, known)
         own = (latent.float() - means) / step
-        known = torch.where(
-            mask, means + (own.detach().round() if rounded else whole(own)) * step, known
-        )
+        known = torch.where(mask, means + whole(own) * step, known)
         symbols, log_scales = torch.where(mask, own, symbols), torch.where(mask, scales, log_scales)
     errors = (network.synthesis(ops, known).float() - images) / 2
     total = bits(symbols, log_scales) + bits(hyper, ops.dial("hyper_log_scale").expand_as(hyper))
     return total, errors.square().mean((1, 2, 3))
 
 
+def replayed(step, device):
+    """A step is a thousand small launches, so on a GPU it becomes a graph."""
+    if device.type != "cuda":
+        return step
+    with torch.cuda.stream(side := torch.cuda.Stream()):
+        side.wait_stream(torch.cuda.default_stream())
+        step()
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph(), stream=side):
+        step()
+    return graph.replay
+
+
 def train(arguments):
     torch.manual_seed(arguments.seed)
     torch.set_flush_denormal(True)
-    device, photos = torch.device(arguments.device), Photos(arguments.photos, arguments.seed)
+    torch.backends.cudnn.benchmark = True
+    photos = Photos(arguments.photos, device := torch.device(arguments.device))
     first = np.load(arguments.start) if arguments.start else first_weights(photos)
     weights = {name: torch.as_tensor(it).to(device).requires_grad_() for name, it in first.items()}
     matrices, vectors = ([it for it in weights.values() if it.ndim == n] for n in (2, 1))
-    optimizers = [
-        torch.optim.Muon(matrices, weight_decay=0.02, adjust_lr_fn="match_rms_adamw"),
-        torch.optim.Adam(vectors, betas=(0.9, 0.99), foreach=True),
-    ]
+    pace, losses = (torch.zeros((), device=device) for _ in range(2))
+    muon = Muon(matrices, pace)
+    adam = torch.optim.Adam(vectors, pace, (0.9, 0.99), fused=True, capturable=pace.is_cuda)
     shape = network.LATENT, network.GRID, network.GRID
     masks = torch.from_numpy(stage_masks(shape)).to(device)
     prices = torch.tensor(network.PRICES, dtype=torch.float32, device=device)
-    start, losses, count = time.monotonic(), [], arguments.batch
-    for step in range(arguments.steps):
-        done = step / arguments.steps
-        pace = min((step + 1) / _WARM_STEPS, 1, (1 - done) / 0.7)
-        images = planes_of(photos.batch(count)).to(device)
-        rates = (
-            ((torch.arange(count) + torch.rand(count)) * network.RATES / count).long().to(device)
-        )
-        with torch.autocast(device.type, torch.bfloat16):
-            bits, mse = costs(Operations(weights, rates), images, masks, done >= _ROUNDED_FROM)
+    places = torch.arange(count := arguments.batch, device=device)
+
+    def step(rounded):
+        images, draws = photos.batch(count), places + torch.rand(count, device=device)
+        rates = (draws * network.RATES / count).long().clamp(max=network.RATES - 1)
+        with torch.autocast(device.type, torch.bfloat16, cache_enabled=False):
+            bits, mse = costs(Operations(weights, rates), images, masks, rounded)
         # By its log, every image and rate counts alike.
         loss = (bits + prices[rates] * mse + 300).log().mean()
+        for it in weights.values():
+            it.grad = None
         loss.backward()
         torch.nn.utils.clip_grad_norm_(weights.values(), 1, foreach=True)
-        for optimizer, share in zip(optimizers, (1, 2)):
-            optimizer.param_groups[0]["lr"] = arguments.rate * share * pace
-            optimizer.step()
-            optimizer.zero_grad()
-        losses.append(loss.detach())
-        if (step + 1) % 250 == 0 or step + 1 == arguments.steps:
-            mean, losses = float(torch.stack(losses).mean()), []
-            print(f"{step + 1} steps, {time.monotonic() - start:.0f} s: {mean:.4f}", flush=True)
+        muon.step()
+        adam.step()
+        losses.add_(loss.detach())
+
+    start, turn = time.monotonic(), int(arguments.steps * _ROUNDED_FROM)
+    for number in range(arguments.steps):
+        share = min((number + 1) / _WARM_STEPS, 1, (1 - number / arguments.steps) / 0.8)
+        pace.fill_(arguments.rate * share)
+        if number in (0, turn):
+            for name, it in weights.items():
+                it.requires_grad_(number < turn or any(word in name for word in _LEARNING_LAST))
+            run = replayed(partial(step, number == turn), device)
+        run()
+        if (number + 1) % _SAVED_EVERY == 0 or number + 1 == arguments.steps:
+            mean = float(losses) / (number % _SAVED_EVERY + 1)
+            print(f"{number + 1} steps, {time.monotonic() - start:.0f} s: {mean:.4f}", flush=True)
             np.savez(arguments.out, **{n: it.detach().cpu().numpy() for n, it in weights.items()})
+            losses.zero_()
 
 
 if __name__ == "__main__":
@@ -151,9 +167,9 @@ if __name__ == "__main__":
     parser.add_argument("photos", help="A tar file of WebP photographs.")
     parser.add_argument("out")
     parser.add_argument("--start", help="Weights to go on from.")
-    parser.add_argument("--steps", type=int, default=20_000)
-    parser.add_argument("--batch", type=int, default=12)
-    parser.add_argument("--rate", type=float, default=1.5e-3, help="Of learning.")
+    parser.add_argument("--steps", type=int, default=50_000)
+    parser.add_argument("--batch", type=int, default=64)
+    parser.add_argument("--rate", type=float, default=1e-3, help="Of learning.")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--seed", type=int, default=0)
     train(parser.parse_args())

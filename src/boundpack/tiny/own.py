@@ -18,14 +18,14 @@ _VERSION, _HEADER_BYTES = 0, 3
 _SIDE_BITS = 9
 _AEIC_CONTAINER = 0x11  # the second byte of its streams
 
-_IMAGE, _NUMBER = Port((1, 3, 128, 128)), Port((1,))
+_IMAGE, _NUMBER = Port((1, 3, 256, 256)), Port((1,))
 _TASK, _STAGE, _RATE = (Port((1,), "int32", range(it)) for it in (TASKS, STAGES, RATES))
 _HYPER, _LATENT = Port((1, 12, 4, 4)), Port((1, 48, 16, 16))
 _WHOLE_HYPER, _WHOLE_LATENT = Port(_HYPER.shape, "int32"), Port(_LATENT.shape, "int32")
 
 
 class Own(Family):
-    side, hyper, latent = 128, (12, 4, 4), (48, 16, 16)
+    side, hyper, latent = 256, (12, 4, 4), (48, 16, 16)
     rates, streams, unit = RATES, 1, 1 << 9
     contracts = {  # noqa: RUF012
         "sender": Contract(

@@ -1,11 +1,12 @@
 """Finds the latents that show a photo best in so many bytes.
 
 The sender graph has three tasks: a first guess at a rate, the gradient of its cost, and its exact
-symbols. Descent gains far more than the guess gives, and steers the size to the limit on the way.
+symbols. Descent improves on the guess, and steers the size to the limit on the way.
 """
 
 import math
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,13 +21,15 @@ RATES, TASKS = 16, 3
 PRICES = np.geomspace(8e4, 4e7, RATES)
 
 _GUESS, _DESCEND, _SETTLE = range(TASKS)
-_STEPS, _LAST_STEPS = 64, 14  # the last ones are judged exactly
-_PACE, _DECAYS, _FLOOR = 0.14, (0.5, 0.97), 1e-2  # Adam's
-_SOFTNESS, _NOISE = (0.4, 0.1), (0.25, 0.08)  # at the start and the end
+_STEPS, _LAST_STEPS = 16, 6  # the last ones are judged exactly
+_PACE, _DECAYS, _FLOOR = 0.11, (0.2, 0.97), 1  # Adam's
+_SOFTNESS, _NOISE = (0.26, 0.1), (0.12, 0.02)  # at the start and the end
 _HARD = 1e-3
 _FIXED_BYTES = 6.5  # of the header and the coder's state
 _SIZE_SLOPE = 0.65  # of the log of the size against the log of the price
-_MOST_STEER = math.log(30)
+_GAIN, _MOST_STEER = 2, math.log(100)  # the latents lag behind the price, so it is overdone
+_GUESSES, _ROUNDS = 4, (0.05, 0.85, 0.89, 0.93, 0.97)  # the rounds' shares of the progress
+_NEAR = 0.15  # an excess that shrinking removes with little harm
 
 
 class _Result(NamedTuple):
@@ -46,6 +49,7 @@ class Search:
         self._wanted = max(max_bytes - _FIXED_BYTES, 1)
         self._best: _Result | None = None
         self._rate = 0
+        self._steer = 0.0  # the log of the price over the rate's own
 
     def _run(self, task: int, **inputs: Any) -> Arrays:
         fixed = {"task": task, "rate": self._rate, "image": self._image}
@@ -71,12 +75,27 @@ class Search:
             self._best = result
         return len(result.blob)
 
+    def _choose_rate(self) -> tuple[Arrays, float]:
+        """The guess at the rate that comes nearest to the limit, and its excess."""
+        tried, fall = dict[int, tuple[Arrays, float]](), math.log(PRICES[1] / PRICES[0])
+        rate = RATES // 3
+        while rate not in tried and len(tried) < _GUESSES:
+            last, self._rate = self._rate, rate
+            tried[rate] = (guess := self._guess()), (excess := self._estimated_excess(guess))
+            if len(tried) > 1:
+                fall = max((excess - tried[last][1]) / (rate - last), fall / 2)
+            rate = min(max(round(rate - excess / fall), 0), RATES - 1)
+        self._rate = min(tried, key=lambda it: abs(tried[it][1]))
+        return tried[self._rate]
+
     def run(self, progress: Progress) -> bytes:
-        spacing, self._rate = math.log(PRICES[1] / PRICES[0]), RATES // 3
-        for _ in range(2):
-            wanted = self._rate - self._estimated_excess(self._guess()) / spacing
-            self._rate = min(max(round(wanted), 0), RATES - 1)
-        latents = self._descended((wanted - self._rate) * spacing, progress.between(0.05, 0.97))
+        latents, excess = self._choose_rate()
+        self._correct(excess)
+        # A picture far from all photographs may need more rounds than one.
+        for start, end in pairwise(_ROUNDS):
+            size = self._descend(latents, progress.between(start, end))
+            if self._best or self._excess(size - _FIXED_BYTES) < _NEAR:
+                break
         # Pulling the symbols towards zero always ends at the least that a rate can give.
         shrinking = 0.02
         while not self._best and shrinking < 1e4:
@@ -86,15 +105,18 @@ class Search:
             raise ValueError(f"max_bytes={self._most} cannot be met: the least is {size}")
         return self._best.blob
 
-    def _descended(self, steer: float, progress: Progress) -> Arrays:
-        """`steer` is the log of the price over the rate's own."""
-        latents, random = self._guess(), np.random.default_rng(0)
+    def _correct(self, excess: float) -> None:
+        self._steer = min(max(self._steer - _GAIN * excess, -_MOST_STEER), _MOST_STEER)
+
+    def _descend(self, latents: Arrays, progress: Progress) -> int:
+        """Moves the latents, and returns their last size."""
+        random = np.random.default_rng(0)
         means, squares = ({name: np.zeros_like(it) for name, it in latents.items()} for _ in "ms")
         for step in range(_STEPS):
-            done, steer = step / (_STEPS - 1), min(max(steer, -_MOST_STEER), _MOST_STEER)
+            done = step / (_STEPS - 1)
             softness, noise = (start + (end - start) * done for start, end in (_SOFTNESS, _NOISE))
             noises = {f"{n}_noise": random.normal(0, noise, it.shape) for n, it in latents.items()}
-            price = PRICES[self._rate] * math.exp(steer)
+            price = PRICES[self._rate] * math.exp(self._steer)
             found = self._run(_DESCEND, **latents, **noises, softness=softness, price=price)
             pace = _PACE * (0.1 + 0.9 * (1 + math.cos(math.pi * done)) / 2)
             first, second = (1 - it ** (step + 1) for it in _DECAYS)
@@ -105,8 +127,9 @@ class Search:
                 latent -= means[name] * (pace / first) / (np.sqrt(squares[name] / second) + _FLOOR)
             if step >= _STEPS - _LAST_STEPS:
                 if step % 2:
-                    steer -= 1.5 * self._excess(self._settle(latents) - _FIXED_BYTES + 1)
-            elif step % 6 == 5:
-                steer -= 0.8 * self._estimated_excess(latents)
+                    size = self._settle(latents)
+                    self._correct(2 * self._excess(size - _FIXED_BYTES + 1))
+            elif step % 5 == 4:
+                self._correct(self._estimated_excess(latents))
             progress.report(done)
-        return latents
+        return size
