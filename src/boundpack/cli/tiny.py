@@ -9,6 +9,7 @@ import click
 from .. import tiny as codec
 from ..atomic import atomic_file, atomic_path
 from ..datasets.outputs import check_output
+from ..tiny.family import LONGER_SIDE
 from ..wire.pictures import pillow
 from .arguments import output_options
 from .messages import one_line, progress_line
@@ -56,6 +57,7 @@ def encode(
     if target != "-":
         check_output([source], target, force)
     with opened_picture(source) as picture, progress_line("encoding", quiet) as show:
+        picture.draft(None, (LONGER_SIDE,) * 2)  # a large JPEG then loads at a fraction of its size
         blob = codec.encode(picture, progress=show, **options)
     made = codec.to_packets(blob, sender=sender, number=number, parity=parity) if packets else []
     data = "".join(f"{it.hex()}\n" for it in made).encode() if packets else blob
