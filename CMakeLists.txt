@@ -24,7 +24,7 @@ function(add_kernels name)
   target_compile_definitions(_${name} PRIVATE BOUNDPACK_ISA=${name} BOUNDPACK_MODULE=_${name})
   # Wrapping integers and unfused floats are part of the format: they make all builds agree.
   target_compile_options(_${name} PRIVATE
-    -O3 -fwrapv -ffp-contract=off -fno-trapping-math -fno-math-errno
+    -fwrapv -ffp-contract=off -fno-trapping-math -fno-math-errno
     -Wall -Wextra -Wno-psabi ${ARGN})
   if(ARGN AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
     # Otherwise GCC rebuilds vector constants from general registers inside the loops.
