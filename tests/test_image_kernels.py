@@ -55,7 +55,8 @@ def test_a_fused_step_is_the_plain_one(shape, size):
         for basis in it._soap.bases:
             seeded = torch.randn(basis.shape, generator=torch.Generator().manual_seed(1))
             basis.copy_(torch.linalg.qr(seeded).Q)
-        it._adam.floor, it._soap.adam.floor, it._soap.refresh = 1e-2, 1e-4, lambda: None
+        it._soap.adam.floor.fill_(1e-4)
+        it._soap.refresh = lambda: None
         it.advance(1, 0.3, 0.02)
     assert_close(fused._adam.mean, plain._adam.mean, "the latents' slopes")
     for name, found, wanted in zip(

@@ -14,8 +14,9 @@ from .canvas import Canvas
 from .networks import Networks, Weights
 from .optimizers import Adam, Soap
 
-_LATENT_RATE, _NETWORK_RATE = 0.18, 0.01
-_DECAYS, _FLOOR = (0.5, 0.97), 1e-6  # with more momentum, latents jitter and cost more bits
+_LATENT_RATE, _NETWORK_RATE = 0.3, 0.01
+_DECAYS = 0.5, 0.97  # with more momentum, latents jitter and cost more bits
+_FLOOR_BITS = 2  # a latent whose slope is worth fewer moves at less than the full pace
 MOST_NORM = 0.1  # of the networks' gradient
 
 
@@ -34,7 +35,7 @@ class Descent:
         self._canvas = Canvas((target.shape[2], target.shape[3]))
         self._mask = self._canvas.mask().repeat(target.shape[1], 1, 1).to(device)
         self._latents = torch.zeros_like(self._mask, requires_grad=True)
-        self._adam, self._soap = Adam(self._mask, _DECAYS, _FLOOR), Soap(networks.mask)
+        self._adam, self._soap = Adam(self._mask, _DECAYS), Soap(networks.mask)
         self._random = torch.Generator(device).manual_seed(seed)
         self._dials = torch.zeros(5, device=device)
         self._frozen: Weights | None = None
@@ -44,10 +45,11 @@ class Descent:
 
     def advance(self, steps: int, done: float, rate_weight: float) -> None:
         """`done`, from 0 to 1, is how far the annealing has come."""
-        pace = 0.01 + 0.99 * (1 + math.cos(math.pi * done)) / 2
-        softening = 0.35 - 0.27 * done, 0.22 - 0.09 * done  # temperature and noise
+        pace = 0.001 + 0.999 * (1 + math.cos(math.pi * done)) / 2
+        softening = 0.35 - 0.27 * done, 0.19 - 0.02 * done  # temperature and noise
         dials = *softening, _LATENT_RATE * pace, _NETWORK_RATE * pace, rate_weight
         self._dials.copy_(torch.tensor(dials))
+        self._adam.floor.fill_(_FLOOR_BITS * rate_weight)
         for _ in range(steps):
             self._step()
         if self._frozen is None:

@@ -39,5 +39,5 @@ def warm_up(architecture: Architecture, device: torch.device) -> float:
         return 0
     start, blank = time.monotonic(), torch.zeros(architecture.channels, 1, 1, 1, device=device)
     networks = Networks(architecture, 0.1, blank.flatten(), 0)
-    descent_on(device)(networks, blank, blank[0] + 1, 0).advance(1, 0, 0)
+    descent_on(device)(networks, blank, blank[0] + 1, 0).advance(1, 0, 1)
     return time.monotonic() - start

@@ -7,8 +7,8 @@ COVARIANCE_SHARE = 0.05  # of the newest gradient
 
 
 class Adam:
-    def __init__(self, like: Tensor, decays: tuple[float, float], floor: float) -> None:
-        self.decays, self.floor = decays, floor
+    def __init__(self, like: Tensor, decays: tuple[float, float]) -> None:
+        self.decays, self.floor = decays, like.new_full((), 1e-9)
         self.mean, self.square = torch.zeros_like(like), torch.zeros_like(like)
         self.steps = like.new_zeros(())
 
@@ -28,7 +28,7 @@ class Soap:
     """Adam in the eigenbasis of each matrix's gradients, for a stack of matrices."""
 
     def __init__(self, like: Tensor) -> None:
-        self.adam = Adam(like, (0.95, 0.95), 1e-9)
+        self.adam = Adam(like, (0.95, 0.95))
         count, rows, columns = like.shape
         self.covariances = [like.new_zeros(count, n, n) for n in (rows, columns)]
         self.bases = [torch.eye(n, device=like.device).repeat(count, 1, 1) for n in (rows, columns)]

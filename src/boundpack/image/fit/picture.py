@@ -144,7 +144,8 @@ def fit(
     ).to_bytes()
     if request.psnr is not None and reached < request.psnr:
         raise ValueError(
-            f"psnr={request.psnr:g} was not reached, only {reached:.2f}: give more seconds"
+            f"psnr={request.psnr:g} was not reached, only {reached:.2f}: give more "
+            + ("seconds" if request.steps is None else "steps")
         )
     if request.max_bytes is not None and len(blob) > request.max_bytes:
         of_it = f", of which the colour profile takes {len(packed)}" * bool(packed)

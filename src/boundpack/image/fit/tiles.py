@@ -1,5 +1,6 @@
 """Fits a group of tiles from start to finish, and judges them by the integer decoder."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -20,6 +21,7 @@ from .quantize import as_floats, quantize
 _STEERING_FROM, _FREEZE_AT, _QUANTIZED_BY, _PRESS_AT, _END = 0.1, 0.86, 0.91, 0.955, 0.985
 _OVERTIME = 1.2
 _MARGIN = 0.004  # that the steering keeps from a limit
+_SHEDDING = 0.3  # the log of the size falls by about this over the annealing, at one weight
 _WEIGHT_BITS = 6  # about, for each, until they are rounded
 
 
@@ -55,7 +57,7 @@ class TileFit:
         shown = torch.zeros_like(target[0])
         for mask, picture in zip(shown, pictures):
             mask[: picture.shape[0], : picture.shape[1]] = 1
-        step = min(max(4 * goal.weight**0.5, 0.005), 0.3)
+        step = min(max(2.5 * goal.weight**0.5, 0.005), 0.3)
         self._networks = Networks(architecture, step, target.mean((1, 2, 3)), seed)
         self._descent = descent_on(target.device)(self._networks, target, shown, seed)
         self._device, self._stride, self._model_bytes = target.device, self._descent.stride, 0
@@ -72,6 +74,7 @@ class TileFit:
             self._advance(budget, used)
             if used > max(_STEERING_FROM, looked + 0.015) and self._steers:
                 looked, (mse, bits) = used, self._descent.estimate()
+                bits *= math.exp(-_SHEDDING * (1 - used))
                 # The integer decoder also rounds to whole levels.
                 excess = self._goal.excess(mse + 1 / 12 / 255**2, bits / 8 + overhead)
                 self._goal.steer(
@@ -86,7 +89,7 @@ class TileFit:
 
     def _advance(self, budget: Budget, used: float, stride: int | None = None) -> None:
         steps = budget.stride(stride or self._stride)
-        self._descent.advance(steps, min(used, 0.93), self._goal.weight)
+        self._descent.advance(steps, min(used, 0.97), self._goal.weight)
         budget.taken += steps
 
     def _freeze(self, budget: Budget) -> Model:

@@ -64,7 +64,7 @@ def _scaled(mean: tl.tensor, square: tl.tensor, steps: tl.tensor, adam: tl.tuple
     first, second, floor = adam
     first = 1 - tl.exp(tl.load(steps) * tl.log(first))
     second = 1 - tl.exp(tl.load(steps) * tl.log(second))
-    return mean / (tl.sqrt(square) + floor) * (tl.sqrt(second) / first)
+    return mean / (tl.sqrt(square) + tl.load(floor)) * (tl.sqrt(second) / first)
 
 
 @kernel
