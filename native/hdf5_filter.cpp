@@ -36,6 +36,10 @@ size_t in_python(Work work) noexcept {
   nb::error_scope pending;
   try {
     return work();
+  } catch (const nb::python_error& error) {
+    // Ctrl-C cannot pass through HDF5, so it is pressed again, until its caller hears it.
+    if (error.matches(PyExc_KeyboardInterrupt)) PyErr_SetInterrupt();
+    return 0;
   } catch (...) {
     return 0;
   }

@@ -47,7 +47,7 @@ void fill_row(Plane& plane, int64_t y, Guess guess) {
   }
 }
 
-void enlarge(const Plane& coarse, Plane& fine, int sweeps) {
+void enlarge(const Plane& coarse, Plane& fine, bool relax) {
   std::vector<float> blend_memory(fine.width + 3), line_memory(fine.width + 1);
   float* __restrict blend = blend_memory.data() + 1, * __restrict line = line_memory.data();
   auto blend_rows = [&](const Plane& plane, auto mixture) {
@@ -64,9 +64,8 @@ void enlarge(const Plane& coarse, Plane& fine, int sweeps) {
     }
     fill_row(fine, y, [&](int64_t x) { return line[x]; });
   }
-  for (int sweep = 0; sweep < sweeps; ++sweep)
-    for (int64_t turn = 0; turn < fine.height; ++turn) {
-      const int64_t y = sweep % 2 ? fine.height - 1 - turn : turn;
+  if (relax)
+    for (int64_t y = 0; y < fine.height; ++y) {
       const float *above = &fine.value[fine.row(y - 1)], *here = &fine.value[fine.row(y)],
                   *below = &fine.value[fine.row(y + 1)];
       blend_rows(fine, [&](int64_t x) { return above[x] + here[x] + below[x]; });
@@ -77,7 +76,7 @@ void enlarge(const Plane& coarse, Plane& fine, int sweeps) {
 
 }  // namespace
 
-void inpaint(Cells<int32_t> values, Cells<const uint8_t> holes, int sweeps) {
+void inpaint(Cells<int32_t> values, Cells<const uint8_t> holes) {
   const int64_t height = values.shape[2], width = values.shape[3];
   std::vector<Plane> pyramid(1 + bit_length(std::max(height, width) - 1));
   Plane& plane = pyramid[0];
@@ -95,7 +94,7 @@ void inpaint(Cells<int32_t> values, Cells<const uint8_t> holes, int sweeps) {
       shrink(pyramid[level - 1], pyramid[level]);
     if (pyramid.back().known[0] == 0) return;
     for (size_t level = pyramid.size() - 1; level > 0; --level)
-      enlarge(pyramid[level], pyramid[level - 1], level > 1 ? sweeps : sweeps / 2);
+      enlarge(pyramid[level], pyramid[level - 1], level > 1);
     for (int64_t y = 0; y < height; ++y) {
       int32_t* __restrict row = values.row(b, z, y);
       const float* __restrict value = &plane.value[y * width];

@@ -46,9 +46,9 @@ void restore_coefficients(Cells<int32_t> band, Quantiser quantiser);
 
 // inpaint.cpp
 
-// Fills the holes of each plane smoothly, with `sweeps` of relaxation at each level, and half as
-// many at the finest. Planes with nothing but holes are left as they are.
-void inpaint(Cells<int32_t> values, Cells<const uint8_t> holes, int sweeps);
+// Fills the holes of each plane smoothly, with a sweep of relaxation at each level but the
+// finest. Planes with nothing but holes are left as they are.
+void inpaint(Cells<int32_t> values, Cells<const uint8_t> holes);
 
 // fit.cpp
 

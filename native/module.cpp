@@ -218,10 +218,10 @@ void bind_wavelet(nb::module_& m) {
     Unlocked unlocked;
     restore_coefficients(rows<int32_t>(band), {step, bias});
   });
-  m.def("inpaint", [](Window<int32_t> values, Window<const uint8_t> holes, int sweeps) {
+  m.def("inpaint", [](Window<int32_t> values, Window<const uint8_t> holes) {
     const auto cells = rows<int32_t>(values);
     Unlocked unlocked;
-    inpaint(cells, rows(holes, cells.shape), sweeps);
+    inpaint(cells, rows(holes, cells.shape));
   });
 }
 

@@ -47,11 +47,11 @@ def random_program(seed, size=150):
                     values.append(pick.choice(tables)(pick.choice([index, index & 31])))
                 elif chance < 0.2:
                     source = any_of(pick.choice([*Type]), values)
-                    values.append(builder.value(Op.CAST, pick.choice([*Type][:2]), source))
+                    values.append(builder._value(Op.CAST, pick.choice([*Type][:2]), source))
                 else:
                     op = pick.choice([*SIGNATURES])
                     taken, kind = pick.choice([*SIGNATURES[op].items()])
-                    values.append(builder.value(op, kind, *(any_of(it, values) for it in taken)))
+                    values.append(builder._value(op, kind, *(any_of(it, values) for it in taken)))
             return values
 
         return grow([*arguments], size, 0)

@@ -4,6 +4,7 @@ from functools import cache
 
 import boundpack as bp
 from boundpack import ir
+from boundpack.array.learned.cell import inputs_of
 
 
 def staircase(builder, cell):
@@ -26,7 +27,7 @@ def staircase(builder, cell):
 def probe(builder, cell):
     """Its symbols move with a hash of every input, so that any wrong one derails a decoder."""
     mixed, noise = builder.variable(0), builder.table([n * n * 37 % 251 for n in range(100)])
-    for number, value in enumerate(cell.inputs()[1:]):
+    for number, value in enumerate(inputs_of(cell)[1:]):
         mixed.value = (mixed.value * 31 + (value & 0xFFF) + (value >> 12 + number % 9)) & 0x7FFF
     with builder.loop(3) as trip:
         mixed.value ^= noise((mixed.value >> trip) & 127)

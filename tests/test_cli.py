@@ -14,6 +14,7 @@ from support import land, max_error, rain, same_bits, smooth
 
 import boundpack as bp
 from boundpack.cli import messages
+from boundpack.cli.messages import describe
 
 X = smooth((12, 30, 40), noise=0.01, offset=280)
 
@@ -240,3 +241,18 @@ def test_training_and_using_a_model(run):
     assert "not a model, so it is kept" in run("train a.npy b.npy --force", fails=True)
     assert "the input itself" in run("compress c.npy own.bpm --model own.bpm -f", fails=True)
     assert "not a boundpack model" in run("compress c.npy d.bpk --model a.npy", fails=True)
+
+
+@pytest.mark.parametrize(
+    ("message", "shown"),
+    [
+        ("keep takes at most 64", "--keep takes at most 64"),
+        ("workers keep dying; to keep it, choose", "workers keep dying; to keep it, choose"),
+        (
+            "use exclude= or concat_dim=: these chunks",
+            "use --exclude or --concat-dim: these chunks",
+        ),
+    ],
+)
+def test_only_keywords_become_flags(message, shown):
+    assert describe(ValueError(message)) == shown

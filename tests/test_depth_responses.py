@@ -256,6 +256,12 @@ def test_an_onnx_file_is_served(outputs, tmp_path):
     assert found.intrinsics[0, 0] * scenes.SIZE[1] == pytest.approx(scenes.FOCAL, rel=0.01)
 
 
+@pytest.mark.parametrize("projected", [True, False])
+def test_a_decoded_archive_knows_whether_its_points_are_projected(projected):
+    response = depth.respond(scenes.prediction(CANVAS), force_projection=projected)
+    assert depth.decode(response.body).projected == projected
+
+
 if __name__ == "__main__":
     GOLDEN.mkdir()
     body = depth.respond(scenes.prediction((12, 18), (12, 18)), "boundpack").body

@@ -18,6 +18,7 @@ from support import decoded, land, on_host, random_key, same_bits, series, smoot
 
 import boundpack as bp
 from boundpack.array.gpu import decode, pieces
+from boundpack.array.header import Header
 from boundpack.gpu.catalogue import open_device
 
 
@@ -344,3 +345,8 @@ def test_a_single_cell_acts_as_a_number(device):
         assert array[1, 1] != 0
         assert not array[0, 1:2]
         assert (float(array[1, 1]), int(array[1, 1]), bool(array[1, 1])) == (2.5, 2, True)
+
+
+def test_an_empty_array_of_countless_parts_decodes_at_once(back_end):
+    blob = Header(np.dtype("u1"), (2**40, 0), (1, 1), "lossless").to_bytes()
+    assert bp.decompress(blob, device=back_end).shape == (2**40, 0)

@@ -8,6 +8,7 @@ import sys
 import zlib
 from pathlib import Path
 
+import imagecodecs
 import numpy as np
 import pytest
 from PIL import Image, ImageCms
@@ -16,7 +17,7 @@ from support import same_bits, smooth
 import boundpack as bp
 import boundpack.pillow
 from boundpack.image.model import Architecture
-from boundpack.image.photos import pixels_of
+from boundpack.wire.photos import pixels_of
 
 torch = pytest.importorskip("torch")
 from boundpack.image.fit import picture, rate, synthesis  # noqa: E402
@@ -172,6 +173,18 @@ def test_alpha_and_deep_samples_are_refused_by_name():
     ]:
         with pytest.raises((TypeError, ValueError), match=cause):
             bp.image.encode(image)
+
+
+@pytest.mark.parametrize("kind", ["avif", "jpeg2k", "png", "tiff"])
+@pytest.mark.parametrize("loaded", [False, True])
+def test_deep_colour_that_pillow_would_cut_is_refused(tmp_path, kind, loaded):
+    encode, path = getattr(imagecodecs, f"{kind}_encode"), tmp_path / "picture"
+    path.write_bytes(encode(X))
+    with Image.open(path) as image:
+        assert pixels_of(image)[0].shape == X.shape
+    path.write_bytes(encode(X.astype("u2") << 2, **{"bitspersample": 10} if kind == "avif" else {}))
+    with Image.open(path) as image, pytest.raises(ValueError, match="8 bits"):
+        pixels_of(image.load() and image if loaded else image)
 
 
 @pytest.mark.parametrize("mode", ["RGB", "L"])

@@ -96,3 +96,14 @@ def test_progress_rises_and_can_cancel(folder):
             folder / "x.npy", folder / "out.nc", overwrite=True, progress=cancel, **options
         )
     assert contents(folder) == before
+
+
+def test_the_draft_of_a_private_file_is_private(tmp_path):
+    (target := tmp_path / "x.bpk").touch(0o400)
+    modes = set()
+
+    def look(fraction):
+        modes.update(it.stat().st_mode & 0o77 for it in tmp_path.glob(".*.partial"))
+
+    bp.save(target, smooth((9, 9)), progress=look)
+    assert modes == {0} and target.stat().st_mode & 0o777 == 0o400

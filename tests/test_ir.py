@@ -8,7 +8,7 @@ import pytest
 from programs import random_inputs, random_program
 
 import boundpack as bp
-from boundpack import ir
+from boundpack import ir, kernels
 from boundpack.gpu.catalogue import open_device
 from boundpack.ir import Input, Node, Op, Type, serial
 from boundpack.ir.bytecode import Bytecode
@@ -18,6 +18,12 @@ from boundpack.ir.long import Long
 
 INT, UINT = Input(), Input(0, 2**32 - 1, Type.UINT)
 LEAST = -(2**31)
+
+
+def run_lanes(code, inputs, parameters=()):
+    outputs = np.empty((code.outputs, inputs.shape[1]), np.int32)
+    kernels.native.run_lanes(code.bind(parameters), np.ascontiguousarray(inputs), outputs)
+    return outputs
 
 
 @pytest.mark.parametrize(
@@ -224,7 +230,7 @@ def test_bytecode_gives_what_the_interpreter_does(seed, build):
         ).astype("i4")
 
     code = Bytecode(flatten(program, ir.verify(program)), len(inputs), late_input=seed % 9)
-    found = code.run(words(inputs, [it.type for it in program.inputs]))
+    found = run_lanes(code, words(inputs, [it.type for it in program.inputs]))
     types = [program.nodes[place].type for place in program.outputs]
     assert np.array_equal(found, words(ir.interpret(program, *inputs), types))
 
@@ -257,7 +263,9 @@ def test_sums_of_products_in_bytecode(seed, build):
     program, rng = ir.trace(layers, *[short] * 3, INT, *[short] * 3), np.random.default_rng(seed)
     inputs, parameters = rng.integers(-(2**15), 2**15, (4, 70), "i4"), [-(2**15), 2**15 - 1, seed]
     code = Bytecode(flatten(program, ir.verify(program)), 4, late_input=pick.choice([0, None]))
-    assert np.array_equal(code.run(inputs, parameters), ir.interpret(program, *inputs, *parameters))
+    assert np.array_equal(
+        run_lanes(code, inputs, parameters), ir.interpret(program, *inputs, *parameters)
+    )
 
 
 @pytest.mark.parametrize("seed", range(5))

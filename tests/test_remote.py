@@ -1,5 +1,6 @@
 """URLs, against an HTTP server on loopback, and a Dask cluster of local processes."""
 
+import multiprocessing
 import os
 import pickle
 import re
@@ -141,3 +142,19 @@ def test_a_worker_is_killed_midway(client, tmp_path):
     assert killed and killed[0] not in client.nthreads()
     assert chunks_of(there) == chunks_of(tmp_path / "here.zarr") and len(chunks_of(there)) == 48
     client.wait_for_workers(2)
+
+
+def test_info_describes_a_remote_dataset(server, run):
+    write_ocean("in.nc")
+    run("compress in.nc out.nc --abs-error 0.1")
+    assert "sst" in run(f"info {server.url}/out.nc")
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_process_reads_from_its_parent_s_url(server, tmp_path):
+    bp.save(tmp_path / "x.bpk", X[:9])
+    with bp.open(f"{server.url}/x.bpk") as array:
+        child = multiprocessing.get_context("fork").Process(target=array.read, daemon=True)
+        child.start()
+        child.join(60)
+    assert child.exitcode == 0

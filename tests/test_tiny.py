@@ -23,8 +23,9 @@ from skimage import data
 
 import boundpack as bp
 from boundpack import tiny
-from boundpack.image.photos import pixels_of
+from boundpack.cli.packet_files import read_photo
 from boundpack.tiny import install, manifest
+from boundpack.wire.photos import pixels_of
 
 GOLDEN = Path(__file__).parent / "golden/tiny"
 PHOTO = data.chelsea()  # 300 x 451
@@ -99,11 +100,6 @@ def test_a_large_photo_is_shrunk_before_it_is_turned(own):
     assert psnr(decoded, np.rot90(PHOTO, -1)) > 30
 
 
-def test_a_bound_out_of_reach_names_the_least(own):
-    with pytest.raises(ValueError, match=r"max_bytes=5 cannot be met: the least is \d\d?$"):
-        own.encode(PHOTO, 5)
-
-
 def latent_digests(bundle):
     latents = {it: bundle.receive((GOLDEN / f"{it}.bpt").read_bytes()).latent for it in SIZES}
     return {str(size): hashlib.sha256(it.tobytes()).hexdigest() for size, it in latents.items()}
@@ -159,7 +155,7 @@ def test_the_built_in_bundle_is_small_and_needs_no_pytorch(own, blob):
         boundpack.tiny.decode(blob)
     """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert done.stdout == "(288, 512, 3)\n" and "pip install 'boundpack[tiny]'" in done.stderr
+    assert done.stdout == "(288, 512, 3)\n" and "install boundpack[tiny]" in done.stderr
 
 
 def test_aeic_s_stages_rebuild_the_sender_s_latent(aeic, aeic_blob):
@@ -236,6 +232,27 @@ def test_progress_rises_to_one_and_can_cancel_at_each_stage(own, blob):
         with pytest.raises(Cancelled):
             own.decode(blob, progress=cancel)
     assert np.array_equal(own.decode(blob), expected)
+
+
+def test_an_encoding_reports_each_run_of_its_graph_and_can_be_cancelled(own):
+    seen = []
+
+    def cancel(fraction):
+        seen.append(fraction)
+        if len(seen) == 3:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        own.encode(PHOTO, progress=cancel)
+    assert seen == sorted(seen) and seen[-1] < 0.05
+
+
+def test_the_size_that_a_refusal_names_can_be_had(own):
+    white = np.full((64, 64, 3), 255, "u1")
+    with pytest.raises(ValueError, match="allow") as refusal:
+        own.encode(white, -1)
+    least = int(str(refusal.value).split()[-1])
+    assert len(own.encode(white, least)) <= least < 60
 
 
 def test_a_running_graph_is_cancelled(tmp_path):
@@ -420,6 +437,17 @@ def test_the_commands_send_a_photo_through_packets(run, aeic, aeic_blob, monkeyp
     assert "is for packets" in run(f"{encode} x.packet", fails=True)
     assert "only packets" in run(f"{encode} . --packets files -f", fails=True)
     assert "need --packets" in run(f"{encode} x --parity", fails=True)
+
+
+@pytest.mark.parametrize("suffix", [".packet", ""])
+@pytest.mark.parametrize("sender", [b"Kz", b"a1"])
+def test_a_short_packet_is_not_taken_for_text(tmp_path, suffix, sender):
+    blob = bytes(316) + b"ok"
+    for index, packet in enumerate(tiny.to_packets(blob, sender=sender, number=65)):
+        (tmp_path / f"{index}{suffix}").write_bytes(packet)
+    assert packet == sender + b"A#ok" and read_photo([str(tmp_path)], False) == blob
+    with pytest.raises(bp.CorruptStreamError, match="given alone"):
+        read_photo([str(tmp_path), str(GOLDEN / "1600.bpt")], False)
 
 
 @pytest.mark.parametrize(

@@ -475,4 +475,4 @@ def test_it_works_without_its_extra():
     """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.stdout == "{'deflate': 'zlib', 'base64': 'base64'} [[[1 1 1]]]\n"
-    assert "pip install 'boundpack[image]'" in done.stderr
+    assert "install boundpack[image]" in done.stderr

@@ -202,3 +202,10 @@ def test_every_kind_of_write_matches_zarr_s_own(shards):
             getattr(ours, kind)[key] = getattr(theirs, kind)[key] = values
             assert np.array_equal(ours[...], theirs[...])
     assert ours.nchunks_initialized == 0
+
+
+def test_a_stored_option_of_a_later_release_asks_for_one():
+    with pytest.raises(bp.UnsupportedStreamError, match="'dither' needs a newer"):
+        bp.ZarrCodec.from_dict({"name": "boundpack", "configuration": {"dither": 1}})
+    with pytest.raises(bp.UnsupportedStreamError, match="'dither' needs a newer"):
+        bp.NumcodecsCodec.from_config({"dither": 1})

@@ -1,9 +1,11 @@
 """Compression of numerical arrays under a bound that always holds."""
 
+from contextlib import nullcontext
 from importlib import import_module
 from typing import TYPE_CHECKING
 
 from .errors import CorruptStreamError, DeviceError, Error, LimitError, UnsupportedStreamError
+from .extras import needing
 
 # These load on first use, which keeps `import boundpack` quick.
 _MODULES = {
@@ -21,7 +23,7 @@ _MODULES = {
     "Model": ".array.learned.model",
     "train": ".array.train",
     "compress_dataset": ".datasets.api",
-    "Summary": ".datasets.convert",
+    "VariableSummary": ".datasets.convert",
     "NumcodecsCodec": ".plugins.numcodecs",
     "ZarrCodec": ".plugins.zarr",
 }
@@ -36,7 +38,7 @@ if TYPE_CHECKING:
     from .array.reader import CompressedArray
     from .array.train import train
     from .datasets.api import compress_dataset
-    from .datasets.convert import Summary
+    from .datasets.convert import VariableSummary
     from .gpu.catalogue import DeviceInfo, devices
     from .plugins.numcodecs import NumcodecsCodec as NumcodecsCodec
     from .plugins.zarr import ZarrCodec as ZarrCodec
@@ -51,7 +53,8 @@ else:
             return import_module(f".{name}", __name__)
         if name not in _MODULES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        globals()[name] = found = getattr(import_module(_MODULES[name], __name__), name)
+        with needing("zarr", name) if name.endswith("Codec") else nullcontext():
+            globals()[name] = found = getattr(import_module(_MODULES[name], __name__), name)
         return found
 
     def __dir__() -> list[str]:
@@ -74,10 +77,10 @@ __all__ = [
     "MemoryKind",
     "Model",
     "Quantization",
-    "Summary",
     "Symbol",
     "Tensor",
     "UnsupportedStreamError",
+    "VariableSummary",
     "compress",
     "compress_dataset",
     "decompress",

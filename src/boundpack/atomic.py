@@ -25,6 +25,8 @@ def atomic_path(path: str | os.PathLike[str], folder: bool = False) -> Iterator[
             os.mkdir(draft)
         else:
             open(draft, "xb").close()
+        with suppress(FileNotFoundError):  # what replaces a private file is private from the start
+            os.chmod(draft, stat.S_IMODE(os.stat(target).st_mode) | stat.S_IRWXU)
         yield draft
         _flush(draft)
         with suppress(FileNotFoundError):

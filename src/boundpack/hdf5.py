@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from .plugins.chunks import Settings, open_chunk
+from .plugins.chunks import Settings, compress_chunk, open_chunk
 from .plugins.hdf5_library import Library
 from .plugins.hdf5_parameters import pack, unpack
 
@@ -62,15 +62,16 @@ def _code(decoding: bool, words: Sequence[int], data: bytes) -> Any:
         with open_chunk(data, shape, dtype) as array:
             return array.read().astype(dtype, copy=False).reshape(-1).view(np.uint8)
     chunk = np.frombuffer(data, dtype).reshape(shape)
-    return np.frombuffer(settings.compress(chunk, fill and np.frombuffer(fill, dtype)[0]), np.uint8)
+    stream = compress_chunk(settings, chunk, fill and np.frombuffer(fill, dtype)[0])
+    return np.frombuffer(stream, np.uint8)
 
 
 def _reporting(library: Library, work: Callable[..., Any], *arguments: Any) -> Any:
     """No exception can pass through HDF5, and netCDF does not pass on its messages."""
     try:
         return work(*arguments)
-    except BaseException as error:
-        message = f"boundpack: {error or type(error).__name__}"
+    except Exception as error:
+        message = f"boundpack: {str(error) or type(error).__name__}"
         logging.getLogger("boundpack").error(message)
         library.push_error(message)
         return None

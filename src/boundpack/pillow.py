@@ -2,11 +2,13 @@
 
 from typing import IO, Any
 
-from PIL import Image, ImageFile
-
 from . import image
 from .errors import Error
+from .extras import needing
 from .image.stream import MAGIC
+
+with needing("image", "the Pillow plugin"):
+    from PIL import Image, ImageFile
 
 __all__ = ["FORMAT"]
 

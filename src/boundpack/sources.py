@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .errors import expect
+from .extras import needing
 
 Bytes = NDArray[np.uint8]
 SourceLike = bytes | bytearray | memoryview | Bytes | str | os.PathLike[str] | BinaryIO
@@ -21,14 +22,16 @@ NO_END = (1 << 62) + 1  # the size of a source that does not know its own
 
 
 class Source:
-    """Counts what it reads. Reading past the end means that the stream is cut short."""
+    """Counts what it reads. Reading past the end means that the stream is cut short.
+
+    Threads may share it, and so may forked processes, unless it is a file with no descriptor.
+    """
 
     in_memory = False
 
     def __init__(self, size: int) -> None:
         self.size = size
         self.bytes_read = 0
-        self._lock = threading.Lock()
 
     def read(self, ranges: Sequence[tuple[int, int]]) -> Bytes:
         """The rising (start, stop) ranges, joined."""
@@ -36,9 +39,8 @@ class Source:
         for start, stop in ranges:
             expect(stop <= self.size, "the stream is cut short")
             size += stop - start
-        with self._lock:
-            data = self._read(ranges)
-            self.bytes_read += len(data)
+        data = self._read(ranges)
+        self.bytes_read += size
         expect(len(data) == size, "the stream is cut short")
         return data
 
@@ -54,14 +56,18 @@ class _Memory(Source):
 
     def __init__(self, buffer: memoryview) -> None:
         super().__init__(buffer.nbytes)
-        self._data = np.frombuffer(buffer if buffer.c_contiguous else buffer.tobytes(), np.uint8)
+        self._data: Bytes | None = np.frombuffer(
+            buffer if buffer.c_contiguous else buffer.tobytes(), np.uint8
+        )
 
     def _read(self, ranges: Sequence[tuple[int, int]]) -> Bytes:
-        pieces = [self._data[start:stop] for start, stop in ranges]
-        return pieces[0] if len(pieces) == 1 else np.concatenate([self._data[:0], *pieces])
+        if (data := self._data) is None:
+            raise ValueError("the array is closed")
+        pieces = [data[start:stop] for start, stop in ranges]
+        return pieces[0] if len(pieces) == 1 else np.concatenate([data[:0], *pieces])
 
     def close(self) -> None:
-        self._data = np.empty(0, np.uint8)
+        self._data = None
 
 
 class _File(Source):
@@ -75,7 +81,11 @@ class _File(Source):
             if owned:
                 file.close()
             raise ValueError("the file must be seekable; read it into bytes first") from error
-        self._file = file
+        self._file, self._lock = file, threading.Lock()
+        is_buffered = type(file) in (io.BufferedReader, io.BufferedRandom)
+        self._is_plain = type(file.raw if is_buffered else file) is io.FileIO and hasattr(
+            os, "preadv"
+        )
         # An unpickled array has nobody to close it.
         self._close = weakref.finalize(self, file.close) if owned else None
 
@@ -83,15 +93,21 @@ class _File(Source):
         data = np.empty(sum(stop - start for start, stop in ranges), np.uint8)
         filled = 0
         for start, stop in ranges:
-            self._file.seek(start)
-            end = filled + stop - start
-            while filled < end:
-                piece = self._file.read(min(end - filled, 1 << 22))
-                if not piece:
+            while start < stop:
+                count = self._fill(data[filled : filled + min(stop - start, 1 << 22)], start)
+                if not count:
                     return data[:filled]
-                data[filled : filled + len(piece)] = np.frombuffer(piece, np.uint8)
-                filled += len(piece)
+                start, filled = start + count, filled + count
         return data
+
+    def _fill(self, target: Bytes, start: int) -> int:
+        if self._is_plain:  # forked processes share the file's position, so this uses none
+            return os.preadv(self._file.fileno(), [target.data], start)
+        with self._lock:
+            self._file.seek(start)
+            piece = self._file.read(len(target))
+        target[: len(piece)] = np.frombuffer(piece, np.uint8)
+        return len(piece)
 
     def close(self) -> None:
         if self._close:
@@ -104,18 +120,16 @@ def is_url(text: str) -> bool:
 
 def url_system(url: str) -> tuple[Any, str]:
     """fsspec's file system, and the path in it."""
-    try:
+    with needing("remote", "opening a URL"):
         import fsspec
-    except ImportError as error:
-        raise ImportError("opening a URL needs fsspec: install boundpack[remote]") from error
     system, path = fsspec.core.url_to_fs(url)
     return system, path
 
 
 class _Url(Source):
     def __init__(self, url: str) -> None:
-        self._system, self._path = url_system(url)
-        size = self._system.size(self._path)
+        self._url, (system, path) = url, url_system(url)
+        size = system.size(path)
         if size is None:
             raise OSError(f"{url} does not tell its size, so it cannot be read by range")
         super().__init__(size)
@@ -123,14 +137,13 @@ class _Url(Source):
     def _read(self, ranges: Sequence[tuple[int, int]]) -> Bytes:
         ranges = [(start, stop) for start, stop in ranges if start < stop]
         starts, stops = [start for start, _ in ranges], [stop for _, stop in ranges]
-        pieces = (
-            self._system.cat_ranges([self._path] * len(ranges), starts, stops) if ranges else []
-        )
+        system, path = url_system(self._url)  # fsspec keeps one for each process and thread
+        pieces = system.cat_ranges([path] * len(ranges), starts, stops) if ranges else []
         for piece, (start, stop) in zip(pieces, ranges):
             if isinstance(piece, Exception):
                 raise piece
             if len(piece) > stop - start:
-                raise OSError(f"the server of {self._path} ignores byte ranges")
+                raise OSError(f"the server of {path} ignores byte ranges")
         return np.frombuffer(b"".join(pieces), np.uint8)
 
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from queue import SimpleQueue
 from typing import Generic, Self, TypeVar
 
+from .arguments import whole_number
 from .progress import Progress
 
 Item = TypeVar("Item")
@@ -18,13 +19,7 @@ def thread_count(threads: int | None) -> int:
     if threads is None:
         usable = getattr(os, "sched_getaffinity", None)
         return len(usable(0)) if usable else os.cpu_count() or 1
-    try:
-        count = operator.index(threads)
-    except TypeError:
-        raise TypeError(f"threads must be an integer, not {threads!r}") from None
-    if count < 1:
-        raise ValueError(f"threads must be at least 1, not {count}")
-    return count
+    return whole_number("threads", threads)
 
 
 class _Batch(Generic[Item, Result]):
@@ -97,10 +92,13 @@ class Workers:
             return list(map(job, items))
         batch = _Batch(job, items)
         for helper in range(min(self.count, len(items)) - 1):
-            self._calls.put(batch.help)
             if helper == self._helpers:
-                _thread.start_new_thread(_serve, (self._calls,))
+                try:
+                    _thread.start_new_thread(_serve, (self._calls,))
+                except RuntimeError:  # at exit, or past the system's limit: fewer do the same work
+                    break
                 self._helpers += 1
+            self._calls.put(batch.help)
         return batch.lead(progress)
 
     def run(self, jobs: Sequence[Job], progress: Progress | None = None) -> None:

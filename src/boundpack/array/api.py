@@ -10,11 +10,12 @@ import numpy as np
 
 from ..atomic import atomic_file
 from ..errors import naming_stream
+from ..outputs.devices import device_name, device_of
 from ..progress import Callback, Progress
 from ..sources import SourceLike
 from .dtypes import Number
 from .encode.options import Keywords, Options
-from .reader import CompressedArray, device_name, given_models, read_many
+from .reader import CompressedArray, given_models, read_many
 
 if TYPE_CHECKING:
     from .learned.model import ModelLike, Models
@@ -176,7 +177,7 @@ def decompress(
     that of a `Tensor` given as `out`, or that array's, and otherwise "cpu".
     """
     with _opened([blob], device or device_of(out), model, threads, max_output_bytes) as (array,):
-        return array.read(..., out, progress)
+        return array.read(..., out, progress=progress)
 
 
 def decompress_many(
@@ -199,17 +200,6 @@ def decompress_many(
         raise TypeError("decompress_many takes a list of streams; for one, use decompress")
     with _opened(list(blobs), device or device_of(out), model, threads, max_output_bytes) as arrays:
         return read_many(arrays, out, threads, max_output_bytes, Progress(progress))
-
-
-def device_of(out: Any) -> str | None:
-    """Of a `Tensor` on a GPU."""
-    while isinstance(out, list | tuple) and out:
-        out = out[0]
-    if out is None or isinstance(out, np.ndarray):
-        return None
-    from ..tensor.tensor import Tensor
-
-    return out.device if isinstance(out, Tensor) and out.device != "cpu" else None
 
 
 @contextmanager

@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 
 from ..errors import naming_stream
+from ..outputs.host import note_fill, write_into
+from ..outputs.rules import require_rows, require_writable
 from ..progress import Progress
 from ..workers import Workers
 from .boxes import Shape, as_key
 from .dtypes import Array, patterns, working_type
 from .header import Header
-from .host_outputs import note_fill, write_into
 from .selection import Selection
 from .stored import StoredPart
 from .stream import Stream
@@ -79,8 +80,7 @@ def read_many(
 
 
 def _rows(out: Any, count: int) -> list[Any]:
-    if out.shape[:1] != (count,):
-        raise ValueError(f"out must have a row for each of {count} streams, not shape {out.shape}")
+    require_rows(out.shape, count)
     if isinstance(out, np.ma.MaskedArray):
         _own_mask(out)
     return [out[row, ...] for row in range(count)]
@@ -98,10 +98,7 @@ def _checked(out: Array, header: Header, shape: Shape) -> Array:
         raise ValueError(
             f"out must have shape {shape} and dtype {header.dtype}, not {out.shape} and {out.dtype}"
         )
-    if out.size and any(n > 1 and not stride for n, stride in zip(out.shape, out.strides)):
-        raise ValueError("out is broadcast: some of its cells share their memory")
-    if not out.flags.writeable:
-        raise ValueError("out is read-only")
+    require_writable(out.shape, out.strides, not out.flags.writeable)
     if header.fill is not None and not isinstance(out, np.ma.MaskedArray):
         raise TypeError(
             "the stream holds a masked array, so out must be one too, or (values, mask)"

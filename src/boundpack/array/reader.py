@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from ..outputs.devices import gpu_named
+from ..outputs.limits import hold_to_limit, output_limit
 from ..progress import Callback, Progress
 from ..sources import SourceLike, location_of, open_source
 from ..workers import thread_count
 from . import host
 from .boxes import Shape
 from .dtypes import Array, DType, Number
-from .limits import hold_to_limit, output_limit
 from .selection import Selection, select
 from .stream import Stream
 
@@ -38,13 +39,13 @@ class CompressedArray:
         max_output_bytes: int | None = None,
         progress: Callback | None = None,
     ) -> None:
-        self._progress, self._device = progress, _open_device(device)
+        self._progress, self._device = progress, gpu_named(device)
         self._threads = thread_count(threads)
         self._limit = _output_limit(max_output_bytes, self._device)
         self._models = given_models(model)
         self._stream: Stream | None = None
         self._origin: Origin | None = None
-        self._source = open_source(source)
+        self._source, self._owns_source = open_source(source), True
         self._location = location_of(source)
         try:
             stream = Stream(self._source, self._models)
@@ -89,7 +90,7 @@ class CompressedArray:
         """How much of the stream has been read so far."""
         return self._source.bytes_read
 
-    def read(self, key: Any = ..., out: Any = None, progress: Callback | None = None) -> Any:
+    def read(self, key: Any = ..., out: Any = None, *, progress: Callback | None = None) -> Any:
         """Decodes `self[key]`, into `out` if that is given."""
         stream, origin = self._opened()
         selection = select(key, self.shape)
@@ -128,14 +129,16 @@ class CompressedArray:
         return reopen, (self._location or source.read([(0, source.size)]).tobytes(),)
 
     def __copy__(self) -> Self:
+        """It reads from this one's source, for as long as that is open."""
         twin = object.__new__(type(self))
-        vars(twin).update(vars(self))
+        vars(twin).update(vars(self), _owns_source=False)
         return twin
 
     def close(self) -> None:
         """Closes the file, unless it came open, and frees what was uploaded."""
         self._stream = self._origin = None
-        self._source.close()
+        if self._owns_source:
+            self._source.close()
 
     def __enter__(self) -> Self:
         return self
@@ -233,21 +236,6 @@ def given_models(models: "Models | None") -> "list[Model]":
     from .learned.model import as_models
 
     return as_models(models)
-
-
-def device_name(device: str) -> str:
-    """In full, such as "cuda:0" for "cuda"."""
-    return found.name if (found := _open_device(device)) else "cpu"
-
-
-def _open_device(name: str) -> "Device | None":
-    if not isinstance(name, str):
-        raise TypeError(f"device must be a name such as 'cuda', not {name!r}")
-    if name == "cpu":
-        return None
-    from ..gpu.catalogue import open_device
-
-    return open_device(name)
 
 
 def _output_limit(max_output_bytes: int | None, device: "Device | None") -> int | None:

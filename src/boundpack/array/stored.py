@@ -15,6 +15,7 @@ from .payload import Payload, group_checksums
 from .view import View, as_array
 
 BLOCK_CELLS = 1 << 14
+_GATHERED_CELLS = 1 << 18  # at a time, since each takes several indices
 
 
 def _cell_type(header: Header) -> DType:
@@ -64,8 +65,16 @@ class StoredPart:
         self.payload.fetch()
 
     def read(self, selection: list[range], out: Array, mask: Array | None) -> None:
-        size = self.cell_type.itemsize
-        if out.shape == self.view.part_shape:
+        size, is_whole = self.cell_type.itemsize, out.shape == self.view.part_shape
+        if not is_whole and out.size > _GATHERED_CELLS:
+            axis = next(axis for axis, length in enumerate(out.shape) if length > 1)
+            step = max(_GATHERED_CELLS * out.shape[axis] // out.size, 1)
+            for start in range(0, out.shape[axis], step):
+                key = (*[slice(None)] * axis, slice(start, start + step))
+                taken = [*selection[:axis], selection[axis][key[-1]], *selection[axis + 1 :]]
+                self.read(taken, out[key], None if mask is None else mask[key])
+            return
+        if is_whole:
             cells = self.payload.fetch()[0][: out.size * size].view(self.cell_type)
         else:
             blocks, places = np.divmod(as_array(self.view.indices(selection)[X]), BLOCK_CELLS)

@@ -111,6 +111,8 @@ class Stream:
 
     def shares(self, selection: Selection) -> tuple[int, Iterator[tuple[int, tuple[Share, ...]]]]:
         """How many parts a selection touches; then each one's number and shares."""
+        if not all(selection.ranges):  # the other axes may still have any number of parts
+            return 0, iter(())
         per_axis = list(map(shares, selection.ranges, self.header.part_shape))
         counts = self.header.part_counts
 

@@ -9,6 +9,7 @@ from typing import Any, BinaryIO, Unpack, cast
 
 import numpy as np
 
+from ..arguments import whole_number
 from ..progress import Progress
 from ..workers import Workers
 from .boxes import Shape
@@ -18,7 +19,7 @@ from .encode.descent import UNIT, Descent, random_words
 from .encode.examples import GROUP, Examples, take_examples
 from .encode.layers import BandInput, CodedLayer
 from .encode.learned import arrange_batches, candidates
-from .encode.options import Effort, Keywords, Options, whole_number
+from .encode.options import Effort, Keywords, Options
 from .encode.stream import write_stream
 from .header import MODES
 from .layer import WORDS

@@ -14,6 +14,7 @@ from ..datasets.bounds import assign
 from ..datasets.inputs import Choice, load, only_variable
 from ..datasets.outputs import check_output
 from ..datasets.runners import open_runner
+from ..extras import needing
 from ..formats import catalogue, cf, stream
 from ..formats.dataset import Dataset, Variable
 from ..formats.files import Files
@@ -110,10 +111,8 @@ def _report(rows: list[measuring.Comparison], as_json: bool) -> None:
 def _plot(
     path: str, original: Dataset, pairs: Pairs, rows: list[measuring.Comparison], files: Files
 ) -> None:
-    try:
+    with needing("plot", "--plot"):
         from ..datasets.plot import draw
-    except ModuleNotFoundError as error:
-        raise ImportError("--plot needs matplotlib: install boundpack[plot]") from error
     measured = [it for it in rows if it.max_error is not None and it.raw_nbytes]
     data = [it.variable for it in measured if it.variable in cf.data_variables(original)]
     names = (

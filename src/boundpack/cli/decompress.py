@@ -76,6 +76,8 @@ def decompress(
         elif device != "cpu" or models:
             raise ValueError("--device and --model are for a .bpk, not a dataset")
         else:
+            if threads is not None:
+                warn("--threads is for a .bpk: a dataset's library chooses its own")
             dataset, _ = load([source], files, choice)
         if kind in _ONE_ARRAY:
             name = only_variable(dataset, choice.variables)

@@ -10,7 +10,7 @@ from .. import image as codec
 from ..atomic import atomic_file
 from ..datasets.outputs import check_output
 from ..formats.files import reading
-from ..wire.pictures import pillow
+from ..wire.samples import pillow
 from .arguments import output_options
 from .messages import one_line, progress_line
 from .pictures import format_of, opened_picture

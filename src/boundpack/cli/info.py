@@ -13,6 +13,7 @@ from ..datasets.bounds import Bound, in_physical_units
 from ..formats import catalogue
 from ..formats.files import Files
 from ..formats.signatures import identify
+from ..sources import is_url
 from .image import describe as describe_image
 from .tables import bound_text, print_json, print_table
 
@@ -66,7 +67,7 @@ def _describe_dataset(source: str, as_json: bool) -> None:
 @click.option("--json", "as_json", is_flag=True, help="Print JSON. An infinite PSNR is null.")
 def info(source: str, as_json: bool) -> None:
     """Describes a compressed array, dataset or image without decoding it, or names a model file."""
-    kind = identify(source) if os.path.exists(source) else None
+    kind = identify(source) if is_url(source) or os.path.exists(source) else None
     if kind in ("Zarr", "HDF5"):
         _describe_dataset(source, as_json)
         return

@@ -14,8 +14,10 @@ _QUIET_SECONDS = 1.0  # shorter work shows no progress
 _LOG_SECONDS = 5.0  # between lines, where the output is no terminal
 # A keyword of the library, where it stands as a word and not within a file name.
 _KEYWORD = re.compile(
-    r"(?<![^ ])(?:(?:abs|range|pointwise)_error|rmse|psnr|max_bytes|rewritable|threads|"
-    r"block_shape|part_size|max_output_bytes|embed_decoder|keep)(?=$|[ ,;=])(?:=True)?"
+    r"(?<![^ ])(?:(?:(?:abs|range|pointwise)_error|rmse|psnr|max_bytes|rewritable|threads|"
+    r"block_shape|part_size|embed_decoder)(?=$|[ ,;=])(?:=True)?"
+    # These are plain words too, so a message marks them.
+    r"|(?:chunks|concat_dim|exclude|keep)=(?=$|[ ,:;])|keep(?= takes| must))"
 )
 
 
@@ -24,7 +26,10 @@ def one_line(text: str) -> str:
 
 
 def _with_flags(text: str) -> str:
-    return _KEYWORD.sub(lambda it: "--" + it[0].removesuffix("=True").replace("_", "-"), text)
+    def flag(keyword: re.Match[str]) -> str:
+        return "--" + keyword[0].partition("=")[0].replace("_", "-")
+
+    return _KEYWORD.sub(flag, text)
 
 
 def describe(error: Exception) -> str:

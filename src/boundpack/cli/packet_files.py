@@ -8,6 +8,7 @@ from pathlib import Path
 from ..errors import CorruptStreamError, LimitError
 from ..formats.files import open_binary
 from ..tiny import Reassembler
+from ..tiny.packets import is_packet
 
 SUFFIX = ".packet"
 
@@ -26,8 +27,10 @@ def _read(source: str) -> bytes:
     return data
 
 
-def _hex_lines(data: bytes, source: str) -> list[bytes] | None:
-    """None if it is not text."""
+def _hex_lines(data: bytes, source: str, may_be_packet: bool) -> list[bytes] | None:
+    """None if it is not text. A short packet can pass for text, even for hex."""
+    if source.lower().endswith(SUFFIX) and is_packet(data):
+        return None
     is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     text = data.decode("utf-16" if is_wide else "utf-8-sig", errors="replace")
     lines = [_DECORATION.sub("", it) for it in re.split(r"\r\n?|\n", text.rstrip("\x1a"))]
@@ -40,6 +43,8 @@ def _hex_lines(data: bytes, source: str) -> list[bytes] | None:
         return None
     for number, line in enumerate(lines, 1):
         if not re.fullmatch("([0-9a-fA-F]{2})*", line):
+            if may_be_packet and is_packet(data):
+                return None
             raise ValueError(f"line {number} of {source} is not a packet in hex: {line[:40]!r}")
     return [bytes.fromhex(it) for it in lines if it]
 
@@ -51,11 +56,13 @@ def read_photo(sources: list[str], are_packets: bool) -> bytes:
         if Path(source).is_dir():
             inside = (it for it in Path(source).iterdir() if it.is_file() and it.name[0] != ".")
             for path in map(str, sorted(inside)):
-                packets += _hex_lines(data := _read(path), path) or [data]
-        elif (lines := _hex_lines(data := _read(source), source)) is not None:
+                packets += _hex_lines(data := _read(path), path, True) or [data]
+        elif (lines := _hex_lines(data := _read(source), source, not is_alone)) is not None:
             packets += lines
         elif is_alone and not source.lower().endswith(SUFFIX):
             return data
+        elif not is_packet(data):
+            raise CorruptStreamError(f"{source} is no packet; a whole photo must be given alone")
         else:
             packets.append(data)
     return _assembled(packets)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ..formats.files import open_binary
-from ..wire.pictures import pillow
+from ..wire.samples import pillow
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from .. import tiny as codec
 from ..atomic import atomic_file, atomic_path
 from ..datasets.outputs import check_output
 from ..tiny.family import LONGER_SIDE
-from ..wire.pictures import pillow
+from ..wire.samples import pillow
 from .arguments import output_options
 from .messages import one_line, progress_line
 from .packet_files import SUFFIX, read_photo

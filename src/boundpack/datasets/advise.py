@@ -18,7 +18,7 @@ from ..formats.files import Files
 from . import plan
 from .bounds import Bound, in_stored_units, prepared, scale_of
 from .chunking import choose_chunks
-from .runners import Runner, Task
+from .runners import Runner, Task, checkpoint
 
 _SAMPLE_CHUNKS = 4
 _ROWS = 9  # two to a decade, from a few hundredths of the range down
@@ -97,5 +97,5 @@ def _round_errors(width: float) -> list[float]:
 
 def _trial(bound: Bound, keep: tuple[Number, ...], effort: str, cells: Array) -> tuple[int, float]:
     options: dict[str, Any] = bound.as_keywords() | {"keep": keep, "effort": effort, "threads": 1}
-    stream = info(api.compress(cells, **options))
+    stream = info(api.compress(cells, progress=checkpoint, **options))
     return stream.nbytes, stream.rmse

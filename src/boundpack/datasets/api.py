@@ -10,7 +10,7 @@ from ..formats.dataset import Dataset
 from ..formats.files import Files
 from ..progress import Callback, Progress
 from . import bounds
-from .convert import Summary, convert
+from .convert import VariableSummary, convert
 from .inputs import Choice, check_names, expand, load, select
 from .outputs import check_output, is_compressed
 from .plan import Request
@@ -46,7 +46,7 @@ def compress_dataset(
     scheduler: Any = None,
     threads: int | None = None,
     progress: Callback | None = None,
-) -> dict[str, Summary]:
+) -> dict[str, VariableSummary]:
     """Writes a compressed copy of a dataset, which appears whole or not at all.
 
     Returns a summary of each variable that boundpack has coded. The options that are not listed

@@ -18,16 +18,17 @@ from ..formats import catalogue, cf
 from ..formats.dataset import Dataset
 from ..formats.feed import Chunk, Coding, Feed
 from ..formats.files import Files
+from ..plugins.chunks import first_write
 from ..progress import Progress
 from . import plan
 from .bounds import Bound, assign, in_physical_units, prepared, scale_of
 from .chunking import slabs
 from .inputs import listed
-from .runners import Runner, Task
+from .runners import Runner, Task, checkpoint
 
 
 @dataclass(frozen=True)
-class Summary:
+class VariableSummary:
     """Of one variable that boundpack has coded. The bound and the errors are in physical units."""
 
     raw_nbytes: int
@@ -55,10 +56,10 @@ def convert(
     files: Files,
     run: Runner,
     progress: Progress,
-) -> dict[str, Summary]:
+) -> dict[str, VariableSummary]:
     plan.check_chunks(dataset, request.chunks)
     if request.block_shape and kind != "zarr":
-        raise ValueError("HDF5 decodes whole chunks, so block_shape has no use: choose --chunks")
+        raise ValueError("HDF5 decodes whole chunks, so block_shape has no use: choose chunks=")
     asked, data = assign(dataset, request.bounds), cf.data_variables(dataset)
     warn_of_second_loss(dataset, asked)
     variables = {
@@ -77,7 +78,7 @@ def convert(
     catalogue.write(kind, target, dataset, feed)
     progress.report(1.0)
     return {
-        name: Summary(
+        name: VariableSummary(
             it.nbytes,
             feed.sizes[name],
             *in_physical_units(it, bounds[name]),
@@ -137,7 +138,13 @@ def _encode(
     if cells.shape != coding.chunks:
         padded = np.full(coding.chunks, coding.fill, cells.dtype)
         padded[whole(cells.shape)], cells = cells, padded
-    stream = coding.settings.first_write(
-        cells, coding.fill, part_size=cells.size, threads=1, **more
+    stream = first_write(
+        coding.settings,
+        cells,
+        coding.fill,
+        part_size=cells.size,
+        threads=1,
+        progress=checkpoint,
+        **more,
     )
     return _Encoded(Chunk(name, start_of(box), stream), raw_nbytes, info(stream).max_error)

@@ -8,6 +8,7 @@ from posixpath import dirname
 import numpy as np
 
 from ..array.dtypes import Array, DType
+from ..extras import needing
 from ..formats import cf
 from ..formats.dataset import Dataset, Variable
 from ..formats.files import reading
@@ -87,7 +88,8 @@ def in_one_time_unit(family: dict[str, Dataset]) -> dict[str, Dataset]:
 
 
 def _recounted(variable: Variable, units: str, wanted: str, calendar: str) -> Variable:
-    import cftime
+    with needing("netcdf", "joining times in different units"):
+        import cftime
 
     (start, step), (new_start, new_step) = (
         (cftime.num2date(0, it, calendar), np.diff(cftime.num2date([0, 1], it, calendar))[0])

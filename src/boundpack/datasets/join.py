@@ -95,7 +95,7 @@ def _concatenate(family: Named, asked: str | None, files: Files) -> Dataset:
             if not stacked:
                 raise ValueError(
                     f"cannot join along {along[0]}: {name} lacks that dimension, yet differs in "
-                    f"{next(iter(parts))} and {file}; use --exclude or --concat-dim"
+                    f"{next(iter(parts))} and {file}; use exclude= or concat_dim="
                 )
         if stacked:
             parts = {file: _with_axis(it, along[0]) for file, it in parts.items()}
@@ -130,9 +130,7 @@ def _dimensions_to_join(family: Named, asked: str | None, files: Files) -> list[
                 if names
                 else "it may be a new one"
             )
-            raise ValueError(
-                f"name the dimension to join the files along with --concat-dim: {hint}"
-            )
+            raise ValueError(f"name the dimension to join the files along with concat_dim=: {hint}")
         asked = names.pop()
     along = [path for path in paths if asked in (path, basename(path))] or [asked]
     for file, dataset in family.items():

@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from ..arguments import whole_number
 from ..array.dtypes import Array, Number, working_type
 from ..array.encode.extent import Extent
-from ..array.encode.options import Options, whole_number
+from ..array.encode.options import Options
 from ..array.encode.survey import Survey, kept_patterns
 from ..array.header import RANGE_MODES
 from ..formats import cf

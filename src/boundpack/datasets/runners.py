@@ -1,5 +1,6 @@
 """Runs a job's tasks on threads here, or on a Dask cluster. Only a few are in hand at a time."""
 
+import threading
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -9,6 +10,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from ..array.dtypes import Array
+from ..extras import needing
 from ..formats.dataset import Piece
 from ..formats.files import Files
 from ..workers import thread_count
@@ -23,14 +25,24 @@ class Task(NamedTuple):
 
 Runner = Callable[[Iterable[Task]], Iterator[Any]]  # gives the steps' results in order
 
+_thread = threading.local()
+
+
+def checkpoint(fraction: float) -> None:
+    """As a step's `progress`, this ends the step once its runner has closed."""
+    if (closed := getattr(_thread, "closed", None)) and closed.is_set():
+        raise CancelledError
+
 
 @contextmanager
 def open_runner(files: Files, threads: int | None, scheduler: Any = None) -> Iterator[Runner]:
     count = thread_count(threads)
     with ExitStack() as stack:
         if scheduler is None:
-            pool = ThreadPoolExecutor(count, "boundpack")
+            closed = threading.Event()
+            pool = ThreadPoolExecutor(count, "boundpack", setattr, (_thread, "closed", closed))
             stack.callback(pool.shutdown, cancel_futures=True)
+            stack.callback(closed.set)
             yield partial(_on_threads, pool, count, files)
         else:
             yield partial(_on_cluster, _connect(scheduler, stack))
@@ -52,10 +64,8 @@ def _on_threads(
 
 
 def _connect(scheduler: Any, stack: ExitStack) -> Any:
-    try:
+    with needing("dask", "a cluster"):
         import distributed
-    except ImportError as error:
-        raise ImportError("a cluster needs distributed: install boundpack[dask]") from error
     client: Any = distributed.Client
     if isinstance(scheduler, client):
         return scheduler

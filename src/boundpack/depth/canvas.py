@@ -7,7 +7,7 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from ..wire.pictures import as_rgb, pillow, samples_of
+from ..wire.samples import as_rgb, pillow, samples_of
 
 Size = tuple[int, int]  # height and width
 Mode = Literal["pad", "stretch"]

@@ -16,7 +16,7 @@ from ..workers import Workers
 from . import bounded
 from .finishing import DepthMap, statistics_of
 from .prediction import Floats
-from .resizing import projected
+from .resizing import projected, rays
 from .responses import PNG_KEYWORD
 
 _MOST_PIXEL_BYTES, _OTHER_BYTES = 12 + 4 + 12 + 1, 1 << 12  # in an archive
@@ -98,4 +98,18 @@ def _from_npz(
     return DepthMap(
         *(arrays["points"], depth, arrays.get("normal"), mask, arrays["intrinsics"]),
         *(float(arrays["metric_scale"]), statistics_of(depth, mask), degenerate),
+        projected=_is_projected(arrays["points"], depth, mask, arrays["intrinsics"]),
     )
+
+
+@np.errstate(all="ignore")
+def _is_projected(points: Floats, depth: Floats, mask: Any, intrinsics: Floats) -> bool:
+    """An archive does not say. A model's own points miss their rays nearly everywhere."""
+    rows = np.flatnonzero(mask.any(axis=1))
+    for row in rows[:: len(rows) // 8 + 1]:
+        (fx, _, cx), (_, fy, cy), _ = intrinsics.astype(np.float32)
+        slopes = rays(depth.shape[1], fx, cx), rays(depth.shape[0], fy, cy)[row]
+        for axis, slope in enumerate(slopes):
+            if ((points[row, :, axis] != depth[row] * slope) & mask[row]).any():
+                return False
+    return True

@@ -12,6 +12,7 @@ from types import ModuleType
 from ..array.boxes import Box, Shape
 from ..array.dtypes import DType
 from ..atomic import atomic_path
+from ..extras import needing
 from ..sources import is_url, location_of
 from .dataset import Dataset, Piece, Variable, given
 from .feed import Feed
@@ -47,11 +48,8 @@ _SUFFIXES = {
 
 
 def _module(name: str) -> ModuleType:
-    try:
+    with needing(_EXTRAS.get(name) or name.partition("_")[0], "this format"):
         return import_module(f".{name}", __package__)
-    except ModuleNotFoundError as error:
-        extra = _EXTRAS.get(name) or name.partition("_")[0]
-        raise ImportError(f"this format needs {error.name}: install boundpack[{extra}]") from error
 
 
 def readable(kind: str | None) -> bool:

@@ -34,7 +34,7 @@ def reading(what: str) -> Iterator[None]:
         if getattr(error, "filename", None) or str(error).startswith("cannot read "):
             raise
         kind = type(error) if isinstance(error, Error) else ValueError
-        raise kind(f"cannot read {what}: {error or type(error).__name__}") from error
+        raise kind(f"cannot read {what}: {str(error) or type(error).__name__}") from error
 
 
 class Files:

@@ -1,7 +1,7 @@
 """Reads HDF5, and netCDF-4, which is HDF5 with conventions for its dimensions."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
@@ -15,6 +15,7 @@ import numpy as np
 from ..array.boxes import Box, shape_of, whole
 from ..array.dtypes import Array
 from ..hdf5 import FILTER_ID
+from ..plugins.chunks import bound_of
 from ..plugins.hdf5_parameters import unpack
 from ..sources import is_url
 from . import cf
@@ -139,10 +140,7 @@ class _Reader:
             array.chunks,
             exact=h5py.check_enum_dtype(dtype) is not None or None,
             type_name=next((k for k, it in self._types.items() if array.id.get_type() == it), None),
-            stored=next(
-                (Stored(*unpack(it[2], False)[0].bound) for it in filters if it[0] == FILTER_ID),
-                None,
-            ),
+            stored=next((_stored(it[2]) for it in filters if it[0] == FILTER_ID), None),
             stored_size=partial(_stored_size, self._location, path),
         )
         if not variable.numeric:
@@ -190,7 +188,7 @@ def _stored_size(location: str, path: str, files: Files) -> int:
 
 
 def _refuse(location: str, path: str, box: Box) -> Piece:
-    raise ValueError(f"{path} points into {location}, so it cannot be copied: use --exclude")
+    raise ValueError(f"{path} points into {location}, so it cannot be copied: use exclude=")
 
 
 def _piece(location: str, path: str, box: Box) -> Piece:
@@ -238,3 +236,7 @@ def _load_filters(array: Any) -> None:
     for number in numbers:
         if not h5py.h5z.filter_avail(number):
             raise ValueError(f"{array.name} needs the HDF5 filter {number}: try with hdf5plugin")
+
+
+def _stored(parameters: Sequence[int]) -> Stored:
+    return Stored(*bound_of(unpack(parameters, with_chunks=False)[0]))

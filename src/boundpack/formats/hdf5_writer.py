@@ -12,6 +12,7 @@ import numpy as np
 
 from ..array.boxes import start_of
 from ..hdf5 import options
+from ..plugins.chunks import options_of
 from . import cf
 from .attributes import to_json
 from .dataset import NAMELESS, TEXT, Attributes, Dataset, Variable
@@ -106,7 +107,7 @@ def _define(file: Any, name: str, variable: Variable, dataset: Dataset, feed: Fe
     if (coding := feed.codings.get(name)) and 0 not in limits:
         more["chunks"] = tuple(min(c, n or c) for c, n in zip(coding.chunks, limits))
         if coding.settings:
-            more |= options(**coding.settings.to_json()) | {"fillvalue": coding.fill}
+            more |= options(**options_of(coding.settings)) | {"fillvalue": coding.fill}
         elif not variable.dtype.hasobject:
             more |= {"compression": "gzip", "shuffle": True}
     dtype = h5py.string_dtype() if is_text(variable) else variable.dtype

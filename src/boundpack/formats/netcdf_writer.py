@@ -13,6 +13,7 @@ import numpy as np
 
 from ..array.dtypes import Array
 from ..hdf5 import set_filter
+from ..plugins.chunks import options_of
 from . import cf
 from .classic import library_lock
 from .dataset import TEXT, Attributes, Dataset, Variable
@@ -70,7 +71,7 @@ def _naming(what: str) -> Iterator[None]:
     except (RuntimeError, AttributeError, TypeError) as error:
         if "HDF error" in str(error):
             raise OSError(f"netCDF could not write {what}: is the disk full?") from error
-        raise ValueError(f"netCDF cannot hold {what} ({error}): end OUT in .h5 instead") from error
+        raise ValueError(f"netCDF cannot hold {what} ({error}): write a .h5 instead") from error
 
 
 def _define(group: Any, name: str, variable: Variable, dims: list[Any], feed: Feed) -> None:
@@ -89,7 +90,7 @@ def _define(group: Any, name: str, variable: Variable, dims: list[Any], feed: Fe
             more["compression"] = "zlib"
     made = group.createVariable(basename(name), _datatype(group, name, variable), dims, **more)
     if coding and coding.settings:
-        set_filter(made, **coding.settings.to_json())
+        set_filter(made, **options_of(coding.settings))
     _set_attributes(made, attrs, name)
 
 

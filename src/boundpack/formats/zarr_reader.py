@@ -17,7 +17,7 @@ from zarr.codecs import ShardingCodec
 
 from ..array.boxes import Box, tile_counts
 from ..array.dtypes import Array, DType
-from ..plugins.chunks import Settings
+from ..plugins.chunks import Settings, bound_of
 from ..sources import is_url, url_system
 from .attributes import from_json
 from .dataset import TEXT, Attributes, Dataset, Dimension, Piece, Stored, Variable, native
@@ -117,7 +117,7 @@ def _add(
         exact=notes.get("exact"),
         type_name=notes.get("type"),
         file_dtype=np.dtype(notes["file_dtype"]) if "file_dtype" in notes else None,
-        stored=Stored(*settings.bound) if settings else None,
+        stored=Stored(*bound_of(settings)) if settings else None,
         stored_size=partial(_stored_size, location, key),
     )
     if variable.numeric and fill is not None and notes.get("has_fill", True):

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import zarr
 
+from ..plugins.chunks import options_of
 from ..plugins.zarr import ZarrCodec
 from . import cf
 from .attributes import to_json
@@ -70,7 +71,7 @@ def _define(root: Any, name: str, variable: Variable, feed: Feed) -> Any:
         variable.dtype != TEXT or metadata.get("vlen", str) is not str
     ):
         raise ValueError(
-            f"Zarr cannot hold {name}, whose cells vary in length: end OUT in .nc, or use --exclude"
+            f"Zarr cannot hold {name}, whose cells vary in length: write a .nc, or use exclude="
         )
     if "_FillValue" in attrs:
         _encode_fill(attrs, variable)
@@ -78,7 +79,7 @@ def _define(root: Any, name: str, variable: Variable, feed: Feed) -> Any:
     if coding := feed.codings.get(name):
         more["chunks"] = coding.chunks
         if coding.settings:
-            more |= {"serializer": ZarrCodec(**coding.settings.to_json()), "compressors": None}
+            more |= {"serializer": ZarrCodec(**options_of(coding.settings)), "compressors": None}
             more["fill_value"] = coding.fill
     try:
         return root.create_array(
@@ -90,7 +91,7 @@ def _define(root: Any, name: str, variable: Variable, feed: Feed) -> Any:
             **more,
         )
     except (TypeError, ValueError) as error:
-        raise ValueError(f"Zarr cannot hold {name} ({error}): end OUT in .h5 instead") from error
+        raise ValueError(f"Zarr cannot hold {name} ({error}): write a .h5 instead") from error
 
 
 def _bare(dtype: Any) -> Any:

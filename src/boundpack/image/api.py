@@ -9,18 +9,19 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from ..array.api import device_of
-from ..array.encode.options import whole_number
-from ..array.host_outputs import write_into
-from ..array.limits import hold_to_limit, output_limit
-from ..array.reader import device_name
+from ..arguments import whole_number
 from ..binary import Writer
+from ..extras import needing
+from ..outputs.devices import device_name, device_of
+from ..outputs.host import write_into
+from ..outputs.limits import hold_to_limit, output_limit
+from ..outputs.rules import require_writable
 from ..progress import Callback, Progress
 from ..sources import SourceLike, open_source
+from ..wire.photos import pixels_of
 from ..workers import thread_count
 from . import cpu
 from .model import STRIP_ROWS
-from .photos import pixels_of
 from .stream import LEAST_TILE, MOST_PIXELS, MOST_PROFILE, MOST_SIDE, MOST_TILE, Stream
 
 if TYPE_CHECKING:
@@ -76,10 +77,10 @@ def encode(
         _real("quality", quality if named else _DEFAULT_QUALITY, 0, 100),
         _real("seconds", seconds, 1e-3, 1e9),
         None if steps is None else whole_number("steps", steps),
-        None if lanes is None else _whole("lanes", lanes, 1, STRIP_ROWS),
-        _whole("tile_size", tile_size, LEAST_TILE, MOST_TILE),
+        None if lanes is None else whole_number("lanes", lanes, 1, STRIP_ROWS),
+        whole_number("tile_size", tile_size, LEAST_TILE, MOST_TILE),
         str(device),
-        _whole("seed", seed, 0, 2**63 - 1),
+        whole_number("seed", seed, 0, 2**63 - 1),
         thread_count(threads),
     )
     pixels, profile = pixels_of(image)
@@ -90,10 +91,8 @@ def encode(
     profile = profile if icc_profile is None else bytes(icc_profile)
     if profile and len(profile) >= MOST_PROFILE:
         raise ValueError(f"the colour profile must be under {MOST_PROFILE:,} bytes")
-    try:
+    with needing("fit", "encoding an image"):
         from .fit.picture import Request, fit
-    except ModuleNotFoundError as error:
-        raise ImportError("encoding an image needs PyTorch: install boundpack[fit]") from error
     blob = fit(pixels, profile, Request(*options), reporter, start)
     reporter.report(1.0)
     return blob
@@ -107,12 +106,6 @@ def _real(name: str, value: Any, least: float, most: float) -> float | None:
     if not least <= float(value) <= most:
         raise ValueError(f"{name} must be from {least:g} to {most:g}, not {value}")
     return float(value)
-
-
-def _whole(name: str, value: Any, least: int, most: int) -> int:
-    if (number := whole_number(name, value, least)) > most:
-        raise ValueError(f"{name} must be at most {most}, not {number}")
-    return number
 
 
 def _read(source: SourceLike) -> bytes:
@@ -156,9 +149,9 @@ class PreparedImage:
     """What `prepare` returns. On a GPU, its first decode compiles the kernels, and no later one."""
 
     def __init__(
-        self, source: SourceLike, device: str = "cpu", max_output_bytes: int | None = None
+        self, blob: SourceLike, device: str = "cpu", *, max_output_bytes: int | None = None
     ) -> None:
-        self._stream, self.device = Stream.parse(_read(source)), device_name(device)
+        self._stream, self.device = Stream.parse(_read(blob)), device_name(device)
         self._limit, self._gpu = output_limit(max_output_bytes, 0), None
         if self.device != "cpu":
             from ..gpu.catalogue import open_device
@@ -220,8 +213,8 @@ class PreparedImage:
                 lambda it: cpu.decode(self._stream, _writable(checked(it[0])), threads, progress),
             )
         else:
-            from ..array.gpu.outputs import given_tensors
             from ..gpu.catalogue import open_device
+            from ..outputs.gpu import given_tensors
             from ..tensor.tensor import Tensor
 
             out = Tensor.empty(shape, np.uint8, self.device) if out is None else out
@@ -235,20 +228,19 @@ class PreparedImage:
 
 
 def _writable(array: Any) -> Any:
-    if not array.flags.writeable:
-        raise ValueError("out is read-only")
+    require_writable(array.shape, array.strides, not array.flags.writeable)
     return np.asarray(array)
 
 
 def prepare(
-    source: SourceLike, device: str = "cpu", *, max_output_bytes: int | None = None
+    blob: SourceLike, device: str = "cpu", *, max_output_bytes: int | None = None
 ) -> PreparedImage:
     """Verifies a stream and, on a GPU, generates its kernels, to decode it many times."""
-    return PreparedImage(source, device, max_output_bytes)
+    return PreparedImage(blob, device, max_output_bytes=max_output_bytes)
 
 
 def decode(
-    source: SourceLike,
+    blob: SourceLike,
     out: Any = None,
     *,
     device: str | None = None,
@@ -261,5 +253,5 @@ def decode(
 
     `device` is by default that of a `Tensor` given as `out`, and otherwise "cpu".
     """
-    prepared = PreparedImage(source, device or device_of(out) or "cpu", max_output_bytes)
+    prepared = prepare(blob, device or device_of(out) or "cpu", max_output_bytes=max_output_bytes)
     return prepared.decode(out, mode=mode, threads=threads, progress=progress)

@@ -71,7 +71,7 @@ class Value:
         raise TypeError("a program's value has no truth while it is built: use select")
 
     def cast(self, kind: Type) -> "Value":
-        return self if kind is self.type else self.builder.value(Op.CAST, kind, self)
+        return self if kind is self.type else self.builder._value(Op.CAST, kind, self)
 
     @property
     def signed(self) -> "Value":
@@ -97,16 +97,16 @@ class Variable:
     """Carries a value from one trip of a loop to the next, and out of it."""
 
     def __init__(self, initial: Value) -> None:
-        self._cell = initial.builder.value(Op.VARIABLE, initial.type, initial)
+        self._cell = initial.builder._value(Op.VARIABLE, initial.type, initial)
 
     @property
     def value(self) -> Value:
-        return self._cell.builder.value(Op.READ, self._cell.type, self._cell)
+        return self._cell.builder._value(Op.READ, self._cell.type, self._cell)
 
     @value.setter
     def value(self, new: Operand) -> None:
         builder = self._cell.builder
-        builder.statement(Op.WRITE, self._cell, builder.operand(new, self._cell.type))
+        builder._statement(Op.WRITE, self._cell, builder._operand(new, self._cell.type))
 
 
 class Builder:
@@ -114,10 +114,10 @@ class Builder:
         self.nodes: list[Node] = []
         self.tables: list[Table] = []
 
-    def value(self, op: Op, kind: Type, *sources: Value, number: int = 0) -> Value:
+    def _value(self, op: Op, kind: Type, *sources: Value, number: int = 0) -> Value:
         return Value(self, self._append(op, kind, sources, number), kind)
 
-    def statement(self, op: Op, *sources: Value, number: int = 0) -> None:
+    def _statement(self, op: Op, *sources: Value, number: int = 0) -> None:
         self._append(op, None, sources, number)
 
     def _append(self, op: Op, kind: Type | None, sources: Sequence[Value], number: int) -> int:
@@ -129,9 +129,9 @@ class Builder:
     def constant(self, number: int, kind: Type = Type.INT) -> Value:
         if not kind.low <= (number := operator.index(number)) <= kind.high:
             raise ProgramError(f"{number} does not fit {kind.name}")
-        return self.value(Op.CONSTANT, kind, number=int(number))
+        return self._value(Op.CONSTANT, kind, number=int(number))
 
-    def operand(self, operand: Operand, kind: Type) -> Value:
+    def _operand(self, operand: Operand, kind: Type) -> Value:
         if not isinstance(operand, Value):
             return self.constant(operand, kind)
         if operand.type is not kind:
@@ -145,13 +145,13 @@ class Builder:
         """A function from an index to its entry, which is 0 outside the table."""
         number = len(self.tables)
         self.tables.append(Table(tuple(int(operator.index(value)) for value in values), kind))
-        return lambda index: self.value(Op.LOOKUP, kind, index, number=number)
+        return lambda index: self._value(Op.LOOKUP, kind, index, number=number)
 
     @contextmanager
     def loop(self, trips: int) -> Iterator[Value]:
         """Yields the trip's number, from 0."""
-        yield self.value(Op.LOOP, Type.INT, number=operator.index(trips))
-        self.statement(Op.END)
+        yield self._value(Op.LOOP, Type.INT, number=operator.index(trips))
+        self._statement(Op.END)
 
     def call(self, program: Program, *arguments: Value) -> list[Value]:
         """Puts in another program's nodes, and returns its outputs."""
@@ -163,17 +163,17 @@ class Builder:
         for place, (op, kind, sources, number) in enumerate(program.nodes):
             taken = [values[source] for source in sources]
             if kind is None:
-                self.statement(op, *taken)
+                self._statement(op, *taken)
             elif op is Op.INPUT:
                 given, (low, high, _) = (
-                    self.operand(arguments[number], kind),
+                    self._operand(arguments[number], kind),
                     program.inputs[number],
                 )
                 bounded = given & high | low if kind is Type.BOOL else clamp(given, low, high)
                 values[place] = bounded
             else:
                 number += first_table * (op is Op.LOOKUP)
-                values[place] = self.value(op, kind, *taken, number=number)
+                values[place] = self._value(op, kind, *taken, number=number)
         return [values[place] for place in program.outputs]
 
 
@@ -186,7 +186,7 @@ def _combine(op: Op, *operands: Operand) -> Value:
     sources = [it if isinstance(it, Value) else builder.constant(it, plain) for it in operands]
     if (kind := SIGNATURES[op].get(tuple(source.type for source in sources))) is None:
         raise ProgramError(f"{op.name} cannot take {', '.join(it.type.name for it in sources)}")
-    return builder.value(op, kind, *sources)
+    return builder._value(op, kind, *sources)
 
 
 def select(condition: Value, chosen: Operand, other: Operand) -> Value:
@@ -213,7 +213,7 @@ def bit_length(value: Value) -> Value:
 def trace(function: Callable[..., Value | Sequence[Value]], *inputs: Input) -> Program:
     """Calls `function` with a builder and a value for each input, and records what it returns."""
     builder = Builder()
-    arguments = [builder.value(Op.INPUT, it.type, number=n) for n, it in enumerate(inputs)]
+    arguments = [builder._value(Op.INPUT, it.type, number=n) for n, it in enumerate(inputs)]
     results = function(builder, *arguments)
     outputs = list(results) if isinstance(results, Sequence) else [results]
     if not all(isinstance(it, Value) and it.builder is builder for it in outputs):

@@ -10,7 +10,7 @@ from itertools import accumulate
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from .. import kernels
 from .flat import Flat
@@ -73,12 +73,6 @@ class Bytecode:
             self._used,
             self._outputs,
         )
-
-    def run(self, inputs: NDArray[np.int32], parameters: ArrayLike = ()) -> NDArray[np.int32]:
-        """From a row of words for each input, to one for each output. A true BOOL is -1."""
-        outputs = np.empty((self.outputs, inputs.shape[1]), np.int32)
-        kernels.native.run_lanes(self.bind(parameters), np.ascontiguousarray(inputs), outputs)
-        return outputs
 
     def _word(self, place: int) -> int:
         _, kind, _, number = self._nodes[place]

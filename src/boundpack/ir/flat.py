@@ -43,7 +43,7 @@ class Flat(NamedTuple):
                 elif late[place] == stage and kind:
                     taken = map(values.__getitem__, sources)
                     number += first_table * (op is Op.LOOKUP)
-                    values[place] = builder.value(op, kind, *taken, number=number)
+                    values[place] = builder._value(op, kind, *taken, number=number)
             return [values[place] for place in self.outputs if stage]
 
         put(False, argument)

@@ -62,11 +62,11 @@ class Array:
         return Array(self._builder, self._number, self._index(start))
 
     def _index(self, index: Operand) -> Value:
-        place = self._builder.operand(index, Type.INT)
+        place = self._builder._operand(index, Type.INT)
         return place if self._start is None else place + self._start
 
     def __getitem__(self, index: Operand) -> Value:
-        return self._builder.value(Op.LOAD, Type.INT, self._index(index), number=self._number)
+        return self._builder._value(Op.LOAD, Type.INT, self._index(index), number=self._number)
 
     def __setitem__(self, index: Operand, new: Operand) -> None:
         self._write(Op.STORE, index, new)
@@ -80,7 +80,7 @@ class Array:
 
     def _write(self, op: Op, index: Operand, new: Operand) -> None:
         value = new.signed if isinstance(new, Value) else self._builder.constant(new)
-        self._builder.statement(op, self._index(index), value, number=self._number)
+        self._builder._statement(op, self._index(index), value, number=self._number)
 
 
 class KernelBuilder(Builder):
@@ -91,8 +91,8 @@ class KernelBuilder(Builder):
         self.name, self.lanes = name, lanes
         self._arrays: list[Declaration] = []
         self._arguments = 0
-        self.group = self.value(Op.GROUP, Type.INT)
-        self.lane = self.value(Op.LANE, Type.INT)
+        self.group = self._value(Op.GROUP, Type.INT)
+        self.lane = self._value(Op.LANE, Type.INT)
 
     def buffer(self, name: str, space: Space, bits: int = 32) -> Array:
         self._arrays.append(Declaration(name, space, bits))
@@ -105,13 +105,13 @@ class KernelBuilder(Builder):
 
     def argument(self) -> Value:
         self._arguments += 1
-        return self.value(Op.ARGUMENT, Type.INT, number=self._arguments - 1)
+        return self._value(Op.ARGUMENT, Type.INT, number=self._arguments - 1)
 
     @contextmanager
     def repeat(self, trips: Operand) -> Iterator[Value]:
         """Like `loop`, for any number of trips."""
-        yield self.value(Op.REPEAT, Type.INT, self.operand(trips, Type.INT))
-        self.statement(Op.END)
+        yield self._value(Op.REPEAT, Type.INT, self._operand(trips, Type.INT))
+        self._statement(Op.END)
 
     @contextmanager
     def spread(self, count: Operand) -> Iterator[Value]:
@@ -121,9 +121,9 @@ class KernelBuilder(Builder):
 
     @contextmanager
     def when(self, condition: Value) -> Iterator[None]:
-        self.statement(Op.IF, self.operand(condition, Type.BOOL))
+        self._statement(Op.IF, self._operand(condition, Type.BOOL))
         yield
-        self.statement(Op.END)
+        self._statement(Op.END)
 
     @contextmanager
     def otherwise(self) -> Iterator[None]:
@@ -131,22 +131,22 @@ class KernelBuilder(Builder):
         assert self.nodes[-1].op is Op.END
         self.nodes[-1] = Node(Op.ELSE, None)
         yield
-        self.statement(Op.END)
+        self._statement(Op.END)
 
     def barrier(self, buffers: bool = False) -> None:
         """Orders the lanes' use of workgroup memory, and of buffers too if asked."""
-        self.statement(Op.BARRIER, number=int(buffers))
+        self._statement(Op.BARRIER, number=int(buffers))
 
     def ballot(self, vote: Value) -> Value:
         """A bit for each lane that votes true."""
         assert self.lanes == WARP
-        return self.value(Op.BALLOT, Type.UINT, self.operand(vote, Type.BOOL))
+        return self._value(Op.BALLOT, Type.UINT, self._operand(vote, Type.BOOL))
 
     def share(self, own: Value) -> Callable[[Value], Value]:
         """A function from a lane to its `own`, which holds until the next share."""
         assert self.lanes == WARP
-        shared = self.value(Op.SHARE, Type.INT, self.operand(own, Type.INT))
-        return lambda lane: self.value(Op.FETCH, Type.INT, shared, lane)
+        shared = self._value(Op.SHARE, Type.INT, self._operand(own, Type.INT))
+        return lambda lane: self._value(Op.FETCH, Type.INT, shared, lane)
 
     def kernel(self, large: bool = False) -> Kernel:
         arrays, nodes, tables = tuple(self._arrays), tuple(self.nodes), tuple(self.tables)

@@ -50,9 +50,9 @@ def from_bytes(data: bytes) -> Program:
         return taken
 
     def value_type() -> Type:
-        if (code := take(1)[0]) not in range(3):
+        if (code := take(1)[0]) not in range(len(_TYPES)) or (kind := _TYPES[code]) is None:
             raise ProgramError("the program names an unknown type")
-        return list(Type)[code]
+        return kind
 
     inputs, tables, nodes = list[Input](), list[Table](), list[Node]()
     input_count, table_count, node_count, output_count = counts = take(4)

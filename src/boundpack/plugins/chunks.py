@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, fields
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 import numpy as np
 
@@ -10,9 +10,9 @@ from ..array import api
 from ..array.dtypes import Array, DType, Number
 from ..array.encode.options import MOST_KEPT, Options
 from ..array.reader import CompressedArray
-from ..errors import expect
+from ..errors import UnsupportedStreamError, expect
 
-BOUNDS = ("abs_error", "pointwise_error", "rmse")
+BOUNDS = ("abs_error", "pointwise_error", "rmse")  # HDF5's filter stores a place in this
 _WHOLE_VARIABLE_BOUNDS = ("range_error", "psnr", "max_bytes")
 _LARGE_CHUNK = 1 << 25  # bytes; smaller ones get one thread, since their store runs several at once
 
@@ -63,45 +63,54 @@ class Settings:
         for field in fields(Settings):
             object.__setattr__(self, field.name, settled.get(field.name, field.default))
 
-    @classmethod
-    def from_json(cls, configuration: Any) -> Self:
-        if not isinstance(configuration, dict):
-            raise TypeError(f"the codec's configuration must be an object, not {configuration!r}")
-        return cls(**configuration)
 
-    def to_json(self) -> dict[str, Any]:
-        """Only what differs from the defaults."""
-        return {
-            field.name: [None if abs(it) == math.inf else it for it in value]
-            if isinstance(value, tuple)
-            else value
-            for field in fields(Settings)
-            if (value := getattr(self, field.name)) != field.default
-        }
+def stored_options(configuration: Any) -> dict[str, Any]:
+    """From a store's metadata, where an unknown option is a later release's."""
+    if not isinstance(configuration, dict):
+        raise TypeError(f"the codec's configuration must be an object, not {configuration!r}")
+    known = {*(field.name for field in fields(Settings)), *_WHOLE_VARIABLE_BOUNDS}
+    if unknown := sorted(configuration.keys() - known):
+        raise UnsupportedStreamError(f"the codec's option {unknown[0]!r} needs a newer boundpack")
+    return configuration
 
-    @property
-    def bound(self) -> tuple[str, float]:
-        """The mode and its value."""
-        named = [(mode, value) for mode in BOUNDS if (value := getattr(self, mode))]
-        return named[0] if named else ("lossless", 0.0)
 
-    def compress(self, chunk: Array, fill: Any = None) -> bytes:
-        """`fill` is the store's fill value, where the codec is told it."""
-        # A sealed chunk may hold values that were decoded, and that have used up their error.
-        return self.first_write(chunk, fill, exact=self.sealed, threads=threads_for(chunk.nbytes))
+def options_of(settings: Settings) -> dict[str, Any]:
+    """As JSON, and only what differs from the defaults, which are thus part of the format."""
+    return {
+        field.name: [None if abs(it) == math.inf else it for it in value]
+        if isinstance(value, tuple)
+        else value
+        for field in fields(Settings)
+        if (value := getattr(settings, field.name)) != field.default
+    }
 
-    def first_write(self, chunk: Array, fill: Any, exact: bool = False, **more: Any) -> bytes:
-        """Of values that have no error yet. `more` are options of `compress`."""
-        keep = {*self.keep, *([] if fill is None else [np.asarray(fill).item()])}
-        mode, bound = ("lossless", 0.0) if exact else self.bound
-        if bound and self.valid_range:
-            # No value leaves the range of those that are not kept, so none crosses the valid one.
-            outside = chunk[(chunk < self.valid_range[0]) | (chunk > self.valid_range[1])]
-            strays = {*np.unique(outside)[: 2 * MOST_KEPT].tolist()}
-            keep, bound = (keep | strays, bound) if len(keep | strays) <= MOST_KEPT else (keep, 0)
-        more |= {"effort": self.effort, "block_shape": self.block_shape}
-        more |= {mode: bound} if bound else {}
-        return api.compress(chunk, keep=keep, rewritable=self.rewritable, **more)
+
+def bound_of(settings: Settings) -> tuple[str, float]:
+    """The mode and its value."""
+    named = [(mode, value) for mode in BOUNDS if (value := getattr(settings, mode))]
+    return named[0] if named else ("lossless", 0.0)
+
+
+def compress_chunk(settings: Settings, chunk: Array, fill: Any = None) -> bytes:
+    """`fill` is the store's fill value, where the codec is told it."""
+    # A sealed chunk may hold values that were decoded, and that have used up their error.
+    return first_write(settings, chunk, fill, settings.sealed, threads=threads_for(chunk.nbytes))
+
+
+def first_write(
+    settings: Settings, chunk: Array, fill: Any, exact: bool = False, **more: Any
+) -> bytes:
+    """Of values that have no error yet. `more` are options of `compress`."""
+    keep = {*settings.keep, *([] if fill is None else [np.asarray(fill).item()])}
+    mode, bound = ("lossless", 0.0) if exact else bound_of(settings)
+    if bound and settings.valid_range:
+        # No value leaves the range of those that are not kept, so none crosses the valid one.
+        low, high = settings.valid_range
+        strays = {*np.unique(chunk[(chunk < low) | (chunk > high)])[: 2 * MOST_KEPT].tolist()}
+        keep, bound = (keep | strays, bound) if len(keep | strays) <= MOST_KEPT else (keep, 0)
+    more |= {"effort": settings.effort, "block_shape": settings.block_shape}
+    more |= {mode: bound} if bound else {}
+    return api.compress(chunk, keep=keep, rewritable=settings.rewritable, **more)
 
 
 def _valid_range(given: Any) -> tuple[float, float] | None:

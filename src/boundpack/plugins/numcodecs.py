@@ -1,20 +1,20 @@
 """The numcodecs codec, for Zarr format 2."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numcodecs.abc import Codec
 from numcodecs.compat import ensure_contiguous_ndarray, ndarray_copy
 
 from ..array import api
-from .chunks import Settings
+from .chunks import Settings, compress_chunk, options_of, stored_options
 
 # Zarr takes a decoded chunk's memory as it lies, so the order must come back too.
 _FORTRAN = b"F"
 
 
 class NumcodecsCodec(Codec):  # type: ignore[misc]
-    """Takes the options of `Settings`. It is not told the fill value: put that in `keep`."""
+    """Takes the options of `ZarrCodec`. It is not told the fill value: put that in `keep`."""
 
     codec_id = "boundpack"
 
@@ -28,7 +28,7 @@ class NumcodecsCodec(Codec):  # type: ignore[misc]
                 "codec that gives bytes"
             )
         fortran = buf.flags.f_contiguous and not buf.flags.c_contiguous
-        return _FORTRAN * fortran + self._settings.compress(buf)
+        return _FORTRAN * fortran + compress_chunk(self._settings, buf)
 
     def decode(self, buf: Any, out: Any = None) -> Any:
         data = ensure_contiguous_ndarray(buf).view(np.uint8)
@@ -37,8 +37,12 @@ class NumcodecsCodec(Codec):  # type: ignore[misc]
         return ndarray_copy(np.asfortranarray(array) if fortran else array, out)
 
     def get_config(self) -> dict[str, Any]:
-        return {"id": self.codec_id, **self._settings.to_json()}
+        return {"id": self.codec_id, **options_of(self._settings)}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        return cls(**stored_options({name: it for name, it in config.items() if name != "id"}))
 
     def __repr__(self) -> str:
-        options = ", ".join(f"{name}={it!r}" for name, it in self._settings.to_json().items())
+        options = ", ".join(f"{name}={it!r}" for name, it in options_of(self._settings).items())
         return f"{type(self).__name__}({options})"

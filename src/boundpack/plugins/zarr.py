@@ -19,7 +19,7 @@ from zarr.core.buffer import Buffer, NDBuffer
 
 from ..array.dtypes import Array, patterns, type_code
 from ..sources import OpenEnded
-from .chunks import Settings, open_chunk
+from .chunks import Settings, compress_chunk, open_chunk, options_of, stored_options
 
 _SMALL_CHUNK = 1 << 20  # bytes, decoded; several requests would cost more than they save
 _HEAD_BYTES = 2048  # the header, and most descriptors
@@ -35,10 +35,10 @@ class ZarrCodec(
 
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> Self:
-        return cls.from_json(data.get("configuration", {}))
+        return cls(**stored_options(data.get("configuration", {})))
 
     def to_dict(self) -> dict[str, Any]:
-        return {"name": "boundpack", "configuration": self.to_json()}
+        return {"name": "boundpack", "configuration": options_of(self)}
 
     def evolve_from_array_spec(self, array_spec: ArraySpec) -> Self:
         """Refuses an array as it is made, rather than at its first chunk."""
@@ -52,7 +52,7 @@ class ZarrCodec(
 
     async def _encode_single(self, chunk_data: NDBuffer, chunk_spec: ArraySpec) -> Buffer:
         blob = await asyncio.to_thread(
-            self.compress, chunk_data.as_numpy_array(), chunk_spec.fill_value
+            compress_chunk, self, chunk_data.as_numpy_array(), chunk_spec.fill_value
         )
         return chunk_spec.prototype.buffer.from_bytes(blob)
 
@@ -86,7 +86,11 @@ class ZarrCodec(
         chunk[selection] = values.reshape(chunk[selection].shape) if values.ndim else values
         bits = patterns(chunk).reshape(-1)
         empty = bits[0] == patterns(fill) and (bits == patterns(fill)).all()
-        return None if empty and not spec.config.write_empty_chunks else self.compress(chunk, fill)
+        return (
+            None
+            if empty and not spec.config.write_empty_chunks
+            else compress_chunk(self, chunk, fill)
+        )
 
     async def _decode_single(self, chunk_data: Buffer, chunk_spec: ArraySpec) -> NDBuffer:
         return await asyncio.to_thread(_read, chunk_data.as_numpy_array(), (), chunk_spec)

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from ..arguments import integer
+
 Shape = tuple[int, ...]
 DType = np.dtype[Any]
 
@@ -24,11 +26,7 @@ def cell_type(dtype: Any) -> DType:
 
 
 def whole_number(name: str, value: Any, least: int = 0) -> int:
-    try:
-        number = operator.index(value)
-    except TypeError:
-        raise TypeError(f"{name} must be an integer, not {value!r}") from None
-    if not least <= number < 1 << 63:
+    if not least <= (number := integer(name, value)) < 1 << 63:
         raise ValueError(f"{name} must be from {least} to 2^63, not {number}")
     return number
 

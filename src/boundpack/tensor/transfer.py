@@ -1,4 +1,4 @@
-"""Passes forms to other processes: over a Unix socket, through multiprocessing, or by value."""
+"""Passes forms to other processes: over a Unix socket, or through multiprocessing."""
 
 import array
 import os

@@ -1,7 +1,9 @@
 """The runtime: a bundle's files, and which of its graphs are open."""
 
-import operator
+import ctypes
+import os
 import threading
+import weakref
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Self
@@ -9,15 +11,16 @@ from typing import Any, Literal, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from ..arguments import integer
 from ..errors import CorruptStreamError, LimitError
-from ..image.photos import pixels_of
 from ..progress import Callback, Progress
-from ..wire.pictures import as_rgb, pillow
+from ..wire.photos import pixels_of
 from ..wire.pieces import Buffer, view_of
+from ..wire.samples import as_rgb, pillow
 from ..workers import thread_count
 from .aeic import Aeic
 from .family import LONGER_SIDE, Floats, Size
-from .graphs import OPTIMIZATIONS, Graph
+from .graphs import OPTIMIZATIONS, Graph, load_runtime
 from .install import PathLike, aeic_folder
 from .manifest import RECEIVING, SENDING, File, manifest_in
 from .own import Own
@@ -62,6 +65,7 @@ class Bundle:
             raise ValueError(f"optimization must be {' or '.join(allowed)}, not {optimization!r}")
         self._options = thread_count(threads), optimization
         self._graphs, self._lock = dict[str, Graph](), threading.RLock()
+        _loaded.add(self)
         self._require(["tables"], "load")
         self._verify("tables")
         tables = Tables.parse(self._path("tables").read_bytes())
@@ -141,11 +145,9 @@ class Bundle:
         self, image: Any, max_bytes: int = 157, *, progress: Callback | None = None
     ) -> bytes:
         """As `tiny.encode`. It opens only the sender graph, and keeps it."""
-        try:
-            most = operator.index(max_bytes)
-        except TypeError:
-            raise TypeError(f"max_bytes must be an integer, not {max_bytes!r}") from None
+        most = integer("max_bytes", max_bytes)
         self._require(SENDING, "send")
+        load_runtime()  # first, since its extra brings Pillow too
         pixels, side = as_rgb(pixels_of(image, LONGER_SIDE)[0]), self._family.side
         most, report = min(most, _MOST_BYTES), Progress(progress)
         square = pillow().fromarray(pixels).resize((side, side), pillow().Resampling.LANCZOS)
@@ -198,6 +200,21 @@ class Bundle:
         with self._lock:
             received = self.receive(blob, progress=report.between(0, 0.5).report)
             return self.synthesize(*received, progress=report.between(0.5, 1).report)
+
+
+_loaded = weakref.WeakSet[Bundle]()
+
+
+def _start_afresh() -> None:
+    """A forked process has neither the graphs' threads, nor one that held a lock."""
+    for bundle in _loaded:
+        # They must never be freed, since that would wait for those threads.
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(bundle._graphs))
+        bundle._graphs, bundle._lock = {}, threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_start_afresh)
 
 
 def _pixels(planes: Floats, size: Size) -> Pixels:

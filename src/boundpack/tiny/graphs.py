@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import UnsupportedStreamError
+from ..extras import needing
 from ..progress import Progress
 
 Arrays = dict[str, NDArray[Any]]
@@ -39,19 +40,15 @@ class Contract(NamedTuple):
     outputs: dict[str, Port]
 
 
-def _runtime() -> Any:
-    try:
+def load_runtime() -> Any:
+    with needing("tiny", "the packet codec"):
         import onnxruntime
-    except ModuleNotFoundError:
-        raise ModuleNotFoundError(
-            "the packet codec needs ONNX Runtime: pip install 'boundpack[tiny]'", name="onnxruntime"
-        ) from None
     return onnxruntime
 
 
 class Graph:
     def __init__(self, path: Path, contract: Contract, threads: int, optimization: str) -> None:
-        runtime, self._name, self._contract = _runtime(), path.name, contract
+        runtime, self._name, self._contract = load_runtime(), path.name, contract
         options = runtime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = threads, _ERRORS_ONLY_FATAL
         level = getattr(runtime.GraphOptimizationLevel, OPTIMIZATIONS[optimization])
@@ -95,7 +92,7 @@ class Graph:
             if (allowed := self._contract.inputs[name].values) and value not in allowed:
                 raise ValueError(f"{name} must be from {allowed[0]} to {allowed[-1]}, not {value}")
             feeds[name][...] = value
-        options, names = _runtime().RunOptions(), list(self._contract.outputs)
+        options, names = load_runtime().RunOptions(), list(self._contract.outputs)
         options.log_severity_level, outcome = _ERRORS_ONLY_FATAL, list[Any]()
         start, done = time.monotonic(), threading.Event()
 

@@ -63,7 +63,7 @@ class Own(Family):
             header = Header((height, width), rate)
             return self._written(header) + self.coded(header, hyper, symbols, rows)[0]
 
-        return Search(sender, image, write, max_bytes).run(progress)
+        return Search(sender, image, write, max_bytes, progress).run()
 
     def parse(self, blob: bytes) -> tuple[Header, list[bytes]]:
         expect(len(blob) > _HEADER_BYTES, "the photo is cut short")
@@ -77,7 +77,9 @@ class Own(Family):
                 "bundle 'aeic'"
             )
         if blob[0] >> 2 & 3 != _VERSION:
-            raise UnsupportedStreamError("this photo is damaged, or needs a newer boundpack")
+            raise UnsupportedStreamError(
+                "this is no packet photo, or is damaged, or needs a newer boundpack"
+            )
         tag, short = divmod(int.from_bytes(blob[1:_HEADER_BYTES]), 1 << _SIDE_BITS)
         if tag != self._tag:
             raise UnsupportedStreamError(

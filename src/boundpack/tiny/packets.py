@@ -86,6 +86,14 @@ def _is_sound(count: int, index: int, size: int) -> bool:
     return size == BODY_BYTES or (index == count - 1 and (index == 0) <= size < BODY_BYTES)
 
 
+def is_packet(data: Buffer) -> bool:
+    """Whether its length suits its place in a photo, which is all that can be told."""
+    if not _HEADER_BYTES <= len(view := view_of(data, "a packet")) <= PACKET_BYTES:
+        return False
+    index, count = divmod(view[3], 16)
+    return _is_sound(count, index, len(view) - _HEADER_BYTES)
+
+
 class Reassembler:
     """Takes packets in any order, with repeats, from many senders, in bounded memory.
 
@@ -126,11 +134,11 @@ class Reassembler:
         for photos in (self._waiting, self._finished):
             for old in [key for key, it in photos.items() if now - it.since >= self._patience]:
                 del photos[old]
-        if not _HEADER_BYTES <= len(data) <= PACKET_BYTES:
+        if not is_packet(data):
             return None
         key, body = (data[:2].tobytes(), data[2], channel), data[_HEADER_BYTES:].tobytes()
         index, count = divmod(data[3], 16)
-        if key[0] == self._own or not _is_sound(count, index, len(body)):
+        if key[0] == self._own:
             return None
         if key in self._finished and self._finished[key].admits(count, index, body):
             return None

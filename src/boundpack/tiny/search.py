@@ -29,6 +29,7 @@ _FIXED_BYTES = 6.5  # of the header and the coder's state
 _SIZE_SLOPE = 0.65  # of the log of the size against the log of the price
 _GAIN, _MOST_STEER = 2, math.log(100)  # the latents lag behind the price, so it is overdone
 _GUESSES, _ROUNDS = 4, (0.05, 0.85, 0.89, 0.93, 0.97)  # the rounds' shares of the progress
+_KEPT_SHARE = 0.93
 _NEAR = 0.15  # an excess that shrinking removes with little harm
 
 
@@ -44,16 +45,25 @@ class Search:
         image: Floats,
         write: Callable[[int, Ints, Ints, Ints], bytes],
         max_bytes: int,
+        progress: Progress,
     ) -> None:
         self._sender, self._image, self._write, self._most = sender, image, write, max_bytes
         self._wanted = max(max_bytes - _FIXED_BYTES, 1)
         self._best: _Result | None = None
         self._rate = 0
+        self._progress = progress
+        self._begin(0, _ROUNDS[0])
         self._steer = 0.0  # the log of the price over the rate's own
 
     def _run(self, task: int, **inputs: Any) -> Arrays:
         fixed = {"task": task, "rate": self._rate, "image": self._image}
-        return self._sender.run(Progress(), fixed | inputs)
+        # Each run takes a share of what is left of its stage, so there is always news to cancel on.
+        self._runs += 1
+        ends = (1 - _KEPT_SHARE**it for it in (self._runs - 1, self._runs))
+        return self._sender.run(self._stage.between(*ends), fixed | inputs)
+
+    def _begin(self, start: float, end: float) -> None:
+        self._stage, self._runs = self._progress.between(start, end), 0
 
     def _guess(self) -> Arrays:
         found = self._run(_GUESS)
@@ -88,27 +98,36 @@ class Search:
         self._rate = min(tried, key=lambda it: abs(tried[it][1]))
         return tried[self._rate]
 
-    def run(self, progress: Progress) -> bytes:
-        latents, excess = self._choose_rate()
-        self._correct(excess)
-        # A picture far from all photographs may need more rounds than one.
-        for start, end in pairwise(_ROUNDS):
-            size = self._descend(latents, progress.between(start, end))
-            if self._best or self._excess(size - _FIXED_BYTES) < _NEAR:
-                break
-        # Pulling the symbols towards zero always ends at the least that a rate can give.
-        shrinking = 0.02
-        while not self._best and shrinking < 1e4:
-            size, shrinking = self._settle(latents, shrinking), shrinking * 1.5
-            progress.report(1 - 0.03 / (1 + shrinking))
+    def run(self) -> bytes:
+        if self._most > _FIXED_BYTES:
+            latents, excess = self._choose_rate()
+            self._correct(excess)
+            # A picture far from all photographs may need more rounds than one.
+            for start, end in pairwise(_ROUNDS):
+                self._begin(start, end)
+                size = self._descend(latents)
+                if self._best or self._excess(size - _FIXED_BYTES) < _NEAR:
+                    break
+            self._begin(_ROUNDS[-1], 1)
+            self._shrink(latents)
         if not self._best:
-            raise ValueError(f"max_bytes={self._most} cannot be met: the least is {size}")
+            self._rate = 0  # from here on nothing depends on the limit, so the least can be had
+            least = self._shrink(self._guess())
+            if not self._best:
+                raise ValueError(f"max_bytes={self._most} cannot be met: allow {least}")
         return self._best.blob
+
+    def _shrink(self, latents: Arrays) -> float:
+        """Pulls the symbols towards zero until they fit, and returns the least size on the way."""
+        shrinking, least = 0.02, math.inf
+        while not self._best and shrinking < 1e4:
+            least, shrinking = min(least, self._settle(latents, shrinking)), shrinking * 1.5
+        return least
 
     def _correct(self, excess: float) -> None:
         self._steer = min(max(self._steer - _GAIN * excess, -_MOST_STEER), _MOST_STEER)
 
-    def _descend(self, latents: Arrays, progress: Progress) -> int:
+    def _descend(self, latents: Arrays) -> int:
         """Moves the latents, and returns their last size."""
         random = np.random.default_rng(0)
         means, squares = ({name: np.zeros_like(it) for name, it in latents.items()} for _ in "ms")
@@ -131,5 +150,4 @@ class Search:
                     self._correct(2 * self._excess(size - _FIXED_BYTES + 1))
             elif step % 5 == 4:
                 self._correct(self._estimated_excess(latents))
-            progress.report(done)
         return size

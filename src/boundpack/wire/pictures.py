@@ -11,22 +11,14 @@ from .limits import MOST_PIXELS, MOST_REQUEST_BYTES, within
 from .pieces import Buffer, view_of
 from .png_reading import Png
 from .png_writing import SIGNATURE
+from .samples import as_rgb, pillow, samples_of
 
 # Not all that Pillow knows: some of its readers run other programs, and an AVIF can be larger
 # than it declares.
 _FORMATS = ("PNG", "JPEG", "WEBP", "GIF", "BMP", "TIFF", "PPM")
-# Tags of TIFF and EXIF.
-_BITS, _PHOTOMETRIC, _ORIENTATION, _PLANAR = 258, 262, 274, 284
+# Tags of TIFF.
+_BITS, _PHOTOMETRIC, _PLANAR = 258, 262, 284
 _TILE_WIDTH, _TILE_LENGTH, _SAMPLE_FORMAT = 322, 323, 339
-_TURNS = {
-    2: "FLIP_LEFT_RIGHT",
-    3: "ROTATE_180",
-    4: "FLIP_TOP_BOTTOM",
-    5: "TRANSPOSE",
-    6: "ROTATE_270",
-    7: "TRANSVERSE",
-    8: "ROTATE_90",
-}
 
 
 def read_image(
@@ -49,26 +41,6 @@ def read_image(
     if rgb:
         return as_rgb(pixels)
     return pixels[..., 0] if pixels.shape[2] == 1 else pixels
-
-
-def as_rgb(pixels: NDArray[Any]) -> NDArray[np.uint8]:
-    """From uint8 or uint16 of shape (height, width, 1 to 4)."""
-    if pixels.itemsize == 2:
-        pixels = (pixels >> 8).astype(np.uint8)
-    if (channels := pixels.shape[2]) == 3:
-        return pixels
-    # A channel at a time is several times faster than NumPy's copy of short runs.
-    return np.stack([pixels[..., it * (channels > 2)] for it in range(3)], axis=2)
-
-
-def pillow() -> Any:
-    try:
-        from PIL import Image
-    except ImportError:
-        raise ModuleNotFoundError(
-            "this needs Pillow: pip install 'boundpack[image]'", name="PIL"
-        ) from None
-    return Image
 
 
 def _through_pillow(data: memoryview, max_pixels: int) -> NDArray[Any]:
@@ -103,23 +75,3 @@ def _check_tiff(tags: Any, max_pixels: int) -> None:
         raise UnsupportedStreamError(
             "a TIFF must hold unsigned samples of up to 8 bits, or interleaved grey or RGB of 16"
         )
-
-
-def upright(image: Any) -> Any:
-    """Unlike Pillow's own, this does not write the EXIF again, which fails on any odd tag."""
-    image.load()  # which turns a TIFF, and removes its tag
-    turn = _TURNS.get(image.getexif().get(_ORIENTATION))
-    return image.transpose(pillow().Transpose[turn]) if turn else image
-
-
-def samples_of(image: Any) -> NDArray[Any]:
-    """A Pillow image, turned upright, as uint8 or uint16 of shape (height, width, 1 to 4)."""
-    image = upright(image)
-    if image.mode.startswith(("I", "F")):
-        samples = np.asarray(image)
-        if image.mode == "F" or samples.min() < 0 or samples.max() > 0xFFFF:
-            raise UnsupportedStreamError("the image's samples are not integers of 8 or 16 bits")
-        return samples.astype(np.uint16)[..., np.newaxis]
-    is_grey = image.mode in ("1", "L", "LA", "La")
-    mode = ("L" if is_grey else "RGB") + "A" * image.has_transparency_data
-    return np.atleast_3d(np.array(image if image.mode == mode else image.convert(mode)))

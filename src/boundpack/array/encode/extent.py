@@ -41,7 +41,7 @@ class Extent:
     def doubts(self, mode: str) -> list[str]:
         return [
             f"{value:g} looks like a fill value, yet it counts in the range that "
-            f"{mode} is measured against; name it in keep to leave it out"
+            f"{mode} is measured against; name it in keep= to leave it out"
             for value in reversed(self.ends)
             if self.usual and lies_apart(value, self.usual[0], self.usual[1], 100)
         ]

@@ -21,7 +21,6 @@ from .layout import choose_block, choose_pyramid
 from .options import Effort
 from .rounding import quantise_thriftily
 
-_SMOOTHING_SWEEPS = 1
 _SMALLEST_SPLIT = 2048  # cells
 
 
@@ -108,7 +107,7 @@ class Quantised:
         (points,), holes = self._words(), self._cells.holes
         if holes is not None:
             self._workers.map(
-                lambda box: kernels.native.inpaint(points[box], holes[box], _SMOOTHING_SWEEPS),
+                lambda box: kernels.native.inpaint(points[box], holes[box]),
                 split(whole(points.shape), (1, 1, *points.shape[2:])),
             )
         return points

@@ -7,7 +7,7 @@ from ..boxes import BATCH, Shape, X, Y, Z, ceil_div
 from ..pyramid import Level, Pyramid
 from ..view import View
 
-PART_CELLS = 1 << 25  # each part costs a GPU read a millisecond of parsing
+PART_CELLS = 1 << 25  # with smaller ones, parsing would hold a GPU back
 _BLOCK_CELLS = 1 << 16  # 512^3 values then make about one warp for each slot of a large GPU
 _SHORTEST_SPLIT = 8  # no shorter axis is transformed
 _SHORTEST_BRANCH = 12  # nor is a shallower detail split further

@@ -15,7 +15,7 @@ from ..boxes import BATCH, Shape, ceil_div, cut, shape_of, start_of, whole
 from ..dtypes import Array
 from ..layer import STATES, WORDS, Layer
 from ..learned.model import Model, contents, is_network, shipped
-from ..learned.use import MOST_SPAN, Changes, ModelName, ModelUse, Origin, kind_of
+from ..learned.use import MOST_BATCHES, MOST_SPAN, Changes, ModelName, ModelUse, Origin, kind_of
 from .examples import Examples, fit_batch_weights, take_examples
 from .layers import BandInput, CodedLayer, code_layer
 from .options import Effort, Options
@@ -23,7 +23,7 @@ from .tuning import fine_tune
 
 _LEAST_GAIN = 0.005  # bits for each cell, to be worth the network's time
 _FEWEST_TUNED_BYTES = 1500
-_MOST_BATCHES, _MOST_STEPS = 8, 12_000  # in a block
+_MOST_STEPS = 12_000  # in a block
 _MOST_EXAMPLES = 400_000
 _PASSES_PER_CELL, _FEWEST_PASSES, _MOST_PASSES = 1, 2_500_000, 24_000_000
 
@@ -141,7 +141,7 @@ def arrange_batches(
     """Lets the bands' blocks span batches. Returns how many, and each band's taps along them."""
     geometries = [it.band.geometry for it in chosen.values()]
     length, steps = geometries[0].shape[BATCH], max(it.schedule.steps for it in geometries)
-    most = min(_MOST_BATCHES, _MOST_STEPS // steps, (block_limit or (length,))[BATCH])
+    most = min(MOST_BATCHES, _MOST_STEPS // steps, (block_limit or (length,))[BATCH])
     if min(most, length) < 2 or not effort.thorough:
         return 1, dict.fromkeys(chosen, (0, 0))
     batches = ceil_div(length, ceil_div(length, most))

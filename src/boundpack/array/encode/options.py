@@ -2,13 +2,13 @@
 
 import math
 import numbers
-import operator
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, TypedDict
 
 import numpy as np
 
+from ...arguments import whole_number
 from ...progress import Callback, Progress
 from ...workers import thread_count
 from ..dtypes import Number
@@ -147,16 +147,6 @@ def _number(name: str, value: Any) -> Number:
     except OverflowError:
         raise ValueError(f"{name} is too large") from None
     return value if isinstance(value, int) else float(value)
-
-
-def whole_number(name: str, value: Any, least: int = 1) -> int:
-    try:
-        count = operator.index(value)
-    except TypeError:
-        raise TypeError(f"{name} must be an integer, not {value!r}") from None
-    if count < least:
-        raise ValueError(f"{name} must be at least {least}, not {count}")
-    return count
 
 
 def _kept(keep: Any) -> tuple[Number, ...]:

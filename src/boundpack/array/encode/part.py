@@ -12,6 +12,7 @@ from ...binary import Writer
 from ...progress import Progress
 from ...workers import Workers
 from ..band import Geometry
+from ..boxes import TASK_CELLS, ceil_div, cut, whole
 from ..dtypes import Array, from_pattern
 from ..grid import Grid
 from ..header import Header
@@ -56,6 +57,15 @@ class EncodedPart(NamedTuple):
         return len(self.frame) + len(self.payload)
 
 
+def _in_rows(cells: Array, workers: Workers) -> Array:
+    """A copy, made in cubes that stay in the cache whichever way the source runs."""
+    copy, tile = np.empty(cells.shape, cells.dtype), list(cells.shape)
+    while math.prod(tile) > TASK_CELLS // 4:
+        tile[tile.index(max(tile))] = ceil_div(max(tile), 2)
+    workers.map(lambda box: np.copyto(copy[box], cells[box]), cut(whole(cells.shape), tile))
+    return copy
+
+
 def survey_part(
     header: Header,
     options: Options,
@@ -66,7 +76,7 @@ def survey_part(
 ) -> Survey:
     cells = view.arrange(values)
     if cells.strides[-1] != cells.itemsize or not cells.flags.aligned:
-        cells = cells.copy()
+        cells = _in_rows(cells, workers)
     hidden = None if mask is None else view.arrange(mask)
     # A cell that decoded to the fill value would look missing once the array is filled.
     fill = () if header.fill is None else (from_pattern(header.fill, cells.dtype),)

@@ -6,11 +6,13 @@ from typing import Any
 
 from ...errors import naming_stream
 from ...gpu.device import Device, OutOfMemoryError, Queue
+from ...outputs.gpu import Outputs, given_tensors, rows_of
+from ...outputs.rules import require_flags
 from ...progress import Progress
 from ...tensor.tensor import form_of, label
 from .decoder import Decoder, Request
 from .origin import Origin
-from .outputs import Outputs, check_fit, given_tensors, new_tensors, rows_of
+from .outputs import check_fit, new_tensors
 
 __all__ = ["Origin", "Request", "read_many", "read_one"]
 
@@ -58,8 +60,7 @@ def _outputs(
         labelled = [values for values, _ in outputs]
     else:
         values, mask = given_tensors(device, out, mappings)
-        if mask is not None and mask.dtype != bool:
-            raise TypeError("a tuple for out is (values, mask); give several outputs as a list")
+        require_flags(mask)
         masks = [None] * len(wanted) if mask is None else rows_of(mask, len(wanted))
         outputs, labelled = list(zip(rows_of(values, len(wanted)), masks)), [values] * len(wanted)
     for number, ((values, mask), (header, shape)) in enumerate(zip(outputs, wanted)):

@@ -8,6 +8,7 @@ import numpy as np
 
 from ...errors import CorruptStreamError, DeviceError, Error, naming_stream
 from ...gpu.device import Device, DeviceMemory, Queue
+from ...outputs.gpu import Outputs
 from ...progress import Progress
 from ...tensor.tensor import Tensor, form_of
 from ..payload import DAMAGED_BLOCK
@@ -15,7 +16,6 @@ from ..selection import Selection
 from .batch import Batch, Read
 from .kernels.tasks import Fault
 from .origin import Origin
-from .outputs import Outputs
 from .pieces import Piece, Side
 from .schedule import Schedule
 from .walks import Target

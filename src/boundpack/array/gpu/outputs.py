@@ -1,24 +1,20 @@
-"""The tensors that reads go into: new ones, or the caller's own."""
+"""The tensors that reads go into: new ones, and whether the caller's own fit."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack
 from math import prod
 from typing import Any
 
 import numpy as np
 
-from ...gpu.device import Device, DeviceMemory, Queue
+from ...gpu.device import Device, Queue
 from ...tensor.form import Form
 from ...tensor.layout import Layout
-from ...tensor.tensor import Tensor, form_of
-from ...tensor.views import single
+from ...tensor.tensor import Tensor
 from ..boxes import Shape
 from ..header import Header
 
 _ALIGNMENT = 256  # bytes; what libraries expect of an array that they did not allocate
 _FLAGS = np.dtype(bool)
-
-Outputs = tuple[Tensor[Any], Tensor[Any] | None]  # for the values, and for a mask
 
 
 def new_tensors(
@@ -50,45 +46,6 @@ def new_tensors(
             )
         )
         for (header, _), (values, mask) in zip(wanted, layouts)
-    ]
-
-
-def given_tensors(device: Device, out: Any, mappings: ExitStack) -> Outputs:
-    if not isinstance(out, tuple):
-        values = _adopted(device, out, mappings)
-        return values, values.mask
-    if len(out) != 2:
-        raise ValueError(f"a tuple for out must be (values, mask), not of length {len(out)}")
-    return _adopted(device, out[0], mappings), _adopted(device, out[1], mappings)
-
-
-def _adopted(device: Device, out: Any, mappings: ExitStack) -> Tensor[Any]:
-    try:
-        tensor = out if isinstance(out, Tensor) else Tensor.from_array(out)
-    except (BufferError, TypeError) as error:
-        raise ValueError(
-            f"out must be an array on {device.name} that can be written: {error}"
-        ) from error
-    if tensor.memory == "foreign" and device.name.startswith("cuda"):
-        tensor = mappings.enter_context(tensor.cuda_map("rw"))
-    memory, layout = single(form_of(tensor))[:2]
-    if not isinstance(memory, DeviceMemory) or memory.device is not device:
-        raise ValueError(f"out must be on {device.name}, not {tensor.device}")
-    if memory.read_only:
-        raise ValueError("out is read-only")
-    if tensor.size and any(n > 1 and not stride for n, stride in zip(layout.shape, layout.strides)):
-        raise ValueError("out is broadcast: some of its cells share their memory")
-    tensor.wait()
-    return tensor
-
-
-def rows_of(tensor: Tensor[Any], count: int) -> list[Tensor[Any]]:
-    memory, (dtype, shape, strides, offset) = form_of(tensor)[:2]
-    if shape[:1] != (count,):
-        raise ValueError(f"out must have a row for each of {count} streams, not shape {shape}")
-    return [
-        Tensor(Form(memory, Layout(dtype, shape[1:], strides[1:], offset + row * strides[0]), None))
-        for row in range(count)
     ]
 
 

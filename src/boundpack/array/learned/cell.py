@@ -40,15 +40,6 @@ class Cell(NamedTuple):
     differences: Sequence[Value]  # 16 neighbours' values, less the prediction
     errors: Sequence[Value]  # their own predictions' errors
 
-    @classmethod
-    def of(cls, values: Sequence[Value]) -> "Cell":
-        slot, prediction, fraction, below, above, absent = values[:6]
-        lists = values[6:8], values[8:12], values[12:28], values[28:44]
-        return cls(slot, prediction, fraction, below, above, absent, *lists)
-
-    def inputs(self) -> list[Value]:
-        return [value for it in self for value in (it if isinstance(it, Sequence) else [it])]
-
 
 class Symbol(NamedTuple):
     """A coding rule's answer. The value is the prediction, plus `base`, plus `bits` raw bits."""
@@ -60,13 +51,23 @@ class Symbol(NamedTuple):
     memory: Sequence[Operand] = ()  # up to four numbers, for the lane's next cell
 
 
+def _cell_of(values: Sequence[Value]) -> Cell:
+    slot, prediction, fraction, below, above, absent = values[:6]
+    lists = values[6:8], values[8:12], values[12:28], values[28:44]
+    return Cell(slot, prediction, fraction, below, above, absent, *lists)
+
+
+def inputs_of(cell: Cell) -> list[Value]:
+    return [value for it in cell for value in (it if isinstance(it, Sequence) else [it])]
+
+
 def trace_cells(
     function: Callable[[Builder, Cell, Sequence[Value]], Sequence[Operand]], *more: Input
 ) -> Program:
     """`function` also gets the values of the further inputs."""
 
     def outputs(builder: Builder, *values: Value) -> list[Value]:
-        results = function(builder, Cell.of(values), values[len(INPUTS) :])
+        results = function(builder, _cell_of(values), values[len(INPUTS) :])
         return [it.signed if isinstance(it, Value) else builder.constant(it) for it in results]
 
     return trace(outputs, *INPUTS, *more)

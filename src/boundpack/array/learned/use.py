@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from .model import Model
     from .rule import Rule
 
-MOST_BATCHES = 64
+MOST_BATCHES = 8
 MOST_SPAN = 2**31 - 1
 BATCH_WEIGHT_BITS = 8  # sign included; they are in 64ths
 _MOST_STEP, _CHANGE_BITS = 1 << 16, 32

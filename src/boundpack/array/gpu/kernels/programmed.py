@@ -6,7 +6,16 @@ from typing import Generic, NamedTuple
 from ....ir import Value, bit_length, clamp, minimum, select
 from ....ir.kernel import WARP, Array, Kernel
 from ...band import NEIGHBOURS, Offset
-from ...learned.cell import INPUTS, MEMORIES, MOST_DIFFERENCE, MOST_MEMORY, SLOT_INPUT, SLOTS, Cell
+from ...learned.cell import (
+    INPUTS,
+    MEMORIES,
+    MOST_DIFFERENCE,
+    MOST_MEMORY,
+    SLOT_INPUT,
+    SLOTS,
+    Cell,
+    inputs_of,
+)
 from ...learned.rule import Rule
 from .block import BandJob, Block
 from .blocks import check_loops_still_run, unpack
@@ -119,7 +128,7 @@ class _Coder:
         prediction = clamp(place.floor + band.low + (eighths >> 3), band.low, band.high)
         cell = self._cell(place, prediction, (eighths & 7) - 4, earlier)
 
-        inputs = cell.inputs()
+        inputs = inputs_of(cell)
         ask = self._rule.flat.staged(
             k,
             lambda n: inputs[n] if n < len(INPUTS) else self._parameters[n - len(INPUTS)],

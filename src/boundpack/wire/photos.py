@@ -1,14 +1,31 @@
 """Pictures as users have them, turned into the pixels that are meant."""
 
 import io
+import os
+import re
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from ..wire.pictures import pillow, upright
-from .cpu import Pixels
+from .samples import pillow, upright
+
+Pixels = NDArray[np.uint8]
 
 _DEEP_MODES = ("I", "F", "I;16", "I;16L", "I;16B", "I;16N")
+_TIFF_BITS, _HEAD_BYTES = 258, 1 << 20
+_GAP = rb"(?:\s|#[^\r\n]*+)++"
+# What a file's header has if its samples are deep.
+_DEEP_HEADS = {
+    name: re.compile(pattern, re.DOTALL)
+    for name, pattern in {
+        "PNG": rb"\A.{24}\x10",
+        "SGI": rb"\A.{3}\x02",
+        "PPM": rb"\AP[36](?:%b\d++){2}%b0*+(?:25[6-9]|2[6-9]\d|[3-9]\d\d|\d{4})" % (_GAP, _GAP),
+        "AVIF": rb"\A(?>.*?av1C)\x81.[\x40-\x7f\xc0-\xff]",
+        "JPEG2000": rb"\A(?>.*?\xff\x4f\xff\x51).{38}[\x08-\x7f\x88-\xff]",
+    }.items()
+}
 _DEEP = "the image has samples of more than 8 bits: scale it to 8 first, or use the array codec"
 
 
@@ -17,6 +34,8 @@ def pixels_of(image: Any, enough: int | None = None) -> tuple[Pixels, bytes | No
 
     To save memory, a large photo may come back shrunk to a few times `enough` on its longer side.
     """
+    if isinstance(image, str | bytes | os.PathLike):
+        raise TypeError("an image is an array or a Pillow image: open a file with Image.open")
     pixels, profile = (
         _from_pillow(image, enough) if hasattr(image, "getbands") else (np.asarray(image), None)
     )
@@ -39,17 +58,24 @@ def pixels_of(image: Any, enough: int | None = None) -> tuple[Pixels, bytes | No
 
 
 def _is_deep(image: Any) -> bool:
-    """Pillow drops the low bytes of colour samples as it loads them, so this looks before that."""
-    bits = getattr(image, "tag_v2", {}).get(258, ())
-    decoders = [(it[0], it[3]) for it in getattr(image, "tile", ())]
-    wide_ppm = any(
-        name.startswith("ppm") and isinstance(how[-1], int) and how[-1] > 255
-        for name, how in decoders
-    )
-    sixteen = image.format in ("PNG", "SGI") and any(
-        "16" in f"{name}{how}" for name, how in decoders
-    )
-    return image.mode in _DEEP_MODES or max(np.ravel(bits), default=8) > 8 or wide_ppm or sixteen
+    """Pillow drops the low bits of colour samples, and forgets them, so this asks the file."""
+    bits = getattr(image, "tag_v2", {}).get(_TIFF_BITS, ())
+    if image.mode in _DEEP_MODES or max(np.ravel(bits), default=8) > 8:
+        return True
+    return image.format in _DEEP_HEADS and bool(_DEEP_HEADS[image.format].search(_head(image)))
+
+
+def _head(image: Any) -> bytes:
+    if image.tile and image.fp:  # it has not been loaded
+        place = image.fp.tell()
+        image.fp.seek(0)
+        head: bytes = image.fp.read(_HEAD_BYTES)
+        image.fp.seek(place)
+        return head
+    if not os.path.isfile(image.filename):
+        return b""
+    with open(image.filename, "rb") as file:
+        return file.read(_HEAD_BYTES)
 
 
 def _from_pillow(image: Any, enough: int | None) -> tuple[Pixels, bytes | None]:
@@ -71,14 +97,19 @@ def _from_pillow(image: Any, enough: int | None) -> tuple[Pixels, bytes | None]:
 def _shrunk(image: Any, enough: int) -> Any:
     image.load()  # which turns a TIFF
     longer = max(image.size)
-    if (
-        longer <= 4 * enough
-        or image.mode not in ("L", "RGB", "CMYK")
-        or image.has_transparency_data
-    ):
+    if longer <= 4 * enough:
         return image
-    size = [3 * max(round(enough * it / longer), 1) for it in image.size]
-    return image.resize(size, pillow().Resampling.BOX)
+    size, box = (
+        [3 * max(round(enough * it / longer), 1) for it in image.size],
+        pillow().Resampling.BOX,
+    )
+    if image.mode == "RGBA" and image.getextrema()[3] == (255, 255):
+        # Pillow would first copy the whole, to multiply it by its alpha.
+        shrunk = pillow().merge("RGB", [image.getchannel(it).resize(size, box) for it in "RGB"])
+        shrunk.info = image.info
+        return shrunk
+    is_plain = image.mode in ("L", "RGB", "CMYK") and not image.has_transparency_data
+    return image.resize(size, box) if is_plain else image
 
 
 def _in_srgb(image: Any, profile: bytes | None) -> Any:

@@ -6,12 +6,15 @@ from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..errors import naming_stream
-from .dtypes import Array
+from .rules import require_flags, require_pair
 
 if TYPE_CHECKING:
     from ..tensor.mapping import Mapping
+
+Array = NDArray[Any]
 
 
 def write_into(outs: Sequence[Any], work: Callable[[list[Array]], object]) -> None:
@@ -49,15 +52,14 @@ def _mappings(out: Any, stack: ExitStack) -> "list[Mapping[Any]]":
     from ..tensor.mapping import end_here
     from ..tensor.tensor import Tensor
 
-    if isinstance(out, tuple) and len(out) != 2:
-        raise ValueError(f"a tuple for out must be (values, mask), not of length {len(out)}")
+    if isinstance(out, tuple):
+        require_pair(out)
     try:
         values, *masks = map(Tensor.from_array, out if isinstance(out, tuple) else [out])
     except TypeError as error:
         raise TypeError(f"out must be a NumPy array or a tensor: {error}") from error
     masks = masks or ([] if values.mask is None else [values.mask])
-    if masks and masks[0].dtype != bool:
-        raise TypeError("a tuple for out is (values, mask); give several outputs as a list")
+    require_flags(masks[0] if masks else None)
     mappings = []
     for tensor in (values, *masks):
         if tensor.device != "cpu":

@@ -1,0 +1,1 @@
+"""Where decoders put their results: the device, the arrays and tensors, and the size limit."""
