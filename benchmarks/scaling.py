@@ -1,6 +1,6 @@
 """Measures how memory and time grow with an array, mirrored from the 3-D fields of a folder.
 
-    python benchmarks/scaling.py FOLDER [--checks memory memmap linear small threads startup]
+    python benchmarks/scaling.py FOLDER [--checks memory memmap huge linear small threads startup]
 
 The memory checks read Linux's /proc, and the memmap check writes 4 GB to the temporary folder.
 """
@@ -78,6 +78,19 @@ def memmap(fields, scratch):
         print(f"save of a 4 GiB memmap in parts of {part_size >> 18} MiB: peak {peak >> 20} MiB")
 
 
+def huge(fields, scratch):
+    """One axis of more than 2^31 values, and then three. It takes 6 GB of memory."""
+    field = fields[0][1]
+    levels = np.nan_to_num((field - np.nanmin(field)) / value_range(field) * 255).astype("u1")
+    x = mirrored(levels, (2100, 1024, 1024))
+    for array, bound in (x.reshape(-1), 0), (x, 2):
+        decoded = bp.decompress(blob := bp.compress(array, abs_error=bound)).reshape(x.shape)
+        error = max(np.abs(a.astype("i2") - b).max() for a, b in zip(x, decoded))
+        assert error <= bound
+        print(f"{array.shape}: {x.size:,} values in {len(blob):,} bytes, largest error {error}")
+        del decoded
+
+
 def _rates(x, bound, repeat):
     """Encode and decode, in MB/s on one thread."""
     encode = partial(bp.compress, x, abs_error=bound, threads=1)
@@ -136,7 +149,9 @@ def startup(fields, scratch):
 
 
 def main():
-    checks = {check.__name__: check for check in (memory, memmap, linear, small, threads, startup)}
+    checks = {
+        check.__name__: check for check in (memory, memmap, huge, linear, small, threads, startup)
+    }
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path, help="of .npy or .npz files")
     parser.add_argument("--checks", nargs="+", choices=checks, default=list(checks))
