@@ -16,7 +16,7 @@ from .grids import lattice_grid, shifted, wavelet_grid, with_substitutes
 from .layers import estimate_layer
 from .options import Effort
 from .refine import THRIFT, Tuning
-from .sample import persists, take_sample
+from .sample import persists, resembles, take_sample
 from .search import OCTAVE, largest_within, setting_of, size_of
 from .source_grid import SourceGrid
 from .survey import Survey
@@ -81,7 +81,10 @@ class Chooser:
             values, fixes = self._bits_and_fixes(sample, plan, Tolerance(bound))
             if values + fixes < best_bits:
                 best_bits, best, fix_share = values + fixes, plan, fixes / (values + fixes or 1)
-            if values + fixes > _HOPELESS * lattice_bits:
+            # Planes that are alike gain from a transform across them, so no other need be tried.
+            if values + fixes > _HOPELESS * lattice_bits or (
+                Z in axes and resembles(self._cells, 1)
+            ):
                 break
         if best is None:
             return lattice

@@ -18,11 +18,16 @@ _PROBES = 64  # in each candidate
 
 def persists(cells: Cells) -> bool:
     """Whether the fine pattern of one plane is still there many planes on, as in a time series."""
+    depth = cells.values.shape[Z]
+    return depth >= _SHORTEST_SERIES and resembles(cells, min(depth // 2, 24))
+
+
+def resembles(cells: Cells, lag: int) -> bool:
+    """Whether the fine pattern of one plane is there again so many planes on."""
     values, holes, _ = cells
     batch, depth, height, width = values.shape
-    if depth < _SHORTEST_SERIES or width < 3:
+    if depth <= lag or width < 3:
         return False
-    lag = min(depth // 2, 24)
     corners = (batch, depth - lag, height, width - 2)
     b, z, y, x = np.unravel_index(spread_places(512, prod(corners)), corners)
     places = (b, z + np.array([0, lag])[:, None], y, x + np.arange(3)[:, None, None])

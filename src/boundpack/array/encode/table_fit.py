@@ -42,10 +42,12 @@ def fit_tables(histogram: NDArray[np.int64], weight: float) -> Tables:
         result: NDArray[np.float64] = data * weight + 2 * np.frexp(np.abs(changes))[1] + 1
         return result
 
-    choices = np.stack([np.zeros_like(ideal), np.floor(ideal), np.floor(ideal) + 1])
-    costs = bits(choices)
-    changes = np.take_along_axis(choices, costs.argmin(axis=0)[None], axis=0)[0]
-    gains = (costs[0] - 1 - costs.min(axis=0)).cumsum(axis=1)
+    changes, below = np.zeros_like(ideal), np.floor(ideal)
+    least = unchanged = bits(changes)
+    for choice in below, below + 1:
+        changes = np.where((cost := bits(choice)) < least, choice, changes)
+        least = np.minimum(cost, least)
+    gains = (unchanged - 1 - least).cumsum(axis=1)
     listed = np.where(gains.max(axis=1) > _CONTEXT_BITS, gains.argmax(axis=1) + 1, 0)
     lengths = np.zeros(CONTEXTS, np.int64)
     lengths[used] = listed
