@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from ...array.api import compress
 from ...progress import Progress
@@ -44,20 +45,34 @@ def _tile_size(size: Size, most: int) -> Size:
     return height, width
 
 
-def _expected_bytes(pixels: Pixels, mse: float) -> float:
-    """The array codec needs about as many for the luma alone. It is tried on bands of rows."""
+def _luma_bands(pixels: Pixels) -> NDArray[np.float32]:
+    """The array codec needs about as many bytes for the luma alone as a fit does for all."""
     height, width, _ = pixels.shape
     every = -(-height * width // _GROUP_PIXELS["cpu"])
-    luma = pixels[np.arange(height) // 32 % every == 0].mean(axis=2, dtype=np.float32)
-    return float(len(compress(luma, rmse=255 * math.sqrt(mse))) * height * width / luma.size)
+    return pixels[np.arange(height) // 32 % every == 0].mean(axis=2, dtype=np.float32)
+
+
+def _expected_bytes(pixels: Pixels, mse: float) -> float:
+    luma = _luma_bands(pixels)
+    return float(len(compress(luma, rmse=255 * math.sqrt(mse))) * pixels[..., 0].size / luma.size)
+
+
+def _expected_mse(pixels: Pixels, size: int) -> float:
+    low, high = 1e-6, 0.03
+    for _ in range(7):
+        middle = math.sqrt(low * high)
+        low, high = (middle, high) if _expected_bytes(pixels, middle) > size else (low, middle)
+    return math.sqrt(low * high)
 
 
 def _first_guess(request: Request, pixels: Pixels) -> tuple[float, float]:
     """Of the rate's weight, and of the bytes."""
     area = pixels[..., 0].size
     if request.max_bytes is not None:
-        rate = 8 * max(request.max_bytes, 1) / area
-        return min(max(4e-4 * rate**-1.3, 1e-6), 0.1), request.max_bytes
+        rate, mse = 8 * max(request.max_bytes, 1) / area, _expected_mse(pixels, request.max_bytes)
+        # A fit that starts too fine sheds its bytes badly, so this takes the higher of two guesses.
+        weight = max(4e-4 * rate**-1.3, USUAL_SLOPE * mse / rate)
+        return min(max(weight, 1e-6), 0.1), request.max_bytes
     if request.psnr is not None:
         size = _expected_bytes(pixels, mse := 10 ** (-request.psnr / 10))
         return min(USUAL_SLOPE * mse * area / (8 * size), 0.1), size

@@ -21,7 +21,7 @@ from .quantize import as_floats, quantize
 _STEERING_FROM, _FREEZE_AT, _QUANTIZED_BY, _PRESS_AT, _END = 0.1, 0.86, 0.91, 0.955, 0.985
 _OVERTIME = 1.2
 _MARGIN = 0.004  # that the steering keeps from a limit
-_SHEDDING = 0.3  # the log of the size falls by about this over the annealing, at one weight
+_SHEDDING = 0.1  # the log of the size falls by about this over the annealing, at one weight
 _WEIGHT_BITS = 6  # about, for each, until they are rounded
 
 
@@ -57,7 +57,7 @@ class TileFit:
         shown = torch.zeros_like(target[0])
         for mask, picture in zip(shown, pictures):
             mask[: picture.shape[0], : picture.shape[1]] = 1
-        step = min(max(2.5 * goal.weight**0.5, 0.005), 0.3)
+        step = min(max(3 * goal.weight**0.5, 0.005), 0.3)
         self._networks = Networks(architecture, step, target.mean((1, 2, 3)), seed)
         self._descent = descent_on(target.device)(self._networks, target, shown, seed)
         self._device, self._stride, self._model_bytes = target.device, self._descent.stride, 0
@@ -78,7 +78,7 @@ class TileFit:
                 # The integer decoder also rounds to whole levels.
                 excess = self._goal.excess(mse + 1 / 12 / 255**2, bits / 8 + overhead)
                 self._goal.steer(
-                    excess + _MARGIN, 0.3, (bits + 8 * overhead) / self._descent.pixels
+                    excess + _MARGIN, 0.2, (bits + 8 * overhead) / self._descent.pixels
                 )
         model = model or self._freeze(budget)
         return model, self._finish(budget, Coder(model, self._size, self._striping))
