@@ -2,10 +2,12 @@
 
     python benchmarks/images.py FOLDER [--seconds 60] [--device cuda] [--rates 0.15 0.4 0.8 1.5]
 
-Each fit gets a limit in bits per pixel. Its size is then set against each peer's at the same PSNR.
+Each fit gets a limit in bits per pixel. Its size is then set against each peer's at the same PSNR,
+and a picture's fits together give its BD-rate against AVIF.
 """
 
 import argparse
+import csv
 import io
 import time
 import timeit
@@ -16,6 +18,7 @@ from statistics import geometric_mean
 
 import numpy as np
 from PIL import AvifImagePlugin, Image
+from scipy.interpolate import PchipInterpolator
 
 import boundpack as bp
 
@@ -41,6 +44,23 @@ def curve(image, peer):
         image.save(file := io.BytesIO(), peer, quality=quality, **PEERS[peer])
         points[psnr(image, load(file.getvalue()))] = file.getvalue()
     return dict(sorted(points.items()))
+
+
+def published_curve(path, name, area):
+    """Bytes by PSNR, from a table with the columns codec, image, bpp and psnr_rgb."""
+    with open(path, newline="") as file:
+        rows = [it for it in csv.DictReader(file) if (it["codec"], it["image"]) == ("avif", name)]
+    return {float(it["psnr_rgb"]): float(it["bpp"]) * area / 8 for it in rows}
+
+
+def bd_rate(ours, theirs):
+    """The mean change of size, over the PSNRs that two curves of bytes by PSNR share."""
+    low, high = max(min(ours), min(theirs)), min(max(ours), max(theirs))
+    first, second = (
+        PchipInterpolator(sorted(it), [np.log(it[key]) for key in sorted(it)]).integrate(low, high)
+        for it in (ours, theirs)
+    )
+    return np.expm1((first - second) / (high - low))
 
 
 def milliseconds(job):
@@ -73,7 +93,7 @@ def measure(image, curves, rate, arguments):
     print(
         line + "; " + ", ".join(f"{share:.3f} {name}" for name, share in shares.items()), flush=True
     )
-    return shares
+    return shares, {reached: len(blob)}
 
 
 if __name__ == "__main__":
@@ -85,7 +105,8 @@ if __name__ == "__main__":
     parser.add_argument("--seconds", type=float, default=60)
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--decoders", nargs="*", default=[], help="GPUs to decode on as well.")
-    arguments, found = parser.parse_args(), defaultdict(list)
+    parser.add_argument("--curves", help="A CSV file of AVIF's curves, to use for the BD-rate.")
+    arguments, found, changes = parser.parse_args(), defaultdict(list), []
     AvifImagePlugin.DEFAULT_MAX_THREADS = 1
     for path in sorted(arguments.folder.glob(f"{arguments.names}.png")):
         image = Image.open(path).convert("RGB")
@@ -93,10 +114,20 @@ if __name__ == "__main__":
             left, top = (image.width - side) // 2, (image.height - side) // 2
             image = image.crop((left, top, left + side, top + side))
         curves = {peer: curve(image, peer) for peer in PEERS}
+        ours, avif = {}, {key: len(it) for key, it in curves["AVIF"].items()}
+        if arguments.curves:
+            avif = published_curve(arguments.curves, path.stem, image.width * image.height)
         for rate in arguments.rates:
             print(f"{path.stem} {rate}: ", end="")
-            for name, share in measure(image, curves, rate, arguments).items():
+            shares, point = measure(image, curves, rate, arguments)
+            ours |= point
+            for name, share in shares.items():
                 found[name].append(share)
+        if len(ours) > 1:
+            changes.append(bd_rate(ours, avif))
+            print(f"{path.stem}: BD-rate {changes[-1]:+.1%}")
+    if changes:
+        print(f"BD-rate against AVIF: mean {np.mean(changes):+.1%}, worst {max(changes):+.1%}")
     for name, shares in found.items():
         print(
             f"{name}: mean {geometric_mean(shares):.3f}, most {max(shares):.3f}, of {len(shares)}"
