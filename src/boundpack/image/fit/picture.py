@@ -49,7 +49,8 @@ def _luma_bands(pixels: Pixels) -> NDArray[np.float32]:
     """The array codec needs about as many bytes for the luma alone as a fit does for all."""
     height, width, _ = pixels.shape
     every = -(-height * width // _GROUP_PIXELS["cpu"])
-    return pixels[np.arange(height) // 32 % every == 0].mean(axis=2, dtype=np.float32)
+    bands = pixels[np.arange(height) // 32 % every == 0]
+    return np.asarray(bands.mean(axis=2), np.float32)
 
 
 def _expected_bytes(pixels: Pixels, mse: float) -> float:
