@@ -6,9 +6,9 @@ import struct
 import subprocess
 import sys
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import imagecodecs
 import numpy as np
 import pytest
 from PIL import Image, ImageCms
@@ -46,6 +46,17 @@ def fitting_device(request):
 
 def psnr(x, y):
     return 10 * np.log10(255**2 / np.mean(np.square(x.astype(float) - y)))
+
+
+def test_threads_fit_side_by_side(fitting_device):
+    def reached(least):
+        return psnr(
+            X, bp.image.decode(bp.image.encode(X, psnr=least, steps=80, device=fitting_device))
+        )
+
+    bounds = np.array([30, 33, 36])
+    with ThreadPoolExecutor(3) as pool:
+        assert (np.array(list(pool.map(reached, bounds))) >= bounds).all()
 
 
 @pytest.mark.parametrize("groups", [1, 2])
@@ -178,7 +189,8 @@ def test_alpha_and_deep_samples_are_refused_by_name():
 @pytest.mark.parametrize("kind", ["avif", "jpeg2k", "png", "tiff"])
 @pytest.mark.parametrize("loaded", [False, True])
 def test_deep_colour_that_pillow_would_cut_is_refused(tmp_path, kind, loaded):
-    encode, path = getattr(imagecodecs, f"{kind}_encode"), tmp_path / "picture"
+    encode = getattr(pytest.importorskip("imagecodecs"), f"{kind}_encode")
+    path = tmp_path / "picture"
     path.write_bytes(encode(X))
     with Image.open(path) as image:
         assert pixels_of(image)[0].shape == X.shape

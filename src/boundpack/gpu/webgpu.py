@@ -42,6 +42,7 @@ _RAISED_LIMITS = (
     "max-compute-workgroups-per-dimension",
 )
 _UNIFORM_WORDS = 64  # the alignment that every adapter accepts
+_SUBMITTED = 12  # dispatches at a time, so that the GPU works while later ones are encoded
 _MOVED_BYTES = 1 << 26  # to or from the host at a time
 
 
@@ -224,16 +225,18 @@ class _WgpuQueue(Queue):
         uniforms = Buffer(self._handle.create_buffer(size=words.nbytes, usage=usage), 0, 256)
         self._handle.queue.write_buffer(uniforms.handle, 0, words)
 
-        bind, encoder = cache(self._bind), self._handle.create_command_encoder()
-        commands = encoder.begin_compute_pass()
-        for number, (launch, first) in enumerate(dispatches):
-            pipeline = self._device.pipeline(launch.kernel)
-            group = bind(pipeline.layout, (uniforms, *launch.buffers, *pipeline.tables))
-            commands.set_pipeline(pipeline.handle)
-            commands.set_bind_group(0, group, [number * uniforms.size])
-            commands.dispatch_workgroups(min(launch.groups - first, most))
-        commands.end()
-        self._handle.queue.submit([encoder.finish()])
+        bind = cache(self._bind)
+        for start in range(0, len(dispatches), _SUBMITTED):
+            encoder = self._handle.create_command_encoder()
+            commands = encoder.begin_compute_pass()
+            for number, (launch, first) in enumerate(dispatches[start : start + _SUBMITTED], start):
+                pipeline = self._device.pipeline(launch.kernel)
+                group = bind(pipeline.layout, (uniforms, *launch.buffers, *pipeline.tables))
+                commands.set_pipeline(pipeline.handle)
+                commands.set_bind_group(0, group, [number * uniforms.size])
+                commands.dispatch_workgroups(min(launch.groups - first, most))
+            commands.end()
+            self._handle.queue.submit([encoder.finish()])
 
     def _bind(self, layout: Any, buffers: tuple[Buffer, ...]) -> Any:
         entries = [

@@ -1,6 +1,7 @@
 """Where a fit can run, and the descent that suits the place."""
 
 import time
+from contextlib import AbstractContextManager, nullcontext
 
 import torch
 
@@ -31,6 +32,13 @@ def descent_on(device: torch.device) -> type[Descent]:
             "brings from version 2.10"
         ) from error
     return FusedDescent
+
+
+def own_stream(device: torch.device) -> AbstractContextManager[object]:
+    """One fit leaves much of a GPU idle, which other threads' fits can then use."""
+    if device.type == "cpu":
+        return nullcontext()
+    return torch.cuda.stream(torch.cuda.Stream(device))  # type: ignore[no-untyped-call]
 
 
 def warm_up(architecture: Architecture, device: torch.device) -> float:

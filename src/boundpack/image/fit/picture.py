@@ -16,7 +16,7 @@ from ..cpu import Pixels
 from ..model import STRIP_ROWS, Architecture, Model, Size, Striping
 from ..stream import LEAST_TILE, Stream, Tile, tile_corners
 from .budget import Budget
-from .devices import kind_of, warm_up
+from .devices import kind_of, own_stream, warm_up
 from .goal import USUAL_SLOPE, Goal, weight_of_quality
 from .tiles import TileFit
 
@@ -104,7 +104,7 @@ def fit(
     corners = tile_corners(size, tile)
     pictures = [pixels[y : y + tile[0], x : x + tile[1]] for y, x in corners]
     architecture = _architecture(expected, pixels.shape[2])
-    start += warm_up(architecture, torch.device(request.device))
+    start += warm_up(architecture, device := torch.device(request.device))
     # A lane costs under three bytes: together, at most two parts in a hundred.
     affordable = int(expected / 150 / len(corners) / -(-tile[0] // STRIP_ROWS))
     striping = Striping(STRIP_ROWS, request.lanes or min(max(affordable, 1), 64, tile[0]))
@@ -120,7 +120,7 @@ def fit(
         None if request.psnr is None else pixels.size * 255**2 * 10 ** (-request.psnr / 10)
     )
     tiles, squared_error, samples_left, model = dict[int, Tile](), 0, pixels.size, None
-    with Workers(request.threads) as workers, torch.enable_grad():
+    with Workers(request.threads) as workers, torch.enable_grad(), own_stream(device):
         for number, group in enumerate(groups):
             samples = sum(pictures[it].size for it in group)
             goal = Goal(weight)

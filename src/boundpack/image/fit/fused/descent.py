@@ -1,6 +1,8 @@
 """The descent on CUDA: its step is a graph of kernels, in two branches."""
 
+import threading
 from collections.abc import Callable
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -13,7 +15,9 @@ from .pyramid import Pyramid
 from .rate import Rate
 from .table import Table
 
-_new_stream: Callable[[], torch.cuda.Stream] = torch.cuda.Stream
+# Streams come from a small pool for each priority, and a capture must not get one that is in use.
+_new_stream: Callable[[], torch.cuda.Stream] = partial(torch.cuda.Stream, priority=-1)
+_capturing = threading.Lock()
 
 
 class FusedDescent(Descent):
@@ -41,10 +45,15 @@ class FusedDescent(Descent):
             return self._launch(_in_turn)
         with torch.cuda.device(self._mask.device):
             self._launch(_in_turn)  # which compiles the kernels
-            graph = torch.cuda.CUDAGraph()
-            graph.register_generator_state(self._random)
-            with torch.cuda.graph(graph, stream=_new_stream(), capture_error_mode="thread_local"):
-                self._launch(_abreast)
+            # `torch.cuda.graph` would wait for the whole device, and so for other threads' fits.
+            with _capturing, torch.cuda.stream(_new_stream()):
+                graph = torch.cuda.CUDAGraph()
+                graph.register_generator_state(self._random)
+                graph.capture_begin(capture_error_mode="thread_local")
+                try:
+                    self._launch(_abreast)
+                finally:
+                    graph.capture_end()
         self._replay = graph.replay
 
     def _launch(self, both: Callable[[Callable[[], None], Callable[[], None]], None]) -> None:
