@@ -16,13 +16,16 @@ from support import same_bits, smooth
 
 import boundpack as bp
 import boundpack.pillow
-from boundpack.image.model import Architecture
+from boundpack.image.cpu import Coder
+from boundpack.image.model import Architecture, Striping
 from boundpack.wire.photos import pixels_of
+from boundpack.workers import Workers
 
 torch = pytest.importorskip("torch")
 from boundpack.image.fit import picture, rate, synthesis  # noqa: E402
 from boundpack.image.fit.canvas import Canvas  # noqa: E402
 from boundpack.image.fit.networks import Networks  # noqa: E402
+from boundpack.image.fit.quantize import quantize  # noqa: E402
 
 X = (np.stack([smooth((48, 70), n, 0.02, waves=5) for n in (0, 0, 1)], -1) * 60 + 128).astype("u1")
 PROFILE = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
@@ -83,7 +86,24 @@ def test_tiny_pictures(shape):
     assert np.abs(bp.image.decode(bp.image.encode(x, psnr=30, steps=60)) - x.astype(int)).max() < 30
 
 
+def test_the_fit_counts_the_bits_that_the_coder_spends(monkeypatch):
+    """Each latent repeats the one above it, so only the top rows of strips are dear."""
+    monkeypatch.setattr("boundpack.image.fit.canvas.STRIP_ROWS", 8)
+    shape, canvas = Architecture(12, 0, 0, 0, 4, 0, 3), Canvas((60, 90))
+    weights = Networks(shape, 0.1, torch.zeros(3), 0).weights()
+    weights["arm_bypass"][0].data[0, 1] = 1
+    model = quantize(shape, weights, lambda *_: 0, lambda: False)
+    sheets = ((torch.arange(canvas.shape[1]) % 5 - 2) * canvas.depths().sign())[None]
+    grids = canvas.grids(sheets)
+    with torch.no_grad():
+        bits = rate.bits(shape, weights, canvas, sheets, grids, canvas.depths())
+    coder = Coder(model, (60, 90), Striping(8, 1))
+    tile = coder.encode([it[0].numpy().astype("i2") for it in grids], Workers())
+    assert 16 * len(tile.words) == pytest.approx(bits.item(), rel=0.03)
+
+
 def test_gradients_that_are_taken_by_hand(monkeypatch):
+    monkeypatch.setattr("boundpack.image.fit.canvas.STRIP_ROWS", 8)
     monkeypatch.setattr(rate, "_CPU_CELLS", 300)
     monkeypatch.setattr(synthesis, "_CPU_CELLS", 100)
     monkeypatch.setattr(
@@ -94,7 +114,7 @@ def test_gradients_that_are_taken_by_hand(monkeypatch):
         Networks(shape, 0.1, torch.full((3,), 3.0), 0),
         torch.Generator().manual_seed(0),
     )
-    mask = canvas.mask().repeat(2, 1, 1).double()
+    mask = (depths := canvas.depths().repeat(2, 1, 1).double()).sign()
 
     def noise(like):
         return torch.randn(like.shape, generator=random, dtype=torch.float64)
@@ -102,7 +122,7 @@ def test_gradients_that_are_taken_by_hand(monkeypatch):
     def loss(latents, table):
         networks.table, grids = table, canvas.grids(sheets := latents * mask)
         colors = synthesis.colors(shape, weights := networks.weights(), grids)
-        return colors.square().sum() + rate.bits(shape, weights, canvas, sheets, grids, mask)
+        return colors.square().sum() + rate.bits(shape, weights, canvas, sheets, grids, depths)
 
     point = [noise(mask) / 2, networks.table.detach() + noise(networks.mask) / 50]
     gradients = torch.autograd.grad(loss(*(it.requires_grad_() for it in point)), point)

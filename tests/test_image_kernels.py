@@ -47,7 +47,8 @@ def assert_close(found, wanted, what):
         (Architecture(4, 0, 0, 0, 4, 0, 3), (1, 1, 2)),
     ],
 )
-def test_a_fused_step_is_the_plain_one(shape, size):
+def test_a_fused_step_is_the_plain_one(shape, size, monkeypatch):
+    monkeypatch.setattr("boundpack.image.fit.canvas.STRIP_ROWS", 4)
     plain, fused = both = [started(kind, shape, size) for kind in (Descent, FusedDescent)]
     first = plain._latents.detach().clone(), plain._networks.table.detach().clone()
     for it in both:

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..model import GRIDS, NEIGHBOURS, Size, size_at
+from ..model import GRIDS, NEIGHBOURS, STRIP_ROWS, Size, size_at
 
 _GAP = 4  # zeros around each grid, which its contexts read; even, like every corner
 
@@ -29,19 +29,20 @@ class Canvas:
             _even(max(box[axis].stop for box in self.boxes)) + _GAP * axis for axis in (0, 1)
         )
 
-    def mask(self) -> Tensor:
-        mask = torch.zeros(self.shape)
+    def depths(self) -> Tensor:
+        """Each cell's row in its strip, counted from 1. The gaps have 0."""
+        depths = torch.zeros(self.shape)
         for box in self.boxes:
-            mask[box] = 1
-        return mask
+            depths[box] = 1 + torch.arange(len(depths[box]))[:, None] % STRIP_ROWS
+        return depths
 
     def grids(self, sheets: Tensor) -> tuple[Tensor, ...]:
         grids: tuple[Tensor, ...] = _Cut.apply(sheets, self.boxes)  # type: ignore[no-untyped-call]
         return grids
 
-    def distances(self, contexts: int) -> list[int]:
-        """How far back each neighbour lies, in flattened sheets."""
-        return [up * self.shape[1] - right for up, right in NEIGHBOURS[:contexts]]
+    def neighbours(self, contexts: int) -> list[tuple[int, int]]:
+        """How many rows up each lies, and how far back in flattened sheets."""
+        return [(up, up * self.shape[1] - right) for up, right in NEIGHBOURS[:contexts]]
 
 
 class _Cut(torch.autograd.Function):

@@ -33,7 +33,8 @@ class Descent:
         self._networks, self._target, self._shown = networks, target, shown
         self.pixels, device = float(shown.sum()), target.device
         self._canvas = Canvas((target.shape[2], target.shape[3]))
-        self._mask = self._canvas.mask().repeat(target.shape[1], 1, 1).to(device)
+        self._depths = self._canvas.depths().repeat(target.shape[1], 1, 1).to(device)
+        self._mask = self._depths.sign()
         self._latents = torch.zeros_like(self._mask, requires_grad=True)
         self._adam, self._soap = Adam(self._mask, _DECAYS), Soap(networks.mask)
         self._random = torch.Generator(device).manual_seed(seed)
@@ -61,7 +62,7 @@ class Descent:
         # The decoder clips, so overshooting black or white costs nothing.
         errors = synthesis.clamped(colors, 0, 1) - self._target
         mse = (errors.square() * self._shown).sum() / (self.pixels * len(colors))
-        return mse, rate.bits(shape, weights, self._canvas, sheets, grids, self._mask)
+        return mse, rate.bits(shape, weights, self._canvas, sheets, grids, self._depths)
 
     def _step(self) -> None:
         temperature, noise, latent_pace, network_pace, rate_weight = self._dials

@@ -24,7 +24,7 @@ def bits(
     canvas: Canvas,
     sheets: Tensor,
     grids: Sequence[Tensor],
-    mask: Tensor,
+    depths: Tensor,
 ) -> Tensor:
     width = shape.contexts + shape.features
     same = torch.eye(width, device=sheets.device)
@@ -37,8 +37,8 @@ def bits(
     features = _features(shape, weights, canvas, grids)
     needed = torch.is_grad_enabled()
     total: Tensor = _Bits.apply(  # type: ignore[no-untyped-call]
-        canvas.distances(shape.contexts),
-        mask.flatten(),
+        canvas.neighbours(shape.contexts),
+        depths.flatten(),
         needed,
         sheets.flatten(),
         features,
@@ -81,24 +81,32 @@ class _Bits(torch.autograd.Function):
     @staticmethod
     def forward(
         context: Any,
-        distances: list[int],
-        mask: Tensor,
+        neighbours: list[tuple[int, int]],
+        depths: Tensor,
         needed: bool,
         cells: Tensor,
         features: Tensor,
         *layers: Tensor,
     ) -> Tensor:
         gradients = [torch.zeros_like(it) for it in (cells, features, *layers)] if needed else []
+        ups, distances = zip(*neighbours)
+        # A strip's top rows see zeros above them. A fit that ignores this pays threefold there.
+        tops = ((depths > 0) & (depths <= max(ups))).nonzero()[:, 0]
+        seen = depths.new_tensor(ups)[:, None] < depths[tops]
         first, total = max(distances), cells.new_zeros(())
         stretch = len(cells) if cells.is_cuda else _CPU_CELLS
         for start in range(first, len(cells), stretch):
             here = slice(start, stop := min(start + stretch, len(cells)))
             near = [slice(start - back, stop - back) for back in distances]
             stages = [torch.cat([*(cells[None, it] for it in near), features[:, here]])]
+            own = slice(*torch.searchsorted(tops, tops.new_tensor([start, stop])).tolist())
+            edge = slice(len(near)), tops[own] - start
+            stages[0][edge] *= seen[:, own]
             for matrix, biases in zip(layers[:-3:2], layers[1:-3:2]):
                 stages.append(torch.addmm(biases, matrix, stages[-1]).clamp_(0, CEILING))
             outputs = torch.addmm(layers[-2], layers[-3], stages[-1]).addmm_(layers[-1], stages[0])
-            cost, slopes = _laplace(cells[here] - outputs[0], outputs[1], mask[here], needed)
+            errors, mask = cells[here] - outputs[0], depths[here].sign()
+            cost, slopes = _laplace(errors, outputs[1], mask, needed)
             total += cost
             if not needed:
                 continue
@@ -112,6 +120,7 @@ class _Bits(torch.autograd.Function):
                 if number:
                     back = torch.ops.aten.threshold_backward(back, stages[number], 0)
             back.addmm_(layers[-1].T, slopes)
+            back[edge] *= seen[:, own]
             for row, place in zip(back, near):
                 gradients[0][place] += row
             gradients[1][:, here] = back[len(near) :]

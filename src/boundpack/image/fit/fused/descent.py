@@ -26,7 +26,7 @@ class FusedDescent(Descent):
     def __init__(self, networks: Networks, target: Tensor, shown: Tensor, seed: int) -> None:
         super().__init__(networks, target, shown, seed)
         shape, mask, self._table = networks.architecture, self._mask, Table(networks)
-        self._rate = Rate(shape, self._canvas, mask, self._table)
+        self._rate = Rate(shape, self._canvas, self._depths, self._table)
         self._sheets = self._rate.cells[: mask.numel()].view_as(mask)
         self._pyramid = Pyramid(self._canvas, self._sheets, self._table)
         self._colors = Colors(shape, self._pyramid.top, target, shown, self._table)

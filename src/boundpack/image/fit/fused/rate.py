@@ -86,8 +86,8 @@ def _autoregression(
     slopes: tl.tensor,
     layers: tl.tensor,
     layer_slopes: tl.tensor,
-    mask: tl.tensor,
-    distances: tl.tensor,
+    depths: tl.tensor,
+    neighbours: tl.tensor,
     weight: tl.tensor,
     count: tl.tensor,
     width: tl.tensor,
@@ -109,17 +109,19 @@ def _autoregression(
         second = matrix_of(layers + SHEET, rows, rows, square, PITCH)
     last = matrix_of(layers + last_at, rows, rows, pair, PITCH)
     bypass = matrix_of(layers + last_at + SHEET, rows, rows, pair, PITCH)
-    near = tl.load(distances + channel, channel < CONTEXTS, 0)
+    up = tl.load(neighbours + 2 * channel, channel < CONTEXTS, 0)
+    near = tl.load(neighbours + 2 * channel + 1, channel < CONTEXTS, 0)
     none, no_biases = tl.zeros((ROWS, ROWS), tl.float32), tl.zeros((ROWS,), tl.float32)
     first_sums, second_sums, last_sums, bypass_sums = none, none, none, none
     first_biases, second_biases, last_biases = no_biases, no_biases, no_biases
     for turn in range(TURNS):
         at = cells_of(turn, TURNS, BLOCK)
-        is_coded = tl.load(mask + at, at < count, 0.0) > 0
+        depth = tl.load(depths + at, at < count, 0.0)
+        is_coded = depth > 0
         half = count + at // width // 2 * (width // 2) + at % width // 2
         featured = half[None, :] + (channel - CONTEXTS) * (count // 4)
         places = tl.where(channel < CONTEXTS, at[None, :] - near, featured)
-        is_read = (channel < INPUTS) & is_coded[None, :]
+        is_read = (channel < INPUTS) & (up < depth[None, :])
         inputs = tl.load(cells + places, is_read, 0.0)
 
         middle = inputs
@@ -181,27 +183,27 @@ def _feature_places(canvas: Canvas, tiles: int, level: int) -> Tensor:
 
 
 class Rate:
-    def __init__(self, shape: Architecture, canvas: Canvas, mask: Tensor, table: Table) -> None:
+    def __init__(self, shape: Architecture, canvas: Canvas, depths: Tensor, table: Table) -> None:
         if shape.arm_depth > MOST_DEPTH:
             raise ValueError(f"the kernels fit at most {MOST_DEPTH} autoregressive layers")
-        self._shape, self._mask, self._table = shape, mask, table
-        self.cells = mask.new_zeros(mask.numel() // 4 * (4 + shape.features))
+        self._shape, self._depths, self._table = shape, depths, table
+        self.cells = depths.new_zeros(depths.numel() // 4 * (4 + shape.features))
         self.slopes = torch.zeros_like(self.cells)
-        self._distances = torch.tensor(canvas.distances(shape.contexts)).int().to(mask.device)
+        self._neighbours = depths.new_tensor(canvas.neighbours(shape.contexts), dtype=torch.int32)
         self._places = [
-            _feature_places(canvas, len(mask), level).to(mask.device)
+            _feature_places(canvas, len(depths), level).to(depths.device)
             for level in range(shape.featured_levels if shape.features else 0)
         ]
 
     def run(self, weight: Tensor) -> None:
         """Sets `slopes` to those of the weighted bits, and adds to the table's."""
-        shape, table, count = self._shape, self._table, self._mask.numel()
+        shape, table, count = self._shape, self._table, self._depths.numel()
         inputs = shape.contexts + shape.features
         self.slopes.zero_()
         self._run_features(backward=False)
         _autoregression[(triton.cdiv(count, _TURNS * _BLOCK),)](
             *(self.cells, self.slopes, *table["arm0" if shape.arm_depth else "arm_out"]),
-            *(self._mask, self._distances, weight, count, self._mask.shape[2]),
+            *(self._depths, self._neighbours, weight, count, self._depths.shape[2]),
             *(shape.contexts, inputs, shape.arm_depth, padded(inputs), table.sheet, table.pitch),
             *(_TURNS, _BLOCK),
             num_warps=_WARPS,
@@ -213,6 +215,6 @@ class Rate:
         for level, places in enumerate(self._places):
             _features[(triton.cdiv(places.shape[1], _BLOCK),)](
                 *(self.cells, self.slopes, *self._table[f"features{level}"]),
-                *(places, places.shape[1], len(places) - 1, self._mask.numel() // 4),
+                *(places, places.shape[1], len(places) - 1, self._depths.numel() // 4),
                 *(backward, self._shape.features, self._table.pitch, _BLOCK),
             )
