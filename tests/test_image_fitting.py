@@ -143,7 +143,7 @@ def test_gradients_that_are_taken_by_hand(monkeypatch):
         ({"psnr": float("nan")}, ValueError, "psnr"),
         ({"psnr": 90, "steps": 5}, ValueError, "not reached"),
         ({"max_bytes": 20, "steps": 5}, ValueError, "the least is about"),
-        ({"lanes": 999}, ValueError, "at most 128"),
+        ({"lanes": 999}, ValueError, "at most 64"),
         ({"device": "wgpu"}, bp.DeviceError, "PyTorch"),
     ],
 )

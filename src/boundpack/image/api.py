@@ -59,7 +59,7 @@ def encode(
         steps: Instead of seconds, the steps of descent for each group of tiles, which makes the
             result repeatable on one machine.
         device: "cpu", or "cuda" with a PyTorch that has it.
-        lanes: rANS states for each 128 rows. More decode faster on a GPU, and cost bytes.
+        lanes: rANS states for each 64 rows. More decode faster on a GPU, and cost bytes.
         tile_size: The longest side of a tile. Tiles decode side by side, but may show seams.
         icc_profile: Instead of a Pillow image's own. An empty one drops that.
         threads: For checking results. The fit uses PyTorch's own.

@@ -13,7 +13,7 @@ LEVELS = 7  # of the pyramid, from full resolution to 1/64
 MOST_LATENT = 255
 LATENT_BITS, COLOR_BITS = 7, 12  # of fraction: in latents and the ARM; in the synthesis
 PEAK = (1 << 15) - 1  # every activation saturates here, which bounds every sum
-STRIP_ROWS = 128  # as the encoder chooses
+STRIP_ROWS = 64  # as the encoder chooses
 SLOPE = 2  # cells that each row of the wavefront trails the one above
 # Causal neighbours as (rows up, columns right), the nearest first.
 NEIGHBOURS = (

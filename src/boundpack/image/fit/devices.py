@@ -35,7 +35,7 @@ def descent_on(device: torch.device) -> type[Descent]:
 
 
 def own_stream(device: torch.device) -> AbstractContextManager[object]:
-    """One fit leaves much of a GPU idle, which other threads' fits can then use."""
+    """So that a fit does not queue behind the work of other threads."""
     if device.type == "cpu":
         return nullcontext()
     return torch.cuda.stream(torch.cuda.Stream(device))  # type: ignore[no-untyped-call]

@@ -107,7 +107,7 @@ def fit(
     start += warm_up(architecture, device := torch.device(request.device))
     # A lane costs under three bytes: together, at most two parts in a hundred.
     affordable = int(expected / 150 / len(corners) / -(-tile[0] // STRIP_ROWS))
-    striping = Striping(STRIP_ROWS, request.lanes or min(max(affordable, 1), 64, tile[0]))
+    striping = Striping(STRIP_ROWS, request.lanes or min(max(affordable, 1), STRIP_ROWS, tile[0]))
     packed = zlib.compress(profile, 9) if profile else b""
     header = len(Stream(size, tile, striping, Model(architecture, {}), [], 0, packed).to_bytes())
     count = -(-len(corners) // max(_GROUP_PIXELS[kind] // math.prod(tile), 1))
