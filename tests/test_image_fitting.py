@@ -24,8 +24,11 @@ from boundpack.workers import Workers
 torch = pytest.importorskip("torch")
 from boundpack.image.fit import picture, rate, synthesis  # noqa: E402
 from boundpack.image.fit.canvas import Canvas  # noqa: E402
+from boundpack.image.fit.descent import Descent, Estimate  # noqa: E402
+from boundpack.image.fit.goal import Goal  # noqa: E402
 from boundpack.image.fit.networks import Networks  # noqa: E402
 from boundpack.image.fit.quantize import quantize  # noqa: E402
+from boundpack.image.fit.tiles import TileFit  # noqa: E402
 
 X = (np.stack([smooth((48, 70), n, 0.02, waves=5) for n in (0, 0, 1)], -1) * 60 + 128).astype("u1")
 PROFILE = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
@@ -72,6 +75,32 @@ def test_the_bounds_hold_and_are_used(groups, fitting_device, monkeypatch):
     assert 39 <= reached < 43 and bp.image.info(blob).psnr == pytest.approx(reached, abs=0.011)
     blob = bp.image.encode(X, max_bytes=700, **options)
     assert 500 < len(blob) <= 700 and psnr(X, bp.image.decode(blob)) > 24
+
+
+@pytest.mark.parametrize("blow", [2, np.nan])
+def test_a_fit_recovers_from_blowing_up(blow, fitting_device, monkeypatch):
+    def advance(descent, steps, done, weight, real=Descent.advance):
+        if done > 0.6 and blows:
+            descent._networks.table.data *= blows.pop()
+        real(descent, steps, done, weight)
+
+    monkeypatch.setattr(Descent, "advance", advance)
+    blows = [blow]
+    blob = bp.image.encode(X, max_bytes=900, steps=200, device=fitting_device)
+    assert not blows and psnr(X, bp.image.decode(blob)) > 40
+
+
+def test_steering_does_not_chase_the_jitter():
+    def weight_after(bits_per_pixel, used):
+        goal = Goal(0.01, most_bytes=0.1 * X[..., 0].size / 8)
+        shape = Architecture(4, 0, 0, 0, 4, 0, 3)
+        fit = TileFit([X], X.shape[:2], shape, Striping(64, 1), goal, "cpu", 0, Workers())
+        fit._steer_ahead(Estimate(1e-3, bits_per_pixel * X[..., 0].size), used, 0)
+        return goal.weight / 0.01
+
+    assert weight_after(0.2, used=0.1) == pytest.approx(1, abs=0.01)
+    assert weight_after(0.2, used=0.8) > 1.1 and weight_after(0.4, used=0.1) > 1.1
+    assert weight_after(0.05, used=0.1) < 0.9
 
 
 def test_quality_trades_size_for_error_and_steps_repeat():

@@ -15,6 +15,7 @@ from .networks import Networks, Weights
 from .optimizers import Adam, Soap
 
 _LATENT_RATE, _NETWORK_RATE = 0.3, 0.01
+_BRISK_STEPS = 1000  # after these the networks slow down, or long fits would drift
 _DECAYS = 0.5, 0.97  # with more momentum, latents jitter and cost more bits
 _FLOOR_BITS = 2  # a latent whose slope is worth fewer moves at less than the full pace
 MOST_NORM = 0.1  # of the networks' gradient
@@ -23,6 +24,10 @@ MOST_NORM = 0.1  # of the networks' gradient
 class Estimate(NamedTuple):
     mse: float  # of colours from 0 to 1
     bits: float
+
+
+def pace_at(done: float) -> float:
+    return 0.001 + 0.999 * (1 + math.cos(math.pi * done)) / 2
 
 
 class Descent:
@@ -40,15 +45,32 @@ class Descent:
         self._random = torch.Generator(device).manual_seed(seed)
         self._dials = torch.zeros(5, device=device)
         self._frozen: Weights | None = None
+        self._steps, self._network_rate = 0, _NETWORK_RATE
+
+    def _state(self) -> list[Tensor]:
+        adams, soap = (self._adam, self._soap.adam), self._soap
+        moments = [it for adam in adams for it in (adam.mean, adam.square, adam.steps)]
+        return [self._latents, self._networks.table, *moments, *soap.covariances, *soap.bases]
+
+    def snapshot(self) -> list[Tensor]:
+        return [it.detach().clone() for it in self._state()]
+
+    @torch.no_grad()
+    def retreat(self, snapshot: list[Tensor]) -> None:
+        """Goes back to that state, and on from there with more care."""
+        for tensor, saved in zip(self._state(), snapshot):
+            tensor.copy_(saved)
+        self._network_rate /= 2
 
     def freeze(self, weights: Weights) -> None:
         self._frozen = weights
 
     def advance(self, steps: int, done: float, rate_weight: float) -> None:
         """`done`, from 0 to 1, is how far the annealing has come."""
-        pace = 0.001 + 0.999 * (1 + math.cos(math.pi * done)) / 2
+        self._steps += steps
+        pace, slowing = pace_at(done), math.sqrt(min(_BRISK_STEPS / self._steps, 1))
         softening = 0.35 - 0.27 * done, 0.19 - 0.02 * done  # temperature and noise
-        dials = *softening, _LATENT_RATE * pace, _NETWORK_RATE * pace, rate_weight
+        dials = *softening, _LATENT_RATE * pace, self._network_rate * slowing * pace, rate_weight
         self._dials.copy_(torch.tensor(dials))
         self._adam.floor.fill_(_FLOOR_BITS * rate_weight)
         for _ in range(steps):

@@ -46,9 +46,9 @@ class Soap:
         """Outside any graph, and on the CPU, where such small matrices are quicker."""
         turns = []
         for covariance, basis in zip(self.covariances, self.bases):
-            fresh = (
-                torch.linalg.eigh(covariance.cpu().double()).eigenvectors.float().to(basis.device)
-            )
+            # A descent that has blown up must live to be taken back.
+            finite = covariance.cpu().double().nan_to_num(0, 0, 0)
+            fresh = torch.linalg.eigh(finite).eigenvectors.float().to(basis.device)
             turns.append((fresh.mT @ basis).square())
             basis.copy_(fresh)
         self.adam.square.copy_(turns[0] @ self.adam.square @ turns[1].mT)

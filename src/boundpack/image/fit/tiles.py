@@ -13,15 +13,19 @@ from ..cpu import Coder, Pixels, Shorts
 from ..model import Architecture, Model, Size, Striping
 from ..stream import Tile, write_layer
 from .budget import Budget
+from .descent import Estimate, pace_at
 from .devices import descent_on
 from .goal import Goal
 from .networks import Networks, Weights
 from .quantize import as_floats, quantize
+from .rollback import Rollback
 
 _STEERING_FROM, _FREEZE_AT, _QUANTIZED_BY, _PRESS_AT, _END = 0.1, 0.86, 0.91, 0.955, 0.985
 _OVERTIME = 1.2
+_SETTLED = 100  # steps, before which the cost may swing
 _MARGIN = 0.004  # that the steering keeps from a limit
 _SHEDDING = 0.1  # the log of the size falls by about this over the annealing, at one weight
+_JITTER = 0.15  # bits per pixel, at most, that idle latents spend at the full pace
 _WEIGHT_BITS = 6  # about, for each, until they are rounded
 
 
@@ -69,23 +73,31 @@ class TileFit:
         lanes = self._striping.lanes * self._striping.strips(self._size[0])
         weights = 0 if model else int(self._networks.mask.sum())
         overhead = weights * _WEIGHT_BITS / 8 + 2.5 * lanes * len(self._pictures)
-        looked = 0.0
+        looked, rollback = 0.0, Rollback(self._descent)
         while (used := budget.used) < _FREEZE_AT:
             self._advance(budget, used)
-            if used > max(_STEERING_FROM, looked + 0.015) and self._steers:
-                looked, (mse, bits) = used, self._descent.estimate()
-                bits *= math.exp(-_SHEDDING * (1 - used))
-                # The integer decoder also rounds to whole levels.
-                excess = self._goal.excess(mse + 1 / 12 / 255**2, bits / 8 + overhead)
-                self._goal.steer(
-                    excess + _MARGIN, 0.2, (bits + 8 * overhead) / self._descent.pixels
-                )
+            steering, settled = self._steers and used > _STEERING_FROM, budget.taken >= _SETTLED
+            if used > looked + 0.015 and (steering or settled):
+                looked = used
+                now = rollback.check(self._goal.weight) if settled else self._descent.estimate()
+                if steering:
+                    self._steer_ahead(now, used, overhead)
         model = model or self._freeze(budget)
         return model, self._finish(budget, Coder(model, self._size, self._striping))
 
     @property
     def _steers(self) -> bool:
         return self._goal.most_mse is not None or self._goal.most_bytes is not None
+
+    def _steer_ahead(self, estimate: Estimate, used: float, overhead: float) -> None:
+        """By what the annealing should leave of an estimate."""
+        (mse, bits), pixels = estimate, self._descent.pixels
+        mse += 1 / 12 / 255**2  # the integer decoder also rounds to whole levels
+        size = bits * math.exp(-_SHEDDING * (1 - used)) / 8 + overhead
+        # No weight removes the jitter, so one that chased it would grow until the fit broke.
+        calm = size - _JITTER * pace_at(used) ** 2 * pixels / 8
+        excess = max(self._goal.excess(mse, calm), 0) + min(self._goal.excess(mse, size), 0)
+        self._goal.steer(excess + _MARGIN, 0.2, 8 * size / pixels)
 
     def _advance(self, budget: Budget, used: float, stride: int | None = None) -> None:
         steps = budget.stride(stride or self._stride)

@@ -38,6 +38,11 @@ class FusedDescent(Descent):
         self._table.set(weights)
         self._replay = None
 
+    @torch.no_grad()
+    def retreat(self, snapshot: list[Tensor]) -> None:
+        super().retreat(snapshot)
+        self._table.set(self._frozen or self._networks.weights())
+
     def _step(self) -> None:
         if self._replay:
             return self._replay()
