@@ -108,9 +108,9 @@ class Descent:
         return Estimate(*map(float, self._costs(weights, self._latents.round())))
 
     @torch.no_grad()
-    def rounded(self, shrinking: float = 0) -> list[list[Shorts]]:
-        """Each tile's grids. `shrinking` first draws the latents that far towards zero."""
-        sheets = torch.nn.functional.softshrink(self._latents, shrinking).round().cpu().numpy()
+    def rounded(self) -> list[list[Shorts]]:
+        """Each tile's grids."""
+        sheets = self._latents.round().cpu().numpy()
         return [[np.array(it[box], np.int16) for box in self._canvas.boxes] for it in sheets]
 
 

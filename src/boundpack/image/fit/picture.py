@@ -72,7 +72,7 @@ def _first_guess(request: Request, pixels: Pixels) -> tuple[float, float]:
     if request.max_bytes is not None:
         rate, mse = 8 * max(request.max_bytes, 1) / area, _expected_mse(pixels, request.max_bytes)
         # A fit that starts too fine sheds its bytes badly, so this takes the higher of two guesses.
-        weight = max(4e-4 * rate**-1.3, 0.6 * USUAL_SLOPE * mse / rate)
+        weight = max(4e-4 * rate**-1.3, 0.7 * USUAL_SLOPE * mse / rate)
         return min(max(weight, 1e-6), 0.1), request.max_bytes
     if request.psnr is not None:
         size = _expected_bytes(pixels, mse := 10 ** (-request.psnr / 10))

@@ -23,10 +23,12 @@ from .rollback import Rollback
 _STEERING_FROM, _FREEZE_AT, _QUANTIZED_BY, _PRESS_AT, _END = 0.1, 0.86, 0.91, 0.955, 0.985
 _OVERTIME = 1.2
 _SETTLED = 100  # steps, before which the cost may swing
-_MARGIN = 0.004  # that the steering keeps from a limit
+_MARGIN, _SIZE_MARGIN = 0.004, 0.015  # that the steering keeps from a limit
+_PRESSING = 0.6, 0.7, 0.8, 0.9  # stages of the annealing
+_EASING, _TIGHTENING = 0.2, 0.5  # shares of a full correction, within a limit and past it
 _SHEDDING = 0.1  # the log of the size falls by about this over the annealing, at one weight
-_JITTER = 0.15  # bits per pixel, at most, that idle latents spend at the full pace
-_WEIGHT_BITS = 6  # about, for each, until they are rounded
+_JITTER = 0.08  # bits per pixel, at least, that idle latents spend at the full pace
+_WEIGHT_BITS = 9  # about, for each, until they are rounded
 
 
 class Result(NamedTuple):
@@ -51,6 +53,7 @@ class TileFit:
     ) -> None:
         self._pictures, self._size, self._striping = pictures, size, striping
         self._goal, self._workers, self._samples = goal, workers, sum(it.size for it in pictures)
+        self._lane_bytes = 2.5 * striping.lanes * striping.strips(size[0]) * len(pictures)
         padded = [
             np.pad(it, [*((0, n - m) for n, m in zip(size, it.shape)), (0, 0)], "edge")
             for it in pictures
@@ -70,9 +73,8 @@ class TileFit:
         """Fits the networks too, unless given. The result is the best that holds, if any does."""
         if model:
             self._descent.freeze(as_floats(model.layers, self._device))
-        lanes = self._striping.lanes * self._striping.strips(self._size[0])
         weights = 0 if model else int(self._networks.mask.sum())
-        overhead = weights * _WEIGHT_BITS / 8 + 2.5 * lanes * len(self._pictures)
+        overhead = weights * _WEIGHT_BITS / 8 + self._lane_bytes
         looked, rollback = 0.0, Rollback(self._descent)
         while (used := budget.used) < _FREEZE_AT:
             self._advance(budget, used)
@@ -97,7 +99,9 @@ class TileFit:
         # No weight removes the jitter, so one that chased it would grow until the fit broke.
         calm = size - _JITTER * pace_at(used) ** 2 * pixels / 8
         excess = max(self._goal.excess(mse, calm), 0) + min(self._goal.excess(mse, size), 0)
-        self._goal.steer(excess + _MARGIN, 0.2, 8 * size / pixels)
+        # A late fit gains bytes cheaply, but sheds them at great cost.
+        excess += _MARGIN if self._goal.most_bytes is None else _SIZE_MARGIN
+        self._goal.steer(excess, _TIGHTENING if excess > 0 else _EASING, 8 * size / pixels)
 
     def _advance(self, budget: Budget, used: float, stride: int | None = None) -> None:
         steps = budget.stride(stride or self._stride)
@@ -108,7 +112,10 @@ class TileFit:
         def cost(weights: Weights, their_bits: int) -> float:
             mse, bits = self._descent.estimate(weights)
             budget.taken += 0.3
-            return mse + self._goal.weight * (bits + their_bits) / self._descent.pixels
+            bits += their_bits
+            # Coarser weights are the cheapest way to shed a few bytes.
+            bits += 4 * max(bits + 8 * (self._lane_bytes - (self._goal.most_bytes or math.inf)), 0)
+            return mse + self._goal.weight * bits / self._descent.pixels
 
         networks, writer = self._networks, Writer()
         model = quantize(
@@ -128,9 +135,9 @@ class TileFit:
                 not best or self._rank(result) < self._rank(best)
             ):
                 best = result
-            # Overtime is better than failing, or than the damage of shrinking the latents.
+            # Overtime is better than failing, or than the damage of dropping latents.
             if used >= (_END if best else _OVERTIME):
-                return best or self._shrunk(coder, result)
+                return best or self._truncated(coder, result)
             pressed = best is None and used > _PRESS_AT
             if self._steers:
                 self._goal.steer(
@@ -138,16 +145,24 @@ class TileFit:
                     2.0 if pressed else 1.0,
                     8 * result.size / self._descent.pixels,
                 )
-            # Latents hardly move at the end of the annealing, so pressing goes back in it.
-            done = max(0.85 - 5 * (used - _PRESS_AT), 0.55) if pressed else used
-            self._advance(budget, done, max(self._stride // 2, 1))
+            # Latents hardly move at the end of the annealing, so pressing repeats some of it.
+            for done in _PRESSING if pressed else [used]:
+                self._advance(budget, done, max(self._stride // 2, 1))
 
-    def _shrunk(self, coder: Coder, result: Result) -> Result:
-        """A limit on bytes can always be pressed for, down to grids of zeros."""
-        shrinking = 0.02
-        while self._goal.most_bytes is not None and self._excess(result) > 0 and shrinking < 512:
-            result = self._judged(coder, self._descent.rounded(shrinking))
-            shrinking *= 1.5
+    def _truncated(self, coder: Coder, result: Result) -> Result:
+        """A limit on bytes can always be pressed for, by zeroing the last rows that are coded."""
+        if self._goal.most_bytes is None:
+            return result
+        latents = self._descent.rounded()
+        fewest, most = 0, sum(len(grid) for grid in latents[0])
+        result = self._judged(coder, [_first_rows(it, 0) for it in latents])
+        while self._excess(result) <= 0 and most - fewest > 1:
+            rows = (fewest + most) // 2
+            tried = self._judged(coder, [_first_rows(it, rows) for it in latents])
+            if self._excess(tried) <= 0:
+                result, fewest = tried, rows
+            else:
+                most = rows
         return result
 
     def _mse(self, result: Result) -> float:
@@ -172,3 +187,11 @@ class TileFit:
             squared_error += int(np.square(decoded.astype(np.int32) - picture).sum(dtype=np.int64))
             tile.write(writer)
         return Result(tiles, squared_error, len(writer.data) + self._model_bytes)
+
+
+def _first_rows(grids: list[Shorts], rows: int) -> list[Shorts]:
+    kept = [it.copy() for it in grids]
+    for grid in kept:
+        grid[max(rows, 0) :] = 0
+        rows -= len(grid)
+    return kept
