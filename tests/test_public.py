@@ -51,7 +51,8 @@ def members(kind):
     own = {name for it in kind.__mro__ if "boundpack" in it.__module__ for name in vars(it)}
     for name in sorted(own - listed):
         member = getattr(kind, name, None)
-        written = inspect.isroutine(member) and "boundpack" in str(inspect.getmodule(member))
+        written = callable(member) and inspect.isroutine(member)
+        written = written and "boundpack" in str(inspect.getmodule(member))
         if re.fullmatch("__.*__", name):
             generated = written and not member.__code__.co_filename.endswith(".py")
             hidden = name == "__init__" and kind.__name__ in NEVER_CALLED
