@@ -1,7 +1,7 @@
 """Fits a group of tiles from start to finish, and judges them by the integer decoder."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -28,7 +28,6 @@ _PRESSING = 0.6, 0.7, 0.8, 0.9  # stages of the annealing
 _EASING, _TIGHTENING = 0.2, 0.5  # shares of a full correction, within a limit and past it
 _SHEDDING = 0.1  # the log of the size falls by about this over the annealing, at one weight
 _JITTER = 0.08  # bits per pixel, at least, that idle latents spend at the full pace
-_WEIGHT_BITS = 9  # about, for each, until they are rounded
 
 
 class Result(NamedTuple):
@@ -73,17 +72,18 @@ class TileFit:
         """Fits the networks too, unless given. The result is the best that holds, if any does."""
         if model:
             self._descent.freeze(as_floats(model.layers, self._device))
-        weights = 0 if model else int(self._networks.mask.sum())
-        overhead = weights * _WEIGHT_BITS / 8 + self._lane_bytes
-        looked, rollback = 0.0, Rollback(self._descent)
+        looked, weighed, rollback = 0.0, -1.0, Rollback(self._descent)
         while (used := budget.used) < _FREEZE_AT:
             self._advance(budget, used)
             steering, settled = self._steers and used > _STEERING_FROM, budget.taken >= _SETTLED
             if used > looked + 0.015 and (steering or settled):
                 looked = used
                 now = rollback.check(self._goal.weight) if settled else self._descent.estimate()
+                if steering and not model and used > weighed + 0.15:
+                    weighed = used
+                    self._quantized(lambda *_: 0, lambda: False)
                 if steering:
-                    self._steer_ahead(now, used, overhead)
+                    self._steer_ahead(now, used, self._model_bytes + self._lane_bytes)
         model = model or self._freeze(budget)
         return model, self._finish(budget, Coder(model, self._size, self._striping))
 
@@ -117,11 +117,16 @@ class TileFit:
             bits += 4 * max(bits + 8 * (self._lane_bytes - (self._goal.most_bytes or math.inf)), 0)
             return mse + self._goal.weight * bits / self._descent.pixels
 
-        networks, writer = self._networks, Writer()
-        model = quantize(
-            networks.architecture, networks.weights(), cost, lambda: budget.used < _QUANTIZED_BY
-        )
+        model = self._quantized(cost, lambda: budget.used < _QUANTIZED_BY)
         self._descent.freeze(as_floats(model.layers, self._device))
+        return model
+
+    def _quantized(
+        self, cost: Callable[[Weights, int], float], has_time: Callable[[], bool]
+    ) -> Model:
+        """Notes its size too."""
+        networks, writer = self._networks, Writer()
+        model = quantize(networks.architecture, networks.weights(), cost, has_time)
         for name, layer in model.layers.items():
             write_layer(writer, name, layer)
         self._model_bytes = len(writer.data)
