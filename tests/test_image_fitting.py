@@ -18,11 +18,13 @@ import boundpack as bp
 import boundpack.pillow
 from boundpack.image.cpu import Coder
 from boundpack.image.model import Architecture, Striping
+from boundpack.progress import Progress
 from boundpack.wire.photos import pixels_of
 from boundpack.workers import Workers
 
 torch = pytest.importorskip("torch")
 from boundpack.image.fit import picture, rate, synthesis  # noqa: E402
+from boundpack.image.fit.budget import Budget  # noqa: E402
 from boundpack.image.fit.canvas import Canvas  # noqa: E402
 from boundpack.image.fit.descent import Descent, Estimate  # noqa: E402
 from boundpack.image.fit.goal import Goal  # noqa: E402
@@ -77,10 +79,10 @@ def test_the_bounds_hold_and_are_used(groups, fitting_device, monkeypatch):
     assert 500 < len(blob) <= 700 and psnr(X, bp.image.decode(blob)) > 24
 
 
-@pytest.mark.parametrize("blow", [2, np.nan])
-def test_a_fit_recovers_from_blowing_up(blow, fitting_device, monkeypatch):
+@pytest.mark.parametrize(("blow", "when"), [(2, 0.6), (np.nan, 0.6), (np.nan, 0.05)])
+def test_a_fit_recovers_from_blowing_up(blow, when, fitting_device, monkeypatch):
     def advance(descent, steps, done, weight, real=Descent.advance):
-        if done > 0.6 and blows:
+        if done > when and blows:
             descent._networks.table.data *= blows.pop()
         real(descent, steps, done, weight)
 
@@ -96,6 +98,21 @@ def test_a_fit_that_ends_just_too_large_loses_little(monkeypatch):
     whole = bp.image.encode(X, max_bytes=5000, steps=100)
     cut = bp.image.encode(X, max_bytes=len(whole) - 60, steps=100)
     assert len(whole) - 90 < len(cut) <= len(whole) - 60 and psnr(X, bp.image.decode(cut)) > 30
+
+
+@pytest.mark.parametrize("bound", [{"psnr": 32}, {"max_bytes": 1400}, {"quality": 60}])
+def test_a_flat_first_tile_does_not_ruin_the_others(bound, fitting_device, monkeypatch):
+    monkeypatch.setitem(picture._GROUP_PIXELS, fitting_device, 48 * 48)
+    x = np.hstack([np.full((48, 48, 3), 250, "u1"), X[:, :48]])
+    blob = bp.image.encode(x, **bound, steps=100, tile_size=48, device=fitting_device)
+    assert psnr(x, bp.image.decode(blob)) >= 32 and len(blob) <= 1400
+
+
+def test_progress_is_heard_in_overtime():
+    budget = Budget(None, 10, Progress((heard := []).append))
+    for budget.taken in range(9, 14):
+        assert budget.used == budget.taken / 10
+    assert len(heard) == 5 and heard[-1] < 1
 
 
 def test_steering_does_not_chase_the_jitter():

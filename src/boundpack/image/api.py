@@ -2,7 +2,6 @@
 
 import math
 import numbers
-import time
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
@@ -65,7 +64,7 @@ def encode(
         threads: For checking results. The fit uses PyTorch's own.
         progress: Gets the fraction done. An exception from it cancels the work.
     """
-    start, reporter = time.monotonic(), Progress(progress)
+    reporter = Progress(progress)
     bounds = {"psnr": psnr, "max_bytes": max_bytes, "quality": quality}
     if len(named := [name for name, it in bounds.items() if it is not None]) > 1:
         raise ValueError(f"name at most one bound, not {' and '.join(named)}")
@@ -73,7 +72,7 @@ def encode(
         raise ValueError("name seconds or steps, not both")
     options = (
         _real("psnr", psnr, 1e-9, 200),
-        None if max_bytes is None else whole_number("max_bytes", max_bytes, least=0),
+        None if max_bytes is None else min(whole_number("max_bytes", max_bytes, least=0), 2**62),
         _real("quality", quality if named else _DEFAULT_QUALITY, 0, 100),
         _real("seconds", seconds, 1e-3, 1e9),
         None if steps is None else whole_number("steps", steps),
@@ -93,7 +92,7 @@ def encode(
         raise ValueError(f"the colour profile must be under {MOST_PROFILE:,} bytes")
     with needing("fit", "encoding an image"):
         from .fit.picture import Request, fit
-    blob = fit(pixels, profile, Request(*options), reporter, start)
+    blob = fit(pixels, profile, Request(*options), reporter)
     reporter.report(1.0)
     return blob
 

@@ -18,8 +18,14 @@ class Budget:
         else:
             assert self._seconds is not None
             share = (time.monotonic() - self._start) / max(self._seconds, 1e-9)
-        self._progress.report(min(share, 0.999))
+        # What is reported goes on rising in overtime, or the callback would not be called.
+        self._progress.report(share if share < 0.9 else 1 - 0.01 / (share - 0.8))
         return share
+
+    def report(self) -> None:
+        """For work that takes no steps."""
+        self.taken += 0.01
+        _ = self.used
 
     def stride(self, most: int) -> int:
         """Steps to take before looking again: at most a fiftieth of them all."""

@@ -3,9 +3,10 @@
 import math
 from dataclasses import dataclass
 
-_LEAST_WEIGHT, _MOST_WEIGHT = 1e-8, 1.0
+LEAST_WEIGHT, _MOST_WEIGHT = 1e-8, 1.0
 USUAL_SLOPE = 1.25  # how fast the log of the MSE falls with the log of the size
 _SIZE_SLOPE = 0.6  # of the log of the size, and of the MSE, against the log of the weight
+_LEEWAY = 4  # times the weight; tiles fitted at weights far apart waste bytes, and look uneven
 
 
 def weight_of_quality(quality: float) -> float:
@@ -20,6 +21,10 @@ class Goal:
     weight: float
     most_mse: float | None = None
     most_bytes: int | None = None
+    spare: float = 0  # the excess that later tiles can make up for
+
+    def __post_init__(self) -> None:
+        self._first_weight = self.weight
 
     def excess(self, mse: float, size: float) -> float:
         """The log of how far a result is past the limit; at most zero if it holds."""
@@ -31,12 +36,15 @@ class Goal:
         """Takes that share of the step that would remove the excess. `rate` is bits per pixel."""
         step = max(-1.0, min(share * excess / _SIZE_SLOPE, 1.0))
         weight = self.weight * math.exp(-step if self.most_mse is not None else step)
+        if self.spare and excess < self.spare:
+            low, high = self._first_weight / _LEEWAY, self._first_weight * _LEEWAY
+            weight = min(max(weight, min(low, self.weight)), max(high, self.weight))
         # Past this, the latents would all collapse to save a few bits, and not come back.
         most = _MOST_WEIGHT if self.most_mse is None else 2 * USUAL_SLOPE * self.most_mse / rate
-        self.weight = max(min(weight, most), _LEAST_WEIGHT)
+        self.weight = max(min(weight, most), LEAST_WEIGHT)
 
     def rank(self, mse: float, size: int, pixels: float) -> float:
         """Among results that hold: lower is better."""
-        if self.most_mse is not None:
-            return size
-        return mse if self.most_bytes is not None else mse + self.weight * 8 * size / pixels
+        if self.spare or (self.most_mse is None and self.most_bytes is None):
+            return mse + self._first_weight * 8 * size / pixels
+        return size if self.most_mse is not None else mse

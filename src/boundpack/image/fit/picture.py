@@ -17,12 +17,15 @@ from ..model import STRIP_ROWS, Architecture, Model, Size, Striping
 from ..stream import LEAST_TILE, Stream, Tile, tile_corners
 from .budget import Budget
 from .devices import kind_of, own_stream, warm_up
-from .goal import USUAL_SLOPE, Goal, weight_of_quality
+from .goal import LEAST_WEIGHT, USUAL_SLOPE, Goal, weight_of_quality
+from .groups import mosaics, shares
 from .tiles import TileFit
 
 _GROUP_PIXELS = {"cpu": 1 << 20, "cuda": 1 << 22}  # fitted together, which bounds memory
 _SECONDS_PER_MEGAPIXEL, _LEAST_SECONDS = {"cpu": 300, "cuda": 75}, 15
-_LEAST_STEPS = 30  # for each further group; fewer would leave its tiles a blur
+_LEAST_STEPS = 30  # for each of several groups; fewer would leave its tiles a blur
+_BEYOND = ", but noise in colour may be beyond this codec, and boundpack.compress meets any PSNR"
+_BORROWED = 0.25  # of the later groups' share of the bound, at most, by any one group
 _FRAME_BYTES = 6  # that the length and the padding of a frame may grow by
 
 
@@ -91,10 +94,9 @@ def _architecture(expected_bytes: float, channels: int) -> Architecture:
     return Architecture(12, 4, 3, 2, 24, 2, channels)
 
 
-def fit(
-    pixels: Pixels, profile: bytes | None, request: Request, progress: Progress, start: float
-) -> bytes:
-    """`pixels` has one channel or three. `start` is when the time began to count."""
+def fit(pixels: Pixels, profile: bytes | None, request: Request, progress: Progress) -> bytes:
+    """`pixels` has one channel or three."""
+    start = time.monotonic()
     size, area, kind = (
         (pixels.shape[0], pixels.shape[1]),
         pixels[..., 0].size,
@@ -111,7 +113,6 @@ def fit(
     packed = zlib.compress(profile, 9) if profile else b""
     header = len(Stream(size, tile, striping, Model(architecture, {}), [], 0, packed).to_bytes())
     count = -(-len(corners) // max(_GROUP_PIXELS[kind] // math.prod(tile), 1))
-    # Each group is spread over the picture, so the first shows the networks a fair sample.
     groups = [list(range(first, len(corners), count)) for first in range(count)]
     seconds = request.seconds or max(_SECONDS_PER_MEGAPIXEL[kind] * area / 1e6, _LEAST_SECONDS)
 
@@ -119,39 +120,55 @@ def fit(
     allowed_error = (
         None if request.psnr is None else pixels.size * 255**2 * 10 ** (-request.psnr / 10)
     )
-    tiles, squared_error, samples_left, model = dict[int, Tile](), 0, pixels.size, None
+    members = [[pictures[it] for it in group] for group in groups]
+    parts = shares(members, allowed_error, bytes_left) if count > 1 else np.ones(1)
+    tiles, squared_error, model, stages = dict[int, Tile](), 0, None, count + (count > 1)
+
+    def goal_for(own: list[Pixels], part: float) -> Goal:
+        """`part` is their share of what is left of the bound."""
+        goal = Goal(weight)
+        if allowed_error is not None:
+            samples = sum(it.size for it in own)
+            goal.most_mse = (allowed_error - squared_error) * part / samples / 255**2 * (1 - 1e-9)
+        if bytes_left is not None:
+            # Whoever fits the networks stores them, at about a byte a weight, on behalf of all.
+            weights = sum(rows * (columns + 1) for rows, columns in architecture.shapes().values())
+            common = 0 if model else min(weights, bytes_left // 2)
+            goal.most_bytes = common + int((bytes_left - common) * part)
+        return goal
+
+    def begin(stage: int, own: list[Pixels], goal: Goal) -> tuple[TileFit, Budget]:
+        stretch = progress.between(stage / stages, (stage + 1) / stages)
+        left = start + seconds - time.monotonic()
+        budget = Budget(left / (stages - stage), request.steps, stretch)
+        options = request.device, request.seed, workers
+        return TileFit(own, tile, architecture, striping, goal, *options), budget
+
+    def require_enough(budget: Budget) -> None:
+        if count > 1 and request.steps is None and budget.taken < _LEAST_STEPS:
+            needed = math.ceil(2 * seconds * _LEAST_STEPS / max(budget.taken, 1))
+            raise ValueError(
+                f"{seconds:g} seconds are too few for this picture here: give it {needed}"
+            )
+
     with Workers(request.threads) as workers, torch.enable_grad(), own_stream(device):
-        for number, group in enumerate(groups):
-            samples = sum(pictures[it].size for it in group)
-            goal = Goal(weight)
-            if allowed_error is not None:
-                goal.most_mse = (allowed_error - squared_error) / samples_left / 255**2 * (1 - 1e-9)
-            if bytes_left is not None:
-                # The first group stores the networks, at about a byte a weight, on behalf of all.
-                weights = sum(
-                    rows * (columns + 1) for rows, columns in architecture.shapes().values()
-                )
-                common = 0 if number else min(weights, bytes_left // 2)
-                goal.most_bytes = common + (bytes_left - common) * samples // samples_left
-            # The first group has the networks to fit as well, so it counts twice.
-            share = (1 + (not number)) / (count - number + (not number))
-            stretch = progress.between(
-                (number + bool(number)) / (count + 1), (number + 2) / (count + 1)
-            )
-            budget = Budget((start + seconds - time.monotonic()) * share, request.steps, stretch)
-            own = [pictures[it] for it in group]
-            fitting = TileFit(
-                own, tile, architecture, striping, goal, request.device, request.seed, workers
-            )
-            model, result = fitting.run(budget, model)
-            if count > 1 and request.steps is None and budget.taken < _LEAST_STEPS:
-                needed = math.ceil(2 * seconds * _LEAST_STEPS / max(budget.taken, 1))
-                raise ValueError(
-                    f"{seconds:g} seconds are too few for this picture here: give it {needed}"
-                )
-            tiles |= zip(group, result.tiles)
+        if count > 1:
+            own = mosaics(pixels, tile, len(groups[0]))
+            goal = goal_for(own, len(own) * own[0].size / pixels.size)
+            fitting, budget = begin(0, own, goal)
+            model, weight = fitting.anneal(budget, None), goal.weight
+            require_enough(budget)
+            bytes_left = None if bytes_left is None else bytes_left - fitting.model_bytes
+        # The hardest come last, where they can best make up for the others' misses.
+        order = np.argsort(parts, kind="stable")
+        for done, number in enumerate(order):
+            goal = goal_for(members[number], float(parts[number] / parts[order[done:]].sum()))
+            goal.spare = math.log(1 + _BORROWED * parts[order[done + 1 :]].sum() / parts[number])
+            fitting, budget = begin(stages - count + done, members[number], goal)
+            result = fitting.finish(budget, model := fitting.anneal(budget, model))
+            require_enough(budget)
+            tiles |= zip(groups[number], result.tiles)
             squared_error += result.squared_error
-            samples_left -= samples
             bytes_left = None if bytes_left is None else bytes_left - result.size
     assert model
     reached = 10 * math.log10(pixels.size * 255**2 / squared_error) if squared_error else math.inf
@@ -162,6 +179,7 @@ def fit(
         raise ValueError(
             f"psnr={request.psnr:g} was not reached, only {reached:.2f}: give more "
             + ("seconds" if request.steps is None else "steps")
+            + (_BEYOND if goal.weight < 100 * LEAST_WEIGHT else "")
         )
     if request.max_bytes is not None and len(blob) > request.max_bytes:
         of_it = f", of which the colour profile takes {len(packed)}" * bool(packed)

@@ -76,7 +76,7 @@ def quantize(
     bits = {name: usual(name) for name in weights}
     least, best = judged(bits)
     if not best:
-        raise ArithmeticError("the fit has diverged: try another seed")
+        raise ValueError("the fit has diverged: try another seed")
     entropy = [name for name in weights if name.startswith(("arm", "features"))]
     by_size = sorted(weights, key=lambda name: -weights[name][0].numel())
     for group in (entropy, [it for it in weights if it not in entropy], *([it] for it in by_size)):

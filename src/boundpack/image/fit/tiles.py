@@ -66,10 +66,10 @@ class TileFit:
         step = min(max(3 * goal.weight**0.5, 0.005), 0.3)
         self._networks = Networks(architecture, step, target.mean((1, 2, 3)), seed)
         self._descent = descent_on(target.device)(self._networks, target, shown, seed)
-        self._device, self._stride, self._model_bytes = target.device, self._descent.stride, 0
+        self._device, self._stride, self.model_bytes = target.device, self._descent.stride, 0
 
-    def run(self, budget: Budget, model: Model | None) -> tuple[Model, Result]:
-        """Fits the networks too, unless given. The result is the best that holds, if any does."""
+    def anneal(self, budget: Budget, model: Model | None) -> Model:
+        """Most of the fit: of the networks too, unless they are given."""
         if model:
             self._descent.freeze(as_floats(model.layers, self._device))
         looked, weighed, rollback = 0.0, -1.0, Rollback(self._descent)
@@ -78,14 +78,13 @@ class TileFit:
             steering, settled = self._steers and used > _STEERING_FROM, budget.taken >= _SETTLED
             if used > looked + 0.015 and (steering or settled):
                 looked = used
-                now = rollback.check(self._goal.weight) if settled else self._descent.estimate()
+                now = rollback.check(self._goal.weight, settled)
                 if steering and not model and used > weighed + 0.15:
                     weighed = used
-                    self._quantized(lambda *_: 0, lambda: False)
+                    self._weigh_model()
                 if steering:
-                    self._steer_ahead(now, used, self._model_bytes + self._lane_bytes)
-        model = model or self._freeze(budget)
-        return model, self._finish(budget, Coder(model, self._size, self._striping))
+                    self._steer_ahead(now, used, self.model_bytes + self._lane_bytes)
+        return model or self._freeze(budget)
 
     @property
     def _steers(self) -> bool:
@@ -108,14 +107,24 @@ class TileFit:
         self._descent.advance(steps, min(used, 0.97), self._goal.weight)
         budget.taken += steps
 
+    def _weigh_model(self) -> None:
+        """Where it takes much of a limit, a short search shows how coarse it will end up."""
+        self._quantized(lambda *_: 0, lambda: False)
+        if 4 * self.model_bytes > (self._goal.most_bytes or math.inf):
+            trials = iter(range(12))
+            self._quantized(self._cost, lambda: next(trials, None) is not None)
+
+    def _cost(self, weights: Weights, their_bits: int, most_bytes: float = math.inf) -> float:
+        mse, bits = self._descent.estimate(weights)
+        bits += their_bits
+        # Coarser weights are the cheapest way to shed a few bytes.
+        bits += 4 * max(bits + 8 * (self._lane_bytes - most_bytes), 0)
+        return mse + self._goal.weight * bits / self._descent.pixels
+
     def _freeze(self, budget: Budget) -> Model:
         def cost(weights: Weights, their_bits: int) -> float:
-            mse, bits = self._descent.estimate(weights)
             budget.taken += 0.3
-            bits += their_bits
-            # Coarser weights are the cheapest way to shed a few bytes.
-            bits += 4 * max(bits + 8 * (self._lane_bytes - (self._goal.most_bytes or math.inf)), 0)
-            return mse + self._goal.weight * bits / self._descent.pixels
+            return self._cost(weights, their_bits, self._goal.most_bytes or math.inf)
 
         model = self._quantized(cost, lambda: budget.used < _QUANTIZED_BY)
         self._descent.freeze(as_floats(model.layers, self._device))
@@ -129,24 +138,24 @@ class TileFit:
         model = quantize(networks.architecture, networks.weights(), cost, has_time)
         for name, layer in model.layers.items():
             write_layer(writer, name, layer)
-        self._model_bytes = len(writer.data)
+        self.model_bytes = len(writer.data)
         return model
 
-    def _finish(self, budget: Budget, coder: Coder) -> Result:
+    def finish(self, budget: Budget, model: Model) -> Result:
+        """The best result that holds, if any does."""
+        coder = Coder(model, self._size, self._striping)
         best: Result | None = None
         while True:
             result, used = self._judged(coder, self._descent.rounded()), budget.used
-            if (excess := self._excess(result)) <= 0 and (
-                not best or self._rank(result) < self._rank(best)
-            ):
+            if self._holds(result) and (not best or self._rank(result) < self._rank(best)):
                 best = result
             # Overtime is better than failing, or than the damage of dropping latents.
             if used >= (_END if best else _OVERTIME):
-                return best or self._truncated(coder, result)
+                return best or self._truncated(budget, coder, result)
             pressed = best is None and used > _PRESS_AT
             if self._steers:
                 self._goal.steer(
-                    excess + _MARGIN / 4 + 0.1 * pressed,
+                    self._excess(result) + _MARGIN / 4 + 0.1 * pressed,
                     2.0 if pressed else 1.0,
                     8 * result.size / self._descent.pixels,
                 )
@@ -154,17 +163,18 @@ class TileFit:
             for done in _PRESSING if pressed else [used]:
                 self._advance(budget, done, max(self._stride // 2, 1))
 
-    def _truncated(self, coder: Coder, result: Result) -> Result:
+    def _truncated(self, budget: Budget, coder: Coder, result: Result) -> Result:
         """A limit on bytes can always be pressed for, by zeroing the last rows that are coded."""
         if self._goal.most_bytes is None:
             return result
         latents = self._descent.rounded()
         fewest, most = 0, sum(len(grid) for grid in latents[0])
         result = self._judged(coder, [_first_rows(it, 0) for it in latents])
-        while self._excess(result) <= 0 and most - fewest > 1:
+        while self._holds(result) and most - fewest > 1:
+            budget.report()
             rows = (fewest + most) // 2
             tried = self._judged(coder, [_first_rows(it, rows) for it in latents])
-            if self._excess(tried) <= 0:
+            if self._holds(tried):
                 result, fewest = tried, rows
             else:
                 most = rows
@@ -175,6 +185,9 @@ class TileFit:
 
     def _excess(self, result: Result) -> float:
         return self._goal.excess(self._mse(result), result.size)
+
+    def _holds(self, result: Result) -> bool:
+        return self._excess(result) <= self._goal.spare
 
     def _rank(self, result: Result) -> float:
         return self._goal.rank(self._mse(result), result.size, self._descent.pixels)
@@ -191,7 +204,7 @@ class TileFit:
             )
             squared_error += int(np.square(decoded.astype(np.int32) - picture).sum(dtype=np.int64))
             tile.write(writer)
-        return Result(tiles, squared_error, len(writer.data) + self._model_bytes)
+        return Result(tiles, squared_error, len(writer.data) + self.model_bytes)
 
 
 def _first_rows(grids: list[Shorts], rows: int) -> list[Shorts]:
