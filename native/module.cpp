@@ -314,6 +314,7 @@ void translate(const std::exception_ptr& thrown, void*) {
 
 KERNEL_MODULE(BOUNDPACK_MODULE, m) {
   using namespace BOUNDPACK_ISA;
+  nb::set_leak_warnings(false);  // what a traceback or daemon thread holds at exit is no leak
   nb::register_exception_translator(translate);
   m.def("has_avx2", has_avx2);
   bind_descriptors(m);

@@ -174,3 +174,24 @@ def test_ctrl_c_ends_an_encoding_and_leaves_the_library_usable():
         process.stdout.readline()
         process.send_signal(signal.SIGINT)
         assert process.communicate()[0].split()[-1] == b"interrupted"
+
+
+def test_a_program_that_ends_amid_a_daemon_thread_s_work_ends_quietly():
+    script = """if True:
+        import threading
+        import numpy as np
+        import boundpack as bp
+
+        def stall(fraction):
+            if fraction > 0.5:
+                midway.set()
+                threading.Event().wait()
+
+        midway = threading.Event()
+        x = np.random.default_rng(0).normal(size=(128, 128, 128)).cumsum(0)
+        options = {"abs_error": 0.1, "threads": 1, "progress": stall}
+        threading.Thread(target=bp.compress, args=[x], kwargs=options, daemon=True).start()
+        assert midway.wait(60)
+    """
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
