@@ -23,7 +23,7 @@ from boundpack.wire.photos import pixels_of
 from boundpack.workers import Workers
 
 torch = pytest.importorskip("torch")
-from boundpack.image.fit import picture, rate, synthesis  # noqa: E402
+from boundpack.image.fit import plan, rate, synthesis  # noqa: E402
 from boundpack.image.fit.budget import Budget  # noqa: E402
 from boundpack.image.fit.canvas import Canvas  # noqa: E402
 from boundpack.image.fit.descent import Descent, Estimate  # noqa: E402
@@ -70,7 +70,7 @@ def test_threads_fit_side_by_side(fitting_device):
 @pytest.mark.parametrize("groups", [1, 2])
 def test_the_bounds_hold_and_are_used(groups, fitting_device, monkeypatch):
     if groups == 2:
-        monkeypatch.setitem(picture._GROUP_PIXELS, fitting_device, 2 * 32 * 32)
+        monkeypatch.setitem(plan._GROUP_PIXELS, fitting_device, 2 * 32 * 32)
     options = {"steps": 120, "device": fitting_device, "tile_size": 36 if groups == 2 else 99}
     blob = bp.image.encode(X, psnr=39, **options)
     reached = psnr(X, bp.image.decode(blob))
@@ -94,7 +94,7 @@ def test_a_fit_recovers_from_blowing_up(blow, when, fitting_device, monkeypatch)
 
 def test_a_fit_that_ends_just_too_large_loses_little(monkeypatch):
     monkeypatch.setattr(Goal, "steer", lambda *_: None)
-    monkeypatch.setattr(picture, "_first_guess", lambda *_: (1e-4, 1000))
+    monkeypatch.setattr(plan, "_first_guess", lambda *_: (1e-4, 1000))
     whole = bp.image.encode(X, max_bytes=5000, steps=100)
     cut = bp.image.encode(X, max_bytes=len(whole) - 60, steps=100)
     assert len(whole) - 90 < len(cut) <= len(whole) - 60 and psnr(X, bp.image.decode(cut)) > 30
@@ -102,7 +102,7 @@ def test_a_fit_that_ends_just_too_large_loses_little(monkeypatch):
 
 @pytest.mark.parametrize("bound", [{"psnr": 32}, {"max_bytes": 1400}, {"quality": 60}])
 def test_a_flat_first_tile_does_not_ruin_the_others(bound, fitting_device, monkeypatch):
-    monkeypatch.setitem(picture._GROUP_PIXELS, fitting_device, 48 * 48)
+    monkeypatch.setitem(plan._GROUP_PIXELS, fitting_device, 48 * 48)
     x = np.hstack([np.full((48, 48, 3), 250, "u1"), X[:, :48]])
     blob = bp.image.encode(x, **bound, steps=100, tile_size=48, device=fitting_device)
     assert psnr(x, bp.image.decode(blob)) >= 32 and len(blob) <= 1400

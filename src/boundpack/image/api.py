@@ -91,7 +91,8 @@ def encode(
     if profile and len(profile) >= MOST_PROFILE:
         raise ValueError(f"the colour profile must be under {MOST_PROFILE:,} bytes")
     with needing("fit", "encoding an image"):
-        from .fit.picture import Request, fit
+        from .fit.picture import fit
+        from .fit.plan import Request
     blob = fit(pixels, profile, Request(*options), reporter)
     reporter.report(1.0)
     return blob
