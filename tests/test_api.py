@@ -172,11 +172,21 @@ def test_the_library_loads_no_optional_package():
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 
-def test_out_does_not_change_a_mask_that_it_shares():
-    other = np.ma.MaskedArray(X, land(X.shape).copy())
-    out = np.ma.array(np.empty_like(X), mask=other.mask)
+@pytest.mark.parametrize("x", [X, np.ma.MaskedArray(X, X > 1, fill_value=-9)], ids=type)
+def test_a_slice_for_out_writes_through_to_its_parent_s_mask(x):
+    out, blob = np.ma.masked_all((4, *X.shape), X.dtype), bp.compress(x)
+    bp.decompress(blob, out=out[0])
+    bp.decompress_many([blob], [out[1]])
+    with bp.open(blob) as array:
+        array.read(out=out[2])
+    assert (out.mask[:3] == np.ma.getmaskarray(x)).all() and out.mask[3].all()
+    assert (out.data[:3] == np.ma.filled(x)).all()
+
+
+@pytest.mark.parametrize("mask", [np.ma.nomask, land(X.shape)], ids=["absent", "read-only"])
+def test_out_gets_a_mask_that_can_be_written(mask):
+    out = np.ma.array(np.empty_like(X), mask=mask)
     bp.decompress(bp.compress(np.ma.MaskedArray(X, X > 1, fill_value=-9)), out=out)
-    assert np.array_equal(other.mask, land(X.shape))
     assert np.array_equal(out.mask, X > 1) and out.fill_value == -9
 
 

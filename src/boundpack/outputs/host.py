@@ -39,7 +39,7 @@ def write_into(outs: Sequence[Any], work: Callable[[list[Array]], object]) -> No
 
 def _array(mapped: "Array | list[Mapping[Any]]") -> Array:
     if isinstance(mapped, np.ndarray):
-        if isinstance(mapped, np.ma.MaskedArray):
+        if isinstance(mapped, np.ma.MaskedArray) and not mapped.mask.flags.writeable:
             mapped.unshare_mask()
         return mapped
     values, *masks = (it.array for it in mapped)
