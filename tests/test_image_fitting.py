@@ -108,6 +108,30 @@ def test_a_flat_first_tile_does_not_ruin_the_others(bound, fitting_device, monke
     assert psnr(x, bp.image.decode(blob)) >= 32 and len(blob) <= 1400
 
 
+def test_a_colour_profile_s_bytes_are_not_planned_for_the_picture():
+    profile = np.random.default_rng(0).bytes(12_000)
+    plain = bp.image.encode(X, max_bytes=600, steps=60)
+    blob = bp.image.encode(X, max_bytes=12_620, steps=60, icc_profile=profile)
+    assert len(blob) <= 12_620 and bp.image.info(blob).lanes == bp.image.info(plain).lanes
+    assert psnr(X, bp.image.decode(blob)) > psnr(X, bp.image.decode(plain)) - 1
+    with pytest.raises(ValueError, match="the colour profile takes 12011"):
+        bp.image.encode(X, max_bytes=12_000, seconds=1e6, icc_profile=profile)
+    with pytest.raises(TypeError, match="icc_profile must be bytes, not int"):
+        bp.image.encode(X, icc_profile=5)
+
+
+def test_the_caller_s_pytorch_modes_do_not_reach_the_fit(fitting_device):
+    with torch.inference_mode(), torch.autocast(fitting_device):
+        blob = bp.image.encode(X, steps=60, device=fitting_device)
+    assert psnr(X, bp.image.decode(blob)) > 28
+    torch.set_default_dtype(torch.float64)
+    try:
+        with pytest.raises(ValueError, match="needs float32"):
+            bp.image.encode(X, steps=60, device=fitting_device)
+    finally:
+        torch.set_default_dtype(torch.float32)
+
+
 def test_progress_is_heard_in_overtime():
     budget = Budget(None, 10, Progress((heard := []).append))
     for budget.taken in range(9, 14):

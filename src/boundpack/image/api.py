@@ -87,6 +87,8 @@ def encode(
         raise ValueError(
             f"an image has at most 2^26 pixels and {MOST_SIDE:,} on a side, not {pixels.shape[:2]}"
         )
+    if not isinstance(icc_profile, bytes | bytearray | memoryview | None):
+        raise TypeError(f"icc_profile must be bytes, not {type(icc_profile).__name__}")
     profile = profile if icc_profile is None else bytes(icc_profile)
     if profile and len(profile) >= MOST_PROFILE:
         raise ValueError(f"the colour profile must be under {MOST_PROFILE:,} bytes")

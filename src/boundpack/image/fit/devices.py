@@ -1,7 +1,8 @@
 """Where a fit can run, and the descent that suits the place."""
 
 import time
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 
 import torch
 
@@ -34,11 +35,20 @@ def descent_on(device: torch.device) -> type[Descent]:
     return FusedDescent
 
 
-def own_stream(device: torch.device) -> AbstractContextManager[object]:
-    """So that a fit does not queue behind the work of other threads."""
-    if device.type == "cpu":
-        return nullcontext()
-    return torch.cuda.stream(torch.cuda.Stream(device))  # type: ignore[no-untyped-call]
+@contextmanager
+def own_settings(device: torch.device) -> Iterator[None]:
+    """Sets aside the caller's modes, and the queue that a fit would share with other threads."""
+    # This one is the whole process's, so changing it here would disturb the other threads.
+    if (usual := torch.get_default_dtype()) != torch.float32:
+        raise ValueError(f"a fit needs float32 as PyTorch's default dtype, not {usual}")
+    with ExitStack() as stack:
+        stack.enter_context(torch.inference_mode(False))
+        stack.enter_context(torch.enable_grad())
+        stack.enter_context(torch.autocast(device.type, enabled=False))
+        if device.type == "cuda":
+            stream = torch.cuda.Stream(device)  # type: ignore[no-untyped-call]
+            stack.enter_context(torch.cuda.stream(stream))
+        yield
 
 
 def warm_up(architecture: Architecture, device: torch.device) -> float:

@@ -14,7 +14,7 @@ from ..cpu import Pixels
 from ..model import Architecture, Model
 from ..stream import Stream, Tile
 from .budget import Budget
-from .devices import own_stream, warm_up
+from .devices import own_settings, warm_up
 from .goal import LEAST_WEIGHT, Goal
 from .groups import mosaics, shares
 from .plan import Plan, Request, plan_for
@@ -54,9 +54,13 @@ class _Account:
 
 def fit(pixels: Pixels, profile: bytes | None, request: Request, progress: Progress) -> bytes:
     """`pixels` has one channel or three."""
-    start, plan = time.monotonic(), plan_for(pixels, request)
-    end = start + plan.seconds + warm_up(plan.architecture, device := torch.device(request.device))
-    packed = zlib.compress(profile, 9) if profile else b""
+    start, packed = time.monotonic(), zlib.compress(profile, 9) if profile else b""
+    room = None if request.max_bytes is None else request.max_bytes - len(packed)
+    if packed and room is not None and room <= 0:
+        raise ValueError(
+            f"max_bytes={request.max_bytes} is too small: the colour profile takes {len(packed)}"
+        )
+    plan, device = plan_for(pixels, request._replace(max_bytes=room)), torch.device(request.device)
 
     def stream(model: Model, tiles: list[Tile], psnr: float) -> bytes:
         size = pixels.shape[0], pixels.shape[1]
@@ -68,7 +72,8 @@ def fit(pixels: Pixels, profile: bytes | None, request: Request, progress: Progr
         None if request.psnr is None else peak_error * 10 ** (-request.psnr / 10),
         None if request.max_bytes is None else request.max_bytes - overhead,
     )
-    with Workers(request.threads) as workers, torch.enable_grad(), own_stream(device):
+    with Workers(request.threads) as workers, own_settings(device):
+        end = start + plan.seconds + warm_up(plan.architecture, device)
         model, tiles, weight = _fit_groups(pixels, plan, request, account, end, progress, workers)
     error = account.squared_error
     blob = stream(
