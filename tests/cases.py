@@ -97,3 +97,49 @@ CASES = {
     ),
     "stored": (_noise((7, 33), "u1"), {}, "stored", []),
 }
+
+_SMALL, _BEST = (20, 30), {"effort": "best"}
+_LEVELS = np.rint(smooth((40, 60), dtype="f8") * 4) + 9
+
+
+def _with_extremes(x):
+    return _with(x, np.s_[0, :2], [np.iinfo(x.dtype).min, np.iinfo(x.dtype).max])
+
+
+# Rarer forms of those features, for the golden streams alone. name: (input, options)
+VARIANTS = {
+    "stored_masked": (np.ma.MaskedArray(_noise((5,), "i4"), [1, 0, 0, 1, 0]), {}),
+    "stored_blocks": (_noise((16_500,), "u1"), {}),
+    "stored_halves": (_noise((9,), "u2"), {}),
+    "empty_blocks": (
+        _with(rain((16, 32, 32)), np.s_[8:], 0),
+        {"abs_error": 0.1, "block_shape": (8, 16, 16)},
+    ),
+    "wide_volume": ((smooth((8, 12, 16), noise=0.1) * 1e5).astype("i4"), {}),
+    "half_patterns": (np.exp(3 * smooth((40, 60))).astype("f2"), {"pointwise_error": 0.1}),
+    "integer_patterns": ((smooth((300,), dtype="f8") * 4e18).astype("i8"), {"rmse": 1e17}),
+    "integers_in_two_words": (_with_extremes((smooth(_SMALL) * 1e6).astype("i4")), {}),
+    "wavelet_kept": ((smooth(_SHEET) * 50).astype("i1"), {"abs_error": 4, "keep": 0}),
+    "wavelet_slab": (smooth((20, 10, 76), noise=0.002, waves=9), {"psnr": 30}),
+    "ranks_u1": (np.uint8([0, 3, 100, 255, 17, 201])[_LEVELS.astype(int) % 6], {}),
+    **{f"ranks_{it}": (np.sqrt(_LEVELS).astype(it), {}) for it in ("f2", "f4")},
+    "patched_f2": (
+        smooth((40, 60), dtype="f2", offset=280),
+        {"abs_error": 0.24, "rewritable": True},
+    ),
+    "patched_i8": (
+        _with_extremes((smooth(_SMALL, dtype="f8") * 1e17).astype("i8")),
+        {"abs_error": 1e16},
+    ),
+    "network_line": ((rain((6000,)) * 200).astype("i2"), _BEST),
+    "network_wide_sheet": ((rain((60, 90)) * 1e4).astype("i4"), _BEST),
+    "network_wide_volume": ((rain((10, 20, 30)) * 1e3).astype("i4"), _BEST),
+    "network_coast": (
+        _with(smooth(_VOLUME, noise=0.004), land(_VOLUME), np.nan),
+        {"psnr": 55, **_BEST},
+    ),
+    "network_empty_blocks": (
+        _with(rain((64, 96)), np.s_[32:], 0),
+        {"abs_error": 0.01, "block_shape": (32, 96), **_BEST},
+    ),
+}

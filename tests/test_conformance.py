@@ -7,7 +7,7 @@ from functools import cache
 import crafting
 import numpy as np
 import pytest
-from cases import CASES, GOLDEN
+from cases import CASES, GOLDEN, VARIANTS
 from support import (
     FLOATS,
     INTEGERS,
@@ -58,6 +58,11 @@ def test_golden_streams_decode_to_their_recorded_values(name, back_end):
     blob = (GOLDEN / f"{name}.bpk").read_bytes()
     expected = json.loads((GOLDEN / "digests.json").read_text())[name]
     assert digest(decoded(blob, back_end)) == digest(judged(blob)) == expected
+
+
+@pytest.mark.parametrize("name", VARIANTS)
+def test_golden_variants_decode_to_their_recorded_values(name, build):
+    test_golden_streams_decode_to_their_recorded_values(name, "cpu")
 
 
 @pytest.mark.parametrize(
@@ -145,11 +150,9 @@ def test_bytes_depend_on_neither_threads_nor_build(name, monkeypatch):
 
 if __name__ == "__main__":
     # Adds the golden streams that are missing. One that a release has written must never change.
-    GOLDEN.mkdir(exist_ok=True)
-    for name, (x, options, _, _) in CASES.items():
-        if not (path := GOLDEN / f"{name}.bpk").exists():
-            path.write_bytes(bp.compress(x, **options))
-    digests = {
-        path.stem: digest(judged(path.read_bytes())) for path in sorted(GOLDEN.glob("*.bpk"))
-    }
-    (GOLDEN / "digests.json").write_text(json.dumps(digests, indent=1) + "\n")
+    digests = json.loads((record := GOLDEN / "digests.json").read_text())
+    for name, (x, options, *_) in (CASES | VARIANTS).items():
+        if name not in digests:
+            (GOLDEN / f"{name}.bpk").write_bytes(blob := round_trip(x, **options)[0])
+            digests[name] = digest(judged(blob))
+    record.write_text(json.dumps(digests, indent=1, sort_keys=True) + "\n")

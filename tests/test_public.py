@@ -19,6 +19,7 @@ from cases import GOLDEN
 import boundpack as bp
 from boundpack import cli, ir
 from boundpack.ir import serial
+from boundpack.plugins.chunks import Settings
 
 RECORD = GOLDEN / "public.txt"
 MODULES = ["", ".depth", ".gpu", ".hdf5", ".image", ".ir", ".pillow", ".tensor", ".tiny", ".wire"]
@@ -63,10 +64,13 @@ def members(kind):
 
 
 def options(command, path):
+    yield path
     for it in command.params:
         kind = "argument" if isinstance(it, click.Argument) else "flag" if it.is_flag else "option"
         choices = "|".join(getattr(it.type, "choices", ()))
-        yield f"{path}: {kind} {' '.join(it.opts)} {choices}".rstrip()
+        given = isinstance(it.default, str | int | float) and it.default is not False
+        words = kind, *it.opts, choices, f"(by default {it.default})" * given
+        yield f"{path}: {' '.join(filter(None, words))}"
     context = click.Context(command)
     for name in command.list_commands(context) if isinstance(command, click.Group) else ():
         yield from options(command.get_command(context, name), f"{path} {name}")
@@ -85,6 +89,8 @@ def public():
                 yield path + signature(thing)
             elif not inspect.ismodule(thing):
                 yield f"{path} = {thing!r}"
+    for it in dataclasses.fields(Settings):
+        yield f"the chunk codecs take {it.name}={it.default!r}"
     yield from options(cli.command, "boundpack")
 
 

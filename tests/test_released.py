@@ -115,8 +115,8 @@ def read_tiff(name):
         return page.asarray(), page.description, page.resolution, page.tags.valueof(33550)
 
 
-def write_response(encoding, path):
-    path.write_bytes(depth.respond(scenes.prediction((6, 9), (6, 9)), encoding).body)
+def write_response(encoding, path, **options):
+    path.write_bytes(depth.respond(scenes.prediction((6, 9), (6, 9)), encoding, **options).body)
 
 
 def read_response(path):
@@ -205,6 +205,7 @@ STORED = {
     **{
         f"depth.{it}": (partial(write_response, it), read_response) for it in ("npz", "json", "png")
     },
+    "no_normals.bpd": (partial(write_response, "boundpack", normal_error=None), read_response),
     "tensor.message": (write_message, read_message),
     "tensor.pickle": (
         lambda path: path.write_bytes(pickle.dumps(labelled_tensor())),

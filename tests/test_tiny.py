@@ -112,6 +112,14 @@ def test_golden_streams_give_the_same_latents_however_the_graph_is_run(optimizat
     assert latent_digests(bundle) == json.loads((GOLDEN / "latents.json").read_text())
 
 
+@pytest.mark.parametrize("name", ["157", "tall"])
+def test_golden_streams_give_their_recorded_pixels(name, own):
+    """The synthesis is in floats, so a level may round the other way."""
+    sampled = own.decode((GOLDEN / f"{name}.bpt").read_bytes())[::16, ::16].astype(int)
+    recorded = np.array(Image.open(GOLDEN / f"{name}.png"))
+    assert sampled.shape == recorded.shape and abs(sampled - recorded).max() <= 1
+
+
 def test_numpy_gives_the_same_latents_with_integers_alone(monkeypatch):
     class InNumpy(onnxruntime.InferenceSession):
         def __init__(self, path, *options):
@@ -472,3 +480,7 @@ if __name__ == "__main__":
     for size in SIZES:
         (GOLDEN / f"{size}.bpt").write_bytes(tiny.encode(PHOTO, size))
     (GOLDEN / "latents.json").write_text(json.dumps(latent_digests(tiny.Bundle()), indent=2) + "\n")
+    (GOLDEN / "tall.bpt").write_bytes(tiny.encode(np.rot90(PHOTO), 200))
+    for name in ("157", "tall"):
+        pixels = tiny.decode((GOLDEN / f"{name}.bpt").read_bytes())
+        Image.fromarray(pixels[::16, ::16]).save(GOLDEN / f"{name}.png")

@@ -10,7 +10,7 @@ from .image.stream import MAGIC
 with needing("image", "the Pillow plugin"):
     from PIL import Image, ImageFile
 
-__all__ = ["FORMAT"]
+__all__: list[str] = []  # importing it is its whole use
 
 FORMAT = "BPI"
 

@@ -7,6 +7,7 @@ import numpy as np
 from cases import GOLDEN
 
 import boundpack as bp
+from boundpack.array import stored
 from boundpack.array.boxes import shape_of
 from boundpack.array.header import MAGIC, Header, part_span
 from boundpack.array.learned.library import Library
@@ -33,9 +34,9 @@ def _sealed_part(header, number, descriptor, payload):
     """The payload is cut or repeated to the size that the descriptor asks for."""
     reader, shape = Reader(framed(descriptor), 0, "descriptor"), shape_of(header.part_box(number))
     if reader.unsigned() != CODED:
-        sums = np.array(group_checksums(payload, np.array([len(payload)])), "<u4").tobytes()
-        return framed(descriptor[:1] + sums, number + 1) + payload
-    sizes = Part.read(reader, header, shape, Library((), header.model).find).block_sizes()
+        sizes = stored._block_sizes(prod(shape), stored._cell_type(header))
+    else:
+        sizes = Part.read(reader, header, shape, Library((), header.model).find).block_sizes()
     payload = np.resize(np.frombuffer(payload, "u1"), min(sizes.sum(), _MOST_BYTES))
     sums = group_checksums(payload, sizes) if len(payload) == sizes.sum() else []
     body = descriptor[: reader._position] + np.array(sums, "<u4").tobytes()
