@@ -139,17 +139,18 @@ def test_progress_is_heard_in_overtime():
     assert len(heard) == 5 and heard[-1] < 1
 
 
-def test_steering_does_not_chase_the_jitter():
-    def weight_after(bits_per_pixel, used):
+def test_steering_chases_neither_the_jitter_nor_what_is_not_learnt_yet():
+    def weight_after(bits_per_pixel, used, steps=1000):
         goal = Goal(0.01, most_bytes=0.1 * X[..., 0].size / 8)
         shape = Architecture(4, 0, 0, 0, 4, 0, 3)
         fit = TileFit([X], X.shape[:2], shape, Striping(64, 1), goal, "cpu", 0, Workers())
-        fit._steer_ahead(Estimate(1e-3, bits_per_pixel * X[..., 0].size), used, 0)
+        fit._steer_ahead(Estimate(1e-3, bits_per_pixel * X[..., 0].size), used, steps, 0)
         return goal.weight / 0.01
 
     assert weight_after(0.15, used=0.1) == pytest.approx(1, abs=0.02)
     assert weight_after(0.15, used=0.8) > 1.1 and weight_after(0.4, used=0.1) > 1.1
     assert weight_after(0.05, used=0.1) < 0.9
+    assert 1 < weight_after(0.4, used=0.1, steps=20) < weight_after(0.4, used=0.1) ** 0.2
 
 
 def test_quality_trades_size_for_error_and_steps_repeat():

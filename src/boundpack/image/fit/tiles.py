@@ -23,6 +23,7 @@ from .rollback import Rollback
 _STEERING_FROM, _FREEZE_AT, _QUANTIZED_BY, _PRESS_AT, _END = 0.1, 0.86, 0.91, 0.955, 0.985
 _OVERTIME = 1.2
 _SETTLED = 100  # steps, before which the cost may swing
+_LEARNT = 400  # steps, before which further learning removes much of an excess
 _MARGIN, _SIZE_MARGIN = 0.004, 0.015  # that the steering keeps from a limit
 _PRESSING = 0.6, 0.7, 0.8, 0.9  # stages of the annealing
 _EASING, _TIGHTENING = 0.2, 0.5  # shares of a full correction, within a limit and past it
@@ -83,14 +84,14 @@ class TileFit:
                     weighed = used
                     self._weigh_model()
                 if steering:
-                    self._steer_ahead(now, used, self.model_bytes + self._lane_bytes)
+                    self._steer_ahead(now, used, budget.taken, self.model_bytes + self._lane_bytes)
         return model or self._freeze(budget)
 
     @property
     def _steers(self) -> bool:
         return self._goal.most_mse is not None or self._goal.most_bytes is not None
 
-    def _steer_ahead(self, estimate: Estimate, used: float, overhead: float) -> None:
+    def _steer_ahead(self, estimate: Estimate, used: float, steps: float, overhead: float) -> None:
         """By what the annealing should leave of an estimate."""
         (mse, bits), pixels = estimate, self._descent.pixels
         mse += 1 / 12 / 255**2  # the integer decoder also rounds to whole levels
@@ -100,7 +101,8 @@ class TileFit:
         excess = max(self._goal.excess(mse, calm), 0) + min(self._goal.excess(mse, size), 0)
         # A late fit gains bytes cheaply, but sheds them at great cost.
         excess += _MARGIN if self._goal.most_bytes is None else _SIZE_MARGIN
-        self._goal.steer(excess, _TIGHTENING if excess > 0 else _EASING, 8 * size / pixels)
+        trust = min(max(steps / _LEARNT, used), 1)
+        self._goal.steer(excess, _TIGHTENING * trust if excess > 0 else _EASING, 8 * size / pixels)
 
     def _advance(self, budget: Budget, used: float, stride: int | None = None) -> None:
         steps = budget.stride(stride or self._stride)
