@@ -1,3 +1,4 @@
+import os
 import platform
 import shutil
 import sys
@@ -7,6 +8,9 @@ from hypothesis import HealthCheck, settings
 
 from boundpack import DeviceError, cli, kernels
 from boundpack.gpu import catalogue
+
+# PyTorch's threads spin while they wait, and would fight with the other test processes.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 settings.register_profile(
     "seeded",

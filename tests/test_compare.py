@@ -86,6 +86,7 @@ def test_the_plot_has_five_panels_and_takes_names_as_text(run):
     drawing = Path("errors.svg").read_text()
     for title in ("decoded", "error histogram", "power spectrum", "line[0:50]", r"$\no$"):
         assert title in drawing
+    assert "--force" in run("compare in.nc out.nc --plot errors.svg", fails=True)
     assert "input itself" in run("compare in.nc errors.svg --plot errors.svg", fails=True)
 
 

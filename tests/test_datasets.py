@@ -332,6 +332,15 @@ def test_info_lists_the_variables(run):
     assert "abs_error 0.02" in run("info out.zarr")
 
 
+def test_a_zarr_chunk_may_be_longer_than_its_dimension_is_yet(tmp_path):
+    x, path = smooth((12, 40, 50)), tmp_path / "grows.zarr"
+    dataset = xr.Dataset({"sst": (DIMS, x)}, {DIMS[0]: np.arange(12)})
+    bp.compress_dataset(dataset, path, abs_error=0.01, rewritable=True, chunks={DIMS[0]: 100})
+    dataset.to_zarr(path, append_dim=DIMS[0])
+    stored = zarr.open_array(path / "sst")
+    assert stored.chunks == (100, 40, 50) and max_error(stored[:], np.vstack([x, x])) <= 0.01
+
+
 @pytest.mark.parametrize(
     ("line", "words"),
     [
@@ -350,7 +359,8 @@ def test_info_lists_the_variables(run):
         ("compress in.nc in.nc new.nc", "twice"),
         ("compress in.nc other.nc new.nc", "place lacks that dimension"),
         ("compress in.nc out.nc other.nc -f", "name a new OUT last"),
-        ("compress in.nc out.zarr", "--force"),
+        ("compress in.nc out.zarr", "exists; pass --force"),
+        ("compress in.nc other.nc", "if it is an input, name OUT after it"),
         ("compress in.nc papers.zarr -f", "other than a Zarr store"),
         ("compress out.zarr out.zarr/inner.zarr", "inside the input"),
         ("compress out.zarr/deep out.zarr -f", "holds the input"),

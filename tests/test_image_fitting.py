@@ -36,15 +36,6 @@ X = (np.stack([smooth((48, 70), n, 0.02, waves=5) for n in (0, 0, 1)], -1) * 60 
 PROFILE = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
 
 
-@pytest.fixture(autouse=True)
-def one_thread():
-    """More would fight with the other test processes."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(1)
-    yield
-    torch.set_num_threads(before)
-
-
 @pytest.fixture(params=["cpu", "cuda"])
 def fitting_device(request):
     if request.param == "cuda" and not torch.cuda.is_available():
@@ -310,8 +301,11 @@ def test_the_commands_and_pillow(run, mode):
         assert psnr(np.asarray(original), np.asarray(back)) >= 25
     original.save("saved.bpi", psnr=25, steps=60, icc_profile=PROFILE)
     assert Path("saved.bpi").read_bytes() == Path("x.bpi").read_bytes()
-    assert "image decode" in run("decompress x.bpi y.npy", fails=True)
+    assert "image decode" in run("decompress x.bpi y.png", fails=True)
     Path("text.png").write_text("hello")
+    for codec in ("image", "tiny"):
+        assert "another format" in run(f"{codec} encode IN.DAT text.png --force", fails=True)
+    assert "image encode" in run("compress text.png y.bpk", fails=True)
     assert "no picture" in run("image encode text.png y.bpi", fails=True)
 
 

@@ -39,6 +39,7 @@ Pairs = dict[str, tuple[Variable, Variable | None]]
 @model_option
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @click.option("--plot", metavar="FILE", help="Draw a plane of each variable: .png, .pdf or .svg.")
+@click.option("-f", "--force", "--overwrite", "force", is_flag=True, help="Overwrite the plot.")
 @arguments.threads_option
 def compare(
     sources: tuple[str, ...],
@@ -46,6 +47,7 @@ def compare(
     models: tuple[Path, ...],
     as_json: bool,
     plot: str | None,
+    force: bool,
     threads: int | None,
     **options: Any,
 ) -> int:
@@ -59,7 +61,7 @@ def compare(
     if plot:
         if Path(plot).suffix[1:].lower() not in _PICTURES:
             raise ValueError(f"--plot takes a name that ends in .png, .pdf or .svg, not {plot}")
-        check_output([*sources, compressed], plot, force=True)
+        check_output([*sources, compressed], plot, force)
     with Files() as files, open_runner(files, threads) as run:
         original, _ = load(sources, files, choice)
         pairs = _pairs(original, compressed, choice, models, files)

@@ -65,7 +65,9 @@ def compress(
     # `compress --force *.nc` with OUT forgotten must not cost the last file.
     if len(sources) > 1 and os.path.exists(target) and not is_compressed(target):
         raise ValueError(f"{target} is not boundpack's work, so it is kept: name a new OUT last")
-    check_output([*locations, options["model"]], target, force)
+    alike = os.path.splitext(sources[0])[1] == os.path.splitext(target)[1]
+    remedy = "if it is an input, name OUT after it, or else " * alike + "pass --force"
+    check_output([*locations, options["model"]], target, force, remedy)
     if kind not in (*catalogue.STORES, "bpk"):
         raise ValueError(f"{kind} files cannot hold compressed data: end OUT in .bpk, .zarr or .nc")
     others = ("chunks", "scheduler") if kind == "bpk" else ("max_bytes", "part_size")

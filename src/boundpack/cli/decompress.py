@@ -59,18 +59,18 @@ def decompress(
 
     OUT may end in .nc, .zarr, .h5, .fits, .nii, .nii.gz, .tif or .npy.
     """
+    if (found := identify(source)) == "boundpack image":
+        raise ValueError(f"{source} is a fitted image: use `boundpack image decode`")
     if kind is None and (suffix := Path(target).suffix.lower()) in _UNWRITTEN:
         raise ValueError(f"cannot write {suffix} files: see --format for those that can be")
     kind, choice = kind or catalogue.named_format(target) or "raw", take_choice(options)
     check_output([source, *models], target, force)
     with Files() as files, progress_line("decompressing", quiet) as show:
-        if (found := identify(source)) == "boundpack":
+        if found == "boundpack":
             opener = partial(api.open, device=device, model=models or None, threads=threads)
             dataset = stream.read(source, files, opener)
             if (fill := files.open(opener, source).fill_value) is not None and kind in _ONE_ARRAY:
                 warn(f"{kind} files have no mask, so masked cells are written as {fill}")
-        elif found == "boundpack image":
-            raise ValueError(f"{source} is a fitted image: use `boundpack image decode`")
         elif found not in ("Zarr", "HDF5", "gzip"):
             raise CorruptStreamError(f"{source} is not a boundpack stream, Zarr, netCDF-4 or HDF5")
         elif device != "cpu" or models:

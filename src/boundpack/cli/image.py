@@ -13,7 +13,7 @@ from ..formats.files import reading
 from ..wire.samples import pillow
 from .arguments import output_options
 from .messages import one_line, progress_line
-from .pictures import format_of, opened_picture
+from .pictures import format_of, opened_picture, refuse_picture_name
 from .tables import print_json
 
 
@@ -33,6 +33,7 @@ from .tables import print_json
 def encode(source: str, target: str, force: bool, quiet: bool, **options: Any) -> None:
     """Encodes any picture that Pillow reads, by custom to a name that ends in .bpi."""
     check_output([source], target, force)
+    refuse_picture_name(target, ".bpi")
     with (
         opened_picture(source) as picture,
         atomic_file(target) as output,

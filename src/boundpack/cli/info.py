@@ -80,6 +80,8 @@ def info(source: str, as_json: bool) -> None:
         fingerprint = Model.load(source).fingerprint
         click.echo(json.dumps({"model": fingerprint}) if as_json else f"{'model':12}{fingerprint}")
         return
+    if kind is None and source.lower().endswith(".bpt"):
+        raise ValueError(f"{source} is named as a packet photo: use `boundpack tiny decode`")
     stream = read_info(source)
     if as_json:
         fields = dataclasses.asdict(stream) | {"dtype": str(stream.dtype), "ratio": stream.ratio}

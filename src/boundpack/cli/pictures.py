@@ -24,6 +24,12 @@ def opened_picture(source: str) -> Iterator[Any]:
         yield picture
 
 
+def refuse_picture_name(target: str, usual: str) -> None:
+    """No viewer could open it, and `encode --force *.jpg` must not cost the last photo."""
+    if pillow().registered_extensions().get(Path(target).suffix.lower(), "BPI") != "BPI":
+        raise ValueError(f"{target} names another format: end OUT in {usual}")
+
+
 def format_of(target: str) -> str:
     Image = pillow()
     if (kind := Image.registered_extensions().get(Path(target).suffix.lower())) not in Image.SAVE:

@@ -14,7 +14,7 @@ from ..wire.samples import pillow
 from .arguments import output_options
 from .messages import one_line, progress_line
 from .packet_files import SUFFIX, read_photo
-from .pictures import format_of, opened_picture
+from .pictures import format_of, opened_picture, refuse_picture_name
 
 _bundle_option = click.option("--bundle", help="aeic, or a folder; by default the built-in one.")
 
@@ -56,6 +56,7 @@ def encode(
         raise ValueError(f"{target} must be a new folder, or one that holds only packets")
     if target != "-":
         check_output([source], target, force)
+        refuse_picture_name(target, ".bpt")
     with opened_picture(source) as picture, progress_line("encoding", quiet) as show:
         picture.draft(None, (LONGER_SIDE,) * 2)  # a large JPEG then loads at a fraction of its size
         blob = codec.encode(picture, progress=show, **options)

@@ -114,9 +114,10 @@ def coding(dataset: Dataset, name: str, bound: Bound, request: Request, kind: st
     if not variable.shape or any(not n and not grows for n, grows in zip(variable.shape, growing)):
         return None
     chunks = choose_chunks(variable, request.chunks)
-    chunks = tuple(
-        c if grows else min(c, n) for c, n, grows in zip(chunks, variable.shape, growing)
-    )
+    if kind != "zarr":  # in which any dimension can grow
+        chunks = tuple(
+            c if grows else min(c, n) for c, n, grows in zip(chunks, variable.shape, growing)
+        )
     small = prod(variable.shape) < _FEW_CELLS or len(variable.shape) == 1 == variable.dims.count(
         name
     )

@@ -83,6 +83,8 @@ def read(
 
 
 def _refusal(location: str, kind: str | None) -> str:
+    if kind is None and location.lower().endswith((".png", ".jpg", ".jpeg", ".webp", ".avif")):
+        return f"{location} is a picture: see `boundpack image encode`"
     if kind is None:
         return f"{location} is in no known format; for raw binary, give --shape and --dtype"
     if kind == "boundpack model":

@@ -101,6 +101,7 @@ def exactly(values: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
         )
         if rounds or cells.tolist() == array.tolist():
             return cells
-    elif np.can_cast(array.dtype, dtype) and (array.dtype.kind == dtype.kind or array.itemsize < 8):
+        raise TypeError(f"{dtype} cannot hold these values: convert them first")
+    if np.can_cast(array.dtype, dtype) and (array.dtype.kind == dtype.kind or array.itemsize < 8):
         return array
-    raise TypeError(f"{dtype} cannot hold these {array.dtype} values: convert them first")
+    raise TypeError(f"{dtype} cannot hold every {array.dtype} value: convert the array first")
