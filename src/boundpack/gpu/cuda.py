@@ -109,6 +109,7 @@ class _CudaDevice(Device):
         super().__init__(f"cuda:{number}", facts["name"].decode(), _LIMITS, facts["totalGlobalMem"])
         self.number = number
         self.spare_streams: list[Any] = []
+        self.stagers = ThreadPoolExecutor()  # kept, since a thread can take 0.5 ms to start
         self._processors = facts["multiProcessorCount"]
         self._shared_bytes = facts["sharedMemPerBlockOptin"]
         self._compiled = lru_cache(512)(self._compile)
@@ -237,9 +238,8 @@ class _CudaQueue(Queue):
         self._pinned.append(pinned)
         if stop - start < _THREAD_BYTES or len(pieces) > 1:
             return send(self._stream)
-        stream, helper = self._side_stream(), ThreadPoolExecutor(1)
-        self._writers.append((stream, helper.submit(send, stream)))
-        helper.shutdown(wait=False)
+        stream = self._side_stream()
+        self._writers.append((stream, self._device.stagers.submit(send, stream)))
 
     def _await_writes(self) -> None:
         while self._writers:
