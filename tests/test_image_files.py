@@ -7,6 +7,7 @@ import nibabel
 import numpy as np
 import pytest
 import tifffile
+import xarray as xr
 from astropy.io import fits
 from support import land, max_error, smooth
 
@@ -156,3 +157,11 @@ def test_any_array_can_be_written_as_an_image(run, name):
 
     Path("cut").write_bytes(Path(name).read_bytes()[:-6000])
     assert "cannot read cut" in run("compress cut z.bpk", fails=True)
+
+
+@pytest.mark.parametrize("target", ["back.tif", "back.fits"])
+def test_coordinates_that_are_not_written_are_not_counted(run, target):
+    axes = {"y": np.arange(60.0), "x": np.arange(70.0)}
+    xr.Dataset({"a": (("y", "x"), X), "b": (("y", "x"), -X)}, axes).to_netcdf("in.nc")
+    assert run(f"decompress in.nc {target}").endswith(", 2 variables\n")
+    assert run(f"decompress in.nc {target} -v b -f").endswith(", float32, shape (60, 70)\n")

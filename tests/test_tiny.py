@@ -475,6 +475,11 @@ def test_a_packet_is_read_however_it_was_saved(run, blob, written):
     assert "line 2 of heard" in run("tiny decode heard other.png", fails=True)
 
 
+def test_a_fitted_image_is_sent_to_its_own_command(run):
+    shutil.copy(GOLDEN.parent / "images/column.bpi", "picture")
+    assert "use `boundpack image decode`" in run("tiny decode picture back.png", fails=True)
+
+
 if __name__ == "__main__":
     GOLDEN.mkdir()
     for size in SIZES:

@@ -11,7 +11,7 @@ from ..array import api
 from ..datasets.inputs import load, only_variable
 from ..datasets.outputs import check_output
 from ..errors import CorruptStreamError
-from ..formats import catalogue, stream
+from ..formats import catalogue, cf, stream
 from ..formats.feed import Feed
 from ..formats.files import Files
 from ..formats.signatures import identify
@@ -20,6 +20,7 @@ from .arguments import output_options, take_choice, variable_options
 from .messages import one_line, progress_line, warn
 
 _ONE_ARRAY = ("npy", "raw", "nifti")
+_WITHOUT_COORDINATES = ("fits", "tiff")
 _UNWRITTEN = (".npz", ".bpk", ".grib", ".grb", ".png", ".jpg", ".csv", ".mat")
 
 model_option = click.option(
@@ -85,8 +86,9 @@ def decompress(
         total = sum(it.nbytes for it in dataset.variables.values())
         catalogue.write(kind, target, dataset, Feed(files, total, Progress(show)))
     if not quiet:
-        first, *others = *dataset.variables.values(), None
-        what = f"{len(dataset.variables)} variables"
-        if first and len(others) == 1:
-            what = f"{first.file_dtype or first.dtype}, shape {first.shape}"
+        names = cf.choices(dataset) if kind in _WITHOUT_COORDINATES else list(dataset.variables)
+        what = f"{len(names)} variables"
+        if len(names) == 1:
+            only = dataset.variables[names[0]]
+            what = f"{only.file_dtype or only.dtype}, shape {only.shape}"
         click.echo(f"{one_line(target)}: {kind}, {what}")

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ..errors import CorruptStreamError, LimitError
 from ..formats.files import open_binary
+from ..image.stream import MAGIC as IMAGE_MAGIC
 from ..tiny import Reassembler
 from ..tiny.packets import is_packet
 
@@ -60,6 +61,8 @@ def read_photo(sources: list[str], are_packets: bool) -> bytes:
         elif (lines := _hex_lines(data := _read(source), source, not is_alone)) is not None:
             packets += lines
         elif is_alone and not source.lower().endswith(SUFFIX):
+            if data.startswith(IMAGE_MAGIC):
+                raise ValueError(f"{source} is a fitted image: use `boundpack image decode`")
             return data
         elif not is_packet(data):
             raise CorruptStreamError(f"{source} is no packet; a whole photo must be given alone")
