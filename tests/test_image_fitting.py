@@ -23,7 +23,7 @@ from boundpack.wire.photos import pixels_of
 from boundpack.workers import Workers
 
 torch = pytest.importorskip("torch")
-from boundpack.image.fit import plan, rate, synthesis  # noqa: E402
+from boundpack.image.fit import mosaic, plan, rate, synthesis  # noqa: E402
 from boundpack.image.fit.budget import Budget  # noqa: E402
 from boundpack.image.fit.canvas import Canvas  # noqa: E402
 from boundpack.image.fit.descent import Descent, Estimate  # noqa: E402
@@ -94,9 +94,33 @@ def test_a_fit_that_ends_just_too_large_loses_little(monkeypatch):
 @pytest.mark.parametrize("bound", [{"psnr": 32}, {"max_bytes": 1400}, {"quality": 60}])
 def test_a_flat_first_tile_does_not_ruin_the_others(bound, fitting_device, monkeypatch):
     monkeypatch.setitem(plan._GROUP_PIXELS, fitting_device, 48 * 48)
+    monkeypatch.setattr(mosaic, "_LONGEST_PATCH", 24)  # a real group holds dozens
     x = np.hstack([np.full((48, 48, 3), 250, "u1"), X[:, :48]])
     blob = bp.image.encode(x, **bound, steps=100, tile_size=48, device=fitting_device)
     assert psnr(x, bp.image.decode(blob)) >= 32 and len(blob) <= 1400
+
+
+@pytest.mark.parametrize("corner", [(0, 0), (2990, 3990), (1700, 310)])
+def test_the_mosaic_holds_a_picture_s_only_colour(corner):
+    x = np.random.default_rng(0).integers(0, 256, (3000, 4000, 1), "u1").repeat(3, 2)
+    x[corner[0] : corner[0] + 10, corner[1] : corner[1] + 10] = 120, 130, 200
+    (tile,), _, counted = mosaic.mosaic_of(x, (1000, 1000), 1)
+    assert counted.shape == (1000, 1000) and (tile[counted] == (120, 130, 200)).all(1).any()
+
+
+def test_the_mosaic_s_seams_are_not_counted():
+    ramp = np.add.outer(np.arange(900) // 9, np.arange(1300) // 9).astype("u1")[..., None]
+    (tile,), _, counted = mosaic.mosaic_of(ramp, (450, 650), 1)
+    jumps = np.maximum(*map(np.abs, np.gradient(tile[..., 0].astype(int))))
+    assert jumps[counted].max() <= 1 < jumps.max() and counted.mean() > 0.8
+
+
+def test_detail_along_one_edge_of_a_large_picture_is_coded(fitting_device, monkeypatch):
+    monkeypatch.setitem(plan._GROUP_PIXELS, fitting_device, 48 * 48)
+    x = np.full((96, 48, 3), 255, "u1")
+    x[:5] = X[20:25, :48]
+    blob = bp.image.encode(x, quality=80, steps=100, tile_size=48, device=fitting_device)
+    assert psnr(x[:5], bp.image.decode(blob)[:5]) > 27
 
 
 def test_a_colour_profile_s_bytes_are_not_planned_for_the_picture():
@@ -112,7 +136,7 @@ def test_a_colour_profile_s_bytes_are_not_planned_for_the_picture():
 
 
 def test_the_caller_s_pytorch_modes_do_not_reach_the_fit(fitting_device):
-    with torch.inference_mode(), torch.autocast(fitting_device):
+    with torch.inference_mode(), torch.autocast(fitting_device), torch.device("meta"):
         blob = bp.image.encode(X, steps=60, device=fitting_device)
     assert psnr(X, bp.image.decode(blob)) > 28
     torch.set_default_dtype(torch.float64)
@@ -305,6 +329,7 @@ def test_the_commands_and_pillow(run, mode):
     Path("text.png").write_text("hello")
     for codec in ("image", "tiny"):
         assert "another format" in run(f"{codec} encode IN.DAT text.png --force", fails=True)
+        assert "another format" in run(f"{codec} encode IN.DAT b.HEIC", fails=True)
     assert "image encode" in run("compress text.png y.bpk", fails=True)
     assert "no picture" in run("image encode text.png y.bpi", fails=True)
 

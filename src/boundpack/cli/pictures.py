@@ -9,6 +9,8 @@ from typing import Any
 from ..formats.files import open_binary
 from ..wire.samples import pillow
 
+_BEYOND_PILLOW = (".heic", ".heif", ".jxl", ".exr", ".dng", ".arw", ".cr2", ".cr3", ".nef", ".raf")
+
 
 @contextmanager
 def opened_picture(source: str) -> Iterator[Any]:
@@ -26,7 +28,8 @@ def opened_picture(source: str) -> Iterator[Any]:
 
 def refuse_picture_name(target: str, usual: str) -> None:
     """No viewer could open it, and `encode --force *.jpg` must not cost the last photo."""
-    if pillow().registered_extensions().get(Path(target).suffix.lower(), "BPI") != "BPI":
+    suffix = Path(target).suffix.lower()
+    if suffix in _BEYOND_PILLOW or pillow().registered_extensions().get(suffix, "BPI") != "BPI":
         raise ValueError(f"{target} names another format: end OUT in {usual}")
 
 

@@ -45,6 +45,8 @@ def own_settings(device: torch.device) -> Iterator[None]:
         stack.enter_context(torch.inference_mode(False))
         stack.enter_context(torch.enable_grad())
         stack.enter_context(torch.autocast(device.type, enabled=False))
+        if torch.get_default_device().type != "cpu":  # else it would only slow each call
+            stack.enter_context(torch.device("cpu"))
         if device.type == "cuda":
             stream = torch.cuda.Stream(device)  # type: ignore[no-untyped-call]
             stack.enter_context(torch.cuda.stream(stream))

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from ...progress import Progress
 from ...workers import Workers
@@ -16,8 +17,9 @@ from ..stream import Stream, Tile
 from .budget import Budget
 from .devices import own_settings, warm_up
 from .goal import LEAST_WEIGHT, Goal
-from .groups import mosaics, shares
+from .mosaic import mosaic_of
 from .plan import Plan, Request, plan_for
+from .shares import shares
 from .tiles import TileFit
 
 _LEAST_STEPS = 30  # for each of several groups; fewer would leave its tiles a blur
@@ -106,14 +108,18 @@ def _fit_groups(
     """The model, the tiles, and the rate's last weight. `end` is a time of the monotonic clock."""
     members = [[plan.pictures[it] for it in group] for group in plan.groups]
     several = len(members) > 1
-    parts = shares(members, account.most_error, account.most_bytes) if several else np.ones(1)
+    parts = np.ones(1)
     tiles, model, weight, stages = dict[int, Tile](), None, plan.weight, len(members) + several
 
-    def begin(stage: int, pictures: list[Pixels], goal: Goal) -> tuple[TileFit, Budget]:
+    def begin(
+        stage: int, pictures: list[Pixels], goal: Goal, counted: NDArray[np.bool_] | None = None
+    ) -> tuple[TileFit, Budget]:
         stretch = progress.between(stage / stages, (stage + 1) / stages)
         budget = Budget((end - time.monotonic()) / (stages - stage), request.steps, stretch)
         layout = plan.tile, plan.architecture, plan.striping
-        return TileFit(pictures, *layout, goal, request.device, request.seed, workers), budget
+        return TileFit(
+            pictures, *layout, goal, request.device, request.seed, workers, counted
+        ), budget
 
     def require_enough(budget: Budget) -> None:
         if several and request.steps is None and budget.taken < _LEAST_STEPS:
@@ -123,11 +129,11 @@ def _fit_groups(
             )
 
     if several:
-        sample = mosaics(pixels, plan.tile, len(members[0]))
-        part = len(sample) * sample[0].size / pixels.size
-        fitting, budget = begin(
-            0, sample, goal := account.goal(weight, sample, part, plan.architecture)
-        )
+        mosaic = mosaic_of(pixels, plan.tile, len(members[0]))
+        parts = shares(members, mosaic.cells, account.most_error, account.most_bytes)
+        parts, part = parts[:-1], float(parts[-1])
+        goal = account.goal(weight, mosaic.cells, part, plan.architecture)
+        fitting, budget = begin(0, mosaic.tiles, goal, mosaic.counted)
         model, weight = fitting.anneal(budget, None), goal.weight
         require_enough(budget)
         account.size += fitting.model_bytes

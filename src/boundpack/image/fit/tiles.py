@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from ...binary import Writer
 from ...workers import Workers
@@ -38,7 +39,10 @@ class Result(NamedTuple):
 
 
 class TileFit:
-    """`pictures` have shape (height, width, channels), and are at most `size`."""
+    """`pictures` have shape (height, width, channels), and are at most `size`.
+
+    The annealing ignores each one's error where `counted` is false.
+    """
 
     def __init__(
         self,
@@ -50,6 +54,7 @@ class TileFit:
         device: str,
         seed: int,
         workers: Workers,
+        counted: NDArray[np.bool_] | None = None,
     ) -> None:
         self._pictures, self._size, self._striping = pictures, size, striping
         self._goal, self._workers, self._samples = goal, workers, sum(it.size for it in pictures)
@@ -64,6 +69,8 @@ class TileFit:
         shown = torch.zeros_like(target[0])
         for mask, picture in zip(shown, pictures):
             mask[: picture.shape[0], : picture.shape[1]] = 1
+        if counted is not None:
+            shown *= torch.tensor(counted, device=device)
         step = min(max(3 * goal.weight**0.5, 0.005), 0.3)
         self._networks = Networks(architecture, step, target.mean((1, 2, 3)), seed)
         self._descent = descent_on(target.device)(self._networks, target, shown, seed)

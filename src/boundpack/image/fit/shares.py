@@ -1,4 +1,4 @@
-"""For a picture too large to fit at once: a sample of all of it, and what each group needs."""
+"""For a picture too large to fit at once: what each group of its tiles needs of the bound."""
 
 from collections.abc import Sequence
 
@@ -6,28 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..cpu import Pixels
-from ..model import Size
 
-_PATCH, _BLOCK = 128, 8
+_BLOCK = 8
 _MOST_BLOCKS = 1 << 10  # of each tile, to judge it by
 _EVEN_SHARE = 0.3  # that goes by area, as the estimates are rough
-
-
-def mosaics(pixels: Pixels, tile: Size, count: int) -> list[Pixels]:
-    """Tiles made of patches from all over the picture, so that the networks see every kind."""
-
-    def places(length: int, side: int, phase: float) -> NDArray[np.int64]:
-        patch = min(_PATCH, max(side // 4, 1))
-        patches = -(-side // patch)
-        starts = (np.arange(patches) + phase) / patches * (length - patch)
-        return (starts.astype(np.int64)[:, None] + np.arange(patch)).ravel()[:side]
-
-    return [
-        pixels[
-            np.ix_(*(places(n, side, (it + 0.5) / count) for n, side in zip(pixels.shape, tile)))
-        ]
-        for it in range(count)
-    ]
 
 
 def _cosines(size: int) -> NDArray[np.float64]:
@@ -47,14 +29,19 @@ def _energies(tile: Pixels) -> NDArray[np.float64]:
 
 
 def shares(
-    groups: Sequence[Sequence[Pixels]], squared_error: float | None, size: int | None
+    groups: Sequence[Sequence[Pixels]],
+    sample: Sequence[Pixels],
+    squared_error: float | None,
+    size: int | None,
 ) -> NDArray[np.float64]:
     """Each group's share of the error if that is the bound, or else of the bytes.
 
+    The last is what the sample would need, on the same scale.
     By reverse water-filling: a coefficient above a common level costs bits, and errs by the level.
     """
+    groups = [*groups, sample]
     samples = np.array([sum(it.size for it in group) for group in groups])
-    even = samples / samples.sum()
+    even = samples / samples[:-1].sum()
     if (total := squared_error or size) is None:
         return np.asarray(even)
     spectra = [np.concatenate([_energies(it) for it in group]) for group in groups]
@@ -65,6 +52,7 @@ def shares(
             needs = samples * [np.minimum(it, level).mean() for it in spectra]
         else:
             needs = samples * [np.log2(np.maximum(it / level, 1)).mean() / 16 for it in spectra]
-        low, high = (low, level) if (needs.sum() > total) == bool(squared_error) else (level, high)
+        over = needs[:-1].sum() > total
+        low, high = (low, level) if over == bool(squared_error) else (level, high)
     needs += 1e-9 * even
-    return np.asarray(_EVEN_SHARE * even + (1 - _EVEN_SHARE) * needs / needs.sum())
+    return np.asarray(_EVEN_SHARE * even + (1 - _EVEN_SHARE) * needs / needs[:-1].sum())
