@@ -183,7 +183,28 @@ def test_a_slice_for_out_writes_through_to_its_parent_s_mask(x):
     assert (out.data[:3] == np.ma.filled(x)).all()
 
 
-@pytest.mark.parametrize("mask", [np.ma.nomask, land(X.shape)], ids=["absent", "read-only"])
+def test_only_out_itself_takes_on_the_fill_value():
+    parent = np.ma.masked_all((2, *X.shape), X.dtype)
+    parent.fill_value = 123
+    blobs = [bp.compress(np.ma.MaskedArray(X, X > 1, fill_value=it)) for it in (-9, -7)]
+    rows = bp.decompress_many(blobs, list(parent))
+    assert [it.fill_value for it in (*rows, parent)] == [-9, -7, 123]
+    assert bp.decompress_many(blobs, parent.copy()).fill_value == -9 and parent.fill_value == 123
+
+
+def test_outputs_with_one_mask_between_them_are_refused():
+    mask = X > 1
+    outs = [np.ma.array(np.empty_like(X), mask=mask) for _ in range(2)]
+    with pytest.raises(ValueError, match="share one mask"):
+        bp.decompress_many([bp.compress(X)] * 2, outs)
+    assert np.array_equal(mask, X > 1)
+
+
+@pytest.mark.parametrize(
+    "mask",
+    [np.ma.nomask, land(X.shape), np.broadcast_arrays(X[0] > 1, X)[0]],
+    ids=["absent", "read-only", "broadcast"],
+)
 def test_out_gets_a_mask_that_can_be_written(mask):
     out = np.ma.array(np.empty_like(X), mask=mask)
     bp.decompress(bp.compress(np.ma.MaskedArray(X, X > 1, fill_value=-9)), out=out)

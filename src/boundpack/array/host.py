@@ -104,10 +104,7 @@ def _checked(out: Array, header: Header, shape: Shape) -> Array:
             "the stream holds a masked array, so out must be one too, or (values, mask)"
         )
     if hasattr(out, "mask"):
-        masked: Any = out
-        _own_mask(masked)[...] = False
-        if header.fill is not None:
-            masked.fill_value = header.fill_value
+        _own_mask(out)[...] = False
     return out
 
 

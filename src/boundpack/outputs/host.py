@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import naming_stream
-from .rules import require_flags, require_pair
+from .rules import is_broadcast, require_flags, require_pair
 
 if TYPE_CHECKING:
     from ..tensor.mapping import Mapping
@@ -25,7 +25,7 @@ def write_into(outs: Sequence[Any], work: Callable[[list[Array]], object]) -> No
             with naming_stream(number, len(outs)):
                 mapped.append(out if isinstance(out, np.ndarray) else _mappings(out, stack))
         try:
-            work(list(map(_array, mapped)))
+            work(_with_masks_apart(list(map(_array, mapped))))
         except BaseException as error:
             if any(
                 getattr(it, "_vanishes", False)
@@ -39,11 +39,22 @@ def write_into(outs: Sequence[Any], work: Callable[[list[Array]], object]) -> No
 
 def _array(mapped: "Array | list[Mapping[Any]]") -> Array:
     if isinstance(mapped, np.ndarray):
-        if isinstance(mapped, np.ma.MaskedArray) and not mapped.mask.flags.writeable:
-            mapped.unshare_mask()
+        if isinstance(mapped, np.ma.MaskedArray):
+            mask = mapped.mask
+            if is_broadcast(mask.shape, mask.strides) or not mask.flags.writeable:
+                mapped.unshare_mask()
         return mapped
     values, *masks = (it.array for it in mapped)
     return np.ma.MaskedArray(values, masks[0], shrink=False) if masks else values
+
+
+def _with_masks_apart(arrays: list[Array]) -> list[Array]:
+    """`np.ma.array(values, mask=land)` does not copy `land`."""
+    masks = [np.ma.getmask(it) for it in arrays] if len(arrays) > 1 else []
+    starts = [it.ctypes.data for it in masks if isinstance(it, np.ndarray) and it.size]
+    if len(set(starts)) < len(starts):
+        raise ValueError("two of the outputs share one mask: give each a copy")
+    return arrays
 
 
 def _mappings(out: Any, stack: ExitStack) -> "list[Mapping[Any]]":
@@ -72,8 +83,14 @@ def _mappings(out: Any, stack: ExitStack) -> "list[Mapping[Any]]":
 
 
 def note_fill(out: Any, fill_value: int | float | None) -> None:
-    """A tensor with a mask takes on the fill value of the stream that is decoded into it."""
-    if fill_value is not None and not isinstance(out, np.ndarray | tuple) and hasattr(out, "mask"):
+    """An output with a mask takes on the fill value of the stream that is decoded into it."""
+    if fill_value is None or not hasattr(out, "mask"):
+        return
+    if isinstance(out, np.ndarray):
+        masked: Any = out
+        masked._fill_value = None  # or NumPy would set that of its parent and its copies too
+        masked.fill_value = fill_value
+    else:
         from ..tensor.tensor import label
 
         label(out, out.dtype, fill_value)

@@ -19,8 +19,12 @@ def require_rows(shape: tuple[int, ...], count: int) -> None:
         raise ValueError(f"out must have a row for each of {count} streams, not shape {shape}")
 
 
+def is_broadcast(shape: Sequence[int], strides: Sequence[int]) -> bool:
+    return all(shape) and any(n > 1 and not stride for n, stride in zip(shape, strides))
+
+
 def require_writable(shape: Sequence[int], strides: Sequence[int], read_only: bool) -> None:
-    if all(shape) and any(n > 1 and not stride for n, stride in zip(shape, strides)):
+    if is_broadcast(shape, strides):
         raise ValueError("out is broadcast: some of its cells share their memory")
     if read_only:
         raise ValueError("out is read-only")
