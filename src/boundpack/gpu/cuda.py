@@ -109,7 +109,7 @@ class _CudaDevice(Device):
         super().__init__(f"cuda:{number}", facts["name"].decode(), _LIMITS, facts["totalGlobalMem"])
         self.number = number
         self.spare_streams: list[Any] = []
-        self.stagers = ThreadPoolExecutor()  # kept, since a thread can take 0.5 ms to start
+        self.stager = ThreadPoolExecutor(1)  # kept, since a thread can take 0.5 ms to start
         self._processors = facts["multiProcessorCount"]
         self._shared_bytes = facts["sharedMemPerBlockOptin"]
         self._compiled = lru_cache(512)(self._compile)
@@ -239,7 +239,11 @@ class _CudaQueue(Queue):
         if stop - start < _THREAD_BYTES or len(pieces) > 1:
             return send(self._stream)
         stream = self._side_stream()
-        self._writers.append((stream, self._device.stagers.submit(send, stream)))
+        try:
+            self._writers.append((stream, self._device.stager.submit(send, stream)))
+        except RuntimeError:  # at exit, or past the system's limit on threads
+            self._device.stager.shutdown(wait=False)  # so that it never runs what it has queued
+            send(self._stream)
 
     def _await_writes(self) -> None:
         while self._writers:
