@@ -115,6 +115,16 @@ def test_the_mosaic_s_seams_are_not_counted():
     assert jumps[counted].max() <= 1 < jumps.max() and counted.mean() > 0.8
 
 
+def test_a_large_picture_s_plan_does_not_depend_on_where_its_detail_lies():
+    request = plan.Request(38, None, None, None, None, None, 1024, "cpu", 0, 1)
+    x = np.full((3000, 4000, 3), 255, "u1")
+    x[:300] = np.tile(X, (7, 58, 1))[:300, :4000]
+    first, *others = (plan.plan_for(np.roll(x, it, 0), request) for it in (0, 60, 1700))
+    for other in others:
+        assert other.architecture == first.architecture == plan._architecture(1e9, 3)
+        assert other.weight == pytest.approx(first.weight, rel=0.25)
+
+
 def test_detail_along_one_edge_of_a_large_picture_is_coded(fitting_device, monkeypatch):
     monkeypatch.setitem(plan._GROUP_PIXELS, fitting_device, 48 * 48)
     x = np.full((96, 48, 3), 255, "u1")

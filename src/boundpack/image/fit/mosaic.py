@@ -27,7 +27,7 @@ def mosaic_of(pixels: Pixels, tile: Size, count: int) -> Mosaic:
     """Of that many tiles."""
     down, across = (_Axis.of(*it) for it in zip(pixels.shape, tile))
     boxes = [(rows, columns) for rows in down.cells() for columns in across.cells()]
-    traits = np.array([_traits(pixels[it]) for it in boxes])
+    traits = np.array([traits_of(pixels[it]) for it in boxes])
     chosen = [boxes[it] for it in _chosen(traits, count * down.patches * across.patches)]
     patches = np.array([pixels[np.ix_(down.around(y), across.around(x))] for y, x in chosen])
     grid = patches.reshape(count, down.patches, across.patches, *patches.shape[1:]).swapaxes(2, 3)
@@ -52,8 +52,7 @@ class _Axis(NamedTuple):
 
     def cells(self) -> list[slice]:
         side = self.patch - 2 * self.margin
-        starts = (min(it, self.length - side) for it in range(0, self.length, side))
-        return [slice(it, it + side) for it in starts]
+        return [slice(it, it + side) for it in starts(self.length, side)]
 
     def around(self, cell: slice) -> NDArray[np.int64]:
         return (np.arange(self.patch) + int(cell.start) - self.margin).clip(0, self.length - 1)
@@ -64,7 +63,12 @@ class _Axis(NamedTuple):
         )
 
 
-def _traits(patch: Pixels) -> NDArray[np.float32]:
+def starts(length: int, side: int) -> list[int]:
+    """Of whole pieces that cover the length; the last may overlap the one before."""
+    return [min(it, length - side) for it in range(0, length, side)]
+
+
+def traits_of(patch: Pixels) -> NDArray[np.float32]:
     """The roughness, the least and the most of brightness and of each colour difference."""
     planes = patch.reshape(-1, patch.shape[2]).T.astype(np.float32)
     planes = _OPPONENTS @ planes if len(planes) == 3 else planes

@@ -12,8 +12,10 @@ from ..model import STRIP_ROWS, Architecture, Size, Striping
 from ..stream import LEAST_TILE, tile_corners
 from .devices import kind_of
 from .goal import USUAL_SLOPE, weight_of_quality
+from .mosaic import starts, traits_of
 
 _GROUP_PIXELS = {"cpu": 1 << 20, "cuda": 1 << 22}  # fitted together, which bounds memory
+_SAMPLED_BLOCK = 32, 256
 _SECONDS_PER_MEGAPIXEL, _LEAST_SECONDS = {"cpu": 300, "cuda": 75}, 15
 
 
@@ -65,41 +67,49 @@ def _tile_size(size: Size, most: int) -> Size:
     return height, width
 
 
-def _luma_bands(pixels: Pixels) -> NDArray[np.float32]:
-    """The array codec needs about as many bytes for the luma alone as a fit does for all."""
+def _luma_sample(pixels: Pixels) -> NDArray[np.float32]:
+    """About a group's worth: the roughest block, and others at even steps in order of roughness."""
     height, width, _ = pixels.shape
-    every = -(-height * width // _GROUP_PIXELS["cpu"])
-    bands = pixels[np.arange(height) // 32 % every == 0]
-    return np.asarray(bands.mean(axis=2), np.float32)
+    if (every := -(-height * width // _GROUP_PIXELS["cpu"])) == 1:
+        return np.asarray(pixels.mean(axis=2), np.float32)
+    rows, columns = map(min, (height, width), _SAMPLED_BLOCK)
+    blocks = [
+        pixels[y : y + rows, x : x + columns]
+        for x in starts(width, columns)
+        for y in starts(height, rows)
+    ]
+    order = np.argsort([-traits_of(it)[0] for it in blocks], kind="stable")
+    return np.vstack([blocks[it].mean(axis=2, dtype=np.float32) for it in sorted(order[::every])])
 
 
-def _expected_bytes(pixels: Pixels, mse: float) -> float:
-    luma = _luma_bands(pixels)
-    return float(len(compress(luma, rmse=255 * math.sqrt(mse))) * pixels[..., 0].size / luma.size)
+def _expected_bytes(luma: NDArray[np.float32], area: int, mse: float) -> float:
+    """The array codec needs about as many bytes for the luma alone as a fit does for all."""
+    return len(compress(luma, rmse=255 * math.sqrt(mse))) * area / luma.size
 
 
-def _expected_mse(pixels: Pixels, size: int) -> float:
+def _expected_mse(luma: NDArray[np.float32], area: int, size: int) -> float:
     low, high = 1e-6, 0.03
     for _ in range(7):
         middle = math.sqrt(low * high)
-        low, high = (middle, high) if _expected_bytes(pixels, middle) > size else (low, middle)
+        low, high = (middle, high) if _expected_bytes(luma, area, middle) > size else (low, middle)
     return math.sqrt(low * high)
 
 
 def _first_guess(request: Request, pixels: Pixels) -> tuple[float, float]:
     """Of the rate's weight, and of the bytes."""
-    area = pixels[..., 0].size
+    luma, area = _luma_sample(pixels), pixels[..., 0].size
     if request.max_bytes is not None:
-        rate, mse = 8 * max(request.max_bytes, 1) / area, _expected_mse(pixels, request.max_bytes)
+        rate = 8 * max(request.max_bytes, 1) / area
+        mse = _expected_mse(luma, area, request.max_bytes)
         # A fit that starts too fine sheds its bytes badly, so this takes the higher of two guesses.
         weight = max(4e-4 * rate**-1.3, 0.7 * USUAL_SLOPE * mse / rate)
         return min(max(weight, 1e-6), 0.1), request.max_bytes
     if request.psnr is not None:
-        size = _expected_bytes(pixels, mse := 10 ** (-request.psnr / 10))
+        size = _expected_bytes(luma, area, mse := 10 ** (-request.psnr / 10))
         return min(USUAL_SLOPE * mse * area / (8 * size), 0.1), size
     assert request.quality is not None
     weight = weight_of_quality(request.quality)
-    return weight, _expected_bytes(pixels, weight / 3)
+    return weight, _expected_bytes(luma, area, weight / 3)
 
 
 def _architecture(expected_bytes: float, channels: int) -> Architecture:
