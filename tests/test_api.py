@@ -192,9 +192,10 @@ def test_only_out_itself_takes_on_the_fill_value():
     assert bp.decompress_many(blobs, parent.copy()).fill_value == -9 and parent.fill_value == 123
 
 
-def test_outputs_with_one_mask_between_them_are_refused():
+@pytest.mark.parametrize("step", [1, -1])
+def test_outputs_with_one_mask_between_them_are_refused(step):
     mask = X > 1
-    outs = [np.ma.array(np.empty_like(X), mask=mask) for _ in range(2)]
+    outs = [np.ma.array(np.empty_like(X), mask=it) for it in (mask, mask[::step])]
     with pytest.raises(ValueError, match="share one mask"):
         bp.decompress_many([bp.compress(X)] * 2, outs)
     assert np.array_equal(mask, X > 1)

@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.lib.array_utils import byte_bounds
 from numpy.typing import NDArray
 
 from ..errors import naming_stream
@@ -51,7 +52,7 @@ def _array(mapped: "Array | list[Mapping[Any]]") -> Array:
 def _with_masks_apart(arrays: list[Array]) -> list[Array]:
     """`np.ma.array(values, mask=land)` does not copy `land`."""
     masks = [np.ma.getmask(it) for it in arrays] if len(arrays) > 1 else []
-    starts = [it.ctypes.data for it in masks if isinstance(it, np.ndarray) and it.size]
+    starts = [byte_bounds(it)[0] for it in masks if isinstance(it, np.ndarray) and it.size]
     if len(set(starts)) < len(starts):
         raise ValueError("two of the outputs share one mask: give each a copy")
     return arrays
