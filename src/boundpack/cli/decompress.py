@@ -14,7 +14,7 @@ from ..errors import CorruptStreamError
 from ..formats import catalogue, cf, stream
 from ..formats.feed import Feed
 from ..formats.files import Files
-from ..formats.signatures import identify
+from ..formats.signatures import IS_FITTED_IMAGE, identify
 from ..progress import Progress
 from .arguments import output_options, take_choice, variable_options
 from .messages import one_line, progress_line, warn
@@ -61,7 +61,7 @@ def decompress(
     OUT may end in .nc, .zarr, .h5, .fits, .nii, .nii.gz, .tif or .npy.
     """
     if (found := identify(source)) == "boundpack image":
-        raise ValueError(f"{source} is a fitted image: use `boundpack image decode`")
+        raise ValueError(f"{source} {IS_FITTED_IMAGE}")
     if kind is None and (suffix := Path(target).suffix.lower()) in _UNWRITTEN:
         raise ValueError(f"cannot write {suffix} files: see --format for those that can be")
     kind, choice = kind or catalogue.named_format(target) or "raw", take_choice(options)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ..errors import CorruptStreamError, LimitError
 from ..formats.files import open_binary
+from ..formats.signatures import IS_FITTED_IMAGE
 from ..image.stream import MAGIC as IMAGE_MAGIC
 from ..tiny import Reassembler
 from ..tiny.packets import is_packet
@@ -62,7 +63,7 @@ def read_photo(sources: list[str], are_packets: bool) -> bytes:
             packets += lines
         elif is_alone and not source.lower().endswith(SUFFIX):
             if data.startswith(IMAGE_MAGIC):
-                raise ValueError(f"{source} is a fitted image: use `boundpack image decode`")
+                raise ValueError(f"{source} {IS_FITTED_IMAGE}")
             return data
         elif not is_packet(data):
             raise CorruptStreamError(f"{source} is no packet; a whole photo must be given alone")

@@ -17,7 +17,7 @@ from ..sources import is_url, location_of
 from .dataset import Dataset, Piece, Variable, given
 from .feed import Feed
 from .files import Files, reading
-from .signatures import identify
+from .signatures import IS_FITTED_IMAGE, identify
 
 IMAGES = ("FITS", "NIfTI", "TIFF")
 STORES = ("zarr", "netcdf", "hdf5")  # what can hold a compressed dataset
@@ -90,7 +90,7 @@ def _refusal(location: str, kind: str | None) -> str:
     if kind == "boundpack model":
         return f"{location} is a model, not an array"
     if kind == "boundpack image":
-        return f"{location} is a fitted image: see `boundpack image decode`"
+        return f"{location} {IS_FITTED_IMAGE}"
     if kind == "folder":
         return f"{location} is a directory, and no Zarr store"
     remedy = "unpack it" if "zip" in kind else "convert it to netCDF"

@@ -25,6 +25,8 @@ _STARTS = {
 }
 _ZARR_ROOTS = ("zarr.json", ".zgroup", ".zarray")
 
+IS_FITTED_IMAGE = "is a fitted image: use `boundpack image decode`"
+
 
 def identify(location: str) -> str | None:
     """netCDF-4 is "HDF5". A folder is "Zarr" or "folder"."""

@@ -51,7 +51,7 @@ def _array(mapped: "Array | list[Mapping[Any]]") -> Array:
 
 def _with_masks_apart(arrays: list[Array]) -> list[Array]:
     """`np.ma.array(values, mask=land)` does not copy `land`."""
-    masks = [np.ma.getmask(it) for it in arrays] if len(arrays) > 1 else []
+    masks = [it.mask for it in arrays if hasattr(it, "mask")]
     starts = [byte_bounds(it)[0] for it in masks if isinstance(it, np.ndarray) and it.size]
     if len(set(starts)) < len(starts):
         raise ValueError("two of the outputs share one mask: give each a copy")
