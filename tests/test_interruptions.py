@@ -9,6 +9,7 @@ import time
 
 import numpy as np
 import pytest
+import zarr
 from support import smooth
 
 import boundpack as bp
@@ -78,6 +79,61 @@ def test_a_write_that_fails(folder, line, room):
     assert (process.returncode, message.count("\n")) == (1, 1), message
     assert "too large" in message or "disk full" in message
     assert contents(folder) == before
+
+
+# Zarr goes on with a call's other chunks after the call has raised. Here they are slow, the first
+# one fails, and the process lives on for long enough to show what the others do.
+SLOW_CHUNKS = """
+import asyncio, itertools, signal, sys, threading, time
+from zarr.codecs import ZstdCodec
+from boundpack import cli
+
+fault, calls = sys.argv.pop(1), itertools.count()
+signal.signal(signal.SIGINT, signal.default_int_handler)
+
+def slowed(code):
+    async def slowly(*arguments):
+        if next(calls):
+            await asyncio.sleep(0.1)
+        elif fault == "error":
+            raise ValueError("a bad chunk")
+        else:
+            signal.pthread_kill(threading.main_thread().ident, getattr(signal, fault))
+        return await code(*arguments)
+    return slowly
+
+ZstdCodec._encode_single = slowed(ZstdCodec._encode_single)
+ZstdCodec._decode_single = slowed(ZstdCodec._decode_single)
+"""
+
+
+def with_slow_chunks(folder, script, line):
+    bp.save(folder / "x.bpk", np.load(folder / "x.npy"))
+    command = [sys.executable, "-c", SLOW_CHUNKS + script, *line.split()]
+    return subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"), [("error", "a bad chunk"), ("SIGINT", "interrupted")]
+)
+def test_nothing_is_written_after_a_failure(folder, fault, message):
+    line = f"{fault} decompress x.bpk out.zarr -q"
+    assert message in with_slow_chunks(folder, "cli.run(); time.sleep(1)", line).stderr
+    assert sorted(os.listdir(folder)) == ["x.bpk", "x.npy"]
+
+
+@pytest.mark.parametrize(
+    ("fault", "files", "message"),
+    [
+        ("error", "in.zarr out.npy", "boundpack: cannot read in.zarr: a bad chunk"),
+        ("SIGINT", "x.bpk out.zarr", "boundpack: interrupted"),
+        ("SIGTERM", "in.zarr out.npy", ""),
+    ],
+)
+def test_the_chunks_left_undone_print_nothing(folder, fault, files, message):
+    zarr.create_array(folder / "in.zarr", data=np.load(folder / "x.npy"), chunks=(2, 128, 128))
+    done = with_slow_chunks(folder, "cli.main()", f"{fault} decompress {files} -q")
+    assert done.returncode and done.stderr.replace(f"{folder}/", "").strip() == message
 
 
 def test_progress_rises_and_can_cancel(folder):

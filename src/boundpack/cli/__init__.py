@@ -62,4 +62,12 @@ def main() -> None:
     for name in ("SIGTERM", "SIGHUP"):
         if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:
             signal.signal(getattr(signal, name), lambda number, _: sys.exit(128 + number))
-    sys.exit(run())
+    status = None
+    try:
+        sys.exit(status := run())
+    finally:
+        # Python would print a traceback for each chunk that a failed call had left undone.
+        if status != 0 and sys.modules.get("zarr"):
+            from ..formats.zarr_tasks import cancel_all
+
+            cancel_all()

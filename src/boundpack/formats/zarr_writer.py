@@ -3,11 +3,12 @@
 import base64
 import os
 import struct
-from posixpath import basename, dirname
+from posixpath import basename, dirname, join
 from typing import Any
 
 import numpy as np
 import zarr
+from zarr.storage import MemoryStore
 
 from ..plugins.chunks import options_of
 from ..plugins.zarr import ZarrCodec
@@ -19,25 +20,47 @@ from .zarr_reader import NOTES, quietly
 
 
 def write(path: str, dataset: Dataset, feed: Feed) -> None:
+    for name in filter(None, (*dataset.groups, *dataset.variables)):
+        if "\\" in name or basename(name) in (".", "..", "zarr.json"):
+            raise ValueError(f"Zarr cannot hold the name {name}: write a .h5 instead")
+    # Zarr writes to memory alone. After an error or Ctrl-C it goes on with a call's other chunks,
+    # and on disk those would bring back the draft once it is removed.
+    staged: dict[str, Any] = {}
     with quietly():
-        root = zarr.open_group(path, mode="w-", zarr_format=3)
+        root = zarr.open_group(store := MemoryStore(staged), mode="w-", zarr_format=3)
         for name in dataset.groups:
             group = root.create_group(name) if name else root
             attrs, types = to_json(dataset.groups[name])
             group.update_attributes(attrs | {NOTES: _notes(dataset, name) | {"types": types}})
         arrays = {name: _define(root, name, it, feed) for name, it in dataset.variables.items()}
+        zarr.consolidate_metadata(store)
+    _move_to_disk(staged, path)
     for name, variable in dataset.variables.items():
         if not feed.coded(name):
             for box, values in feed.values(variable, arrays[name].chunks):
                 arrays[name][box or ...] = values
+                _move_to_disk(staged, path)
     for name, corner, stream in feed.chunks():
         place = tuple(at // size for at, size in zip(corner, arrays[name].chunks))
-        chunk = os.path.join(path, name, arrays[name].metadata.encode_chunk_key(place))
-        os.makedirs(os.path.dirname(chunk), exist_ok=True)
-        with open(chunk, "wb") as file:
-            file.write(stream)
-    with quietly():
-        zarr.consolidate_metadata(path)
+        _save(path, join(name, arrays[name].metadata.encode_chunk_key(place)), stream)
+
+
+def _move_to_disk(staged: dict[str, Any], folder: str) -> None:
+    while staged:
+        key, value = staged.popitem()
+        _save(folder, key, value.as_numpy_array().data)
+
+
+def _save(folder: str, key: str, data: bytes | memoryview) -> None:
+    os.makedirs(os.path.dirname(path := os.path.join(folder, key)), exist_ok=True)
+    try:
+        with open(path, "xb") as file:
+            file.write(data)
+    except FileExistsError:
+        raise ValueError(
+            f"Zarr cannot hold {dirname(key)} on a disk that takes it for another name, "
+            "such as one in another case: write a .h5 instead"
+        ) from None
 
 
 def _notes(dataset: Dataset, group: str) -> dict[str, Any]:
