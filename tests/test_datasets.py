@@ -17,7 +17,6 @@ from support import max_error, smooth
 import boundpack as bp
 import boundpack.hdf5
 from boundpack.datasets import chunking
-from boundpack.formats import zarr_writer
 
 pytestmark = pytest.mark.filterwarnings("ignore:Consolidated metadata", "ignore:The data type")
 
@@ -308,27 +307,6 @@ def test_netcdf_s_own_types_and_corners(run):
     run("decompress out.zarr back.nc -f")
     with netCDF4.Dataset("back.nc") as file:
         assert file["cover"].datatype.enum_dict["cloud"] == 1
-
-
-@pytest.mark.parametrize("name", ["a\\b", "a\\b/c", "zarr.json", "a/zarr.json/b", ".."])
-@pytest.mark.parametrize("command", ["compress", "decompress"])
-def test_a_name_that_zarr_cannot_hold(run, command, name):
-    with h5py.File("in.h5", "w") as file:
-        file[name] = np.arange(5000.0)
-    assert "Zarr cannot hold" in run(f"{command} in.h5 out.zarr", fails=True)
-    assert os.listdir() == ["in.h5"]
-    run(f"{command} in.h5 out.h5")
-    with h5py.File("out.h5") as file:
-        assert file[name][4999] == 4999
-
-
-def test_names_that_a_disk_takes_for_one(run, monkeypatch):
-    with h5py.File("in.h5", "w") as file:
-        file["t"], file["T"] = np.arange(9.0), np.ones(9)
-    save = zarr_writer._save
-    monkeypatch.setattr(zarr_writer, "_save", lambda to, key, data: save(to, key.lower(), data))
-    assert "in another case" in run("compress in.h5 out.zarr", fails=True)
-    assert os.listdir() == ["in.h5"]
 
 
 def test_slabs_and_threads_do_not_change_the_bytes(tmp_path, monkeypatch):

@@ -136,6 +136,16 @@ def test_the_chunks_left_undone_print_nothing(folder, fault, files, message):
     assert done.returncode and done.stderr.replace(f"{folder}/", "").strip() == message
 
 
+def test_many_unreadable_arrays_get_one_line(folder):
+    root = zarr.open_group(folder / "in.zarr")
+    for name in "abc":
+        root.create_array(name, data=np.arange(5))
+        (folder / "in.zarr" / name / "zarr.json").write_text("{")
+    with start(folder, "info in.zarr") as process:
+        message = process.communicate()[1]
+    assert (process.returncode, message.count("\n")) == (1, 1), message
+
+
 def test_progress_rises_and_can_cancel(folder):
     seen = []
     options = {"range_error": 0.01, "chunks": {"phony_dim_0": 8}}

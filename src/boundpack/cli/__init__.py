@@ -1,5 +1,7 @@
 """The `boundpack` command."""
 
+import logging
+import os
 import signal
 import sys
 import warnings
@@ -62,12 +64,15 @@ def main() -> None:
     for name in ("SIGTERM", "SIGHUP"):
         if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:
             signal.signal(getattr(signal, name), lambda number, _: sys.exit(128 + number))
-    status = None
+    # Zarr goes on with a call's other chunks after the call has raised. asyncio would log each one
+    # that fails too, and an orderly exit would print a traceback for each one left undone.
+    logging.getLogger("asyncio").disabled = True
     try:
-        sys.exit(status := run())
-    finally:
-        # Python would print a traceback for each chunk that a failed call had left undone.
-        if status != 0 and sys.modules.get("zarr"):
-            from ..formats.zarr_tasks import cancel_all
-
-            cancel_all()
+        status = run()
+    except KeyboardInterrupt:
+        status = 130
+    except SystemExit as stop:
+        status = int(stop.code or 0)
+    if status and "zarr" in sys.modules:
+        os._exit(status)
+    sys.exit(status)

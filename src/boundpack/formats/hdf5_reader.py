@@ -25,7 +25,7 @@ from .files import Files, open_binary, reading
 
 HIDDEN_PREFIX = "_nc4_non_coord_"  # of a variable that shares its name with a dimension
 BARE_DIMENSION = "This is a netCDF dimension but not a netCDF variable"
-_BOOKKEEPING = {
+BOOKKEEPING = {
     *("DIMENSION_LIST", "DIMENSION_LABELS", "REFERENCE_LIST"),
     *("_Netcdf4Dimid", "_Netcdf4Coordinates", "_NCProperties", "_nc3_strict"),
 }
@@ -58,9 +58,8 @@ class _Reader:
         for path, it in sorted(scales.items(), key=lambda item: _number(item[1])):
             self.dataset.dimensions[path] = Dimension(it.shape[0], it.maxshape[0] is None)
         for path, array in self._arrays.items():
-            if not str(_value(array.attrs.get("NAME"))).startswith(BARE_DIMENSION):
-                name = join(dirname(path), basename(path).removeprefix(HIDDEN_PREFIX))
-                self.dataset.variables[name] = self._variable(path, array)
+            if not _is_bare_dimension(array):
+                self.dataset.variables[self._name(path)] = self._variable(path, array)
         # In netCDF, an unlimited dimension is as long as its longest variable.
         for name, it in self.dataset.variables.items():
             shape = tuple(self.dataset.dimensions[path].length for path in it.dims)
@@ -79,6 +78,11 @@ class _Reader:
             else:
                 self._leave_out(f"{inner}, a link or dataset that leads to no values")
 
+    def _name(self, path: str) -> str:
+        plain = join(dirname(path), basename(path).removeprefix(HIDDEN_PREFIX))
+        hidden = _is_bare_dimension(self._arrays[plain]) if plain in self._arrays else self._netcdf
+        return plain if hidden else path
+
     def _leave_out(self, what: str) -> None:
         warnings.warn(f"{self._location}: left out {what}", stacklevel=2)
 
@@ -89,7 +93,7 @@ class _Reader:
         scale = isinstance(owner, h5py.Dataset) and owner.is_scale
         attrs = {}
         for name in owner.attrs:
-            if name in _BOOKKEEPING or (scale and name in ("CLASS", "NAME")):
+            if name in BOOKKEEPING or (scale and name in ("CLASS", "NAME")):
                 continue
             if _has_references(owner.attrs.get_id(name).dtype):
                 self._leave_out(f"the attribute {name} of /{path}, which points into the file")
@@ -155,6 +159,10 @@ class _Reader:
 
 def _number(scale: Any) -> int:
     return int(np.ravel(scale.attrs.get("_Netcdf4Dimid", -1))[0])
+
+
+def _is_bare_dimension(array: Any) -> bool:
+    return str(_value(array.attrs.get("NAME"))).startswith(BARE_DIMENSION)
 
 
 def _is_text(array: Any) -> bool:

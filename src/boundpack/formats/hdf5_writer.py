@@ -18,7 +18,11 @@ from .attributes import to_json
 from .dataset import NAMELESS, TEXT, Attributes, Dataset, Variable
 from .feed import Feed
 from .guarded import GuardedFile
-from .hdf5_reader import BARE_DIMENSION, HIDDEN_PREFIX
+from .hdf5_reader import BARE_DIMENSION, BOOKKEEPING, HIDDEN_PREFIX
+from .names import refuse_names, rename_attributes
+
+RESERVED = {"", *BOOKKEEPING}  # names of attributes
+RESERVED_ON_SCALES = {*RESERVED, "CLASS", "NAME"}
 
 
 def is_text(variable: Variable) -> bool:
@@ -64,10 +68,13 @@ def open_to_write(path: str, mode: str) -> Iterator[Any]:
 
 
 def write(path: str, dataset: Dataset, feed: Feed) -> None:
+    paths = (*dataset.groups, *dataset.variables, *dataset.dimensions)
+    refuse_names("HDF5", paths, lambda it: it == "." or "\0" in it)
     variables = {name: counted_times(it) for name, it in dataset.variables.items()}
     with open_to_write(path, "w") as (file, guarded):
         for name, attrs in dataset.groups.items():
-            _set_attributes(file.create_group(name, track_order=True) if name else file, attrs)
+            group = file.create_group(name, track_order=True) if name else file
+            _set_attributes(group, attrs, name, RESERVED)
         for name, variable in variables.items():
             _define(file, name, variable, dataset, feed)
         _name_axes(file, dataset)
@@ -112,11 +119,17 @@ def _define(file: Any, name: str, variable: Variable, dataset: Dataset, feed: Fe
             more |= {"compression": "gzip", "shuffle": True}
     dtype = h5py.string_dtype() if is_text(variable) else variable.dtype
     array = file.create_dataset(name, variable.shape, dtype, track_order=True, **more)
-    _set_attributes(array, variable.attrs)
+    reserved = RESERVED_ON_SCALES if variable.dims == (name,) else RESERVED
+    _set_attributes(array, variable.attrs, name, reserved)
 
 
-def _set_attributes(owner: Any, attrs: Attributes) -> None:
-    for name, value in attrs.items():
+def without_zeros(name: str) -> str:
+    """The C libraries would end a name at the first."""
+    return name.replace("\0", "_")
+
+
+def _set_attributes(owner: Any, attrs: Attributes, path: str, reserved: set[str]) -> None:
+    for name, value in rename_attributes("HDF5", attrs, path, reserved, without_zeros).items():
         value = attribute_value(value)
         if isinstance(value, bytes) or (isinstance(value, str) and "\0" in value):
             value = np.bytes_(value.encode() if isinstance(value, str) else value)
@@ -127,7 +140,7 @@ def fill_in(file: Any, guarded: GuardedFile, variables: dict[str, Variable], fee
     arrays = {}
     for name, variable in variables.items():
         hidden = join(dirname(name), HIDDEN_PREFIX + basename(name))
-        array = arrays[name] = file[hidden if hidden in file else name]
+        array = arrays[name] = file[hidden if hidden in file and hidden not in variables else name]
         if array.shape != variable.shape:
             array.resize(variable.shape)
         if not feed.coded(name):

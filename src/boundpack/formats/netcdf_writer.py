@@ -1,6 +1,6 @@
 """Writes netCDF-4. Its library defines the file, and h5py, which takes whole chunks, fills it."""
 
-import warnings
+import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -18,9 +18,19 @@ from . import cf
 from .classic import library_lock
 from .dataset import TEXT, Attributes, Dataset, Variable
 from .feed import Feed
-from .hdf5_writer import attribute_value, counted_times, fill_in, is_text, open_to_write
+from .hdf5_reader import HIDDEN_PREFIX
+from .hdf5_writer import (
+    RESERVED_ON_SCALES,
+    attribute_value,
+    counted_times,
+    fill_in,
+    is_text,
+    open_to_write,
+    without_zeros,
+)
+from .names import refuse_names, rename_attributes
 
-_RESERVED = ("CLASS", "NAME", "DIMENSION_LIST", "REFERENCE_LIST", "_Format", "_NCProperties")
+_RESERVED = {*RESERVED_ON_SCALES, "_Format"}
 
 
 def storable(variable: Variable) -> Variable:
@@ -44,6 +54,8 @@ def _decoded(values: Array) -> Array:
 
 
 def write(path: str, dataset: Dataset, feed: Feed) -> None:
+    paths = (*dataset.groups, *dataset.variables, *dataset.dimensions)
+    refuse_names("netCDF", paths, lambda it: _spelled(it) != it or it.startswith(HIDDEN_PREFIX))
     variables = {name: storable(it) for name, it in dataset.variables.items()}
     with library_lock, _naming("the file"), netCDF4.Dataset(path, "w", auto_complex=True) as file:
         groups, dimensions = {"": file}, {}
@@ -51,7 +63,7 @@ def write(path: str, dataset: Dataset, feed: Feed) -> None:
             with _naming(f"the group /{name}"):
                 if name:
                     groups[name] = groups[dirname(name)].createGroup(basename(name))
-                _set_attributes(groups[name], attrs, f"/{name}")
+                _set_attributes(groups[name], attrs, name, _RESERVED)
         for name, (length, unlimited) in dataset.dimensions.items():
             with _naming(f"the dimension {name}"):
                 create = groups[dirname(name)].createDimension
@@ -91,7 +103,7 @@ def _define(group: Any, name: str, variable: Variable, dims: list[Any], feed: Fe
     made = group.createVariable(basename(name), _datatype(group, name, variable), dims, **more)
     if coding and coding.settings:
         set_filter(made, **options_of(coding.settings))
-    _set_attributes(made, attrs, name)
+    _set_attributes(made, attrs, name, {*_RESERVED, "_FillValue"})
 
 
 def _datatype(group: Any, name: str, variable: Variable) -> Any:
@@ -114,19 +126,19 @@ def _compound(group: Any, dtype: Any, called: str) -> Any:
     return group.cmptypes.get(called) or group.createCompoundType(dtype, called)
 
 
-def _set_attributes(owner: Any, attrs: Attributes, path: str) -> None:
-    for name, value in attrs.items():
+def _spelled(name: str) -> str:
+    """netCDF joins letters with their accents."""
+    return unicodedata.normalize("NFC", without_zeros(name))
+
+
+def _set_attributes(owner: Any, attrs: Attributes, path: str, reserved: set[str]) -> None:
+    for name, value in rename_attributes("netCDF", attrs, path, reserved, _spelled).items():
         value = attribute_value(value)
         if isinstance(value, np.ndarray | np.generic):
             if value.dtype.kind in "cV" or value.ndim > 1:
                 value = attribute_value({"value": value})
             elif value.dtype.kind == "b" or value.dtype == np.float16:
                 value = value.astype("i1" if value.dtype.kind == "b" else "f4")
-        if name in (*_RESERVED, "_FillValue") and (name != "_FillValue" or path[:1] != "/"):
-            warnings.warn(
-                f"netCDF refuses the attribute {name} of {path}: it is now {name}_", stacklevel=2
-            )
-            name += "_"
         if isinstance(value, list):
             owner.setncattr_string(name, value)
         else:

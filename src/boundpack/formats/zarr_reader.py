@@ -26,6 +26,7 @@ from .flat import NAME
 
 # What netCDF says and Zarr cannot. xarray hides a group's attributes whose names begin with _nc.
 NOTES = "_nc_boundpack"
+_ARRAY_FILES = {"zarr.json", ".zarray"}
 
 
 @contextmanager
@@ -65,7 +66,9 @@ def _walk(dataset: Dataset, location: str, path: str, group: Any) -> None:
         notes.get("variables", {}),
     )
     order = {name: place for place, name in enumerate([*noted, *notes.get("groups", ())])}
-    members = sorted(group.members(), key=lambda it: (order.get(it[0], len(order)), it[0]))
+    members = sorted(
+        _members(location, path, group), key=lambda it: (order.get(it[0], len(order)), it[0])
+    )
     # Arrays may have grown since the notes were written.
     lengths = _lengths(group) if "dimensions" in notes else {}
     for name, (length, unlimited) in notes.get("dimensions", {}).items():
@@ -76,6 +79,24 @@ def _walk(dataset: Dataset, location: str, path: str, group: Any) -> None:
     for name, node in members:
         if isinstance(node, zarr.Group):
             _walk(dataset, location, join(path, name), node)
+
+
+def _members(location: str, path: str, group: Any) -> list[tuple[str, Any]]:
+    """Warns of arrays that Zarr passes over, as it does any other file in the folder."""
+    # Zarr takes a backslash for a slash, and so may find another group's member.
+    members = {name: it for name, it in group.members() if it.path == join(group.path, name)}
+    if group.metadata.consolidated_metadata is None:
+        system, root = url_system(location) if is_url(location) else (None, location)
+        walk = system.walk if system else os.walk
+        for name in sorted(next(walk(here := join(root, path)), ("", (), ()))[1]):
+            inside = (files for _, _, files in walk(join(here, name)))
+            if name not in members and any(_ARRAY_FILES & {*files} for files in inside):
+                warnings.warn(
+                    f"{location}: left out {join(path, name)}, "
+                    "whose name or metadata Zarr cannot read",
+                    stacklevel=2,
+                )
+    return list(members.items())
 
 
 def _lengths(group: Any) -> dict[str | None, int]:
@@ -101,8 +122,12 @@ def _add(
     dtype = TEXT if array.dtype.kind in "UT" else array.dtype
     if "enumeration" in notes:
         dtype = np.dtype(dtype, metadata={"enum": notes["enumeration"]})
-    fill = array.fill_value
-    if attrs.pop("_ARRAY_DIMENSIONS", None) is not None and fill is not None:
+    fill, axes = array.fill_value, _axis_names(array)
+    by_xarray = attrs.get("_ARRAY_DIMENSIONS") == axes
+    if by_xarray:
+        del attrs["_ARRAY_DIMENSIONS"]
+    # In Zarr 3 every array has a fill value, so it does not mean that cells are missing.
+    if by_xarray and array.metadata.zarr_format == 2 and fill is not None:
         attrs["_FillValue"] = fill
     elif "_FillValue" in attrs:
         attrs["_FillValue"] = _decode_fill(attrs["_FillValue"], dtype)
@@ -122,7 +147,7 @@ def _add(
     )
     if variable.numeric and fill is not None and notes.get("has_fill", True):
         variable = replace(variable, fill=variable.dtype.type(fill))
-    dataset.add(name, variable, _axis_names(array))
+    dataset.add(name, variable, axes)
 
 
 def _decode_fill(value: Any, dtype: DType) -> Any:

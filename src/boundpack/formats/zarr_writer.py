@@ -1,6 +1,7 @@
 """Writes Zarr 3 with the conventions of xarray."""
 
 import base64
+import json
 import os
 import struct
 from posixpath import basename, dirname, join
@@ -16,13 +17,15 @@ from . import cf
 from .attributes import to_json
 from .dataset import TEXT, Attributes, Dataset, Variable
 from .feed import Feed
+from .names import refuse_names, rename_attributes
 from .zarr_reader import NOTES, quietly
+
+_METADATA = "zarr.json"
 
 
 def write(path: str, dataset: Dataset, feed: Feed) -> None:
-    for name in filter(None, (*dataset.groups, *dataset.variables)):
-        if "\\" in name or basename(name) in (".", "..", "zarr.json"):
-            raise ValueError(f"Zarr cannot hold the name {name}: write a .h5 instead")
+    paths = (*dataset.groups, *dataset.variables)
+    refuse_names("Zarr", paths, lambda it: it in (".", "..", _METADATA) or "\\" in it or "\0" in it)
     # Zarr writes to memory alone. After an error or Ctrl-C it goes on with a call's other chunks,
     # and on disk those would bring back the draft once it is removed.
     staged: dict[str, Any] = {}
@@ -30,10 +33,11 @@ def write(path: str, dataset: Dataset, feed: Feed) -> None:
         root = zarr.open_group(store := MemoryStore(staged), mode="w-", zarr_format=3)
         for name in dataset.groups:
             group = root.create_group(name) if name else root
-            attrs, types = to_json(dataset.groups[name])
+            attrs, types = to_json(rename_attributes("Zarr", dataset.groups[name], name, [NOTES]))
             group.update_attributes(attrs | {NOTES: _notes(dataset, name) | {"types": types}})
         arrays = {name: _define(root, name, it, feed) for name, it in dataset.variables.items()}
         zarr.consolidate_metadata(store)
+    _save(path, _METADATA, _grouped_by_parent(staged.pop(_METADATA).to_bytes()))
     _move_to_disk(staged, path)
     for name, variable in dataset.variables.items():
         if not feed.coded(name):
@@ -43,6 +47,15 @@ def write(path: str, dataset: Dataset, feed: Feed) -> None:
     for name, corner, stream in feed.chunks():
         place = tuple(at // size for at, size in zip(corner, arrays[name].chunks))
         _save(path, join(name, arrays[name].metadata.encode_chunk_key(place)), stream)
+
+
+def _grouped_by_parent(document: bytes) -> bytes:
+    """Zarr lists members ignoring case, but reads the list only if each group's are together."""
+    root = json.loads(document)
+    listing = root["consolidated_metadata"]
+    order = sorted(listing["metadata"], key=lambda it: (it.count("/"), it))
+    listing["metadata"] = {path: listing["metadata"][path] for path in order}
+    return json.dumps(root, indent=2).encode()
 
 
 def _move_to_disk(staged: dict[str, Any], folder: str) -> None:

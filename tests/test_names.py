@@ -1,0 +1,135 @@
+"""No format changes, merges or drops a name without saying so."""
+
+import os
+import shutil
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pytest
+import xarray as xr
+import zarr
+
+import boundpack as bp
+from boundpack.formats import catalogue, zarr_writer
+from boundpack.formats.files import Files
+
+pytestmark = pytest.mark.filterwarnings("ignore:Consolidated metadata")
+
+CELLS = np.arange(5, dtype="i4")
+JOINED, SEPARATE = "\xe9", "e\u0301"
+
+
+def write_hdf5(names):
+    with h5py.File("in.h5", "w") as file:
+        for number, name in enumerate(names):
+            file[name] = CELLS + number
+
+
+def read(path):
+    """The groups' attributes, the variables' attributes, and their cells."""
+    with Files() as files:
+        dataset = catalogue.read(str(path), files)[0]
+        variables = dataset.variables
+        cells = {name: it.read(files).tolist() for name, it in variables.items()}
+    return dataset.groups, {name: it.attrs for name, it in variables.items()}, cells
+
+
+@pytest.mark.parametrize(
+    ("target", "name"),
+    [
+        *(("out.zarr", it) for it in ("a\\b", "a\\b/c", "zarr.json", "a/zarr.json/b", "..")),
+        *(("out.nc", it) for it in (SEPARATE, f"{SEPARATE}/a", "_nc4_non_coord_a")),
+    ],
+)
+@pytest.mark.parametrize("command", ["compress", "decompress"])
+def test_a_name_that_only_hdf5_can_hold(run, command, target, name):
+    write_hdf5([name])
+    assert "cannot hold the name" in run(f"{command} in.h5 {target}", fails=True)
+    assert os.listdir() == ["in.h5"]
+    run(f"{command} in.h5 out.h5")
+    assert read("out.h5")[2] == {name: CELLS.tolist()}
+
+
+@pytest.mark.parametrize("target", ["out.nc", "out.h5"])
+@pytest.mark.parametrize(("name", "axis"), [("a\0b", "x"), ("v", "a\0b"), (".", "x")])
+def test_a_name_that_no_c_library_can_hold(tmp_path, target, name, axis):
+    with pytest.raises(ValueError, match="cannot hold"):
+        bp.compress_dataset(xr.Dataset({name: (axis, CELLS)}), tmp_path / target)
+    assert os.listdir(tmp_path) == []
+
+
+@pytest.mark.parametrize(
+    ("target", "names"),
+    [
+        ("out.h5", ["a", "_nc4_non_coord_a"]),
+        *((it, ["a/t", "a/u", "A/t", "A/u"]) for it in ("out.zarr", "out.nc")),
+    ],
+)
+def test_similar_names_stay_apart(run, target, names):
+    write_hdf5(names)
+    if target == "out.zarr" and os.path.exists("IN.H5"):
+        pytest.skip("this disk ignores case")
+    run(f"compress in.h5 {target}")
+    # By URL, a Zarr store is read through its consolidated metadata.
+    cells = read(Path(target).absolute().as_uri())[2]
+    assert cells == {name: (CELLS + number).tolist() for number, name in enumerate(names)}
+
+
+def test_names_that_a_disk_takes_for_one(run, monkeypatch):
+    write_hdf5(["t", "T"])
+    save = zarr_writer._save
+    monkeypatch.setattr(zarr_writer, "_save", lambda to, key, data: save(to, key.lower(), data))
+    assert "in another case" in run("compress in.h5 out.zarr", fails=True)
+    assert os.listdir() == ["in.h5"]
+
+
+@pytest.mark.parametrize(
+    ("target", "given", "stored"),
+    [
+        ("out.nc", [SEPARATE, JOINED], [f"{JOINED}_", JOINED]),
+        *(
+            (target, given, stored)
+            for target in ("out.nc", "out.h5")
+            for given, stored in [
+                (["NAME", "NAME_", "CLASS"], ["NAME__", "NAME_", "CLASS_"]),
+                (["DIMENSION_LIST", "DIMENSION_LABELS"], ["DIMENSION_LIST_", "DIMENSION_LABELS_"]),
+                (["", "a\0b", "a"], ["_", "a_b", "a"]),
+            ]
+        ),
+    ],
+)
+def test_an_attribute_gets_the_nearest_free_name(tmp_path, target, given, stored):
+    dataset = xr.Dataset(coords={"x": ("x", CELLS, dict(zip(given, "abc")))})
+    with pytest.warns(UserWarning, match="refuses the attribute .* of /x: it is now"):
+        bp.compress_dataset(dataset, tmp_path / target)
+    assert read(tmp_path / target)[1] == {"x": dict(zip(stored, "abc"))}
+
+
+def test_an_attribute_with_the_name_of_our_notes(tmp_path):
+    dataset = xr.Dataset({"v": ("x", CELLS)}, attrs={"_nc_boundpack": "mine"})
+    with pytest.warns(UserWarning, match="refuses the attribute"):
+        bp.compress_dataset(dataset, tmp_path / "out.zarr")
+    assert read(tmp_path / "out.zarr")[0] == {"": {"_nc_boundpack_": "mine"}}
+
+
+def test_an_attribute_from_zarr_2_makes_no_cell_missing(tmp_path):
+    dataset = xr.Dataset({"v": ("x", CELLS, {"_ARRAY_DIMENSIONS": ["x"]})})
+    bp.compress_dataset(dataset, tmp_path / "out.zarr")
+    assert read(tmp_path / "out.zarr")[1:] == ({"v": {}}, {"v": CELLS.tolist()})
+
+
+@pytest.mark.parametrize("by_url", [False, True])
+@pytest.mark.parametrize("version", [2, 3])
+def test_arrays_that_zarr_passes_over(run, version, by_url):
+    root = zarr.open_group("in.zarr", zarr_format=version)
+    root.create_array("a/b", data=CELLS)
+    for name in ("a\\b", "no_group/v"):
+        shutil.copytree("in.zarr/a/b", f"in.zarr/{name}")
+    os.mkdir("in.zarr/papers")
+    for name in ("papers/thesis", ".DS_Store"):
+        Path("in.zarr", name).touch()
+    source = Path("in.zarr").absolute().as_uri() if by_url else "in.zarr"
+    printed = run(f"compress {source} out.h5")
+    assert "left out a\\b," in printed and "left out no_group," in printed
+    assert printed.count("left out") == 2 and read("out.h5")[2] == {"a/b": CELLS.tolist()}
