@@ -9,6 +9,8 @@ import numpy as np
 import pytest
 import xarray as xr
 import zarr
+from astropy.io import fits
+from zarr.metadata.migrate_v3 import migrate_v2_to_v3
 
 import boundpack as bp
 from boundpack.formats import catalogue, zarr_writer
@@ -88,6 +90,7 @@ def test_names_that_a_disk_takes_for_one(run, monkeypatch):
     ("target", "given", "stored"),
     [
         ("out.nc", [SEPARATE, JOINED], [f"{JOINED}_", JOINED]),
+        ("out.nc", ["_ARRAY_DIMENSIONS", "_nczarr_attr"], ["_ARRAY_DIMENSIONS_", "_nczarr_attr_"]),
         *(
             (target, given, stored)
             for target in ("out.nc", "out.h5")
@@ -117,6 +120,43 @@ def test_an_attribute_from_zarr_2_makes_no_cell_missing(tmp_path):
     dataset = xr.Dataset({"v": ("x", CELLS, {"_ARRAY_DIMENSIONS": ["x"]})})
     bp.compress_dataset(dataset, tmp_path / "out.zarr")
     assert read(tmp_path / "out.zarr")[1:] == ({"v": {}}, {"v": CELLS.tolist()})
+
+
+@pytest.mark.parametrize("migrated", [False, True])
+def test_zarr_2_marks_missing_cells_by_its_fill_value(tmp_path, migrated):
+    dataset = xr.Dataset({"marked": ("x", CELLS), "plain": ("x", CELLS)})
+    dataset.marked.encoding["_FillValue"] = 3
+    if migrated:  # some versions of Zarr put this zero in, and the others refuse to migrate
+        dataset.plain.encoding["_FillValue"] = 0
+    dataset.to_zarr(path := tmp_path / "in.zarr", zarr_format=2, consolidated=False)
+    if migrated:
+        migrate_v2_to_v3(input_store=str(path))
+        for old in list(path.rglob(".z*")):
+            old.unlink()
+    assert read(path)[1] == {"marked": {"_FillValue": 3}, "plain": {}}
+
+
+def test_an_attribute_named_in_latin_1(run):
+    with h5py.File("in.h5", "w") as file:
+        file["v"] = CELLS
+        file["v"].attrs.update({b"\xe8": 1, b"\xe9": 2, JOINED: 3})
+    run("compress in.h5 out.zarr")
+    assert read("out.zarr")[1] == {"v": {"\xe8": 1, f"{JOINED}_": 2, JOINED: 3}}
+
+
+def test_fits_units_whose_names_repeat(tmp_path):
+    units = [fits.ImageHDU(CELLS + n, name=it) for n, it in enumerate(["SCI", "SCI_3", "SCI"])]
+    fits.HDUList([fits.PrimaryHDU(), *units]).writeto(tmp_path / "in.fits")
+    firsts = {name: it[0] for name, it in read(tmp_path / "in.fits")[2].items()}
+    assert firsts == {"SCI": 0, "SCI_3": 1, "SCI_3_3": 2}
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_an_array_added_after_its_group_was_consolidated(tmp_path, version):
+    zarr.open_group(path := tmp_path / "in.zarr", zarr_format=version)
+    xr.Dataset({"early": ("x", CELLS)}).to_zarr(path / "run", zarr_format=version)
+    zarr.open_group(path / "run", use_consolidated=False).create_array("late", data=CELLS)
+    assert read(path)[2] == dict.fromkeys(["run/early", "run/late"], CELLS.tolist())
 
 
 @pytest.mark.parametrize("by_url", [False, True])

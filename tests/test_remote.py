@@ -71,6 +71,14 @@ def test_one_variable_of_a_remote_file_fetches_little(server, run):
     assert same_bits(bp.decompress("x.bpk"), X[0]) and sum(server.sent) < X.nbytes / 4
 
 
+def test_a_server_that_lists_no_folders(server, run, monkeypatch):
+    write_ocean("in.nc")
+    run("compress in.nc out.zarr")
+    monkeypatch.setattr(Ranges, "list_directory", lambda self, path: self.send_error(404))
+    run(f"compare in.nc {server.url}/out.zarr")
+    assert "lists nothing" in run(f"compress {server.url}/out.zarr/deep part.h5", fails=True)
+
+
 @pytest.mark.parametrize("format", ["NETCDF4", "NETCDF3_CLASSIC"])
 def test_datasets_by_url(server, run, format):
     write_ocean("in.nc", format)

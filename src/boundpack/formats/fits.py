@@ -69,7 +69,9 @@ def read(path: str, files: Files) -> Dataset:
                 continue
             variable.attrs[_UNIT] = number
             name = re.sub(r"\W", "_", unit.name if number else NAME) or f"HDU{number}"
-            dataset.add(f"{name}_{number}" if name in dataset.variables else name, variable)
+            while name in dataset.variables:
+                name += f"_{number}"
+            dataset.add(name, variable)
         file.seek(where["datLoc"] + where["datSpan"])
         if file.read(8) == b"XTENSION":
             raise ValueError(f"it is cut short or damaged after unit {number}")

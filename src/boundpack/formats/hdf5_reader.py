@@ -98,7 +98,10 @@ class _Reader:
             if _has_references(owner.attrs.get_id(name).dtype):
                 self._leave_out(f"the attribute {name} of /{path}, which points into the file")
             else:
-                attrs[name] = _value(owner.attrs[name])
+                text = _as_string(name) if isinstance(name, bytes) else name
+                while text != name and (text in attrs or text in owner.attrs):
+                    text += "_"
+                attrs[text] = _value(owner.attrs[name])
         return attrs
 
     def _dimension(self, path: str, array: Any, axis: int) -> str | None:

@@ -30,7 +30,18 @@ from .hdf5_writer import (
 )
 from .names import refuse_names, rename_attributes
 
-_RESERVED = {*RESERVED_ON_SCALES, "_Format"}
+_RESERVED = {
+    *RESERVED_ON_SCALES,
+    *(
+        "_Format",
+        "_IsNetcdf4",
+        "_SuperblockVersion",
+        "_Codecs",
+        "_ARRAY_DIMENSIONS",
+        "_NCZARR_ATTR",
+    ),
+    *("_nczarr_array", "_nczarr_attr", "_nczarr_group", "_nczarr_superblock"),
+}
 
 
 def storable(variable: Variable) -> Variable:

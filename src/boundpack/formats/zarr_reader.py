@@ -4,7 +4,7 @@ import base64
 import os
 import struct
 import warnings
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
@@ -39,12 +39,17 @@ def quietly() -> Iterator[None]:
 
 @contextmanager
 def _open(location: str) -> Iterator[Any]:
-    # A listing is up to date, but HTTP has none.
     with quietly():
-        root = zarr.open(location, mode="r")
-        if isinstance(root, zarr.Group) and not is_url(location):
-            root = zarr.open_group(location, mode="r", use_consolidated=False)
+        root = _up_to_date(location, zarr.open(location, mode="r"))
     yield root
+
+
+def _up_to_date(location: str, node: Any) -> Any:
+    """Consolidated metadata may be stale, but HTTP may have no other listing."""
+    if not isinstance(node, zarr.Group) or is_url(location):
+        return node
+    version = node.metadata.zarr_format
+    return zarr.open_group(node.store_path, mode="r", zarr_format=version, use_consolidated=False)
 
 
 def read(location: str, files: Files) -> Dataset:
@@ -55,6 +60,11 @@ def read(location: str, files: Files) -> Dataset:
             dataset.variables[NAME] = replace(dataset.variables[NAME], exact=False)
         else:
             _walk(dataset, location, "", root)
+            found = dataset.variables or len(dataset.groups) > 1
+            if is_url(location) and not found and root.metadata.consolidated_metadata is None:
+                raise ValueError(
+                    "the server lists nothing in it: name a group that has consolidated metadata"
+                )
     return dataset
 
 
@@ -66,11 +76,12 @@ def _walk(dataset: Dataset, location: str, path: str, group: Any) -> None:
         notes.get("variables", {}),
     )
     order = {name: place for place, name in enumerate([*noted, *notes.get("groups", ())])}
-    members = sorted(
-        _members(location, path, group), key=lambda it: (order.get(it[0], len(order)), it[0])
-    )
+    found = _members(location, group)
+    if group.metadata.consolidated_metadata is None:
+        _warn_of_others(location, path, found)
+    members = sorted(found.items(), key=lambda it: (order.get(it[0], len(order)), it[0]))
     # Arrays may have grown since the notes were written.
-    lengths = _lengths(group) if "dimensions" in notes else {}
+    lengths = _lengths(location, found) if "dimensions" in notes else {}
     for name, (length, unlimited) in notes.get("dimensions", {}).items():
         dataset.dimensions[join(path, name)] = Dimension(lengths.get(name, length), unlimited)
     for name, node in members:
@@ -81,32 +92,37 @@ def _walk(dataset: Dataset, location: str, path: str, group: Any) -> None:
             _walk(dataset, location, join(path, name), node)
 
 
-def _members(location: str, path: str, group: Any) -> list[tuple[str, Any]]:
-    """Warns of arrays that Zarr passes over, as it does any other file in the folder."""
+def _members(location: str, group: Any) -> dict[str, Any]:
     # Zarr takes a backslash for a slash, and so may find another group's member.
-    members = {name: it for name, it in group.members() if it.path == join(group.path, name)}
-    if group.metadata.consolidated_metadata is None:
-        system, root = url_system(location) if is_url(location) else (None, location)
-        walk = system.walk if system else os.walk
-        for name in sorted(next(walk(here := join(root, path)), ("", (), ()))[1]):
-            inside = (files for _, _, files in walk(join(here, name)))
-            if name not in members and any(_ARRAY_FILES & {*files} for files in inside):
-                warnings.warn(
-                    f"{location}: left out {join(path, name)}, "
-                    "whose name or metadata Zarr cannot read",
-                    stacklevel=2,
-                )
-    return list(members.items())
+    own = ((name, it) for name, it in group.members() if it.path == join(group.path, name))
+    return {name: _up_to_date(location, it) for name, it in own}
 
 
-def _lengths(group: Any) -> dict[str | None, int]:
+def _warn_of_others(location: str, path: str, members: Collection[str]) -> None:
+    """Zarr passes over some arrays as it does over any other file in the folder."""
+    system, root = url_system(location) if is_url(location) else (None, location)
+    walk = system.walk if system else os.walk
+    for name in sorted(next(walk(here := join(root, path)), ("", (), ()))[1]):
+        inside = (files for _, _, files in walk(join(here, name)))
+        if name not in members and any(_ARRAY_FILES & {*files} for files in inside):
+            warnings.warn(
+                f"{location}: left out {join(path, name)}, which Zarr does not list as a member",
+                stacklevel=2,
+            )
+
+
+def _lengths(location: str, members: dict[str, Any]) -> dict[str | None, int]:
     """Of the axes that are not a dimension of some group further in."""
     lengths: dict[str | None, int] = {}
-    for _, inner in group.groups():
-        own = inner.attrs.get(NOTES, {}).get("dimensions", {})
-        lengths |= {name: it for name, it in _lengths(inner).items() if name not in own}
-    for _, array in group.arrays():
-        lengths |= zip(_axis_names(array), array.shape)
+    for inner in members.values():
+        if isinstance(inner, zarr.Group):
+            notes: Any = inner.attrs.get(NOTES, {})
+            own = notes.get("dimensions", {})
+            further = _lengths(location, _members(location, inner))
+            lengths |= {name: it for name, it in further.items() if name not in own}
+    for array in members.values():
+        if isinstance(array, zarr.Array):
+            lengths |= zip(_axis_names(array), array.shape)
     return lengths
 
 
@@ -123,11 +139,10 @@ def _add(
     if "enumeration" in notes:
         dtype = np.dtype(dtype, metadata={"enum": notes["enumeration"]})
     fill, axes = array.fill_value, _axis_names(array)
-    by_xarray = attrs.get("_ARRAY_DIMENSIONS") == axes
-    if by_xarray:
-        del attrs["_ARRAY_DIMENSIONS"]
-    # In Zarr 3 every array has a fill value, so it does not mean that cells are missing.
-    if by_xarray and array.metadata.zarr_format == 2 and fill is not None:
+    by_xarray = "_ARRAY_DIMENSIONS" in attrs
+    if array.metadata.zarr_format == 2 or attrs.get("_ARRAY_DIMENSIONS") == axes:
+        attrs.pop("_ARRAY_DIMENSIONS", None)
+    if by_xarray and _fill_marks_missing(array):
         attrs["_FillValue"] = fill
     elif "_FillValue" in attrs:
         attrs["_FillValue"] = _decode_fill(attrs["_FillValue"], dtype)
@@ -148,6 +163,13 @@ def _add(
     if variable.numeric and fill is not None and notes.get("has_fill", True):
         variable = replace(variable, fill=variable.dtype.type(fill))
     dataset.add(name, variable, axes)
+
+
+def _fill_marks_missing(array: Any) -> bool:
+    """To xarray it does in Zarr 2. A migration to Zarr 3 keeps it, but turns none into zero."""
+    if array.metadata.zarr_format == 2:
+        return array.fill_value is not None
+    return array.metadata.chunk_key_encoding.name == "v2" and bool(array.fill_value)
 
 
 def _decode_fill(value: Any, dtype: DType) -> Any:
