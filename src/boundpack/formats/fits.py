@@ -20,6 +20,7 @@ from .dataset import Attributes, Dataset, Piece, Variable, native
 from .feed import Feed
 from .files import Files, reading
 from .flat import NAME, Flat
+from .names import free_name
 
 _BLOCK, _CARD = 2880, 80
 _HEADER = "fits_header_"  # and the unit's number: an attribute of the dataset
@@ -69,9 +70,7 @@ def read(path: str, files: Files) -> Dataset:
                 continue
             variable.attrs[_UNIT] = number
             name = re.sub(r"\W", "_", unit.name if number else NAME) or f"HDU{number}"
-            while name in dataset.variables:
-                name += f"_{number}"
-            dataset.add(name, variable)
+            dataset.add(free_name(name, dataset.variables, f"_{number}"), variable)
         file.seek(where["datLoc"] + where["datSpan"])
         if file.read(8) == b"XTENSION":
             raise ValueError(f"it is cut short or damaged after unit {number}")

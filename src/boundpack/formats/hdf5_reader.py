@@ -22,6 +22,7 @@ from . import cf
 from .attributes import as_text
 from .dataset import TEXT, Attributes, Dataset, Dimension, Piece, Stored, Variable, native, scopes
 from .files import Files, open_binary, reading
+from .names import free_name
 
 HIDDEN_PREFIX = "_nc4_non_coord_"  # of a variable that shares its name with a dimension
 BARE_DIMENSION = "This is a netCDF dimension but not a netCDF variable"
@@ -91,17 +92,17 @@ class _Reader:
 
     def _attributes(self, owner: Any, path: str) -> Attributes:
         scale = isinstance(owner, h5py.Dataset) and owner.is_scale
-        attrs = {}
+        attrs: Attributes = {}
         for name in owner.attrs:
             if name in BOOKKEEPING or (scale and name in ("CLASS", "NAME")):
                 continue
             if _has_references(owner.attrs.get_id(name).dtype):
                 self._leave_out(f"the attribute {name} of /{path}, which points into the file")
-            else:
-                text = _as_string(name) if isinstance(name, bytes) else name
-                while text != name and (text in attrs or text in owner.attrs):
-                    text += "_"
+            elif isinstance(name, bytes):  # which is not UTF-8
+                text = free_name(_as_string(name), {*attrs, *owner.attrs})
                 attrs[text] = _value(owner.attrs[name])
+            else:
+                attrs[name] = _value(owner.attrs[name])
         return attrs
 
     def _dimension(self, path: str, array: Any, axis: int) -> str | None:

@@ -19,7 +19,7 @@ from .dataset import NAMELESS, TEXT, Attributes, Dataset, Variable
 from .feed import Feed
 from .guarded import GuardedFile
 from .hdf5_reader import BARE_DIMENSION, BOOKKEEPING, HIDDEN_PREFIX
-from .names import refuse_names, rename_attributes
+from .names import refuse_names, rename_attributes, without_zeros
 
 RESERVED = {"", *BOOKKEEPING}  # names of attributes
 RESERVED_ON_SCALES = {*RESERVED, "CLASS", "NAME"}
@@ -121,11 +121,6 @@ def _define(file: Any, name: str, variable: Variable, dataset: Dataset, feed: Fe
     array = file.create_dataset(name, variable.shape, dtype, track_order=True, **more)
     reserved = RESERVED_ON_SCALES if variable.dims == (name,) else RESERVED
     _set_attributes(array, variable.attrs, name, reserved)
-
-
-def without_zeros(name: str) -> str:
-    """The C libraries would end a name at the first."""
-    return name.replace("\0", "_")
 
 
 def _set_attributes(owner: Any, attrs: Attributes, path: str, reserved: set[str]) -> None:

@@ -1,10 +1,21 @@
 """Names that a format would change, merge or take for its own."""
 
 import warnings
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Container, Iterable
 from posixpath import basename
 
 from .dataset import Attributes
+
+
+def free_name(name: str, taken: Container[str], suffix: str = "_") -> str:
+    while name in taken:
+        name += suffix
+    return name
+
+
+def without_zeros(name: str) -> str:
+    """A C library would end the name at the first."""
+    return name.replace("\0", "_")
 
 
 def refuse_names(format: str, paths: Iterable[str], unfit: Callable[[str], bool]) -> None:
@@ -27,9 +38,7 @@ def rename_attributes(
     renamed, taken = {}, {*reserved, *attrs}
     for name, value in attrs.items():
         if (new := spell(str(name))) != name or name in reserved:
-            while new in taken:
-                new += "_"
-            taken.add(new)
+            taken.add(new := free_name(new, taken))
             warnings.warn(
                 f"{format} refuses the attribute {name!a} of /{owner}: it is now {new!a}",
                 stacklevel=2,

@@ -26,20 +26,13 @@ from .hdf5_writer import (
     fill_in,
     is_text,
     open_to_write,
-    without_zeros,
 )
-from .names import refuse_names, rename_attributes
+from .names import refuse_names, rename_attributes, without_zeros
 
 _RESERVED = {
     *RESERVED_ON_SCALES,
-    *(
-        "_Format",
-        "_IsNetcdf4",
-        "_SuperblockVersion",
-        "_Codecs",
-        "_ARRAY_DIMENSIONS",
-        "_NCZARR_ATTR",
-    ),
+    *("_Format", "_IsNetcdf4", "_SuperblockVersion", "_Codecs"),
+    *("_ARRAY_DIMENSIONS", "_NCZARR_ATTR"),
     *("_nczarr_array", "_nczarr_attr", "_nczarr_group", "_nczarr_superblock"),
 }
 

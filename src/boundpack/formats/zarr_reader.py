@@ -60,11 +60,6 @@ def read(location: str, files: Files) -> Dataset:
             dataset.variables[NAME] = replace(dataset.variables[NAME], exact=False)
         else:
             _walk(dataset, location, "", root)
-            found = dataset.variables or len(dataset.groups) > 1
-            if is_url(location) and not found and root.metadata.consolidated_metadata is None:
-                raise ValueError(
-                    "the server lists nothing in it: name a group that has consolidated metadata"
-                )
     return dataset
 
 
@@ -78,6 +73,10 @@ def _walk(dataset: Dataset, location: str, path: str, group: Any) -> None:
     order = {name: place for place, name in enumerate([*noted, *notes.get("groups", ())])}
     found = _members(location, group)
     if group.metadata.consolidated_metadata is None:
+        if is_url(location) and not path and not found:
+            raise ValueError(
+                "the server lists nothing in it: name a group with consolidated metadata"
+            )
         _warn_of_others(location, path, found)
     members = sorted(found.items(), key=lambda it: (order.get(it[0], len(order)), it[0]))
     # Arrays may have grown since the notes were written.
