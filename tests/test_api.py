@@ -33,6 +33,8 @@ X = smooth((40, 50, 60), noise=0.01)
             for name in ("range_error", "pointwise_error", "rmse", "psnr")
         ],
         ({"max_bytes": 999, "rewritable": True}, ValueError, "rewritable"),
+        ({"rewritable": None}, TypeError, "rewritable must be True or False"),
+        ({"embed_decoder": "no"}, TypeError, "embed_decoder must be True or False"),
         ({"effort": "slow"}, ValueError, "effort"),
         ({"keep": "0"}, TypeError, "keep"),
         ({"keep": range(65)}, ValueError, "at most 64"),

@@ -3,6 +3,15 @@
 import operator
 from typing import Any
 
+import numpy as np
+
+
+def flag(name: str, value: Any) -> bool:
+    """Refuses what `bool` would misread, such as None or "no"."""
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
 
 def integer(name: str, value: Any) -> int:
     try:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, TypedDict
 
 import numpy as np
 
-from ...arguments import whole_number
+from ...arguments import flag, whole_number
 from ...progress import Callback, Progress
 from ...workers import thread_count
 from ..dtypes import Number
@@ -87,7 +87,7 @@ class Options:
         if unknown := sorted(keywords.keys() - Keywords.__annotations__.keys()):
             raise TypeError(f"unknown option {unknown[0]!r}")
         mode, bound = _bound(keywords)
-        rewritable = bool(keywords.get("rewritable"))
+        rewritable = flag("rewritable", keywords.get("rewritable", False))
         if rewritable and mode not in ("lossless", "abs_error"):
             raise ValueError(f"rewritable=True works only with abs_error or lossless, not {mode}")
         effort = keywords.get("effort", "default")
@@ -107,7 +107,7 @@ class Options:
             block_shape=_block_shape(keywords.get("block_shape")),
             part_size=None if part_size is None else int(part_size),
             model=_model(keywords.get("model")),
-            embed_decoder=bool(keywords.get("embed_decoder")),
+            embed_decoder=flag("embed_decoder", keywords.get("embed_decoder", False)),
             threads=thread_count(keywords.get("threads")),
             progress=Progress(keywords.get("progress")),
         )
