@@ -8,17 +8,20 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
+_NO_HARD_LINKS = (errno.EPERM, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOSYS, errno.EINVAL)
+
 
 @contextmanager
-def atomic_path(path: str | os.PathLike[str], folder: bool = False) -> Iterator[str]:
-    """An empty draft beside `path` that takes its place and permissions if the block succeeds."""
+def atomic_path(
+    path: str | os.PathLike[str], folder: bool = False, *, overwrite: bool = True
+) -> Iterator[str]:
+    """An empty draft beside `path` that takes its place and permissions if the block succeeds.
+
+    Without `overwrite`, anything but an empty folder that is at `path` when the block ends is kept,
+    and FileExistsError is raised.
+    """
     target, shown = os.path.realpath(path), os.fspath(path)
-    if os.path.exists(target):
-        if os.path.isdir(target) != folder:
-            number = errno.ENOTDIR if folder else errno.EISDIR
-            raise OSError(number, os.strerror(number), shown)
-        if not folder and not os.path.isfile(target):
-            raise ValueError(f"{shown} is not a regular file")
+    _check_kind(target, shown, folder)
     draft = os.path.join(os.path.dirname(target), f".boundpack-{os.urandom(6).hex()}.partial")
     try:
         if folder:
@@ -31,7 +34,11 @@ def atomic_path(path: str | os.PathLike[str], folder: bool = False) -> Iterator[
         _flush(draft)
         with suppress(FileNotFoundError):
             os.chmod(draft, stat.S_IMODE(os.stat(target).st_mode))
-        _put_in_place(draft, target)
+        _check_kind(target, shown, folder)
+        if overwrite:
+            _replace(draft, target)
+        elif not (_add_folder if folder else _add_file)(draft, target):
+            raise FileExistsError(errno.EEXIST, "it has appeared meanwhile, so it is kept", shown)
     except OSError as error:
         nameless = error.filename is None and error.errno in (errno.ENOSPC, errno.EFBIG)
         if nameless or str(error.filename).startswith(draft):
@@ -46,9 +53,18 @@ def atomic_path(path: str | os.PathLike[str], folder: bool = False) -> Iterator[
 
 
 @contextmanager
-def atomic_file(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    with atomic_path(path) as draft, open(draft, "r+b") as file:
+def atomic_file(path: str | os.PathLike[str], *, overwrite: bool = True) -> Iterator[BinaryIO]:
+    with atomic_path(path, overwrite=overwrite) as draft, open(draft, "r+b") as file:
         yield file
+
+
+def _check_kind(target: str, shown: str, folder: bool) -> None:
+    if os.path.exists(target):
+        if os.path.isdir(target) != folder:
+            number = errno.ENOTDIR if folder else errno.EISDIR
+            raise OSError(number, os.strerror(number), shown)
+        if not folder and not os.path.isfile(target):
+            raise ValueError(f"{shown} is not a regular file")
 
 
 def _flush(draft: str) -> None:
@@ -58,8 +74,37 @@ def _flush(draft: str) -> None:
             os.fsync(file.fileno())
 
 
-def _put_in_place(draft: str, target: str) -> None:
-    if not os.path.isdir(target):
+def _add_file(draft: str, target: str) -> bool:
+    """Whether the name was free. The system tests and takes it in one step, so one job wins."""
+    try:
+        try:
+            os.link(draft, target)
+        except OSError as error:
+            if error.errno not in _NO_HARD_LINKS:
+                raise
+            # On FAT and many network mounts, an empty file holds the name for a moment.
+            open(target, "xb").close()
+            os.replace(draft, target)
+    except FileExistsError:
+        return False
+    return True
+
+
+def _add_folder(draft: str, target: str) -> bool:
+    """Whether the name was free. Neither call touches a folder that holds anything."""
+    try:
+        with suppress(FileNotFoundError):
+            os.rmdir(target)
+        os.rename(draft, target)
+    except OSError as error:
+        if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
+            raise
+        return False
+    return True
+
+
+def _replace(draft: str, target: str) -> None:
+    if not (os.path.isdir(draft) and os.path.isdir(target)):
         os.replace(draft, target)
         return
     # No portable call swaps two folders, so the old one steps aside first.

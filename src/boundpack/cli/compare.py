@@ -72,7 +72,7 @@ def compare(
             rows = list(measuring.compare(pairs, asked, files, run, Progress(show)))
         _report(rows, as_json)
         if plot:
-            _plot(plot, original, pairs, rows, files)
+            _plot(plot, force, original, pairs, rows, files)
     return int(not all(row.held for row in rows))
 
 
@@ -111,7 +111,12 @@ def _report(rows: list[measuring.Comparison], as_json: bool) -> None:
 
 
 def _plot(
-    path: str, original: Dataset, pairs: Pairs, rows: list[measuring.Comparison], files: Files
+    path: str,
+    force: bool,
+    original: Dataset,
+    pairs: Pairs,
+    rows: list[measuring.Comparison],
+    files: Files,
 ) -> None:
     with needing("plot", "--plot"):
         from ..datasets.plot import draw
@@ -125,5 +130,5 @@ def _plot(
     if len(names) > _MOST_PLOTTED:
         warn(f"{one_line(path)} shows {_MOST_PLOTTED} of {len(names)} variables: choose with -v")
     chosen = {k: (x, y) for k, (x, y) in pairs.items() if y and k in names[:_MOST_PLOTTED]}
-    with atomic_file(path) as file:
+    with atomic_file(path, overwrite=force) as file:
         draw(chosen, files, file, Path(path).suffix[1:].lower())

@@ -76,15 +76,16 @@ def compress(
             use = "a dataset: end OUT in .zarr or .nc" if kind == "bpk" else "one array in a .bpk"
             raise ValueError(f"--{name.replace('_', '-')} is for {use}")
     if kind == "bpk":
-        _compress_array(locations, choice, target, bounds, options, quiet)
+        _compress_array(locations, choice, target, force, bounds, options, quiet)
     else:
-        _compress_dataset(locations, choice, target, kind, bounds, options, quiet)
+        _compress_dataset(locations, choice, target, kind, force, bounds, options, quiet)
 
 
 def _compress_array(
     locations: list[str],
     choice: Choice,
     target: str,
+    force: bool,
     bounds: dict[str, Bound],
     options: dict[str, Any],
     quiet: bool,
@@ -94,7 +95,7 @@ def _compress_array(
         if kind == "boundpack":
             raise ValueError(f"{locations[0]} is compressed already")
         options["progress"] = show
-        name, variable = save_variable(dataset, kind, choice, target, bounds, options, files)
+        name, variable = save_variable(dataset, kind, choice, target, force, bounds, options, files)
     if not quiet:
         result = info(target)
         name = os.path.basename(locations[0]) if len(dataset.variables) == 1 else name
@@ -109,6 +110,7 @@ def _compress_dataset(
     choice: Choice,
     target: str,
     kind: str,
+    force: bool,
     bounds: dict[str, Bound],
     options: dict[str, Any],
     quiet: bool,
@@ -118,7 +120,7 @@ def _compress_dataset(
     with Files() as files, progress_line("compressing", quiet) as show:
         dataset, _ = load(locations, files, choice)
         with open_runner(files, threads, scheduler) as run:
-            coded = convert(dataset, target, kind, request, files, run, Progress(show))
+            coded = convert(dataset, target, kind, force, request, files, run, Progress(show))
     if quiet:
         return
     if coded:

@@ -84,7 +84,7 @@ def decompress(
             name = only_variable(dataset, choice.variables)
             dataset = replace(dataset, variables={name: dataset.variables[name]})
         total = sum(it.nbytes for it in dataset.variables.values())
-        catalogue.write(kind, target, dataset, Feed(files, total, Progress(show)))
+        catalogue.write(kind, target, dataset, Feed(files, total, Progress(show)), force)
     if not quiet:
         names = cf.choices(dataset) if kind in _WITHOUT_COORDINATES else list(dataset.variables)
         what = f"{len(names)} variables"

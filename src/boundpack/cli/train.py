@@ -63,7 +63,7 @@ def train(
     arrays = _Arrays(locations, choice)
     for _ in arrays:
         pass  # a file that cannot be read shows now, not after the others' work
-    with atomic_file(target) as file, progress_line("training", quiet) as show:
+    with atomic_file(target, overwrite=force) as file, progress_line("training", quiet) as show:
         file.write(bytes(model := train_model(arrays, progress=show, **options)))
     if not quiet:
         click.echo(f"{one_line(str(target))}: model {model.fingerprint}")

@@ -95,7 +95,7 @@ def compress_dataset(
         if lazy and os.path.isfile(target) and not is_compressed(target):
             raise ValueError(f"{target} may be among the dataset's files, so it is kept")
         with open_runner(files, threads, scheduler) as run:
-            return convert(found, target, kind, request, files, run, reporter)
+            return convert(found, target, kind, overwrite, request, files, run, reporter)
 
 
 def _load(source: Any, choice: Choice, files: Files) -> tuple[Dataset, list[str]]:

@@ -52,6 +52,7 @@ def convert(
     dataset: Dataset,
     target: str,
     kind: str,
+    overwrite: bool,
     request: plan.Request,
     files: Files,
     run: Runner,
@@ -75,7 +76,7 @@ def convert(
     for name, bound in bounds.items():
         if coding := plan.coding(dataset, name, bound, request, kind):
             feed.codings[name] = coding
-    catalogue.write(kind, target, dataset, feed)
+    catalogue.write(kind, target, dataset, feed, overwrite)
     progress.report(1.0)
     return {
         name: VariableSummary(

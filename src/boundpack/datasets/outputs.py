@@ -27,8 +27,7 @@ def check_output(
             raise ValueError(f"{target} holds the input {source}")
         if source in path.parents and identify(str(source)) == "Zarr":
             raise ValueError(f"{target} lies inside the input {source}")
-    if path.is_dir() and any(path.iterdir()) and identify(str(path)) != "Zarr":
-        raise ValueError(f"{target} is a directory that holds something other than a Zarr store")
+    catalogue.refuse_other_folder(str(target))
     if not force and (path.is_file() or (path.is_dir() and any(path.iterdir()))):
         raise ValueError(f"{target} exists; {remedy} to overwrite it")
 

@@ -75,6 +75,7 @@ def save_variable(
     kind: str,
     choice: Choice,
     target: str,
+    overwrite: bool,
     bounds: dict[str, Bound],
     keywords: dict[str, Any],
     files: Files,
@@ -104,6 +105,6 @@ def save_variable(
     options = Options.parse(**keywords, **bound.as_keywords())
     if kind not in ("npy", "raw"):
         options = replace(options, note=note_of(replace(dataset, variables={name: variable}), name))
-    with atomic_file(target) as file:
+    with atomic_file(target, overwrite=overwrite) as file:
         write_stream(cells, options, file)
     return name, variable

@@ -118,7 +118,7 @@ def storable(kind: str, variable: Variable) -> Variable:
     return _module("netcdf_writer").storable(variable) if kind == "netcdf" else variable
 
 
-def write(kind: str, path: str, dataset: Dataset, feed: Feed) -> None:
+def write(kind: str, path: str, dataset: Dataset, feed: Feed, overwrite: bool) -> None:
     """The output appears whole or not at all. A name that ends in .gz gets gzip."""
     flat = kind in ("npy", "raw")
     module = _module("flat" if flat else _WRITERS.get(kind, kind))
@@ -128,7 +128,7 @@ def write(kind: str, path: str, dataset: Dataset, feed: Feed) -> None:
     zipped = path.lower().endswith(".gz")
     if zipped and kind == "zarr":
         raise ValueError("a Zarr store is a folder, so it cannot be gzipped")
-    with atomic_path(path, folder=kind == "zarr") as draft:
+    with atomic_path(path, folder=kind == "zarr", overwrite=overwrite) as draft:
         writer(plain := feed.files.scratch() if zipped else draft, dataset, feed)
         if zipped:
             with (
@@ -137,3 +137,10 @@ def write(kind: str, path: str, dataset: Dataset, feed: Feed) -> None:
                 gzip.GzipFile("", "wb", 6, target, mtime=0) as zipping,
             ):
                 shutil.copyfileobj(source, zipping, 1 << 22)
+        refuse_other_folder(path)  # one may have appeared since the work began
+
+
+def refuse_other_folder(path: str) -> None:
+    """No option lets an output replace a folder that is not a Zarr store."""
+    if os.path.isdir(path) and os.listdir(path) and identify(path) != "Zarr":
+        raise ValueError(f"{path} is a directory that holds something other than a Zarr store")
