@@ -100,6 +100,30 @@ def test_a_large_photo_is_shrunk_before_it_is_turned(own):
     assert psnr(decoded, np.rot90(PHOTO, -1)) > 30
 
 
+@pytest.fixture(scope="module")
+def namesakes(own):
+    """Two photos of one sender, number and count of packets: each as its blob and its packets."""
+    blobs = [own.encode(it, 400) for it in (PHOTO, PHOTO[::-1])]
+    return [(it, tiny.to_packets(it, number=7, parity=True)) for it in blobs]
+
+
+@pytest.mark.parametrize(
+    "order", ["a 1 2 0", "b 0 2 1", "a b 2 1 0", "0 1 c 2", "a 1 2 3", "d 0 2 1"]
+)
+def test_a_stale_packet_is_not_spliced_into_a_photo(namesakes, order):
+    (_, stale), (blob, fresh) = namesakes
+    *early, last = map(dict(zip("abcd0123", stale + fresh, strict=True)).get, order.split())
+    reassembler = tiny.Reassembler()
+    assert not any(map(reassembler.add, early)) and any(reassembler.missing.values())
+    assert reassembler.add(last).blob == blob and not reassembler.missing
+
+
+def test_the_command_names_a_stale_packet(run, namesakes):
+    (_, stale), (_, fresh) = namesakes
+    Path("in.txt").write_text("\n".join(it.hex() for it in [fresh[0], stale[1], fresh[2]]))
+    assert "one of another photo" in run("tiny decode in.txt out.png", fails=True)
+
+
 def latent_digests(bundle):
     latents = {it: bundle.receive((GOLDEN / f"{it}.bpt").read_bytes()).latent for it in SIZES}
     return {str(size): hashlib.sha256(it.tobytes()).hexdigest() for size, it in latents.items()}

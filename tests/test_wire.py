@@ -304,7 +304,7 @@ def test_an_image_is_turned_upright(kind):
 @pytest.mark.parametrize("kind", ["PNG", "TIFF"])
 def test_sixteen_bits_are_scaled_to_eight_and_not_clipped(kind):
     data = saved(Image.fromarray(np.array([[0, 300, 65535]], "u2")), kind)
-    assert wire.read_image(data).tolist() == [[[0] * 3, [1] * 3, [255] * 3]]
+    assert wire.read_image(data, rgb=True).tolist() == [[[0] * 3, [1] * 3, [255] * 3]]
 
 
 @pytest.mark.parametrize("orientation", range(10))
@@ -327,7 +327,7 @@ def test_xmp_costs_no_bits_and_may_turn_a_png():
     pixels, key = picture((4, 5, 3), "u2"), "XML:com.adobe.xmp"
     assert np.array_equal(wire.read_image(wire.png(pixels, text={key: "<x/>"}), rgb=False), pixels)
     turned = wire.png(pixels, text={key: '<x tiff:Orientation="6"/>'})
-    assert wire.read_image(turned).shape == (5, 4, 3)
+    assert np.array_equal(wire.read_image(turned), np.rot90(pixels, -1))
 
 
 def tiff(pixels, **options):

@@ -10,10 +10,9 @@ from .. import image as codec
 from ..atomic import atomic_file
 from ..datasets.outputs import check_output
 from ..formats.files import reading
-from ..wire.samples import pillow
 from .arguments import output_options
 from .messages import one_line, progress_line
-from .pictures import format_of, opened_picture, refuse_picture_name
+from .pictures import format_of, opened_picture, refuse_picture_name, save_picture
 from .tables import print_json
 
 
@@ -63,9 +62,8 @@ def decode(
     with reading(source):
         found = codec.info(source)
     pixels = np.asarray(codec.decode(source, device=device, threads=threads))
-    profile = {"icc_profile": found.icc_profile} if found.icc_profile else {}
     with atomic_file(target) as file:
-        pillow().fromarray(pixels[..., 0] if found.grey else pixels).save(file, kind, **profile)
+        save_picture(pixels[..., :1] if found.grey else pixels, found.icc_profile, file, kind)
     if not quiet:
         click.echo(f"{one_line(target)}: {found.width} x {found.height}")
 

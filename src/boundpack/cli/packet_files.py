@@ -51,7 +51,7 @@ def _hex_lines(data: bytes, source: str, may_be_packet: bool) -> list[bytes] | N
     return [bytes.fromhex(it) for it in lines if it]
 
 
-def read_photo(sources: list[str], are_packets: bool) -> bytes:
+def read_photo(sources: list[str], are_packets: bool, bundle: str | None = None) -> bytes:
     """From one whole photo; or from files of one packet, folders of those, and files of hex."""
     packets, is_alone = list[bytes](), len(sources) == 1 and not are_packets
     for source in sources:
@@ -69,17 +69,21 @@ def read_photo(sources: list[str], are_packets: bool) -> bytes:
             raise CorruptStreamError(f"{source} is no packet; a whole photo must be given alone")
         else:
             packets.append(data)
-    return _assembled(packets)
+    return _assembled(packets, bundle)
 
 
-def _assembled(packets: list[bytes]) -> bytes:
-    reassembler = Reassembler()
+def _assembled(packets: list[bytes], bundle: str | None) -> bytes:
+    reassembler = Reassembler(bundle=bundle)
     photos = {it.blob for packet in packets if (it := reassembler.add(packet, now=0))}
     if (count := len(photos) + len(reassembler.missing)) > 1:
         raise ValueError(f"the packets are of {count} photos: give those of one")
     if photos:
         return photos.pop()
     for (_, number, _), lacking in reassembler.missing.items():
+        if any(it[3] >> 4 in lacking for it in packets if is_packet(it)):
+            raise CorruptStreamError(
+                f"photo {number} has a damaged packet, or one of another photo"
+            )
         indices = ", ".join(map(str, lacking))
         raise CorruptStreamError(f"photo {number} lacks its packets {indices}, counted from 0")
     raise CorruptStreamError("there is no packet of a photo here")

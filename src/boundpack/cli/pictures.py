@@ -4,12 +4,17 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
+
+from numpy.typing import NDArray
 
 from ..formats.files import open_binary
+from ..wire.colors import in_srgb
 from ..wire.samples import pillow
 
 _BEYOND_PILLOW = (".heic", ".heif", ".jxl", ".exr", ".dng", ".arw", ".cr2", ".cr3", ".nef", ".raf")
+# The formats in which Pillow stores a profile, by channels. WebP has no grey to go with one.
+_WITH_PROFILE = {1: ("PNG", "JPEG", "TIFF"), 3: ("PNG", "JPEG", "TIFF", "WEBP", "AVIF")}
 
 
 @contextmanager
@@ -38,3 +43,11 @@ def format_of(target: str) -> str:
     if (kind := Image.registered_extensions().get(Path(target).suffix.lower())) not in Image.SAVE:
         raise ValueError(f"Pillow writes no format for the name {target}: try .png")
     return str(kind)
+
+
+def save_picture(pixels: NDArray[Any], profile: bytes | None, file: BinaryIO, kind: str) -> None:
+    """With its profile, or else converted to sRGB. `pixels` has one channel or three."""
+    if kind not in _WITH_PROFILE[pixels.shape[2]]:
+        pixels, profile = in_srgb(pixels, profile), None
+    picture = pillow().fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+    picture.save(file, kind, **{"icc_profile": profile} if profile else {})

@@ -91,7 +91,7 @@ def decode(
 ) -> None:
     """Takes a photo, packets in hex, or packet files or their folder. IN may be -."""
     check_output([it for it in sources if it != "-"], target, force)
-    kind, blob = format_of(target), read_photo(sources, packets)
+    kind, blob = format_of(target), read_photo(sources, packets, options["bundle"])
     with progress_line("decoding", quiet) as show:
         picture = pillow().fromarray(codec.decode(blob, progress=show, **options))
     with atomic_file(target) as file:

@@ -7,7 +7,9 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from ..wire.samples import as_rgb, pillow, samples_of
+from ..wire.colors import in_srgb
+from ..wire.photos import picture_of
+from ..wire.samples import as_8_bits, as_rgb, is_translucent, pillow
 
 Size = tuple[int, int]  # height and width
 Mode = Literal["pad", "stretch"]
@@ -66,40 +68,59 @@ def fit(
     fill: int = 0,
     dtype: DTypeLike = np.float32,
 ) -> tuple[NDArray[Any], Placement]:
-    """A model's input, from a Pillow image or uint8 of shape (height, width, 3).
+    """A model's input, in sRGB, from a Pillow image, a tensor or what `wire.read_image` gives.
 
     Args:
         canvas: Its height and width.
         mode: "pad" keeps the photo's proportions and centres it; "stretch" fills the canvas.
-        fill: The grey level around a padded photo, from 0 to 255.
+        fill: The grey level around a padded photo and behind a transparent one, from 0 to 255.
         dtype: A float type gives the shape (1, 3, height, width), from 0 to 1. uint8 gives
             (1, height, width, 3), which is a view of a photo that already fits.
     """
-    pixels, kind = _pixels(photo), np.dtype(dtype)
+    kind = np.dtype(dtype)
     if kind != np.uint8 and kind.kind != "f":
         raise TypeError(f"dtype must be uint8 or a float type, not {kind}")
     if fill not in range(256):
         raise ValueError(f"fill must be an integer from 0 to 255, not {fill!r}")
+    pixels = _pixels(photo, fill)
+    pixels = as_8_bits(pixels) if kind == np.uint8 else pixels
+    white = np.iinfo(pixels.dtype).max
     place = Placement.of((pixels.shape[0], pixels.shape[1]), canvas, mode)
     if place.region != place.photo:
-        image = pillow().fromarray(pixels)
-        pixels = np.array(image.resize(place.region[::-1], pillow().Resampling.BILINEAR))
+        pixels = _resized(pixels, place.region)
     if place.region != place.canvas:
-        pixels, inner = np.full((*place.canvas, 3), fill, np.uint8), pixels
+        pixels, inner = np.full((*place.canvas, 3), int(fill) * white // 255, pixels.dtype), pixels
         pixels[place.window] = inner
     if kind == np.uint8:
         return np.ascontiguousarray(pixels)[np.newaxis], place
     planes = np.empty((1, 3, *place.canvas), kind)
+    divisor = kind.type(white) if white == 255 else np.float64(white)  # beyond float16
     for channel, plane in enumerate(planes[0]):
-        np.divide(pixels[..., channel], kind.type(255), out=plane)
+        np.divide(pixels[..., channel], divisor, out=plane)
     return planes, place
 
 
-def _pixels(photo: Any) -> NDArray[np.uint8]:
-    if hasattr(photo, "getbands"):
-        return as_rgb(samples_of(photo))
-    if (pixels := np.asarray(photo)).dtype != np.uint8:
-        raise TypeError(f"a photo holds uint8, not {pixels.dtype}")
+def _pixels(photo: Any, fill: int) -> NDArray[Any]:
+    """Opaque sRGB, of uint8 or uint16."""
+    pixels, profile = picture_of(photo)
+    if pixels.dtype.kind != "u" or pixels.itemsize > 2:
+        raise TypeError(f"a photo holds uint16 or uint8, not {pixels.dtype}")
     if pixels.ndim not in (2, 3) or np.atleast_3d(pixels).shape[2] > 4 or not pixels.size:
         raise ValueError(f"a photo has the shape (height, width, 3), not {pixels.shape}")
-    return as_rgb(np.atleast_3d(pixels))
+    pixels = in_srgb(np.atleast_3d(pixels), profile)
+    if not is_translucent(pixels):
+        return as_rgb(pixels)
+    white, wide = np.iinfo(pixels.dtype).max, np.dtype(f"u{2 * pixels.itemsize}")
+    alpha = pixels[..., -1:].astype(wide)
+    behind = (white - alpha) * (int(fill) * white // 255) + white // 2
+    return as_rgb(((pixels[..., :-1] * alpha + behind) // white).astype(pixels.dtype))
+
+
+def _resized(pixels: NDArray[Any], size: Size) -> NDArray[Any]:
+    def resized(array: NDArray[Any]) -> NDArray[Any]:
+        return np.array(pillow().fromarray(array).resize(size[::-1], pillow().Resampling.BILINEAR))
+
+    if pixels.itemsize == 1:
+        return resized(pixels)
+    planes = [resized(pixels[..., it].astype(np.float32)) for it in range(3)]
+    return np.array(np.rint(np.stack(planes, axis=2)), np.uint16)

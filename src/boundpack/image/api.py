@@ -17,6 +17,8 @@ from ..outputs.limits import hold_to_limit, output_limit
 from ..outputs.rules import require_writable
 from ..progress import Callback, Progress
 from ..sources import SourceLike, open_source
+from ..wire.color_tags import from_colorimetry
+from ..wire.colors import are_alike
 from ..wire.photos import pixels_of
 from ..workers import thread_count
 from . import cpu
@@ -49,7 +51,7 @@ def encode(
     """Fits a model to one picture. A bound holds for the decoder's own output, or this raises.
 
     Args:
-        image: A Pillow image, or uint8 of shape (height, width, 3) or (height, width).
+        image: A Pillow image, a tensor, or uint8 of shape (height, width, 3) or (height, width).
         psnr: The least that the PSNR over all channels may be, in dB.
         max_bytes: The most that the stream may take.
         quality: From 0 to 100, a weight between size and error rather than a bound. It is 60 if
@@ -60,7 +62,7 @@ def encode(
         device: "cpu", or "cuda" with a PyTorch that has it.
         lanes: rANS states for each 64 rows. More decode faster on a GPU, and cost bytes.
         tile_size: The longest side of a tile. Tiles decode side by side, but may show seams.
-        icc_profile: Instead of a Pillow image's own. An empty one drops that.
+        icc_profile: Instead of the image's own colour space. An empty one drops that.
         threads: For checking results. The fit uses PyTorch's own.
         progress: Gets the fraction done. An exception from it cancels the work.
     """
@@ -196,8 +198,8 @@ class PreparedImage:
         shape, seconds = (*self._stream.size, len(mode or "RGB")), {}
         if out is None:
             hold_to_limit(math.prod(shape), self._limit)
-        elif getattr(out, "format", None) not in (None, "rgb", "rgba"):
-            raise ValueError(f"out must be an rgb or rgba image, not {out.format}")
+        else:
+            _check_description(out, self._stream)
 
         def checked(target: Any) -> Any:
             shapes = [shape] if mode else [shape, (*shape[:2], 4)]
@@ -227,6 +229,20 @@ class PreparedImage:
                 )
         progress.report(1.0)
         return out, seconds
+
+
+def _check_description(out: Any, stream: Stream) -> None:
+    """What `out` says of its cells must be true of the picture."""
+    if getattr(out, "format", None) not in (None, "rgb", "rgba"):
+        raise ValueError(f"out must be an rgb or rgba image, not {out.format}")
+    if getattr(out, "quantization", None) is not None:
+        raise ValueError("out has a quantization, which a picture's levels do not follow")
+    if (mask := getattr(out, "mask", None)) is not None and np.asarray(mask).any():
+        raise ValueError("out has a mask, which would hide some of the picture")
+    if (colorimetry := getattr(out, "colorimetry", None)) is not None:
+        grey = stream.model.architecture.channels == 1
+        if not are_alike(from_colorimetry(colorimetry, grey), stream.icc_profile, grey):
+            raise ValueError("out has a colorimetry that is not the picture's: set it to None")
 
 
 def _writable(array: Any) -> Any:

@@ -30,7 +30,7 @@ def encode(
     """The best likeness of a photo that fits `max_bytes`, header included, or else ValueError.
 
     Args:
-        image: A Pillow image, or uint8 of shape (height, width, 3).
+        image: A Pillow image, a tensor, or uint8 of shape (height, width, 3).
         max_bytes: The built-in bundle is made for 100 to 1,600.
         bundle: By default the built-in one; "aeic"; a folder; or a `Bundle`, which stays open.
         progress: Gets the fraction done. An exception from it cancels the work.

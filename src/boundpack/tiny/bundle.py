@@ -12,8 +12,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ..arguments import integer
-from ..errors import CorruptStreamError, LimitError
+from ..errors import CorruptStreamError, Error, LimitError
 from ..progress import Callback, Progress
+from ..wire.colors import in_srgb
 from ..wire.photos import pixels_of
 from ..wire.pieces import Buffer, view_of
 from ..wire.samples import as_rgb, pillow
@@ -148,7 +149,7 @@ class Bundle:
         most = integer("max_bytes", max_bytes)
         self._require(SENDING, "send")
         load_runtime()  # first, since its extra brings Pillow too
-        pixels, side = as_rgb(pixels_of(image, LONGER_SIDE)[0]), self._family.side
+        pixels, side = as_rgb(in_srgb(*pixels_of(image, LONGER_SIDE))), self._family.side
         most, report = min(most, _MOST_BYTES), Progress(progress)
         square = pillow().fromarray(pixels).resize((side, side), pillow().Resampling.LANCZOS)
         planes = (np.asarray(square, np.float32).transpose(2, 0, 1) / np.float32(255) - 0.5) * 2
@@ -200,6 +201,22 @@ class Bundle:
         with self._lock:
             received = self.receive(blob, progress=report.between(0, 0.5).report)
             return self.synthesize(*received, progress=report.between(0.5, 1).report)
+
+
+def is_damaged(bundle: Bundle, blob: bytes) -> bool:
+    """Whether its header says that it is one of this bundle's photos, and the rest says not."""
+    try:
+        bundle._family.parse(blob)
+    except Error:
+        return False
+    with bundle._lock:
+        bundle._require(["receiver"], "receive")
+        bundle._graph("receiver")  # whose own damage is no fault of the photo's
+    try:
+        bundle.receive(blob)
+    except CorruptStreamError:
+        return True
+    return False
 
 
 _loaded = weakref.WeakSet[Bundle]()

@@ -7,6 +7,7 @@ import urllib.request
 from pathlib import Path
 from typing import BinaryIO
 
+from ..arguments import flag
 from ..atomic import atomic_file
 from ..errors import CorruptStreamError
 from ..progress import Callback, Progress
@@ -42,6 +43,7 @@ def fetch(
     """
     if name != "aeic":
         raise ValueError(f"only 'aeic' can be fetched, not {name!r}: our own bundle is built in")
+    send_only = flag("send_only", send_only)
     source = _PUBLISHED if source is None else source
     is_remote = isinstance(source, str) and source.startswith(("https://", "http://"))
     files = [it for role, it in AEIC.files.items() if role in SENDING or not send_only]

@@ -2,11 +2,14 @@
 
 import secrets
 import time
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from ..arguments import flag
 from ..wire.pieces import Buffer, view_of
+from .bundle import Bundle, is_damaged
+from .install import PathLike
 
 PACKET_BYTES = 163
 BODY_BYTES, MOST_PACKETS = 158, 15
@@ -45,7 +48,7 @@ def to_packets(
     if (number := secrets.randbelow(256) if number is None else number) not in range(256):
         raise ValueError(f"number must be from 0 to 255, not {number!r}")
     bodies = [data[at : at + BODY_BYTES] for at in range(0, len(data), BODY_BYTES)]
-    extra = [_parity(bodies).to_bytes(1 + BODY_BYTES, "little")] * bool(parity)
+    extra = [_parity(bodies).to_bytes(1 + BODY_BYTES, "little")] * flag("parity", parity)
     start = _prefix(sender) + bytes([int(number)])
     return [
         start + bytes([index << 4 | len(bodies)]) + it for index, it in enumerate(bodies + extra)
@@ -64,12 +67,18 @@ class _Photo:
     count: int
     since: float
     bodies: dict[int, bytes] = field(default_factory=dict)  # the parity's index is the count
+    is_mixed: bool = False  # whether enough packets have come, and made no sound photo
 
     def admits(self, count: int, index: int, body: bytes) -> bool:
         return count == self.count and self.bodies.get(index, body) == body
 
-    def whole(self) -> list[bytes] | None:
-        found = {index: it for index, it in self.bodies.items() if index < self.count}
+    def candidates(self) -> Iterator[list[bytes]]:
+        """With a packet to spare, the parity can also stand in for a wrong one."""
+        doubted = range(self.count) if len(self.bodies) > self.count else ()
+        return filter(None, map(self._whole, [None, *doubted]))
+
+    def _whole(self, without: int | None) -> list[bytes] | None:
+        found = {at: it for at, it in self.bodies.items() if at not in (self.count, without)}
         if len(found) == self.count - 1 and self.count in self.bodies:
             (lost,) = set(range(self.count)) - found.keys()
             rest = _parity(found.values()) ^ int.from_bytes(self.bodies[self.count], "little")
@@ -102,10 +111,17 @@ class Reassembler:
         patience: The seconds to wait for a photo after its first packet, and to remember it after
             its last.
         capacity: The most photos to wait for, and the most to remember. The oldest make room.
+        bundle: As for `decode`. Packets have no check, so a photo of several is tried on this
+            bundle, if it is one of that bundle's, before it is given out.
     """
 
     def __init__(
-        self, own: Buffer | None = None, *, patience: float = 60, capacity: int = 8
+        self,
+        own: Buffer | None = None,
+        *,
+        patience: float = 60,
+        capacity: int = 8,
+        bundle: Bundle | PathLike | None = None,
     ) -> None:
         if not (patience > 0 and capacity >= 1):
             raise ValueError(
@@ -113,13 +129,17 @@ class Reassembler:
             )
         self._own = None if own is None else _prefix(own)
         self._patience, self._capacity = patience, capacity
+        self._bundle = bundle if isinstance(bundle, Bundle) else Bundle(bundle, threads=1)
         self._waiting, self._finished = dict[_Key, _Photo](), dict[_Key, _Photo]()
 
     @property
     def missing(self) -> dict[_Key, list[int]]:
-        """By sender, number and channel: the indices that each unfinished photo lacks."""
+        """By sender, number and channel: the indices that each unfinished photo lacks.
+
+        They are all of them if one is stale or damaged, since nothing tells which.
+        """
         return {
-            key: [index for index in range(it.count) if index not in it.bodies]
+            key: [index for index in range(it.count) if it.is_mixed or index not in it.bodies]
             for key, it in self._waiting.items()
         }
 
@@ -143,15 +163,26 @@ class Reassembler:
         if key in self._finished and self._finished[key].admits(count, index, body):
             return None
         self._finished.pop(key, None)
-        if key not in self._waiting or not self._waiting[key].admits(count, index, body):
-            self._keep(self._waiting, key, _Photo(count, now))
-        self._waiting[key].bodies[index] = body
-        if (bodies := self._waiting[key].whole()) is None:
+        photo = self._waiting.get(key)
+        may_mend = photo and photo.is_mixed and photo.count == count
+        if not photo or not (may_mend or photo.admits(count, index, body)):
+            self._keep(self._waiting, key, photo := _Photo(count, now))
+        if photo.bodies.get(index) == body:
+            return None
+        photo.bodies[index] = body
+        if (bodies := self._checked(photo)) is None:
             return None
         del self._waiting[key]
         parity = _parity(bodies).to_bytes(1 + BODY_BYTES, "little")
         self._keep(self._finished, key, _Photo(count, now, dict(enumerate([*bodies, parity]))))
         return Message(b"".join(bodies), *key)
+
+    def _checked(self, photo: _Photo) -> list[bytes] | None:
+        for bodies in photo.candidates():
+            if photo.count == 1 or not is_damaged(self._bundle, b"".join(bodies)):
+                return bodies
+            photo.is_mixed = True
+        return None
 
     def _keep(self, photos: dict[_Key, _Photo], key: _Key, photo: _Photo) -> None:
         photos.pop(key, None)

@@ -6,12 +6,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..errors import CorruptStreamError, Error, LimitError, UnsupportedStreamError
+from ..arguments import flag
+from ..errors import CorruptStreamError, Error, LimitError
+from .colors import in_srgb, is_srgb
+from .deep_colors import deep_samples
 from .limits import MOST_PIXELS, MOST_REQUEST_BYTES, within
+from .photos import Picture
 from .pieces import Buffer, view_of
+from .pillow_images import is_narrowed, profile_of, refuse_hidden_channels, samples_of
 from .png_reading import Png
 from .png_writing import SIGNATURE
-from .samples import as_rgb, pillow, samples_of
+from .samples import UnsupportedPictureError, as_8_bits, as_rgb, is_translucent, pillow
 
 # Not all that Pillow knows: some of its readers run other programs, and an AVIF can be larger
 # than it declares.
@@ -24,35 +29,60 @@ _TILE_WIDTH, _TILE_LENGTH, _SAMPLE_FORMAT = 322, 323, 339
 def read_image(
     data: Buffer,
     *,
-    rgb: bool = True,
+    rgb: bool | None = None,
     max_bytes: int = MOST_REQUEST_BYTES,
     max_pixels: int = MOST_PIXELS,
 ) -> NDArray[Any]:
-    """An upright picture, as uint8 of shape (height, width, 3), with any alpha dropped.
+    """An upright picture in sRGB, as uint8 of shape (height, width, 3) if that holds all of it.
 
-    Without `rgb` it keeps its channels, grey having no axis for them, and its 16 bits.
-    Both limits are checked before any pixel is decoded.
+    One with 16 bits, or with alpha that is not opaque, keeps its type and its channels, grey
+    having no axis for them. Both limits are checked before any pixel is decoded.
+
+    Args:
+        rgb: True asks for uint8 RGB whatever that drops. False asks for the samples as they are
+            stored, in their own type, channels and colour space.
     """
+    rgb = None if rgb is None else flag("rgb", rgb)
     view = view_of(data, "an image")
     within(len(view), max_bytes, "max_bytes", "the image takes {} bytes")
     file = Png(view, max_pixels) if view[: len(SIGNATURE)] == SIGNATURE else None
-    is_quick = file and file.is_plain and not file.has_remarks
-    pixels = file.pixels() if file and is_quick else _through_pillow(view, max_pixels)
+    if file and file.is_plain and not file.has_remarks:
+        pixels, profile = file.pixels(), None
+    else:
+        pixels, profile = _through_pillow(view, max_pixels, rgb)
+    if file and rgb is not False:
+        profile = file.profile()  # where Pillow would pass over a damaged one
+    if rgb is None and pixels.itemsize == 2 and pixels.shape[2] < 3 and not is_srgb(profile, True):
+        raise UnsupportedPictureError(
+            "the image is grey of 16 bits with a colour space of its own, and converting that "
+            "would change measurements: pass rgb=False for its samples, or rgb=True for a photo"
+        )
     if rgb:
+        return as_rgb(in_srgb(as_8_bits(pixels), profile))
+    pixels = in_srgb(pixels, profile)
+    if rgb is None and pixels.itemsize == 1 and not is_translucent(pixels):
         return as_rgb(pixels)
     return pixels[..., 0] if pixels.shape[2] == 1 else pixels
 
 
-def _through_pillow(data: memoryview, max_pixels: int) -> NDArray[Any]:
+def _through_pillow(data: memoryview, max_pixels: int, rgb: bool | None) -> Picture:
     Image = pillow()
     Image.init()
     formats = [it for it in _FORMATS if it in Image.OPEN]
+
+    def opened() -> Any:
+        return Image.open(io.BytesIO(data), formats=formats)
+
     try:
-        with Image.open(io.BytesIO(data), formats=formats) as image:
+        with opened() as image:
             within(image.width * image.height, max_pixels, "max_pixels", "the image has {} pixels")
             if image.format == "TIFF":
                 _check_tiff(image.tag_v2, max_pixels)
-            return samples_of(image)
+            if not rgb:
+                refuse_hidden_channels(image)
+            profile = None if rgb is False or image.format == "PNG" else profile_of(image)
+            is_deep = not rgb and is_narrowed(image)
+            return Picture(deep_samples(opened) if is_deep else samples_of(image), profile)
     except (Error, MemoryError):
         raise
     except Image.UnidentifiedImageError:
@@ -72,6 +102,6 @@ def _check_tiff(tags: Any, max_pixels: int) -> None:
     bits, kinds = (set(np.ravel(tags.get(it, 1))) for it in (_BITS, _SAMPLE_FORMAT))
     is_usual = bits == {16} and tags.get(_PLANAR, 1) == 1 and tags.get(_PHOTOMETRIC) in (1, 2)
     if kinds != {1} or (max(bits) > 8 and not is_usual):
-        raise UnsupportedStreamError(
+        raise UnsupportedPictureError(
             "a TIFF must hold unsigned samples of up to 8 bits, or interleaved grey or RGB of 16"
         )

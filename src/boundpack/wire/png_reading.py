@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from .. import kernels
 from ..errors import expect
-from . import deflate, engines
+from . import color_tags, deflate, engines
 from .limits import within
 from .png_writing import COLOR_TYPES, IHDR, SIGNATURE
 
@@ -17,7 +17,7 @@ _CHANNELS = {color: channels for channels, color in COLOR_TYPES.items()}
 _INDEXED = 3
 _CHUNK_START = struct.Struct(">I4s")
 _BAND = 1 << 17  # bytes that are inflated and unfiltered together, in the cache
-_MOST_CHUNKS = 1 << 17
+_MOST_CHUNKS, _MOST_PROFILE = 1 << 17, 1 << 22
 # These can change the pixels that are meant, so Pillow reads a file that has one.
 _UNUSUAL = {b"tRNS", b"eXIf", b"acTL"}
 _ORIENTING = re.compile(
@@ -59,6 +59,23 @@ class Png:
         """As `png` stores it."""
         start = keyword.encode() + bytes(5)
         return next((it[len(start) :] for it in self._texts(b"iTXt") if it.startswith(start)), None)
+
+    def profile(self) -> bytes | None:
+        """The colour space, whichever chunks name it."""
+        names = b"cICP", b"iCCP", b"sRGB", b"gAMA", b"cHRM"
+        points, packed, srgb, gamma, primaries = (b"".join(self._texts(it)[:1]) for it in names)
+        info: dict[str, Any] = {"srgb": srgb} if srgb else {}
+        if packed:
+            stream = memoryview(packed.partition(b"\0")[2][1:])
+            inflater = deflate.Inflater([stream], deflate.WITH_ADLER, "the PNG's colour profile")
+            info["icc_profile"] = profile = inflater.read(_MOST_PROFILE + 1)
+            within(len(profile), _MOST_PROFILE, "the most", "the profile has {} bytes or more")
+        if len(gamma) == 4:
+            info["gamma"] = int.from_bytes(gamma) / 100_000
+        if len(primaries) == 32:
+            info["chromaticity"] = np.frombuffer(primaries, ">u4") / 100_000
+        grey = _CHANNELS.get(self._color, 3) < 3
+        return color_tags.from_png(info, color_tags.CodePoints.of_cicp(points), grey)
 
     @property
     def is_plain(self) -> bool:

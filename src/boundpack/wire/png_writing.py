@@ -1,6 +1,7 @@
 """Writes PNG in bands of rows, each filtered and deflated by one thread."""
 
 import struct
+import zlib
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -10,7 +11,9 @@ from numpy.typing import ArrayLike, NDArray
 from .. import kernels
 from ..workers import Workers
 from . import deflate, engines
+from .photos import Picture, picture_of
 from .pieces import Buffer, Pieces
+from .pillow_images import refuse_narrowed
 
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
 COLOR_TYPES = {1: 0, 2: 4, 3: 2, 4: 6}  # by channels
@@ -18,6 +21,7 @@ IHDR = struct.Struct(">2I5B")
 
 _ZLIB_HEADER = b"\x78\x01"
 _MOST_SIDE = 1 << 24  # which keeps a row within a chunk's length
+_MODES = "L", "LA", "RGB", "RGBA", "I;16", "I;16B", "I;16L"  # of Pillow
 
 
 class _Band(NamedTuple):
@@ -31,12 +35,15 @@ def png(
 ) -> bytes:
     """A lossless PNG of uint8 or uint16: grey, or with a last axis of 1 to 4 channels.
 
+    The colour space of a Pillow image or a tensor goes with it, as an ICC profile.
     `text` is stored beside the pixels, under its keywords.
     """
-    pixels = _checked(image)
+    pixels, profile = _checked(image)
     height, width, channels = pixels.shape
     header = IHDR.pack(width, height, 8 * pixels.itemsize, COLOR_TYPES[channels], 0, 0, 0)
     buffers = [SIGNATURE, *_chunk(b"IHDR", header)]
+    if profile:
+        buffers += _chunk(b"iCCP", b"ICC profile\0\0", zlib.compress(profile))
     for keyword, words in (text or {}).items():
         buffers += _chunk(b"iTXt", _text_entry(keyword, words))
     rows, adler = max(deflate.PIECE // pixels[0].nbytes, 1), 1
@@ -48,18 +55,14 @@ def png(
         return Pieces(buffers).joined(workers)
 
 
-def _checked(image: Any) -> NDArray[Any]:
-    if hasattr(image, "getbands") and image.mode not in (
-        "L",
-        "LA",
-        "RGB",
-        "RGBA",
-        "I;16",
-        "I;16B",
-        "I;16L",
-    ):
-        raise ValueError(f"the image has the mode {image.mode}: convert it to RGB or RGBA first")
-    pixels = np.asarray(image)
+def _checked(image: Any) -> Picture:
+    if hasattr(image, "getbands"):
+        if image.mode not in _MODES:
+            raise ValueError(
+                f"the image has the mode {image.mode}: convert it to RGB or RGBA first"
+            )
+        refuse_narrowed(image)
+    pixels, profile = picture_of(image)
     if pixels.dtype.kind != "u" or pixels.itemsize > 2:
         raise TypeError(f"a PNG holds uint8 or uint16, not {pixels.dtype}")
     shaped = pixels[..., np.newaxis] if pixels.ndim == 2 else pixels
@@ -68,7 +71,7 @@ def _checked(image: Any) -> NDArray[Any]:
             f"a PNG has the shape (height, width) or (height, width, 1 to 4), with sides from 1 "
             f"to {_MOST_SIDE:,}, not {pixels.shape}"
         )
-    return shaped
+    return Picture(shaped, profile)
 
 
 def _text_entry(keyword: str, words: str) -> bytes:

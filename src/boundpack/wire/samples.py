@@ -1,4 +1,4 @@
-"""From Pillow's images to arrays of samples."""
+"""Arrays of samples, and Pillow's images turned upright."""
 
 from typing import Any
 
@@ -20,6 +20,10 @@ _TURNS = {
 }
 
 
+class UnsupportedPictureError(UnsupportedStreamError, ValueError):
+    """Part of a picture would be lost. To a reader it is a stream, and to a codec an argument."""
+
+
 def pillow() -> Any:
     with needing("image", "handling pictures"):
         from PIL import Image
@@ -33,24 +37,26 @@ def upright(image: Any) -> Any:
     return image.transpose(pillow().Transpose[turn]) if turn else image
 
 
-def samples_of(image: Any) -> NDArray[Any]:
-    """A Pillow image, turned upright, as uint8 or uint16 of shape (height, width, 1 to 4)."""
-    image = upright(image)
-    if image.mode.startswith(("I", "F")):
-        samples = np.asarray(image)
-        if image.mode == "F" or samples.min() < 0 or samples.max() > 0xFFFF:
-            raise UnsupportedStreamError("the image's samples are not integers of 8 or 16 bits")
-        return samples.astype(np.uint16)[..., np.newaxis]
-    is_grey = image.mode in ("1", "L", "LA", "La")
-    mode = ("L" if is_grey else "RGB") + "A" * image.has_transparency_data
-    return np.atleast_3d(np.array(image if image.mode == mode else image.convert(mode)))
+def is_translucent(pixels: NDArray[Any]) -> bool:
+    """Of shape (height, width, 1 to 4), like all below."""
+    return pixels.shape[2] in (2, 4) and bool(pixels[..., -1].min() < np.iinfo(pixels.dtype).max)
 
 
-def as_rgb(pixels: NDArray[Any]) -> NDArray[np.uint8]:
-    """From uint8 or uint16 of shape (height, width, 1 to 4)."""
-    if pixels.itemsize == 2:
-        pixels = (pixels >> 8).astype(np.uint8)
+def with_key(pixels: NDArray[Any], key: int | tuple[int, ...] | None) -> NDArray[Any]:
+    """Adds the alpha that a transparent colour stands for."""
+    if key is None or pixels.shape[2] in (2, 4):
+        return pixels
+    alpha = (pixels != key).any(axis=2).astype(pixels.dtype) * np.iinfo(pixels.dtype).max
+    return np.dstack([pixels, alpha])
+
+
+def as_rgb(pixels: NDArray[Any]) -> NDArray[Any]:
+    """Repeats grey, and leaves alpha out."""
     if (channels := pixels.shape[2]) == 3:
         return pixels
     # A channel at a time is several times faster than NumPy's copy of short runs.
     return np.stack([pixels[..., it * (channels > 2)] for it in range(3)], axis=2)
+
+
+def as_8_bits(pixels: NDArray[Any]) -> NDArray[np.uint8]:
+    return (pixels >> 8).astype(np.uint8) if pixels.itemsize == 2 else pixels
