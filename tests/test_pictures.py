@@ -430,6 +430,32 @@ def test_the_command_keeps_a_tag_as_a_profile(run):
     near(shown(opened(Path("y.png").read_bytes())), expected)
 
 
+@pytest.mark.parametrize(
+    ("command", "other"),
+    [
+        ("image encode x.png out", "out"),
+        ("image decode x.bpi out.png", "out.png"),
+        ("tiny encode x.png out", "out"),
+        ("tiny encode x.png out --packets files", "out/00.packet"),
+        ("tiny encode x.png out --packets files --force", "out/notes"),
+        ("tiny decode x.bpt out.png", "out.png"),
+    ],
+)
+def test_an_output_that_appears_during_the_work_is_kept(run, monkeypatch, command, other):
+    def work(*arguments, **options):
+        Path(other).parent.mkdir(exist_ok=True)
+        Path(other).write_text("another job's")
+        return RGB if "decode" in command else golden_with(None)[:150]
+
+    Path("x.png").write_bytes(png(RGB))
+    Path("x.bpi").write_bytes(golden_with(None))
+    Path("x.bpt").write_bytes((Path(__file__).parent / "golden/tiny/157.bpt").read_bytes())
+    codec, action = command.split()[:2]
+    monkeypatch.setattr(getattr(bp, codec), action, work)
+    assert "out" in run(f"{command} -q", fails=True)
+    assert Path(other).read_text() == "another job's"
+
+
 def test_a_flag_is_a_bool(tmp_path):
     for call in (
         lambda: wire.read_image(png(RGB), rgb="no"),

@@ -20,7 +20,12 @@ def seeds():
         rows = np.random.default_rng(0).integers(0, 256, (5, 1 + 9 * channels * bits // 8), "u1")
         rows[:, 0] = range(5)  # each filter
         header = struct.pack(">2I5B", 9, 5, bits, color, 0, 0, 0)
-        for other in b"tEXtkey\0value", b"cICP\x0c\x0d\0\1", b"gAMA\0\0\xb1\x8f", b"tRNS" + bytes(6):
+        for other in (
+            b"tEXtkey\0value",
+            b"cICP\x0c\x0d\0\1",
+            b"gAMA\0\0\xb1\x8f",
+            b"tRNS" + bytes(6),
+        ):
             yield SEPARATOR.join([header, rows.tobytes(), other])
 
 

@@ -35,7 +35,7 @@ def encode(source: str, target: str, force: bool, quiet: bool, **options: Any) -
     refuse_picture_name(target, ".bpi")
     with (
         opened_picture(source) as picture,
-        atomic_file(target) as output,
+        atomic_file(target, overwrite=force) as output,
         progress_line("fitting", quiet) as show,
     ):
         output.write(blob := codec.encode(picture, progress=show, **options))
@@ -62,7 +62,7 @@ def decode(
     with reading(source):
         found = codec.info(source)
     pixels = np.asarray(codec.decode(source, device=device, threads=threads))
-    with atomic_file(target) as file:
+    with atomic_file(target, overwrite=force) as file:
         save_picture(pixels[..., :1] if found.grey else pixels, found.icc_profile, file, kind)
     if not quiet:
         click.echo(f"{one_line(target)}: {found.width} x {found.height}")

@@ -52,8 +52,8 @@ def encode(
         raise click.UsageError("--parity, --sender and --number need --packets")
     if packets != "files" and target.lower().endswith(SUFFIX):
         raise ValueError(f"{SUFFIX} is for packets: choose another name, or use --packets files")
-    if packets == "files" and (target == "-" or not _holds_only_packets(Path(target))):
-        raise ValueError(f"{target} must be a new folder, or one that holds only packets")
+    if packets == "files":
+        _require_packet_folder(target)
     if target != "-":
         check_output([source], target, force)
         refuse_picture_name(target, ".bpt")
@@ -63,21 +63,24 @@ def encode(
     made = codec.to_packets(blob, sender=sender, number=number, parity=parity) if packets else []
     data = "".join(f"{it.hex()}\n" for it in made).encode() if packets else blob
     if packets == "files":
-        with atomic_path(target, folder=True) as draft:
+        with atomic_path(target, folder=True, overwrite=force) as draft:
             for index, packet in enumerate(made):
                 Path(draft, f"{index:02}{SUFFIX}").write_bytes(packet)
+            _require_packet_folder(target)  # again, since other files may have come
     elif target == "-":
         sys.stdout.buffer.write(data)
     else:
-        with atomic_file(target) as file:
+        with atomic_file(target, overwrite=force) as file:
             file.write(data)
     if not quiet and target != "-":
         within = f" in {len(made)} packet{'s' * (len(made) > 1)}" * bool(made)
         click.echo(f"{one_line(target)}: {len(blob):,} bytes{within}")
 
 
-def _holds_only_packets(path: Path) -> bool:
-    return not path.is_dir() or all(it.suffix == SUFFIX and it.is_file() for it in path.iterdir())
+def _require_packet_folder(target: str) -> None:
+    inside = Path(target).iterdir() if Path(target).is_dir() else ()
+    if target == "-" or not all(it.suffix == SUFFIX and it.is_file() for it in inside):
+        raise ValueError(f"{target} must be a new folder, or one that holds only packets")
 
 
 @click.command(short_help="Decode a photo, or its packets.")
@@ -94,7 +97,7 @@ def decode(
     kind, blob = format_of(target), read_photo(sources, packets, options["bundle"])
     with progress_line("decoding", quiet) as show:
         picture = pillow().fromarray(codec.decode(blob, progress=show, **options))
-    with atomic_file(target) as file:
+    with atomic_file(target, overwrite=force) as file:
         picture.save(file, kind)
     if not quiet:
         click.echo(f"{one_line(target)}: {picture.width} x {picture.height}")
