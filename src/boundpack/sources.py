@@ -6,7 +6,7 @@ import re
 import threading
 import weakref
 from collections.abc import Callable, Sequence
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +19,30 @@ SourceLike = bytes | bytearray | memoryview | Bytes | str | os.PathLike[str] | B
 
 FIRST_READ = 512  # bytes of a frame; most fit, which saves remote sources a request
 NO_END = (1 << 62) + 1  # the size of a source that does not know its own
+WORD = 4  # bytes
+
+_REPLACED = "the stream has been replaced or changed since the array was opened: open it again"
+
+
+class Landmarks(NamedTuple):
+    """A stream's size, and the words at some rising places in it. Pickles hold these fields."""
+
+    size: int
+    places: NDArray[np.int64]
+    words: NDArray[np.uint32]
+
+    def agree(self, ranges: Sequence[tuple[int, int]], data: Bytes) -> bool:
+        if not ranges:
+            return True
+        starts, stops = np.array(ranges, np.int64).T
+        firsts, lasts = self.places.searchsorted(starts), self.places.searchsorted(stops - WORD + 1)
+        shifts = (stops - starts).cumsum() - stops
+        for number in np.flatnonzero(firsts < lasts):
+            inside = slice(firsts[number], lasts[number])
+            found = data[self.places[inside, np.newaxis] + shifts[number] + np.arange(WORD)]
+            if (found.view("<u4")[:, 0] != self.words[inside]).any():
+                return False
+        return True
 
 
 class Source:
@@ -28,6 +52,8 @@ class Source:
     """
 
     in_memory = False
+    landmarks: Landmarks | None = None  # that every read must agree with
+    _first: bytes | None = None  # what the first read gave, if that was of the header
 
     def __init__(self, size: int) -> None:
         self.size = size
@@ -40,9 +66,26 @@ class Source:
             expect(stop <= self.size, "the stream is cut short")
             size += stop - start
         data = self._read(ranges)
+        if not self.bytes_read and len(ranges) == 1 and ranges[0][0] == 0 and size <= FIRST_READ:
+            self._first = data.tobytes()
         self.bytes_read += size
         expect(len(data) == size, "the stream is cut short")
+        expect(not self.landmarks or self.landmarks.agree(ranges, data), _REPLACED)
         return data
+
+    def hold_to(self, landmarks: Landmarks) -> None:
+        """From now on, it refuses to read any other stream than theirs."""
+        expect(landmarks.size == self.size, _REPLACED)
+        self.landmarks = landmarks
+
+    def require_unchanged(self, reread: bool = False) -> None:
+        """As far as its size, a server's tag and, with `reread`, its first bytes can tell."""
+        expect(not self._has_changed(), _REPLACED)
+        if reread and self._first:
+            expect(self.read([(0, len(self._first))]).tobytes() == self._first, _REPLACED)
+
+    def _has_changed(self) -> bool:
+        return False
 
     def _read(self, ranges: Sequence[tuple[int, int]]) -> Bytes:
         raise NotImplementedError
@@ -100,6 +143,10 @@ class _File(Source):
                 start, filled = start + count, filled + count
         return data
 
+    def _has_changed(self) -> bool:
+        # A device has no size there.
+        return self._is_plain and os.fstat(self._file.fileno()).st_size not in (0, self.size)
+
     def _fill(self, target: Bytes, start: int) -> int:
         if self._is_plain:  # forked processes share the file's position, so this uses none
             return os.preadv(self._file.fileno(), [target.data], start)
@@ -128,11 +175,20 @@ def url_system(url: str) -> tuple[Any, str]:
 
 class _Url(Source):
     def __init__(self, url: str) -> None:
-        self._url, (system, path) = url, url_system(url)
-        size = system.size(path)
+        self._url = url
+        size, self._tag = self._version()
         if size is None:
             raise OSError(f"{url} does not tell its size, so it cannot be read by range")
         super().__init__(size)
+
+    def _version(self) -> tuple[int | None, object]:
+        system, path = url_system(self._url)
+        system.invalidate_cache(path)
+        facts = system.info(path)
+        return facts.get("size"), facts.get("ETag", facts.get("etag"))
+
+    def _has_changed(self) -> bool:
+        return self._version() != (self.size, self._tag)
 
     def _read(self, ranges: Sequence[tuple[int, int]]) -> Bytes:
         ranges = [(start, stop) for start, stop in ranges if start < stop]

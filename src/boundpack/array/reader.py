@@ -1,22 +1,25 @@
 """A compressed array that decodes only what is asked of it."""
 
 import copy
-from collections.abc import Sequence
-from contextlib import closing
-from functools import cache, partial
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from functools import cache
 from math import prod
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from ..errors import Error
+from ..operands import array_of
 from ..outputs.devices import gpu_named
 from ..outputs.limits import hold_to_limit, output_limit
 from ..progress import Callback, Progress
-from ..sources import SourceLike, location_of, open_source
+from ..sources import Landmarks, SourceLike, location_of, open_source
 from ..workers import thread_count
 from . import host
 from .boxes import Shape
 from .dtypes import Array, DType, Number
+from .landmarks import find_landmarks
 from .selection import Selection, select
 from .stream import Stream
 
@@ -97,10 +100,11 @@ class CompressedArray:
         reporter = Progress(self._progress if progress is None else progress)
         if out is None:
             hold_to_limit(self._result_size(selection), self._limit)
-        if origin is None:
-            result = host.read_one(stream, selection, out, self._threads, reporter)
-            return result[()] if selection.scalar and out is None else result
-        return _gpu().read_one(_gpu().Request(origin, selection), out, self._threads, reporter)
+        with _one_version(stream):
+            if origin is None:
+                result = host.read_one(stream, selection, out, self._threads, reporter)
+                return result[()] if selection.scalar and out is None else result
+            return _gpu().read_one(_gpu().Request(origin, selection), out, self._threads, reporter)
 
     def __getitem__(self, key: Any) -> Any:
         return self.read(key)
@@ -113,20 +117,23 @@ class CompressedArray:
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         if copy is False:
             raise ValueError("a compressed array cannot be viewed without a copy")
-        return np.asarray(self.read(), dtype)
+        # A masked array, for the callers that keep subclasses; np.asarray drops the mask itself.
+        return np.asanyarray(array_of(self.read(), "the array"), dtype)
 
     def __repr__(self) -> str:
         return f"<CompressedArray shape={self.shape} dtype={self.dtype}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """The copy opens the same path or URL, or holds the stream's bytes."""
+        """The copy holds the stream's bytes, or reads this very stream at its path or URL."""
         self._opened()
         source = self._source
         if not self._location and (self._device or not source.in_memory):
             raise TypeError("to be pickled, an array must be opened from a path, a URL or bytes")
-        reopen = partial(type(self), device=self.device, model=self._models)
-        reopen = partial(reopen, threads=self._threads, max_output_bytes=self._limit)
-        return reopen, (self._location or source.read([(0, source.size)]).tobytes(),)
+        options: dict[str, Any] = {"device": self.device, "model": self._models}
+        options |= {"threads": self._threads, "max_output_bytes": self._limit}
+        if not self._location:
+            return _reopened, (source.read([(0, source.size)]).tobytes(), None, options)
+        return _reopened, (self._location, tuple(self._landmarks()), options)
 
     def __copy__(self) -> Self:
         """It reads from this one's source, for as long as that is open."""
@@ -152,6 +159,14 @@ class CompressedArray:
             raise ValueError("the array is closed")
         return stream, origin
 
+    def _landmarks(self) -> Landmarks:
+        """This array keeps to them too, so that it and its copies never differ."""
+        if (landmarks := (source := self._source).landmarks) is None:
+            landmarks = find_landmarks(source, self._header)
+            source.require_unchanged(reread=True)
+            source.hold_to(landmarks)
+        return landmarks
+
     def _result_size(self, selection: Selection) -> int:
         return prod(selection.shape) * (self.dtype.itemsize + (self._header.fill is not None))
 
@@ -175,6 +190,8 @@ class CompressedArray:
             stream.part(number).verify()
         if self._device:
             self._origin = _gpu().Origin.uploaded(stream, self._device, self._threads)
+            if self._location:
+                self._landmarks()
             self._source.close()
         self._source.bytes_read = self._source.size
 
@@ -190,6 +207,48 @@ class CompressedArray:
         if max_output_bytes is not None:
             changed._limit = _output_limit(max_output_bytes, self._device)
         return changed
+
+
+class _Unavailable(CompressedArray):
+    """Raises at first use. A pool hangs if one of its tasks or results cannot be unpickled."""
+
+    def __init__(self, error: Exception) -> None:
+        self._error = error
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__") or not name.startswith("_"):
+            raise AttributeError(name)
+        raise copy.copy(self._error)
+
+    def __repr__(self) -> str:
+        return f"<CompressedArray, unavailable: {self._error}>"
+
+    def close(self) -> None:
+        pass
+
+
+def _reopened(
+    source: str | bytes, landmarks: tuple[Any, ...] | None, options: dict[str, Any]
+) -> CompressedArray:
+    """Pickles name this function."""
+    try:
+        opened = open_source(source)
+        if landmarks:
+            opened.hold_to(Landmarks(*landmarks))
+        array = CompressedArray(opened, **options)  # type: ignore[arg-type]
+    except (Error, OSError) as error:
+        return _Unavailable(error)
+    array._location = location_of(source)
+    return array
+
+
+@contextmanager
+def _one_version(stream: Stream) -> Iterator[None]:
+    """A part's checksums do not say which stream it is of, so a new part has its source checked."""
+    loaded = stream.part.cache_info().misses
+    yield
+    if stream.header.parts > 1 and stream.part.cache_info().misses > loaded:
+        stream.source.require_unchanged()
 
 
 def read_many(
@@ -216,10 +275,14 @@ def read_many(
     if not arrays:
         progress.report(1.0)
         return [] if out is None else out
-    if device is None:
-        return host.read_many([stream for stream, _ in opened], selections, out, count, progress)
-    requests = [_gpu().Request(origin, its) for (_, origin), its in zip(opened, selections)]
-    return _gpu().read_many(requests, out, count, progress)
+    with ExitStack() as checks:
+        streams = [stream for stream, _ in opened]
+        for stream in streams:
+            checks.enter_context(_one_version(stream))
+        if device is None:
+            return host.read_many(streams, selections, out, count, progress)
+        requests = [_gpu().Request(origin, its) for (_, origin), its in zip(opened, selections)]
+        return _gpu().read_many(requests, out, count, progress)
 
 
 @cache
