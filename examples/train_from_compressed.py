@@ -33,10 +33,9 @@ print(f"{len(blobs) * 2 * side**2 * 4:,} bytes of frames are held in {sum(map(le
 model = torch.nn.Conv2d(1, 1, 7, padding=3, padding_mode="circular").to(arguments.device)
 optimiser = torch.optim.Adam(model.parameters(), lr=0.01)
 batch = torch.empty(batch_size, 2, side, side, device=arguments.device)
-out = batch if batch.is_cuda else batch.numpy()
 
 for step in range(arguments.steps):
-    bp.decompress_many([samples[n] for n in rng.choice(len(samples), batch_size)], out=out)
+    bp.decompress_many([samples[n] for n in rng.choice(len(samples), batch_size)], out=batch)
     loss = torch.nn.functional.mse_loss(model(batch[:, :1]), batch[:, 1:])
     optimiser.zero_grad()
     loss.backward()

@@ -17,6 +17,7 @@ from support import same_bits, smooth
 
 import boundpack as bp
 from boundpack import Quantization, Tensor
+from boundpack.tensor import dlpack
 
 make = fixture_over(ON_HOST)
 gl = fixture_over(["opengl"])
@@ -26,7 +27,7 @@ X = numbered((4, 6, 5))
 def test_numpy_and_dlpack_share_the_memory(make):
     tensor = make.of(X)
     view = tensor[1:, ::-2]
-    for number, export in enumerate([np.asarray, np.from_dlpack, Tensor.numpy]):
+    for number, export in enumerate([np.asarray, dlpack.shared, Tensor.numpy]):
         export(view)[0, 0, 0] = -number
         assert read(tensor)[1, 5, 0] == -number
     again = Tensor.from_array(np.asarray(view)[1])
@@ -275,7 +276,7 @@ def test_an_owner_s_buffer_is_free_and_unmapped_here_even_after_a_failure():
 def test_a_handle_that_is_wrapped_again_keeps_its_memory_and_fence():
     tensor = Tensor.empty((3, 4), memory="shared")
     with tensor.map("r") as mapped:
-        others = [Tensor.from_array(mapped.array), Tensor.from_array(np.from_dlpack(tensor))]
+        others = [Tensor.from_array(mapped.array), Tensor.from_array(dlpack.shared(tensor))]
     others.append(Tensor.from_fd(tensor.fileno()))
     tensor.record_gpu_write(Event(), 5)
     for other, access in zip(others, ("r", "rw", "rw")):

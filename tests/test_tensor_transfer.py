@@ -13,6 +13,7 @@ from support import same_bits
 
 import boundpack as bp
 from boundpack import Tensor
+from boundpack.tensor import handover
 
 make = fixture_over(WITH_DESCRIPTORS)
 FACTS = ["shape", "dtype", "strides", "offset", "capacity", "pitch", "format", "colorimetry"]
@@ -75,6 +76,46 @@ def test_multiprocessing_shares_the_memory(make):
     for tensor in sent:
         assert outbox.get(timeout=120) == (facts(tensor), cells(tensor))
     child.join()
+
+
+def filled(number):
+    return Tensor.empty(4, "f4", "shared").copy_from([number] * 4)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.parametrize(("method", "count"), [("fork", 8), ("spawn", 2)])
+def test_a_pool_s_worker_may_end_right_after_its_result(method, count):
+    with multiprocessing.get_context(method).Pool(1, maxtasksperchild=1) as pool:
+        results = pool.map_async(filled, range(count), 1).get(120)
+    assert [(it.memory, float(it[0])) for it in results] == [("shared", n) for n in range(count)]
+
+
+def put_and_end(queue, patience):
+    handover.PATIENCE = patience
+    queue.put(filled(7))
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_sender_waits_for_its_receiver_but_not_for_ever():
+    context = multiprocessing.get_context("fork")
+    queue = context.Queue()
+    (child := context.Process(target=put_and_end, args=(queue, 60))).start()
+    child.join(0.3)
+    assert float(queue.get(timeout=60)[0]) == 7
+    child.join()
+    (child := context.Process(target=put_and_end, args=(queue, 0.01))).start()
+    child.join()
+    lost = queue.get(timeout=60)
+    with pytest.raises(BufferError, match="has ended"):
+        lost.numpy()
+
+
+def test_a_tensor_that_is_closed_before_its_queue_sends_it_says_so():
+    queue = multiprocessing.get_context("spawn").Queue()
+    (tensor := filled(1)).close()
+    queue.put(tensor)
+    with pytest.raises(BufferError, match="closed before"):
+        queue.get(timeout=60).numpy()
 
 
 def test_memory_without_a_descriptor_passes_only_by_value():

@@ -23,7 +23,8 @@ def read_one(
 ) -> Any:
     if out is None:
         return _read(stream, selection, None, threads, progress)
-    write_into([out], lambda views: _read(stream, selection, views[0], threads, progress))
+    masked = [stream.header.fill is not None]
+    write_into([out], lambda views: _read(stream, selection, views[0], threads, progress), masked)
     note_fill(out, stream.header.fill_value)
     return out
 
@@ -34,7 +35,7 @@ def _read(
     header, shape = stream.header, selection.shape
     result = _allocate(header, shape) if out is None else _checked(out, header, shape)
     data = np.asarray(result).view(working_type(header.dtype))
-    mask = None if header.fill is None else _own_mask(result)
+    mask = None if header.fill is None else np.ma.getmaskarray(result)
     if data.size:
         target = data if data.flags.aligned else np.empty_like(data)
         aligned_mask = None if mask is None else selection.align(mask)
@@ -70,10 +71,11 @@ def read_many(
 
     if out is None:
         return read_into([None] * count)
+    masked = [stream.header.fill is not None for stream in streams]
     if isinstance(out, list):
-        write_into(out, read_into)
+        write_into(out, read_into, masked)
     else:
-        write_into([out], lambda views: read_into(_rows(views[0], count)))
+        write_into([out], lambda views: read_into(_rows(views[0], count)), [any(masked)])
     for its, stream in zip(out if isinstance(out, list) else [out], streams):
         note_fill(its, stream.header.fill_value)
     return out
@@ -81,8 +83,6 @@ def read_many(
 
 def _rows(out: Any, count: int) -> list[Any]:
     require_rows(out.shape, count)
-    if isinstance(out, np.ma.MaskedArray):
-        _own_mask(out)
     return [out[row, ...] for row in range(count)]
 
 
@@ -103,17 +103,9 @@ def _checked(out: Array, header: Header, shape: Shape) -> Array:
         raise TypeError(
             "the stream holds a masked array, so out must be one too, or (values, mask)"
         )
-    if hasattr(out, "mask"):
-        _own_mask(out)[...] = False
+    if isinstance(mask := np.ma.getmask(out), np.ndarray):
+        mask[...] = False
     return out
-
-
-def _own_mask(array: Any) -> Array:
-    """A masked array's mask, with a flag for each cell."""
-    if array.mask is np.ma.nomask:
-        array.mask = False
-    mask: Array = array.mask
-    return mask
 
 
 def _decode(

@@ -9,6 +9,9 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from .. import kernels
+from ..arguments import flag
+from ..operands import is_tensor
+from ..pytorch import announce_write, lender_of
 from ..wire.npy import Header
 from ..workers import Workers
 from .camera import Camera, recover_camera
@@ -80,7 +83,7 @@ class Finisher:
         with watch.stage("camera"):
             self.camera = camera = camera or recover_camera(prediction, fov=fov)
         self.prediction, self._watch, place = prediction, watch, prediction.placement
-        self._flags = bool(force_projection), bool(apply_mask)
+        self._flags = flag("force_projection", force_projection), flag("apply_mask", apply_mask)
         self._tables = []
         for axis, lens in enumerate([(camera.fy, camera.cy), (camera.fx, camera.cx)]):
             it = Resizing.of(place.region[axis], place.photo[axis], resize == "bilinear")
@@ -183,10 +186,31 @@ def finish(
         apply_mask=apply_mask,
         resize=resize,
     )
+    statistics, given = flag("statistics", statistics), _given(out, finisher)
+    for array in given.values():
+        announce_write(lender_of(array))
     with Workers(threads) as workers:
-        result = finisher.finished(finisher.buffers() | _given(out, finisher), workers, statistics)
+        result = finisher.finished(finisher.buffers() | given, workers, statistics)
     watch.report()
     return result
+
+
+def _in_place(buffer: Any, name: str) -> NDArray[Any]:
+    if is_tensor(buffer):
+        buffer._form.require_alike(None, name)
+        if buffer.device != "cpu":
+            raise ValueError(f"{name} must be on the host, not on {buffer.device}")
+        buffer = buffer.numpy()
+    elif not isinstance(buffer, np.ndarray):  # of which NumPy might make a copy
+        from ..tensor.tensor import Tensor
+
+        try:
+            return _in_place(Tensor.from_array(buffer), name)
+        except (TypeError, BufferError) as error:
+            raise TypeError(f"{name} must be an array that can be written: {error}") from error
+    if np.ma.isMaskedArray(buffer):
+        raise TypeError(f"{name} has a mask, which this pass does not write: pass its data")
+    return np.asarray(buffer)
 
 
 def _given(out: DepthMap | Mapping[str, Any] | None, finisher: Finisher) -> Arrays:
@@ -199,9 +223,7 @@ def _given(out: DepthMap | Mapping[str, Any] | None, finisher: Finisher) -> Arra
         if name not in finisher.layout:
             raise ValueError(f"out has {name!r}, but this pass makes {', '.join(finisher.layout)}")
         dtype, shape, _ = finisher.layout[name]
-        if not hasattr(buffer, "shape"):
-            raise TypeError(f"out[{name!r}] must be an array, not {type(buffer).__name__}")
-        array = np.asarray(buffer)
+        array = _in_place(buffer, f"out[{name!r}]")
         array = array.view(bool) if name == "mask" and array.dtype == np.uint8 else array
         if (array.dtype, array.shape) != (dtype, shape):
             raise ValueError(

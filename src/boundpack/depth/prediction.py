@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ..operands import real_values
+from ..pytorch import is_torch
 from .canvas import Placement
 
 Floats = NDArray[np.float32]
@@ -14,7 +16,7 @@ Floats = NDArray[np.float32]
 class Prediction:
     """Arrays or CPU tensors at the canvas's size, with or without a batch axis of one.
 
-    Contiguous float32 is not copied.
+    Contiguous float32 is not copied. Quantized tensors are dequantized. Masked cells are invalid.
 
     Args:
         points: Of shape (height, width, 3): x right, y down, z forward, up to a shift along z.
@@ -50,11 +52,14 @@ class Prediction:
 
 
 def _floats(value: Any, name: str) -> Floats:
-    if hasattr(value, "detach"):  # PyTorch's, which may be in a type that NumPy lacks
-        value = value.detach().float()
-    if not np.can_cast((array := np.asarray(value)).dtype, np.float32, "same_kind"):
+    """A masked cell becomes NaN, which is invalid in every input."""
+    if is_torch(value) and value.is_floating_point():  # perhaps of a type that NumPy lacks
+        value = value.float()
+    array = real_values(value, name, np.float32)
+    if not np.can_cast(array.dtype, np.float32, "same_kind"):
         raise TypeError(f"{name} must hold real numbers, not {array.dtype}")
-    return np.require(array, np.float32, ["C", "A"])
+    filled = np.ma.filled(array.astype(np.float32, copy=False), np.nan)
+    return np.require(filled, np.float32, ["C", "A"])
 
 
 def _shaped(value: Any, name: str, shape: tuple[int, ...]) -> Floats:

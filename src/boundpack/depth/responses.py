@@ -7,6 +7,8 @@ from typing import Any, Literal, NamedTuple, Unpack, get_args
 
 import numpy as np
 
+from ..arguments import flag
+from ..operands import unmasked
 from ..wire.archive import Archive, Piece
 from ..wire.npy import Header
 from ..wire.npz_writing import bytes_of, npz
@@ -100,6 +102,13 @@ def _checked(it: DepthMap) -> DepthMap:
     """One that was edited may hold other types."""
     if not isinstance(it, DepthMap):
         raise TypeError(f"depth_map must be a DepthMap, not {type(it).__name__}")
+    advice = "only the depth map's own mask is kept: clear the pixels there, and pass the data"
+    arrays: dict[str, Any] = {
+        name: unmasked(array, name, advice)
+        for name in ("points", "depth", "normal", "mask", "intrinsics")
+        if (array := getattr(it, name)) is not None
+    }
+    it = replace(it, **arrays)
     size = np.shape(it.depth)[:2]
     shapes = {"depth": size, "mask": size, "points": (*size, 3), "normal": (*size, 3)}
     for name, shape in (shapes | {"intrinsics": (3, 3)}).items():
@@ -129,9 +138,9 @@ def respond(
     if unknown := finishing.keys() - Keywords.__optional_keys__:
         raise TypeError(f"respond has no option {min(unknown)!r}")
     is_whole = encoding in _WHOLE
-    for flag in ("force_projection", "apply_mask"):
-        if not is_whole and not finishing.get(flag, True):
-            raise ValueError(f"{encoding!r} holds only valid depths, so {flag} must stay on")
+    for name in ("force_projection", "apply_mask"):
+        if not is_whole and not flag(name, finishing.get(name, True)):
+            raise ValueError(f"{encoding!r} holds only valid depths, so {name} must stay on")
     finisher = Finisher(prediction, watch := Stopwatch(timings), **finishing)
     with Workers(threads) as workers:
         if is_whole:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from ..operands import unmasked
 from .arithmetic import Lanes, apply
 from .graph import Op, Program, Type
 from .structure import check_structure
@@ -35,7 +36,10 @@ def input_lanes(program: Program, inputs: Sequence[ArrayLike]) -> tuple[Lanes, t
     """A row for each input, and the shape that they broadcast to."""
     if len(inputs) != len(program.inputs):
         raise TypeError(f"the program takes {len(program.inputs)} inputs, not {len(inputs)}")
-    arrays = np.broadcast_arrays(*inputs)
+    advice = "a program sees no mask: pass its filled()"
+    arrays = np.broadcast_arrays(
+        *(unmasked(it, f"input {n}", advice) for n, it in enumerate(inputs))
+    )
     shape = arrays[0].shape if arrays else ()
     rows = np.empty((len(arrays), int(np.prod(shape))), np.int64)
     for number, (array, declared) in enumerate(zip(arrays, program.inputs)):

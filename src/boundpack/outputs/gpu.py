@@ -4,6 +4,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from ..gpu.device import Device, DeviceMemory
+from ..pytorch import announce_write
 from ..tensor.form import Form
 from ..tensor.layout import Layout
 from ..tensor.tensor import Tensor, form_of
@@ -35,6 +36,7 @@ def _adopted(device: Device, out: Any, mappings: ExitStack) -> Tensor[Any]:
         raise ValueError(f"out must be on {device.name}, not {tensor.device}")
     require_writable(layout.shape, layout.strides, memory.read_only)
     tensor.wait()
+    mappings.callback(announce_write, form_of(tensor).lender)
     return tensor
 
 

@@ -10,7 +10,9 @@ from numpy.lib.array_utils import byte_bounds
 from numpy.typing import NDArray
 
 from ..errors import naming_stream
-from .rules import is_broadcast, require_flags, require_pair
+from ..pytorch import announce_write, lender_of
+from .masks import prepare_mask
+from .rules import require_flags, require_pair
 
 if TYPE_CHECKING:
     from ..tensor.mapping import Mapping
@@ -18,15 +20,22 @@ if TYPE_CHECKING:
 Array = NDArray[Any]
 
 
-def write_into(outs: Sequence[Any], work: Callable[[list[Array]], object]) -> None:
-    """Calls `work` with an array for each output. All are mapped and unmapped on this thread."""
+def write_into(
+    outs: Sequence[Any], work: Callable[[list[Array]], object], masked: Sequence[bool] = ()
+) -> None:
+    """Calls `work` with an array for each output. All are mapped and unmapped on this thread.
+
+    `masked` says which outputs get masked cells.
+    """
     with ExitStack() as stack:
         mapped = []
         for number, out in enumerate(outs):
             with naming_stream(number, len(outs)):
                 mapped.append(out if isinstance(out, np.ndarray) else _mappings(out, stack))
+            if isinstance(out, np.ndarray):
+                stack.callback(announce_write, lender_of(out))
         try:
-            work(_with_masks_apart(list(map(_array, mapped))))
+            _fill(mapped, work, masked)
         except BaseException as error:
             if any(
                 getattr(it, "_vanishes", False)
@@ -38,20 +47,28 @@ def write_into(outs: Sequence[Any], work: Callable[[list[Array]], object]) -> No
             raise
 
 
+def _fill(
+    mapped: "list[Array | list[Mapping[Any]]]",
+    work: Callable[[list[Array]], object],
+    masked: Sequence[bool],
+) -> None:
+    arrays = _with_masks_apart(list(map(_array, mapped)))
+    for number, out in enumerate(mapped):
+        if isinstance(out, np.ma.MaskedArray):
+            with naming_stream(number, len(mapped)):
+                prepare_mask(out, bool(masked) and masked[number])
+    work(arrays)
+
+
 def _array(mapped: "Array | list[Mapping[Any]]") -> Array:
     if isinstance(mapped, np.ndarray):
-        if isinstance(mapped, np.ma.MaskedArray):
-            mask = mapped.mask
-            if is_broadcast(mask.shape, mask.strides) or not mask.flags.writeable:
-                mapped.unshare_mask()
         return mapped
     values, *masks = (it.array for it in mapped)
     return np.ma.MaskedArray(values, masks[0], shrink=False) if masks else values
 
 
 def _with_masks_apart(arrays: list[Array]) -> list[Array]:
-    """`np.ma.array(values, mask=land)` does not copy `land`."""
-    masks = [it.mask for it in arrays if hasattr(it, "mask")]
+    masks = map(np.ma.getmask, arrays)
     starts = [byte_bounds(it)[0] for it in masks if isinstance(it, np.ndarray) and it.size]
     if len(set(starts)) < len(starts):
         raise ValueError("two of the outputs share one mask: give each a copy")

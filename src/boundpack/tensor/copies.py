@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ..pytorch import announce_write
 from . import kinds
 from .form import Form
 from .images import with_pitch
@@ -34,14 +35,22 @@ def as_array(form: Form, copy: bool | None) -> NDArray[Any]:
     return cells
 
 
-def store(form: Form, values: NDArray[Any]) -> None:
+def store(form: Form, values: NDArray[Any], mask: NDArray[np.bool_] | None = None) -> None:
+    """Of the form's shape, like the mask."""
     check_allowed(single(form), "w")
+    if mask is not None and mask.any():
+        if not form.mask:
+            raise TypeError(
+                "the values are masked, and the tensor has no mask: pass their filled()"
+            )
+        values = np.where(mask, np.array(form.fill_value or 0, form.layout.dtype), values)
     form.memory.fence.wait()
+    announce_write(form.lender)
     if not form.memory.store(form.layout, values):
         with Mapping[Any](form, "w") as mapped:
             mapped[...] = values
     if form.mask:
-        store(form.mask, np.zeros(form.layout.shape, bool))
+        store(form.mask, np.zeros(form.layout.shape, bool) if mask is None else mask)
 
 
 def copied(form: Form, memory: str) -> Form:
@@ -67,6 +76,7 @@ def copied(form: Form, memory: str) -> Form:
         room=made.room,
         pitched=pitch is not None,
         origin=None,
+        lender=None,
         chroma=form.chroma and copied(form.chroma, memory),
         mask=form.mask and copied(form.mask, memory),
     )
@@ -89,10 +99,9 @@ def to_values(form: Form) -> tuple[Form, list[NDArray[np.uint8]]]:
     return copy, [it.pinned(range(it.size)) for it in copy.memories]
 
 
-def exactly(values: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
-    """Python's floats may round to a narrower float. Nothing else may change."""
-    array = np.asarray(values)
-    if isinstance(values, list | tuple | int | float) and array.dtype.kind in "fiub":
+def exactly(array: NDArray[Any], dtype: np.dtype[Any], literal: bool) -> NDArray[Any]:
+    """Python's own floats, which are `literal`, may round. Nothing else may change."""
+    if literal and array.dtype.kind in "fiub":
         with np.errstate(all="ignore"):
             cells = array.astype(dtype)
         rounds = (

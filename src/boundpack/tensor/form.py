@@ -1,10 +1,10 @@
 """All that one handle says about its memory. It never changes, so threads can share it."""
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from .images import Colorimetry, Image
+from .images import PLAIN_FORMATS, Colorimetry, Image
 from .layout import DType, Layout, Shape
 from .memory import Memory
 from .quantization import Quantization
@@ -32,6 +32,7 @@ class Form(NamedTuple):
     mask: "Form | None" = None
     fill_value: int | float | None = None
     host_dtype: DType | None = None  # of a copy from a GPU, as the stream that was decoded has it
+    lender: Any = None  # the PyTorch tensor whose cells these are, which must hear of writes
 
     @classmethod
     def whole(cls, memory: Memory, layout: Layout) -> Self:
@@ -66,6 +67,29 @@ class Form(NamedTuple):
     def memories(self) -> list[Memory]:
         others = (it for form in (self.chroma, self.mask) if form for it in form.memories)
         return list(dict.fromkeys([self.memory, *others]))
+
+    def require_alike(self, target: "Form | None", name: str) -> None:
+        """Refuses to let the cells go where they would mean something else. None is an array."""
+        if self.quantization and self.quantization != (target and target.quantization):
+            raise TypeError(
+                f"{name} has a quantization that would be lost: pass its dequantize() for the "
+                "numbers, or its numpy() for the bare cells"
+            )
+        if not self.image:
+            return
+        format, theirs = self.image.format, target and target.image and target.image.format
+        plain = format == "grey" or {format, theirs} <= {*PLAIN_FORMATS, None}
+        if format != theirs and not plain:
+            fate = f"be taken for {theirs}" if theirs else "be lost"
+            raise TypeError(
+                f"{name} has the pixel format {format}, which would {fate}: pass the numpy() of it "
+                "or of its planes for the bare cells"
+            )
+        ours, kept = self.colorimetry, target and target.colorimetry
+        if ours and ours != kept and not (ours._is_plain and (not kept or kept._is_plain)):
+            raise TypeError(
+                f"{name} has a colorimetry that would be lost: pass its numpy() for the bare cells"
+            )
 
     def checked(self) -> Self:
         """Whatever a user or another process has put together passes through here."""

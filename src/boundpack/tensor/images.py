@@ -10,6 +10,12 @@ PITCH_ALIGNMENT = 64  # bytes; what GPUs and display controllers ask of a row
 _CHANNELS = {"grey": (), "rgb": (3,), "rgba": (4,), "bgra": (4,), "yuyv": (2,)}
 _CHROMA_ROWS = {"nv12": 2, "nv16": 1}  # luma rows to one of chroma
 FORMATS = (*_CHANNELS, "planar_rgb", *_CHROMA_ROWS)
+PLAIN_FORMATS = (
+    "grey",
+    "rgb",
+    "rgba",
+    "planar_rgb",
+)  # what a bare array of that shape is taken for
 _COLOR_WORDS = {
     "space": ("srgb", "bt601", "bt709", "bt2020", "display_p3"),
     "transfer": ("srgb", "bt709", "linear", "pq", "hlg"),
@@ -31,6 +37,11 @@ class Colorimetry:
         for name, words in _COLOR_WORDS.items():
             if (word := getattr(self, name)) is not None and word not in words:
                 raise ValueError(f"{name} must be one of {', '.join(words)}, not {word!r}")
+
+    @property
+    def _is_plain(self) -> bool:
+        """Whether it says only what is assumed of an image that has none."""
+        return {self.space, self.transfer, self.range} <= {None, "srgb", "full"}
 
 
 class Image(NamedTuple):

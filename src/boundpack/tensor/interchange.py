@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from . import heap
+from ..pytorch import is_torch, lender_of
+from . import dlpack, heap
 from .form import Form
 from .kinds import gpu
 from .layout import Layout
@@ -14,6 +15,15 @@ _HOST_DEVICES, _CUDA_DEVICES = (1, 3), (2, 13)  # DLPack's: CPU, pinned; CUDA, m
 
 
 def form_of(array: Any) -> Form:
+    if is_torch(array) and (array.is_neg() or array.is_conj()):
+        raise BufferError(
+            "PyTorch has only marked this view as negated or conjugated, so its memory holds other "
+            "values: pass its resolve_conj().resolve_neg()"
+        )
+    return _of_any(array)._replace(lender=lender_of(array))
+
+
+def _of_any(array: Any) -> Form:
     if isinstance(array, np.ma.MaskedArray):
         raise TypeError("a tensor cannot share a masked array: wrap its data and its mask")
     if isinstance(array, np.ndarray):
@@ -22,7 +32,7 @@ def form_of(array: Any) -> Form:
         if (device := int(array.__dlpack_device__()[0])) not in (*_HOST_DEVICES, *_CUDA_DEVICES):
             raise BufferError(f"DLPack's device type {device} is neither the CPU nor CUDA")
         if device in _HOST_DEVICES:
-            return _of_numpy(np.from_dlpack(array))
+            return _of_numpy(dlpack.shared(array))
     elif not hasattr(array, "__cuda_array_interface__"):
         try:
             shared = array if hasattr(array, "__array_interface__") else memoryview(array)

@@ -11,6 +11,7 @@ from typing import Any, Generic, Self, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from ..pytorch import announce_write
 from .form import Form
 from .kinds import gpu
 from .memory import Access, Anchor, Bytes, Lease, checked_access
@@ -56,6 +57,7 @@ class Mapping(Generic[Scalar]):
         else:
             data, lease = memory.begin(access, extent, None if form.room else layout, blocking)
         anchor = Anchor(memory, data, extent.start, lease, "w" in access)
+        anchor.lender, self._lender = form.lender, form.lender if "w" in access else None
         self._layout, self._start, self._vanishes = layout, extent.start, memory.vanishes
         self._held: tuple[Bytes, Lease] | None = np.asarray(anchor), lease
 
@@ -86,6 +88,7 @@ class Mapping(Generic[Scalar]):
 
     def close(self) -> None:
         if self._held is not None:
+            announce_write(self._lender)
             anchor, lease = weakref.ref(self._held[0].base), self._held[1]
             self._held = None
             _end(lease, self._vanishes and anchor() is not None)
@@ -96,6 +99,7 @@ class Mapping(Generic[Scalar]):
     def __exit__(self, kind: object, *details: object) -> None:
         # An exception's traceback holds on to arrays through no fault of the user's.
         if kind and self._vanishes:
+            announce_write(self._lender)
             self._held = None
         self.close()
 
@@ -107,6 +111,7 @@ def end_here(mapping: Mapping[Any]) -> None:
     """
     if mapping._held is None or not mapping._vanishes:
         return mapping.close()
+    announce_write(mapping._lender)
     anchor, lease = weakref.ref(mapping._held[0].base), mapping._held[1]
     mapping._held = None
     for attempt in range(_ATTEMPTS):
@@ -134,6 +139,7 @@ def on_cuda(form: Form, access: Access) -> Iterator[list[Form]]:
             yield [form]
         finally:
             if "w" in access:
+                announce_write(form.lender)
                 memory.fence.advance(gpu().event_on(None, memory.device_name))
         return
     address, size, lease = memory.begin_cuda(access)

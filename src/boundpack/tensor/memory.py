@@ -93,6 +93,8 @@ class Memory(ABC):
 class Anchor:
     """The base of every array over a tensor's memory, which it keeps alive with its lease."""
 
+    lender: Any = None
+
     def __init__(
         self, memory: Memory, data: Bytes, start: int, lease: Lease, writable: bool
     ) -> None:

@@ -5,12 +5,14 @@ import socket
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from math import prod
-from multiprocessing import reduction
 from typing import Any, Generic, Literal, Self, TypedDict, TypeVar, Unpack, get_args, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from ..arguments import flag
+from ..operands import array_of, cells_of, real_values
+from ..pytorch import announce_write
 from . import copies, descriptors, heap, interchange, kinds, mapped, transfer, views
 from .fence import is_event
 from .foreign import ForeignMemory, MapCallback, UnmapCallback
@@ -38,6 +40,8 @@ class Tensor(Generic[Scalar]):
 
     Views, mappings and arrays keep the memory alive. Sizes, offsets and strides count bytes.
     """
+
+    _failure: str | None = None  # why one that was sent by another process has no memory
 
     def __init__(self, form: Form) -> None:
         if not isinstance(form, Form):
@@ -127,7 +131,9 @@ class Tensor(Generic[Scalar]):
         offset: int = 0,
         writable: bool = False,
     ) -> "Tensor[Any]":
-        return _over(mapped.open_file(path, writable), shape, dtype, strides, offset)
+        return _over(
+            mapped.open_file(path, flag("writable", writable)), shape, dtype, strides, offset
+        )
 
     @staticmethod
     def from_foreign(
@@ -173,6 +179,8 @@ class Tensor(Generic[Scalar]):
     @property
     def _form(self) -> Form:
         if (form := self._open) is None:
+            if self._failure:
+                raise BufferError(f"the tensor did not arrive: {self._failure}")
             raise ValueError("the tensor is closed")
         return form
 
@@ -303,10 +311,13 @@ class Tensor(Generic[Scalar]):
         return Tensor(views.indexed(self._form, key))
 
     def __setitem__(self, key: Any, values: ArrayLike) -> None:
-        view = views.indexed(self._form, key)
-        cells, shape = np.asarray(values, self.dtype), view.layout.shape
-        spare = (1,) * (cells.ndim - len(shape))
-        copies.store(view, np.broadcast_to(cells, spare + shape).reshape(shape))
+        view = views.indexed(form := self._form, key)
+        target = view._replace(image=form.image, colorimetry=form.colorimetry)
+        cells, shape = _cells_for(target, values, self.dtype), view.layout.shape
+        spread = (1,) * (cells.ndim - len(shape)) + shape
+        if (mask := _mask_of(cells)) is not None:
+            mask = np.broadcast_to(mask, spread).reshape(shape)
+        copies.store(view, np.broadcast_to(cells, spread).reshape(shape), mask)
 
     @property
     def format(self) -> str | None:
@@ -388,30 +399,34 @@ class Tensor(Generic[Scalar]):
     def quantize(self, values: ArrayLike) -> Self:
         """Stores real numbers as the nearest cells, ties to even, saturating."""
         form = self._form
-        cells = _quantization(form)._to_cells(_fitted(np.asarray(values, float), form), self.dtype)
-        copies.store(form, cells)
+        reals = _fitted(real_values(values, "the source", float), form)
+        cells = _quantization(form)._to_cells(np.asarray(np.ma.filled(reals, 0), float), self.dtype)
+        copies.store(form, cells, _mask_of(reals))
         return self
 
     def dequantize(self, dtype: DTypeLike = "float32") -> NDArray[Any]:
         form = self._form
         if np.dtype(dtype).kind != "f":
             raise TypeError(f"real numbers need a float dtype, not {np.dtype(dtype)}")
-        return _quantization(form)._to_values(copies.as_array(form, copy=True)).astype(dtype)
+        values = _quantization(form)._to_values(copies.as_array(form, copy=True)).astype(dtype)
+        if form.mask is None:
+            return values
+        return np.ma.MaskedArray(values, copies.as_array(form.mask, copy=True), shrink=False)
 
     def map(self, access: Access = "rw") -> Mapping[Scalar]:
         """CPU access, for a `with` block. It waits until devices are done writing."""
-        return Mapping(self._form, access)
+        return _mapping(self._form, access)
 
     def try_map(self, access: Access = "rw") -> Mapping[Scalar] | None:
         """None if `map` would have to wait."""
         try:
-            return Mapping(self._form, access, blocking=False)
+            return _mapping(self._form, access, blocking=False)
         except BlockingIOError:
             return None
 
     def pin(self, access: Access = "rw") -> Mapping[Scalar]:
         """An address that stays valid while the result lives. It makes no sync calls."""
-        return Mapping(self._form, access, pin=True)
+        return _mapping(self._form, access, pin=True)
 
     @contextmanager
     def cuda_map(self, access: Access = "rw") -> "Iterator[Tensor[Scalar]]":
@@ -431,6 +446,7 @@ class Tensor(Generic[Scalar]):
         """
         memory, value = self._form.memory, None if value is None else whole_number("value", value)
         event = stream if is_event(stream) else kinds.gpu().event_on(stream, memory.device_name)
+        announce_write(self._form.lender)
         return memory.fence.advance(event, value)
 
     def wait(self) -> None:
@@ -441,7 +457,10 @@ class Tensor(Generic[Scalar]):
     def copy_from(self, values: ArrayLike) -> Self:
         """Of the same shape, or flat, and of a type whose every value the dtype holds."""
         form = self._form
-        copies.store(form, _fitted(copies.exactly(values, self.dtype), form))
+        given = _fitted(_cells_for(form, values), form)
+        literal = isinstance(values, list | tuple | int | float)
+        cells = copies.exactly(np.ma.filled(given, 0), self.dtype, literal)
+        copies.store(form, cells, _mask_of(given))
         return self._become(form._replace(host_dtype=None))
 
     def copy(self, memory: str | None = None) -> "Tensor[Scalar]":
@@ -450,7 +469,7 @@ class Tensor(Generic[Scalar]):
 
     def numpy(self, copy: bool | None = None) -> NDArray[Scalar]:
         """A view; from a GPU a copy, just as the CPU decodes it: with its mask and byte order."""
-        form = self._form
+        form, copy = self._form, None if copy is None else flag("copy", copy)
         values = copies.as_array(form, copy)
         if form.mask is None:
             return values
@@ -521,10 +540,10 @@ class Tensor(Generic[Scalar]):
 
     # These read the cells, so that one from a GPU acts as it does when the CPU decodes it.
     def __eq__(self, other: object) -> Any:
-        return self.numpy(copy=True) == other
+        return self.numpy(copy=True) == _compared(other)
 
     def __ne__(self, other: object) -> Any:
-        return self.numpy(copy=True) != other
+        return self.numpy(copy=True) != _compared(other)
 
     def __bool__(self) -> bool:
         return bool(self.numpy(copy=True))
@@ -545,7 +564,7 @@ class Tensor(Generic[Scalar]):
 
     def __repr__(self) -> str:
         if (form := self._open) is None:
-            return "<Tensor, closed>"
+            return f"<Tensor, lost: {self._failure}>" if self._failure else "<Tensor, closed>"
         image = " {} {}x{}".format(*form.image) if form.image else ""
         where = self.memory if form.memory.in_place else self.device
         return f"<Tensor{image} shape={self.shape} dtype={self.dtype} memory={where!r}>"
@@ -571,6 +590,28 @@ def _quantization(form: Form) -> Quantization:
     return form.quantization
 
 
+def _mapping(form: Form, access: Access, blocking: bool = True, pin: bool = False) -> Mapping[Any]:
+    """It may never be closed, so a write is announced at its start too."""
+    mapping = Mapping[Any](form, access, blocking, pin)
+    announce_write(mapping._lender)
+    return mapping
+
+
+def _cells_for(target: Form, values: Any, dtype: Any = None) -> NDArray[Any]:
+    if isinstance(values, Tensor):
+        values._form.require_alike(target, "the source")
+        values = cells_of(values)
+    return array_of(values, "the source", dtype)
+
+
+def _mask_of(values: NDArray[Any]) -> NDArray[np.bool_] | None:
+    return np.ma.getmaskarray(values) if np.ma.is_masked(values) else None
+
+
+def _compared(other: object) -> object:
+    return cells_of(other) if isinstance(other, Tensor) else other
+
+
 def _fitted(values: NDArray[Any], form: Form) -> NDArray[Any]:
     shape = form.layout.shape
     if values.shape not in (shape, (prod(shape),)):
@@ -587,16 +628,6 @@ def _from_values(descriptor: str, buffers: Sequence[NDArray[np.uint8]]) -> Tenso
     for memory, data in zip(memories, buffers):
         memory.pinned(range(memory.size))[:] = data
     return _rebuilt(descriptor, memories)
-
-
-def _reduce_for_process(tensor: Tensor[Any]) -> tuple[Any, ...]:
-    form = tensor._form
-    if all(isinstance(memory, mapped.MappedMemory) for memory in form.memories):
-        return _rebuilt, (transfer.settled(form), form.memories)
-    return tensor.__reduce__()
-
-
-reduction.register(Tensor, _reduce_for_process)
 
 
 def form_of(tensor: Tensor[Any]) -> Form:

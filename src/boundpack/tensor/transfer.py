@@ -1,4 +1,4 @@
-"""Passes forms to other processes: over a Unix socket, or through multiprocessing."""
+"""Passes forms to other processes over a Unix socket."""
 
 import array
 import os
@@ -6,15 +6,12 @@ import socket
 import struct
 from collections.abc import Iterable
 from contextlib import ExitStack
-from multiprocessing import reduction
 from typing import Any
 
 from ..errors import expect
 from . import kinds
 from .descriptors import describe, rebuild
-from .dmabuf import DmaMemory
 from .form import Form
-from .mapped import MappedMemory
 from .memory import Memory
 
 _HEAD = struct.Struct("<4sI")  # the magic, and the descriptor's length
@@ -90,18 +87,3 @@ def _more(channel: socket.socket, count: int) -> bytes:
     while len(data) < count and (piece := channel.recv(count - len(data))):
         data += piece
     return bytes(data)
-
-
-def _reduce_memory(memory: Memory) -> tuple[Any, ...]:
-    return _adopt_passed, (reduction.DupFd(memory.fileno()),)
-
-
-def _adopt_passed(passed: Any) -> Memory:
-    fd = passed.detach()
-    os.set_inheritable(fd, False)
-    return kinds.adopt(fd)
-
-
-# By memory rather than by tensor, so that views in one message share one descriptor.
-for _kind in (MappedMemory, DmaMemory):
-    reduction.register(_kind, _reduce_memory)

@@ -39,6 +39,7 @@ def indexed(form: Form, key: Any) -> Form:
         quantization=form.quantization and form.quantization._indexed(walks, first),
         origin=_origin(form, walks, first),
         mask=form.mask and indexed(form.mask, key),
+        lender=form.lender,
         fill_value=form.fill_value,
         host_dtype=form.host_dtype,
     )
@@ -114,6 +115,8 @@ def joined(luma: Form, chroma: Form, format: str) -> Form:
     image = Image.parse(format, *luma.layout.shape[::-1])
     if image.has_chroma and chroma.layout.shape == (image.chroma_shape[0], image.shape[1]):
         chroma = reshaped(chroma, image.chroma_shape)._replace(pitched=chroma.pitched)
+    if luma.quantization != chroma.quantization:
+        raise ValueError("the planes must have the same quantization")
     if not has_rows(chroma.layout, 0):
         raise ValueError("the chroma's rows must be dense, and follow one another")
     return luma._replace(image=image, chroma=chroma).checked()
@@ -127,6 +130,7 @@ def reshaped(form: Form, shape: Any) -> Form:
         form.room,
         quantization=form.quantization and form.quantization._reshaped(old, layout.shape),
         mask=form.mask and reshaped(form.mask, shape),
+        lender=form.lender,
         fill_value=form.fill_value,
         host_dtype=form.host_dtype,
     )
@@ -142,7 +146,9 @@ def _own_room(form: Form) -> range:
 def resized(form: Form, shape: Any) -> Form:
     room, (dtype, _, _, _) = _own_room(form), form.layout
     layout = Layout.dense(dtype, as_shape(shape), form.layout.span.start)
-    return Form(form.memory, layout, room, quantization=form.quantization).checked()
+    return Form(
+        form.memory, layout, room, quantization=form.quantization, lender=form.lender
+    ).checked()
 
 
 def relabelled(form: Form, wanted: Any) -> Form:
@@ -153,7 +159,8 @@ def relabelled(form: Form, wanted: Any) -> Form:
         return form
     chroma = form.chroma and relabelled(form.chroma, dtype)
     changed = form._replace(layout=form.layout._replace(dtype=dtype), chroma=chroma)
-    return changed._replace(mask=None, fill_value=None, host_dtype=None).checked()
+    fill = None if form.fill_value is None else np.array(form.fill_value, old).view(dtype).item()
+    return changed._replace(fill_value=fill, host_dtype=None).checked()
 
 
 def with_format(form: Form, format: str | None) -> Form:
@@ -188,4 +195,4 @@ def configured(
         pitch = image.pitch_on_reuse(dtype, form.pitch, room.stop - first * dtype.itemsize)
     layout = with_pitch(Layout.dense(dtype, image.shape, first), image.row_axis, pitch)
     made = Form(form.memory, layout, room, pitch is not None, image, colorimetry)
-    return made._replace(quantization=form.quantization).checked()
+    return made._replace(quantization=form.quantization, lender=form.lender).checked()

@@ -10,7 +10,9 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from ..arguments import flag
 from ..atomic import atomic_file
+from ..operands import unmasked
 from ..workers import Workers
 from .archive import Archive, Piece
 from .deflate import PIECE
@@ -30,7 +32,7 @@ def npz(
     arrays: Mapping[str, ArrayLike], *, compress: bool = True, threads: int | None = None
 ) -> bytes:
     """An archive that `np.load` reads. Without `compress`, it is stored, as by `np.savez`."""
-    members, buffers = _members(arrays), list[Buffer]()
+    members, buffers, compress = _members(arrays), list[Buffer](), flag("compress", compress)
     with Workers(threads) as workers:
         _write(members, buffers.append, compress, workers, streamed=False)
         return Pieces(buffers).joined(workers)
@@ -47,7 +49,7 @@ def save_npz(
 
     A path is used as it is, and its file appears whole or not at all.
     """
-    members = _members(arrays)
+    members, compress = _members(arrays), flag("compress", compress)
     if not isinstance(file, str | os.PathLike) and not hasattr(file, "write"):
         raise TypeError(f"file must be a path or a binary file, not {type(file).__name__}")
     opened = atomic_file(file) if isinstance(file, str | os.PathLike) else nullcontext(file)
@@ -92,9 +94,8 @@ def _member(name: str, value: ArrayLike) -> Member:
     encoded = f"{name}.npy".encode(errors="replace")
     if "\0" in name or len(encoded) > 0xFFFF or encoded.decode() != f"{name}.npy":
         raise ValueError(f"a ZIP file cannot hold the name {name[:80]!r}")
-    if isinstance(value, np.ma.MaskedArray):
-        raise TypeError(f"{name!r} is masked, and npz keeps no mask: store data and mask apart")
-    if (array := np.asarray(value)).dtype.hasobject:
+    array = unmasked(value, repr(name), "npz keeps no mask: store data and mask apart")
+    if array.dtype.hasobject:
         raise TypeError(f"{name!r} has the dtype {array.dtype}, which npz could only pickle")
     turned = array.flags.f_contiguous and not array.flags.c_contiguous
     slabs = list(_slabs(array.T if turned else array))

@@ -1,11 +1,11 @@
 """The array to compress, read a part at a time."""
 
 import mmap
-import sys
 from typing import Any
 
 import numpy as np
 
+from ...operands import array_of, is_tensor
 from ..boxes import Box, Shape, as_key, shape_of
 from ..dtypes import Array, DType, patterns, type_code, working_type
 
@@ -21,15 +21,13 @@ def declared_fill(variable: Any) -> Any:
 
 class Input:
     def __init__(self, x: Any) -> None:
-        if (tensors := sys.modules.get("boundpack.tensor.tensor")) and isinstance(
-            x, tensors.Tensor
-        ):
-            x = x.numpy(copy=True if x.memory == "foreign" else None)
-        if isinstance(x, list | tuple) and any(hasattr(item, "mask") for item in x):
-            x = np.ma.array(x)
         sliceable = hasattr(x, "shape") and hasattr(x, "__getitem__")
         lazy = sliceable and isinstance(getattr(x, "dtype", None), np.dtype)
-        self._array = x if lazy and not isinstance(x, np.generic) else np.asanyarray(x)
+        self._array = (
+            x
+            if lazy and not (isinstance(x, np.generic) or is_tensor(x))
+            else array_of(x, "the array")
+        )
         self.shape: Shape = tuple(int(length) for length in self._array.shape)
         # What a reader hands out can differ from what it declares, as with packed netCDF.
         probe = self._array
@@ -59,10 +57,8 @@ class Input:
 
     def _slice(self, box: Box) -> Array:
         key = box[0] if len(box) == 1 else box
-        part: Array = np.asanyarray(
-            self._array[as_key(box) if isinstance(self._array, np.ndarray) else key]
-        )
-        return part
+        part = self._array[as_key(box) if isinstance(self._array, np.ndarray) else key]
+        return array_of(part, "the array")
 
     def _pattern(self, fill: Any) -> int:
         with np.errstate(all="ignore"):
