@@ -81,7 +81,7 @@ def test_the_plot_has_five_panels_and_takes_names_as_text(run):
     with netCDF4.Dataset("in.nc", "a") as file:
         file["sst"].units = r"$\no$"
         file.createVariable("line", "f4", ("x",))[:] = smooth((50,))
-    run("compress in.nc out.nc --abs-error 0.02")
+    run("compress in.nc out.nc --abs-error 0.02 --abs-error line=0.02")
     run("compare in.nc out.nc --plot errors.svg")
     drawing = Path("errors.svg").read_text()
     for title in ("decoded", "error histogram", "power spectrum", "line[0:50]", r"$\no$"):

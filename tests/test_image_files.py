@@ -30,7 +30,7 @@ def fits_image(kind):
         unit.header.update(BSCALE=0.001, BZERO=20.0, BLANK=-5)
     else:
         unit = fits.PrimaryHDU(
-            np.where(land(X.shape), np.nan, X) if kind == "f4" else (X * 9).astype(kind)
+            np.where(land(X.shape), np.nan, X) if kind == "f4" else (X * 16).astype(kind)
         )
     unit.header.update(OBJECT=("M31", "a galaxy"), CRVAL1=10.68, HISTORY="taken")
     return unit

@@ -23,6 +23,7 @@ _MODULES = {
     "Model": ".array.learned.model",
     "train": ".array.train",
     "compress_dataset": ".datasets.api",
+    "encoding": ".datasets.encoding",
     "VariableSummary": ".datasets.convert",
     "NumcodecsCodec": ".plugins.numcodecs",
     "ZarrCodec": ".plugins.zarr",
@@ -39,6 +40,7 @@ if TYPE_CHECKING:
     from .array.train import train
     from .datasets.api import compress_dataset
     from .datasets.convert import VariableSummary
+    from .datasets.encoding import encoding
     from .gpu.catalogue import DeviceInfo, devices
     from .plugins.numcodecs import NumcodecsCodec as NumcodecsCodec
     from .plugins.zarr import ZarrCodec as ZarrCodec
@@ -87,6 +89,7 @@ __all__ = [
     "decompress_many",
     "depth",
     "devices",
+    "encoding",
     "gpu",
     "image",
     "info",

@@ -10,30 +10,51 @@ from typing import Any
 
 import numpy as np
 
-from .plugins.chunks import Settings, compress_chunk, open_chunk
+from .array.dtypes import DType
+from .meaning import Meaning, default_fill
+from .plugins.chunks import (
+    Settings,
+    compress_chunk,
+    for_variable,
+    open_chunk,
+    options_of,
+    refuse_physical,
+)
 from .plugins.hdf5_library import Library
 from .plugins.hdf5_parameters import pack, unpack
+from .plugins.netcdf_attributes import attributes_of
 
 __all__ = ["FILTER_ID", "options", "set_filter"]
 
 FILTER_ID = 45_136  # in the range for private use
 _EXTENSIONS = {"h5py": "h5py.h5z", "netCDF4": "netCDF4._netCDF4"}
+# netCDF creates a dataset only when its file is next written to, and attributes may come until
+# then. So set_filter ends the parameters with this word, `physical` and the variable's two ids,
+# and _prepare replaces those. No description of chunks holds such a word there.
+_PENDING = 0xFFFF_FFFF
 
 
 def options(**settings: Any) -> dict[str, Any]:
     """Keywords for h5py's `create_dataset` or h5netcdf's `create_variable`; an xarray encoding."""
-    return {"compression": FILTER_ID, "compression_opts": pack(Settings(**settings))}
+    words = pack(refuse_physical(Settings(**settings), "an HDF5 filter"))
+    return {"compression": FILTER_ID, "compression_opts": words}
 
 
 def set_filter(variable: Any, **settings: Any) -> None:
-    """For a netCDF4 variable that has just been created, before anything is written to its file."""
-    words = pack(Settings(**settings))
+    """For a netCDF4 variable that has just been created, before anything is written to its file.
+
+    The bound is in physical units. The packing, missing values and valid range are those that the
+    variable has when its file is next written to.
+    """
+    given = Settings(**{"physical": True} | settings)
     if "netCDF4" not in _libraries or not isinstance(variable, import_module("netCDF4").Variable):
         raise TypeError(f"set_filter takes a netCDF4 variable, not {type(variable).__name__}")
-    array, calls = (c_uint * len(words))(*words), _libraries["netCDF4"].calls
-    if status := calls.nc_def_var_filter(
-        variable._grpid, variable._varid, FILTER_ID, c_size_t(len(words)), array
-    ):
+    calls, ids = _libraries["netCDF4"].calls, (variable._grpid, variable._varid)
+    if isinstance(variable.dtype, np.dtype):  # later, netCDF would not pass a refusal's cause on
+        pack(_for_netcdf(given, attributes_of(calls, *ids), variable.dtype))
+    words = (*pack(given), _PENDING, given.physical, *ids)
+    array = (c_uint * len(words))(*words)
+    if status := calls.nc_def_var_filter(*ids, FILTER_ID, c_size_t(len(words)), array):
         raise ValueError(
             f"netCDF refuses a filter on {variable.name} (error {status}): it must be a new "
             "variable with dimensions, in a netCDF-4 file"
@@ -47,11 +68,24 @@ def _prepare(library: Library, properties: int, datatype: int) -> bool:
         raise ValueError(
             "boundpack must be the first filter, or it would not see the values: turn shuffle off"
         )
-    words_with_chunks = pack(
-        unpack(words, with_chunks=False)[0], library.chunks(properties, datatype)
-    )
-    library.modify_filter(properties, FILTER_ID, flags, words_with_chunks)
+    settings, chunks = unpack(words, with_chunks=False)[0], library.chunks(properties, datatype)
+    rest = words[len(pack(settings)) :]
+    if len(rest) == 4 and rest[0] == _PENDING and library is _libraries.get("netCDF4"):
+        given = Settings(**options_of(settings), physical=bool(rest[1]))
+        fill = chunks.fill and np.frombuffer(chunks.fill, chunks.dtype)[0]
+        settings = _for_netcdf(given, attributes_of(library.calls, *rest[2:]), chunks.dtype, fill)
+    library.modify_filter(properties, FILTER_ID, flags, pack(settings, chunks))
     return True
+
+
+def _for_netcdf(given: Settings, attrs: dict[str, Any], dtype: DType, fill: Any = None) -> Settings:
+    # netCDF4 masks the default fill value even where cells are not filled. That of 64-bit integers
+    # does not fit the parameters, but lies apart from any other value, so it stays anyway.
+    wide = dtype.kind != "f" and dtype.itemsize == 8
+    masked = None if wide or "_FillValue" in attrs else default_fill(dtype)
+    if fill is None and "_FillValue" in attrs:
+        fill = attrs["_FillValue"][0]
+    return for_variable(given, Meaning.of(dtype, attrs, masked), fill)
 
 
 def _code(decoding: bool, words: Sequence[int], data: bytes) -> Any:

@@ -7,7 +7,9 @@ import click
 from ..array.dtypes import Number
 from ..array.encode.options import EFFORTS
 from ..datasets import advise as estimating
+from ..datasets.bounds import passed_by
 from ..datasets.inputs import load
+from ..datasets.ranges import FEWEST_BOUNDS
 from ..datasets.runners import open_runner
 from ..formats import cf
 from ..formats.files import Files
@@ -42,21 +44,26 @@ def advise(
         names = [name for name in named or cf.choices(dataset) if dataset.variables[name].numeric]
         if not names:
             raise ValueError("the input has no variable that holds numbers")
+        passed = passed_by(dataset)
         for name in names:
             units = str(dataset.variables[name].attrs.get("units", ""))
             advice = estimating.advise(dataset.variables[name], keep, effort, files, run)
             estimates = [
                 it._asdict() | {"ratio": advice.raw_nbytes / it.nbytes} for it in advice.estimates
             ]
-            report[name] = advice._asdict() | {"units": units, "estimates": estimates}
+            report[name] = advice._asdict() | {
+                "units": units,
+                "passed_by": passed.get(name),
+                "estimates": estimates,
+            }
             if not as_json:
                 click.echo("\n" * (name != names[0]), nl=False)
-                _print(name, units, advice)
+                _print(name, units, advice, passed.get(name))
     if as_json:
         print_json({"variables": report})
 
 
-def _print(name: str, units: str, advice: estimating.Advice) -> None:
+def _print(name: str, units: str, advice: estimating.Advice, passed: str | None) -> None:
     low, high = advice.lowest, advice.highest
     values, width = "no values", 0.0
     if low is not None and high is not None:
@@ -77,3 +84,7 @@ def _print(name: str, units: str, advice: estimating.Advice) -> None:
             for error, size, rmse in advice.estimates
         ],
     )
+    if passed:
+        click.echo(one_line(f"It stays exact ({passed}) unless named: --abs-error {name}=X"))
+    elif width:
+        click.echo(f"A plain --abs-error over about {width / FEWEST_BOUNDS:.2g} passes it by.")

@@ -10,7 +10,7 @@ import click
 from ..array import api
 from ..atomic import atomic_file
 from ..datasets import compare as measuring
-from ..datasets.bounds import assign
+from ..datasets.bounds import OTHERS, Decision, assign
 from ..datasets.inputs import Choice, load, only_variable
 from ..datasets.outputs import check_output
 from ..datasets.runners import open_runner
@@ -26,6 +26,7 @@ from .messages import one_line, progress_line, warn
 from .tables import bound_text, print_json, print_table
 
 _MOST_PLOTTED = 8
+_DATASETS = ("Zarr", "HDF5", "netCDF 3")  # in any other file, a lone array takes any bound
 _PICTURES = ("png", "pdf", "svg", "jpg", "jpeg")
 
 Pairs = dict[str, tuple[Variable, Variable | None]]
@@ -64,10 +65,10 @@ def compare(
         check_output([*sources, compressed], plot, force)
     with Files() as files, open_runner(files, threads) as run:
         original, _ = load(sources, files, choice)
-        pairs = _pairs(original, compressed, choice, models, files)
+        pairs, kind = _pairs(original, compressed, choice, models, files)
         asked = assign(original, bounds) if bounds else None
-        if asked and len(pairs) == 1 and "*" in bounds and len(bounds) == 1:
-            asked = dict.fromkeys(pairs, bounds["*"])
+        if bounds.keys() == {OTHERS} and len(pairs) == 1 and kind not in _DATASETS:
+            asked = dict.fromkeys(pairs, Decision(bounds[OTHERS]))
         with progress_line("comparing", as_json) as show:
             rows = list(measuring.compare(pairs, asked, files, run, Progress(show)))
         _report(rows, as_json)
@@ -78,7 +79,7 @@ def compare(
 
 def _pairs(
     original: Dataset, location: str, choice: Choice, models: tuple[Path, ...], files: Files
-) -> Pairs:
+) -> tuple[Pairs, str | None]:
     kind, names = identify(location), choice.variables
     if kind == "boundpack":
         decoded = stream.read(location, files, partial(api.open, model=models or None))
@@ -89,8 +90,8 @@ def _pairs(
         decoded, kind = catalogue.read(location, files, *raw)
     if kind in ("boundpack", "npy", "raw", "NIfTI"):
         name = only_variable(original, names)
-        return {name: (original.variables[name], *decoded.variables.values())}  # type: ignore[dict-item]
-    return {name: (it, decoded.variables.get(name)) for name, it in original.variables.items()}
+        return {name: (original.variables[name], *decoded.variables.values())}, kind  # type: ignore[dict-item]
+    return {k: (it, decoded.variables.get(k)) for k, it in original.variables.items()}, kind
 
 
 def _report(rows: list[measuring.Comparison], as_json: bool) -> None:

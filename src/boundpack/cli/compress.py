@@ -1,13 +1,14 @@
 """`boundpack compress`."""
 
 import os
+from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
 import click
 
 from ..array.info import info
-from ..datasets.bounds import Bound, scale_of
+from ..datasets.bounds import Bound
 from ..datasets.convert import convert
 from ..datasets.inputs import Choice, expand, load
 from ..datasets.outputs import check_output, is_compressed
@@ -55,7 +56,8 @@ def compress(
     with .bpk. Several inputs, or a folder of them, are joined.
 
     Name one bound, and others for single variables: --abs-error 0.1 --abs-error sst=0.01.
-    With none, the result is lossless.
+    With none, the result is lossless. In a dataset, a bound without a name passes by coordinates,
+    integers, weights and any variable that it would wipe out.
     """
     if not sources:
         raise click.UsageError("Name both IN and OUT.")
@@ -101,7 +103,7 @@ def _compress_array(
         name = os.path.basename(locations[0]) if len(dataset.variables) == 1 else name
         click.echo(
             f"{one_line(name)}: {result.raw_nbytes:,} -> {result.nbytes:,} bytes, "
-            f"ratio {result.ratio:.2f}, {error_reached(result, scale_of(variable))}"
+            f"ratio {result.ratio:.2f}, {error_reached(result, variable.meaning.scale)}"
         )
 
 
@@ -120,7 +122,9 @@ def _compress_dataset(
     with Files() as files, progress_line("compressing", quiet) as show:
         dataset, _ = load(locations, files, choice)
         with open_runner(files, threads, scheduler) as run:
-            coded = convert(dataset, target, kind, force, request, files, run, Progress(show))
+            coded, reasons = convert(
+                dataset, target, kind, force, request, files, run, Progress(show)
+            )
     if quiet:
         return
     if coded:
@@ -138,6 +142,11 @@ def _compress_dataset(
                 for name, it in coded.items()
             ],
         )
+    names = defaultdict[str, list[str]](list)
+    for name, reason in reasons.items():
+        names[reason].append(name)
+    for reason, its in names.items():
+        click.echo(one_line(f"exact: {', '.join(its)} ({reason})"))
     raw, path = sum(it.nbytes for it in dataset.variables.values()), Path(target)
     size = sum(it.stat().st_size for it in (path, *path.rglob("*")) if it.is_file())
     exact = len(dataset.variables) - sum(bool(it.bound) for it in coded.values())

@@ -10,8 +10,10 @@ import click
 from ..array import api
 from ..datasets.inputs import load, only_variable
 from ..datasets.outputs import check_output
+from ..datasets.widening import OutgrownError, narrowed
 from ..errors import CorruptStreamError
 from ..formats import catalogue, cf, stream
+from ..formats.dataset import Dataset
 from ..formats.feed import Feed
 from ..formats.files import Files
 from ..formats.signatures import IS_FITTED_IMAGE, identify
@@ -83,8 +85,17 @@ def decompress(
         if kind in _ONE_ARRAY:
             name = only_variable(dataset, choice.variables)
             dataset = replace(dataset, variables={name: dataset.variables[name]})
-        total = sum(it.nbytes for it in dataset.variables.values())
-        catalogue.write(kind, target, dataset, Feed(files, total, Progress(show)), force)
+
+        def write(chosen: Dataset) -> Dataset:
+            total = sum(it.nbytes for it in chosen.variables.values())
+            catalogue.write(kind, target, chosen, Feed(files, total, Progress(show)), force)
+            return chosen
+
+        narrow = {name: narrowed(it) for name, it in dataset.variables.items()}
+        try:
+            dataset = write(replace(dataset, variables=narrow))
+        except OutgrownError:  # what has been appended needs the wider type
+            write(dataset)
     if not quiet:
         names = cf.choices(dataset) if kind in _WITHOUT_COORDINATES else list(dataset.variables)
         what = f"{len(names)} variables"

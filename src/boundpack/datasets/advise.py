@@ -12,12 +12,12 @@ from ..array.dtypes import Array, Number
 from ..array.encode.arithmetic import spread_places
 from ..array.encode.extent import Extent
 from ..array.info import info
-from ..formats import cf
 from ..formats.dataset import Variable, given
 from ..formats.files import Files
-from . import plan
-from .bounds import Bound, in_stored_units, prepared, scale_of
+from ..meaning import outside
+from .bounds import Bound, in_stored_units, kept_values, prepared
 from .chunking import choose_chunks
+from .ranges import FEWEST_BOUNDS, measure, physical_ends
 from .runners import Runner, Task, checkpoint
 
 _SAMPLE_CHUNKS = 4
@@ -44,17 +44,16 @@ def advise(
     variable: Variable, keep: tuple[Number, ...], effort: str, files: Files, run: Runner
 ) -> Advice:
     raw_nbytes, variable = variable.nbytes, prepared(variable, Bound("abs_error", 1), False)
-    keep, missing = plan.kept_values(variable, keep), cf.Missing.of(variable)
+    keep, valid = kept_values(variable, keep), variable.meaning.valid_range
     samples = [variable.read(files, box) for box in _sample_boxes(variable)]
-    if missing.limited and variable.dtype.kind == "f":
-        samples = [np.where(missing.outside(it), np.nan, it) for it in samples]
+    if valid and variable.dtype.kind == "f":
+        samples = [np.where(outside(valid, it), np.nan, it) for it in samples]
     extent = Extent()
     for sample in samples:
-        extent |= plan.measure(keep, missing, sample)
-    # An undeclared fill value must not set the scale of the advice.
-    ends = extent.usual if extent.doubts("") else extent.ends
+        extent |= measure(keep, valid, sample)
+    ends = physical_ends(variable, extent)
     share = sum(it.size for it in samples) / max(math.prod(variable.shape), 1)
-    errors = [*_round_errors((ends[1] - ends[0]) * scale_of(variable) if ends else 0), 0.0]
+    errors = [*_round_errors(ends[1] - ends[0] if ends else 0), 0.0]
     bounds = {it: in_stored_units(variable, Bound("abs_error", it)) for it in errors}
     if variable.dtype.kind != "f":
         bounds = {error: it for error, it in bounds.items() if it.value >= 1 or not error}
@@ -64,13 +63,11 @@ def advise(
         Estimate(
             error,
             round(its[:, 0].sum() / share),
-            math.hypot(*its[:, 1]) / math.sqrt(len(its)) * scale_of(variable),
+            math.hypot(*its[:, 1]) / math.sqrt(len(its)) * variable.meaning.scale,
         )
         for error, its in zip(bounds, trials.swapaxes(0, 1))
         if samples
     ]
-    if ends and (packing := cf.Packing.of(variable)):
-        ends = tuple(sorted(packing.unpack(np.array(ends)).tolist()))
     lowest, highest = ends or (None, None)
     return Advice(raw_nbytes, share, lowest, highest, estimates)
 
@@ -92,7 +89,7 @@ def _round_errors(width: float) -> list[float]:
         return []
     top = math.floor(math.log10(width))
     ladder = [float(f"{digit}e{power}") for power in range(top, top - 8, -1) for digit in (3, 1)]
-    return [error for error in ladder if 0 < error <= width / 20][:_ROWS]
+    return [error for error in ladder if 0 < error <= width / FEWEST_BOUNDS][:_ROWS]
 
 
 def _trial(bound: Bound, keep: tuple[Number, ...], effort: str, cells: Array) -> tuple[int, float]:

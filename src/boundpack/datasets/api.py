@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
+from ..arguments import flag
 from ..array.dtypes import Number
 from ..formats import catalogue
 from ..formats.dataset import Dataset
@@ -49,15 +50,15 @@ def compress_dataset(
 ) -> dict[str, VariableSummary]:
     """Writes a compressed copy of a dataset, which appears whole or not at all.
 
-    Returns a summary of each variable that boundpack has coded. The options that are not listed
-    are those of `compress`.
+    Returns a summary of each variable that boundpack has coded, and of each data variable that a
+    bound has passed by. The options that are not listed are those of `compress`.
 
     Args:
         dataset: An xarray Dataset or DataTree, a path or URL, or a list of paths or URLs to join.
         target: A Zarr store if it ends in .zarr, netCDF-4 if in .nc, and HDF5 if in .h5.
         abs_error: Like the other bounds, a number in physical units, or a mapping from names to
-            numbers, in which "*" stands for a plain number. Coordinates, times and unpacked
-            integers stay exact unless they are named.
+            numbers, in which "*" stands for a plain number. Coordinates, unpacked integers,
+            weights and whatever the bound would wipe out stay exact unless they are named.
         rewritable: Whether later writes through xarray, Zarr or HDF5 are compressed under the
             same bound. If not, they are stored exactly.
         chunks: Lengths by dimension. The others are chosen.
@@ -69,13 +70,13 @@ def compress_dataset(
         scheduler: The address of a dask.distributed cluster, or a `Client`, to do the work on.
     """
     target, reporter = os.fsdecode(target), Progress(progress)
+    overwrite = flag("overwrite", overwrite)
     kind = format or catalogue.named_format(target)
     if kind not in catalogue.STORES:
         raise ValueError(
             f"end the target in .zarr, .nc or .h5, or pass a format of {catalogue.STORES}"
         )
     named = dict(zip(bounds.MODES, (abs_error, range_error, pointwise_error, rmse, psnr)))
-    keep = tuple(keep) if isinstance(keep, Iterable) and not isinstance(keep, str) else keep
     request = Request(
         bounds.parse(named),
         keep,
@@ -95,7 +96,7 @@ def compress_dataset(
         if lazy and os.path.isfile(target) and not is_compressed(target):
             raise ValueError(f"{target} may be among the dataset's files, so it is kept")
         with open_runner(files, threads, scheduler) as run:
-            return convert(found, target, kind, overwrite, request, files, run, reporter)
+            return convert(found, target, kind, overwrite, request, files, run, reporter).summaries
 
 
 def _load(source: Any, choice: Choice, files: Files) -> tuple[Dataset, list[str]]:

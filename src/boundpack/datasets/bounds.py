@@ -1,14 +1,12 @@
 """Which bound each variable gets, and what that means for its stored values."""
 
-import math
-import warnings
+import re
 from collections.abc import Mapping
-from fractions import Fraction
+from math import prod
+from posixpath import basename
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from ..array.encode.arithmetic import float_below
+from ..array.dtypes import Number
 from ..array.encode.options import Options
 from ..formats import cf
 from ..formats.dataset import Dataset, Variable
@@ -16,6 +14,8 @@ from .inputs import check_names
 
 MODES = ("abs_error", "range_error", "pointwise_error", "rmse", "psnr")
 OTHERS = "*"  # as a name: every variable that is not named, and need not stay exact
+FEW_CELLS = 4096  # variables with fewer cost little if they are exact
+_WEIGHTS = re.compile(r"\b(weights?|wgts?|cell area)\b|^(gw|[tu]?area|areacell.?)$", re.IGNORECASE)
 
 
 class Bound(NamedTuple):
@@ -44,65 +44,88 @@ def parse(keywords: Mapping[str, Any]) -> dict[str, Bound]:
     return bounds
 
 
-def assign(dataset: Dataset, bounds: Mapping[str, Bound]) -> dict[str, Bound]:
-    """For every variable. A path counts before a bare name."""
-    assigned = dict.fromkeys(dataset.variables, Bound())
-    if general := bounds.get(OTHERS):
-        data = cf.data_variables(dataset)
-        taking = [name for name in data if cf.takes_general_bound(dataset.variables[name])]
-        assigned |= dict.fromkeys(taking, general)
-        if general.value and not taking and len(bounds) == 1:
-            warnings.warn(
-                "the bound applies to nothing: coordinates and integers stay exact unless named",
-                stacklevel=2,
-            )
+class Decision(NamedTuple):
+    """What one variable gets."""
+
+    bound: Bound = Bound()  # in physical units
+    plain: bool = False  # whether it is the bound for all the others, which may yet pass it by
+    reason: str | None = None  # why it stays exact, although there is a bound
+    promised: bool = False  # whether the bound covers it, and so what is appended to it
+
+
+def assign(dataset: Dataset, bounds: Mapping[str, Bound]) -> dict[str, Decision]:
+    """For every variable, before its values are seen. A path counts before a bare name."""
+    assigned = dict.fromkeys(dataset.variables, Decision())
+    if (general := bounds.get(OTHERS, Bound())).value:
+        taking, passed = Decision(general, plain=True, promised=True), passed_by(dataset)
+        assigned = {k: Decision(reason=passed[k]) if k in passed else taking for k in assigned}
     names = sorted(bounds.keys() - {OTHERS}, key=lambda name: "/" in name)
     check_names([dataset], names)
     for name in names:
         for path in dataset.matching(name):
             if bounds[name].value and not dataset.variables[path].numeric:
                 raise ValueError(f"{path} does not hold plain numbers, so it can have no bound")
-            assigned[path] = bounds[name]
+            assigned[path] = Decision(bounds[name], promised=bool(bounds[name].value))
     return assigned
+
+
+def passed_by(dataset: Dataset) -> dict[str, str]:
+    """The variables that a plain bound leaves exact whatever their values, and why."""
+    data = {name: dataset.variables[name] for name in cf.data_variables(dataset)}
+    largest = max(data.values(), key=lambda it: prod(it.shape), default=None)
+    reasons = {}
+    for name, it in dataset.variables.items():
+        if not it.numeric or not it.shape:
+            reasons[name] = "not an array of numbers"
+        elif name not in data:
+            reasons[name] = "a coordinate"
+        elif not cf.takes_general_bound(it):
+            reasons[name] = "integers or flags"
+        elif it.exact is None and largest and _is_helper(name, it, largest):
+            reasons[name] = "weights or a small helper"
+    return reasons
+
+
+def _is_helper(name: str, variable: Variable, largest: Variable) -> bool:
+    """Sums and formulas over whole fields rest on these, and rounding them would save little."""
+    texts = [basename(name), *(variable.attrs.get(it) for it in ("standard_name", "long_name"))]
+    if any(isinstance(it, str) and _WEIGHTS.search(it.replace("_", " ")) for it in texts):
+        return True
+    cells, most = prod(variable.shape), prod(largest.shape)
+    rank, highest = (sum(length > 1 for length in it.shape) for it in (variable, largest))
+    if rank < highest and (cells < FEW_CELLS or cf.is_profile(variable)):
+        return 8 * cells <= most
+    return cells < FEW_CELLS and 100 * cells <= most
 
 
 def prepared(variable: Variable, bound: Bound, rewritable: bool) -> Variable:
     """With stored values whose differences are in proportion to the physical ones.
 
-    What is appended to packed integers may not fit their packing, so rewritable ones are unpacked.
+    Rewritable ones are unpacked, since a writer's rounding would add to the codec's error.
     """
     if bound.value:
         variable = cf.unsigned(variable)
-    if not (packing := cf.Packing.of(variable)):
+    if not (packing := variable.meaning.packing):
         return variable
-    steady = variable.dtype.kind != "f" and 0 < abs(packing.scale) < math.inf
+    steady = variable.dtype.kind != "f" and packing.steady
     if rewritable or (bound.value and (bound.mode == "pointwise_error" or not steady)):
         return cf.unpacked(variable)
     return variable
 
 
-def scale_of(variable: Variable) -> float:
-    """The physical size of one stored unit."""
-    return abs(float(packing.scale)) if (packing := cf.Packing.of(variable)) else 1.0
+def kept_values(variable: Variable, keep: Any) -> tuple[Number, ...]:
+    """In stored units. The user's are physical, so they mean the integer that unpacks to them."""
+    meaning, fills = variable.meaning, [] if variable.fill is None else [variable.fill.item()]
+    named = meaning.stored_values(Options.parse(keep=keep).keep)
+    return Options.parse(keep=[*named, *meaning.missing.marks, *fills]).keep
 
 
 def in_stored_units(variable: Variable, bound: Bound) -> Bound:
-    """Of a prepared variable, under abs_error or rmse."""
-    if not bound.value or not (packing := cf.Packing.of(variable)):
-        return bound
-    # A reader rounds twice as it unpacks, both the original and what we store.
-    scale, limits = scale_of(variable), np.iinfo(variable.dtype)
-    largest = 2 * max(limits.max, -limits.min) * scale + abs(float(packing.offset))
-    margin = Fraction(2 * largest * float(np.finfo(packing.dtype).eps))
-    plain, safe = (
-        float_below(max(Fraction(bound.value) - less, Fraction(0)) / Fraction(scale))
-        for less in (0, margin)
-    )
-    # Integers change by whole steps, so the margin seldom matters.
-    value = plain if bound.mode == "abs_error" and int(plain) == int(safe) else safe
+    """Of a prepared variable, under a bound that does not depend on its range."""
+    value = variable.meaning.stored_bound(*bound)
     return Bound(bound.mode, value) if value else Bound()
 
 
 def in_physical_units(variable: Variable, bound: Bound) -> Bound:
     scaled = bound.mode in ("abs_error", "rmse")
-    return Bound(bound.mode, bound.value * scale_of(variable)) if scaled else bound
+    return Bound(bound.mode, bound.value * variable.meaning.scale) if scaled else bound

@@ -10,17 +10,18 @@ import numpy as np
 
 from ..array.boxes import split, whole
 from ..array.dtypes import Array
-from ..array.header import RANGE_MODES
 from ..formats import catalogue, cf
 from ..formats.dataset import Piece, Variable
 from ..formats.files import Files
+from ..meaning import Meaning, outside
 from ..progress import Progress
-from . import plan
-from .bounds import Bound, in_physical_units, scale_of
+from .bounds import Bound, Decision, in_physical_units
 from .chunking import slabs
 from .harmonise import agree
 from .join import equal
+from .ranges import settled
 from .runners import Runner, Task
+from .widening import widened_like
 
 _ROUNDING = 1e-12  # of the sums here; the encoder's own are exact
 
@@ -70,7 +71,9 @@ def _alike(original: Variable, decoded: Variable) -> tuple[Variable, Variable]:
         same = original.dtype == decoded.dtype
         return (original if same else catalogue.storable("netcdf", original)), decoded
     original, decoded = cf.unsigned(original), cf.unsigned(decoded)
-    packings = [it and it[:2] for it in map(cf.Packing.of, (original, decoded))]
+    if (wide := widened_like(original, decoded)) is not original:
+        return wide, decoded
+    packings = [it.meaning.packing and it.meaning.packing[:2] for it in (original, decoded)]
     if packings[0] == packings[1] and original.dtype.kind == decoded.dtype.kind != "f":
         return original, decoded
     return cf.unpacked(original), cf.unpacked(decoded)
@@ -80,17 +83,18 @@ def _read_both(first: Piece, second: Piece, files: Files) -> Any:
     return first(files), second(files)
 
 
-def _measure(missing: cf.Missing | None, bound: Bound, blanks: bool, pair: Array) -> _Errors:
-    if missing is None:
+def _measure(meaning: Meaning | None, bound: Bound, blanks: bool, pair: Array) -> _Errors:
+    if meaning is None:
         return _Errors(changed=not equal(*pair))
     ours, theirs = (np.ravel(it) for it in pair)
     errors = _Errors()
     for box in split(whole(ours.shape), (1,), 1 << 20):
-        errors = errors.plus(_measure_cells(ours[box], theirs[box], missing, bound, blanks))
+        errors = errors.plus(_measure_cells(ours[box], theirs[box], meaning, bound, blanks))
     return errors
 
 
-def _measure_cells(x: Array, y: Array, missing: cf.Missing, bound: Bound, blanks: bool) -> _Errors:
+def _measure_cells(x: Array, y: Array, meaning: Meaning, bound: Bound, blanks: bool) -> _Errors:
+    missing = meaning.missing
     special = ~np.isfinite(x) | ~np.isfinite(y) | missing.where(x) | missing.where(y)
     # A stream has no valid range, so it holds NaN or its fill value for what lay outside.
     blanked = blanks and missing.where(x) & (np.isnan(y) | missing.where(y))
@@ -98,6 +102,8 @@ def _measure_cells(x: Array, y: Array, missing: cf.Missing, bound: Bound, blanks
         np.count_nonzero(special & np.logical_not(blanked) & (x != y) & ((x == x) | (y == y)))
     )
     x, y = x[~special], y[~special]
+    if valid := meaning.valid_range:
+        changed += int(np.count_nonzero(outside(valid, x) != outside(valid, y)))
     with np.errstate(over="ignore", under="ignore"):
         if x.dtype.kind == "f":
             sizes = np.abs(y.astype(float) - x)
@@ -116,12 +122,15 @@ def _measure_cells(x: Array, y: Array, missing: cf.Missing, bound: Bound, blanks
 
 def compare(
     pairs: Mapping[str, tuple[Variable, Variable | None]],
-    asked: Mapping[str, Bound] | None,
+    asked: Mapping[str, Decision] | None,
     files: Files,
     run: Runner,
     progress: Progress,
 ) -> Iterator[Comparison]:
     """Against the `asked` bounds, or else those that the compressed variables declare."""
+    if asked:
+        originals = {name: it for name, (it, _) in pairs.items()}
+        asked = settled(originals, {it: asked[it] for it in pairs}, (), True, run, Progress())
     total, done = max(sum(it.nbytes for it, _ in pairs.values()), 1), 0
     for name, (original, decoded) in pairs.items():
         row = Comparison(name, original.nbytes)
@@ -135,13 +144,10 @@ def compare(
             yield _compare(row, original, decoded, asked[name] if asked else None, run, stretch)
 
 
-def _bound(x: Variable, decoded: Variable, asked: Bound | None, run: Runner) -> Bound | None:
+def _bound(decoded: Variable, asked: Decision | None) -> Bound | None:
     """In physical units. None if only a size was promised."""
-    if asked and asked.mode in RANGE_MODES:
-        physical = {"": cf.physical(x)}
-        return plan.resolved(physical, {"": asked}, (), run, Progress())[""]
     if asked:
-        return asked
+        return asked.bound
     declared = Bound(*decoded.stored) if decoded.stored else Bound()
     return None if declared.mode == "max_bytes" else in_physical_units(decoded, declared)
 
@@ -150,19 +156,22 @@ def _compare(
     row: Comparison,
     original: Variable,
     decoded: Variable,
-    asked: Bound | None,
+    asked: Decision | None,
     run: Runner,
     progress: Progress,
 ) -> Comparison:
     x, y = _alike(original, decoded)
-    bound, scale = _bound(x, decoded, asked, run), scale_of(x)
-    if bound and bound.mode == "pointwise_error" and cf.Packing.of(x):
+    bound, scale = _bound(decoded, asked), x.meaning.scale
+    if bound and bound.mode == "pointwise_error" and x.meaning.packing:
         x, y, scale = cf.unpacked(x), cf.unpacked(y), 1.0
     limit = bound or Bound("abs_error", math.inf)
     if scale != 1 and limit.mode != "lossless":
         limit = Bound(limit.mode, limit.value / scale * (1 + _ROUNDING))
-    blanks = not (y.numeric and cf.Missing.of(y).limited)
-    step = partial(_measure, cf.Missing.of(x) if x.numeric and y.numeric else None, limit, blanks)
+    blanks = not (y.numeric and y.meaning.missing.limits)
+    meaning = x.meaning
+    if meaning.packing:  # in a wider type, the attributes may not tell all of it
+        meaning = meaning._replace(valid_range=cf.unsigned(original).meaning.valid_range)
+    step = partial(_measure, meaning if x.numeric and y.numeric else None, limit, blanks)
     boxes = slabs(x, y.grain, 1 << 26) if y.grain and y.shape else x.boxes()
     tasks = (Task(partial(_read_both, x.piece(box), y.piece(box)), [step]) for box in boxes)
     errors = _Errors()
@@ -180,6 +189,8 @@ def _compare(
         assert decoded.stored
         bound = Bound(*decoded.stored)
         fault = fault or ("it is too large" if (row.nbytes or 0) > bound.value else None)
+    elif errors.past and asked and asked.reason:
+        fault = f"it has changed, but should be exact ({asked.reason})"
     elif errors.past and not (asked or decoded.stored):
         fault = "it declares no bound, yet its values have changed"
     for key in ("units", "calendar"):

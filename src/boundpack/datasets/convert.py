@@ -21,25 +21,32 @@ from ..formats.files import Files
 from ..plugins.chunks import first_write
 from ..progress import Progress
 from . import plan
-from .bounds import Bound, assign, in_physical_units, prepared, scale_of
+from .bounds import Bound, in_physical_units, in_stored_units, prepared
 from .chunking import slabs
 from .inputs import listed
 from .runners import Runner, Task, checkpoint
+from .widening import widened
 
 
 @dataclass(frozen=True)
 class VariableSummary:
-    """Of one variable that boundpack has coded. The bound and the errors are in physical units."""
+    """Of one variable of a compressed dataset. The bound and the errors are in physical units."""
 
     raw_nbytes: int
-    nbytes: int
+    nbytes: int  # for a small variable that is left to the format's own codec, the raw size
     mode: str  # "lossless", "abs_error", "pointwise_error" or "rmse"
     bound: float
     max_error: float
+    reason: str | None = None  # why it stayed exact, although a bound was given
 
     @property
     def ratio(self) -> float:
         return self.raw_nbytes / self.nbytes if self.nbytes else math.nan
+
+
+class Outcome(NamedTuple):
+    summaries: dict[str, VariableSummary]  # of what was coded, and of the data that was passed by
+    reasons: dict[str, str]  # for every variable that stayed exact in spite of a bound
 
 
 class _Encoded(NamedTuple):
@@ -57,37 +64,42 @@ def convert(
     files: Files,
     run: Runner,
     progress: Progress,
-) -> dict[str, VariableSummary]:
-    plan.check_chunks(dataset, request.chunks)
+) -> Outcome:
     if request.block_shape and kind != "zarr":
         raise ValueError("HDF5 decodes whole chunks, so block_shape has no use: choose chunks=")
-    asked, data = assign(dataset, request.bounds), cf.data_variables(dataset)
-    warn_of_second_loss(dataset, asked)
-    variables = {
-        name: catalogue.storable(
-            kind, prepared(it, asked[name], request.rewritable and name in data)
-        )
-        for name, it in dataset.variables.items()
-    }
-    dataset = replace(dataset, variables=variables)
-    surveying = 0.25 * any(it.mode in RANGE_MODES for it in asked.values())
-    bounds = plan.resolved(variables, asked, request.keep, run, progress.between(0, surveying))
-    feed = _Encoder(dataset, request, files, run, progress.between(surveying, 1))
-    for name, bound in bounds.items():
-        if coding := plan.coding(dataset, name, bound, request, kind):
-            feed.codings[name] = coding
-    catalogue.write(kind, target, dataset, feed, overwrite)
+    surveying = 0.25 if any(it.mode in RANGE_MODES for it in request.bounds.values()) else 0.02
+    decided = plan.decide(dataset, request, run, progress.between(0, surveying))
+    warn_of_second_loss(dataset, {name: it.bound for name, it in decided.items()})
+    data, stored = set(cf.data_variables(dataset)), replace(dataset, variables={})
+    bounds, codings, reasons = {}, {}, {}
+    for name, (asked, _, reason, promised) in decided.items():
+        variable = prepared(dataset.variables[name], asked, request.rewritable and name in data)
+        variable = catalogue.storable(kind, variable)
+        bound, valid_range = in_stored_units(variable, asked), variable.meaning.valid_range
+        if reason or (asked.value and not bound.value):
+            reasons[name] = reason or "its packing is coarser than the bound"
+        growing = kind == "zarr" or any(dataset.dimensions[it].unlimited for it in variable.dims)
+        if promised and growing and variable.shape and variable.meaning.packing:
+            variable = widened(variable, rounded=bool(bound.value), netcdf=kind != "zarr")
+        stored.variables[name], bounds[name] = variable, bound
+        if coding := plan.coding(stored, name, bound, valid_range, request, kind):
+            codings[name] = coding
+    feed = _Encoder(stored, request, files, run, progress.between(surveying, 1))
+    feed.codings |= codings
+    catalogue.write(kind, target, stored, feed, overwrite)
     progress.report(1.0)
-    return {
+    summaries = {
         name: VariableSummary(
-            it.nbytes,
-            feed.sizes[name],
+            dataset.variables[name].nbytes,
+            feed.sizes[name] if feed.coded(name) else dataset.variables[name].nbytes,
             *in_physical_units(it, bounds[name]),
-            feed.errors[name] * scale_of(it),
+            feed.errors[name] and feed.errors[name] * it.meaning.scale,
+            reasons.get(name),
         )
-        for name, it in variables.items()
-        if feed.coded(name)
+        for name, it in stored.variables.items()
+        if feed.coded(name) or (name in data and name in reasons)
     }
+    return Outcome(summaries, reasons)
 
 
 def warn_of_second_loss(dataset: Dataset, bounds: dict[str, Bound]) -> None:
@@ -142,7 +154,7 @@ def _encode(
     stream = first_write(
         coding.settings,
         cells,
-        coding.fill,
+        [coding.fill],
         part_size=cells.size,
         threads=1,
         progress=checkpoint,

@@ -12,8 +12,9 @@ from ..extras import needing
 from ..formats import cf
 from ..formats.dataset import Dataset, Variable
 from ..formats.files import reading
+from ..meaning import LIMITS, MARKS, PACKING, Missing
 
-_MEANING = (*cf.PACKING, *cf.MARKS, "_Unsigned")
+_MEANING = (*PACKING, *MARKS, "_Unsigned")
 _CODES = ("flag_values", "flag_masks", "flag_meanings")
 _CALENDARS = {"gregorian": "standard", "noleap": "365_day", "all_leap": "366_day"}
 
@@ -46,11 +47,11 @@ def in_one_encoding(name: str, parts: dict[str, Variable]) -> list[Variable]:
         variables = [cf.converted(it, dtype) for it in variables]
     if wide and variables[0].dtype.kind == "f" and not cf.is_time(first):
         raise ValueError(f"the files store {name} differently, and no type holds all its values")
-    if not all(agree(variables, key) for key in cf.LIMITS):
+    if not all(agree(variables, key) for key in LIMITS):
         warnings.warn(
             f"the files differ in the valid range of {name}, so it has none", stacklevel=2
         )
-        attrs = {k: v for k, v in variables[0].attrs.items() if k not in cf.LIMITS}
+        attrs = {k: v for k, v in variables[0].attrs.items() if k not in LIMITS}
         variables[0] = replace(variables[0], attrs=attrs)
     if not agree(variables, "actual_range"):
         attrs = {k: v for k, v in variables[0].attrs.items() if k != "actual_range"}
@@ -97,7 +98,7 @@ def _recounted(variable: Variable, units: str, wanted: str, calendar: str) -> Va
     )
     scale, offset = step / new_step, (start - new_start) / new_step
     attrs = variable.attrs | ({"units": wanted} if "units" in variable.attrs else {})
-    missing = cf.Missing.of(variable)
+    missing = variable.meaning.missing
     dtype: DType = np.dtype(np.float64)
     if variable.dtype.kind != "f" and not (step % new_step or (start - new_start) % new_step):
         scale, offset, dtype = step // new_step, (start - new_start) // new_step, np.dtype(np.int64)
@@ -105,5 +106,5 @@ def _recounted(variable: Variable, units: str, wanted: str, calendar: str) -> Va
     return wide.mapped(partial(_shifted, scale, offset, missing), dtype)
 
 
-def _shifted(scale: float, offset: float, missing: cf.Missing, values: Array) -> Array:
+def _shifted(scale: float, offset: float, missing: Missing, values: Array) -> Array:
     return np.where(missing.where(values), values, values * scale + offset)

@@ -15,6 +15,7 @@ from ..array.dtypes import Array, DType
 from ..formats import cf
 from ..formats.dataset import NAMELESS, Dataset, Dimension, Piece, Variable
 from ..formats.files import Files
+from ..meaning import PACKING
 from .harmonise import agree, in_one_encoding, in_one_time_unit
 
 Named = dict[str, Dataset]  # by the file's name, for messages
@@ -31,7 +32,7 @@ def join(datasets: Named, concat_dim: str | None, files: Files) -> Dataset:
 
 
 def _same(first: Variable, second: Variable, files: Files) -> bool:
-    meaning = (agree([first, second], key) for key in (*cf.PACKING, "units"))
+    meaning = (agree([first, second], key) for key in (*PACKING, "units"))
     if (first.dims, first.shape) != (second.dims, second.shape) or not all(meaning):
         return False
     return all(equal(first.read(files, box), second.read(files, box)) for box in first.boxes())

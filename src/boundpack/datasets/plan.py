@@ -1,32 +1,25 @@
 """Decides how each variable is stored."""
 
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from math import prod
 from posixpath import basename
 from typing import Any
 
-import numpy as np
-
-from ..arguments import whole_number
-from ..array.dtypes import Array, Number, working_type
-from ..array.encode.extent import Extent
+from ..arguments import flag, whole_number
+from ..array.boxes import Shape
 from ..array.encode.options import Options
-from ..array.encode.survey import Survey, kept_patterns
-from ..array.header import RANGE_MODES
 from ..formats import cf
 from ..formats.dataset import Dataset, Variable
 from ..formats.feed import Coding
-from ..plugins.chunks import Settings
+from ..meaning import Range
+from ..plugins.chunks import Settings, for_variable
 from ..progress import Progress
-from ..workers import Workers
-from .bounds import Bound, in_stored_units, scale_of
+from .bounds import FEW_CELLS, Bound, Decision, assign, kept_values
 from .chunking import choose_chunks
-from .runners import Runner, Task
-
-_FEW_CELLS = 4096  # exact variables with fewer stay readable without boundpack, at little cost
+from .ranges import settled
+from .runners import Runner
 
 
 @dataclass(frozen=True)
@@ -43,7 +36,10 @@ class Request:
     embed_decoder: bool = False
 
     def __post_init__(self) -> None:
-        Options.parse(keep=self.keep, effort=self.effort, block_shape=self.block_shape)
+        parsed = Options.parse(keep=self.keep, effort=self.effort, block_shape=self.block_shape)
+        object.__setattr__(self, "keep", parsed.keep)  # an iterator could be read only once
+        flag("rewritable", self.rewritable)
+        flag("embed_decoder", self.embed_decoder)
         for length in self.chunks.values():
             whole_number("a chunk's length", length)
         if self.model is not None and not self.embed_decoder:
@@ -53,52 +49,22 @@ class Request:
                 raise ValueError(f"rewritable=True works with abs_error or range_error, not {mode}")
 
 
-def kept_values(variable: Variable, keep: Any) -> tuple[Number, ...]:
-    """In stored units. The user's are physical, so they mean the integer that unpacks to them."""
-    named = np.array(Options.parse(keep=keep).keep, object)
-    if packing := cf.Packing.of(variable):
-        with np.errstate(all="ignore"):
-            nearest = np.rint((named.astype(float) - packing.offset) / packing.scale)
-        named = cf.as_cells(nearest, variable.dtype)
-    fills = [] if variable.fill is None else [variable.fill.item()]
-    return Options.parse(keep=[*named.tolist(), *cf.Missing.of(variable).marks, *fills]).keep
-
-
-def measure(keep: Sequence[Number], missing: cf.Missing, values: Array) -> Extent:
-    cells = np.ascontiguousarray(values).view(working_type(values.dtype))
-    cells = cells.reshape(1, 1, -1, *cells.shape[-1:])
-    outside = missing.outside(cells) if missing.limited else None
-    survey = Survey(cells, outside, 0, kept_patterns(keep, cells.dtype), Workers(1))
-    return Extent.of(survey, find_fills=True)
-
-
-def resolved(
-    variables: Mapping[str, Variable],
-    bounds: Mapping[str, Bound],
-    keep: Any,
-    run: Runner,
-    progress: Progress,
-) -> dict[str, Bound]:
-    """In stored units, and with those that depend on a range worked out, once for each variable."""
-    ranged = [name for name, it in bounds.items() if it.mode in RANGE_MODES]
-    boxes = [(name, box) for name in ranged for box in variables[name].boxes()]
-
-    def tasks() -> Iterator[Task]:
-        for name, box in boxes:
-            it = variables[name]
-            yield Task(it.piece(box), [partial(measure, kept_values(it, keep), cf.Missing.of(it))])
-
-    extents, physical = dict.fromkeys(ranged, Extent()), dict(bounds)
-    for done, ((name, _), extent) in enumerate(zip(boxes, run(tasks())), 1):
-        extents[name] |= extent
-        progress.report(done / len(boxes))
-    for name, extent in extents.items():
-        mode, share = bounds[name]
-        for doubt in extent.doubts(mode):
-            warnings.warn(f"{name}: {doubt}", stacklevel=2)
-        value = extent.resolve(mode, share) * scale_of(variables[name])
-        physical[name] = Bound(RANGE_MODES[mode], value) if value else Bound()
-    return {name: in_stored_units(variables[name], it) for name, it in physical.items()}
+def decide(
+    dataset: Dataset, request: Request, run: Runner, progress: Progress
+) -> dict[str, Decision]:
+    """Each variable's bound, in physical units."""
+    check_chunks(dataset, request.chunks)
+    asked = assign(dataset, request.bounds)
+    decided = settled(dataset.variables, asked, request.keep, request.rewritable, run, progress)
+    if any(it.reason for it in decided.values()) and not any(
+        it.bound.value for it in decided.values()
+    ):
+        warnings.warn(
+            "the bound applies to nothing: coordinates, integers, helpers and whatever it would "
+            "wipe out stay exact unless named",
+            stacklevel=2,
+        )
+    return decided
 
 
 def check_chunks(dataset: Dataset, chunks: Mapping[str, int]) -> None:
@@ -107,37 +73,50 @@ def check_chunks(dataset: Dataset, chunks: Mapping[str, int]) -> None:
         raise ValueError(f"the input has no dimension {name!r}: it has {', '.join(known)}")
 
 
-def coding(dataset: Dataset, name: str, bound: Bound, request: Request, kind: str) -> Coding | None:
-    """`bound` is resolved. A scalar has no chunks, so it is stored as it is."""
+def chunks_of(dataset: Dataset, name: str, asked: Mapping[str, int], kind: str) -> Shape | None:
+    """None for a scalar, and for a variable that can never have cells."""
     variable = dataset.variables[name]
     growing = [dataset.dimensions[path].unlimited for path in variable.dims]
     if not variable.shape or any(not n and not grows for n, grows in zip(variable.shape, growing)):
         return None
-    chunks = choose_chunks(variable, request.chunks)
-    if kind != "zarr":  # in which any dimension can grow
-        chunks = tuple(
-            c if grows else min(c, n) for c, n, grows in zip(chunks, variable.shape, growing)
-        )
-    small = prod(variable.shape) < _FEW_CELLS or len(variable.shape) == 1 == variable.dims.count(
-        name
-    )
+    chunks = choose_chunks(variable, asked)
+    if kind == "zarr":  # in which any dimension can grow
+        return chunks
+    return tuple(c if grows else min(c, n) for c, n, grows in zip(chunks, variable.shape, growing))
+
+
+def stays_plain(name: str, variable: Variable) -> bool:
+    """Of an exact variable: whether it is to be readable without boundpack."""
+    return prod(variable.shape) < FEW_CELLS or variable.dims == (name,)
+
+
+def coding(
+    dataset: Dataset,
+    name: str,
+    bound: Bound,
+    valid_range: Range | None,
+    request: Request,
+    kind: str,
+) -> Coding | None:
+    """The bound and the range are in stored units."""
+    variable = dataset.variables[name]
+    if not (chunks := chunks_of(dataset, name, request.chunks, kind)):
+        return None
     unfit = not variable.numeric or variable.dtype.kind == "b" or variable.dtype.metadata
-    if unfit or (small and not bound.value):
+    if unfit or (stays_plain(name, variable) and not bound.value):
         # An index of chunks would cost a short variable more than they save.
-        plain = variable.nbytes < _FEW_CELLS and not any(growing)
+        growing = any(dataset.dimensions[path].unlimited for path in variable.dims)
+        plain = variable.nbytes < FEW_CELLS and not growing
         return None if plain else Coding(chunks, variable.fill, None)
     fill = cf.netcdf_fill(variable) if kind == "netcdf" else variable.fill
     if fill is None:
         fill = variable.dtype.type("nan" if variable.dtype.kind == "f" and kind == "zarr" else 0)
-    block_shape = request.block_shape
+    block_shape, meaning = request.block_shape, variable.meaning._replace(valid_range=valid_range)
     settings = Settings(
         **bound.as_keywords(),
-        keep=[it for it in kept_values(variable, request.keep) if it != fill]
-        if bound.value
-        else (),
-        valid_range=cf.Missing.of(variable).valid_range if bound.value else None,
+        keep=kept_values(variable, request.keep) if bound.value else (),
         sealed=bool(bound.value) and not request.rewritable,
         effort=request.effort,
         block_shape=block_shape if block_shape and len(block_shape) == len(chunks) else None,
     )
-    return Coding(chunks, fill, settings)
+    return Coding(chunks, fill, for_variable(settings, meaning, fill))

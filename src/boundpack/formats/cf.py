@@ -1,135 +1,39 @@
-"""What the CF conventions say of a variable: its packing, its missing cells and its role."""
+"""By the CF conventions: a variable in other encodings of the same meaning, and its role."""
 
 import re
 from collections.abc import Iterator
 from functools import partial
-from math import inf
 from posixpath import dirname
-from typing import Any, NamedTuple, Self
+from typing import Any
 
 import numpy as np
 
-from ..array.dtypes import Array, DType, Number
-from .dataset import Dataset, Variable
+from ..array.dtypes import Array, DType
+from ..meaning import (
+    LIMITS,
+    MARKS,
+    PACKING,
+    Missing,
+    Packing,
+    as_cells,
+    default_fill,
+    stored_limits,
+)
+from .dataset import Attributes, Dataset, Variable
 
-PACKING = ("scale_factor", "add_offset")
-MARKS = ("_FillValue", "missing_value")
-LIMITS = ("valid_min", "valid_max", "valid_range")
+WIDENED = "boundpack_packing"  # the attribute that says how widened integers were stored
 
-# What netCDF leaves in cells that were never written. Readers take any byte for a value.
-_DEFAULT_FILLS = {
-    **dict.fromkeys(("f4", "f8"), 9.969209968386869e36),
-    **{f"i{size}": 1 + (size == 8) - (1 << 8 * size - 1) for size in (1, 2, 4, 8)},
-    **{f"u{size}": (1 << 8 * size) - 1 - (size == 8) for size in (1, 2, 4, 8)},
-}
 _REFERENCES = ("coordinates", "bounds", "climatology", "grid_mapping", "cell_measures")
 _COORDINATE_NAMES = ("latitude", "longitude", "time", "grid_latitude", "grid_longitude")
 _DEGREES = re.compile(r"degrees?[_ ]?(north|n|east|e)", re.IGNORECASE)
 
 
-def default_fill(dtype: DType) -> Any:
-    fill = _DEFAULT_FILLS.get(f"{dtype.kind}{dtype.itemsize}")
-    return None if fill is None else dtype.type(fill)
-
-
 def netcdf_fill(variable: Variable) -> Any:
     """Integers that had no fill value get none, since the default may be among their values."""
-    fills = [*as_cells(numbers(variable.attrs.get("_FillValue")), variable.dtype)]
+    fills = [*as_cells(variable.attrs.get("_FillValue"), variable.dtype)]
     if variable.dtype.kind == "f" or variable.fill == default_fill(variable.dtype):
         fills.append(default_fill(variable.dtype))
     return (*fills, None)[0]
-
-
-def numbers(value: Any) -> Array:
-    """An attribute's numbers, even if it was written as text; none if it has none."""
-    values = np.asarray(value if value is not None else ()).ravel()
-    try:
-        return values if values.dtype.kind in "fiu" else values.astype(float)
-    except (TypeError, ValueError):
-        return np.empty(0)
-
-
-def as_cells(values: Array, dtype: DType) -> Array:
-    """Those of the values that the type can hold."""
-    with np.errstate(all="ignore"):
-        cells = values.astype(dtype)
-    fits: Array = cells[np.isfinite(cells) == np.isfinite(values)]
-    return fits if dtype.kind == "f" else cells[cells == values]
-
-
-class Packing(NamedTuple):
-    scale: Any
-    offset: Any
-    dtype: DType  # of the unpacked values
-
-    @classmethod
-    def of(cls, variable: Variable) -> Self | None:
-        scales, offsets = (numbers(variable.attrs.get(name))[:1] for name in PACKING)
-        scale, offset = (*scales, 1)[0], (*offsets, 0)[0]
-        if not variable.numeric or not (scales.size or offsets.size):
-            return None
-        if variable.dtype.kind == "f" and scale == 1 and offset == 0:
-            return None
-        dtype = np.result_type(variable.dtype, np.float32, *scales, *offsets)
-        return cls(dtype.type(scale), dtype.type(offset), dtype)
-
-    def unpack(self, values: Array) -> Array:
-        with np.errstate(over="ignore", invalid="ignore"):
-            return np.asarray(values.astype(self.dtype) * self.scale + self.offset)
-
-
-def stored_limits(variable: Variable) -> dict[str, Any]:
-    """Some archives give the range of packed integers as floats, in physical units."""
-    packed = variable.dtype.kind != "f" and Packing.of(variable)
-    found = {name: it for name, it in variable.attrs.items() if name in LIMITS}
-    return {k: it for k, it in found.items() if not (packed and numbers(it).dtype.kind == "f")}
-
-
-class Missing(NamedTuple):
-    marks: tuple[Number, ...]
-    lowest: Number | None
-    highest: Number | None
-
-    @classmethod
-    def of(cls, variable: Variable) -> Self:
-        attrs, dtype = variable.attrs, variable.dtype
-        marks = [it for name in MARKS for it in as_cells(numbers(attrs.get(name)), dtype).tolist()]
-        if (
-            dtype.itemsize > 1
-            and variable.fill is not None
-            and variable.fill == default_fill(dtype)
-        ):
-            marks.append(variable.fill.item())
-        # A range that the stored type cannot hold is in other units, and readers ignore it.
-        limits = stored_limits(variable)
-        ends = [as_cells(numbers(limits.get(name)), dtype).tolist() for name in LIMITS]
-        lowest, highest = ends[2] if len(ends[2]) == 2 else [(*it, None)[0] for it in ends[:2]]
-        return cls(tuple(dict.fromkeys(it for it in marks if it == it)), lowest, highest)
-
-    @property
-    def limited(self) -> bool:
-        return self.lowest is not None or self.highest is not None
-
-    @property
-    def valid_range(self) -> tuple[float, float] | None:
-        low, high = self.lowest, self.highest
-        return (
-            (-inf if low is None else low, inf if high is None else high) if self.limited else None
-        )
-
-    def outside(self, values: Array) -> Array:
-        found = np.zeros(values.shape, bool)
-        if self.lowest is not None:
-            found |= values < self.lowest
-        if self.highest is not None:
-            found |= values > self.highest
-        return found
-
-    def where(self, values: Array) -> Array:
-        found = self.outside(values)
-        for mark in self.marks:
-            found |= values == mark
-        return found
 
 
 def unsigned(variable: Variable) -> Variable:
@@ -155,7 +59,7 @@ def converted(variable: Variable, dtype: DType) -> Variable:
         return variable
     attrs = dict(variable.attrs)
     for name in {*MARKS, *LIMITS} & attrs.keys():
-        if (cells := as_cells(numbers(attrs[name]), variable.dtype).astype(dtype)).size:
+        if (cells := as_cells(attrs[name], variable.dtype).astype(dtype)).size:
             attrs[name] = cells if cells.size > 1 else cells[0]
     fill = None if variable.fill is None else dtype.type(variable.fill)
     return variable.mapped(partial(_cast, dtype), dtype, attrs=attrs, fill=fill)
@@ -164,26 +68,34 @@ def converted(variable: Variable, dtype: DType) -> Variable:
 def unpacked(variable: Variable, blank_invalid: bool = False) -> Variable:
     """As floats in physical units, with NaN for fill values. The valid range is unpacked too."""
     variable = unsigned(variable)
-    packing, missing, dtype = Packing.of(variable), Missing.of(variable), variable.dtype
+    dtype, packing, missing, _ = variable.meaning
     if packing or dtype.kind != "f":
         dtype = packing.dtype if packing else np.result_type(dtype, np.float32)
-    limits = stored_limits(variable)
-    attrs = {k: v for k, v in variable.attrs.items() if k not in (*PACKING, *MARKS, *limits)}
-    if missing.marks or (missing.limited and blank_invalid) or "_FillValue" in variable.attrs:
+    limits = stored_limits(variable.dtype, variable.attrs)
+    spent = (*PACKING, *MARKS, *limits, WIDENED)
+    attrs = {k: v for k, v in variable.attrs.items() if k not in spent}
+    if missing.marks or (missing.limits and blank_invalid) or "_FillValue" in variable.attrs:
         attrs["_FillValue"] = dtype.type("nan")
-    if not blank_invalid and (ends := missing.valid_range):
-        low, high = np.sort(packing.unpack(np.array(ends))) if packing else np.array(ends, dtype)
-        named = {"valid_range": np.array([low, high])} if "valid_range" in limits else {}
-        ends_named = {"valid_min": low, "valid_max": high}
-        attrs |= named or {name: it for name, it in ends_named.items() if np.isfinite(it)}
-        missing = Missing(missing.marks, None, None)
+    if not blank_invalid and (ends := missing.limits):
+        attrs |= named_limits(
+            packing.unpack(np.array(ends)) if packing else np.array(ends, dtype), limits
+        )
+        missing = Missing(missing.marks, None)
     unpack = partial(_unpack, packing, missing, dtype)
     return variable.mapped(unpack, dtype, attrs=attrs, fill=attrs.get("_FillValue"))
 
 
+def named_limits(ends: Array, like: Attributes) -> Attributes:
+    """The ends of a valid range as attributes: as one, if the others have it so."""
+    low, high = ends = np.sort(ends)
+    if "valid_range" in like:
+        return {"valid_range": ends}
+    return {name: it for name, it in (("valid_min", low), ("valid_max", high)) if np.isfinite(it)}
+
+
 def physical(variable: Variable) -> Variable:
     """Unpacked if it is packed."""
-    return unpacked(variable) if Packing.of(variable) else variable
+    return unpacked(variable) if variable.meaning.packing else variable
 
 
 def _unpack(packing: Packing | None, missing: Missing, dtype: DType, values: Array) -> Array:
@@ -201,7 +113,7 @@ def referred_to(dataset: Dataset, name: str) -> Iterator[str]:
             if (path := dataset.find(word.removesuffix(":"), group)) is None:
                 continue
             # A formula's other terms are fields, such as the surface pressure.
-            if attribute != "formula_terms" or _is_profile(dataset.variables[path]):
+            if attribute != "formula_terms" or is_profile(dataset.variables[path]):
                 yield path
 
 
@@ -210,7 +122,7 @@ def _words(value: Any) -> list[str]:
     return [word for text in texts if isinstance(text, str) for word in text.split()]
 
 
-def _is_profile(variable: Variable) -> bool:
+def is_profile(variable: Variable) -> bool:
     return sum(length > 2 for length in variable.shape) <= 1
 
 
@@ -245,7 +157,7 @@ def takes_general_bound(variable: Variable) -> bool:
     if variable.exact is not None:
         return not variable.exact
     flags = {"flag_values", "flag_masks"} & variable.attrs.keys()
-    return not flags and (variable.dtype.kind == "f" or Packing.of(variable) is not None)
+    return not flags and (variable.dtype.kind == "f" or variable.meaning.packing is not None)
 
 
 def choices(dataset: Dataset) -> list[str]:

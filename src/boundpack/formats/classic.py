@@ -13,7 +13,7 @@ import numpy as np
 
 from ..array.boxes import Box
 from ..array.dtypes import Array
-from . import cf
+from ..meaning import as_cells, default_fill
 from .attributes import as_text
 from .dataset import Attributes, Dataset, Dimension, Piece, Variable, native
 from .files import Files, reading
@@ -47,16 +47,14 @@ def read(path: str, files: Files) -> Dataset:
         dataset = Dataset({"": _attributes(file)}, dimensions)
         for name, it in file.variables.items():
             attrs, dtype = _attributes(it), it.dtype.newbyteorder("=")
-            declared = (
-                cf.as_cells(cf.numbers(attrs.get("_FillValue")), dtype) if dtype.kind != "S" else ()
-            )
+            declared = as_cells(attrs.get("_FillValue"), dtype) if dtype.kind != "S" else ()
             dataset.variables[name] = Variable(
                 it.dimensions,
                 it.shape,
                 dtype,
                 partial(_piece, path, name),
                 attrs,
-                fill=(*declared, cf.default_fill(dtype))[0],
+                fill=(*declared, default_fill(dtype))[0],
             )
     return dataset
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from ..array.boxes import Box, Shape, ceil_div, cut, whole
 from ..array.dtypes import TYPES, Array, DType
+from ..meaning import Meaning
 from .files import Files
 
 Attributes = dict[str, Any]
@@ -58,6 +59,10 @@ class Variable:
     @property
     def numeric(self) -> bool:
         return f"{self.dtype.kind}{self.dtype.itemsize}" in TYPES
+
+    @property
+    def meaning(self) -> Meaning:
+        return Meaning.of(self.dtype, self.attrs, self.fill)
 
     def read(self, files: Files, box: Box | None = None) -> Array:
         return self.piece(whole(self.shape) if box is None else box)(files)

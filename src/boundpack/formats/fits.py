@@ -15,6 +15,7 @@ from astropy.utils.exceptions import AstropyWarning
 
 from ..array.boxes import Box
 from ..array.dtypes import Array, DType
+from ..meaning import as_cells
 from . import cf
 from .dataset import Attributes, Dataset, Piece, Variable, native
 from .feed import Feed
@@ -117,7 +118,7 @@ def _scaled(variable: Variable, header: Any) -> Variable:
         blank = None if blank is None else blank + _shift(dtype)
     elif (scale, zero) != (1, 0):
         attrs |= {"scale_factor": float(scale), "add_offset": float(zero)}
-    fill = (*cf.as_cells(cf.numbers(blank), variable.dtype), None)[0]
+    fill = (*as_cells(blank, variable.dtype), None)[0]
     return replace(
         variable, attrs=attrs | ({} if fill is None else {"_FillValue": fill}), fill=fill
     )
@@ -173,7 +174,7 @@ def _as_image(variable: Variable) -> tuple[Variable, dict[str, Any]]:
     """The cells as FITS stores them, and the cards that say so."""
     if variable.dtype.kind == "b" or variable.dtype == np.float16:
         variable = cf.converted(variable, np.dtype("u1" if variable.dtype.kind == "b" else "f4"))
-    missing, packing = cf.Missing.of(variable), cf.Packing.of(variable)
+    missing, packing = variable.meaning.missing, variable.meaning.packing
     foreign_sign = variable.dtype.str[1:] not in _TYPES.values()
     if (missing.marks and variable.dtype.kind == "f") or (packing and foreign_sign):
         return _as_image(cf.unpacked(variable))

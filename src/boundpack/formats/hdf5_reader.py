@@ -15,10 +15,10 @@ import numpy as np
 from ..array.boxes import Box, shape_of, whole
 from ..array.dtypes import Array
 from ..hdf5 import FILTER_ID
+from ..meaning import as_cells, default_fill
 from ..plugins.chunks import bound_of
 from ..plugins.hdf5_parameters import unpack
 from ..sources import is_url
-from . import cf
 from .attributes import as_text
 from .dataset import TEXT, Attributes, Dataset, Dimension, Piece, Stored, Variable, native, scopes
 from .files import Files, open_binary, reading
@@ -153,11 +153,11 @@ class _Reader:
         )
         if not variable.numeric:
             return variable
-        fills = [*cf.as_cells(cf.numbers(attrs.get("_FillValue")), variable.dtype)]
+        fills = [*as_cells(attrs.get("_FillValue"), variable.dtype)]
         if properties.fill_value_defined() == h5py.h5d.FILL_VALUE_USER_DEFINED:
             fills.append(array.fillvalue)
         if self._netcdf and dtype.kind == "f":
-            fills.append(cf.default_fill(dtype))
+            fills.append(default_fill(dtype))
         return replace(variable, fill=(*fills, None)[0])
 
 

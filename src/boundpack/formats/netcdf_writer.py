@@ -13,6 +13,7 @@ import numpy as np
 
 from ..array.dtypes import Array
 from ..hdf5 import set_filter
+from ..meaning import as_cells
 from ..plugins.chunks import options_of
 from . import cf
 from .classic import library_lock
@@ -94,7 +95,7 @@ def _define(group: Any, name: str, variable: Variable, dims: list[Any], feed: Fe
     attrs, more, coding = dict(variable.attrs), dict[str, Any](), feed.codings.get(name)
     fill = attrs.get("_FillValue")
     if variable.numeric:
-        fill = (*cf.as_cells(cf.numbers(fill), variable.dtype), None)[0]
+        fill = (*as_cells(fill, variable.dtype), None)[0]
     if fill is not None and (variable.numeric or isinstance(fill, str | bytes)):
         more["fill_value"] = fill
         del attrs["_FillValue"]
@@ -106,7 +107,7 @@ def _define(group: Any, name: str, variable: Variable, dims: list[Any], feed: Fe
             more["compression"] = "zlib"
     made = group.createVariable(basename(name), _datatype(group, name, variable), dims, **more)
     if coding and coding.settings:
-        set_filter(made, **options_of(coding.settings))
+        set_filter(made, **options_of(coding.settings), physical=False)
     _set_attributes(made, attrs, name, {*_RESERVED, "_FillValue"})
 
 

@@ -45,8 +45,8 @@ def write(path: str, dataset: Dataset, feed: Feed) -> None:
     variable = dataset.variables[cf.only_variable(dataset)]
     if variable.dtype.kind == "b" or variable.dtype == np.float16:
         variable = cf.converted(variable, np.dtype("u1" if variable.dtype.kind == "b" else "f4"))
-    packing = cf.Packing.of(variable)
-    marked = variable.numeric and cf.Missing.of(variable).marks
+    packing = variable.meaning.packing
+    marked = variable.numeric and variable.meaning.missing.marks
     # NIfTI has no fill value, and scales in float32.
     rounded = packing and any(np.float32(it) != it for it in packing[:2])
     if (marked and (packing or variable.dtype.kind == "f")) or (

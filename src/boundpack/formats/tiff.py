@@ -12,6 +12,7 @@ import numpy as np
 import tifffile
 
 from ..array.boxes import Box
+from ..meaning import as_cells
 from . import cf
 from .dataset import Attributes, Dataset, Piece, Variable, given
 from .feed import Feed
@@ -119,7 +120,7 @@ def _attributes(file: Any, page: Any) -> Attributes:
     attrs: Attributes = {
         _TAGS: json.dumps({"order": file.byteorder, "options": options, "tags": tags})
     }
-    nodata = cf.as_cells(cf.numbers(page.tags.valueof(_NODATA)), page.dtype)
+    nodata = as_cells(page.tags.valueof(_NODATA), page.dtype)
     return attrs | ({"_FillValue": nodata[0]} if nodata.size else {})
 
 
@@ -154,7 +155,7 @@ def write(path: str, dataset: Dataset, feed: Feed) -> None:
 
 def _options(variable: Variable, note: dict[str, Any]) -> dict[str, Any]:
     if not note:
-        marks = cf.Missing.of(variable).marks
+        marks = variable.meaning.missing.marks
         nodata = [(_NODATA, _ASCII, 0, repr(mark), False) for mark in marks[:1]]
         return {"photometric": "minisblack", "extratags": nodata}
     options: dict[str, Any] = note["options"] | {

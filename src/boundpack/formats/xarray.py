@@ -11,7 +11,16 @@ import numpy as np
 import xarray
 
 from ..array.boxes import Box
-from ..array.dtypes import Array
+from ..array.dtypes import Array, DType
+from ..meaning import (
+    ATTRIBUTES,
+    LIMITS,
+    MARKS,
+    PACKING,
+    as_cells,
+    may_be_stored,
+    stored_limits,
+)
 from . import cf
 from .dataset import TEXT, Dataset, Dimension, Piece, Variable, given, native
 from .files import Files
@@ -22,18 +31,21 @@ _REFERENCES = (
 )
 
 
-def read(source: Any) -> Dataset:
+def nodes(source: Any) -> dict[str, Any]:
+    """Its groups by path, each as a Dataset."""
     if isinstance(source, xarray.DataArray):
         source = source.to_dataset(name="data" if source.name is None else source.name)
     if isinstance(source, xarray.DataTree):
         paths = {"" if it is source else it.relative_to(source): it for it in source.subtree}
-        nodes = {path: it.to_dataset(inherit=False) for path, it in paths.items()}
-    elif isinstance(source, xarray.Dataset):
-        nodes = {"": source}
-    else:
+        return {path: it.to_dataset(inherit=False) for path, it in paths.items()}
+    if not isinstance(source, xarray.Dataset):
         raise TypeError(f"expected an xarray Dataset, a path or paths, not {type(source).__name__}")
+    return {"": source}
+
+
+def read(source: Any) -> Dataset:
     dataset = Dataset()
-    for group, node in nodes.items():
+    for group, node in nodes(source).items():
         _add_group(dataset, group, node)
     return dataset
 
@@ -99,25 +111,53 @@ def _variable(name: str, source: Any) -> Variable:
     )
     if not variable.numeric:
         return variable
-    if dtype.kind == "f" and not {*cf.MARKS, *cf.PACKING} & variable.attrs.keys():
-        variable = _decoded_floats(name, variable, source.encoding)
-    fills = cf.as_cells(cf.numbers(variable.attrs.get("_FillValue")), dtype)
+    if dtype.kind == "f" and not {*MARKS, *PACKING} & variable.attrs.keys():
+        variable = _decoded_floats(name, variable, source)
+    fills = as_cells(variable.attrs.get("_FillValue"), dtype)
     return replace(variable, fill=(*fills, None)[0])
 
 
-def _decoded_floats(name: str, variable: Variable, encoding: dict[str, Any]) -> Variable:
+def packed_for_range(source: Any) -> Variable | None:
+    """As its encoding would store a variable, if xarray has unpacked its values but not its range.
+
+    It has no cells to read.
+    """
+    if source.dtype.kind != "f" or {*PACKING} & source.attrs.keys():
+        return None
+    dtype = np.dtype(source.encoding.get("dtype", source.dtype)).newbyteorder("=")
+    attrs = {k: it for k, it in source.encoding.items() if k in ATTRIBUTES and it is not None}
+    limits = {name: it for name, it in source.attrs.items() if name in LIMITS}
+    packed = Variable((), source.shape, dtype, partial(_piece, source), attrs | limits)
+    if not (packing := packed.meaning.packing):
+        return None
+    doubtful = (may_be_stored(it, dtype, packing) for it in limits.values())
+    return packed if stored_limits(dtype, packed.attrs) or any(doubtful) else None
+
+
+def _physical_limits(packed: Variable, dtype: DType) -> dict[str, Any]:
+    _, packing, _, valid_range = cf.unsigned(packed).meaning
+    if not packing or not valid_range:
+        return {}
+    # Half a step further out, the ends do not depend on how xarray has rounded.
+    ends = np.add(valid_range, 0 if packed.dtype.kind == "f" else [-0.5, 0.5])
+    return cf.named_limits(packing._replace(dtype=dtype).unpack(ends).astype(dtype), packed.attrs)
+
+
+def _decoded_floats(name: str, variable: Variable, source: Any) -> Variable:
     """xarray has unpacked these, and put NaN where they were missing."""
-    dtype, attrs = variable.dtype, variable.attrs
+    dtype, attrs, encoding = variable.dtype, variable.attrs, source.encoding
     stored = np.dtype(encoding.get("dtype", dtype))
-    if set(cf.PACKING) & encoding.keys():
-        for key in set(cf.LIMITS) & attrs.keys():
-            if cf.numbers(attrs[key]).dtype.kind != "f":  # it is in the packed units
-                attrs[f"packed_{key}"] = attrs.pop(key)
+    if set(PACKING) & encoding.keys():
+        attrs.pop(cf.WIDENED, None)
+        if packed := packed_for_range(source):
+            for key in LIMITS:
+                attrs.pop(key, None)
+            attrs |= _physical_limits(packed, dtype)
     elif stored.kind in "iu":
         variable = replace(variable, exact=True)
     elif stored.itemsize == dtype.itemsize:
-        marks = {name: encoding[name] for name in cf.MARKS if encoding.get(name) is not None}
-        cells = [it for mark in marks.values() for it in cf.as_cells(cf.numbers(mark), dtype)]
+        marks = {name: encoding[name] for name in MARKS if encoding.get(name) is not None}
+        cells = [it for mark in marks.values() for it in as_cells(mark, dtype)]
         if cells:
             return variable.mapped(partial(_marked, name, cells), dtype, attrs=attrs | marks)
     if encoding.get("_FillValue", np.nan) is not None:
@@ -153,6 +193,6 @@ def _read(source: Any, files: Files) -> Array:
 
 def sources(source: Any) -> list[str]:
     """The files that xarray says it has read."""
-    nodes = list(source.subtree) if isinstance(source, xarray.DataTree) else [source]
-    owners = [*nodes, *(it for node in nodes for it in getattr(node, "variables", {}).values())]
+    groups = list(source.subtree) if isinstance(source, xarray.DataTree) else [source]
+    owners = [*groups, *(it for node in groups for it in getattr(node, "variables", {}).values())]
     return list({path for it in owners if isinstance(path := it.encoding.get("source"), str)})

@@ -1,8 +1,6 @@
 """Reads Zarr 2 and 3, with the conventions of xarray."""
 
-import base64
 import os
-import struct
 import warnings
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
@@ -16,8 +14,9 @@ import zarr
 from zarr.codecs import ShardingCodec
 
 from ..array.boxes import Box, tile_counts
-from ..array.dtypes import Array, DType
+from ..array.dtypes import Array
 from ..plugins.chunks import Settings, bound_of
+from ..plugins.zarr_attributes import decode_fill
 from ..sources import is_url, url_system
 from .attributes import from_json
 from .dataset import TEXT, Attributes, Dataset, Dimension, Piece, Stored, Variable, native
@@ -144,7 +143,7 @@ def _add(
     if by_xarray and _fill_marks_missing(array):
         attrs["_FillValue"] = fill
     elif "_FillValue" in attrs:
-        attrs["_FillValue"] = _decode_fill(attrs["_FillValue"], dtype)
+        attrs["_FillValue"] = decode_fill(attrs["_FillValue"], dtype)
     settings = next(_settings(array), None)
     variable = Variable(
         (),
@@ -156,11 +155,15 @@ def _add(
         exact=notes.get("exact"),
         type_name=notes.get("type"),
         file_dtype=np.dtype(notes["file_dtype"]) if "file_dtype" in notes else None,
-        stored=Stored(*bound_of(settings)) if settings else None,
         stored_size=partial(_stored_size, location, key),
     )
     if variable.numeric and fill is not None and notes.get("has_fill", True):
         variable = replace(variable, fill=variable.dtype.type(fill))
+    if settings:
+        mode, bound = bound_of(settings)
+        if settings.physical and mode != "pointwise_error":
+            bound /= variable.meaning.scale or 1
+        variable = replace(variable, stored=Stored(mode, bound))
     dataset.add(name, variable, axes)
 
 
@@ -169,15 +172,6 @@ def _fill_marks_missing(array: Any) -> bool:
     if array.metadata.zarr_format == 2:
         return array.fill_value is not None
     return array.metadata.chunk_key_encoding.name == "v2" and bool(array.fill_value)
-
-
-def _decode_fill(value: Any, dtype: DType) -> Any:
-    with suppress(ValueError, TypeError, OverflowError, struct.error):
-        if isinstance(value, str) and dtype.kind in "fS":
-            data = base64.standard_b64decode(value)
-            value = struct.unpack("<d", data)[0] if dtype.kind == "f" else data
-        return dtype.type(value) if dtype.kind in "fiub" else value
-    return value
 
 
 def _settings(array: Any) -> Iterator[Settings]:

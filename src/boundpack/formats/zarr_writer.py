@@ -11,9 +11,9 @@ import numpy as np
 import zarr
 from zarr.storage import MemoryStore
 
+from ..meaning import as_cells
 from ..plugins.chunks import options_of
 from ..plugins.zarr import ZarrCodec
-from . import cf
 from .attributes import to_json
 from .dataset import TEXT, Attributes, Dataset, Variable
 from .feed import Feed
@@ -115,7 +115,8 @@ def _define(root: Any, name: str, variable: Variable, feed: Feed) -> Any:
     if coding := feed.codings.get(name):
         more["chunks"] = coding.chunks
         if coding.settings:
-            more |= {"serializer": ZarrCodec(**options_of(coding.settings)), "compressors": None}
+            codec = ZarrCodec(**options_of(coding.settings), physical=False)
+            more |= {"serializer": codec, "compressors": None}
             more["fill_value"] = coding.fill
     try:
         return root.create_array(
@@ -145,7 +146,7 @@ def _encode_fill(attrs: Attributes, variable: Variable) -> None:
         attrs["_FillValue"] = base64.standard_b64encode(data).decode()
     elif not variable.numeric:
         return
-    elif not (cells := cf.as_cells(cf.numbers(fill), variable.dtype)).size:
+    elif not (cells := as_cells(fill, variable.dtype)).size:
         attrs["_FillValue_"] = attrs.pop("_FillValue")  # no cell can have it, and xarray would fail
     elif kind == "f":
         attrs["_FillValue"] = base64.standard_b64encode(struct.pack("<d", cells[0])).decode()

@@ -1,16 +1,19 @@
 """What the chunk codecs share: their settings, and coding one chunk."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from typing import Any, Literal
 
 import numpy as np
 
+from ..arguments import flag
 from ..array import api
 from ..array.dtypes import Array, DType, Number
 from ..array.encode.options import MOST_KEPT, Options
 from ..array.reader import CompressedArray
 from ..errors import UnsupportedStreamError, expect
+from ..meaning import Meaning, Range, intersection, outside
 
 BOUNDS = ("abs_error", "pointwise_error", "rmse")  # HDF5's filter stores a place in this
 _WHOLE_VARIABLE_BOUNDS = ("range_error", "psnr", "max_bytes")
@@ -30,6 +33,7 @@ class Settings:
     sealed: bool = False
     effort: Literal["fast", "default", "best"] = "default"
     block_shape: tuple[int, ...] | None = None
+    physical: bool = False  # whether the bound and `keep` are still to be put in stored units
 
     def __init__(self, **given: Any) -> None:
         for name in _WHOLE_VARIABLE_BOUNDS:
@@ -41,8 +45,9 @@ class Settings:
         if unknown := sorted(given.keys() - {field.name for field in fields(Settings)}):
             raise TypeError(f"unknown option {unknown[0]!r}")
         valid_range = _valid_range(given.pop("valid_range", None))
-        sealed = bool(given.pop("sealed", False))
-        rewritable = bool(given.pop("rewritable", True)) and not sealed
+        sealed = flag("sealed", given.pop("sealed", False))
+        physical = flag("physical", given.pop("physical", False))
+        rewritable = flag("rewritable", given.pop("rewritable", True)) and not sealed
         parsed = Options.parse(**given)
         if len(parsed.keep) == MOST_KEPT:
             raise ValueError(f"keep takes at most {MOST_KEPT - 1} values beside the fill value")
@@ -59,6 +64,7 @@ class Settings:
             "sealed": sealed,
             "effort": given.get("effort", "default"),
             "block_shape": parsed.block_shape,
+            "physical": physical,
         }
         for field in fields(Settings):
             object.__setattr__(self, field.name, settled.get(field.name, field.default))
@@ -91,26 +97,75 @@ def bound_of(settings: Settings) -> tuple[str, float]:
     return named[0] if named else ("lossless", 0.0)
 
 
-def compress_chunk(settings: Settings, chunk: Array, fill: Any = None) -> bytes:
+def with_bound(settings: Settings, bound: float, **changes: Any) -> Settings:
+    """Of the same kind, and in stored units."""
+    changes |= {mode: bound for mode in BOUNDS if getattr(settings, mode)}
+    return Settings(**options_of(settings) | changes | {"physical": False})
+
+
+def for_variable(settings: Settings, meaning: Meaning, fill: Any = None) -> Settings:
+    """In stored units, and such that missing cells stay missing and valid ones valid.
+
+    The store's `fill` is kept anyway, so it is not listed.
+    """
+    mode, bound = bound_of(settings)
+    keep = [*settings.keep, *meaning.missing.marks]
+    if settings.physical:
+        bound = meaning.stored_bound(mode, bound, rounded=True)
+        keep += meaning.stored_values(settings.keep)
+    if not bound:
+        return with_bound(settings, 0, keep=(), valid_range=None, sealed=False)
+    return with_bound(
+        settings,
+        bound,
+        keep=[it for it in keep if fill is None or it != np.asarray(fill).item()],
+        valid_range=intersection(settings.valid_range, meaning.valid_range),
+    )
+
+
+def refuse_physical(settings: Settings, blind: str) -> Settings:
+    if settings.physical:
+        raise ValueError(
+            f"{blind} cannot see a variable's packing, so it cannot take physical=True: "
+            "use boundpack.encoding"
+        )
+    return settings
+
+
+def compress_chunk(
+    settings: Settings, chunk: Array, fill: Any = None, exact: bool = False
+) -> bytes:
     """`fill` is the store's fill value, where the codec is told it."""
+    kept = [] if fill is None else [fill]
+    if settings.rmse and chunk.size:
+        # Padding must not count in the mean. If a chunk has any, then its last cell is padding.
+        kept.append(chunk.flat[-1])
     # A sealed chunk may hold values that were decoded, and that have used up their error.
-    return first_write(settings, chunk, fill, settings.sealed, threads=threads_for(chunk.nbytes))
+    exact = exact or settings.sealed
+    return first_write(settings, chunk, kept, exact, threads=threads_for(chunk.nbytes))
 
 
 def first_write(
-    settings: Settings, chunk: Array, fill: Any, exact: bool = False, **more: Any
+    settings: Settings, chunk: Array, kept: Iterable[Any], exact: bool = False, **more: Any
 ) -> bytes:
     """Of values that have no error yet. `more` are options of `compress`."""
-    keep = {*settings.keep, *([] if fill is None else [np.asarray(fill).item()])}
+    keep = {*settings.keep, *(np.asarray(it).item() for it in kept)}
     mode, bound = ("lossless", 0.0) if exact else bound_of(settings)
     if bound and settings.valid_range:
-        # No value leaves the range of those that are not kept, so none crosses the valid one.
-        low, high = settings.valid_range
-        strays = {*np.unique(chunk[(chunk < low) | (chunk > high)])[: 2 * MOST_KEPT].tolist()}
-        keep, bound = (keep | strays, bound) if len(keep | strays) <= MOST_KEPT else (keep, 0)
+        keep |= strays(chunk, settings.valid_range)
+    if len(keep) > MOST_KEPT:
+        keep, bound = set(), 0
     more |= {"effort": settings.effort, "block_shape": settings.block_shape}
     more |= {mode: bound} if bound else {}
     return api.compress(chunk, keep=keep, rewritable=settings.rewritable, **more)
+
+
+def strays(values: Array, valid_range: Range) -> set[Number]:
+    """The values outside a range, or more of them than can be kept.
+
+    No value leaves the range of those that are not kept, so with these kept none crosses it.
+    """
+    return {*np.unique(values[outside(valid_range, values)])[: 2 * MOST_KEPT].tolist()}
 
 
 def _valid_range(given: Any) -> tuple[float, float] | None:

@@ -59,7 +59,7 @@ def unpack(words: Sequence[int], with_chunks: bool) -> tuple[Settings, Chunks | 
         keep, at = struct.unpack_from(f"<{count}d", data, _HEAD.size), _HEAD.size + 8 * count
         named = {BOUNDS[bound]: error, "effort": _EFFORTS[effort]}
         named["valid_range"] = None if (low, high) == _ALL else (low, high)
-        settings = Settings(**named, keep=keep, rewritable=rewritable, sealed=sealed)
+        settings = Settings(**named, keep=keep, rewritable=bool(rewritable), sealed=bool(sealed))
         if not with_chunks:
             return settings, None
         code, big_endian, filled, rank, fill = _CHUNK.unpack_from(data, at)

@@ -7,19 +7,19 @@ from numcodecs.abc import Codec
 from numcodecs.compat import ensure_contiguous_ndarray, ndarray_copy
 
 from ..array import api
-from .chunks import Settings, compress_chunk, options_of, stored_options
+from .chunks import Settings, compress_chunk, options_of, refuse_physical, stored_options
 
 # Zarr takes a decoded chunk's memory as it lies, so the order must come back too.
 _FORTRAN = b"F"
 
 
 class NumcodecsCodec(Codec):  # type: ignore[misc]
-    """Takes the options of `ZarrCodec`. It is not told the fill value: put that in `keep`."""
+    """Takes the options of `ZarrCodec`. It sees only values; `encoding` tells it the rest."""
 
     codec_id = "boundpack"
 
     def __init__(self, **options: Any) -> None:
-        self._settings = Settings(**options)
+        self._settings = refuse_physical(Settings(**options), "a Zarr 2 codec")
 
     def encode(self, buf: Any) -> bytes:
         if not isinstance(buf, np.ndarray):
@@ -28,7 +28,9 @@ class NumcodecsCodec(Codec):  # type: ignore[misc]
                 "codec that gives bytes"
             )
         fortran = buf.flags.f_contiguous and not buf.flags.c_contiguous
-        return _FORTRAN * fortran + compress_chunk(self._settings, buf)
+        # A shuffle or a checksum before the codec hands on a row of bytes, which are no values.
+        opaque = buf.ndim == 1 and buf.dtype == np.uint8
+        return _FORTRAN * fortran + compress_chunk(self._settings, buf, exact=opaque)
 
     def decode(self, buf: Any, out: Any = None) -> Any:
         data = ensure_contiguous_ndarray(buf).view(np.uint8)

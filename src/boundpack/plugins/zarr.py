@@ -18,8 +18,20 @@ from zarr.core.array_spec import ArraySpec
 from zarr.core.buffer import Buffer, NDBuffer
 
 from ..array.dtypes import Array, patterns, type_code
+from ..array.info import info
+from ..meaning import Meaning
 from ..sources import OpenEnded
-from .chunks import Settings, compress_chunk, open_chunk, options_of, stored_options
+from .chunks import (
+    Settings,
+    bound_of,
+    compress_chunk,
+    for_variable,
+    open_chunk,
+    options_of,
+    stored_options,
+    with_bound,
+)
+from .zarr_attributes import attributes_around
 
 _SMALL_CHUNK = 1 << 20  # bytes, decoded; several requests would cost more than they save
 _HEAD_BYTES = 2048  # the header, and most descriptors
@@ -33,18 +45,26 @@ class ZarrCodec(
 
     is_fixed_size = False
 
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        object.__setattr__(self, "_units_are_open", "physical" not in options)
+
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> Self:
-        return cls(**stored_options(data.get("configuration", {})))
+        return cls(**{"physical": False} | stored_options(data.get("configuration", {})))
 
     def to_dict(self) -> dict[str, Any]:
         return {"name": "boundpack", "configuration": options_of(self)}
 
     def evolve_from_array_spec(self, array_spec: ArraySpec) -> Self:
         """Refuses an array as it is made, rather than at its first chunk."""
-        type_code(array_spec.dtype.to_native_dtype())
+        type_code(dtype := array_spec.dtype.to_native_dtype())
         if self.block_shape and len(self.block_shape) != array_spec.ndim:
             raise ValueError(f"block_shape must have a length for each of {array_spec.ndim} axes")
+        # Integers may get a packing once the array is made. A store that does not say otherwise
+        # has its bound in stored units, so a new one must say so.
+        if vars(self).get("_units_are_open") and dtype.kind in "iu" and bound_of(self)[1]:
+            return type(self)(**options_of(self), physical=True)
         return self
 
     def compute_encoded_size(self, input_byte_length: int, chunk_spec: ArraySpec) -> int:
@@ -66,31 +86,33 @@ class ZarrCodec(
             for side, length in zip(selection, chunk_spec.shape)
         )
         old = None if whole else await byte_setter.get(chunk_spec.prototype)
-        blob = await asyncio.to_thread(self._merge, old, chunk_array, selection, whole, chunk_spec)
+        settings = await self._settings_for(byte_setter, old, chunk_spec)
+        blob = await asyncio.to_thread(
+            _merge, settings, old, chunk_array, selection, whole, chunk_spec
+        )
         if blob is None:
             await byte_setter.delete()
         else:
             await byte_setter.set(chunk_spec.prototype.buffer.from_bytes(blob))
 
-    def _merge(
-        self, old: Buffer | None, new: NDBuffer, selection: Any, whole: bool, spec: ArraySpec
-    ) -> bytes | None:
-        """None for a chunk that need not be stored."""
-        values, dtype = new.as_numpy_array(), spec.dtype.to_native_dtype()
-        fill = np.array(spec.fill_value, dtype)
-        if old is not None:
-            chunk = _read(old.as_numpy_array(), (), spec).as_numpy_array()
-        else:
-            chunk = np.empty(spec.shape, dtype) if whole else np.full(spec.shape, fill)
-        # Zarr leaves out the axes that an integer selects, even among index arrays.
-        chunk[selection] = values.reshape(chunk[selection].shape) if values.ndim else values
-        bits = patterns(chunk).reshape(-1)
-        empty = bits[0] == patterns(fill) and (bits == patterns(fill)).all()
-        return (
-            None
-            if empty and not spec.config.write_empty_chunks
-            else compress_chunk(self, chunk, fill)
-        )
+    async def _settings_for(
+        self, chunk: ByteSetter, old: Buffer | None, spec: ArraySpec
+    ) -> Settings:
+        """With what the array's attributes say at present."""
+        mode, bound = bound_of(self)
+        if self.sealed or not bound:
+            return self
+        dtype = spec.dtype.to_native_dtype()
+        meaning = Meaning.of(dtype, await attributes_around(chunk, spec))
+        settings = for_variable(self, meaning, spec.fill_value)
+        if not meaning.packing:
+            return settings
+        if old is not None and self.rewritable and (earlier := info(old.as_numpy_array()).bound):
+            # The packing may be newer than the chunk, whose values would drift on another lattice.
+            return with_bound(settings, earlier)
+        if dtype.kind == "f" and not self.physical:  # the bound then holds in either units
+            return with_bound(settings, min(bound, meaning.stored_bound(mode, bound)))
+        return settings
 
     async def _decode_single(self, chunk_data: Buffer, chunk_spec: ArraySpec) -> NDBuffer:
         return await asyncio.to_thread(_read, chunk_data.as_numpy_array(), (), chunk_spec)
@@ -130,6 +152,34 @@ class ZarrCodec(
             return await loop.run_in_executor(own_thread, _read, source, selection, chunk_spec)
         finally:
             own_thread.shutdown(wait=False)
+
+
+def _merge(
+    settings: Settings,
+    old: Buffer | None,
+    new: NDBuffer,
+    selection: Any,
+    whole: bool,
+    spec: ArraySpec,
+) -> bytes | None:
+    """None for a chunk that need not be stored."""
+    values, dtype = new.as_numpy_array(), spec.dtype.to_native_dtype()
+    fill, spent = np.array(spec.fill_value, dtype), False
+    if old is not None:
+        chunk = _read(old.as_numpy_array(), (), spec).as_numpy_array()
+        if not settings.rewritable:  # the decoded values that stay have used up their error
+            staying = np.asarray(patterns(chunk) != patterns(fill))
+            staying[selection] = False
+            spent = bool(staying.any())
+    else:
+        chunk = np.empty(spec.shape, dtype) if whole else np.full(spec.shape, fill)
+    # Zarr leaves out the axes that an integer selects, even among index arrays.
+    chunk[selection] = values.reshape(chunk[selection].shape) if values.ndim else values
+    bits = patterns(chunk).reshape(-1)
+    empty = bits[0] == patterns(fill) and (bits == patterns(fill)).all()
+    if empty and not spec.config.write_empty_chunks:
+        return None
+    return compress_chunk(settings, chunk, fill, exact=spent)
 
 
 def _bounding(

@@ -1,0 +1,126 @@
+"""Settles each variable's bound by the range of its values."""
+
+import warnings
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ..array.dtypes import Array, Number, working_type
+from ..array.encode.extent import Extent
+from ..array.encode.survey import Survey, kept_patterns
+from ..array.header import RANGE_MODES
+from ..formats.dataset import Variable
+from ..meaning import Range, outside
+from ..progress import Progress
+from ..workers import Workers
+from .bounds import Bound, Decision, kept_values, prepared
+from .runners import Runner, Task
+
+FEWEST_BOUNDS = 20  # that a range must span; a plain bound would wipe out a narrower variable
+_SLACK = 0.999  # so that rounding does not decide for a range of just that many
+_GLANCE_BYTES = 1 << 22  # to read at a time, where the first values mostly settle the matter
+
+
+def measure(keep: Sequence[Number], valid: Range | None, values: Array) -> Extent:
+    cells = np.ascontiguousarray(values).view(working_type(values.dtype))
+    cells = cells.reshape(1, 1, -1, *cells.shape[-1:])
+    invalid = outside(valid, cells) if valid else None
+    survey = Survey(cells, invalid, 0, kept_patterns(keep, cells.dtype), Workers(1))
+    return Extent.of(survey, find_fills=True)
+
+
+def physical_ends(variable: Variable, extent: Extent) -> tuple[Number, ...]:
+    """The lowest and the highest value, if it has any. An undeclared fill value is none."""
+    ends = extent.usual if extent.doubts("") else extent.ends
+    if ends and (packing := variable.meaning.packing):
+        return tuple(sorted(packing.unpack(np.array(ends)).tolist()))
+    return ends
+
+
+def settled(
+    variables: Mapping[str, Variable],
+    decisions: Mapping[str, Decision],
+    keep: Any,
+    unpack: bool,
+    run: Runner,
+    progress: Progress,
+) -> dict[str, Decision]:
+    """With range_error and psnr worked out, and no plain bound on what it would wipe out.
+
+    `unpack` says that packed variables are to be coded as floats.
+    """
+    waiting = {
+        name: prepared(variables[name], it.bound, unpack)
+        for name, it in decisions.items()
+        if it.plain or it.bound.mode in RANGE_MODES
+    }
+    result = dict(decisions)
+    for name, extent in _extents(waiting, decisions, keep, run, progress).items():
+        decision, variable = decisions[name], waiting[name]
+        bound = _resolved(variable, decision.bound, extent)
+        for doubt in extent.doubts(decision.bound.mode) if bound != decision.bound else ():
+            warnings.warn(f"{name}: {doubt}", stacklevel=2)
+        if reason := decision.plain and _wiped_out(variable, decision.bound, extent):
+            result[name] = Decision(reason=reason, promised=True)
+        else:
+            result[name] = decision._replace(bound=bound, plain=False)
+    return result
+
+
+def _extents(
+    variables: Mapping[str, Variable],
+    decisions: Mapping[str, Decision],
+    keep: Any,
+    run: Runner,
+    progress: Progress,
+) -> dict[str, Extent]:
+    """Of only as much of each variable as its bound depends on."""
+    extents, sent = dict.fromkeys(variables, Extent()), deque[tuple[str, float]]()
+    total = max(sum(it.nbytes for it in variables.values()), 1)
+
+    def is_settled(name: str) -> bool:
+        bound = decisions[name].bound
+        return not (bound.mode in RANGE_MODES or _wiped_out(variables[name], bound, extents[name]))
+
+    def tasks() -> Iterator[Task]:
+        done = 0
+        for name, it in variables.items():
+            step = partial(measure, kept_values(it, keep), it.meaning.valid_range)
+            whole = decisions[name].bound.mode in RANGE_MODES
+            boxes = it.boxes() if whole else it.boxes(most=_GLANCE_BYTES)
+            for count, box in enumerate(boxes, 1):
+                if is_settled(name):
+                    break
+                sent.append((name, (done + it.nbytes * count / len(boxes)) / total))
+                yield Task(it.piece(box), [step])
+            done += it.nbytes
+
+    for extent in run(tasks()):
+        name, share = sent.popleft()
+        # How many more boxes were under way depends on the runner, so they must not count.
+        if not is_settled(name):
+            extents[name] |= extent
+        progress.report(min(share, 1))
+    return extents
+
+
+def _resolved(variable: Variable, bound: Bound, extent: Extent) -> Bound:
+    if bound.mode not in RANGE_MODES:
+        return bound
+    value = extent.resolve(*bound) * variable.meaning.scale
+    return Bound(RANGE_MODES[bound.mode], value) if value else Bound()
+
+
+def _wiped_out(variable: Variable, bound: Bound, extent: Extent) -> str | None:
+    """Says so, if the bound would leave little of the variable."""
+    if not (ends := physical_ends(variable, extent)):
+        return "it has no values to judge the bound by"
+    (low, high), error = ends, _resolved(variable, bound, extent).value
+    if bound.mode == "pointwise_error":
+        error *= max(low, -high, 0)  # that of the value nearest zero
+    if low < high and high - low >= _SLACK * FEWEST_BOUNDS * error:
+        return None
+    return f"its range, {high - low:.3g}, is under {FEWEST_BOUNDS} times the bound"

@@ -1,0 +1,41 @@
+"""The attributes of a Zarr 3 array, which Zarr does not pass to its codecs."""
+
+import base64
+import json
+import struct
+from contextlib import suppress
+from typing import Any
+
+from zarr.abc.store import ByteSetter
+from zarr.core.array_spec import ArraySpec
+from zarr.storage import StorePath
+
+from ..array.dtypes import DType
+
+
+async def attributes_around(chunk: ByteSetter, spec: ArraySpec) -> dict[str, Any]:
+    """Of the array that a chunk belongs to. One within a shard has no path to tell that by."""
+    if not isinstance(chunk, StorePath):
+        return {}
+    folders = chunk.path.split("/")
+    # The chunk's key is like c/0/0, c.0.0 or 0.0, or 0/0.
+    for depth in dict.fromkeys((spec.ndim + 1, 1, spec.ndim or 1)):
+        if depth > len(folders):
+            continue
+        found = await chunk.store.get("/".join([*folders[:-depth], "zarr.json"]), spec.prototype)
+        if found is not None and (node := json.loads(found.to_bytes()))["node_type"] == "array":
+            attrs = dict(node.get("attributes") or {})
+            if "_FillValue" in attrs:
+                attrs["_FillValue"] = decode_fill(attrs["_FillValue"], spec.dtype.to_native_dtype())
+            return attrs
+    return {}
+
+
+def decode_fill(value: Any, dtype: DType) -> Any:
+    """xarray writes a float's or a character's `_FillValue` in base64."""
+    with suppress(ValueError, TypeError, OverflowError, struct.error):
+        if isinstance(value, str) and dtype.kind in "fS":
+            data = base64.standard_b64decode(value)
+            value = struct.unpack("<d", data)[0] if dtype.kind == "f" else data
+        return dtype.type(value) if dtype.kind in "fiub" else value
+    return value
