@@ -73,10 +73,9 @@ def encoding(
                 variable = _repacked(name, variable, packed, decision.bound, run)
             entry = _conventions(variable, source.attrs)
             mode, value = decision.bound
+            stored = variable.meaning.stored_bound(mode, value, rounded=bool(packed))
             settings = Settings(
-                **Bound(
-                    mode, variable.meaning.stored_bound(mode, value, bool(packed))
-                ).as_keywords(),
+                **Bound(mode, stored).as_keywords(),
                 keep=kept_values(variable, request.keep),
                 # Only the codec for Zarr 3 can tell when a chunk is written in pieces.
                 rewritable=rewritable and (format != "zarr" or mode in ("abs_error", "lossless")),

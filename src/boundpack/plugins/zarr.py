@@ -41,7 +41,10 @@ _HEAD_BYTES = 2048  # the header, and most descriptors
 class ZarrCodec(
     Settings, ArrayBytesCodec, ArrayBytesCodecPartialDecodeMixin, ArrayBytesCodecPartialEncodeMixin
 ):
-    """Pass it as `serializer=`, with `compressors=None` so that regions are read by byte range."""
+    """Pass it as `serializer=`, with `compressors=None`.
+
+    Only when it is alone can it read the array's attributes, and regions by byte range.
+    """
 
     is_fixed_size = False
 
