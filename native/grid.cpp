@@ -9,6 +9,11 @@ namespace {
 
 constexpr int kRun = 512;  // cells handled at a time
 
+INLINE Doubles magnitude(Doubles lanes) {
+  typedef int64_t Patterns __attribute__((vector_size(sizeof(Doubles))));
+  return Doubles(Patterns(lanes) & INT64_MAX);
+}
+
 template <class Word>
 struct WordRun {
   Word *high, *low, *signs;
@@ -43,6 +48,27 @@ bool fits_floats(const Grid& grid) {
   return grid.linear && grid.exponent >= -149 && grid.exponent <= 127 - 53 && grid.last < 1 << 24 &&
          digits(grid.step) <= (1 << 24) / (grid.last + 1) &&
          digits(std::abs(int64_t(grid.origin))) < 1 << 24;
+}
+
+template <class Number>
+INLINE bool covers(const Pin& pin, typename Number::Bits value) {
+  using Bits = typename Number::Bits;
+  return (Number::key(value) >= Number::key(Bits(pin.lowest))) &
+         (Number::key(value) <= Number::key(Bits(pin.highest)));
+}
+
+// Most runs have no cell of a pin, which is quicker to see than which cells it covers.
+template <class Number>
+INLINE bool may_cover(const Pin pin, const typename Number::Bits* values, int count) {
+  using Bits = typename Number::Bits;
+  // As patterns, a pin's cells lie in one span; floats around zero do so without their signs.
+  const bool around_zero = Number::kFloat && pin.lowest != pin.highest;
+  const Bits mask = Bits(Bits(~Bits{}) >> around_zero), first = around_zero ? 0 : Bits(pin.lowest);
+  const Bits span = around_zero ? Bits(std::max(pin.lowest & mask, pin.highest & mask))
+                                : Bits(pin.highest - first);
+  Bits nearest = Bits(~Bits{});
+  for (int i = 0; i < count; ++i) nearest = std::min(nearest, Bits((values[i] & mask) - first));
+  return nearest <= span;
 }
 
 // A linear grid's points are integers below 2^53 times a power of two, so the doubles here are
@@ -118,7 +144,8 @@ class Converter {
   }
 
   // Values off the grid, NaN too, get one of its ends.
-  void encode(const Bits* __restrict values, int count, WordRun<int32_t> words) const {
+  void encode(const Bits* __restrict values, int count, WordRun<int32_t> words, double up = 0.5,
+              int nest = 1) const {
     const Grid& grid = grid_;
     int32_t* __restrict high = words.high, * __restrict low = words.low, * __restrict signs = words.signs;
     auto write = [&](auto narrow_type, auto point) {
@@ -135,19 +162,30 @@ class Converter {
       const double phase = origin_ - first_point_ * step_, inverse = 1 / step_,
                    last = double(grid.last);
       const double up_first = up_first_, up_second = up_second_, first = first_point_;
-      auto point = [=](int i) {
-        const double n =
-            __builtin_floor((Number::widen(values[i]) * up_first * up_second - phase) * inverse +
-                            0.5) -
-            first;
-        return min(max(n, 0.0), last);
+      auto steps = [=, start = phase * unit_, scale = in_units(inverse)](int i) {
+        // The same result with less work, where the powers of two cannot overflow.
+        if constexpr (sizeof(Bits) < 8) return (Number::widen(values[i]) - start) * scale;
+        return (Number::widen(values[i]) * up_first * up_second - phase) * inverse;
       };
-      return write(int32_t(), point);
+      auto on_grid = [=](double n) { return min(max(n - first, 0.0), last); };
+      // Where a step is a few of the dtype's own, ties are common, and must not all go one way.
+      if (nest == 1 && up == 0.5)
+        return write(int32_t(), [=](int i) { return on_grid(__builtin_rint(steps(i))); });
+      if (nest == 1)
+        return write(int32_t(), [=](int i) { return on_grid(__builtin_floor(steps(i) + up)); });
+      return write(int32_t(), [=, reach = double((nest - 1) / 2)](int i) {
+        const double place = steps(i), centre = __builtin_rint(place / nest) * nest;
+        return on_grid(min(max(__builtin_floor(place + up), centre - reach), centre + reach));
+      });
     }
-    const uint64_t step = grid.step, last = grid.last, start = grid.origin - step / 2;
+    const uint64_t step = grid.step, last = grid.last;
+    const uint64_t lead = up == 0.5 ? step / 2 : std::min(uint64_t(up * double(step)), step - 1);
+    // A negative float rises as its magnitude falls.
+    const uint64_t start = grid.origin - lead, negative_start = grid.origin - (step - 1 - lead);
     auto above_start = [=](int i) {
       if constexpr (Number::kFloat)
-        return uint64_t(values[i] & Bits(~Bits{}) >> 1) - start;
+        return uint64_t(values[i] & Bits(~Bits{}) >> 1) -
+               (values[i] >> kSignPlace ? negative_start : start);
       else
         return uint64_t(Number::key(values[i])) - start;
     };
@@ -184,54 +222,66 @@ class Checker {
     converter_.decode(words, count, decoded);
     if (holes)
       for (int i = 0; i < count; ++i) decoded[i] = holes[i] ? values[i] : decoded[i];
-    locate(at);
+    at_ = at, row_place_ = -1;
     if (tolerance_.limit == 0) {
       if (std::memcmp(values, decoded, count * sizeof(Bits)))
         for (int i = 0; i < count; ++i) patch(i, values[i], decoded[i]);
       return;
     }
     if (tolerance_.unclamped) patch_unstable(words, values, count, decoded);
-    for (int i = 0; i < count; ++i) {
-      const double error = distance(values[i], decoded[i]);
-      errors[i] = values[i] == decoded[i] ? 0 : error;
-    }
+    for (const Pin& pin : tolerance_.pins)
+      if (may_cover<Number>(pin, values, count)) hold(pin, words.high, values, count, decoded);
+    if (holes)  // which may be NaN
+      for (int i = 0; i < count; ++i) {
+        const double error = error_of(values[i], decoded[i]);
+        errors[i] = values[i] == decoded[i] ? 0 : error;
+      }
+    else
+      for (int i = 0; i < count; ++i) errors[i] = error_of(values[i], decoded[i]);
     double* const measures = tolerance_.relative ? share_memory : errors;
     if (tolerance_.relative)
       for (int i = 0; i < count; ++i)
         share_memory[i] = errors[i] == 0 ? 0 : errors[i] / std::fabs(Number::widen(values[i]));
     store(errors + count, Doubles{}), store(measures + count, Doubles{});
 
-    // Suspects are listed first, since a branch for each would often be mispredicted.
-    const double safe = tolerance_.limit * (1 - 0x1p-50);
+    // Suspects are listed first, since a branch for each would often be mispredicted. They count
+    // in the sums once they are settled.
+    const double safe = tolerance_.limit * (1 - 0x1p-50), unit = tolerance_.unit;
     uint16_t suspects[kRun / 4 + 1];
     int found = 0;
+    Doubles sum{}, squares{}, largest = largest_;
     for (int i = 0; i < count; i += 4) {
-      const int flags = not_below(load<Doubles>(measures + i), safe);
+      const Doubles measure = magnitude(load<Doubles>(measures + i));
+      const Doubles error = measure < safe ? load<Doubles>(errors + i) : Doubles{};
+      const Doubles scaled = error * unit;
+      sum += scaled, squares += scaled * scaled;
+      largest = max(magnitude(error), largest);
+      const int flags = not_below(measure, safe);
       suspects[found] = uint16_t(i << 4 | flags);
       found += flags != 0;
     }
+    sum_ += sum, squares_ += squares, largest_ = largest;
     for (int k = 0; k < found; ++k)
       for (int flags = suspects[k] & 15; flags; flags &= flags - 1) {
         const int i = (suspects[k] >> 4) + __builtin_ctz(flags);
-        if (i < count && misses(values[i], decoded[i]))
+        if (i >= count) continue;
+        if (misses(values[i], decoded[i]))
           measures[i] = errors[i] = fix(i, words.high[i], values[i], decoded[i]);
+        const double scaled = errors[i] * unit;
+        findings_.sum += scaled, findings_.squares += scaled * scaled;
+        findings_.max_error = std::max(findings_.max_error, std::fabs(errors[i]));
       }
-
-    Doubles squares{}, largest = largest_;
-    for (int i = 0; i < count; i += 4) {
-      const Doubles error = load<Doubles>(errors + i), scaled = error * tolerance_.unit;
-      squares += scaled * scaled;
-      largest = max(error, largest);
-    }
-    squares_ += squares, largest_ = largest;
     if (tolerance_.relative)
       for (int i = 0; i < count; i += 4)
-        largest_share_ = max(load<Doubles>(measures + i), largest_share_);
+        largest_share_ = max(magnitude(load<Doubles>(measures + i)), largest_share_);
+    if (tolerance_.relative || tolerance_.unclamped) weigh_moved(values, errors, count);
   }
 
   Findings finish() {
-    findings_.squares = total(squares_);
-    findings_.max_error = std::max({largest_[0], largest_[1], largest_[2], largest_[3]});
+    findings_.squares += total(squares_), findings_.sum += total(sum_);
+    findings_.moved = total(moved_), findings_.magnitudes = total(magnitudes_);
+    findings_.max_error =
+        std::max({findings_.max_error, largest_[0], largest_[1], largest_[2], largest_[3]});
     findings_.max_share =
         std::max({largest_share_[0], largest_share_[1], largest_share_[2], largest_share_[3]});
     return std::move(findings_);
@@ -243,9 +293,25 @@ class Checker {
   }
 
   // Rounded, but monotonic: what comes out below a limit is below it.
-  static INLINE double distance(Bits a, Bits b) {
-    if constexpr (!Number::kFloat) return double(whole_distance(a, b));
-    return std::fabs(Number::widen(a) - Number::widen(b));
+  static INLINE double error_of(Bits value, Bits decoded) {
+    if constexpr (Number::kFloat || sizeof(Bits) < 8)
+      return Number::widen(decoded) - Number::widen(value);
+    const double distance = double(whole_distance(value, decoded));
+    return Number::key(decoded) < Number::key(value) ? -distance : distance;
+  }
+
+  void weigh_moved(const Bits* __restrict values, const double* __restrict errors, int count) {
+    alignas(32) double sizes[kRun + 4];
+    const double unit = tolerance_.unit;
+    for (int i = 0; i < count; ++i) sizes[i] = std::fabs(Number::widen(values[i])) * unit;
+    store(sizes + count, Doubles{});
+    Doubles moved{}, magnitudes{};
+    for (int i = 0; i < count; i += 4) {
+      const auto changed = load<Doubles>(errors + i) != 0;
+      moved += changed ? Doubles{} + 1 : Doubles{};
+      magnitudes += changed ? load<Doubles>(sizes + i) : Doubles{};
+    }
+    moved_ += moved, magnitudes_ += magnitudes;
   }
 
   // Exact, or for a relative limit, on the safe side.
@@ -258,37 +324,81 @@ class Checker {
     return lost != 0 && (lost > 0) == (sum > 0);
   }
 
-  // A value may be rounded only to a point that meets the bound and stays put in later rounds.
+  // A value may move only if its point on the coarsest grid meets the bound and stays put in later
+  // rounds. A nested grid may also take it elsewhere on its own side of that point, within the
+  // point's cell: any two such values are within the bound of each other.
   void patch_unstable(WordRun<const int32_t> words, const Bits* values, int count, Bits* decoded) {
     Bits points[kRun];
-    int32_t high[kRun], low[kRun], doubtful[kRun], any_doubtful = 0;
+    int32_t coarse_high[kRun], coarse_low[kRun], unstable[kRun], doubtful[kRun], any_doubtful = 0;
+    const bool nested = tolerance_.nested, two_words = tolerance_.unclamped->low_bits;
+    if (nested) {
+      later_->encode(values, count, {coarse_high, two_words ? coarse_low : nullptr, nullptr});
+      words = {coarse_high, two_words ? coarse_low : nullptr, nullptr};
+    }
+    auto note_other_cells = [&](const Bits* others) {
+      int32_t high[kRun], low[kRun];
+      later_->encode(others, count, {high, two_words ? low : nullptr, nullptr});
+      for (int i = 0; i < count; ++i) unstable[i] |= high[i] ^ words.high[i];
+      if (two_words)
+        for (int i = 0; i < count; ++i) unstable[i] |= low[i] ^ words.low[i];
+    };
+    std::fill_n(unstable, count, 0);
     later_->decode(words, count, points);
-    later_->encode(points, count, {high, words.low ? low : nullptr, nullptr});
-    for (int i = 0; i < count; ++i) high[i] ^= words.high[i];
-    if (words.low)
-      for (int i = 0; i < count; ++i) high[i] |= low[i] ^ words.low[i];
+    note_other_cells(points);
+    if (nested) {
+      note_other_cells(decoded);
+      for (int i = 0; i < count; ++i) {
+        const double before = error_of(points[i], values[i]),
+                     after = error_of(points[i], decoded[i]);
+        unstable[i] |= (after > 0 && !(before > 0)) || (after < 0 && !(before < 0)) ||
+                       misses(decoded[i], points[i]);
+      }
+    }
     const double limit = tolerance_.limit;
     for (int i = 0; i < count; ++i)
       any_doubtful |= doubtful[i] =
-          (values[i] != decoded[i]) & ((high[i] != 0) | !(distance(values[i], points[i]) < limit));
+          (values[i] != decoded[i]) &
+          ((unstable[i] != 0) | !(std::fabs(error_of(values[i], points[i])) < limit));
     for (int i = 0; any_doubtful && i < count; ++i)
-      if (doubtful[i] && (high[i] || misses(values[i], points[i])))
+      if (doubtful[i] && (unstable[i] || misses(values[i], points[i])))
         patch(i, values[i], decoded[i]), decoded[i] = values[i];
   }
 
-  void locate(const Index& at) {
+  // Corrects or patches the cells that do not decode as the pin demands.
+  void hold(const Pin pin, const int32_t* points, const Bits* __restrict values, int count,
+            Bits* __restrict decoded) {
+    const Bits wanted = Bits(pin.value);
+    auto strays = [=](int i) {
+      return covers<Number>(pin, values[i]) & (decoded[i] != wanted) & (decoded[i] != values[i]);
+    };
+    Bits any = 0;
+    for (int i = 0; i < count; ++i) any |= Bits(strays(i));
+    for (int i = 0; any && i < count; ++i) {
+      if (!strays(i)) continue;
+      const double amount = corrections_to(wanted, points[i]);
+      // Only the clamp makes a value exact, so the correction must overshoot it.
+      const double outwards = amount < 0 ? __builtin_floor(amount) : __builtin_ceil(amount);
+      if (corrected(points[i], outwards) == wanted)
+        correct(i, outwards);
+      else
+        patch(i, wanted, decoded[i]);
+      decoded[i] = wanted;
+    }
+  }
+
+  void locate() {
     int64_t tile = 0, inner = 0;
     for (int axis = 0; axis < 3; ++axis) {
-      const uint32_t index = uint32_t(at[axis]), extent = uint32_t(tiles_.tile[axis]);
+      const uint32_t index = uint32_t(at_[axis]), extent = uint32_t(tiles_.tile[axis]);
       tile = tile * tiles_.count[axis] + index / extent;
       inner = inner * extent + index % extent;
     }
     row_place_ = tile * tiles_.count[3] * tiles_.tile_cells() + inner * tiles_.tile[3];
-    first_column_ = uint32_t(at[3]);
   }
 
-  int64_t place_of(int i) const {
-    const uint32_t x = first_column_ + i, width = uint32_t(tiles_.tile[3]);
+  int64_t place_of(int i) {
+    if (row_place_ < 0) locate();
+    const uint32_t x = uint32_t(at_[3]) + i, width = uint32_t(tiles_.tile[3]);
     return row_place_ + x / width * tiles_.tile_cells() + x % width;
   }
 
@@ -298,21 +408,30 @@ class Checker {
                                {place_of(i), std::make_signed_t<Bits>(value - decoded)});
   }
 
+  void correct(int i, double amount) {
+    findings_.corrections.push_back(place_of(i) << 8 | uint8_t(int(amount)));
+  }
+
+  double corrections_to(Bits value, int32_t point) const {
+    return grid_.correction ? (converter_.exact_point(value) - point) / grid_.correction : 0;
+  }
+
+  // What a point decodes to with a correction; none if the format cannot list that amount.
+  std::optional<Bits> corrected(int32_t point, double amount) const {
+    if (amount == 0 || !(std::fabs(amount) <= 127)) return std::nullopt;
+    const int32_t moved = point + int32_t(amount) * grid_.correction;
+    Bits value;
+    converter_.decode({&moved, nullptr, nullptr}, 1, &value);
+    return value;
+  }
+
   // Corrects the cell if the grid has corrections and one helps, else patches it; returns its
   // error.
   double fix(int i, int32_t point, Bits value, Bits decoded) {
-    if (grid_.correction) {
-      const double amount =
-          __builtin_rint((converter_.exact_point(value) - point) / grid_.correction);
-      if (std::fabs(amount) <= 127) {
-        const int32_t moved = point + int32_t(amount) * grid_.correction;
-        Bits corrected;
-        converter_.decode({&moved, nullptr, nullptr}, 1, &corrected);
-        if (!misses(value, corrected)) {
-          findings_.corrections.push_back(place_of(i) << 8 | uint8_t(int(amount)));
-          return distance(value, corrected);
-        }
-      }
+    const double amount = __builtin_rint(corrections_to(value, point));
+    if (const auto better = corrected(point, amount); better && !misses(value, *better)) {
+      correct(i, amount);
+      return error_of(value, *better);
     }
     patch(i, value, decoded);
     return 0;
@@ -324,9 +443,9 @@ class Checker {
   const Tolerance& tolerance_;
   const Tiling& tiles_;
   Findings findings_;
-  Doubles squares_{}, largest_{}, largest_share_{};
-  int64_t row_place_;  // of the current row's first cell
-  uint32_t first_column_;
+  Doubles sum_{}, squares_{}, largest_{}, largest_share_{}, moved_{}, magnitudes_{};
+  Index at_;           // the current run's first cell
+  int64_t row_place_;  // of its row's first cell, or -1 until a fix needs that
 };
 
 }  // namespace
@@ -368,14 +487,61 @@ std::optional<Extremes> find_extremes(char kind, int size, Cells<const void> val
   return extremes;
 }
 
-void quantise(const Grid& grid, Cells<const void> values, Words<int32_t> words) {
-  const DefaultRounding rounding;
+Interior find_interior(char kind, int size, Cells<const void> values, Cells<const uint8_t> holes,
+                       uint64_t lowest, uint64_t highest) {
+  Interior interior{};
+  with_number(kind, size, [&](auto number) {
+    using Number = decltype(number);
+    using Bits = typename Number::Bits;
+    using Key = decltype(Number::key(0));
+    const auto cells = typed<const Bits>(values);
+    const Key bottom = Number::key(Bits(lowest)), top = Number::key(Bits(highest));
+    Key least = top, greatest = bottom;
+    auto scan = [&](const Bits* run, int count, auto hole) {
+      // Counts as wide as the cells, but for bytes, keep the loop in one size of lane.
+      using Count = std::conditional_t<sizeof(Key) == 1, int16_t, std::make_signed_t<Key>>;
+      Key low = least, high = greatest;
+      Count below = 0, above = 0;
+      for (int i = 0; i < count; ++i) {
+        const Key key = Number::key(run[i]), hidden = Key(-Key(hole(i)));
+        const Key under = Key(-Key(key <= bottom)), over = Key(-Key(key >= top));
+        const Key out = hidden | under | over;
+        low = std::min(low, Key((key & ~out) | (top & out)));
+        high = std::max(high, Key((key & ~out) | (bottom & out)));
+        below += Count(under & ~hidden & 1), above += Count(over & ~hidden & 1);
+      }
+      least = low, greatest = high, interior.below += below, interior.above += above;
+    };
+    each_run(values.shape, [&](int64_t b, int64_t z, int64_t y, int64_t x, int count) {
+      const Bits* run = cells.row(b, z, y) + x;
+      if (holes)
+        scan(run, count, [row = holes.row(b, z, y) + x](int i) { return row[i] != 0; });
+      else
+        scan(run, count, [](int) { return false; });
+    });
+    if (least < top)
+      interior.ends = {{Bits(Number::key(Bits(least))), Bits(Number::key(Bits(greatest)))}};
+  });
+  return interior;
+}
+
+void quantise(const Grid& grid, const Rounding& rounding, Cells<const void> values,
+              Words<int32_t> words) {
+  const DefaultRounding float_mode;
   with_number(grid.kind, grid.size, [&](auto number) {
     using Number = decltype(number);
     const Converter<Number> converter(grid);
     const auto cells = typed<const typename Number::Bits>(values);
     each_run(values.shape, [&](int64_t b, int64_t z, int64_t y, int64_t x, int count) {
-      converter.encode(cells.row(b, z, y) + x, count, row_of(words, b, z, y) + x);
+      const typename Number::Bits* __restrict run = cells.row(b, z, y) + x;
+      const WordRun<int32_t> out = row_of(words, b, z, y) + x;
+      converter.encode(run, count, out, rounding.up, rounding.nest);
+      for (const auto& pinned : rounding.pinned) {
+        const auto [pin, point] = pinned;
+        if (!may_cover<Number>(pin, run, count)) continue;
+        int32_t* __restrict points = out.high;
+        for (int i = 0; i < count; ++i) points[i] = covers<Number>(pin, run[i]) ? point : points[i];
+      }
     });
   });
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "cells.hpp"
@@ -40,7 +41,28 @@ struct Extremes {
 std::optional<Extremes> find_extremes(char kind, int size, Cells<const void> values,
                                       Cells<const uint8_t> holes);
 
-void quantise(const Grid& grid, Cells<const void> values, Words<int32_t> words);
+// Of the cells that are no holes, and lie strictly between two ends. As bit patterns.
+struct Interior {
+  std::optional<std::array<uint64_t, 2>> ends;
+  int64_t below, above;  // how many lie at the lower end or beyond it, and at the upper
+};
+
+Interior find_interior(char kind, int size, Cells<const void> values, Cells<const uint8_t> holes,
+                       uint64_t lowest, uint64_t highest);
+
+// The cells from `lowest` to `highest` must decode to `value`, or to themselves. As bit patterns.
+struct Pin {
+  uint64_t lowest, highest, value;
+};
+
+struct Rounding {
+  double up;  // a value this many steps or fewer below a point gets that point
+  int nest;   // steps in one of a rewritable grid, whose cells no value may leave
+  std::vector<std::pair<Pin, int32_t>> pinned;  // and the point that each gets
+};
+
+void quantise(const Grid& grid, const Rounding& rounding, Cells<const void> values,
+              Words<int32_t> words);
 
 // `out` may have any strides. Class c > 0 stands for palette[c - 1].
 void reconstruct(const Grid& grid, Words<const int32_t> words, Cells<const int8_t> corrections,
@@ -51,14 +73,20 @@ struct Tolerance {
   double limit;    // 0: the same bits
   bool relative;   // whether the limit is a share of each value
   uint64_t whole;  // the limit for integers
-  double unit;     // errors are multiplied by this before they are squared
-  // For rewritable streams: the grid without its clamp, which later rounds may decode to.
+  double unit;     // errors are multiplied by this before they are summed
+  std::vector<Pin> pins;
+  // For rewritable streams: the coarsest grid, without its clamp, which later rounds may decode to.
   std::optional<Grid> unclamped;
+  bool nested;  // whether the part's own grid is finer than that
 };
 
 // Places count cells tile by tile.
 struct Findings {
-  double max_error = 0, max_share = 0, squares = 0;
+  double max_error = 0, max_share = 0;
+  double squares = 0, sum = 0;  // of the errors, in the tolerance's unit
+  // The cells that changed, and their summed magnitudes in that unit. Only for a relative or
+  // rewritable tolerance.
+  double moved = 0, magnitudes = 0;
   std::vector<int64_t> corrections;  // place << 8 | amount as a byte
   std::vector<int64_t> patches;      // place, then what to add to the bit pattern
 };

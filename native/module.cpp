@@ -1,9 +1,13 @@
 // Python bindings. They check shapes, release the GIL and call the kernels.
+#include <nanobind/stl/pair.h>
+
+#include <cmath>
 #include <numeric>
 
 #include "binding.hpp"
 #include "grid.hpp"
 #include "kernels.hpp"
+#include "placement.hpp"
 
 namespace BOUNDPACK_ISA {
 namespace {
@@ -231,13 +235,20 @@ void bind_grid(nb::module_& m) {
                std::vector<std::array<uint64_t, 2>>, int32_t>(),
       "kind"_a, "size"_a, "linear"_a, "origin"_a, "step"_a, "exponent"_a, "last"_a, "low_bits"_a,
       "lowest"_a, "highest"_a, "substitutes"_a, "correction"_a);
+  nb::class_<Pin>(m, "Pin").def(nb::init<uint64_t, uint64_t, uint64_t>());
+  nb::class_<Rounding>(m, "Rounding")
+      .def(nb::init<double, int, std::vector<std::pair<Pin, int32_t>>>());
   nb::class_<Tolerance>(m, "Tolerance")
-      .def(nb::init<double, bool, uint64_t, double, Maybe<Grid>>(), "limit"_a, "relative"_a,
-           "whole"_a, "unit"_a, "unclamped"_a.none());
+      .def(nb::init<double, bool, uint64_t, double, std::vector<Pin>, Maybe<Grid>, bool>(),
+           "limit"_a, "relative"_a, "whole"_a, "unit"_a, "pins"_a, "unclamped"_a.none(),
+           "nested"_a);
   nb::class_<Findings>(m, "Findings")
       .def_ro("max_error", &Findings::max_error)
       .def_ro("max_share", &Findings::max_share)
       .def_ro("squares", &Findings::squares)
+      .def_ro("sum", &Findings::sum)
+      .def_ro("moved", &Findings::moved)
+      .def_ro("magnitudes", &Findings::magnitudes)
       .def_prop_ro("corrections", [](const Findings& found) { return as_bytes(found.corrections); })
       .def_prop_ro("patches", [](const Findings& found) { return as_bytes(found.patches); });
 
@@ -255,13 +266,28 @@ void bind_grid(nb::module_& m) {
         return find_extremes(kind, int(values.itemsize()), cells, rows(holes, cells.shape));
       },
       "kind"_a, "values"_a, "holes"_a.none());
-  m.def("quantise",
-        [](const Grid& grid, AnyInput values, const std::vector<Window<int32_t>>& words) {
-          require(int(values.itemsize()) == grid.size, "wrong cell size");
-          const auto cells = rows<const void>(values);
-          Unlocked unlocked;
-          quantise(grid, cells, words_of(grid, words, cells.shape));
-        });
+  nb::class_<Interior>(m, "Interior")
+      .def_ro("ends", &Interior::ends)
+      .def_ro("below", &Interior::below)
+      .def_ro("above", &Interior::above);
+  m.def(
+      "find_interior",
+      [](char kind, AnyInput values, Maybe<Window<const uint8_t>> holes, uint64_t lowest,
+         uint64_t highest) {
+        const auto cells = rows<const void>(values);
+        Unlocked unlocked;
+        return find_interior(kind, int(values.itemsize()), cells, rows(holes, cells.shape), lowest,
+                             highest);
+      },
+      "kind"_a, "values"_a, "holes"_a.none(), "lowest"_a, "highest"_a);
+  m.def("quantise", [](const Grid& grid, const Rounding& rounding, AnyInput values,
+                       const std::vector<Window<int32_t>>& words) {
+    require(int(values.itemsize()) == grid.size, "wrong cell size");
+    require(rounding.up >= 0 && rounding.up <= 1 && rounding.nest > 0, "rounding out of range");
+    const auto cells = rows<const void>(values);
+    Unlocked unlocked;
+    quantise(grid, rounding, cells, words_of(grid, words, cells.shape));
+  });
   m.def(
       "reconstruct",
       [](const Grid& grid, const std::vector<Window<const int32_t>>& words,
@@ -287,6 +313,42 @@ void bind_grid(nb::module_& m) {
       },
       "grid"_a, "words"_a, "values"_a, "holes"_a.none(), "tolerance"_a, "shape"_a, "tile"_a,
       "start"_a);
+}
+
+void bind_placement(nb::module_& m) {
+  m.def(
+      "draw_pairs",
+      [](AnyInput values, Maybe<Window<const uint8_t>> holes, Flat<uint8_t> pairs) {
+        const auto cells = rows<const void>(values);
+        const int64_t size = values.itemsize(), count = pairs.size() / size / 2;
+        require(values.size() <= UINT32_MAX, "too many cells");
+        Unlocked unlocked;
+        return draw_pairs(int(size), cells, rows(holes, cells.shape), count, pairs.data(),
+                          pairs.data() + count * size);
+      },
+      "values"_a, "holes"_a.none(), "pairs"_a.noconvert());
+  nb::class_<Placement>(m, "Placement")
+      .def_ro("cost", &Placement::cost)
+      .def_ro("step", &Placement::step)
+      .def_ro("edge", &Placement::edge)
+      .def_ro("offset", &Placement::offset);
+  m.def(
+      "place_lattice",
+      [](Flat<const double> pairs, Flat<const uint8_t> free, double lowest, double highest,
+         Maybe<double> anchor, int64_t reach, bool whole, double allowed) {
+        const int64_t count = free.size();
+        const double* heights = sized(pairs, 2 * count);
+        require(-0x1p40 <= lowest && lowest <= highest && highest <= 0x1p40 && reach > 0 &&
+                    reach < 1 << 20 && (!anchor || std::isfinite(*anchor)) &&
+                    std::none_of(
+                        heights, heights + 2 * count, [](double it) { return it != it; }),
+                "demands out of range");
+        Unlocked unlocked;
+        return place_lattice(heights, heights + count, free.data(), count,
+                             {lowest, highest, anchor, reach, whole, allowed});
+      },
+      "pairs"_a, "free"_a, "lowest"_a, "highest"_a, "anchor"_a.none(), "reach"_a, "whole"_a,
+      "allowed"_a);
 }
 
 bool has_avx2() {
@@ -322,6 +384,7 @@ KERNEL_MODULE(BOUNDPACK_MODULE, m) {
   bind_fitting(m);
   bind_wavelet(m);
   bind_grid(m);
+  bind_placement(m);
   bind_programs(m);
   bind_images(m);
   bind_serving(m);

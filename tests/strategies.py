@@ -6,6 +6,7 @@ from hypothesis.extra import numpy as hnp
 from support import FLOATS, INTEGERS, smooth
 
 dtypes = st.sampled_from([*FLOATS * 4, *INTEGERS, "?", ">f4", ">f8", ">i2"]).map(np.dtype)
+noises = st.sampled_from([0, 1e-3, 0.1, 3])
 shapes = st.one_of(
     st.lists(st.integers(0, 5), max_size=6),
     st.lists(st.integers(1, 3000), min_size=1, max_size=1),
@@ -19,7 +20,7 @@ shapes = st.one_of(
 def arrays(draw, dtypes=dtypes):
     dtype, shape, seed = draw(dtypes), draw(shapes), draw(st.integers(0, 99))
     rng = np.random.default_rng(seed)
-    field = smooth(shape, seed, draw(st.sampled_from([0, 1e-3, 0.1, 3])), "f8")
+    field = smooth(shape, seed, draw(noises), "f8")
     if draw(st.integers(0, 9)) == 0:
         x = rng.integers(0, 2 if dtype.kind == "b" else 256, field.size * dtype.itemsize, np.uint8)
         x = x.view(dtype).reshape(shape)
@@ -46,6 +47,63 @@ def arrays(draw, dtypes=dtypes):
     if draw(st.integers(0, 5)) == 0:
         x = np.ma.MaskedArray(x, rng.random(x.shape) < draw(st.sampled_from([0, 0.2, 1])))
     return x
+
+
+@st.composite
+def lopsided_arrays(draw):
+    """Skewed, sparse or few-valued, and large enough for a bias to stand out from chance."""
+    shape = draw(st.sampled_from([(3000,), (60_000,), (90, 110), (250, 300), (12, 60, 70)]))
+    seed = draw(st.integers(0, 99))
+    rng, field = np.random.default_rng(seed), smooth(shape, seed, draw(noises), "f8")
+    levels = rng.gamma(0.7, 2, draw(st.integers(2, 9)))
+    stepped = levels[(np.abs(field) * len(levels)).astype(int) % len(levels)]
+    kinds = [
+        lambda: np.exp(3 * field),
+        lambda: np.maximum(field, 0) ** 3,
+        lambda: np.exp(-40 * field**2),
+        lambda: field**5,
+        lambda: np.minimum(field, 0.1),
+        lambda: rng.gamma(0.2, 1, shape),
+        lambda: rng.exponential(1, shape) * (rng.random(shape) < 0.05),
+        lambda: np.where(field > 0.4, 0, field + 1.5),
+        lambda: stepped,
+        lambda: stepped * (field > 0) + 1e-4 * rng.random(shape) * (field > 0),
+        lambda: np.round(np.exp(2 * field), 1),
+    ]
+    x = draw(st.sampled_from(kinds))() * draw(st.sampled_from([1, 1, -1]))
+    x = x + draw(st.sampled_from([0, 0, 0, 0.37, 280]))
+    dtype = np.dtype(draw(st.sampled_from(["f4", "f4", "f8", "f2", "u1", "i2", "i4", "i8"])))
+    if dtype.kind != "f":
+        x = np.rint(x * draw(st.sampled_from([3, 20, 500])))
+    limits = np.finfo(dtype) if dtype.kind == "f" else np.iinfo(dtype)
+    x = np.clip(x, limits.min, min(float(limits.max), 2**62)).astype(dtype)
+    if dtype.itemsize > 1 and draw(st.booleans()):
+        fill = draw(st.sampled_from([-999, -1, np.nan if dtype.kind == "f" else 32767]))
+        x[rng.random(shape) < draw(st.sampled_from([1e-4, 0.01, 0.3]))] = fill
+    return x
+
+
+@st.composite
+def loose_errors(draw, x):
+    """In proportion to the spread of most values."""
+    low, high = np.quantile(finite_values(x).astype("f8"), [0.31, 0.99])
+    return float(high - low or 1) * draw(st.sampled_from([3e-3, 0.01, 0.03, 0.1, 0.4, 2, 40]))
+
+
+@st.composite
+def lopsided_cases(draw):
+    x = draw(lopsided_arrays())
+    bound = draw(
+        st.one_of(
+            st.fixed_dictionaries({"abs_error": loose_errors(x)}),
+            st.fixed_dictionaries({"abs_error": loose_errors(x), "rewritable": st.just(True)}),
+            st.fixed_dictionaries({"range_error": st.sampled_from([1e-3, 1e-2, 0.1])}),
+            st.fixed_dictionaries({"pointwise_error": st.sampled_from([1e-3, 0.02, 0.3])}),
+            st.fixed_dictionaries({"rmse": loose_errors(x)}),
+            st.fixed_dictionaries({"psnr": st.sampled_from([20, 40, 60])}),
+        )
+    )
+    return x, bound | draw(layouts(x))
 
 
 def finite_values(x):

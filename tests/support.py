@@ -1,6 +1,7 @@
 """Inputs for the tests, and an exact judge of the guarantees."""
 
 from fractions import Fraction
+from itertools import product
 
 import numpy as np
 
@@ -78,6 +79,8 @@ def round_trip(x, **options):
     blob = bp.compress(x, **options)
     y = bp.decompress(blob)
     assert_guarantees(x, y, **options)
+    with bp.open(blob) as array:
+        assert_unbiased(x, y, array.part_shape, **options)
     raw = np.asarray(x).nbytes + np.ma.isMaskedArray(x) * x.size
     assert len(blob) <= min(raw + 128 + raw // 1000, options.get("max_bytes", np.inf))
     return blob, y
@@ -112,6 +115,60 @@ def assert_guarantees(x, y, keep=(), **options):
         assert x.tobytes() == y.tobytes(), "lossless is not"
     for name, value in named.items():
         _BOUNDS[name](x, y, Fraction(value), extent)
+        if name != "max_bytes":
+            assert not y[x == 0].any(), "a zero moved"
+            _assert_lone_ends_stay(x, y, name, _absolute_bound(name, value, extent))
+
+
+def _absolute_bound(name, value, extent):
+    """A pointwise bound stays a share."""
+    if name == "psnr":
+        return extent * Fraction(10 ** (-value / 20))
+    return Fraction(value) * (extent if name == "range_error" else 1)
+
+
+def _assert_lone_ends_stay(x, y, name, bound):
+    distinct = np.unique(x)
+    for end, other in (distinct[:2], distinct[:-3:-1]) if len(distinct) > 1 else ():
+        reach = bound * (abs(Fraction(end.item())) if name == "pointwise_error" else 1)
+        if abs(Fraction(end.item()) - Fraction(other.item())) > reach:
+            assert (y[x == end] == end).all(), "an end that stands apart moved"
+
+
+def _exact_sum(values):
+    if values.dtype.kind != "f":
+        return sum(values.tolist())
+    mantissas, exponents = np.frexp(values.astype("f8"))
+    whole = np.ldexp(mantissas, 53).astype("i8")
+    return sum(
+        sum(whole[exponents == it].tolist()) * Fraction(2) ** (it - 53)
+        for it in np.unique(exponents).tolist()
+    )
+
+
+def assert_unbiased(x, y, part_shape, keep=(), rewritable=False, **options):
+    """In each part."""
+    named = [(name, it) for name, it in options.items() if name in _ERROR_BOUNDS and it]
+    counts = ~np.ma.getmaskarray(x)
+    x, y = (
+        np.asarray(a).astype(x.dtype.newbyteorder("=") if x.dtype != bool else "u1") for a in (x, y)
+    )
+    counts = counts & np.isfinite(x) & ~_equals_kept(x, keep)
+    if not named or not counts.any():
+        return
+    ((name, value),) = named
+    extent = Fraction(x[counts].max().item()) - Fraction(x[counts].min().item())
+    bound = _absolute_bound(name, value, extent)
+    if name == "pointwise_error":
+        counts = counts & (x != 0)
+    for corner in product(*(range(0, *it) for it in zip(x.shape, part_shape))):
+        box = (*(slice(at, at + size) for at, size in zip(corner, part_shape)), ...)
+        before, after = (a[box][np.asarray(counts)[box]] for a in (x, y))
+        change, cells = abs(_exact_sum(after) - _exact_sum(before)), len(before)
+        magnitudes = _exact_sum(before[before > 0]) - _exact_sum(before[before < 0])
+        share = max(Fraction(1, 100), Fraction(2 / max(cells, 1) ** 0.5))
+        allowed = share * bound * (magnitudes if name == "pointwise_error" else cells)
+        assert change <= max(allowed, Fraction(magnitudes, 100) * rewritable), "a part is biased"
 
 
 def _exact_errors(x, y):
@@ -145,3 +202,4 @@ _BOUNDS = {
     "psnr": lambda x, y, bound, extent: _assert_rms(x, y, extent * Fraction(10 ** (-bound / 20))),
     "max_bytes": lambda x, y, bound, extent: None,
 }
+_ERROR_BOUNDS = _BOUNDS.keys() - {"max_bytes"}

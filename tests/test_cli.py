@@ -180,9 +180,10 @@ def test_long_work_shows_progress(run, monkeypatch):
     assert "compressing  25%" in run("compress x.npy long.bpk")
 
 
-def test_a_fill_value_in_the_range_draws_a_warning(run):
-    np.save("filled.npy", np.where(land(X.shape), 1e20, X))
-    assert "warning: 1e+20 looks like a fill" in run("compress filled.npy x.bpk --range-error 1e-3")
+def test_an_undeclared_fill_does_not_count_in_the_range(run):
+    np.save("filled.npy", filled := np.where(land(X.shape), -999, X))
+    run("compress filled.npy x.bpk --range-error 1e-3")
+    assert np.abs(bp.decompress("x.bpk") - filled).max() <= 1e-3 * np.ptp(X)
 
 
 @pytest.mark.parametrize(

@@ -60,6 +60,14 @@ def test_golden_streams_decode_to_their_recorded_values(name, back_end):
     assert digest(decoded(blob, back_end)) == digest(judged(blob)) == expected
 
 
+@pytest.mark.parametrize(
+    "name", [name for name, (_, options, _, _) in CASES.items() if options.get("rewritable")]
+)
+def test_a_golden_rewritable_stream_does_not_drift(name):
+    stored, options = bp.decompress(GOLDEN / f"{name}.bpk"), CASES[name][1]
+    assert same_bits(bp.decompress(bp.compress(stored, **options)), stored)
+
+
 @pytest.mark.parametrize("name", VARIANTS)
 def test_golden_variants_decode_to_their_recorded_values(name, build):
     test_golden_streams_decode_to_their_recorded_values(name, "cpu")

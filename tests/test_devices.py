@@ -56,7 +56,6 @@ def limit(monkeypatch):
     return limit
 
 
-@pytest.mark.filterwarnings("ignore:.*looks like a fill value")
 @settings(max_examples=settings.default.max_examples // 3)
 @given(cases())
 def test_generated_streams_decode_as_on_the_cpu(real_gpu, case):

@@ -161,11 +161,10 @@ def test_nan_keeps_its_sign_and_payload():
 @pytest.mark.parametrize("options", [{"range_error": 1e-3}, {"psnr": 60}])
 def test_special_cells_do_not_count_in_the_range(options):
     x = temperature()
-    x[land(CUBE)] = 9.97e36
-    with pytest.warns(UserWarning, match="fill value"):
-        bp.compress(x, **options)
+    x[land(CUBE)] = 250
     x[0, 0, :2] = np.nan, np.inf
-    _, y = round_trip(x, keep=9.97e36, **options)
+    x[0, 1, :2] = 260, 270
+    _, y = round_trip(x, keep=(250, 260, 270), **options)
     assert max_error(x[1:], y[1:]) < 0.03
 
 
@@ -298,8 +297,8 @@ def test_an_undeclared_fill_is_found_however_common(fill, share):
     filled = np.random.default_rng(0).random(x.shape) < share
     x[filled] = fill
     assert np.array_equal(round_trip(x, abs_error=0.1)[1] == x[filled][0], filled)
-    with pytest.warns(UserWarning, match="fill value"):
-        bp.compress(x, range_error=1e-3, part_size=100_000)
+    y = round_trip(x, range_error=1e-3, part_size=100_000)[1]
+    assert max_error(x, y) <= 1e-3 * float(np.ptp(x[~filled]))
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8", "i2", "u8"])

@@ -7,14 +7,21 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
-from strategies import arrays, cases, errors, finite_values, layouts
-from support import assert_guarantees, round_trip, same_bits
+from strategies import (
+    arrays,
+    cases,
+    errors,
+    finite_values,
+    layouts,
+    loose_errors,
+    lopsided_arrays,
+    lopsided_cases,
+)
+from support import assert_guarantees, max_error, round_trip, same_bits
 
 import boundpack as bp
 from boundpack import kernels
 from boundpack.array import reference
-
-pytestmark = pytest.mark.filterwarnings("ignore:.*looks like a fill value")
 
 
 @settings(max_examples=4 * settings.default.max_examples)
@@ -26,6 +33,19 @@ def test_guarantees_hold(case):
     assert same_bits(x, before)
 
 
+@settings(max_examples=3 * settings.default.max_examples)
+@given(lopsided_cases())
+def test_guarantees_hold_on_lopsided_data(case):
+    round_trip(case[0], **case[1])
+
+
+@settings(max_examples=settings.default.max_examples // 10)
+@given(lopsided_cases())
+def test_the_best_effort_holds_them_on_lopsided_data(case):
+    x, options = case
+    round_trip(x[..., :70], **options | {"effort": "best"})
+
+
 @settings(max_examples=settings.default.max_examples // 2)
 @given(cases())
 def test_the_best_effort_holds_and_is_never_larger(case):
@@ -34,7 +54,7 @@ def test_the_best_effort_holds_and_is_never_larger(case):
     assert len(best) <= len(bp.compress(x, **options | {"effort": "default"}))
 
 
-@given(cases())
+@given(st.one_of(cases(), cases(), lopsided_cases().map(lambda it: (it[0][..., :40], it[1]))))
 def test_every_build_and_the_reference_agree(case):
     x, options = case
     blob = bp.compress(x, **options)
@@ -84,3 +104,18 @@ def test_rewrites_stay_within_the_bound_of_the_first_values(x, data):
         assert_guarantees(*both, abs_error=options["abs_error"])
         edited = rng.random(x.shape) < 0.3
         first[edited] = stored[edited] = rng.choice(x.ravel())
+
+
+@settings(max_examples=settings.default.max_examples // 2)
+@given(lopsided_arrays(), st.data())
+def test_rewrites_stay_within_the_bound_as_the_lattice_nests_and_coarsens(x, data):
+    bound, rng = data.draw(loose_errors(x)), np.random.default_rng(0)
+    options = {"abs_error": bound, "rewritable": True, "effort": "fast"}
+    first, stored = x.copy(), x.copy()
+    for share in (0.2, 0.9, 0.5, 0.9):
+        stored = round_trip(stored, **options)[1]
+        assert max_error(first, stored) <= bound
+        # New cells with another skew, or with none, call for another lattice.
+        edited, values = rng.random(x.shape) < share, np.sort(finite_values(x))
+        ranks = rng.random(x.shape) ** rng.choice([0.1, 1, 10]) * (len(values) - 1)
+        first[edited] = stored[edited] = values[ranks.astype(int)][edited]

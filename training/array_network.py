@@ -1,8 +1,9 @@
 """Trains the network that effort="best" ships with.
 
     pip install netCDF4 iris-sample-data==2.5.2
-    python training/array_network.py            # checks that the shipped file comes out again
-    python training/array_network.py OUT.bpm    # writes it there instead
+    python training/array_network.py OUT.bpm
+
+Its examples come from the encoder, so the shipped file comes out to the bit only at commit a1cd6c8.
 
 The real fields are the Met Office's Iris sample data, under the UK Open Government Licence. None of
 the fields that the benchmarks measure is among them, nor any other from the same source file.
@@ -10,7 +11,6 @@ the fields that the benchmarks measure is among them, nor any other from the sam
 
 import argparse
 import math
-import sys
 from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
@@ -23,7 +23,7 @@ from synthetic import synthetic_field
 from boundpack.array.encode.descent import UNIT, random_words
 from boundpack.array.encode.options import Options
 from boundpack.array.learned import network
-from boundpack.array.learned.model import BAND_KINDS, Model, contents, model_bytes, shipped
+from boundpack.array.learned.model import BAND_KINDS, Model, model_bytes
 from boundpack.array.train import SPREAD, Collector
 from boundpack.ir import serial
 from boundpack.progress import Progress
@@ -76,15 +76,9 @@ def trained_parameters() -> np.ndarray:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("out", nargs="?", type=Path)
+    parser.add_argument("out", type=Path)
     out, program = parser.parse_args().out, network.network_program()
-    parameters = trained_parameters()
-    if out:
-        Model(model_bytes(serial.to_bytes(program), parameters)).save(out)
-    elif shipped().program == program and np.array_equal(contents(shipped())[1], parameters):
-        print("the shipped network is reproduced exactly")
-    else:
-        sys.exit("the result differs from the shipped network")
+    Model(model_bytes(serial.to_bytes(program), trained_parameters())).save(out)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,5 @@
 """Settles each variable's bound by the range of its values."""
 
-import warnings
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
@@ -29,12 +28,12 @@ def measure(keep: Sequence[Number], valid: Range | None, values: Array) -> Exten
     cells = cells.reshape(1, 1, -1, *cells.shape[-1:])
     invalid = outside(valid, cells) if valid else None
     survey = Survey(cells, invalid, 0, kept_patterns(keep, cells.dtype), Workers(1))
-    return Extent.of(survey, find_fills=True)
+    return Extent.of(survey)
 
 
 def physical_ends(variable: Variable, extent: Extent) -> tuple[Number, ...]:
     """The lowest and the highest value, if it has any. An undeclared fill value is none."""
-    ends = extent.usual if extent.doubts("") else extent.ends
+    ends = extent.ends
     if ends and (packing := variable.meaning.packing):
         return tuple(sorted(packing.unpack(np.array(ends)).tolist()))
     return ends
@@ -61,8 +60,6 @@ def settled(
     for name, extent in _extents(waiting, decisions, keep, run, progress).items():
         decision, variable = decisions[name], waiting[name]
         bound = _resolved(variable, decision.bound, extent)
-        for doubt in extent.doubts(decision.bound.mode) if bound != decision.bound else ():
-            warnings.warn(f"{name}: {doubt}", stacklevel=2)
         if reason := decision.plain and _wiped_out(variable, decision.bound, extent):
             result[name] = Decision(reason=reason, promised=True)
         else:
@@ -82,8 +79,10 @@ def _extents(
     total = max(sum(it.nbytes for it in variables.values()), 1)
 
     def is_settled(name: str) -> bool:
-        bound = decisions[name].bound
-        return not (bound.mode in RANGE_MODES or _wiped_out(variables[name], bound, extents[name]))
+        bound, extent = decisions[name].bound, extents[name]
+        if bound.mode in RANGE_MODES or not extent.bulk:  # what has been seen may be fills
+            return False
+        return not _wiped_out(variables[name], bound, extent)
 
     def tasks() -> Iterator[Task]:
         done = 0

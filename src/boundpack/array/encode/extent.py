@@ -3,53 +3,71 @@
 import decimal
 from dataclasses import dataclass
 from fractions import Fraction
+from itertools import pairwise
 from typing import Self
 
 from ..dtypes import Number
 from .arithmetic import float_below
-from .survey import Survey, lies_apart
+from .fills import fill_distance, lies_apart
+from .survey import Survey
 
-
-def _ends(values: tuple[Number, ...]) -> tuple[Number, ...]:
-    return (min(values), max(values)) if values else ()
+_MOST_LOOSE = 8  # values that wait for a range to be judged by
 
 
 @dataclass(frozen=True)
 class Extent:
-    """Of the finite values that are neither kept nor masked. `|` joins those of two parts."""
+    """Of the finite values that are not kept, masked or a fill. `|` joins those of two parts.
 
-    ends: tuple[Number, ...] = ()
-    usual: tuple[Number, ...] = ()  # the same, without what look like undeclared fill values
+    What looks like a fill in one part may be data beside another's, so it stays in doubt.
+    """
+
+    bulk: tuple[Number, ...] = ()  # the ends of what is surely data
+    doubtful: tuple[Number, ...] = ()  # sorted
 
     @classmethod
-    def of(cls, survey: Survey, find_fills: bool) -> Self:
+    def of(cls, survey: Survey) -> Self:
+        fills = survey.set_apart_fills(0)
         if survey.empty:
-            return cls()
+            return cls((), tuple(sorted(fills)))
         ends = survey.lowest, survey.highest
-        if find_fills:
-            survey.set_apart_fills(0)
-        varied = find_fills and not survey.empty and survey.lowest < survey.highest
-        return cls(ends, (survey.lowest, survey.highest) if varied else ())
+        # Of one or two values, any may be a fill.
+        if not survey.has_three_values:
+            return cls((), tuple(sorted({*fills, *ends})))
+        return cls(ends, tuple(sorted(fills)))
 
     def __or__(self, other: Self) -> Self:
-        return type(self)(_ends(self.ends + other.ends), _ends(self.usual + other.usual))
+        bulk, doubtful = self.bulk + other.bulk, sorted({*self.doubtful, *other.doubtful})
+        if not bulk and len(doubtful) <= _MOST_LOOSE:
+            return type(self)((), tuple(doubtful))
+        return type(self)(*_settled(bulk, doubtful))
+
+    @property
+    def ends(self) -> tuple[Number, ...]:
+        """The lowest and highest value, or nothing."""
+        return _settled(self.bulk, list(self.doubtful))[0]
 
     @property
     def width(self) -> Fraction:
-        return Fraction(self.ends[1]) - Fraction(self.ends[0]) if self.ends else Fraction(0)
-
-    def doubts(self, mode: str) -> list[str]:
-        return [
-            f"{value:g} looks like a fill value, yet it counts in the range that "
-            f"{mode} is measured against; name it in keep= to leave it out"
-            for value in reversed(self.ends)
-            if self.usual and lies_apart(value, self.usual[0], self.usual[1], 100)
-        ]
+        return Fraction(ends[1]) - Fraction(ends[0]) if (ends := self.ends) else Fraction(0)
 
     def resolve(self, mode: str, bound: float) -> float:
         """The absolute error that a range_error comes to, or the RMSE of a psnr."""
         share = Fraction(bound) if mode == "range_error" else _amplitude(bound)
         return float_below(share * self.width)
+
+
+def _settled(
+    bulk: tuple[Number, ...], doubtful: list[Number]
+) -> tuple[tuple[Number, ...], tuple[Number, ...]]:
+    """Widens the range by every doubtful value that does not lie apart from it."""
+    bulk = bulk or min(pairwise(doubtful), key=lambda it: it[1] - it[0], default=tuple(doubtful))
+    while bulk:
+        low, high = min(bulk), max(bulk)
+        apart = [it for it in doubtful if lies_apart(it, low, high, fill_distance(it))]
+        if len(apart) == len(doubtful):
+            return (low, high), tuple(apart)
+        bulk, doubtful = (low, high, *(it for it in doubtful if it not in apart)), apart
+    return (), ()
 
 
 def _amplitude(decibels: float) -> Fraction:

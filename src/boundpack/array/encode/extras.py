@@ -11,33 +11,44 @@ from ..dtypes import Array
 from ..part import Classes
 from ..sparse import Sparse, list_geometries
 from .arithmetic import log2
-from .front_end import Findings
-from .layers import BandInput, code_layer
+from .front_end import Cells, Findings
+from .layers import BandInput, code_layer, estimate_layer
 from .layout import choose_block
 from .options import Effort
-from .survey import Survey
 
 _LARGE_PART = 1 << 23  # cells; beside their bytes, a few more blocks cost nothing
 _SHORT_BLOCK = (1, 1, 32, 192)  # any smaller, and it would get a single state
 
 
-def code_classes(
-    survey: Survey, block_limit: Shape | None, effort: Effort, workers: Workers
-) -> tuple[Classes | None, list[bytes]]:
-    if (classes := survey.classes) is None:
-        return None, []
-    cells = classes.size
+def _shared(classes: Array) -> Array:
+    """With length one along the batch and z axes, where they repeat."""
     for axis in (BATCH, Z):
         first, last = (classes[(slice(None),) * axis + (s,)] for s in (slice(1), slice(-1, None)))
         if classes.shape[axis] > 1 and (first == last).all() and (classes == first).all():
             classes = first
+    return classes
+
+
+def estimate_classes(classes: Array, effort: Effort, scale: float) -> float:
+    """In bits, for a part that is `scale` times as large as this sample."""
+    classes = _shared(classes)
+    geometry = Geometry(classes.shape, choose_block(classes.shape), True)
+    return estimate_layer([BandInput.of(geometry, classes.astype(np.int32))], effort, scale)
+
+
+def code_classes(
+    part: Cells, first_is_mask: bool, effort: Effort, workers: Workers
+) -> tuple[Classes | None, list[bytes]]:
+    if part.holes is None:
+        return None, []
+    cells, classes, block_limit = part.holes.size, _shared(part.holes), part.block_limit
     block = choose_block(classes.shape, block_limit)
     if block[Z] == 1 and cells >= max(_LARGE_PART, 16 * classes.size):
         # A GPU cannot start on the values until these few blocks are done, so they should be short.
         block = choose_block(classes.shape, tuple(map(min, block, _SHORT_BLOCK)))
     geometry = Geometry(classes.shape, block, True)
     coded = code_layer([BandInput.of(geometry, classes.astype(np.int32))], effort, workers)
-    return Classes(tuple(survey.palette), survey.first_is_mask, coded.layer), coded.payload
+    return Classes(part.palette, first_is_mask, coded.layer), coded.payload
 
 
 def code_fixes(

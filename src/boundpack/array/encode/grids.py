@@ -7,9 +7,10 @@ from fractions import Fraction
 
 import numpy as np
 
-from ..dtypes import Array, DType, Number, from_pattern, patterns, to_pattern
+from ..dtypes import DType, Number, from_pattern, patterns, to_pattern
 from ..grid import MOST_NARROW, Grid
 from .arithmetic import float_below, floor_log2, power_of_two, spacing, truncate
+from .pins import Pin
 from .source_grid import SourceGrid, unused_bits
 from .survey import Survey
 
@@ -20,6 +21,8 @@ _MOST_LINEAR_INTEGER = 1 << 50  # below it, the quantiser's doubles find the rig
 # Lifting needs seven bits of headroom in a word, and a coefficient's step some finer points.
 _MOST_WAVELET_POINTS = 1 << 24
 _POINTS_PER_STEP = (64, 32, 16)
+_PUSH = Fraction(3, 8)  # steps beyond an end of the range
+_SHIFT_BITS = 10  # of a step, to which a shift is exact
 
 
 def constant_grid(survey: Survey, value: Number) -> Grid:
@@ -34,18 +37,19 @@ def even_grid(
     step: Fraction,
     phase: Fraction,
     span: tuple[Number, Number] | None = None,
-    margin: int = 0,
+    margins: tuple[int, int] = (0, 0),
 ) -> Grid | None:
-    """The points phase + n * step that `span` needs, and `margin` more at each end.
+    """The points phase + n * step that `span` needs, and if it is linear, more at each end.
 
     None if the format cannot hold them. Both numbers are binary fractions.
     """
     dtype, (lowest, highest) = survey.dtype, span or (survey.lowest, survey.highest)
-    first = math.floor((Fraction(lowest) - phase) / step + _HALF) - margin
-    last = math.floor((Fraction(highest) - phase) / step + _HALF) + margin - first
+    linear = dtype.kind == "f" or not _needs_patterns(lowest, highest, step)
+    first = math.floor((Fraction(lowest) - phase) / step + _HALF) - margins[0] * linear
+    last = math.floor((Fraction(highest) - phase) / step + _HALF) + margins[1] * linear - first
     origin = phase + first * step
     ends = to_pattern(lowest + 0, dtype), to_pattern(highest + 0, dtype)
-    if dtype.kind != "f" and _needs_patterns(lowest, highest, step):
+    if not linear:
         if origin.denominator > 1 or step.denominator > 1 or max(int(step), last) >= 2**64:
             return None
         grid = Grid(dtype, False, int(origin), int(step), 0, last, *ends)
@@ -96,30 +100,41 @@ def pattern_grid(survey: Survey, share: float = 0.0) -> Grid:
     return _split(grid, survey, Fraction(step))
 
 
-def lattice_grid(survey: Survey, bound: float, source: SourceGrid | None) -> Grid | None:
-    """The widest step for the bound whose points the dtype holds exactly."""
+def source_reach(survey: Survey, source: SourceGrid, bound: Fraction) -> int:
+    """How many of the source's steps a value may move. Negative if rounding alone is too much."""
+    # Points finer than the largest values' spacing get rounded.
+    rounding = spacing(max(-survey.lowest, survey.highest), survey.dtype)
+    return (bound - (source.slack or rounding / 2 * (source.step < rounding))) // source.step
+
+
+def lattice_grid(
+    survey: Survey, bound: float, source: SourceGrid | None, anchor: Number | None
+) -> Grid | None:
+    """The widest step for the bound whose points the dtype holds exactly, with one at `anchor`.
+
+    A point beyond each end of the range, which the clamp draws in, gives that end exactly.
+    """
     reach, magnitude = Fraction(bound), max(-survey.lowest, survey.highest)
     if survey.dtype.kind != "f":
         reach = min(reach, Fraction(survey.highest - survey.lowest))
         source = source or SourceGrid(Fraction(1), Fraction(0))
-        plain = Fraction(2 * math.floor(reach) + 1)
+        step, unit = Fraction(2 * math.floor(reach) + 1), Fraction(1)
     else:
         coarse = power_of_two(floor_log2(2 * reach))
         unit = min(max(spacing(magnitude, survey.dtype), coarse / 2**10), coarse)
-        plain = 2 * reach // unit * unit
-    # Points finer than the largest values' spacing get rounded.
-    rounding = spacing(magnitude, survey.dtype)
-    if source and (slack := source.slack or rounding / 2 * (source.step < rounding)) <= reach:
-        multiple = 2 * ((reach - slack) // source.step) + 1
+        step = 2 * reach // unit * unit
+    base = Fraction(0)
+    if source and (steps := source_reach(survey, source, reach)) >= 0:
         # An odd multiple gives each cell as many source values, which is worth a shorter step.
-        if multiple * source.step > plain * Fraction(15, 16) or survey.dtype.kind != "f":
-            step = multiple * source.step
-            phase = _choose_phase(survey, step, source.step, source.phase)
-            return even_grid(survey, step, phase, _span(survey, step))
-    return even_grid(survey, plain, _choose_phase(survey, plain, unit), _span(survey, plain))
+        odd = (2 * steps + 1) * source.step
+        if odd > step * Fraction(15, 16) or survey.dtype.kind != "f":
+            step, unit, base = odd, source.step, source.phase
+    phase = _quietest_phase(survey, step) if anchor is None else Fraction(anchor)
+    phase = base + (phase - base) // unit * unit
+    return even_grid(survey, step, phase, span_for(survey, step), margins=(1, 1))
 
 
-def _span(survey: Survey, step: Fraction) -> tuple[Number, Number] | None:
+def span_for(survey: Survey, step: Fraction) -> tuple[Number, Number] | None:
     """The bulk of the values, if a few far ones would make the grid long. Those get patched."""
     if Fraction(survey.highest) - Fraction(survey.lowest) < step * MOST_NARROW:
         return None
@@ -134,65 +149,56 @@ def _span(survey: Survey, step: Fraction) -> tuple[Number, Number] | None:
     return lowest, highest
 
 
-def _common_values(survey: Survey) -> Array:
-    """A value that many cells share, such as no rain, should stay as it is."""
+def common_value(survey: Survey) -> Number | None:
+    """A value that many cells share, such as a background, should stay as it is."""
     sample, share = survey.sample, max(len(survey.sample) // 8, 1)
-    common: Array = sample[share:][sample[share:] == sample[:-share]]
-    return common
+    common = sample[share:][sample[share:] == sample[:-share]]
+    return common[0].item() if len(common) else None
 
 
-def shifted(survey: Survey, grid: Grid, sixteenths: int) -> Grid | None:
-    """A lattice moved by so much of its step; None if that would spoil it."""
-    unit, step = power_of_two(grid.exponent), grid.step
-    if not grid.linear or step < 16 or len(_common_values(survey)):
-        return None
-    span = from_pattern(grid.lowest, grid.dtype), from_pattern(grid.highest, grid.dtype)
-    return even_grid(survey, step * unit, (grid.origin + step * sixteenths // 16) * unit, span)
+def shifted(grid: Grid, points: Fraction) -> Grid | None:
+    """A linear grid with its origin moved by about so many points, if the format holds that."""
+    finer = max(_SHIFT_BITS - grid.step.bit_length(), 0)
+    step, origin = grid.step << finer, grid.origin << finer
+    origin += round(points * step)
+    moved = replace(grid, origin=origin, step=step, exponent=grid.exponent - finer)
+    return moved if grid.linear and moved.is_exact() else None
 
 
-def _choose_phase(
-    survey: Survey, step: Fraction, unit: Fraction, base: Fraction = Fraction(0)
-) -> Fraction:
-    """A point of the lattice, base + n * unit, that makes neighbours differ least often."""
-    sample = survey.sample
-    common = _common_values(survey)
-    anchor = common[0].item() if len(common) else sample[0].item()
-    phase = Fraction(anchor)
-    if not len(common) and Fraction(survey.highest) - Fraction(survey.lowest) < step * 2**14:
+def _quietest_phase(survey: Survey, step: Fraction) -> Fraction:
+    """A point of the lattice that makes neighbours differ least often."""
+    first = survey.sample[0].item()
+    phase = Fraction(first)
+    if Fraction(survey.highest) - Fraction(survey.lowest) < step * 2**14:
         with np.errstate(all="ignore"):
-            heights = (survey.pairs.astype(np.float64) - anchor) / float_below(step)
+            heights = (survey.pairs.astype(np.float64) - first) / float_below(step)
         if np.isfinite(heights).all():
             cells = np.floor(heights + np.arange(_PHASES)[:, None, None] / _PHASES + 2.0**-10)
             crossings = np.minimum(np.abs(cells[:, 0] - cells[:, 1]), 2).astype(int).sum(axis=1)
             phase += step * (_HALF - Fraction(int(crossings.argmin()), _PHASES))
-    return base + (phase - base) // unit * unit
+    return phase
 
 
-def rewritable_grid(survey: Survey, bound: float) -> Grid | None:
-    """Points at the multiples of a step that depends only on the bound and the dtype."""
-    if survey.dtype.kind == "f":
-        reach = min(Fraction(bound), Fraction(float(np.finfo(survey.dtype).max)) / 4)
-        # Few bits make most points exact; the slack leaves room for a substitute of zero.
-        step = truncate(2 * reach * (1 - Fraction(1, 2**12)), 8)
-    else:
-        step = Fraction(2 * min(math.floor(bound), 2 ** (8 * survey.dtype.itemsize - 2)) + 1)
-    linear = survey.dtype.kind == "f" or not _needs_patterns(survey.lowest, survey.highest, step)
-    # The margin keeps the ends from deciding a tie that a later round would decide otherwise.
-    return even_grid(survey, step, Fraction(0), _span(survey, step), margin=int(linear))
-
-
-def wavelet_grid(survey: Survey, step: Fraction, bound: float | None) -> tuple[Grid, int] | None:
+def wavelet_grid(
+    survey: Survey, pins: Sequence[Pin], step: Fraction, bound: float | None
+) -> tuple[Grid, int] | None:
     """A fine grid, and how many of its points make up `step`; None without headroom."""
     extent = Fraction(survey.highest) - Fraction(survey.lowest)
+    # Pinned cells go beyond the ends, so that the clamp takes most of their ringing away.
+    below = any(pin.lowest <= survey.lowest for pin in pins)
+    above = any(pin.highest >= survey.highest for pin in pins)
     for points in _POINTS_PER_STEP:
         # A power of two converts fastest, but a search for an RMSE needs finer control.
         unit = truncate(step / points, 1 if bound else 11)
-        if extent / unit < _MOST_WAVELET_POINTS - 2:
-            grid = even_grid(survey, unit, Fraction(0))
+        margin = round(step * _PUSH / unit)
+        if extent / unit < _MOST_WAVELET_POINTS - 2 - 2 * margin:
+            grid = even_grid(survey, unit, Fraction(0), margins=(margin * below, margin * above))
             if grid is None or not grid.linear:
                 return None
             # Anything up to twice the bound would do; less leaves a smaller error behind.
-            correction = int(Fraction(bound) * Fraction(7, 4) / unit) if bound else 0
+            correction = int(
+                (Fraction(bound) * Fraction(7, 4) if bound else step * bool(pins)) / unit
+            )
             return replace(grid, correction=correction), round(step / unit)
     return None
 
@@ -225,10 +231,3 @@ def _neighbour(value: Number, direction: int, dtype: DType, room: float) -> Numb
         return normal
     with np.errstate(all="ignore"):
         return float(np.nextafter(dtype.type(value), dtype.type(direction * np.inf)))
-
-
-def unclamped(grid: Grid) -> Grid:
-    """The grid as any later round might clamp it: to the dtype's own limits."""
-    limits = np.finfo(grid.dtype) if grid.dtype.kind == "f" else np.iinfo(grid.dtype)
-    lowest, highest = (to_pattern(end, grid.dtype) for end in (limits.min, limits.max))
-    return replace(grid, lowest=lowest, highest=highest)

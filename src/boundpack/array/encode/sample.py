@@ -24,7 +24,7 @@ def persists(cells: Cells) -> bool:
 
 def resembles(cells: Cells, lag: int) -> bool:
     """Whether the fine pattern of one plane is there again so many planes on."""
-    values, holes, _ = cells
+    values, holes = cells.values, cells.holes
     batch, depth, height, width = values.shape
     if depth <= lag or width < 3:
         return False
@@ -53,7 +53,7 @@ def _tile(shape: Shape, cells: int, deep: bool) -> Shape:
 
 def take_sample(cells: Cells, bound: float, deep: bool = False) -> Cells:
     """The tiles are stacked along the batch axis. Busy ones are likelier: they cost the bits."""
-    values, holes, limit = cells
+    values, holes = cells.values, cells.holes
     wanted = min(max(values.size // _CELLS_PER_SAMPLE, _SAMPLE_LIMITS[0]), _SAMPLE_LIMITS[1])
     if values.size <= 4 * _SAMPLE_LIMITS[0]:
         return cells
@@ -74,10 +74,9 @@ def take_sample(cells: Cells, bound: float, deep: bool = False) -> Cells:
         tuple(slice(corner[pick], corner[pick] + size) for corner, size in zip(corners, tile))
         for pick in picks
     ]
-    return Cells(
-        np.concatenate([values[box] for box in boxes]),
-        None if holes is None else np.concatenate([holes[box] for box in boxes]),
-        limit,
+    return cells._replace(
+        values=np.concatenate([values[box] for box in boxes]),
+        holes=None if holes is None else np.concatenate([holes[box] for box in boxes]),
     )
 
 

@@ -56,6 +56,13 @@ def find_source_grid(survey: Survey) -> SourceGrid | None:
     return exact if exact and floor_log2(exact.step) >= floats - 0.3 else None
 
 
+def through_zero(source: SourceGrid | None) -> SourceGrid | None:
+    """With a point exactly at zero, if one is that close to it."""
+    if source and min(source.phase % source.step, -source.phase % source.step) <= source.slack:
+        return source._replace(phase=Fraction(0))
+    return source
+
+
 def _exact_grid(values: Array) -> SourceGrid | None:
     mantissas, exponents = np.frexp(values[values != 0])
     whole = (mantissas * 2.0**53).astype(np.int64)

@@ -1,8 +1,8 @@
 """Encodes a whole array: resolves its bound, and writes the header, the directory and the parts."""
 
-import warnings
 from collections.abc import Iterator
 from dataclasses import replace
+from fractions import Fraction
 from math import prod
 from typing import Any, BinaryIO
 
@@ -12,13 +12,15 @@ from ...progress import Progress
 from ...workers import Workers
 from ..header import RANGE_MODES, Header, directory_size
 from .arithmetic import floor_log2
+from .assembly import EncodedPart
 from .extent import Extent
 from .inputs import Input
 from .layers import ValueCoder
 from .layout import PART_CELLS, choose_part_shape, choose_view
 from .options import Options
-from .part import EncodedPart, Goal, encode_part, store_part, survey_part
+from .part import encode_part, store_part, survey_part
 from .search import OCTAVE, largest_within, size_of
+from .strategy import Goal
 
 _LOSSLESS = Goal("abs_error", 0.0)
 
@@ -70,10 +72,7 @@ class _StreamEncoder:
             goal = self._fit(int(bound), progress.between(0, 0.9))
             progress = progress.between(0.9, 1)
         elif mode in RANGE_MODES:
-            extent = self._extent(progress.between(0, 0.1), find_fills=True)
-            for doubt in extent.doubts(mode):
-                warnings.warn(doubt, stacklevel=5)
-            resolved = extent.resolve(mode, bound)
+            resolved = self._extent(progress.between(0, 0.1)).resolve(mode, bound)
             self._header = replace(self._header, resolved=resolved)
             goal = Goal(RANGE_MODES[mode], resolved)
             progress = progress.between(0.1, 1)
@@ -146,13 +145,13 @@ class _StreamEncoder:
         file.seek(end)
         return modelled
 
-    def _extent(self, progress: Progress, find_fills: bool) -> Extent:
+    def _extent(self, progress: Progress) -> Extent:
         header, extent = self._header, Extent()
         for number in range(header.parts):
             values, mask = self._source.read(header.part_box(number))
             view = choose_view(values.shape)
             survey = survey_part(header, self._options, values, mask, self._workers, view)
-            extent |= Extent.of(survey, find_fills)
+            extent |= Extent.of(survey)
             progress.report((number + 1) / header.parts)
         return extent
 
@@ -166,16 +165,19 @@ class _StreamEncoder:
             return min(sizes[-1], self._most_bytes()) / budget if budget else sizes[-1]
 
         def goal_at(fineness: int) -> Goal:
-            return Goal("rmse", size_of(-fineness))
+            return Goal("rmse", size_of(-fineness), pinned=False)
 
         if load(_LOSSLESS) <= 1:
             return _LOSSLESS
-        if extent := self._extent(Progress(), find_fills=False).width:
-            coarsest = -(floor_log2(extent) + 2) * OCTAVE
+        extent = self._extent(Progress())
+        if extent.width:
+            # The coarsest goal may round the fills away too.
+            values = [Fraction(it) for it in extent.ends + extent.doubtful]
+            coarsest = -(floor_log2(max(values) - min(values)) + 2) * OCTAVE
             bits = 8 * budget / prod(self._header.shape)
             fineness = largest_within(
                 lambda fineness: load(goal_at(fineness)),
-                start=coarsest + int((9 + bits) * OCTAVE),
+                start=int((7 + bits - floor_log2(extent.width)) * OCTAVE),
                 limits=(coarsest, 1074 * OCTAVE),
                 enough=0.99,
                 trials=10,

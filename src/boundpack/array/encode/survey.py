@@ -3,19 +3,19 @@
 import math
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ... import kernels
 from ...workers import Workers
-from ..boxes import TASK_CELLS, X, split, whole
+from ..boxes import TASK_CELLS, Box, split, whole
 from ..dtypes import Array, DType, Number, from_pattern, patterns, to_pattern
-from .arithmetic import spread_places
+from .fills import fill_distance, lies_apart
 
-_SAMPLE_CELLS = 2048
+_SAMPLE_CELLS, _SEVERAL = 2048, 4
 _MOST_NON_FINITE = 16  # kinds; any further NaN payloads become patches
-_MOST_FILLS = 32  # each takes a pass over the part
+_MOST_FILLS, _MOST_FILLS_WITHOUT_BOUND = 32, 3  # each takes a pass over the part
 
 
 def kept_patterns(keep: Iterable[Number], dtype: DType) -> list[int]:
@@ -32,9 +32,13 @@ def kept_patterns(keep: Iterable[Number], dtype: DType) -> list[int]:
     return list(dict.fromkeys(found))
 
 
-def lies_apart(value: Number, low: Number, high: Number, times: int, floor: float = 0) -> bool:
-    """Whether a value is so many times further from a range than that is wide, or `floor`."""
-    return max(value - high, low - value) > times * max(high - low, floor) > 0
+class _Interior(NamedTuple):
+    """The values next to the ends of the range, and how many cells lie at those ends."""
+
+    lowest: Number
+    highest: Number
+    at_lowest: int
+    at_highest: int
 
 
 class Survey:
@@ -55,6 +59,7 @@ class Survey:
         self._pieces = split(whole(values.shape), cells=2 * TASK_CELLS)
         self._uncounted: Array | None = None  # holes, and non-finite cells beyond the palette
         self.counted = values.size  # the cells that errors are averaged over
+        self._fill_cells = 0
         self.first_is_mask = mask is not None and bool(mask.any())
         if self.first_is_mask:
             assert mask is not None and fill is not None
@@ -71,10 +76,20 @@ class Survey:
         return self._extremes is None
 
     @property
+    def ordinary(self) -> int:
+        """The cells that count, less those of undeclared fills."""
+        return self.counted - self._fill_cells
+
+    @property
+    def may_have_zeros(self) -> bool:
+        """An integer with only its top bit set passes for one."""
+        return not self.empty and not self.smallest and self.lowest <= 0 <= self.highest
+
+    @cached_property
     def lowest(self) -> Number:
         return from_pattern(self.extremes[0], self.dtype)
 
-    @property
+    @cached_property
     def highest(self) -> Number:
         return from_pattern(self.extremes[1], self.dtype)
 
@@ -86,15 +101,13 @@ class Survey:
 
     @cached_property
     def pairs(self) -> Array:
+        return self.draw_pairs(_SAMPLE_CELLS)
+
+    def draw_pairs(self, count: int) -> Array:
         """Some ordinary cells and their neighbours along x, as two rows."""
-        shape = self.values.shape
-        *outer, x = np.unravel_index(spread_places(_SAMPLE_CELLS, self.values.size), shape)
-        places = (*outer, np.stack([x, np.minimum(x + 1, shape[X] - 1)]))
-        pairs: Array = self.values[places]
-        if (holes := self._holes()) is not None:
-            hidden = holes[places]
-            pairs = np.where(hidden[1], pairs[0], pairs)[:, hidden[0] == 0]
-        return pairs
+        pairs = np.empty((2, count), self.dtype)
+        found = kernels.native.draw_pairs(self.values, self._holes(), pairs.view(np.uint8))
+        return np.ascontiguousarray(pairs[:, :found])
 
     @cached_property
     def sample(self) -> Array:
@@ -102,18 +115,82 @@ class Survey:
         values = self.pairs[0] if self.pairs.size else np.array([self.lowest], self.dtype)
         return np.sort(values + self.dtype.type(0))
 
-    def set_apart_fills(self, bound: float) -> None:
-        """Makes holes of undeclared fill values, which would stretch the grid."""
-        for _ in range(_MOST_FILLS if bound else 2):
-            ends = () if self.empty or self.lowest == self.highest else self.extremes[::-1]
+    @cached_property
+    def _interior(self) -> _Interior:
+        """Only the pieces that reach an end of the range need another look."""
+        holes, lowest, highest = self._holes(), self.lowest, self.highest
+        # Both zeros are one value.
+        outer = to_pattern(lowest or 0, self.dtype), to_pattern(highest or -0.0, self.dtype)
+
+        def scan(piece: Box) -> Any:
+            hidden = None if holes is None else holes[piece]
+            return kernels.native.find_interior(self.dtype.kind, self.values[piece], hidden, *outer)
+
+        ends, reaching = [], []
+        for piece, extremes in self._scanned:
+            low, high = (from_pattern(it, self.dtype) for it in (extremes.lowest, extremes.highest))
+            if low == lowest or high == highest:
+                reaching.append(piece)
+            else:
+                ends += [low, high]
+        found = self._workers.map(scan, reaching)
+        ends += [from_pattern(end, self.dtype) for it in found for end in it.ends or ()]
+        return _Interior(
+            min(ends, default=highest),
+            max(ends, default=lowest),
+            sum(it.below for it in found),
+            sum(it.above for it in found),
+        )
+
+    @property
+    def has_three_values(self) -> bool:
+        middle = self.sample[len(self.sample) // 2].item()
+        return self.lowest < middle < self.highest or self._interior.lowest < self.highest
+
+    def nearest_other(self, end: Number) -> Number:
+        """The value next to the lowest or the highest one, which must differ."""
+        return self._interior.lowest if end == self.lowest else self._interior.highest
+
+    def count(self, value: Number) -> int:
+        """The ordinary cells that are zero, or equal an end of the range.
+
+        Where the sample has several, it gives an estimate.
+        """
+        first, stop = (np.searchsorted(self.sample, value, side) for side in ("left", "right"))
+        if stop - first >= _SEVERAL:
+            return int(stop - first) * self.ordinary // len(self.sample)
+        if value in (self.lowest, self.highest):
+            return self._interior.at_lowest if value == self.lowest else self._interior.at_highest
+        return self._zeros
+
+    @cached_property
+    def _zeros(self) -> int:
+        holes = self._holes()
+
+        def count(piece: Box) -> int:
+            found = self.values[piece] == 0
+            return int(np.count_nonzero(found if holes is None else found & (holes[piece] == 0)))
+
+        return sum(self._workers.map(count, [it[0] for it in self._scanned if not it[1].smallest]))
+
+    def set_apart_fills(self, bound: float) -> list[Number]:
+        """Makes holes of undeclared fill values, which would stretch the grid, and returns them."""
+        fills: list[Number] = []
+        for _ in range(_MOST_FILLS if bound else _MOST_FILLS_WITHOUT_BOUND):
+            ends = () if self.empty or self.lowest == self.highest else (self.highest, self.lowest)
             fill = next((end for end in ends if self._is_fill(end, 2 * bound)), None)
             if fill is None:
-                return
-            self._set_apart(fill)
-            self._measure()
+                break
+            self.set_apart_fill(fill)
+            fills.append(fill)
+        return fills
 
-    def _is_fill(self, pattern: int, floor: float) -> bool:
-        value, sample = from_pattern(pattern, self.dtype), self.sample
+    def set_apart_fill(self, value: Number) -> None:
+        self._fill_cells += sum(map(self._set_apart, kept_patterns([value], self.dtype)))
+        self._measure()
+
+    def _is_fill(self, value: Number, floor: float) -> bool:
+        sample, times = self.sample, fill_distance(value)
         others = sample[sample != value]
         # The other end may be a fill too, and there may be further strays.
         inner = others[(others != others[:1]) & (others != others[-1:])]
@@ -123,15 +200,11 @@ class Survey:
             low, high = inner[[trim, -1 - trim]].tolist()
             if lies_apart(value, low, high, 8 if frequent else 1 << 20, floor):
                 return True
-            if frequent or not lies_apart(value, low, high, 32, floor):
+            if not lies_apart(value, low, high, times, floor):
                 return False
         # The sample cannot tell a fill from the end of a long tail; the other cells can.
-        ends = [
-            from_pattern(end, self.dtype)
-            for it in self._scan(pattern)
-            for end in (it.lowest, it.highest)
-        ]
-        return bool(ends) and lies_apart(value, min(ends), max(ends), 8, floor)
+        ends = self.nearest_other(value), self.lowest if value == self.highest else self.highest
+        return lies_apart(value, min(ends), max(ends), times, floor)
 
     def set_apart_zeros(self) -> None:
         """Makes holes of zeros, whose bit patterns are far from all others."""
@@ -178,21 +251,16 @@ class Survey:
         self.counted = self.values.size - int(np.count_nonzero(self._uncounted))
         self._measure()
 
-    def _scan(self, ignored: int | None = None) -> list[Any]:
-        """The extremes of each piece that has ordinary cells, other than of one pattern."""
+    def _measure(self) -> None:
         holes, kind = self._holes(), self.dtype.kind
 
-        def scan(piece: Any) -> Any:
+        def scan(piece: Box) -> Any:
             hidden = None if holes is None else holes[piece]
-            if ignored is not None:
-                found = (patterns(self.values[piece]) == ignored).view(np.uint8)
-                hidden = np.ascontiguousarray(found if hidden is None else found | hidden)
             return kernels.native.find_extremes(kind, self.values[piece], hidden)
 
-        return [piece for piece in self._workers.map(scan, self._pieces) if piece]
-
-    def _measure(self) -> None:
-        found = self._scan()
+        scanned = zip(self._pieces, self._workers.map(scan, self._pieces))
+        self._scanned = [(piece, extremes) for piece, extremes in scanned if extremes]
+        found = [extremes for _, extremes in self._scanned]
         self._extremes = None
         self.smallest, self.all_bits = 0, 0  # the least magnitude; all patterns or-ed
         if found:
@@ -203,7 +271,7 @@ class Survey:
             self.smallest = min(piece.smallest for piece in found)
         for piece in found:
             self.all_bits |= piece.bits
-        for cached in ("pairs", "sample"):
+        for cached in ("lowest", "highest", "pairs", "sample", "_interior", "_zeros"):
             vars(self).pop(cached, None)
 
     def _order(self, pattern: int) -> int:
