@@ -161,7 +161,7 @@ def assert_unbiased(x, y, part_shape, keep=(), rewritable=False, **options):
     bound = _absolute_bound(name, value, extent)
     if name == "pointwise_error":
         counts = counts & (x != 0)
-    for corner in product(*(range(0, *it) for it in zip(x.shape, part_shape))):
+    for corner in product(*(range(0, n, size) for n, size in zip(x.shape, part_shape))):
         box = (*(slice(at, at + size) for at, size in zip(corner, part_shape)), ...)
         before, after = (a[box][np.asarray(counts)[box]] for a in (x, y))
         change, cells = abs(_exact_sum(after) - _exact_sum(before)), len(before)

@@ -70,6 +70,15 @@ def test_a_fill_just_beyond_the_values_survives(side, cells, options):
     assert np.array_equal(y == fill, x == fill)
 
 
+def test_such_a_fill_survives_rewrites_although_its_neighbours_are_rounded_towards_it():
+    x = np.random.default_rng(0).uniform(-20, 1.1, 5000).astype("f4")
+    x[::7] = 2.2
+    stored = x
+    for _ in range(3):
+        stored = round_trip(stored, abs_error=1, rewritable=True)[1]
+        assert np.array_equal(stored == x[0], x == x[0])
+
+
 @pytest.mark.parametrize("mode", [{"range_error": 1e-3}, {"psnr": 60}])
 @pytest.mark.parametrize("share", [1e-4, 0.3])
 @pytest.mark.parametrize(

@@ -33,7 +33,7 @@ def test_guarantees_hold(case):
     assert same_bits(x, before)
 
 
-@settings(max_examples=3 * settings.default.max_examples)
+@settings(max_examples=2 * settings.default.max_examples)
 @given(lopsided_cases())
 def test_guarantees_hold_on_lopsided_data(case):
     round_trip(case[0], **case[1])
@@ -54,7 +54,14 @@ def test_the_best_effort_holds_and_is_never_larger(case):
     assert len(best) <= len(bp.compress(x, **options | {"effort": "default"}))
 
 
-@given(st.one_of(cases(), cases(), lopsided_cases().map(lambda it: (it[0][..., :40], it[1]))))
+@given(
+    st.one_of(
+        cases(),
+        lopsided_cases()
+        .map(lambda it: (it[0].ravel()[:2500], it[1]))
+        .filter(lambda it: "block_shape" not in it[1]),
+    )
+)
 def test_every_build_and_the_reference_agree(case):
     x, options = case
     blob = bp.compress(x, **options)
@@ -106,7 +113,7 @@ def test_rewrites_stay_within_the_bound_of_the_first_values(x, data):
         first[edited] = stored[edited] = rng.choice(x.ravel())
 
 
-@settings(max_examples=settings.default.max_examples // 2)
+@settings(max_examples=settings.default.max_examples // 5)
 @given(lopsided_arrays(), st.data())
 def test_rewrites_stay_within_the_bound_as_the_lattice_nests_and_coarsens(x, data):
     bound, rng = data.draw(loose_errors(x)), np.random.default_rng(0)

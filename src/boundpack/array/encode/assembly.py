@@ -57,7 +57,9 @@ class Assembler:
         quantised = Quantised(plan, cells, self.workers)
         # The check uses up a pyramid's bands, but it may change a lattice's.
         values = self._code_values(quantised.bands, cells) if quantised.pyramid else None
-        if (result := unbiased(quantised, tolerance, self.survey.ordinary)) is None:
+        # Either count is the stricter one, whether or not a reader counts undeclared fills.
+        count = self.survey.counted if tolerance.relative else self.survey.ordinary
+        if (result := unbiased(quantised, tolerance, count)) is None:
             return None
         quantised, found = result
         values = values or self._code_values(quantised.bands, cells)

@@ -16,10 +16,20 @@ from ..grid import Grid
 from .arithmetic import float_below, floor_log2, spacing, truncate
 from .front_end import Plan
 from .grids import even_grid, span_for, with_substitutes
+from .pins import Pin, zero_pin
 from .survey import Survey
 
 _NESTINGS = 6  # the last leaves no error above 1% of the bound
 _PLAY = (-0.45, 0.45)  # short of moving what lies on a point, or is dry
+
+
+def pins(survey: Survey) -> tuple[Pin, ...]:
+    """Both ends, since one that stood apart may seem closer once its neighbours are rounded.
+
+    Dry cells need none: zero is a point of every one of these lattices.
+    """
+    ends = [Pin(end, end, end, lone=True) for end in (survey.lowest, survey.highest)]
+    return (*ends, *zero_pin(survey, 0, ends))
 
 
 def coarsest_grid(survey: Survey, bound: float) -> Grid | None:

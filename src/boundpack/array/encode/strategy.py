@@ -83,11 +83,13 @@ class Strategy:
 
     def _pin(self, goal: Goal) -> None:
         survey = self._survey
+        if self._rewritable:
+            self._pins = rewritable.pins(survey)
+            return
         lone = lone_ends(survey, goal.bound)
         if goal.measure == "rmse":
             lone = [fenced(survey, pin) for pin in lone]
-        # A rewritable lattice takes dry cells to zero by itself, and must not move its clamp.
-        self._pins = (*lone, *zero_pin(survey, 0 if self._rewritable else goal.bound, lone))
+        self._pins = (*lone, *zero_pin(survey, goal.bound, lone))
 
     def _flatten(self, bound: float) -> EncodedPart | None:
         """As one value, which the bound allows, unless that is biased."""
