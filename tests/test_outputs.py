@@ -98,6 +98,20 @@ def test_a_mask_in_a_mapped_file_is_written_there(tmp_path):
 
 
 BLOB = bp.compress(X)
+
+
+def test_cells_that_share_their_memory_are_refused():
+    line, strided = np.zeros(1000, X.dtype), np.lib.stride_tricks.as_strided
+    with pytest.raises(ValueError, match="overlaps itself"):
+        bp.decompress(BLOB, strided(line, X.shape, (8, 4)))
+    assert same_bits(bp.decompress(BLOB, strided(line, X.shape, (4 * 21, 4 * 2))), X)
+    tall = np.zeros((24, 20), X.dtype)
+    for outs in [tall[:12]] * 2, [tall[11:23], Tensor.from_array(tall[:12])]:
+        with pytest.raises(ValueError, match="share their memory"):
+            bp.decompress_many([BLOB] * 2, outs)
+    assert all(same_bits(it, X) for it in bp.decompress_many([BLOB] * 2, [tall[::2], tall[1::2]]))
+
+
 WRITES = {
     "decompress": lambda out: bp.decompress(BLOB, out),
     "read": lambda out: bp.open(BLOB).read(3, out[5]),

@@ -5,6 +5,7 @@ standards' own numbers.
 """
 
 import io
+import pickle
 import struct
 import zlib
 from pathlib import Path
@@ -368,6 +369,45 @@ def test_a_tensor_s_format_and_colorimetry_are_honoured(format, cells):
     near(shown(opened(wire.png(image))), seen(RGB, matrix=FROM_P3))
 
 
+def test_a_slice_of_an_image_keeps_its_channels_and_colours():
+    opaque = np.dstack([RGB, np.full((6, 8), 255, "u1")])
+    image, p3 = tensor("bgra", opaque[..., [2, 1, 0, 3]]), bp.Colorimetry(space="display_p3")
+    planar = tensor("planar_rgb", np.moveaxis(RGB, 2, 0))
+    image.colorimetry = planar.colorimetry = p3
+    for view, expected in [
+        (image[::-1], RGB[::-1]),
+        (image[1:][:, ::2].copy(), RGB[1:, ::2]),
+        (pickle.loads(pickle.dumps(image[2:])), RGB[2:]),
+        (image[..., :3], RGB),
+        (image[..., 2::-1], RGB),
+        (image.planes[0], RGB),
+        (planar[:, :, :4], RGB[:, :4]),
+    ]:
+        pixels, profile = pixels_of(view)
+        assert np.array_equal(pixels, expected) and profile == pixels_of(image)[1] is not None
+    assert np.array_equal(opened(wire.png(image[..., 0])), RGB[..., 2])
+    for view, cause in [
+        (bp.Tensor.image(8, 6, "yuyv")[2:], "yuyv"),
+        (bp.Tensor.image(8, 6, "nv12")[:], "nv12"),
+        (image[..., 1:], "channels gra"),
+    ]:
+        with pytest.raises(ValueError, match=cause):
+            wire.png(view)
+    target = bp.Tensor.image(8, 6, "rgba", colorimetry=p3)
+    with pytest.raises(TypeError, match="bgra"):
+        target[2:] = image[2:]
+    target[..., :3] = image[..., 2::-1]
+    assert np.array_equal(target.numpy()[..., :3], RGB)
+
+
+def test_a_png_is_found_again_after_its_caller_has_closed_it(tmp_path):
+    (path := tmp_path / "x.png").write_bytes(png(DEEP[..., :3]))
+    with path.open("rb") as file:
+        (image := Image.open(file)).load()
+    with pytest.raises(ValueError, match="8 bits"):
+        pixels_of(image)
+
+
 def test_a_packet_photo_is_sent_in_srgb(bundle):
     cells = np.broadcast_to(np.array([128, 50, 10, 255], "u1"), (6, 8, 4))
     image = tensor("bgra", cells, colorimetry=bp.Colorimetry(transfer="linear"))
@@ -381,7 +421,9 @@ def undescribable():
     mask = form_of(bp.Tensor.from_array(RGB > 99))  # as a GPU decodes one
     return [
         (quantized, "quantization"),
-        (np.ma.masked_greater(RGB, 99), "mask"),
+        (masked := np.ma.masked_greater(RGB, 99), "mask"),
+        (list(masked), "mask"),
+        (bp.open(bp.compress(masked)), "mask"),
         (bp.Tensor(form_of(tensor("rgb", RGB))._replace(mask=mask)), "mask"),
         (tensor("rgb", RGB, colorimetry=bp.Colorimetry(transfer="hlg")), "hlg"),
         *((bp.Tensor.image(8, 6, it), it) for it in ("nv12", "nv16", "yuyv")),
@@ -419,6 +461,25 @@ def test_a_format_without_profiles_gets_srgb(run, name):
     run(f"image decode x.bpi {name}")
     expected = shown(opened(saved(bp.image.decode(blob), "PNG", icc_profile=ADOBE)))
     assert np.array_equal(shown(opened(Path(name).read_bytes())), expected)
+
+
+def test_the_command_adds_no_error_to_a_decoded_picture(run):
+    Path("x.bpi").write_bytes(blob := golden_with(None))
+    for suffix in ["png", "tif", "webp", "jp2", "bmp", "dib", "ppm", "tga", "sgi"]:
+        run(f"image decode x.bpi y.{suffix}")
+        with Image.open(f"y.{suffix}") as image:
+            assert np.array_equal(image, bp.image.decode(blob))
+    for suffix in ["jpg", "avif", "gif", "ico", "pdf"]:
+        assert "bound" in run(f"image decode x.bpi y.{suffix}", fails=True)
+        assert not Path(f"y.{suffix}").exists()
+
+
+def test_a_packet_photo_is_written_as_closely_as_its_format_can(run, bundle):
+    Path("x.bpt").write_bytes(blob := bundle.encode(RGB))
+    for name, levels in ("y.webp", 0), ("y.jpg", 4):
+        run(f"tiny decode x.bpt {name}")
+        found = np.asarray(opened(Path(name).read_bytes()), int)
+        assert abs(found - bundle.decode(blob)).max() <= levels
 
 
 def test_the_command_keeps_a_tag_as_a_profile(run):

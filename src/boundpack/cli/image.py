@@ -12,7 +12,7 @@ from ..datasets.outputs import check_output
 from ..formats.files import reading
 from .arguments import output_options
 from .messages import one_line, progress_line
-from .pictures import format_of, opened_picture, refuse_picture_name, save_picture
+from .pictures import exact_format_of, opened_picture, refuse_picture_name, save_picture
 from .tables import print_json
 
 
@@ -56,9 +56,9 @@ def encode(source: str, target: str, force: bool, quiet: bool, **options: Any) -
 def decode(
     source: str, target: str, device: str, threads: int | None, force: bool, quiet: bool
 ) -> None:
-    """Writes the format that the name of OUT says, such as .png."""
+    """Writes the format that the name of OUT says, which must be lossless, such as .png."""
     check_output([source], target, force)
-    kind = format_of(target)
+    kind = exact_format_of(target)
     with reading(source):
         found = codec.info(source)
     pixels = np.asarray(codec.decode(source, device=device, threads=threads))

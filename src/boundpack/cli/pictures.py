@@ -15,6 +15,13 @@ from ..wire.samples import pillow
 _BEYOND_PILLOW = (".heic", ".heif", ".jxl", ".exr", ".dng", ".arw", ".cr2", ".cr3", ".nef", ".raf")
 # The formats in which Pillow stores a profile, by channels. WebP has no grey to go with one.
 _WITH_PROFILE = {1: ("PNG", "JPEG", "TIFF"), 3: ("PNG", "JPEG", "TIFF", "WEBP", "AVIF")}
+# The formats that keep every pixel.
+_EXACT = ("PNG", "TIFF", "WEBP", "JPEG2000", "BMP", "DIB", "PPM", "TGA", "SGI", "QOI", "EPS")
+_CLOSEST: dict[str, dict[str, Any]] = {
+    "WEBP": {"lossless": True},
+    "JPEG": {"quality": 100, "subsampling": "4:4:4"},
+    "AVIF": {"quality": 100, "subsampling": "4:4:4"},
+}
 
 
 @contextmanager
@@ -45,9 +52,19 @@ def format_of(target: str) -> str:
     return str(kind)
 
 
+def exact_format_of(target: str) -> str:
+    if (kind := format_of(target)) not in _EXACT:
+        raise ValueError(
+            f"{kind} may add errors of its own, beyond the picture's bound: "
+            "end OUT in .png, .tif or .webp"
+        )
+    return kind
+
+
 def save_picture(pixels: NDArray[Any], profile: bytes | None, file: BinaryIO, kind: str) -> None:
     """With its profile, or else converted to sRGB. `pixels` has one channel or three."""
     if kind not in _WITH_PROFILE[pixels.shape[2]]:
         pixels, profile = in_srgb(pixels, profile), None
     picture = pillow().fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
-    picture.save(file, kind, **{"icc_profile": profile} if profile else {})
+    options = _CLOSEST.get(kind, {}) | ({"icc_profile": profile} if profile else {})
+    picture.save(file, kind, **options)

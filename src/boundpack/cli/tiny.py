@@ -10,11 +10,10 @@ from .. import tiny as codec
 from ..atomic import atomic_file, atomic_path
 from ..datasets.outputs import check_output
 from ..tiny.family import LONGER_SIDE
-from ..wire.samples import pillow
 from .arguments import output_options
 from .messages import one_line, progress_line
 from .packet_files import SUFFIX, read_photo
-from .pictures import format_of, opened_picture, refuse_picture_name
+from .pictures import format_of, opened_picture, refuse_picture_name, save_picture
 
 _bundle_option = click.option("--bundle", help="aeic, or a folder; by default the built-in one.")
 
@@ -96,11 +95,11 @@ def decode(
     check_output([it for it in sources if it != "-"], target, force)
     kind, blob = format_of(target), read_photo(sources, packets, options["bundle"])
     with progress_line("decoding", quiet) as show:
-        picture = pillow().fromarray(codec.decode(blob, progress=show, **options))
+        pixels = codec.decode(blob, progress=show, **options)
     with atomic_file(target, overwrite=force) as file:
-        picture.save(file, kind)
+        save_picture(pixels, None, file, kind)
     if not quiet:
-        click.echo(f"{one_line(target)}: {picture.width} x {picture.height}")
+        click.echo(f"{one_line(target)}: {pixels.shape[1]} x {pixels.shape[0]}")
 
 
 @click.command(short_help="Install MeshCore's AEIC bundle.")

@@ -3,6 +3,7 @@
 import traceback
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -52,7 +53,9 @@ def _fill(
     work: Callable[[list[Array]], object],
     masked: Sequence[bool],
 ) -> None:
-    arrays = _with_masks_apart(list(map(_array, mapped)))
+    arrays = list(map(_array, mapped))
+    _require_apart(list(map(np.ma.getmask, arrays)), "one mask")
+    _require_apart(arrays, "their memory")
     for number, out in enumerate(mapped):
         if isinstance(out, np.ma.MaskedArray):
             with naming_stream(number, len(mapped)):
@@ -67,12 +70,12 @@ def _array(mapped: "Array | list[Mapping[Any]]") -> Array:
     return np.ma.MaskedArray(values, masks[0], shrink=False) if masks else values
 
 
-def _with_masks_apart(arrays: list[Array]) -> list[Array]:
-    masks = map(np.ma.getmask, arrays)
-    starts = [byte_bounds(it)[0] for it in masks if isinstance(it, np.ndarray) and it.size]
-    if len(set(starts)) < len(starts):
-        raise ValueError("two of the outputs share one mask: give each a copy")
-    return arrays
+def _require_apart(arrays: list[Any], what: str) -> None:
+    """Each is compared with the next in memory, which finds repeats and sliding windows."""
+    if len(arrays) > 1:
+        ordered = sorted((it for it in arrays if isinstance(it, np.ndarray)), key=byte_bounds)
+        if any(np.shares_memory(*pair) for pair in pairwise(ordered)):
+            raise ValueError(f"two of the outputs share {what}: give each a copy")
 
 
 def _mappings(out: Any, stack: ExitStack) -> "list[Mapping[Any]]":

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.ma import MaskedArray, nomask
 
-from .rules import is_broadcast
+from .rules import overlaps_itself
 
 _ONE_HOLDER = 2  # as `sys.getrefcount` has it, which counts its own argument
 
@@ -43,7 +43,9 @@ def prepare_mask(out: Any, needed: bool) -> None:
 
 def _is_writable(mask: Any) -> bool:
     return (
-        mask is not nomask and not is_broadcast(mask.shape, mask.strides) and mask.flags.writeable
+        mask is not nomask
+        and not overlaps_itself(mask.shape, mask.strides)
+        and mask.flags.writeable
     )
 
 

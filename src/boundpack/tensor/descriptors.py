@@ -7,8 +7,8 @@ from typing import Any
 
 from ..errors import CorruptStreamError, UnsupportedStreamError, expect
 from .form import Form, Origin
-from .images import Colorimetry, Image
-from .layout import Layout, as_shape, whole_number
+from .images import Channels, Colorimetry, Image
+from .layout import Layout, Shape, as_shape, whole_number
 from .memory import Memory
 from .quantization import Quantization
 
@@ -37,12 +37,17 @@ def _describe(form: Form, memories: list[Memory]) -> dict[str, Any]:
         "pitch": form.pitch,
         "image": form.image and form.image._asdict(),
         "colorimetry": form.colorimetry and asdict(form.colorimetry),
+        "channels": form.inherited and _describe_channels(*form.inherited),
         "quantization": form.quantization and asdict(form.quantization),
         "origin": form.origin and form.origin._asdict(),
         "chroma": form.chroma and _describe(form.chroma, memories),
         "mask": form.mask and _describe(form.mask, memories),
         "fill_value": None if form.fill_value is None else repr(form.fill_value),  # it may be NaN
     }
+
+
+def _describe_channels(letters: str, axis: int | None, it: Colorimetry | None) -> dict[str, Any]:
+    return {"letters": letters, "axis": axis, "colorimetry": it and asdict(it)}
 
 
 def rebuild(descriptor: str | bytes, memories: Sequence[Memory]) -> Form:
@@ -98,6 +103,7 @@ def _rebuild(it: dict[str, Any], memories: Sequence[Memory], outermost: bool) ->
         origin=None if it["origin"] is None else _origin(len(layout.shape), **it["origin"]),
         mask=None if mask is None else _rebuild(mask, memories, outermost=False),
         fill_value=None if it["fill_value"] is None else _number(it["fill_value"]),
+        inherited=_channels(layout.shape, **it["channels"]) if it.get("channels") else None,
     ).checked()
     if form.pitch != it["pitch"]:
         raise ValueError(f"the pitch {it['pitch']} is not the stride of its rows")
@@ -106,6 +112,13 @@ def _rebuild(it: dict[str, Any], memories: Sequence[Memory], outermost: bool) ->
 
 def _room(start: Any, stop: Any) -> range:
     return range(whole_number("the room", start), whole_number("the room", stop))
+
+
+def _channels(shape: Shape, letters: Any, axis: Any, colorimetry: Any) -> Channels:
+    count = 0 if axis is None else shape[whole_number("an axis", axis)]
+    if not isinstance(letters, str) or len(letters) != count:
+        raise ValueError("the channels are those of another shape")
+    return Channels(letters, axis, None if colorimetry is None else Colorimetry(**colorimetry))
 
 
 def _number(text: str) -> int | float:

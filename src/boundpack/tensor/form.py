@@ -4,7 +4,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from .images import PLAIN_FORMATS, Colorimetry, Image
+from .images import PLAIN_FORMATS, Channels, Colorimetry, Image
 from .layout import DType, Layout, Shape
 from .memory import Memory
 from .quantization import Quantization
@@ -33,6 +33,7 @@ class Form(NamedTuple):
     fill_value: int | float | None = None
     host_dtype: DType | None = None  # of a copy from a GPU, as the stream that was decoded has it
     lender: Any = None  # the PyTorch tensor whose cells these are, which must hear of writes
+    inherited: Channels | None = None  # by a slice of an image
 
     @classmethod
     def whole(cls, memory: Memory, layout: Layout) -> Self:
@@ -45,6 +46,10 @@ class Form(NamedTuple):
     @property
     def row_axis(self) -> int:
         return self.image.row_axis if self.image else 0
+
+    @property
+    def channels(self) -> Channels | None:
+        return self.image.channels(self.colorimetry) if self.image else self.inherited
 
     @property
     def effective_pitch(self) -> int | None:
@@ -75,17 +80,21 @@ class Form(NamedTuple):
                 f"{name} has a quantization that would be lost: pass its dequantize() for the "
                 "numbers, or its numpy() for the bare cells"
             )
-        if not self.image:
+        if self.image:
+            format, theirs = self.image.format, target and target.image and target.image.format
+            plain = format == "grey" or {format, theirs} <= {*PLAIN_FORMATS, None}
+            ours, kept = self.colorimetry, target and target.colorimetry
+        elif self.inherited and target and (others := target.inherited or target.channels):
+            (format, _, ours), (theirs, _, kept) = self.inherited, others
+            plain = len(format) < 2  # one channel may go into any
+        else:
             return
-        format, theirs = self.image.format, target and target.image and target.image.format
-        plain = format == "grey" or {format, theirs} <= {*PLAIN_FORMATS, None}
         if format != theirs and not plain:
             fate = f"be taken for {theirs}" if theirs else "be lost"
             raise TypeError(
                 f"{name} has the pixel format {format}, which would {fate}: pass the numpy() of it "
                 "or of its planes for the bare cells"
             )
-        ours, kept = self.colorimetry, target and target.colorimetry
         if ours and ours != kept and not (ours._is_plain and (not kept or kept._is_plain)):
             raise TypeError(
                 f"{name} has a colorimetry that would be lost: pass its numpy() for the bare cells"

@@ -4,18 +4,15 @@ from dataclasses import dataclass
 from math import prod
 from typing import NamedTuple, Self
 
-from .layout import DType, Layout, Shape, as_shape, in_cells, whole_number
+from .layout import DType, Layout, Shape, Walk, as_shape, in_cells, whole_number
 
 PITCH_ALIGNMENT = 64  # bytes; what GPUs and display controllers ask of a row
 _CHANNELS = {"grey": (), "rgb": (3,), "rgba": (4,), "bgra": (4,), "yuyv": (2,)}
 _CHROMA_ROWS = {"nv12": 2, "nv16": 1}  # luma rows to one of chroma
 FORMATS = (*_CHANNELS, "planar_rgb", *_CHROMA_ROWS)
-PLAIN_FORMATS = (
-    "grey",
-    "rgb",
-    "rgba",
-    "planar_rgb",
-)  # what a bare array of that shape is taken for
+# What a bare array of that shape is taken for.
+PLAIN_FORMATS = "grey", "rgb", "rgba", "planar_rgb"
+_LETTERS = {"grey": "", "planar_rgb": "rgb", "yuyv": "yc"}  # where the name does not spell them
 _COLOR_WORDS = {
     "space": ("srgb", "bt601", "bt709", "bt2020", "display_p3"),
     "transfer": ("srgb", "bt709", "linear", "pq", "hlg"),
@@ -42,6 +39,22 @@ class Colorimetry:
     def _is_plain(self) -> bool:
         """Whether it says only what is assumed of an image that has none."""
         return {self.space, self.transfer, self.range} <= {None, "srgb", "full"}
+
+
+class Channels(NamedTuple):
+    """What a slice keeps of its image, though a flipped or sparse one has no pixel format."""
+
+    letters: str  # such as "bgra"; none for grey
+    axis: int | None  # along which they lie
+    colorimetry: Colorimetry | None
+
+    def indexed(self, walks: list[Walk]) -> "Channels | None":
+        if self.axis is None:
+            return self
+        for axis, (source, taken) in enumerate(walks):
+            if source == self.axis:
+                return Channels("".join(self.letters[it] for it in taken), axis, self.colorimetry)
+        return None
 
 
 class Image(NamedTuple):
@@ -78,6 +91,12 @@ class Image(NamedTuple):
     @property
     def row_axis(self) -> int:
         return int(self.format == "planar_rgb")
+
+    def channels(self, colorimetry: Colorimetry | None) -> Channels | None:
+        if self.has_chroma:
+            return None
+        axis = {"grey": None, "planar_rgb": 0}.get(self.format, 2)
+        return Channels(_LETTERS.get(self.format, self.format), axis, colorimetry)
 
     @property
     def steps(self) -> tuple[int, int]:

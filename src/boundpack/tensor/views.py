@@ -29,12 +29,15 @@ def _origin(form: Form, walks: list[Walk], first: Shape) -> Origin:
 
 
 def indexed(form: Form, key: Any) -> Form:
-    """It is no image any more, unless it is all of one."""
+    """It is no image any more, unless it is all of one, but it knows which channels it has."""
     if key is ...:
         return form
     layout, walks, first = single(form).layout.indexed(key)
+    if form.image and form.image.has_chroma and layout == form.layout:
+        return form
     rows = bool(walks) and walks[0].axis == form.row_axis and has_rows(layout, 0)
     return Form.part(form.memory, layout)._replace(
+        inherited=form.channels and form.channels.indexed(walks),
         pitched=rows and (form.pitched or not layout.is_dense()),
         quantization=form.quantization and form.quantization._indexed(walks, first),
         origin=_origin(form, walks, first),
@@ -53,6 +56,7 @@ def image_of(form: Form) -> Image:
 
 def planes(form: Form) -> list[Form]:
     image, plain = image_of(form), form._replace(image=None, colorimetry=None, chroma=None)
+    plain = plain._replace(inherited=form.channels)
     if form.chroma:
         return [plain, form.chroma]
     if image.has_chroma:
@@ -99,7 +103,9 @@ def cropped(form: Form, x: int, y: int, width: int, height: int) -> Form:
     else:
         view = indexed(form, (slice(None),) * whole.row_axis + key)
     pitched = form.pitched or width < whole.width
-    return view._replace(image=image, colorimetry=form.colorimetry, chroma=chroma, pitched=pitched)
+    return view._replace(
+        image=image, colorimetry=form.colorimetry, inherited=None, chroma=chroma, pitched=pitched
+    )
 
 
 def joined(luma: Form, chroma: Form, format: str) -> Form:
@@ -171,7 +177,7 @@ def with_format(form: Form, format: str | None) -> Form:
         return form
     same_rows = (image.row_axis if image else 0) == single(form).row_axis
     pitched = (form.pitched and same_rows) or (bool(image) and not form.layout.is_dense())
-    return form._replace(image=image, colorimetry=None, pitched=pitched).checked()
+    return form._replace(image=image, colorimetry=None, inherited=None, pitched=pitched).checked()
 
 
 def repitched(form: Form, pitch: int | None) -> Form:

@@ -1,5 +1,6 @@
 """What a picture's file says, and Pillow does not pass on."""
 
+import io
 import os
 import re
 import struct
@@ -60,11 +61,18 @@ def _file_of(image: Any) -> Iterator[IO[bytes] | None]:
             yield held
         finally:
             held.seek(place)
-    elif os.path.isfile(getattr(image, "filename", "")):
-        with open(image.filename, "rb") as file:
+    elif isinstance(name := _name_of(image, held), str | bytes) and os.path.isfile(name):
+        with open(name, "rb") as file:
             yield file
     else:
         yield None
+
+
+def _name_of(image: Any, held: Any) -> object:
+    """Pillow notes no name for a file that its caller has opened."""
+    return getattr(image, "filename", "") or (
+        isinstance(held, io.IOBase) and getattr(held, "name", "")
+    )
 
 
 def _read(file: IO[bytes], format: str) -> Header:

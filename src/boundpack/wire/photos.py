@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ..operands import array_of, cells_of, is_tensor
 from . import color_tags
 from .pillow_images import DEEP, profile_of, refuse_narrowed, samples_of, shrunk
 from .samples import is_translucent
@@ -30,16 +31,11 @@ def picture_of(image: Any, enough: int | None = None) -> Picture:
     if hasattr(image, "getbands"):
         profile = profile_of(image)
         return Picture(samples_of(shrunk(image, enough) if enough else image), profile)
-    if not isinstance(image, np.ndarray):
-        from ..tensor.tensor import Tensor  # which those who pass arrays need not wait for
-
-        if isinstance(image, Tensor):
-            return _from_tensor(image)
-    return Picture(_unmasked(image), None)
+    return _from_tensor(image) if is_tensor(image) else Picture(_unmasked(image), None)
 
 
-def _unmasked(array: Any) -> NDArray[Any]:
-    if isinstance(array, np.ma.MaskedArray) and np.ma.getmask(array).any():
+def _unmasked(image: Any) -> NDArray[Any]:
+    if np.ma.is_masked(array := array_of(image, "the image")):
         raise ValueError("the image has a mask, which cannot be kept: fill the masked cells first")
     return np.asarray(array)
 
@@ -50,14 +46,24 @@ def _from_tensor(tensor: Any) -> Picture:
             "the tensor has a quantization, so its cells are not a picture's levels: scale what "
             "`dequantize` gives, or set `quantization` to None"
         )
-    if tensor.format not in (None, "grey", "rgb", "rgba", "bgra", "planar_rgb"):
-        raise ValueError(f"the tensor has the format {tensor.format}: convert it to rgb first")
-    pixels = _unmasked(tensor.numpy())
-    if tensor.format == "bgra":
-        pixels = np.stack([pixels[..., it] for it in (2, 1, 0, 3)], axis=2)
-    elif tensor.format == "planar_rgb":
-        pixels = np.stack(list(pixels), axis=2)
-    return Picture(pixels, color_tags.from_colorimetry(tensor.colorimetry, tensor.format == "grey"))
+    channels = tensor._form.channels
+    if "c" in channels.letters if channels else tensor.format:
+        format = tensor.format or "yuyv"
+        raise ValueError(f"the tensor has the format {format}: convert it to rgb first")
+    pixels = _unmasked(cells_of(tensor))
+    if not channels:
+        return Picture(pixels, None)
+    letters, axis, colorimetry = channels
+    if axis is not None:
+        order = [letters.index(it) for it in "rgba" if it in letters]
+        if len(order) > 1 and not {*"rgb"} <= {*letters}:
+            raise ValueError(f"the tensor is a slice with the channels {letters}, and no picture")
+        if pixels.ndim != 3:
+            raise ValueError(f"the tensor is a slice of shape {pixels.shape}, and no picture")
+        if axis != 2 or order != sorted(order):
+            planes = np.moveaxis(pixels, axis, 0)
+            pixels = np.stack([planes[it] for it in order or [0]], axis=2)
+    return Picture(pixels, color_tags.from_colorimetry(colorimetry, len(letters) < 3))
 
 
 def pixels_of(image: Any, enough: int | None = None) -> tuple[Pixels, bytes | None]:
