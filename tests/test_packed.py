@@ -232,8 +232,9 @@ def test_partial_writes_hold_without_rewritable(bound):
     assert array.nbytes_stored() < x.nbytes / 4
 
 
-def test_a_shuffle_before_the_codec_costs_no_accuracy():
-    how = {"filters": [numcodecs.Shuffle(4)], "compressors": bp.NumcodecsCodec(abs_error=2)}
+def test_a_shuffle_in_an_existing_store_costs_no_accuracy():
+    codec = bp.NumcodecsCodec.from_config({"abs_error": 2})
+    how = {"filters": [numcodecs.Shuffle(4)], "compressors": codec}
     assert np.array_equal(zarr.create_array({}, data=X, zarr_format=2, **how)[...], X)
 
 

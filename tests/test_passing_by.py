@@ -102,3 +102,9 @@ def test_a_small_dataset_is_no_helper(tmp_path):
     dataset = xr.Dataset({"a": ("x", WARM[0, 0]), "b": ("x", WARM[3, 9])})
     summary = bp.compress_dataset(dataset, tmp_path / "out.nc", abs_error=0.01)
     assert summary["a"].max_error and summary["b"].max_error
+
+
+def test_a_scalar_is_called_one(run):
+    field = np.arange(600.0).reshape(20, 30)
+    xr.Dataset({"v": (("y", "x"), field), "height": 1.5}).to_netcdf("in.nc")
+    assert "height (a scalar)" in run("compress in.nc out.zarr --abs-error 0.1")

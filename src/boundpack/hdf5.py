@@ -1,6 +1,7 @@
 """Importing this makes h5py, h5netcdf and netCDF4 read and write boundpack's HDF5 filter."""
 
 import logging
+import weakref
 from collections.abc import Callable, Sequence
 from ctypes import c_size_t, c_uint
 from functools import partial
@@ -11,17 +12,21 @@ from typing import Any
 import numpy as np
 
 from .array.dtypes import DType
-from .meaning import Meaning, default_fill
+from .meaning import Meaning, Missing, default_fill
+from .plugins.callers import from_caller
 from .plugins.chunks import (
     Settings,
+    bound_of,
     compress_chunk,
     for_variable,
+    is_lossy,
     open_chunk,
     options_of,
     refuse_physical,
+    with_bound,
 )
 from .plugins.hdf5_library import Library
-from .plugins.hdf5_parameters import pack, unpack
+from .plugins.hdf5_parameters import Chunks, pack, unpack
 from .plugins.netcdf_attributes import attributes_of
 
 __all__ = ["FILTER_ID", "options", "set_filter"]
@@ -31,24 +36,35 @@ _EXTENSIONS = {"h5py": "h5py.h5z", "netCDF4": "netCDF4._netCDF4"}
 # netCDF creates a dataset only when its file is next written to, and attributes may come until
 # then. So set_filter ends the parameters with this word, `physical` and the variable's two ids,
 # and _prepare replaces those. No description of chunks holds such a word there.
+# `options` ends them with this word alone, unless the bound is said to be in stored units.
 _PENDING = 0xFFFF_FFFF
+# Attributes may come later still, so these are the open files' variables: their settings as given
+# and their groups' ids, by their own ids. The parameters end with such an id, to find them by.
+_defined = weakref.WeakKeyDictionary[Any, dict[int, dict[int, Settings]]]()
+_created: dict[tuple[int, int], tuple[int, ...]] = {}  # parameters, by the ids that netCDF reuses
 
 
 def options(**settings: Any) -> dict[str, Any]:
     """Keywords for h5py's `create_dataset` or h5netcdf's `create_variable`; an xarray encoding."""
     words = pack(refuse_physical(Settings(**settings), "an HDF5 filter"))
+    if "physical" not in settings:
+        words += (_PENDING,)
     return {"compression": FILTER_ID, "compression_opts": words}
 
 
 def set_filter(variable: Any, **settings: Any) -> None:
     """For a netCDF4 variable that has just been created, before anything is written to its file.
 
-    The bound is in physical units. The packing, missing values and valid range are those that the
-    variable has when its file is next written to.
+    The bound is in physical units. Set the packing before then too.
     """
     given = Settings(**{"physical": True} | settings)
     if "netCDF4" not in _libraries or not isinstance(variable, import_module("netCDF4").Variable):
         raise TypeError(f"set_filter takes a netCDF4 variable, not {type(variable).__name__}")
+    if earlier := [k for k, it in (variable.filters() or {}).items() if it and k != "complevel"]:
+        raise ValueError(
+            "boundpack must be the first filter, or it would not see the values: create "
+            f"{variable.name} without {' and '.join(earlier)}"
+        )
     calls, ids = _libraries["netCDF4"].calls, (variable._grpid, variable._varid)
     if isinstance(variable.dtype, np.dtype):  # later, netCDF would not pass a refusal's cause on
         pack(_for_netcdf(given, attributes_of(calls, *ids), variable.dtype))
@@ -59,6 +75,10 @@ def set_filter(variable: Any, **settings: Any) -> None:
             f"netCDF refuses a filter on {variable.name} (error {status}): it must be a new "
             "variable with dimensions, in a netCDF-4 file"
         )
+    file = variable.group()
+    while file.parent is not None:
+        file = file.parent
+    _defined.setdefault(file, {}).setdefault(ids[1], {})[ids[0]] = given
 
 
 def _prepare(library: Library, properties: int, datatype: int) -> bool:
@@ -70,12 +90,38 @@ def _prepare(library: Library, properties: int, datatype: int) -> bool:
         )
     settings, chunks = unpack(words, with_chunks=False)[0], library.chunks(properties, datatype)
     rest = words[len(pack(settings)) :]
+    tag: Sequence[int] = ()
     if len(rest) == 4 and rest[0] == _PENDING and library is _libraries.get("netCDF4"):
-        given = Settings(**options_of(settings), physical=bool(rest[1]))
-        fill = chunks.fill and np.frombuffer(chunks.fill, chunks.dtype)[0]
-        settings = _for_netcdf(given, attributes_of(library.calls, *rest[2:]), chunks.dtype, fill)
-    library.modify_filter(properties, FILTER_ID, flags, pack(settings, chunks))
+        given, tag = Settings(**options_of(settings), physical=bool(rest[1])), rest[3:]
+        attrs = attributes_of(library.calls, *rest[2:])
+        settings = _for_netcdf(given, attrs, chunks.dtype, _fill(chunks))
+        _created[rest[2], rest[3]] = (*pack(settings, chunks), *tag)
+    elif rest == [_PENDING] and is_lossy(settings):
+        variable = from_caller("H5NetCDFStore.prepare_variable", "variable")  # xarray's
+        if variable is not None:
+            given = Settings(**options_of(settings), physical=True)
+            settings = for_variable(given, Meaning.of(chunks.dtype, variable.attrs), _fill(chunks))
+    library.modify_filter(properties, FILTER_ID, flags, (*pack(settings, chunks), *tag))
     return True
+
+
+def _fill(chunks: Chunks) -> Any:
+    return chunks.fill and np.frombuffer(chunks.fill, chunks.dtype)[0]
+
+
+def _with_late_attributes(settings: Settings, chunks: Chunks, words: Sequence[int]) -> Settings:
+    """Of every open variable with these parameters, since a filter is not told its variable."""
+    for file, variables in [*_defined.items()]:
+        for group, given in variables.get(words[-1], {}).items() if file.isopen() else ():
+            if _created.get((group, words[-1])) != tuple(words):
+                continue
+            attrs = attributes_of(_libraries["netCDF4"].calls, group, words[-1])
+            now = _for_netcdf(given, attrs, chunks.dtype, _fill(chunks))
+            if bound_of(now)[1] < bound_of(settings)[1]:
+                return with_bound(settings, 0)  # a packing would enlarge any error
+            late = Meaning(chunks.dtype, None, Missing(now.keep, None), now.valid_range)
+            settings = for_variable(settings, late)
+    return settings
 
 
 def _for_netcdf(given: Settings, attrs: dict[str, Any], dtype: DType, fill: Any = None) -> Settings:
@@ -91,12 +137,12 @@ def _for_netcdf(given: Settings, attrs: dict[str, Any], dtype: DType, fill: Any 
 def _code(decoding: bool, words: Sequence[int], data: bytes) -> Any:
     settings, chunks = unpack(words, with_chunks=True)
     assert chunks
-    shape, dtype, fill = chunks
+    shape, dtype, _ = chunks
     if decoding:
         with open_chunk(data, shape, dtype) as array:
             return array.read().astype(dtype, copy=False).reshape(-1).view(np.uint8)
     chunk = np.frombuffer(data, dtype).reshape(shape)
-    stream = compress_chunk(settings, chunk, fill and np.frombuffer(fill, dtype)[0])
+    stream = compress_chunk(_with_late_attributes(settings, chunks, words), chunk, _fill(chunks))
     return np.frombuffer(stream, np.uint8)
 
 

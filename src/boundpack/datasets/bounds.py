@@ -76,7 +76,7 @@ def passed_by(dataset: Dataset) -> dict[str, str]:
     reasons = {}
     for name, it in dataset.variables.items():
         if not it.numeric or not it.shape:
-            reasons[name] = "not an array of numbers"
+            reasons[name] = "a scalar" if it.numeric else "not an array of numbers"
         elif name not in data:
             reasons[name] = "a coordinate"
         elif not cf.takes_general_bound(it):

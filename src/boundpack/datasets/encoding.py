@@ -144,7 +144,7 @@ def _chunks(
 
 
 def _codec(format: str, settings: Settings, chunks: tuple[int, ...]) -> dict[str, Any]:
-    options = options_of(settings)
+    options = options_of(settings) | {"physical": False}
     if format == "netcdf":
         from .. import hdf5
 
@@ -154,5 +154,4 @@ def _codec(format: str, settings: Settings, chunks: tuple[int, ...]) -> dict[str
         from ..plugins.zarr import ZarrCodec
     if format == "zarr2":
         return {"compressors": NumcodecsCodec(**options), "filters": None, "chunks": chunks}
-    codec = ZarrCodec(**options, physical=False)
-    return {"serializer": codec, "compressors": None, "chunks": chunks}
+    return {"serializer": ZarrCodec(**options), "compressors": None, "chunks": chunks}

@@ -97,6 +97,10 @@ def bound_of(settings: Settings) -> tuple[str, float]:
     return named[0] if named else ("lossless", 0.0)
 
 
+def is_lossy(settings: Settings) -> bool:
+    return bool(bound_of(settings)[1]) and not settings.sealed
+
+
 def with_bound(settings: Settings, bound: float, **changes: Any) -> Settings:
     """Of the same kind, and in stored units."""
     changes |= {mode: bound for mode in BOUNDS if getattr(settings, mode)}
@@ -130,6 +134,15 @@ def refuse_physical(settings: Settings, blind: str) -> Settings:
             "use boundpack.encoding"
         )
     return settings
+
+
+def refuse_filters(filters: Iterable[Any]) -> None:
+    """Those that come before a lossy codec."""
+    if names := [type(it).__name__ for it in filters]:
+        raise ValueError(
+            f"the bound would hold for the output of {names[-1]}, not for the values: "
+            "put no filter before boundpack"
+        )
 
 
 def compress_chunk(

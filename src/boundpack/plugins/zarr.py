@@ -1,19 +1,22 @@
 """The codec for Zarr format 3."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from copy import copy
 from dataclasses import dataclass
 from math import prod
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from zarr.abc.codec import (
+    ArrayArrayCodec,
     ArrayBytesCodec,
     ArrayBytesCodecPartialDecodeMixin,
     ArrayBytesCodecPartialEncodeMixin,
 )
 from zarr.abc.store import ByteGetter, ByteSetter, RangeByteRequest
+from zarr.codecs import ShardingCodec, TransposeCodec
 from zarr.core.array_spec import ArraySpec
 from zarr.core.buffer import Buffer, NDBuffer
 
@@ -21,32 +24,36 @@ from ..array.dtypes import Array, patterns, type_code
 from ..array.info import info
 from ..meaning import Meaning
 from ..sources import OpenEnded
+from .callers import from_caller
 from .chunks import (
     Settings,
     bound_of,
     compress_chunk,
     for_variable,
+    is_lossy,
     open_chunk,
     options_of,
+    refuse_filters,
     stored_options,
     with_bound,
 )
-from .zarr_attributes import attributes_around
+from .zarr_attributes import attributes_around, meaning_of
 
 _SMALL_CHUNK = 1 << 20  # bytes, decoded; several requests would cost more than they save
 _HEAD_BYTES = 2048  # the header, and most descriptors
 
 
-@dataclass(frozen=True, init=False)
+@dataclass(frozen=True, init=False, eq=False)
 class ZarrCodec(
     Settings, ArrayBytesCodec, ArrayBytesCodecPartialDecodeMixin, ArrayBytesCodecPartialEncodeMixin
 ):
     """Pass it as `serializer=`, with `compressors=None`.
 
-    Only when it is alone can it read the array's attributes, and regions by byte range.
+    Only when it is alone can it read regions by byte range.
     """
 
     is_fixed_size = False
+    _array = cast(Any, None)  # this copy's array's metadata, whose attributes Zarr keeps current
 
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
@@ -57,7 +64,24 @@ class ZarrCodec(
         return cls(**{"physical": False} | stored_options(data.get("configuration", {})))
 
     def to_dict(self) -> dict[str, Any]:
-        return {"name": "boundpack", "configuration": options_of(self)}
+        options, array = options_of(self), self._array
+        if array and is_lossy(self):
+            meaning = meaning_of(array.data_type.to_native_dtype(), array.attributes)
+            options = options_of(given := self._in_units(meaning))
+            if array.shards:  # which are pickled as this dictionary, without the attributes
+                options = options_of(for_variable(given, meaning, array.fill_value))
+                options |= {"physical": True} if self.physical and not meaning.packing else {}
+        return {"name": "boundpack", "configuration": options}
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, ZarrCodec):
+            return NotImplemented
+        # A shard takes the copy for an array that is being made only if it differs from the old.
+        if any(it._array and not hasattr(it._array, "codecs") for it in (self, other)):
+            return self is other
+        return options_of(self) == options_of(other)
+
+    __hash__ = Settings.__hash__
 
     def evolve_from_array_spec(self, array_spec: ArraySpec) -> Self:
         """Refuses an array as it is made, rather than at its first chunk."""
@@ -66,17 +90,24 @@ class ZarrCodec(
             raise ValueError(f"block_shape must have a length for each of {array_spec.ndim} axes")
         # Integers may get a packing once the array is made. A store that does not say otherwise
         # has its bound in stored units, so a new one must say so.
+        codec = copy(self)
         if vars(self).get("_units_are_open") and dtype.kind in "iu" and bound_of(self)[1]:
-            return type(self)(**options_of(self), physical=True)
-        return self
+            codec = type(self)(**options_of(self), physical=True)
+        object.__setattr__(codec, "_array", from_caller("ArrayV3Metadata.", "self") or self._array)
+        return codec
 
     def compute_encoded_size(self, input_byte_length: int, chunk_spec: ArraySpec) -> int:
         raise NotImplementedError("the size depends on the values")
 
     async def _encode_single(self, chunk_data: NDBuffer, chunk_spec: ArraySpec) -> Buffer:
-        blob = await asyncio.to_thread(
-            compress_chunk, self, chunk_data.as_numpy_array(), chunk_spec.fill_value
-        )
+        values, fill = chunk_data.as_numpy_array(), chunk_spec.fill_value
+        settings: Settings = self
+        if is_lossy(self):
+            meaning = self._meaning(chunk_spec)
+            settings = for_variable(self._in_units(meaning), meaning, fill)
+        if values.shape != chunk_spec.shape:
+            raise ValueError("a filter has changed the chunk's shape: put none before boundpack")
+        blob = await asyncio.to_thread(compress_chunk, settings, values, fill)
         return chunk_spec.prototype.buffer.from_bytes(blob)
 
     async def _encode_partial_single(
@@ -102,20 +133,32 @@ class ZarrCodec(
         self, chunk: ByteSetter, old: Buffer | None, spec: ArraySpec
     ) -> Settings:
         """With what the array's attributes say at present."""
-        mode, bound = bound_of(self)
-        if self.sealed or not bound:
+        if not is_lossy(self):
             return self
-        dtype = spec.dtype.to_native_dtype()
-        meaning = Meaning.of(dtype, await attributes_around(chunk, spec))
-        settings = for_variable(self, meaning, spec.fill_value)
+        meaning = self._meaning(spec, await attributes_around(chunk, spec))
+        given = self._in_units(meaning)
+        settings = for_variable(given, meaning, spec.fill_value)
         if not meaning.packing:
             return settings
         if old is not None and self.rewritable and (earlier := info(old.as_numpy_array()).bound):
             # The packing may be newer than the chunk, whose values would drift on another lattice.
             return with_bound(settings, earlier)
-        if dtype.kind == "f" and not self.physical:  # the bound then holds in either units
+        if meaning.dtype.kind == "f" and not given.physical:  # the bound then holds in either units
+            mode, bound = bound_of(self)
             return with_bound(settings, min(bound, meaning.stored_bound(mode, bound)))
         return settings
+
+    def _in_units(self, meaning: Meaning) -> Settings:
+        """Floats are seldom packed, so only then do they say that their bound is physical."""
+        if meaning.packing and vars(self).get("_units_are_open"):
+            return Settings(**options_of(self) | {"physical": True})
+        return self
+
+    def _meaning(self, spec: ArraySpec, stored: dict[str, Any] | None = None) -> Meaning:
+        """Of the values about to be coded. `stored` attributes are newer than the metadata's."""
+        refuse_filters(_filters(self._array.codecs) if self._array else ())
+        known = self._array.attributes if self._array else {}
+        return meaning_of(spec.dtype.to_native_dtype(), known if stored is None else stored)
 
     async def _decode_single(self, chunk_data: Buffer, chunk_spec: ArraySpec) -> NDBuffer:
         return await asyncio.to_thread(_read, chunk_data.as_numpy_array(), (), chunk_spec)
@@ -155,6 +198,15 @@ class ZarrCodec(
             return await loop.run_in_executor(own_thread, _read, source, selection, chunk_spec)
         finally:
             own_thread.shutdown(wait=False)
+
+
+def _filters(codecs: Iterable[Any]) -> Iterator[Any]:
+    """Those that change values before they reach the serializer."""
+    for it in codecs:
+        if isinstance(it, ShardingCodec):
+            yield from _filters(it.codecs)
+        elif isinstance(it, ArrayArrayCodec) and not isinstance(it, TransposeCodec):
+            yield it
 
 
 def _merge(

@@ -11,12 +11,13 @@ from zarr.core.array_spec import ArraySpec
 from zarr.storage import StorePath
 
 from ..array.dtypes import DType
+from ..meaning import Meaning
 
 
-async def attributes_around(chunk: ByteSetter, spec: ArraySpec) -> dict[str, Any]:
-    """Of the array that a chunk belongs to. One within a shard has no path to tell that by."""
+async def attributes_around(chunk: ByteSetter, spec: ArraySpec) -> dict[str, Any] | None:
+    """As the store has them now. A chunk within a shard has no path to find them by."""
     if not isinstance(chunk, StorePath):
-        return {}
+        return None
     folders = chunk.path.split("/")
     # The chunk's key is like c/0/0, c.0.0 or 0.0, or 0/0.
     for depth in dict.fromkeys((spec.ndim + 1, 1, spec.ndim or 1)):
@@ -24,11 +25,14 @@ async def attributes_around(chunk: ByteSetter, spec: ArraySpec) -> dict[str, Any
             continue
         found = await chunk.store.get("/".join([*folders[:-depth], "zarr.json"]), spec.prototype)
         if found is not None and (node := json.loads(found.to_bytes()))["node_type"] == "array":
-            attrs = dict(node.get("attributes") or {})
-            if "_FillValue" in attrs:
-                attrs["_FillValue"] = decode_fill(attrs["_FillValue"], spec.dtype.to_native_dtype())
-            return attrs
-    return {}
+            return dict(node.get("attributes") or {})
+    return None
+
+
+def meaning_of(dtype: DType, attrs: dict[str, Any]) -> Meaning:
+    if (fill := attrs.get("_FillValue")) is not None:
+        attrs = attrs | {"_FillValue": decode_fill(fill, dtype)}
+    return Meaning.of(dtype, attrs)
 
 
 def decode_fill(value: Any, dtype: DType) -> Any:
