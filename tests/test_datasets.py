@@ -154,7 +154,9 @@ def test_a_folder_is_joined_in_time_whatever_its_packing(run, own_epoch):
     for year, name in enumerate("cab"):
         write_ocean(f"years/{name}.nc", year=year, scale=0.001 / (year + 1), own_epoch=own_epoch)
     Path("years/README").write_text("Three years")
-    assert "left out of years: README" in run("compress years out.zarr --abs-error 0.02")
+    assert "README would be left out" in run("compress years out.zarr", fails=True)
+    os.remove("years/README")
+    run("compress years out.zarr --abs-error 0.02")
     assert "NO" not in run("compare years out.zarr")
     decoded, parts = opened("out.zarr"), [opened(f"years/{name}.nc") for name in "cab"]
     for name in ("sst", "packed", "count"):

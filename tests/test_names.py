@@ -170,6 +170,6 @@ def test_arrays_that_zarr_passes_over(run, version, by_url):
     for name in ("papers/thesis", ".DS_Store"):
         Path("in.zarr", name).touch()
     source = Path("in.zarr").absolute().as_uri() if by_url else "in.zarr"
-    printed = run(f"compress {source} out.h5")
-    assert "left out a\\b," in printed and "left out no_group," in printed
-    assert printed.count("left out") == 2 and read("out.h5")[2] == {"a/b": CELLS.tolist()}
+    assert run(f"compress {source} out.h5", fails=True).startswith("boundpack: a\\b, no_group of ")
+    run(f"compress {source} out.h5 --exclude a\\b --exclude no_group")
+    assert read("out.h5")[2] == {"a/b": CELLS.tolist()}

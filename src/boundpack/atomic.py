@@ -11,6 +11,11 @@ from typing import BinaryIO
 _NO_HARD_LINKS = (errno.EPERM, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOSYS, errno.EINVAL)
 
 
+def is_draft(name: str) -> bool:
+    """Whether a file's name is one that an unfinished output has."""
+    return name.startswith(".boundpack-")
+
+
 @contextmanager
 def atomic_path(
     path: str | os.PathLike[str], folder: bool = False, *, overwrite: bool = True

@@ -191,15 +191,19 @@ class _Url(Source):
         return self._version() != (self.size, self._tag)
 
     def _read(self, ranges: Sequence[tuple[int, int]]) -> Bytes:
-        ranges = [(start, stop) for start, stop in ranges if start < stop]
-        starts, stops = [start for start, _ in ranges], [stop for _, stop in ranges]
         system, path = url_system(self._url)  # fsspec keeps one for each process and thread
-        pieces = system.cat_ranges([path] * len(ranges), starts, stops) if ranges else []
-        for piece, (start, stop) in zip(pieces, ranges):
-            if isinstance(piece, Exception):
-                raise piece
-            if len(piece) > stop - start:
-                raise OSError(f"the server of {path} ignores byte ranges")
+        pieces = [b""] * len(ranges)
+        # A server may send less than it was asked for, and is then asked for the rest.
+        while short := [n for n, (at, stop) in enumerate(ranges) if at + len(pieces[n]) < stop]:
+            starts, stops = zip(*((ranges[n][0] + len(pieces[n]), ranges[n][1]) for n in short))
+            replies = system.cat_ranges([path] * len(short), list(starts), list(stops))
+            for number, reply, start, stop in zip(short, replies, starts, stops):
+                if isinstance(reply, Exception):
+                    raise reply
+                if len(reply) > stop - start:
+                    raise OSError(f"the server of {path} ignores byte ranges")
+                expect(bool(reply), "the stream is cut short")
+                pieces[number] += reply
         return np.frombuffer(b"".join(pieces), np.uint8)
 
 

@@ -11,7 +11,7 @@ from ..datasets.bounds import passed_by
 from ..datasets.inputs import load
 from ..datasets.ranges import FEWEST_BOUNDS
 from ..datasets.runners import open_runner
-from ..formats import cf
+from ..formats import references
 from ..formats.files import Files
 from . import arguments
 from .messages import one_line
@@ -41,7 +41,9 @@ def advise(
     with Files() as files, open_runner(files, threads) as run:
         dataset, _ = load(sources, files, choice)
         named = [path for name in choice.variables for path in dataset.matching(name)]
-        names = [name for name in named or cf.choices(dataset) if dataset.variables[name].numeric]
+        names = [
+            name for name in named or references.choices(dataset) if dataset.variables[name].numeric
+        ]
         if not names:
             raise ValueError("the input has no variable that holds numbers")
         passed = passed_by(dataset)

@@ -15,7 +15,7 @@ from ..datasets.inputs import Choice, load, only_variable
 from ..datasets.outputs import check_output
 from ..datasets.runners import open_runner
 from ..extras import needing
-from ..formats import catalogue, cf, stream
+from ..formats import catalogue, references, stream
 from ..formats.dataset import Dataset, Variable
 from ..formats.files import Files
 from ..formats.signatures import identify
@@ -122,7 +122,7 @@ def _plot(
     with needing("plot", "--plot"):
         from ..datasets.plot import draw
     measured = [it for it in rows if it.max_error is not None and it.raw_nbytes]
-    data = [it.variable for it in measured if it.variable in cf.data_variables(original)]
+    data = [it.variable for it in measured if it.variable in references.data_variables(original)]
     names = (
         [it.variable for it in measured if it.max_error] or data or [it.variable for it in measured]
     )

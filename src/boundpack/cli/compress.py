@@ -10,7 +10,8 @@ import click
 from ..array.info import info
 from ..datasets.bounds import Bound
 from ..datasets.convert import convert
-from ..datasets.inputs import Choice, expand, load
+from ..datasets.folders import list_inputs
+from ..datasets.inputs import Choice, load
 from ..datasets.outputs import check_output, is_compressed
 from ..datasets.plan import Request
 from ..datasets.runners import open_runner
@@ -50,7 +51,7 @@ def compress(
     quiet: bool,
     **options: Any,
 ) -> None:
-    """Compresses netCDF, HDF5, Zarr, FITS, NIfTI, TIFF, npy or raw binary.
+    """Compresses netCDF, HDF5, Zarr, FITS, NIfTI, TIFF, PNG, npy or raw binary.
 
     OUT is a whole dataset if it ends in .zarr, .nc or .h5, and otherwise one array, by custom
     with .bpk. Several inputs, or a folder of them, are joined.
@@ -63,7 +64,7 @@ def compress(
         raise click.UsageError("Name both IN and OUT.")
     kind = kind or catalogue.named_format(target) or "bpk"
     choice, bounds = arguments.take_choice(options), arguments.take_bounds(options)
-    locations = expand(sources, raw=choice.dtype is not None)
+    locations = list_inputs(sources, choice.exclude, raw=choice.dtype is not None).files
     # `compress --force *.nc` with OUT forgotten must not cost the last file.
     if len(sources) > 1 and os.path.exists(target) and not is_compressed(target):
         raise ValueError(f"{target} is not boundpack's work, so it is kept: name a new OUT last")
@@ -78,9 +79,9 @@ def compress(
             use = "a dataset: end OUT in .zarr or .nc" if kind == "bpk" else "one array in a .bpk"
             raise ValueError(f"--{name.replace('_', '-')} is for {use}")
     if kind == "bpk":
-        _compress_array(locations, choice, target, force, bounds, options, quiet)
+        _compress_array(list(sources), choice, target, force, bounds, options, quiet)
     else:
-        _compress_dataset(locations, choice, target, kind, force, bounds, options, quiet)
+        _compress_dataset(list(sources), choice, target, kind, force, bounds, options, quiet)
 
 
 def _compress_array(
@@ -94,6 +95,7 @@ def _compress_array(
 ) -> None:
     with Files() as files, progress_line("compressing", quiet) as show:
         dataset, kind = load(locations, files, choice)
+        check_output(dataset.companions, target, force)
         if kind == "boundpack":
             raise ValueError(f"{locations[0]} is compressed already")
         options["progress"] = show
@@ -121,6 +123,7 @@ def _compress_dataset(
     request = Request(bounds, chunks=options.pop("chunks") or {}, **options)
     with Files() as files, progress_line("compressing", quiet) as show:
         dataset, _ = load(locations, files, choice)
+        check_output(dataset.companions, target, force)
         with open_runner(files, threads, scheduler) as run:
             coded, reasons = convert(
                 dataset, target, kind, force, request, files, run, Progress(show)

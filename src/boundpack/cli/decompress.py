@@ -12,7 +12,7 @@ from ..datasets.inputs import load, only_variable
 from ..datasets.outputs import check_output
 from ..datasets.widening import OutgrownError, narrowed
 from ..errors import CorruptStreamError
-from ..formats import catalogue, cf, stream
+from ..formats import catalogue, references, stream
 from ..formats.dataset import Dataset
 from ..formats.feed import Feed
 from ..formats.files import Files
@@ -21,9 +21,9 @@ from ..progress import Progress
 from .arguments import output_options, take_choice, variable_options
 from .messages import one_line, progress_line, warn
 
-_ONE_ARRAY = ("npy", "raw", "nifti")
+_ONE_ARRAY = ("npy", "raw", "nifti", "png")
 _WITHOUT_COORDINATES = ("fits", "tiff")
-_UNWRITTEN = (".npz", ".bpk", ".grib", ".grb", ".png", ".jpg", ".csv", ".mat")
+_UNWRITTEN = (".npz", ".bpk", ".grib", ".grb", ".jpg", ".csv", ".mat")
 
 model_option = click.option(
     "--model",
@@ -60,7 +60,7 @@ def decompress(
 ) -> None:
     """Decompresses a file or URL to one that needs no boundpack.
 
-    OUT may end in .nc, .zarr, .h5, .fits, .nii, .nii.gz, .tif or .npy.
+    OUT may end in .nc, .zarr, .h5, .fits, .nii, .nii.gz, .tif, .png or .npy.
     """
     if (found := identify(source)) == "boundpack image":
         raise ValueError(f"{source} {IS_FITTED_IMAGE}")
@@ -97,7 +97,9 @@ def decompress(
         except OutgrownError:  # what has been appended needs the wider type
             write(dataset)
     if not quiet:
-        names = cf.choices(dataset) if kind in _WITHOUT_COORDINATES else list(dataset.variables)
+        names = (
+            references.choices(dataset) if kind in _WITHOUT_COORDINATES else list(dataset.variables)
+        )
         what = f"{len(names)} variables"
         if len(names) == 1:
             only = dataset.variables[names[0]]

@@ -7,7 +7,8 @@ from typing import Any
 import click
 
 from ..atomic import atomic_file
-from ..datasets.inputs import Choice, expand
+from ..datasets.folders import list_inputs
+from ..datasets.inputs import Choice
 from ..datasets.outputs import check_output
 from ..datasets.single import open_array
 from ..formats.signatures import identify
@@ -55,7 +56,7 @@ def train(
     from ..array.train import train as train_model
 
     choice = take_choice(options)
-    locations = expand(sources, raw=choice.dtype is not None)
+    locations = list_inputs(sources, (), raw=choice.dtype is not None).files
     check_output([*locations, options["model"]], target, force)
     # `train --force *.nc` with OUT forgotten must not cost the last file.
     if target.is_file() and target.stat().st_size and identify(str(target)) != "boundpack model":

@@ -12,7 +12,8 @@ from ..formats.files import Files
 from ..progress import Callback, Progress
 from . import bounds
 from .convert import VariableSummary, convert
-from .inputs import Choice, check_names, expand, load, select
+from .folders import list_inputs
+from .inputs import Choice, check_names, load, select
 from .outputs import check_output, is_compressed
 from .plan import Request
 from .runners import open_runner
@@ -104,8 +105,9 @@ def _load(source: Any, choice: Choice, files: Files) -> tuple[Dataset, list[str]
     if isinstance(source, str | os.PathLike):
         source = [source]
     if isinstance(source, list | tuple | Iterator):
-        locations = expand(list(map(os.fsdecode, source)))
-        return load(locations, files, choice)[0], locations
+        locations = list(map(os.fsdecode, source))
+        dataset, _ = load(locations, files, choice)
+        return dataset, [*list_inputs(locations, choice.exclude).files, *dataset.companions]
     if not type(source).__module__.startswith("xarray") and not hasattr(source, "data_vars"):
         raise TypeError(f"expected an xarray Dataset or paths, not {type(source).__name__}")
     from ..formats import xarray

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from ..array.dtypes import Number
 from ..array.encode.options import Options
-from ..formats import cf
+from ..formats import cf, references
 from ..formats.dataset import Dataset, Variable
 from .inputs import check_names
 
@@ -71,7 +71,7 @@ def assign(dataset: Dataset, bounds: Mapping[str, Bound]) -> dict[str, Decision]
 
 def passed_by(dataset: Dataset) -> dict[str, str]:
     """The variables that a plain bound leaves exact whatever their values, and why."""
-    data = {name: dataset.variables[name] for name in cf.data_variables(dataset)}
+    data = {name: dataset.variables[name] for name in references.data_variables(dataset)}
     largest = max(data.values(), key=lambda it: prod(it.shape), default=None)
     reasons = {}
     for name, it in dataset.variables.items():
@@ -79,7 +79,7 @@ def passed_by(dataset: Dataset) -> dict[str, str]:
             reasons[name] = "a scalar" if it.numeric else "not an array of numbers"
         elif name not in data:
             reasons[name] = "a coordinate"
-        elif not cf.takes_general_bound(it):
+        elif not references.takes_general_bound(it):
             reasons[name] = "integers or flags"
         elif it.exact is None and largest and _is_helper(name, it, largest):
             reasons[name] = "weights or a small helper"
@@ -93,7 +93,7 @@ def _is_helper(name: str, variable: Variable, largest: Variable) -> bool:
         return True
     cells, most = prod(variable.shape), prod(largest.shape)
     rank, highest = (sum(length > 1 for length in it.shape) for it in (variable, largest))
-    if rank < highest and (cells < FEW_CELLS or cf.is_profile(variable)):
+    if rank < highest and (cells < FEW_CELLS or references.is_profile(variable)):
         return 8 * cells <= most
     return cells < FEW_CELLS and 100 * cells <= most
 

@@ -14,16 +14,17 @@ from ..array.boxes import Box, cut, start_of, whole, within
 from ..array.dtypes import Array
 from ..array.header import RANGE_MODES
 from ..array.info import info
-from ..formats import catalogue, cf
+from ..formats import catalogue, references
 from ..formats.dataset import Dataset
 from ..formats.feed import Chunk, Coding, Feed
 from ..formats.files import Files
+from ..formats.obstacles import listed
+from ..formats.rechunk import for_boxes
 from ..plugins.chunks import first_write
 from ..progress import Progress
 from . import plan
 from .bounds import Bound, in_physical_units, in_stored_units, prepared
 from .chunking import slabs
-from .inputs import listed
 from .runners import Runner, Task, checkpoint
 from .widening import widened
 
@@ -67,10 +68,11 @@ def convert(
 ) -> Outcome:
     if request.block_shape and kind != "zarr":
         raise ValueError("HDF5 decodes whole chunks, so block_shape has no use: choose chunks=")
+    catalogue.check(kind, dataset)
     surveying = 0.25 if any(it.mode in RANGE_MODES for it in request.bounds.values()) else 0.02
     decided = plan.decide(dataset, request, run, progress.between(0, surveying))
     warn_of_second_loss(dataset, {name: it.bound for name, it in decided.items()})
-    data, stored = set(cf.data_variables(dataset)), replace(dataset, variables={})
+    data, stored = set(references.data_variables(dataset)), replace(dataset, variables={})
     bounds, codings, reasons = {}, {}, {}
     for name, (asked, _, reason, promised) in decided.items():
         variable = prepared(dataset.variables[name], asked, request.rewritable and name in data)
@@ -132,7 +134,9 @@ class _Encoder(Feed):
             if coding.settings:
                 variable = self._dataset.variables[name]
                 encode = partial(_encode, name, coding, more)
-                for slab in slabs(variable, coding.chunks):
+                boxes = slabs(variable, coding.chunks)
+                variable = for_boxes(variable, boxes, self.files)
+                for slab in boxes:
                     steps = [partial(encode, box, slab) for box in cut(slab, coding.chunks)]
                     yield Task(variable.piece(slab), steps)
 

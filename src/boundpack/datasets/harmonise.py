@@ -9,7 +9,7 @@ import numpy as np
 
 from ..array.dtypes import Array, DType
 from ..extras import needing
-from ..formats import cf
+from ..formats import cf, references
 from ..formats.dataset import Dataset, Variable
 from ..formats.files import reading
 from ..meaning import LIMITS, MARKS, PACKING, Missing
@@ -39,13 +39,13 @@ def in_one_encoding(name: str, parts: dict[str, Variable]) -> list[Variable]:
             )
     wide = any(it.dtype.kind in "iu" and it.dtype.itemsize == 8 for it in variables)
     if first.numeric and not all(agree(variables, key) for key in _MEANING):
-        exact = not all(map(cf.takes_general_bound, variables))
+        exact = not all(map(references.takes_general_bound, variables))
         variables = [replace(cf.unpacked(it), exact=exact) for it in variables]
         variables[0].attrs["_FillValue"] = variables[0].dtype.type("nan")
     if len({it.dtype for it in variables}) > 1:
         dtype = np.result_type(*(it.dtype for it in variables))
         variables = [cf.converted(it, dtype) for it in variables]
-    if wide and variables[0].dtype.kind == "f" and not cf.is_time(first):
+    if wide and variables[0].dtype.kind == "f" and not references.is_time(first):
         raise ValueError(f"the files store {name} differently, and no type holds all its values")
     if not all(agree(variables, key) for key in LIMITS):
         warnings.warn(
@@ -71,7 +71,9 @@ def in_one_time_unit(family: dict[str, Dataset]) -> dict[str, Dataset]:
         variables = dict(dataset.variables)
         for name, variable in dataset.variables.items():
             model = first.variables[name]
-            if not (variable.numeric and cf.is_time(variable) and cf.is_time(model)):
+            if not (
+                variable.numeric and references.is_time(variable) and references.is_time(model)
+            ):
                 continue
             if _calendar(variable) != _calendar(model):
                 raise ValueError(f"{name} has another calendar in {file} than in {first_file}")

@@ -1,16 +1,17 @@
 """From what the user names to one dataset."""
 
 import os
-import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from posixpath import basename
 
 from ..array.boxes import Shape
 from ..array.dtypes import DType
-from ..formats import catalogue, cf
+from ..formats import catalogue, references
 from ..formats.dataset import Dataset
 from ..formats.files import Files
-from ..formats.signatures import identify
+from ..formats.obstacles import listed, refuse
+from .folders import list_inputs
 from .join import join
 
 
@@ -25,65 +26,64 @@ class Choice:
     dtype: DType | None = None
 
 
-def expand(locations: Sequence[str], raw: bool = False) -> list[str]:
-    """A folder stands for the files in it."""
-    found = []
-    for location in locations:
-        if not os.path.isdir(location) or identify(location) != "folder":
-            found.append(location)
-            continue
-        names = sorted(name for name in os.listdir(location) if not name.startswith("."))
-        kinds = {(path := os.path.join(location, name)): identify(path) for name in names}
-        taken = [
-            k for k, it in kinds.items() if (it != "folder" if raw else catalogue.readable(it))
-        ]
-        if not taken:
-            raise ValueError(f"{location} is a directory with no file in a known format")
-        if others := [os.path.basename(path) for path in kinds if path not in taken]:
-            warnings.warn(f"left out of {location}: {listed(others)}", stacklevel=2)
-        found += taken
-    return found
-
-
-def listed(names: Sequence[str], most: int = 12) -> str:
-    return ", ".join(names[:most]) + f" and {len(names) - most} more" * (len(names) > most)
-
-
 def load(locations: Sequence[str], files: Files, choice: Choice) -> tuple[Dataset, str]:
-    """The joined dataset, and the first file's format."""
-    paths = expand(locations, raw=choice.dtype is not None)
+    """The joined dataset, and the first file's format. A folder stands for the files in it."""
+    contents = list_inputs(locations, choice.exclude, raw=choice.dtype is not None)
+    paths = contents.files
     if not paths:
         raise ValueError("there is no input")
     if len({os.path.realpath(path) for path in paths}) < len(paths):
         raise ValueError("an input is named twice")
-    found = [catalogue.read(path, files, choice.shape, choice.dtype) for path in paths]
-    datasets = [dataset for dataset, _ in found]
-    check_names(datasets, [*choice.variables, *choice.exclude])
-    chosen = {path: select(dataset, choice) for path, dataset in zip(paths, datasets)}
-    return join(
+    found = {path: catalogue.read(path, files, choice.shape, choice.dtype) for path in paths}
+    companions = [it for dataset, _ in found.values() for it in dataset.companions]
+    # What another file has taken in, such as a mask or a virtual dataset's source, is no input.
+    taken = set(map(os.path.realpath, companions))
+    datasets = {
+        path: dataset
+        for path, (dataset, _) in found.items()
+        if path in locations or os.path.realpath(path) not in taken
+    } or {path: dataset for path, (dataset, _) in found.items()}
+    others = [it for it in contents.others if os.path.realpath(it) not in taken]
+    refuse(dict.fromkeys(others, "it is in no format of arrays"), "would be left out")
+    check_names([*datasets.values()], choice.variables)
+    check_names([*datasets.values()], [it for it in choice.exclude if it not in contents.excluded])
+    chosen = {path: select(dataset, choice) for path, dataset in datasets.items()}
+    for path, dataset in chosen.items():
+        refuse(dataset.obstacles, f"of {path} cannot be copied")
+    joined = join(
         {k: v for k, v in chosen.items() if v.variables} or chosen, choice.concat_dim, files
-    ), found[0][1]
+    )
+    return replace(joined, companions=companions), found[next(iter(datasets))][1]
 
 
 def check_names(datasets: Sequence[Dataset], names: Sequence[str]) -> None:
     for name in names:
-        if not any(dataset.matching(name) for dataset in datasets):
-            known = dict.fromkeys(it for dataset in datasets for it in cf.choices(dataset))
+        if not any(_meant(name, [*it.variables, *it.obstacles]) for it in datasets):
+            known = dict.fromkeys(it for dataset in datasets for it in references.choices(dataset))
             raise ValueError(f"the input has no variable {name!r}: it has {listed([*known])}")
 
 
+def _meant(name: str, paths: Iterable[str]) -> list[str]:
+    """A path means one of them, and a bare name those so called in any group."""
+    if "/" in name:
+        return [path for path in paths if path == name.removeprefix("/")]
+    return [path for path in paths if basename(path) == name]
+
+
 def select(dataset: Dataset, choice: Choice) -> Dataset:
-    """The chosen variables come with their coordinates."""
-    wanted = [path for name in choice.variables for path in dataset.matching(name)]
+    """The chosen variables come with all that they refer to."""
+    paths = [*dataset.variables, *dataset.obstacles]
+    wanted = [path for name in choice.variables for path in _meant(name, paths)]
     for name in wanted:
-        wanted += {*cf.referred_to(dataset, name)} - {*wanted}
-    dropped = {path for name in choice.exclude for path in dataset.matching(name)}
-    variables = {
-        name: variable
-        for name, variable in dataset.variables.items()
-        if (name in wanted or not choice.variables) and name not in dropped
-    }
-    return replace(dataset, variables=variables)
+        if name in dataset.variables:
+            wanted += {*references.referred_to(dataset, name)} - {*wanted}
+    dropped = {path for name in choice.exclude for path in _meant(name, paths)}
+    kept = (set(wanted) if choice.variables else set(paths)) - dropped
+    return replace(
+        dataset,
+        variables={name: it for name, it in dataset.variables.items() if name in kept},
+        obstacles={name: it for name, it in dataset.obstacles.items() if name in kept},
+    )
 
 
 def only_variable(dataset: Dataset, names: Sequence[str]) -> str:
@@ -91,7 +91,7 @@ def only_variable(dataset: Dataset, names: Sequence[str]) -> str:
     if len(names) > 1:
         raise ValueError("this output holds one array: for several, end OUT in .zarr or .nc")
     if not names:
-        return cf.only_variable(dataset)
+        return references.only_variable(dataset)
     paths = dataset.matching(f"/{names[0]}") or dataset.matching(names[0])
     if len(paths) != 1:
         raise ValueError(f"--variable must name one variable, such as {listed(paths)}")

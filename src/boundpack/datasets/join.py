@@ -12,7 +12,7 @@ import numpy as np
 
 from ..array.boxes import Box, Shape, as_key, shape_of
 from ..array.dtypes import Array, DType
-from ..formats import cf
+from ..formats import cf, references
 from ..formats.dataset import NAMELESS, Dataset, Dimension, Piece, Variable
 from ..formats.files import Files
 from ..meaning import PACKING
@@ -84,7 +84,7 @@ def _concatenate(family: Named, asked: str | None, files: Files) -> Dataset:
         joined.dimensions[path] = Dimension(
             sum(lengths), stacked or first.dimensions[path].unlimited
         )
-    data = cf.data_variables(first)
+    data = references.data_variables(first)
     for name, variable in first.variables.items():
         parts = {file: dataset.variables[name] for file, dataset in family.items()}
         axes = [axis for axis, path in enumerate(variable.dims) if path in along]
@@ -120,7 +120,9 @@ def _dimensions_to_join(family: Named, asked: str | None, files: Files) -> list[
             )
 
         unlimited = [path for path in paths if first.dimensions[path].unlimited]
-        scalars = [k for k, it in first.variables.items() if not it.shape and cf.is_time(it)]
+        scalars = [
+            k for k, it in first.variables.items() if not it.shape and references.is_time(it)
+        ]
         changing = [
             k for k in scalars if not _same(first.variables[k], others[0].variables[k], files)
         ]

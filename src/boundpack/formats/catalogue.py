@@ -8,6 +8,7 @@ from dataclasses import replace
 from importlib import import_module
 from math import prod
 from types import ModuleType
+from typing import Any
 
 from ..array.boxes import Box, Shape
 from ..array.dtypes import DType
@@ -17,11 +18,12 @@ from ..sources import is_url, location_of
 from .dataset import Dataset, Piece, Variable, given
 from .feed import Feed
 from .files import Files, reading
+from .obstacles import refuse
 from .signatures import IS_FITTED_IMAGE, identify
 
-IMAGES = ("FITS", "NIfTI", "TIFF")
+IMAGES = ("FITS", "NIfTI", "TIFF", "PNG")
 STORES = ("zarr", "netcdf", "hdf5")  # what can hold a compressed dataset
-PLAIN = (*STORES, "fits", "nifti", "tiff", "npy", "raw")
+PLAIN = (*STORES, "fits", "nifti", "tiff", "png", "npy", "raw")
 
 _READERS = {
     "npy": "flat",
@@ -31,11 +33,12 @@ _READERS = {
     "FITS": "fits",
     "NIfTI": "nifti",
     "TIFF": "tiff",
+    "PNG": "png",
     "boundpack": "stream",
 }
 _READ_BY_RANGE = ("HDF5", "Zarr", "boundpack")
 _WRITERS = {"zarr": "zarr_writer", "netcdf": "netcdf_writer", "hdf5": "hdf5_writer"}
-_EXTRAS = {"classic": "netcdf", "nifti": "nifti", "fits": "fits", "tiff": "tiff"}
+_EXTRAS = {"classic": "netcdf", "nifti": "nifti", "fits": "fits", "tiff": "tiff", "png": "wire"}
 _SUFFIXES = {
     "zarr": "zarr",
     "netcdf": "nc nc4 netcdf cdf",
@@ -43,6 +46,7 @@ _SUFFIXES = {
     "fits": "fits fit fts",
     "nifti": "nii",
     "tiff": "tif tiff geotiff",
+    "png": "png",
     "npy": "npy",
 }
 
@@ -83,7 +87,7 @@ def read(
 
 
 def _refusal(location: str, kind: str | None) -> str:
-    if kind is None and location.lower().endswith((".png", ".jpg", ".jpeg", ".webp", ".avif")):
+    if kind is None and location.lower().endswith((".jpg", ".jpeg", ".webp", ".avif")):
         return f"{location} is a picture: see `boundpack image encode`"
     if kind is None:
         return f"{location} is in no known format; for raw binary, give --shape and --dtype"
@@ -118,10 +122,24 @@ def storable(kind: str, variable: Variable) -> Variable:
     return _module("netcdf_writer").storable(variable) if kind == "netcdf" else variable
 
 
+def _writer(kind: str) -> ModuleType:
+    return _module("flat" if kind in ("npy", "raw") else _WRITERS.get(kind, kind))
+
+
+def check(kind: str, dataset: Dataset) -> None:
+    """Refuses what the format cannot hold, and reads no values to do so.
+
+    A writer's `refusals` gives each such variable's or group's path, and a sentence on why, which
+    names a format that would hold it.
+    """
+    refusals: Any = getattr(_writer(kind), "refusals", lambda dataset: {})
+    refuse(dict(refusals(dataset)), f"cannot be written as {kind}")
+
+
 def write(kind: str, path: str, dataset: Dataset, feed: Feed, overwrite: bool) -> None:
     """The output appears whole or not at all. A name that ends in .gz gets gzip."""
-    flat = kind in ("npy", "raw")
-    module = _module("flat" if flat else _WRITERS.get(kind, kind))
+    check(kind, dataset)
+    module = _writer(kind)
     writer: Callable[[str, Dataset, Feed], None] = (
         module.write_raw if kind == "raw" else module.write
     )
@@ -129,6 +147,7 @@ def write(kind: str, path: str, dataset: Dataset, feed: Feed, overwrite: bool) -
     if zipped and kind == "zarr":
         raise ValueError("a Zarr store is a folder, so it cannot be gzipped")
     with atomic_path(path, folder=kind == "zarr", overwrite=overwrite) as draft:
+        feed.files.scratch_folder = os.path.dirname(draft)
         writer(plain := feed.files.scratch() if zipped else draft, dataset, feed)
         if zipped:
             with (

@@ -1,9 +1,6 @@
-"""By the CF conventions: a variable in other encodings of the same meaning, and its role."""
+"""By the CF conventions: a variable in other encodings of the same meaning."""
 
-import re
-from collections.abc import Iterator
 from functools import partial
-from posixpath import dirname
 from typing import Any
 
 import numpy as np
@@ -19,13 +16,9 @@ from ..meaning import (
     default_fill,
     stored_limits,
 )
-from .dataset import Attributes, Dataset, Variable
+from .dataset import Attributes, Variable
 
 WIDENED = "boundpack_packing"  # the attribute that says how widened integers were stored
-
-_REFERENCES = ("coordinates", "bounds", "climatology", "grid_mapping", "cell_measures")
-_COORDINATE_NAMES = ("latitude", "longitude", "time", "grid_latitude", "grid_longitude")
-_DEGREES = re.compile(r"degrees?[_ ]?(north|n|east|e)", re.IGNORECASE)
 
 
 def netcdf_fill(variable: Variable) -> Any:
@@ -93,6 +86,32 @@ def named_limits(ends: Array, like: Attributes) -> Attributes:
     return {name: it for name, it in (("valid_min", low), ("valid_max", high)) if np.isfinite(it)}
 
 
+def with_one_mark(variable: Variable) -> Variable:
+    """For a format that knows one mark of missing cells, and no valid range or `_Unsigned`.
+
+    All missing cells get that mark, which is then the `_FillValue`. Packing stays.
+    """
+    variable = unsigned(variable)
+    marks, limits = missing = variable.meaning.missing
+    if not (marks or limits):
+        return variable
+    if variable.dtype.kind == "f":
+        mark: Any = (*marks, np.nan)[0]
+    else:
+        ends = np.iinfo(variable.dtype)
+        beyond = [it for it in (ends.min, ends.max) if limits and not limits[0] <= it <= limits[1]]
+        if (mark := (*marks, *beyond, None)[0]) is None:  # the range holds every integer
+            return variable
+    fill = variable.dtype.type(mark)
+    attrs = {k: v for k, v in variable.attrs.items() if k not in (*MARKS, *LIMITS)}
+    marked = partial(_mark, missing, fill)
+    return variable.mapped(marked, variable.dtype, attrs=attrs | {"_FillValue": fill}, fill=fill)
+
+
+def _mark(missing: Missing, mark: Any, values: Array) -> Array:
+    return np.where(missing.where(values), mark, values)
+
+
 def physical(variable: Variable) -> Variable:
     """Unpacked if it is packed."""
     return unpacked(variable) if variable.meaning.packing else variable
@@ -102,77 +121,3 @@ def _unpack(packing: Packing | None, missing: Missing, dtype: DType, values: Arr
     cells = packing.unpack(values) if packing else values.astype(dtype, copy=False)
     absent = missing.where(values)
     return np.where(absent, dtype.type("nan"), cells) if absent.any() else cells
-
-
-def referred_to(dataset: Dataset, name: str) -> Iterator[str]:
-    """The variables that say where the cells of this one lie."""
-    variable, group = dataset.variables[name], dirname(name)
-    yield from (path for path in variable.dims if path in dataset.variables)
-    for attribute in (*_REFERENCES, "formula_terms"):
-        for word in _words(variable.attrs.get(attribute)):
-            if (path := dataset.find(word.removesuffix(":"), group)) is None:
-                continue
-            # A formula's other terms are fields, such as the surface pressure.
-            if attribute != "formula_terms" or is_profile(dataset.variables[path]):
-                yield path
-
-
-def _words(value: Any) -> list[str]:
-    texts = value if isinstance(value, list) else [value]
-    return [word for text in texts if isinstance(text, str) for word in text.split()]
-
-
-def is_profile(variable: Variable) -> bool:
-    return sum(length > 2 for length in variable.shape) <= 1
-
-
-def is_time(variable: Variable) -> bool:
-    return " since " in str(variable.attrs.get("units", "")).lower()
-
-
-def _is_coordinate(variable: Variable) -> bool:
-    attrs = variable.attrs
-    return (
-        is_time(variable)
-        or str(attrs.get("axis")).upper() in tuple("XYZT")
-        or str(attrs.get("standard_name")) in _COORDINATE_NAMES
-        or bool(_DEGREES.fullmatch(str(attrs.get("units")).strip()))
-    )
-
-
-def data_variables(dataset: Dataset) -> list[str]:
-    """Those that hold measurements rather than describe them."""
-    described = {path for name in dataset.variables for path in referred_to(dataset, name)}
-    for group, attrs in dataset.groups.items():
-        described |= {dataset.find(word, group) or "" for word in _words(attrs.get("coordinates"))}
-    return [
-        name
-        for name, it in dataset.variables.items()
-        if it.numeric and it.shape and name not in described and not _is_coordinate(it)
-    ]
-
-
-def takes_general_bound(variable: Variable) -> bool:
-    """Of a data variable."""
-    if variable.exact is not None:
-        return not variable.exact
-    flags = {"flag_values", "flag_masks"} & variable.attrs.keys()
-    return not flags and (variable.dtype.kind == "f" or variable.meaning.packing is not None)
-
-
-def choices(dataset: Dataset) -> list[str]:
-    """What a user may mean by "the array" of a file."""
-    return data_variables(dataset) or [name for name, it in dataset.variables.items() if it.numeric]
-
-
-def only_variable(dataset: Dataset) -> str:
-    """For an output that holds one array."""
-    names = list(dataset.variables) if len(dataset.variables) == 1 else choices(dataset)
-    if not names:
-        raise ValueError("the input has no variable that holds numbers")
-    if len(names) > 1:
-        raise ValueError(
-            f"this output holds one array: choose one of {', '.join(names)} with --variable, "
-            "or end OUT in .zarr or .nc to keep them all"
-        )
-    return names[0]

@@ -19,6 +19,8 @@ Attributes = dict[str, Any]
 Piece = Callable[[Files], Array]  # reads one box; it can be pickled, to be read elsewhere
 
 TEXT = np.dtype(object)  # strings of any length
+# An attribute with which a format names the variables that belong to one, as a list of paths.
+REFERS = "boundpack_refers"
 NAMELESS = "phony_dim_"  # as netCDF calls the axes of plain HDF5
 _PLAIN_BYTES = 1 << 25  # to read at a time
 
@@ -121,6 +123,9 @@ class Dataset:
     groups: dict[str, Attributes] = field(default_factory=lambda: {"": {}})
     dimensions: dict[str, Dimension] = field(default_factory=dict)
     variables: dict[str, Variable] = field(default_factory=dict)
+    # What the file has and cannot be copied, with the reason. The user must exclude it by name.
+    obstacles: dict[str, str] = field(default_factory=dict)
+    companions: list[str] = field(default_factory=list)  # other files that it is read from
 
     def find(self, name: str, group: str) -> str | None:
         """The variable that an attribute in `group` means by `name`."""

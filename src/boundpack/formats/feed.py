@@ -1,14 +1,19 @@
 """What a writer is handed: how each variable is to be stored, and then its cells."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from math import prod
 from typing import Any, NamedTuple
 
-from ..array.boxes import Box, Shape
+from ..array.boxes import Box, Shape, shape_of
 from ..array.dtypes import Array
 from ..plugins.chunks import Settings
 from ..progress import Progress
 from .dataset import Variable
 from .files import Files
+from .rechunk import for_boxes
+
+_SHORTEST_RUN = 1 << 16  # bytes
 
 
 class Coding(NamedTuple):
@@ -23,6 +28,19 @@ class Chunk(NamedTuple):
     stream: bytes
 
 
+def _in_runs(variable: Variable, fortran: bool) -> list[Box]:
+    """The source's own chunks will do, unless they would be scattered all over the file."""
+    order = slice(None, None, -1 if fortran else 1)
+    grain = variable.grain and variable.grain[order]
+    turned = replace(variable, shape=variable.shape[order], grain=grain)
+    if len(boxes := turned.boxes()) > 1:
+        extents = shape_of(boxes[0])
+        last_cut = max(axis for axis, n in enumerate(turned.shape) if extents[axis] < n)
+        if prod(extents[last_cut:]) * variable.dtype.itemsize < _SHORTEST_RUN:
+            boxes = replace(turned, grain=None).boxes()
+    return [box[order] for box in boxes]
+
+
 class Feed:
     """This one feeds plain values. A subclass adds chunks that are compressed already."""
 
@@ -33,8 +51,13 @@ class Feed:
     def coded(self, name: str) -> bool:
         return name in self.codings and self.codings[name].settings is not None
 
-    def values(self, variable: Variable, unit: Shape | None = None) -> Iterator[tuple[Box, Array]]:
-        for box in variable.boxes(unit):
+    def values(
+        self, variable: Variable, unit: Shape | None = None, fortran: bool = False
+    ) -> Iterator[tuple[Box, Array]]:
+        """In boxes of whole units. With none, in long runs of a file in C or Fortran order."""
+        boxes = variable.boxes(unit) if unit else _in_runs(variable, fortran)
+        variable = for_boxes(variable, boxes, self.files)
+        for box in boxes:
             yield box, (values := variable.read(self.files, box))
             self._advance(values.nbytes)
 

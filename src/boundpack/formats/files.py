@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any, BinaryIO, Self, TypeVar, cast
 
 from ..errors import Error
-from ..sources import is_url, url_system
+from ..sources import is_url, open_source, url_system
 
 Opened = TypeVar("Opened")
 
@@ -17,10 +17,30 @@ _MOST_OPEN = 32  # there may be more inputs than a process can have open files
 
 
 def open_binary(location: str) -> BinaryIO:
+    """A URL is read by byte range, and each read is whole or fails."""
     if not is_url(location):
         return open(location, "rb")
+    (system, path), source = url_system(location), open_source(location)
+    from fsspec.spec import AbstractBufferedFile
+
+    class Ranged(AbstractBufferedFile):  # type: ignore[misc]
+        def _fetch_range(self, start: int, end: int) -> bytes:
+            return source.read([(min(start, source.size), min(end, source.size))]).tobytes()
+
+    how = {"block_size": 1 << 18, "cache_type": "blockcache", "size": source.size}
+    return cast(BinaryIO, Ranged(system, path, "rb", **how))
+
+
+@contextmanager
+def open_stream(location: str) -> Iterator[BinaryIO]:
+    """To be read from its start on, which needs no byte ranges."""
+    if not is_url(location):
+        with open(location, "rb") as local:
+            yield local
+        return
     system, path = url_system(location)
-    return cast(BinaryIO, system.open(path, "rb", block_size=1 << 18, cache_type="blockcache"))
+    with system.open(path, "rb", block_size=0) as remote:
+        yield cast(BinaryIO, remote)
 
 
 @contextmanager
@@ -43,6 +63,7 @@ class Files:
     def __init__(self) -> None:
         self._open: dict[object, tuple[Any, ExitStack]] = {}
         self._folder: tempfile.TemporaryDirectory[str] | None = None
+        self.scratch_folder: str | None = None  # for files as large as the data, if one is known
 
     def open(
         self, opener: Callable[[str], AbstractContextManager[Opened]], location: str
@@ -66,7 +87,7 @@ class Files:
 
     def copy(self, location: str, unzip: bool) -> str:
         """A local file, for a library that needs one."""
-        with open_binary(location) as source, open(path := self.scratch(), "wb") as target:
+        with open_stream(location) as source, open(path := self.scratch(), "wb") as target:
             shutil.copyfileobj(gzip.GzipFile(fileobj=source) if unzip else source, target, 1 << 22)
         return path
 

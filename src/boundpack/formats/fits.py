@@ -16,7 +16,7 @@ from astropy.utils.exceptions import AstropyWarning
 from ..array.boxes import Box
 from ..array.dtypes import Array, DType
 from ..meaning import as_cells
-from . import cf
+from . import cf, references
 from .dataset import Attributes, Dataset, Piece, Variable, native
 from .feed import Feed
 from .files import Files, reading
@@ -135,7 +135,7 @@ def write(path: str, dataset: Dataset, feed: Feed) -> None:
         with open(path, "wb") as file:
             for number, text in sorted(headers.items()):
                 _write_unit(file, text, placed.get(number), feed)
-            for name in cf.choices(dataset):
+            for name in references.choices(dataset):
                 if int((variable := dataset.variables[name]).attrs.get(_UNIT, -1)) not in headers:
                     _write_unit(file, _new_header(name, first=not file.tell()), variable, feed)
             if not file.tell():

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..array.boxes import Box, Shape, as_key, start_of
 from ..array.dtypes import Array, DType
-from . import cf
+from . import cf, references
 from .dataset import Dataset, Piece, Variable
 from .feed import Feed
 from .files import Files
@@ -100,7 +100,7 @@ def read_raw(path: str, shown: str, shape: Shape, dtype: DType, kind: str | None
 
 def write(path: str, dataset: Dataset, feed: Feed, header: bool = True) -> None:
     """Neither npy nor raw binary can say how values are packed, so they are unpacked."""
-    variable = cf.physical(dataset.variables[cf.only_variable(dataset)])
+    variable = cf.physical(dataset.variables[references.only_variable(dataset)])
     dtype = variable.file_dtype or variable.dtype
     if dtype.hasobject:
         raise ValueError("strings of any length cannot be written as npy or raw binary")

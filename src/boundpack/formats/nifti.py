@@ -8,7 +8,7 @@ from nibabel.nifti1 import Nifti1Header
 from nibabel.nifti2 import Nifti2Header
 from nibabel.spatialimages import HeaderDataError
 
-from . import cf
+from . import cf, references
 from .dataset import Dataset
 from .feed import Feed
 from .files import Files
@@ -42,7 +42,7 @@ def read(path: str, files: Files) -> Dataset:
 
 
 def write(path: str, dataset: Dataset, feed: Feed) -> None:
-    variable = dataset.variables[cf.only_variable(dataset)]
+    variable = dataset.variables[references.only_variable(dataset)]
     if variable.dtype.kind == "b" or variable.dtype == np.float16:
         variable = cf.converted(variable, np.dtype("u1" if variable.dtype.kind == "b" else "f4"))
     packing = variable.meaning.packing
@@ -70,4 +70,4 @@ def write(path: str, dataset: Dataset, feed: Feed) -> None:
     with open(path, "wb") as file:
         file.write(header.binaryblock + before[header.sizeof_hdr :])
         flat = Flat(path, len(before), header.get_data_dtype(), variable.shape, fortran=True)
-        flat.write(file, feed.values(variable))
+        flat.write(file, feed.values(variable, fortran=True))

@@ -6,7 +6,7 @@ from typing import BinaryIO
 from ..array.header import MAGIC, MODEL_MAGIC
 from ..image.stream import MAGIC as IMAGE_MAGIC
 from ..sources import is_url, url_system
-from .files import open_binary
+from .files import open_stream
 
 _HDF5 = b"\x89HDF\r\n\x1a\n"
 _STARTS = {
@@ -15,6 +15,7 @@ _STARTS = {
     _HDF5: "HDF5",
     b"SIMPLE  =": "FITS",
     **dict.fromkeys((b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"), "TIFF"),
+    b"\x89PNG\r\n\x1a\n": "PNG",
     MAGIC: "boundpack",
     IMAGE_MAGIC: "boundpack image",
     MODEL_MAGIC: "boundpack model",
@@ -23,6 +24,7 @@ _STARTS = {
     b"GRIB": "GRIB",
     b"\x0e\x03\x13\x01": "HDF4",
 }
+_HEAD_BYTES = 352
 _ZARR_ROOTS = ("zarr.json", ".zgroup", ".zarray")
 
 IS_FITTED_IMAGE = "is a fitted image: use `boundpack image decode`"
@@ -37,15 +39,19 @@ def identify(location: str) -> str | None:
         return "Zarr" if any(roots) else "folder"
     if os.path.exists(location) and not os.path.isfile(location):
         raise ValueError(f"{location} is not a regular file")
-    with open_binary(location) as file:
+    with open_stream(location) as file:
         return _identify_file(file)
 
 
 def _identify_url(url: str) -> str | None:
     system, path = url_system(url)
     try:
+        # A range spares the server sending the whole file, as it would begin to for a stream.
+        with system.open(path, "rb", cache_type="none") as head:
+            if kind := _by_signature(head.read(_HEAD_BYTES)):
+                return kind
         # To HTTP, a folder is a page like any other.
-        with open_binary(url) as file:
+        with open_stream(url) as file:
             if kind := _identify_file(file):
                 return kind
         missing = None
@@ -60,16 +66,24 @@ def _identify_url(url: str) -> str | None:
     return None
 
 
-def _identify_file(file: BinaryIO) -> str | None:
-    start = file.read(352)
+def _by_signature(start: bytes) -> str | None:
     for magic, name in _STARTS.items():
         if start.startswith(magic):
             return name
-    if start[344:348] in (b"n+1\0", b"ni1\0") or start[4:8] in (b"n+2\0", b"ni2\0"):
-        return "NIfTI"
+    nifti = start[344:348] in (b"n+1\0", b"ni1\0") or start[4:8] in (b"n+2\0", b"ni2\0")
+    return "NIfTI" if nifti else None
+
+
+def _identify_file(file: BinaryIO) -> str | None:
+    start = bytearray()
+
+    def up_to(size: int) -> bytearray:
+        while len(start) < size and (more := file.read(size - len(start))):
+            start.extend(more)
+        return start
+
+    if kind := _by_signature(bytes(up_to(_HEAD_BYTES))):
+        return kind
     # HDF5 may follow a user block of 512, 1024, ... bytes.
-    for place in range(9, min(file.seek(0, os.SEEK_END).bit_length(), 24)):
-        file.seek(1 << place)
-        if file.read(8) == _HDF5:
-            return "HDF5"
-    return None
+    places = (1 << bits for bits in range(9, 24))
+    return "HDF5" if any(up_to(at + 8)[at:] == _HDF5 for at in places) else None

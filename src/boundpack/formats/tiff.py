@@ -13,7 +13,7 @@ import tifffile
 
 from ..array.boxes import Box
 from ..meaning import as_cells
-from . import cf
+from . import cf, references
 from .dataset import Attributes, Dataset, Piece, Variable, given
 from .feed import Feed
 from .files import Files
@@ -126,7 +126,7 @@ def _attributes(file: Any, page: Any) -> Attributes:
 
 def write(path: str, dataset: Dataset, feed: Feed) -> None:
     names = [name for name, it in dataset.variables.items() if _TAGS in it.attrs]
-    variables = [dataset.variables[name] for name in names or cf.choices(dataset)]
+    variables = [dataset.variables[name] for name in names or references.choices(dataset)]
     variables = list(map(cf.physical, variables))
     if not variables or any(len(it.shape) < 2 or 0 in it.shape for it in variables):
         raise ValueError("TIFF holds only arrays with cells along two axes or more")

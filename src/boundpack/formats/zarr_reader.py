@@ -1,9 +1,8 @@
 """Reads Zarr 2 and 3, with the conventions of xarray."""
 
 import os
-import warnings
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from posixpath import join
@@ -22,47 +21,25 @@ from .attributes import from_json
 from .dataset import TEXT, Attributes, Dataset, Dimension, Piece, Stored, Variable, native
 from .files import Files, reading
 from .flat import NAME
+from .zarr_listing import Listing, node_at, open_store, quietly
 
 # What netCDF says and Zarr cannot. xarray hides a group's attributes whose names begin with _nc.
 NOTES = "_nc_boundpack"
-_ARRAY_FILES = {"zarr.json", ".zarray"}
-
-
-@contextmanager
-def quietly() -> Iterator[None]:
-    """Zarr warns of each feature outside its specification, even those that xarray relies on."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Consolidated metadata|The data type|Object at")
-        yield
-
-
-@contextmanager
-def _open(location: str) -> Iterator[Any]:
-    with quietly():
-        root = _up_to_date(location, zarr.open(location, mode="r"))
-    yield root
-
-
-def _up_to_date(location: str, node: Any) -> Any:
-    """Consolidated metadata may be stale, but HTTP may have no other listing."""
-    if not isinstance(node, zarr.Group) or is_url(location):
-        return node
-    version = node.metadata.zarr_format
-    return zarr.open_group(node.store_path, mode="r", zarr_format=version, use_consolidated=False)
 
 
 def read(location: str, files: Files) -> Dataset:
-    dataset, root = Dataset(), files.open(_open, location)
+    dataset, root = Dataset(), files.open(open_store, location)
     with quietly():
         if isinstance(root, zarr.Array):
             _add(dataset, location, NAME, root, "", {})
             dataset.variables[NAME] = replace(dataset.variables[NAME], exact=False)
         else:
-            _walk(dataset, location, "", root)
+            _walk(dataset, location, listing := Listing(location, root), "", root)
+            dataset.obstacles = dict.fromkeys(listing.strays, "Zarr does not list it as a member")
     return dataset
 
 
-def _walk(dataset: Dataset, location: str, path: str, group: Any) -> None:
+def _walk(dataset: Dataset, location: str, listing: Listing, path: str, group: Any) -> None:
     attrs = group.attrs.asdict().copy()
     notes = attrs.pop(NOTES, {})
     dataset.groups[path], noted = (
@@ -70,16 +47,10 @@ def _walk(dataset: Dataset, location: str, path: str, group: Any) -> None:
         notes.get("variables", {}),
     )
     order = {name: place for place, name in enumerate([*noted, *notes.get("groups", ())])}
-    found = _members(location, group)
-    if group.metadata.consolidated_metadata is None:
-        if is_url(location) and not path and not found:
-            raise ValueError(
-                "the server lists nothing in it: name a group with consolidated metadata"
-            )
-        _warn_of_others(location, path, found)
+    found = listing.members(path)
     members = sorted(found.items(), key=lambda it: (order.get(it[0], len(order)), it[0]))
     # Arrays may have grown since the notes were written.
-    lengths = _lengths(location, found) if "dimensions" in notes else {}
+    lengths = _lengths(listing, path) if "dimensions" in notes else {}
     for name, (length, unlimited) in notes.get("dimensions", {}).items():
         dataset.dimensions[join(path, name)] = Dimension(lengths.get(name, length), unlimited)
     for name, node in members:
@@ -87,38 +58,19 @@ def _walk(dataset: Dataset, location: str, path: str, group: Any) -> None:
             _add(dataset, location, join(path, name), node, join(path, name), noted.get(name, {}))
     for name, node in members:
         if isinstance(node, zarr.Group):
-            _walk(dataset, location, join(path, name), node)
+            _walk(dataset, location, listing, join(path, name), node)
 
 
-def _members(location: str, group: Any) -> dict[str, Any]:
-    # Zarr takes a backslash for a slash, and so may find another group's member.
-    own = ((name, it) for name, it in group.members() if it.path == join(group.path, name))
-    return {name: _up_to_date(location, it) for name, it in own}
-
-
-def _warn_of_others(location: str, path: str, members: Collection[str]) -> None:
-    """Zarr passes over some arrays as it does over any other file in the folder."""
-    system, root = url_system(location) if is_url(location) else (None, location)
-    walk = system.walk if system else os.walk
-    for name in sorted(next(walk(here := join(root, path)), ("", (), ()))[1]):
-        inside = (files for _, _, files in walk(join(here, name)))
-        if name not in members and any(_ARRAY_FILES & {*files} for files in inside):
-            warnings.warn(
-                f"{location}: left out {join(path, name)}, which Zarr does not list as a member",
-                stacklevel=2,
-            )
-
-
-def _lengths(location: str, members: dict[str, Any]) -> dict[str | None, int]:
+def _lengths(listing: Listing, group: str) -> dict[str | None, int]:
     """Of the axes that are not a dimension of some group further in."""
     lengths: dict[str | None, int] = {}
-    for inner in members.values():
+    for name, inner in listing.members(group).items():
         if isinstance(inner, zarr.Group):
             notes: Any = inner.attrs.get(NOTES, {})
             own = notes.get("dimensions", {})
-            further = _lengths(location, _members(location, inner))
-            lengths |= {name: it for name, it in further.items() if name not in own}
-    for array in members.values():
+            further = _lengths(listing, join(group, name))
+            lengths |= {axis: it for axis, it in further.items() if axis not in own}
+    for array in listing.members(group).values():
         if isinstance(array, zarr.Array):
             lengths |= zip(_axis_names(array), array.shape)
     return lengths
@@ -189,9 +141,7 @@ def _settings(array: Any) -> Iterator[Settings]:
 
 
 def _array(location: str, key: str, files: Files) -> Any:
-    root = files.open(_open, location)
-    with quietly():
-        return root[key] if key else root
+    return node_at(files.open(open_store, location), key)
 
 
 def _stored_size(location: str, key: str, files: Files) -> int:

@@ -18,7 +18,8 @@ from .attributes import to_json
 from .dataset import TEXT, Attributes, Dataset, Variable
 from .feed import Feed
 from .names import refuse_names, rename_attributes
-from .zarr_reader import NOTES, quietly
+from .zarr_listing import quietly
+from .zarr_reader import NOTES
 
 _METADATA = "zarr.json"
 

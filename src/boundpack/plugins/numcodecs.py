@@ -9,6 +9,7 @@ from numcodecs.compat import ensure_contiguous_ndarray, ndarray_copy
 
 from ..array import api
 from ..meaning import Meaning, as_cells
+from ..pytorch import announce_write, lender_of
 from .callers import from_caller
 from .chunks import (
     Settings,
@@ -50,6 +51,7 @@ class NumcodecsCodec(Codec):  # type: ignore[misc]
         data = ensure_contiguous_ndarray(buf).view(np.uint8)
         fortran = data[:1].tobytes() == _FORTRAN
         array = api.decompress(data[int(fortran) :], threads=1)
+        announce_write(lender_of(out))
         return ndarray_copy(np.asfortranarray(array) if fortran else array, out)
 
     def get_config(self) -> dict[str, Any]:

@@ -1,0 +1,111 @@
+"""Finds what a Zarr store holds at present, on a disk or behind a URL.
+
+Consolidated metadata is a snapshot. It serves only for names, since a server may list none.
+"""
+
+import os
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from posixpath import basename, dirname, join
+from typing import Any
+from urllib.parse import unquote
+
+import zarr
+
+from ..sources import is_url, url_system
+
+_ARRAY_FILES = {"zarr.json", ".zarray"}
+_NODE_FILES = {*_ARRAY_FILES, ".zgroup", ".zattrs", ".zmetadata"}
+_DEEPEST = 32  # folders; a link back to a parent leads on for ever
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Zarr warns of each feature outside its specification, even those that xarray relies on."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Consolidated metadata|The data type|Object at")
+        yield
+
+
+@contextmanager
+def open_store(location: str) -> Iterator[Any]:
+    with quietly():
+        root = _unconsolidated(zarr.open(location, mode="r"))
+    yield root
+
+
+def _unconsolidated(node: Any) -> Any:
+    if not isinstance(node, zarr.Group):
+        return node
+    version = node.metadata.zarr_format
+    return zarr.open_group(node.store_path, mode="r", zarr_format=version, use_consolidated=False)
+
+
+def node_at(root: Any, path: str) -> Any:
+    with quietly():
+        return _unconsolidated(root[path]) if path else root
+
+
+class Listing:
+    def __init__(self, location: str, root: Any) -> None:
+        self._location, self._root = location, root
+        self._noted = _consolidated_paths(root) if is_url(location) else set()
+        self._members: dict[str, dict[str, Any]] = {}
+        self.strays: list[str] = []  # folders with arrays that no group holds
+
+    def members(self, group: str) -> dict[str, Any]:
+        """Its arrays and groups, by name."""
+        if group not in self._members:
+            noted = {basename(path) for path in self._noted if dirname(path) == group}
+            found = self._members[group] = {}
+            for name in sorted(self._names(group) - _NODE_FILES | noted):
+                path = join(group, name)
+                # Zarr takes a backslash for a slash, and so would find another group's member.
+                with suppress(KeyError):
+                    if "\\" not in name:
+                        found[name] = node_at(self._root, path)
+                if name not in found and self._holds_an_array(path):
+                    self.strays.append(path)
+            if is_url(self._location) and not (group or found):
+                raise ValueError(
+                    "the server lists nothing in it: name a group with consolidated metadata"
+                )
+        return self._members[group]
+
+    def _holds_an_array(self, folder: str) -> bool:
+        names = self._names(folder)
+        return bool(names & _ARRAY_FILES) or any(
+            self._holds_an_array(join(folder, name)) for name in sorted(names)
+        )
+
+    def _names(self, folder: str) -> set[str]:
+        """None for a file."""
+        if folder.count("/") >= _DEEPEST:
+            raise ValueError(f"its folders link back to themselves, as in {folder[:60]}...")
+        if not is_url(self._location):
+            path = os.path.join(self._location, folder)
+            return set(os.listdir(path)) if os.path.isdir(path) else set()
+        system, root = url_system(self._location)
+        here, web = join(root, folder).rstrip("/"), "http" in system.protocol
+        try:
+            paths = [it.rstrip("/") for it in system.ls(f"{here}/", detail=False)]
+        except (FileNotFoundError, NotADirectoryError):
+            return set()
+        except Exception as error:
+            if getattr(error, "status", None) in (400, 403, 405, 501):  # it gives no listings
+                return set()
+            raise
+        # A page may link to itself, to its parents, or to itself in another order.
+        names = {basename(it) for it in paths if dirname(it) == here} - {".", ".."}
+        return {unquote(it) for it in names if not {*"?#"} & {*it}} if web else names
+
+
+def _consolidated_paths(root: Any) -> set[str]:
+    if not isinstance(root, zarr.Group):
+        return set()
+    with quietly():
+        noted = zarr.open_group(root.store_path, mode="r", zarr_format=root.metadata.zarr_format)
+    return set(
+        listing.flattened_metadata if (listing := noted.metadata.consolidated_metadata) else ()
+    )
