@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from posixpath import dirname
 from typing import Any
 
-from .dataset import Dataset, Variable
+from .dataset import REFERS, Dataset, Variable
 
 _REFERENCES = ("coordinates", "bounds", "climatology", "grid_mapping", "cell_measures")
 _COORDINATE_NAMES = ("latitude", "longitude", "time", "grid_latitude", "grid_longitude")
@@ -16,6 +16,10 @@ def referred_to(dataset: Dataset, name: str) -> Iterator[str]:
     """The variables that say where the cells of this one lie."""
     variable, group = dataset.variables[name], dirname(name)
     yield from (path for path in variable.dims if path in dataset.variables)
+    listed = variable.attrs.get(REFERS, [])  # netCDF gives a list of one as text
+    for path in [listed] if isinstance(listed, str) else listed:
+        if (path := str(path).removeprefix("/")) in dataset.variables:
+            yield path
     for attribute in (*_REFERENCES, "formula_terms"):
         for word in _words(variable.attrs.get(attribute)):
             if (path := dataset.find(word.removesuffix(":"), group)) is None:
