@@ -17,7 +17,9 @@ from .array.encode.arithmetic import float_below
 PACKING = ("scale_factor", "add_offset")
 MARKS = ("_FillValue", "missing_value")
 LIMITS = ("valid_min", "valid_max", "valid_range")
-ATTRIBUTES = (*PACKING, *MARKS, *LIMITS, "_Unsigned")  # all that `Meaning` reads
+ATTRIBUTES = (*PACKING, *MARKS, *LIMITS, "_Unsigned")  # all that CF says of the values
+_OF_IMAGES = ("fits_", "nifti_", "png_", "tiff_")  # how the attributes from these formats start
+_CALENDARS = {"gregorian": "standard", "noleap": "365_day", "all_leap": "366_day"}
 
 Range = tuple[Number, Number]  # either end may be infinite
 
@@ -32,6 +34,12 @@ _DEFAULT_FILLS = {
 def default_fill(dtype: DType) -> Any:
     fill = _DEFAULT_FILLS.get(f"{dtype.kind}{dtype.itemsize}")
     return None if fill is None else dtype.type(fill)
+
+
+def calendar(attrs: Mapping[str, Any]) -> str:
+    """By one name, where CF has two."""
+    name = str(attrs.get("calendar", "standard")).strip().lower()
+    return _CALENDARS.get(name, name)
 
 
 def numbers(value: Any) -> Array:
@@ -70,6 +78,7 @@ class Packing(NamedTuple):
     scale: Any
     offset: Any
     dtype: DType  # of the unpacked values
+    coarsest: DType  # in which any common reader unpacks them
 
     def unpack(self, values: Array) -> Array:
         with np.errstate(over="ignore", invalid="ignore"):
@@ -113,7 +122,9 @@ class Meaning(NamedTuple):
             return cls(dtype)
         packing = _packing(dtype, attrs)
         marks = [it for name in MARKS for it in as_cells(attrs.get(name), dtype).tolist()]
-        if dtype.itemsize > 1 and fill is not None and fill == default_fill(dtype):
+        # An image may pass through netCDF, whose default fill is then just a saturated pixel.
+        image = any(str(name).startswith(_OF_IMAGES) for name in attrs)
+        if dtype.itemsize > 1 and fill is not None and fill == default_fill(dtype) and not image:
             marks.append(default_fill(dtype).item())
         stored = stored_limits(dtype, attrs)
         # A range that the stored type cannot hold is in other units, and readers ignore it.
@@ -154,7 +165,7 @@ class Meaning(NamedTuple):
         if not packing.steady:
             return 0.0
         # A reader rounds twice as it unpacks, both the original and what we store.
-        eps, scale = float(np.finfo(packing.dtype).eps), Fraction(self.scale)
+        eps, scale = float(np.finfo(packing.coarsest).eps), Fraction(self.scale)
         if mode == "pointwise_error":
             if packing.offset:
                 raise ValueError(
@@ -164,15 +175,35 @@ class Meaning(NamedTuple):
             return max(bound - 4 * eps, 0.0)
         if self.dtype.kind == "f":  # their size, and so that of the rounding, is not known
             return float_below(Fraction(bound) * 7 / 8 / scale)
-        ends = np.iinfo(self.dtype)
-        largest = 2 * max(ends.max, -ends.min) * self.scale + abs(float(packing.offset))
         plain, safe = (
             float_below(max((Fraction(bound) - less) / scale - Fraction(rounded, 2), Fraction(0)))
-            for less in (0, Fraction(2 * largest * eps))
+            for less in (0, Fraction(2 * self._rounding()))
         )
         # Integers change by whole steps, so the margin seldom matters.
         steps = plain if mode == "abs_error" and int(plain) == int(safe) else safe
         return steps if steps >= (1 if mode == "abs_error" else 0.5) else 0.0
+
+    def unpacked_bound(self, mode: str, bound: float) -> float:
+        """What is left of a physical bound if the values are stored unpacked; 0 for lossless.
+
+        A reader that unpacks the original more coarsely than we do adds its own rounding.
+        """
+        packing = self.packing
+        if not bound or not packing or packing.coarsest == packing.dtype or not packing.steady:
+            return bound
+        if mode == "pointwise_error":
+            # Near zero, an offset makes the reader's rounding any share of the value.
+            return 0.0 if packing.offset else self.stored_bound(mode, bound)
+        return bound * 7 / 8 if self.dtype.kind == "f" else max(bound - self._rounding(), 0.0)
+
+    def _rounding(self) -> float:
+        """The most by which a reader misses the physical value of a valid integer."""
+        assert self.packing
+        ends = np.iinfo(self.dtype)
+        valid = intersection((ends.min, ends.max), self.missing.limits)
+        assert valid
+        largest = 2 * max(map(abs, valid)) * self.scale + abs(float(self.packing.offset))
+        return float(largest) * float(np.finfo(self.packing.coarsest).eps)
 
 
 def _packing(dtype: DType, attrs: Mapping[str, Any]) -> Packing | None:
@@ -181,7 +212,17 @@ def _packing(dtype: DType, attrs: Mapping[str, Any]) -> Packing | None:
     if not (scales.size or offsets.size) or (dtype.kind == "f" and scale == 1 and offset == 0):
         return None
     unpacked = np.result_type(dtype, np.float32, *scales, *offsets)
-    return Packing(unpacked.type(scale), unpacked.type(offset), unpacked)
+    single = np.dtype(np.float32)
+    short = dtype.kind != "f" and dtype.itemsize <= 2
+    by_astropy = short and "fits_hdu" in attrs
+    # With a float32 scale, netCDF4 multiplies short integers in float32, whatever the offset.
+    by_netcdf4 = short and scales.dtype == single
+    # xarray takes the type of a lone scale, and that of both attributes but for 32-bit integers.
+    by_xarray = scales.dtype == single and (
+        not offsets.size or (offsets.dtype == single and dtype.str[1:] not in ("i4", "u4"))
+    )
+    coarsest = single if by_astropy or by_netcdf4 or by_xarray else unpacked
+    return Packing(unpacked.type(scale), unpacked.type(offset), unpacked, coarsest)
 
 
 def stored_limits(dtype: DType, attrs: Mapping[str, Any]) -> dict[str, Any]:
@@ -205,10 +246,14 @@ def _range(limits: Mapping[str, Array]) -> Range | None:
 
 
 def _integers_within(physical: Range | None, dtype: DType, packing: Packing) -> Range | None:
-    """Those that unpack to within a range, in the packing's own precision and in float64."""
+    """Those that unpack to within a range, in the coarsest precision and in float64."""
     if not physical or not packing.steady:
         return None
-    readers = packing, packing._replace(dtype=np.dtype(float))
+    coarse = packing.coarsest.type
+    readers = (
+        Packing(coarse(packing.scale), coarse(packing.offset), packing.coarsest, packing.coarsest),
+        packing._replace(dtype=np.dtype(float)),
+    )
     sign, ends = 1 if packing.scale > 0 else -1, np.iinfo(dtype)
     low, high = sorted(sign * it for it in physical)
     stored = range(max(ends.min, -(1 << 61)), min(ends.max, 1 << 61) + 1)  # a length must fit

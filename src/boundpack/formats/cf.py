@@ -1,5 +1,6 @@
 """By the CF conventions: a variable in other encodings of the same meaning."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -16,7 +17,8 @@ from ..meaning import (
     default_fill,
     stored_limits,
 )
-from .dataset import Attributes, Variable
+from .dataset import NAMELESS, Attributes, Variable
+from .files import Files
 
 WIDENED = "boundpack_packing"  # the attribute that says how widened integers were stored
 
@@ -86,12 +88,22 @@ def named_limits(ends: Array, like: Attributes) -> Attributes:
     return {name: it for name, it in (("valid_min", low), ("valid_max", high)) if np.isfinite(it)}
 
 
+def for_export(variable: Variable) -> Variable:
+    """For a format that knows neither `_Unsigned` nor netCDF's default fill value.
+
+    An array with nameless axes did not start as netCDF, so that value is one like any other.
+    """
+    variable = unsigned(variable)
+    plain = any(NAMELESS in it for it in variable.dims) and "_FillValue" not in variable.attrs
+    return replace(variable, fill=None) if plain else variable
+
+
 def with_one_mark(variable: Variable) -> Variable:
     """For a format that knows one mark of missing cells, and no valid range or `_Unsigned`.
 
     All missing cells get that mark, which is then the `_FillValue`. Packing stays.
     """
-    variable = unsigned(variable)
+    variable = for_export(variable)
     marks, limits = missing = variable.meaning.missing
     if not (marks or limits):
         return variable
@@ -110,6 +122,45 @@ def with_one_mark(variable: Variable) -> Variable:
 
 def _mark(missing: Missing, mark: Any, values: Array) -> Array:
     return np.where(missing.where(values), mark, values)
+
+
+def has_missing(variable: Variable, files: Files) -> bool:
+    """Whether any cell is marked as missing, or invalid. It may read them all."""
+    missing = variable.meaning.missing
+    boxes = variable.boxes() if missing.marks or missing.limits else []
+    return any(missing.where(variable.read(files, box)).any() for box in boxes)
+
+
+def without_marks(variable: Variable, files: Files) -> Variable:
+    """For a format that knows no missing cell but NaN. Integers stay such if none is missing."""
+    variable = for_export(variable)
+    missing = variable.meaning.missing
+    if not (missing.marks or missing.limits):
+        return variable
+    if variable.dtype.kind != "f":
+        if not has_missing(variable, files):
+            attrs = {k: v for k, v in variable.attrs.items() if k not in (*MARKS, *LIMITS)}
+            return replace(variable, attrs=attrs, fill=None)
+        if variable.dtype.itemsize == 8 and not variable.meaning.packing:
+            variable = variable.mapped(partial(_fitting_floats, missing), variable.dtype)
+    return unpacked(variable, blank_invalid=True)
+
+
+def _fitting_floats(missing: Missing, values: Array) -> Array:
+    valid = values[~missing.where(values)]
+    with np.errstate(invalid="ignore"):
+        if (valid.astype(float).astype(valid.dtype) != valid).any():
+            raise ValueError(
+                "this format can mark missing cells only as NaN, and float64 would round the "
+                "other integers: write a .nc or .zarr"
+            )
+    return values
+
+
+def in_common_type(variable: Variable) -> Variable:
+    """For a format that lacks bool and float16."""
+    wider = {"b1": np.uint8, "f2": np.float32}.get(variable.dtype.str[1:])
+    return converted(variable, np.dtype(wider)) if wider else variable
 
 
 def physical(variable: Variable) -> Variable:
