@@ -94,6 +94,26 @@ def test_a_fill_does_not_count_in_the_range(fills, scale, share, mode):
     assert 0.8e-3 < reached / np.ptp(x[~filled]) <= 1e-3
 
 
+@pytest.mark.parametrize("cells", [1, 30, 3000])
+@pytest.mark.parametrize(
+    ("codes", "dtype"),
+    [
+        ([-999.9, -999], "f4"),
+        ([-9999, -8888, -7777, 1e20], "f8"),
+        ([-9999, -999, 9999, 1e20, -1e30], "f4"),
+        ([-32768, -32767, 32766, 32767], "i4"),
+        ([65533, 65534, 65535], "u2"),
+    ],
+)
+def test_several_codes_for_missing_stay_and_do_not_count_in_the_range(codes, dtype, cells):
+    x = (smooth((200, 300), noise=0.02, offset=3) * 15).astype(dtype)
+    places = np.random.default_rng(0).choice(x.size, cells * len(codes), replace=False)
+    x.ravel()[places] = np.resize(codes, len(places))
+    y = round_trip(x, range_error=0.05)[1]
+    assert np.array_equal(y.ravel()[places], x.ravel()[places])
+    assert 0.03 < max_error(x, y) / np.ptp(np.delete(x, places)) <= 0.05
+
+
 def test_the_range_does_not_depend_on_what_each_part_sees():
     x = smooth((4, 200, 300), noise=0.02) * 4 + 280
     x[0], x[1, :50] = -999, 200  # all fill; data that would pass for a fill, but for the next
@@ -137,3 +157,24 @@ def test_a_size_bound_leaves_no_bias_either():
     x = drizzle()
     error = round_trip(x, max_bytes=2000)[1].astype("f8") - x
     assert abs(error.mean()) < 0.011 * np.sqrt(np.mean(error**2))
+
+
+@pytest.mark.parametrize(
+    ("step", "options"),
+    [
+        (1, {"abs_error": 1, "rewritable": True}),
+        (0.1, {"abs_error": 0.03, "rewritable": True}),
+        (1, {"pointwise_error": 0.25}),
+    ],
+)
+def test_counts_in_floats_cost_no_more_than_without_loss(step, options):
+    x = (np.random.default_rng(0).poisson(3, CUBE) * step).astype("f4")
+    assert len(round_trip(x, **options)[0]) < 1.05 * len(bp.compress(x))
+
+
+@pytest.mark.parametrize("scale", [1e-200, 1e200])
+def test_the_rmse_is_reported_for_a_part_that_becomes_zero(scale):
+    x = np.array([-3, -1, 0, 1, 3] * 20, "f8")
+    blob, y = round_trip(x * scale, abs_error=10 * scale)
+    assert not y.any()
+    assert bp.info(blob).rmse / scale == pytest.approx(2)

@@ -213,7 +213,8 @@ class Quantised:
         grid, tile, words = self.grid, choose_block(values.shape, limit), self._decoder
         native_grid = grid.native()
         # Errors are scaled to about one, where their squares neither overflow nor vanish.
-        scale = power_of_two(min(max(-floor_log2(_typical_error(grid)), -1022), 1022))
+        typical = _typical_error(grid) or Fraction(tolerance.bound or 1)
+        scale = power_of_two(min(max(-floor_log2(typical), -1022), 1022))
         native = kernels.native.Tolerance(
             tolerance.limit,
             tolerance.relative,
@@ -274,7 +275,7 @@ def _typical_error(grid: Grid) -> Fraction:
     if grid.last and not grid.has_signs:
         return grid.step * power_of_two(grid.exponent)
     ends = np.array([grid.lowest, grid.highest], f"u{grid.dtype.itemsize}").view(grid.dtype)
-    return Fraction(max(map(abs, ends.tolist())) or 1)
+    return Fraction(max(map(abs, ends.tolist())))
 
 
 def _is_noise(words: Array) -> bool:

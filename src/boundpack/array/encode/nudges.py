@@ -1,5 +1,7 @@
 """Lattices whose points carry their own bit patterns, for data with few distinct values."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from ... import kernels
@@ -14,6 +16,7 @@ from .source_grid import SourceGrid
 from .survey import Survey
 
 _MOST_DISTINCT = 1 << 16
+_SPARSE = 16  # points of a lattice for each value that occurs
 
 
 def _shown(survey: Survey, piece: Box) -> Array | slice:
@@ -23,10 +26,17 @@ def _shown(survey: Survey, piece: Box) -> Array | slice:
 def ranks(survey: Survey, bound: float, source: SourceGrid | None) -> Array | None:
     """Each cell's place among the distinct values, if those are few and no grid does as well."""
     sample, values = survey.sample, survey.values
-    distinct = 1 + int(np.count_nonzero(sample[1:] != sample[:-1]))
+    distinct = 1 + int(np.count_nonzero(rises := sample[1:] != sample[:-1]))
     step = max(2 * bound, float(source.step) if source else 0)
-    if 5 * distinct > 3 * len(sample) or survey.highest - survey.lowest < 16 * distinct * step:
+    if 5 * distinct > 3 * len(sample):
         return None
+    if survey.highest - survey.lowest < _SPARSE * distinct * step:
+        # Even a full lattice gains nothing if it merges no two values.
+        gaps = (
+            high - low for low, high in pairwise([sample[0].item(), *sample[1:][rises].tolist()])
+        )
+        if distinct == 1 or any(gap <= step for gap in gaps):
+            return None
     known = np.empty(0, patterns(values).dtype)
     for piece in (pieces := split(whole(values.shape))):
         known = np.union1d(known, patterns(values)[piece][_shown(survey, piece)])

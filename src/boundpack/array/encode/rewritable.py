@@ -17,9 +17,11 @@ from .arithmetic import float_below, floor_log2, spacing, truncate
 from .front_end import Plan
 from .grids import even_grid, span_for, with_substitutes
 from .pins import Pin, zero_pin
+from .source_grid import SourceGrid
 from .survey import Survey
 
 _NESTINGS = 6  # the last leaves no error above 1% of the bound
+_NEARLY = Fraction(15, 16)  # a fitted grid may be one of these very lattices
 _PLAY = (-0.45, 0.45)  # short of moving what lies on a point, or is dry
 
 
@@ -53,7 +55,7 @@ def unclamped(grid: Grid, survey: Survey, bound: float) -> Grid:
     return with_substitutes(replace(grid, lowest=lowest, highest=highest), survey.kept, bound)
 
 
-def nestings(survey: Survey, bound: float) -> list[int]:
+def nestings(survey: Survey, bound: float, source: SourceGrid | None) -> list[int]:
     """Into how many steps to cut the coarsest, in the order to try them.
 
     Values that lie on one of these lattices start there, so that a rewrite leaves them alone.
@@ -63,6 +65,10 @@ def nestings(survey: Survey, bound: float) -> list[int]:
     first = 3 if survey.dtype.itemsize < 8 else 4
     finest = spacing(abs(survey.sample[len(survey.sample) // 2].item()), survey.dtype)
     nests = [1, *(first << n for n in range(_NESTINGS + 1) if step > (first << n) * finest)]
+    # A lattice finer than the values' own grid would cost more than keeping them exact.
+    nests = [nest for nest in nests if not source or step / nest > source.step * _NEARLY]
+    if not nests:
+        return []
     sample = survey.sample[(survey.sample != survey.lowest) & (survey.sample != survey.highest)]
     with np.errstate(all="ignore"):
         steps = np.array([float_below(step / nest) for nest in nests])[:, None]

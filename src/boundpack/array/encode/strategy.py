@@ -107,7 +107,7 @@ class Strategy:
         if not self._survey.empty and not self._as_good_as_lossless(goal, source):
             lossy = through_zero(source) if any(pin.value == 0 for pin in self._pins) else source
             if self._rewritable:
-                encoded = self._encode_rewritable(bound)
+                encoded = self._encode_rewritable(bound, source)
             elif goal.measure == "rmse":
                 plan = self._chooser().for_rmse(bound, lossy)
                 if not plan:
@@ -130,11 +130,11 @@ class Strategy:
         rest = chain([lattice] * bool(plan.axes), lattices)
         return self._run(plan, tolerance) or self._first_unbiased(rest, bound, tolerance)
 
-    def _encode_rewritable(self, bound: float) -> EncodedPart | None:
+    def _encode_rewritable(self, bound: float, source: SourceGrid | None) -> EncodedPart | None:
         survey = self._survey
         if (coarsest := rewritable.coarsest_grid(survey, bound)) is None:
             return None
-        nests = rewritable.nestings(survey, bound)
+        nests = rewritable.nestings(survey, bound, source)
         plans = (rewritable.nested_plan(survey, bound, coarsest, nest) for nest in nests)
         tolerance = Tolerance(bound, bound, unclamped=rewritable.unclamped(coarsest, survey, bound))
         return self._first_unbiased(filter(None, plans), bound, tolerance)

@@ -11,11 +11,11 @@ from ... import kernels
 from ...workers import Workers
 from ..boxes import TASK_CELLS, Box, split, whole
 from ..dtypes import Array, DType, Number, from_pattern, patterns, to_pattern
-from .fills import fill_distance, lies_apart
+from .fills import fill_codes, fill_distance, is_customary, lies_apart
 
 _SAMPLE_CELLS, _SEVERAL = 2048, 4
 _MOST_NON_FINITE = 16  # kinds; any further NaN payloads become patches
-_MOST_FILLS, _MOST_FILLS_WITHOUT_BOUND = 32, 3  # each takes a pass over the part
+_MOST_FILLS, _MOST_FILLS_WITHOUT_BOUND = 32, 8  # each takes a pass over the part
 
 
 def kept_patterns(keep: Iterable[Number], dtype: DType) -> list[int]:
@@ -176,18 +176,32 @@ class Survey:
     def set_apart_fills(self, bound: float) -> list[Number]:
         """Makes holes of undeclared fill values, which would stretch the grid, and returns them."""
         fills: list[Number] = []
-        for _ in range(_MOST_FILLS if bound else _MOST_FILLS_WITHOUT_BOUND):
+        while len(fills) < (_MOST_FILLS if bound else _MOST_FILLS_WITHOUT_BOUND):
             ends = () if self.empty or self.lowest == self.highest else (self.highest, self.lowest)
-            fill = next((end for end in ends if self._is_fill(end, 2 * bound)), None)
-            if fill is None:
+            found = next(filter(None, (self._fills_at(end, 2 * bound) for end in ends)), None)
+            if found is None:
                 break
-            self.set_apart_fill(fill)
-            fills.append(fill)
+            for fill in found:
+                self.set_apart_fill(fill)
+            fills += found
         return fills
 
     def set_apart_fill(self, value: Number) -> None:
         self._fill_cells += sum(map(self._set_apart, kept_patterns([value], self.dtype)))
         self._measure()
+
+    def _fills_at(self, end: Number, floor: float) -> list[Number]:
+        if self._is_fill(end, floor):
+            return [end]
+        if not is_customary(end):
+            return []
+        distinct, holes = np.unique(self.sample), self._holes()
+        centre = distinct[len(distinct) // 2].item()
+        # The sample spares most parts the look at every cell.
+        if not fill_codes([distinct], end, centre, floor):
+            return []
+        pieces = (self.values[it][... if holes is None else holes[it] == 0] for it in self._pieces)
+        return fill_codes(pieces, end, centre, floor)
 
     def _is_fill(self, value: Number, floor: float) -> bool:
         sample, times = self.sample, fill_distance(value)
