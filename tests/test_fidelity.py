@@ -178,3 +178,14 @@ def test_the_rmse_is_reported_for_a_part_that_becomes_zero(scale):
     blob, y = round_trip(x * scale, abs_error=10 * scale)
     assert not y.any()
     assert bp.info(blob).rmse / scale == pytest.approx(2)
+
+
+def test_dry_cells_stay_dry_among_huge_values():
+    x = (np.maximum(np.sin(np.arange(50_000) / 3000), 0) ** 3 * 1e30).astype("f4")
+    y = round_trip(x, rmse=5e28)[1]
+    assert not y[x < 1e26].any()
+
+
+def test_a_bound_as_wide_as_64_bit_integers_is_not_lossless():
+    x = ((np.sin(np.arange(20_000) / 300) + 1) * 9e18).astype("u8")
+    assert len(round_trip(x, range_error=0.9)[0]) < x.size / 4

@@ -16,6 +16,7 @@ from .survey import Survey
 
 _HALF = Fraction(1, 2)
 _PHASES = 8
+_MOST_REACH = 1 << 62  # of an integer lattice, whose step must fit 64 bits
 _MOST_LINEAR_INTEGER = 1 << 50  # below it, the quantiser's doubles find the right cell
 
 # Lifting needs seven bits of headroom in a word, and a coefficient's step some finer points.
@@ -116,7 +117,7 @@ def lattice_grid(
     """
     reach, magnitude = Fraction(bound), max(-survey.lowest, survey.highest)
     if survey.dtype.kind != "f":
-        reach = min(reach, Fraction(survey.highest - survey.lowest))
+        reach = min(reach, Fraction(min(survey.highest - survey.lowest, _MOST_REACH)))
         source = source or SourceGrid(Fraction(1), Fraction(0))
         step, unit = Fraction(2 * math.floor(reach) + 1), Fraction(1)
     else:

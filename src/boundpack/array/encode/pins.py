@@ -82,7 +82,7 @@ def zero_pin(survey: Survey, bound: float, lone: Sequence[Pin]) -> list[Pin]:
     """For zeros. Where the values end at zero, as rain does, also for those that are next to it."""
     lowest, highest = survey.lowest, survey.highest
     dry = min(bound / _DRY, max(-lowest, highest))
-    dry = np.array(dry).astype(survey.dtype).item() if dry < 2**63 else 0
+    dry = float(survey.dtype.type(dry)) if survey.dtype.kind == "f" else int(dry)
     end = next((it for it in (lowest, highest) if abs(it) <= dry), None)
     if any(pin.value in (0, end) for pin in lone):
         return []
