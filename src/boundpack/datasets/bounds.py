@@ -15,7 +15,13 @@ from .inputs import check_names
 MODES = ("abs_error", "range_error", "pointwise_error", "rmse", "psnr")
 OTHERS = "*"  # as a name: every variable that is not named, and need not stay exact
 FEW_CELLS = 4096  # variables with fewer cost little if they are exact
-_WEIGHTS = re.compile(r"\b(weights?|wgts?|cell area)\b|^(gw|[tu]?area|areacell.?)$", re.IGNORECASE)
+_WEIGHT = re.compile(r"\b(weight|wgt)\b")
+_WEIGHTS = re.compile(
+    r"\b(weights|wgts|cell area|(area|cell|gauss\w*|quadrature|lat\w*) (weight|wgt))\b"
+    r"|^(gw|weight|wgt|[tu]?area|areacell.?)$"
+)
+_HEAVINESS = re.compile(r"\b(dry|wet|fresh|body|molecular|atomic|by) weight")
+_MASS = re.compile(r"([kmuµ]?g|(kilo)?grams?|tonnes?|lbs?)\b")
 
 
 class Bound(NamedTuple):
@@ -88,14 +94,22 @@ def passed_by(dataset: Dataset) -> dict[str, str]:
 
 def _is_helper(name: str, variable: Variable, largest: Variable) -> bool:
     """Sums and formulas over whole fields rest on these, and rounding them would save little."""
-    texts = [basename(name), *(variable.attrs.get(it) for it in ("standard_name", "long_name"))]
-    if any(isinstance(it, str) and _WEIGHTS.search(it.replace("_", " ")) for it in texts):
-        return True
     cells, most = prod(variable.shape), prod(largest.shape)
+    if _is_weights(name, variable, full_size=cells == most):
+        return True
     rank, highest = (sum(length > 1 for length in it.shape) for it in (variable, largest))
     if rank < highest and (cells < FEW_CELLS or references.is_profile(variable)):
         return 8 * cells <= most
     return cells < FEW_CELLS and 100 * cells <= most
+
+
+def _is_weights(name: str, variable: Variable, full_size: bool) -> bool:
+    """A weight may also be a measurement: how heavy something is."""
+    names = [basename(name), *(variable.attrs.get(it) for it in ("standard_name", "long_name"))]
+    texts = [it.replace("_", " ").lower() for it in names if isinstance(it, str)]
+    if _MASS.match(str(variable.attrs.get("units"))) or any(map(_HEAVINESS.search, texts)):
+        return False
+    return any(_WEIGHTS.search(it) or (not full_size and _WEIGHT.search(it)) for it in texts)
 
 
 def prepared(variable: Variable, bound: Bound, rewritable: bool) -> Variable:

@@ -11,7 +11,8 @@ import numpy as np
 from ..arguments import flag
 from ..array.dtypes import Array, Number
 from ..extras import needing
-from ..formats import cf
+from ..formats import cf, references
+from ..formats.conventions import role_of
 from ..formats.dataset import Dataset, Variable
 from ..formats.files import Files
 from ..meaning import ATTRIBUTES, Meaning, outside
@@ -64,11 +65,15 @@ def encoding(
     request = plan.Request(bounds.parse(named), keep, effort=effort, chunks=chunks or {})
     found, nodes = xarray.read(dataset), xarray.nodes(dataset)
     passed, groups = passed_by(found), dict[str, dict[str, Any]]()
+    data = set(references.data_variables(found))
     with Files() as files, open_runner(files, threads) as run:
         for name, decision in plan.decide(found, request, run, Progress()).items():
-            if name in passed and not decision.promised:
-                continue
             source, variable = nodes[dirname(name)].variables[basename(name)], found.variables[name]
+            if name in passed and not decision.promised:
+                if checked := _own_codec(format, variable):
+                    entry = {k: it for k, it in source.encoding.items() if _is_convention(k)}
+                    groups.setdefault(dirname(name), {})[basename(name)] = entry | checked
+                continue
             if packed := xarray.packed_for_range(source):
                 variable = _repacked(name, variable, packed, decision.bound, run)
             entry = _conventions(variable, source.attrs)
@@ -82,8 +87,10 @@ def encoding(
                 effort=effort,
             )
             lengths = _chunks(found, name, source, request.chunks, format)
-            if lengths and (value or not plan.stays_plain(name, variable)):
+            if lengths and (value or not plan.stays_plain(variable, name in data)):
                 entry |= _codec(format, for_variable(settings, variable.meaning), lengths)
+            else:
+                entry |= _own_codec(format, variable)
             groups.setdefault(dirname(name), {})[basename(name)] = entry
     if not hasattr(dataset, "subtree"):
         return groups.get("", {})
@@ -99,6 +106,11 @@ def _conventions(variable: Variable, attrs: Mapping[str, Any]) -> dict[str, Any]
     elif not np.array_equal(entry.get("missing_value", ()), variable.attrs["_FillValue"]):
         entry.pop("missing_value", None)  # xarray writes one mark, and refuses two
     return entry | {"dtype": variable.dtype}
+
+
+def _is_convention(key: str) -> bool:
+    """Of a key of xarray's encoding: whether it says what values mean, and not how they lie."""
+    return key in (*ATTRIBUTES, "dtype", "units", "calendar") or role_of(key) is not None
 
 
 def _repacked(
@@ -141,6 +153,18 @@ def _chunks(
     """xarray refuses Zarr chunks that two of Dask's would share."""
     lazy = {dim: max(*sizes, 1) for dim, sizes in source.chunksizes.items()}
     return plan.chunks_of(dataset, name, lazy | dict(asked), format.removesuffix("2"))
+
+
+def _own_codec(format: str, variable: Variable) -> dict[str, Any]:
+    """One that every reader of the format has, with a checksum."""
+    if not variable.numeric or not variable.shape or 0 in variable.shape:
+        return {}
+    if format == "netcdf":
+        return {"zlib": True, "fletcher32": True}
+    with needing("zarr", "this format"):
+        from numcodecs import Zstd
+        from zarr.codecs import ZstdCodec
+    return {"compressors": (Zstd if format == "zarr2" else ZstdCodec)(checksum=True)}
 
 
 def _codec(format: str, settings: Settings, chunks: tuple[int, ...]) -> dict[str, Any]:

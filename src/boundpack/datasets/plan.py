@@ -85,9 +85,9 @@ def chunks_of(dataset: Dataset, name: str, asked: Mapping[str, int], kind: str) 
     return tuple(c if grows else min(c, n) for c, n, grows in zip(chunks, variable.shape, growing))
 
 
-def stays_plain(name: str, variable: Variable) -> bool:
+def stays_plain(variable: Variable, is_data: bool) -> bool:
     """Of an exact variable: whether it is to be readable without boundpack."""
-    return prod(variable.shape) < FEW_CELLS or variable.dims == (name,)
+    return not is_data or prod(variable.shape) < FEW_CELLS
 
 
 def coding(
@@ -97,17 +97,15 @@ def coding(
     valid_range: Range | None,
     request: Request,
     kind: str,
+    is_data: bool = True,
 ) -> Coding | None:
     """The bound and the range are in stored units."""
     variable = dataset.variables[name]
     if not (chunks := chunks_of(dataset, name, request.chunks, kind)):
         return None
     unfit = not variable.numeric or variable.dtype.kind == "b" or variable.dtype.metadata
-    if unfit or (stays_plain(name, variable) and not bound.value):
-        # An index of chunks would cost a short variable more than they save.
-        growing = any(dataset.dimensions[path].unlimited for path in variable.dims)
-        plain = variable.nbytes < FEW_CELLS and not growing
-        return None if plain else Coding(chunks, variable.fill, None)
+    if unfit or (stays_plain(variable, is_data) and not bound.value):
+        return Coding(chunks, variable.fill, None)  # however short: only chunks have a checksum
     fill = cf.netcdf_fill(variable) if kind == "netcdf" else variable.fill
     if fill is None:
         fill = variable.dtype.type("nan" if variable.dtype.kind == "f" and kind == "zarr" else 0)
