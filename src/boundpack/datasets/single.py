@@ -1,5 +1,6 @@
 """One variable of a file, as the array that `save` and `train` take."""
 
+import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,13 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from ..array.boxes import Box
+from ..array.boxes import Box, cut, whole
+from ..array.encode.layout import choose_part_shape
 from ..array.encode.options import MOST_KEPT, Options
 from ..array.encode.stream import write_stream
 from ..atomic import atomic_file
-from ..formats import catalogue, cf
-from ..formats.dataset import Dataset, Variable
+from ..formats import catalogue, cf, references
+from ..formats.dataset import REFERS, Dataset, Variable
 from ..formats.files import Files
+from ..formats.obstacles import listed
+from ..formats.rechunk import for_boxes
 from ..formats.stream import note_of
 from ..meaning import LIMITS, MARKS, Missing, Range
 from ..plugins.chunks import strays
@@ -32,6 +36,7 @@ class _Cells:
     def __init__(self, variable: Variable, files: Files, missing: Missing | None = None) -> None:
         self.shape, self.dtype = variable.shape, variable.file_dtype or variable.dtype
         self._variable, self._files, self._missing = variable, files, missing
+        self._fill = missing and cf.with_one_mark(variable).attrs.get("_FillValue")
 
     def __getitem__(self, key: Box | slice) -> Any:
         box = key if isinstance(key, tuple) else (key,)
@@ -41,8 +46,8 @@ class _Cells:
             values = self._variable.read(self._files, box).astype(self.dtype, copy=False)
         if not self._missing:
             return values
-        fill = (*self._missing.marks, None)[0]
-        return np.ma.MaskedArray(values, self._missing.where(values), fill_value=fill, shrink=False)
+        mask = self._missing.where(values)
+        return np.ma.MaskedArray(values, mask, fill_value=self._fill, shrink=False)
 
 
 def _chosen(dataset: Dataset, choice: Choice) -> str:
@@ -52,17 +57,17 @@ def _chosen(dataset: Dataset, choice: Choice) -> str:
     return name
 
 
-def _in_physical_units(variable: Variable, files: Files) -> tuple[Variable, _Cells]:
-    """Missing cells are NaN, or masked if the values are integers."""
-    variable = cf.unsigned(variable)
+def _in_physical_units(variable: Variable, files: Files) -> tuple[Variable, Missing | None]:
+    """Missing cells are NaN. If the values are integers, it says which to mask."""
+    variable = cf.for_export(variable)
     if variable.dtype.kind == "f" or variable.meaning.packing:
         physical = replace(
             cf.unpacked(variable, blank_invalid=True),
             file_dtype=None if variable.meaning.packing else variable.file_dtype,
         )
-        return physical, _Cells(physical, files)
-    declared = {*MARKS, *LIMITS} & variable.attrs.keys()
-    return variable, _Cells(variable, files, variable.meaning.missing if declared else None)
+        return physical, None
+    masked = {*MARKS, *LIMITS} & variable.attrs.keys() or cf.has_missing(variable, files)
+    return variable, variable.meaning.missing if masked else None
 
 
 def _within_range(
@@ -81,7 +86,68 @@ def _within_range(
 def open_array(location: str, choice: Choice) -> Iterator[Any]:
     with Files() as files:
         dataset, _ = load([location], files, choice)
-        yield _in_physical_units(dataset.variables[_chosen(dataset, choice)], files)[1]
+        variable, missing = _in_physical_units(dataset.variables[_chosen(dataset, choice)], files)
+        yield _Cells(variable, files, missing)
+
+
+def _refuse_to_leave_out(dataset: Dataset, name: str, image: bool) -> None:
+    """All but the coordinates of a dataset's only data variable."""
+    variables, coordinates = dataset.variables, set[str]()
+    if not image:
+        coordinates = {path for path, it in variables.items() if it.numeric and it.shape}
+        coordinates |= {*references.referred_to(dataset, name)}
+        for path in list(coordinates & variables.keys()):  # their bounds, for one
+            coordinates |= {*references.referred_to(dataset, path)}
+        coordinates -= {*references.data_variables(dataset)}
+        coordinates -= {*np.ravel(variables[name].attrs.get(REFERS, ())).tolist()}
+    rest = [path for path in variables if path != name and path not in coordinates]
+    rest += [
+        f"the attributes of {path}" for path, attrs in dataset.groups.items() if path and attrs
+    ]
+    if rest:
+        raise ValueError(
+            f"this output holds one array, so {listed(rest)} would be left out: end OUT in .zarr "
+            f"or .nc to keep all, or choose {name} with --variable"
+        )
+
+
+def _bound_of(dataset: Dataset, name: str, bounds: dict[str, Bound], limited: bool) -> Bound:
+    """A plain bound applies to all but labels. `limited` says that the size has a limit."""
+    variable, named = dataset.variables[name], {k: v for k, v in bounds.items() if k != OTHERS}
+    plain = bounds.get(OTHERS, Bound())
+    if (plain.value or limited) and not any(name in dataset.matching(it) for it in named):
+        if not (variable.exact or {"flag_values", "flag_masks"} & variable.attrs.keys()):
+            named[f"/{name}"] = plain
+        elif limited:
+            raise ValueError(
+                f"{name} holds labels or flags, which max_bytes= may change: leave it out, or "
+                f"name a bound for {name}"
+            )
+        else:
+            message = f"{name} holds labels or flags, so it stays exact unless the bound names it"
+            warnings.warn(message, stacklevel=2)
+    return assign(dataset, named)[name].bound
+
+
+def _for_readers(
+    original: Variable, stored: Variable, bound: Bound, keep: Any, files: Files
+) -> Bound:
+    """In stored units, and with room for the rounding of those who unpack."""
+    packing = original.meaning.packing
+    if not packing or (not stored.meaning.packing and packing.coarsest == packing.dtype):
+        return bound
+    with open_runner(files, 1) as run:
+        bound = settled({"": stored}, {"": Decision(bound)}, keep, False, run, Progress())[""].bound
+    if not stored.meaning.packing:
+        bound = Bound(bound.mode, original.meaning.unpacked_bound(*bound))
+    return in_stored_units(stored, bound)
+
+
+def _for_parts(variable: Variable, options: Options, files: Files) -> Variable:
+    if 0 in variable.shape:
+        return variable
+    part = choose_part_shape(variable.shape, variable.dtype.itemsize, options.part_size)
+    return for_boxes(variable, cut(whole(variable.shape), part), files)
 
 
 def save_variable(
@@ -95,32 +161,25 @@ def save_variable(
     files: Files,
 ) -> tuple[str, Variable]:
     """Returns the variable's name, and what was stored of it."""
-    name = _chosen(dataset, choice)
-    variable, named = dataset.variables[name], {k: v for k, v in bounds.items() if k != OTHERS}
-    for_all = {f"/{name}": bounds[OTHERS]} if OTHERS in bounds else {}
-    bound = assign(
-        dataset, named if any(name in dataset.matching(k) for k in named) else named | for_all
-    )[name].bound
+    name, image = _chosen(dataset, choice), kind in catalogue.IMAGES
+    if not choice.variables:
+        _refuse_to_leave_out(dataset, name, image)
+    original, missing = dataset.variables[name], None
+    bound = _bound_of(dataset, name, bounds, keywords.get("max_bytes") is not None)
     warn_of_second_loss(dataset, {name: bound})
-    if kind in catalogue.IMAGES:  # these go back to their own format, so their cells stay as stored
-        variable = prepared(variable, bound, bool(keywords.get("rewritable")))
-        keywords = keywords | {"keep": kept_values(variable, keywords.get("keep"))}
-        if variable.meaning.packing:
-            with open_runner(files, 1) as run:
-                asked = {name: variable}, {name: Decision(bound)}, (), False, run, Progress()
-                bound = in_stored_units(variable, settled(*asked)[name].bound)
-        cells = _Cells(variable, files)
-        if not choice.variables and (rest := dataset.variables.keys() - {name}):
-            warnings.warn(
-                f"left out {', '.join(sorted(rest))}: to keep it, end OUT in .zarr", stacklevel=2
-            )
+    if image:  # these go back to their own format, so their cells stay as stored
+        variable = prepared(original, bound, bool(keywords.get("rewritable")))
     else:
-        variable, cells = _in_physical_units(variable, files)
-        if variable.dtype.kind == "f" and (valid_range := variable.meaning.valid_range):
-            bound, keywords = _within_range(variable, valid_range, bound, keywords, files)
+        variable, missing = _in_physical_units(original, files)
+    bound = _for_readers(original, variable, bound, keywords.get("keep"), files)
+    if image or missing:
+        keywords = keywords | {"keep": kept_values(variable, keywords.get("keep"))}
+    elif variable.dtype.kind == "f" and (valid_range := variable.meaning.valid_range):
+        bound, keywords = _within_range(variable, valid_range, bound, keywords, files)
     options = Options.parse(**keywords, **bound.as_keywords())
     if kind not in ("npy", "raw"):
         options = replace(options, note=note_of(replace(dataset, variables={name: variable}), name))
     with atomic_file(target, overwrite=overwrite) as file:
-        write_stream(cells, options, file)
+        files.scratch_folder = os.path.dirname(os.path.abspath(target))
+        write_stream(_Cells(_for_parts(variable, options, files), files, missing), options, file)
     return name, variable

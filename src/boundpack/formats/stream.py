@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..array import api
-from ..array.boxes import Box, as_key
+from ..array.boxes import Box, as_key, cut, whole
 from ..array.dtypes import Array
 from ..array.header import RANGE_MODES, Header
 from ..array.reader import CompressedArray
@@ -56,23 +56,44 @@ def read(location: str, files: Files, opener: Opener = api.open) -> Dataset:
     note = _parse(header.note, array.ndim) if header.note else {}
     dtype, attrs = array.dtype.newbyteorder("="), note.get("variable", {})
     fill = None if array.fill_value is None else dtype.type(array.fill_value)
+    if fill is not None:
+        fill = _free_mark(array, fill)
+        dtype = fill.dtype
     size = array._source.size
     variable = Variable(
         (),
         array.shape,
         dtype,
-        partial(_piece, opener, location),
+        partial(_piece, opener, location, fill),
         attrs if fill is None else attrs | {"_FillValue": fill},
         array.part_shape,
         fill,
         exact=False,
-        file_dtype=None if array.dtype.isnative else array.dtype,
+        file_dtype=None if array.dtype.isnative else dtype.newbyteorder(),
         stored=_stored(header),
         stored_size=lambda _: size,
     )
     dataset.groups[""] = note.get("file", {})
     dataset.add(basename(note.get("name", NAME)) or NAME, variable, note.get("axes", ()))
     return dataset
+
+
+def _free_mark(array: CompressedArray, fill: Any) -> Any:
+    """For masked cells: the fill value, unless a valid cell has it. It may be of a wider type."""
+    dtype = fill.dtype
+    if dtype.kind == "f":
+        marks = [fill, dtype.type("nan")]
+    elif dtype.itemsize < 8:
+        wide = np.dtype(f"i{2 * dtype.itemsize}")
+        marks = [fill, wide.type(np.iinfo(wide).min)]
+    else:
+        marks = [fill, dtype.type(np.iinfo(dtype).max), dtype.type(np.iinfo(dtype).min)]
+    for box in cut(whole(array.shape), array.part_shape) if 0 not in array.shape else ():
+        valid = np.ma.compressed(array.read(as_key(box)))
+        marks = [it for it in marks if not (valid == it).any()]
+    if not marks:
+        raise ValueError("no value is free to mark its masked cells: read it with boundpack.open")
+    return marks[0]
 
 
 def original_name(location: str, files: Files) -> str | None:
@@ -86,9 +107,11 @@ def _stored(header: Header) -> Stored:
     return Stored(resolved, header.resolved) if resolved else Stored(header.mode, header.bound)
 
 
-def _piece(opener: Opener, location: str, box: Box) -> Piece:
-    return partial(_read, opener, location, box)
+def _piece(opener: Opener, location: str, mark: Any, box: Box) -> Piece:
+    return partial(_read, opener, location, mark, box)
 
 
-def _read(opener: Opener, location: str, box: Box, files: Files) -> Array:
-    return native(np.asarray(files.open(opener, location).read(as_key(box))))
+def _read(opener: Opener, location: str, mark: Any, box: Box, files: Files) -> Array:
+    cells = files.open(opener, location).read(as_key(box))
+    values = native(np.asarray(cells))
+    return values if mark is None else np.where(np.ma.getmaskarray(cells), mark, values)
