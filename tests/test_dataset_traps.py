@@ -68,8 +68,11 @@ def test_a_later_write_moves_no_cell_across_the_valid_range(run, target):
 def test_joining_changes_no_value_and_no_meaning(run):
     write("a.nc", X, valid_min=np.float32(0))
     write("b.nc", X, valid_min=np.float32(-1))
-    assert "differ in the valid range" in run("compress a.nc b.nc out.nc")
-    assert np.array_equal(through_xarray("out.nc"), np.concatenate([X, X]))
+    assert "would become valid" in run("compress a.nc b.nc out.nc", fails=True)
+    write("a.nc", np.abs(X), valid_min=np.float32(0))
+    run("compress a.nc b.nc out.nc")
+    assert np.array_equal(through_xarray("out.nc"), np.concatenate([np.abs(X), X]))
+    assert np.array_equal(values("out.nc")["v"].mask, np.concatenate([np.abs(X), X]) < -1)
     codes, large = (X > 0).astype("u1"), np.arange(X.size).reshape(X.shape) + 2**60
     for x, first, second, words in [
         (large, {"fill": -1}, {}, "no type holds"),

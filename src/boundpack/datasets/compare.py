@@ -15,10 +15,9 @@ from ..formats.dataset import Piece, Variable
 from ..formats.files import Files
 from ..meaning import Meaning, outside
 from ..progress import Progress
+from .agreement import agree, equal
 from .bounds import Bound, Decision, in_physical_units
 from .chunking import slabs
-from .harmonise import agree
-from .join import equal
 from .ranges import settled
 from .runners import Runner, Task
 from .widening import widened_like

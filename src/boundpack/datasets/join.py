@@ -1,163 +1,200 @@
 """Joins files: those with the same variables end to end, and the results side by side."""
 
 import itertools
-import warnings
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from posixpath import basename
+from posixpath import basename, dirname
+from posixpath import join as join_paths
 from typing import Any
 
 import numpy as np
 
 from ..array.boxes import Box, Shape, as_key, shape_of
 from ..array.dtypes import Array, DType
-from ..formats import cf, references
+from ..formats import references
 from ..formats.dataset import NAMELESS, Dataset, Dimension, Piece, Variable
 from ..formats.files import Files
-from ..meaning import PACKING
-from .harmonise import agree, in_one_encoding, in_one_time_unit
-
-Named = dict[str, Dataset]  # by the file's name, for messages
+from .agreement import check_meaning, conflict, same_axes, same_values
+from .along import dimensions_to_join, order
+from .harmonise import Named, in_one_encoding, with_one_text_length
+from .joined_attributes import Spans, combined, record, with_external_variables
+from .times import in_one_time_unit
 
 
 def join(datasets: Named, concat_dim: str | None, files: Files) -> Dataset:
+    """The result has the obstacles and companions of all."""
+    if len(datasets) == 1:
+        return next(iter(datasets.values()))
     families: dict[frozenset[str], Named] = {}
-    for name, dataset in datasets.items():
-        families.setdefault(frozenset(dataset.variables), {})[name] = dataset
-    joined = {
-        next(iter(family)): _concatenate(family, concat_dim, files) for family in families.values()
-    }
-    return _merge(joined, files)
-
-
-def _same(first: Variable, second: Variable, files: Files) -> bool:
-    meaning = (agree([first, second], key) for key in (*PACKING, "units"))
-    if (first.dims, first.shape) != (second.dims, second.shape) or not all(meaning):
-        return False
-    return all(equal(first.read(files, box), second.read(files, box)) for box in first.boxes())
-
-
-def equal(first: Array, second: Array) -> bool:
-    if first.dtype.names and second.dtype.names:
-        names = first.dtype.names
-        return names == second.dtype.names and all(equal(first[k], second[k]) for k in names)
-    if first.dtype.hasobject:
-        return all(map(np.array_equal, first.flat, second.flat))
-    return np.array_equal(first, second, equal_nan=first.dtype.kind in "fcmM")
-
-
-def _merge(datasets: Named, files: Files) -> Dataset:
-    merged, origins = Dataset(), dict[str, str]()
-    for file, dataset in datasets.items():
-        for path, attrs in dataset.groups.items():
-            known = merged.groups.get(path, {})
-            merged.groups[path] = known | {k: v for k, v in attrs.items() if k not in known}
-        for path, dimension in dataset.dimensions.items():
-            if merged.dimensions.setdefault(path, dimension).length != dimension.length:
-                raise ValueError(
-                    f"cannot join {file}: it has other variables than the files before it, and "
-                    f"another length of {path}"
-                )
-        for path, variable in dataset.variables.items():
-            first = merged.variables.setdefault(path, variable)
-            if origins.setdefault(path, file) != file and not _same(first, variable, files):
-                raise ValueError(
-                    f"cannot join {origins[path]} and {file}: they have other variables, and "
-                    f"differ in {path}"
-                )
-    return merged
-
-
-def _concatenate(family: Named, asked: str | None, files: Files) -> Dataset:
-    first = next(iter(family.values()))
-    if len(family) == 1:
-        return first
-    family = in_one_time_unit(family)
-    along = _dimensions_to_join(family, asked, files)
-    family = _in_order(family, along[0], files)
-    first = next(iter(family.values()))
-    stacked = along[0] not in first.dimensions
-    joined = Dataset(first.groups, dict(first.dimensions))
-    for path in along:
-        lengths = [1 if stacked else it.dimensions[path].length for it in family.values()]
-        joined.dimensions[path] = Dimension(
-            sum(lengths), stacked or first.dimensions[path].unlimited
-        )
-    data = references.data_variables(first)
-    for name, variable in first.variables.items():
-        parts = {file: dataset.variables[name] for file, dataset in family.items()}
-        axes = [axis for axis, path in enumerate(variable.dims) if path in along]
-        if not axes and not (stacked and name in (*data, along[0])):
-            differing = (file for file, it in parts.items() if not _same(variable, it, files))
-            if (file := next(differing, None)) is None:
-                joined.variables[name] = variable
-                continue
-            if not stacked:
-                raise ValueError(
-                    f"cannot join along {along[0]}: {name} lacks that dimension, yet differs in "
-                    f"{next(iter(parts))} and {file}; use exclude= or concat_dim="
-                )
-        if stacked:
-            parts = {file: _with_axis(it, along[0]) for file, it in parts.items()}
-        joined.variables[name] = _end_to_end(name, parts, 0 if stacked else axes[0])
+    for file, dataset in with_one_text_length(datasets, concat_dim).items():
+        families.setdefault(frozenset(dataset.variables), {})[file] = dataset
+    results, spans = dict[str, Dataset](), dict[str, Spans]()
+    for family in families.values():
+        results[next(iter(family))], its = _concatenate(family, concat_dim, files)
+        spans |= its
+    joined = _merge(in_one_time_unit(results), files)
+    joined.groups[""] = with_external_variables(joined.groups[""], joined, datasets)
+    joined.groups[""] |= record(joined, datasets, spans)
+    for dataset in datasets.values():
+        joined.obstacles |= dataset.obstacles
+        joined.companions += dataset.companions
     return joined
 
 
-def _dimensions_to_join(family: Named, asked: str | None, files: Files) -> list[str]:
-    """Several, if groups each have their own of one name. It is new if no file has it."""
-    first, *others = family.values()
-    used = {path for it in first.variables.values() for path in it.dims}
-    paths = [path for path in first.dimensions if path in used]
-    if asked is None:
-
-        def differs(path: str) -> bool:
-            ours = first.variables.get(path)
-            return any(
-                it.dimensions.get(path, Dimension(-1)).length != first.dimensions[path].length
-                or (ours and not _same(ours, it.variables[path], files))
-                for it in others
+def _merge(datasets: Named, files: Files) -> Dataset:
+    merged, parts = Dataset(), dict[str, dict[str, Variable]]()
+    for file, dataset in datasets.items():
+        paths = _add_dimensions(merged, dataset, file)
+        for name, it in dataset.variables.items():
+            parts.setdefault(name, {})[file] = replace(
+                it, dims=tuple(map(paths.__getitem__, it.dims))
             )
-
-        unlimited = [path for path in paths if first.dimensions[path].unlimited]
-        scalars = [
-            k for k, it in first.variables.items() if not it.shape and references.is_time(it)
-        ]
-        changing = [
-            k for k in scalars if not _same(first.variables[k], others[0].variables[k], files)
-        ]
-        names = {basename(path) for path in [*filter(differs, paths)] or unlimited or changing}
-        if len(names) != 1:
-            hint = (
-                f"they differ along {' and '.join(sorted(names))}"
-                if names
-                else "it may be a new one"
+    containers = {name for it in datasets.values() for name in references.Resolver(it).containers()}
+    for name, its in parts.items():
+        check_meaning(name, its, name in containers)
+        if other := _differing(its, files):
+            raise ValueError(
+                f"cannot join {next(iter(its))} and {other}: they have other variables, and differ "
+                f"in {name}"
             )
-            raise ValueError(f"name the dimension to join the files along with concat_dim=: {hint}")
-        asked = names.pop()
-    along = [path for path in paths if asked in (path, basename(path))] or [asked]
-    for file, dataset in family.items():
-        if {*along} & dataset.dimensions.keys() != {*along} & first.dimensions.keys():
-            raise ValueError(f"only some of the files have the dimension {asked}: see {file}")
-    return along
+        merged.variables[name] = _described(name, [*its.values()])
+    for path, groups in _groups(datasets).items():
+        union = dict[str, Any]()
+        for attrs in groups.values():
+            union |= {k: v for k, v in attrs.items() if k not in union}
+        merged.groups[path] = combined("the files", union, [union | it for it in groups.values()])
+    return merged
 
 
-def _in_order(family: Named, path: str, files: Files) -> Named:
-    """By their coordinate, if it tells them apart; otherwise as they were given."""
-    coordinate = next(iter(family.values())).variables.get(path)
-    if coordinate is None or not coordinate.numeric or len(coordinate.shape) > 1:
-        return family
-    values = {k: cf.physical(it.variables[path]).read(files).ravel() for k, it in family.items()}
-    falling = any(len(it) > 1 and it[-1] < it[0] for it in values.values())
-    order = sorted(family, key=lambda k: values[k][:1].tolist(), reverse=falling)
-    whole = np.concatenate([values[name] for name in order])[:: -1 if falling else 1]
-    if (whole[1:] > whole[:-1]).all():
-        return {name: family[name] for name in order}
-    warnings.warn(
-        f"the files' values of {path} overlap or repeat, so they are joined in the order given",
-        stacklevel=2,
-    )
-    return family
+def _add_dimensions(merged: Dataset, dataset: Dataset, file: str) -> dict[str, str]:
+    """Returns their new paths. Only those without a name of their own may get another."""
+    used, paths = {path for it in dataset.variables.values() for path in it.dims}, {}
+    for path, dimension in dataset.dimensions.items():
+        paths[path] = path
+        if merged.dimensions.setdefault(path, dimension).length == dimension.length:
+            continue
+        if basename(path).startswith(NAMELESS):
+            names = (join_paths(dirname(path), f"{NAMELESS}{n}") for n in itertools.count())
+            taken = merged.dimensions.keys() | dataset.dimensions.keys()
+            paths[path] = next(it for it in names if it not in taken)
+            merged.dimensions[paths[path]] = dimension
+        elif path in used:
+            raise ValueError(
+                f"cannot join {file}: it has other variables than the files before it, and "
+                f"another length of {path}"
+            )
+    return paths
+
+
+def _groups(datasets: Named) -> dict[str, dict[str, dict[str, Any]]]:
+    """Their attributes, by path and then by file."""
+    groups: dict[str, dict[str, dict[str, Any]]] = {}
+    for file, dataset in datasets.items():
+        for path, attrs in dataset.groups.items():
+            groups.setdefault(path, {})[file] = attrs
+    return groups
+
+
+def _differing(parts: dict[str, Variable], files: Files) -> str | None:
+    """A file in which a variable has other values than in the first."""
+    (_, first), *others = parts.items()
+    return next((file for file, it in others if not same_values(first, it, files)), None)
+
+
+def _described(name: str, parts: list[Variable]) -> Variable:
+    """The first, with attributes that are true of all."""
+    return replace(parts[0], attrs=combined(name, parts[0].attrs, [it.attrs for it in parts]))
+
+
+def _concatenate(
+    family: Named, asked: str | None, files: Files
+) -> tuple[Dataset, dict[str, Spans]]:
+    """Also says where each file's cells lie."""
+    if len(family) == 1:
+        return next(iter(family.values())), {file: {} for file in family}
+    comparable = in_one_time_unit(family)
+    along = dimensions_to_join(comparable, asked, files)
+    family = in_one_time_unit({file: family[file] for file in order(comparable, along[0], files)})
+    first = next(iter(family.values()))
+    new = None if any(along[0] in it.dims for it in first.variables.values()) else along[0]
+    joined, spans = _frame(family, along, stacked=bool(new))
+    resolver = references.Resolver(first)
+    containers = resolver.containers()
+    variables = {
+        name: {file: it.variables[name] for file, it in family.items()} for name in first.variables
+    }
+    for name, parts in variables.items():
+        check_meaning(name, parts, name in containers)
+    changing = _changing(variables, first, along, new, files)
+    if new:  # bounds have the axes of their coordinate
+        for name in variables:
+            if changing & (pair := {name, *resolver.bounds(name)}):
+                changing |= pair
+    for name, parts in variables.items():
+        if name not in changing:
+            joined.variables[name] = _described(name, [*parts.values()])
+            continue
+        if new:
+            parts = {file: _with_axis(it, new) for file, it in parts.items()}
+        joined.variables[name] = _end_to_end(name, parts, along, files)
+    return joined, spans
+
+
+def _frame(family: Named, along: list[str], stacked: bool) -> tuple[Dataset, dict[str, Spans]]:
+    """The groups and dimensions of the joined files, and where each file's cells lie."""
+    joined, spans = Dataset(), {file: dict[str, tuple[int, int]]() for file in family}
+    for path, groups in _groups(family).items():
+        first_file, first = next(iter(groups.items()))
+        for file, attrs in groups.items():
+            if key := conflict(first, attrs):
+                raise ValueError(
+                    f"cannot join {first_file} and {file}: they differ in the attribute {key} of "
+                    f"the group /{path}"
+                )
+        joined.groups[path] = combined("the files", first, [*groups.values()])
+    for dataset in family.values():
+        for path, dimension in dataset.dimensions.items():
+            joined.dimensions.setdefault(path, dimension)
+    for path in along:
+        end = 0
+        for file, dataset in family.items():
+            spans[file][path] = (
+                end,
+                (end := end + (1 if stacked else dataset.dimensions[path].length)),
+            )
+        joined.dimensions[path] = Dimension(end, stacked or joined.dimensions[path].unlimited)
+    return joined, dict(spans)
+
+
+def _changing(
+    variables: dict[str, dict[str, Variable]],
+    first: Dataset,
+    along: list[str],
+    new: str | None,
+    files: Files,
+) -> set[str]:
+    """The variables to which each file adds cells. `new` is the dimension, if they are stacked."""
+    changing, data = set(), set(references.data_variables(first))
+    for name, parts in variables.items():
+        it = first.variables[name]
+        table = "fits_hdu" in it.attrs and it.exact and it.dtype == np.uint8 and len(it.dims) == 1
+        if new == name and it.dims:
+            raise ValueError(f"{new} is a variable, so name another dimension with concat_dim=")
+        if not table and ({*it.dims} & {*along} or (new and (name in data or name == new))):
+            changing.add(name)
+        elif file := _differing(parts, files):
+            where = f"{next(iter(parts))} and {file}"
+            if table:
+                raise ValueError(f"cannot join {where}: their table {name} differs; use exclude=")
+            if not new or name in it.dims:
+                raise ValueError(
+                    f"cannot join along {along[0]}: {name} lacks that dimension, yet differs in "
+                    f"{where}; use exclude= or concat_dim="
+                )
+            changing.add(name)
+    return changing
 
 
 def _with_axis(variable: Variable, dimension: str) -> Variable:
@@ -174,24 +211,31 @@ def _lifted(piece: Piece, files: Files) -> Array:
     return piece(files)[np.newaxis]
 
 
-def _end_to_end(name: str, parts: dict[str, Variable], axis: int) -> Variable:
+def _end_to_end(name: str, parts: dict[str, Variable], along: list[str], files: Files) -> Variable:
     first_file, first = next(iter(parts.items()))
+    axis, *more = (axis for axis, path in enumerate(first.dims) if path in along)
+    if more:
+        raise ValueError(
+            f"cannot join along {first.dims[axis]}: {name} would grow along two of its axes; use "
+            "exclude= or concat_dim="
+        )
     for file, it in parts.items():
-        if _without(it.shape, axis) != _without(first.shape, axis) or len(it.dims) != len(
-            first.dims
-        ):
+        if _without(it.shape, axis) != _without(first.shape, axis):
             raise ValueError(
                 f"{name} has shape {first.shape} in {first_file}, but {it.shape} in {file}"
             )
-        if any(a != b and NAMELESS not in a for a, b in zip(it.dims, first.dims)):
+        if not same_axes(it, first):
             raise ValueError(f"{name} has other dimensions in {file} than in {first_file}")
-    variables = in_one_encoding(name, parts)
+    variables = in_one_encoding(name, parts, files)
     starts = [0, *itertools.accumulate(it.shape[axis] for it in variables)]
-    first = variables[0]
+    first = _described(name, variables)
 
     def piece(box: Box) -> Piece:
         pieces = []
-        for start, it in zip(starts, variables):
+        for n in range(
+            bisect_right(starts, box[axis].start) - 1, bisect_left(starts, box[axis].stop)
+        ):
+            start, it = starts[n], variables[n]
             low, high = max(box[axis].start - start, 0), min(box[axis].stop - start, it.shape[axis])
             if low < high:
                 pieces.append(it.piece((*box[:axis], slice(low, high), *box[axis + 1 :])))

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from math import prod
 from posixpath import basename, dirname, join, normpath
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ _ANGLE = re.compile(r"(.*_)?(lat|lon|latitude|longitude)(_\w*)? (degree|radian)s
 _LABELS = re.compile(r"(.*[ _])?(flag|binary_mask|number_of_observations)|area_type|region")
 # A variable with one of these is part of a structure, whether or not another names it.
 _STRUCTURAL = {"cf_role", "sample_dimension", "instance_dimension", "transformation_type"}
+_CONTAINERS = {"grid_mapping_name", "topology_dimension", "geometry_type"}
 
 
 class Link(NamedTuple):
@@ -63,6 +65,24 @@ class Resolver:
         value = self._dataset.variables[path].attrs.get(attribute)
         names = [it.name for it in conventions.cf_mentions({attribute: value})]
         return [it for name in names if (it := self._dimension(name, dirname(path)))]
+
+    def named_by(self, path: str, *attributes: str) -> list[str]:
+        """The variables that these attributes of a variable name."""
+        variables = self._dataset.variables
+        links = self._by_attributes(path, variables[path])
+        return [it.path for it in links if it.attribute in attributes and it.path in variables]
+
+    def bounds(self, path: str) -> list[str]:
+        """They have its units and its calendar, whether or not they say so."""
+        return self.named_by(path, "bounds", "climatology", "edges", "bounds_tie_points")
+
+    def containers(self) -> set[str]:
+        """The variables that hold their meaning in attributes, as a grid mapping does."""
+        variables = self._dataset.variables
+        links = (it for path in variables for it in self._by_attributes(path, variables[path]))
+        named = {it.path for it in links if it.role is Role.CONTAINER}
+        small = {path: it for path, it in variables.items() if prod(it.shape) <= 1}
+        return named | {path for path, it in small.items() if _CONTAINERS & it.attrs.keys()}
 
     def _dimension(self, name: str, group: str) -> str | None:
         return next((it for it in _candidates(name, group) if it in self._dataset.dimensions), None)
@@ -194,9 +214,7 @@ def is_time(variable: Variable) -> bool:
 
 
 def _may_be_container(variable: Variable) -> bool:
-    return all(n == 1 for n in variable.shape) or bool(
-        {"cf_role", "grid_mapping_name"} & variable.attrs.keys()
-    )
+    return all(n == 1 for n in variable.shape) or not _CONTAINERS.isdisjoint(variable.attrs)
 
 
 def _is_horizontal(name: str, variable: Variable) -> bool:
