@@ -67,6 +67,7 @@ CONVENTIONS = {
         | {"b": "yx", "m": "m", "n": "n"},
         "",
     ),
+    "stray time": ({}, {"a": ("y", {"units": "days since 2000-01-01"})}, ""),
     "no grid": ({"grid": "other"}, {}, ""),
     "unnamed": ({}, {"Latitude": "yx", "cell_lon": ("yx", {"units": "radians"})}, ""),
     "paths": (

@@ -34,7 +34,7 @@ _ROLES = {
     **dict.fromkeys(("geometry", "mesh", "grid", "quantization"), Role.CONTAINER),
     **dict.fromkeys(("compress", "dimensions", "instance_dimension"), Role.DIMENSION),
     "sample_dimension": Role.DIMENSION,
-    "ancillary_variables": Role.FIELD,
+    **dict.fromkeys(("ancillary_variables", "quality_flag"), Role.FIELD),
 }
 _MESH = re.compile(r"(node|edge\d?|face\d?|volume)_coordinates|\w+_connectivity")
 _MESH_DIMENSIONS = re.compile(r"(node|edge\d?|face\d?|volume|vertical)_dimensions?")

@@ -52,13 +52,18 @@ class Resolver:
         self._members[group].append(path)
         if variable.dims and basename(variable.dims[0]) == name:
             self._axes[variable.dims[0]].append(path)
-        elif _is_horizontal(name, variable):
+        elif _is_horizontal(name, variable) or self._is_stray_time(variable):
             self._unnamed[group].append(path)
         if "instance_dimension" in attrs or str(attrs.get("cf_role")).endswith("_id"):
             for dimension in variable.dims[:1]:
                 self._along[dimension].append(path)
         for dimension in self.dimensions(path, "sample_dimension"):
             self._along[dimension].append(path)
+
+    def _is_stray_time(self, variable: Variable) -> bool:
+        """Whether it dates a dimension that has no coordinate variable."""
+        dims = variable.dims
+        return is_time(variable) and len(dims) == 1 and dims[0] not in self._paths
 
     def dimensions(self, path: str, attribute: str) -> list[str]:
         """Those that an attribute of a variable names."""
