@@ -1,8 +1,7 @@
-"""Reads and writes FITS. Headers are kept as text, and tables as bytes."""
+"""Reads and writes FITS. Headers are kept as text, and tables and random groups as bytes."""
 
 import re
-import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -11,79 +10,102 @@ from typing import Any, BinaryIO
 
 import numpy as np
 from astropy.io import fits
-from astropy.utils.exceptions import AstropyWarning
 
 from ..array.boxes import Box
-from ..array.dtypes import Array, DType
-from ..meaning import as_cells
-from . import cf, references
-from .dataset import Attributes, Dataset, Piece, Variable, native
+from ..array.dtypes import Array
+from ..meaning import numbers
+from . import fits_cells, fits_checksum, references
+from .dataset import REFERS, Attributes, Dataset, Piece, Variable, native
 from .feed import Feed
 from .files import Files, reading
-from .flat import NAME, Flat
+from .fits_header import BLOCK, Header, leniently
+from .flat import NAME, Flat, trailing
 from .names import free_name
 
-_BLOCK, _CARD = 2880, 80
 _HEADER = "fits_header_"  # and the unit's number: an attribute of the dataset
 _UNIT = "fits_hdu"  # that number: an attribute of a variable
-_TYPES = {8: "u1", 16: "i2", 32: "i4", 64: "i8", -32: "f4", -64: "f8"}
-_DEFAULTS = {"BSCALE": 1, "BZERO": 0}
 
-
-@contextmanager
-def _leniently() -> Iterator[None]:
-    """Old headers break many small rules, and are copied as they are."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", AstropyWarning)
-        yield
+# The extensions that hold a lookup table, and the keywords with which an image asks for it.
+_DISTORTIONS = {"WCSDVARR": r"C[PQ]DIS\d+[A-Z]?", "D2IMARR": r"D2IM(DIS\d+|EXT)|AXISCORR"}
+_FLAGS = re.compile(
+    r"(.*[_. -])?(\w*DQ|QUAL(ITY)?|\w*MASK|MSK|FLAGS?|BPM|BADPIX|CTX|CON|CONTEXT|SEG|SEGMAP"
+    r"|SEGMENTATION|LABELS?)\d*([_. -].*)?"
+)
 
 
 @contextmanager
 def _open(path: str) -> Iterator[Any]:
-    with _leniently():
+    with leniently():
         units = fits.open(path, memmap=False, do_not_scale_image_data=True, lazy_load_hdus=False)
     with units:
         yield units
 
 
 def read(path: str, files: Files) -> Dataset:
-    dataset, units = Dataset(), files.open(_open, path)
-    with _leniently(), open(path, "rb") as file:
+    dataset, units, headers = Dataset(), files.open(_open, path), dict[str, Header]()
+    with leniently(), open(path, "rb") as file:
         for number, unit in enumerate(units):
-            where = units.fileinfo(number)
+            where = unit.fileinfo()
             file.seek(where["hdrLoc"])
-            header = file.read(where["datLoc"] - where["hdrLoc"]).decode("latin-1")
+            header = Header.of(file.read(where["datLoc"] - where["hdrLoc"]).decode("latin-1"))
             if tiled := isinstance(unit, fits.CompImageHDU):
-                header = unit.header.tostring()
-            dataset.groups[""][f"{_HEADER}{number}"] = _as_lines(header)
-            if unit.is_image and not isinstance(unit, fits.GroupsHDU) and unit.shape:
-                dtype = np.dtype(">" + _TYPES[unit.header["BITPIX"]])
+                header = Header.of(unit.header.tostring())
+            dataset.groups[""][f"{_HEADER}{number}"] = str(header)
+            if header.kind == "IMAGE" and header.shape:
+                dtype = np.dtype(">" + fits_cells.TYPES[header.get("BITPIX")])
                 if tiled:
-                    piece = partial(_tiles, path, number)
-                    variable = Variable((), unit.shape, dtype.newbyteorder("="), piece)
+                    piece, tile = partial(_tiles, path, number), tuple(map(int, unit.tile_shape))
+                    variable = Variable((), unit.shape, dtype.newbyteorder("="), piece, grain=tile)
                 else:
-                    variable = Flat(path, where["datLoc"], dtype, unit.shape).variable()
-                variable = _scaled(variable, unit.header)
-            elif unit.size:
-                table = Flat(path, where["datLoc"], np.dtype("u1"), (unit.size,))
+                    variable = Flat(path, where["datLoc"], dtype, header.shape).variable()
+                variable = fits_cells.described(variable, header)
+            elif header.data_size:
+                table = Flat(path, where["datLoc"], np.dtype("u1"), (header.data_size,))
                 variable = table.variable(exact=True)
             else:
                 continue
             variable.attrs[_UNIT] = number
             name = re.sub(r"\W", "_", unit.name if number else NAME) or f"HDU{number}"
-            dataset.add(free_name(name, dataset.variables, f"_{number}"), variable)
-        file.seek(where["datLoc"] + where["datSpan"])
+            dataset.add(name := free_name(name, dataset.variables, f"_{number}"), variable)
+            headers[name] = header
+        file.seek(end := where["datLoc"] + where["datSpan"])
         if file.read(8) == b"XTENSION":
             raise ValueError(f"it is cut short or damaged after unit {number}")
-    images = [name for name, it in dataset.variables.items() if not it.exact]
-    if len(images) == 1:  # among several, integers are likely to be flags
-        dataset.variables[images[0]] = replace(dataset.variables[images[0]], exact=False)
+    dataset.obstacles |= trailing(path, end)
+    _relate(dataset.variables, headers)
     return dataset
 
 
-def _as_lines(header: str) -> str:
-    cards = [re.sub("[\0\n]", " ", header[at : at + _CARD]) for at in range(0, len(header), _CARD)]
-    return "\n".join(card.rstrip(" ") for card in cards).rstrip("\n")
+def _relate(variables: dict[str, Variable], headers: dict[str, Header]) -> None:
+    """Finds the arrays that describe an image rather than measure something."""
+    called: dict[str, list[str]] = {}
+    flags: dict[Any, list[str]] = {}  # by EXTVER
+    images = []
+    for name, header in headers.items():
+        called.setdefault(title := _text(header, "EXTNAME"), []).append(name)
+        if header.kind != "IMAGE":
+            continue
+        if _FLAGS.fullmatch(title) or _text(header, "HDUCLAS2") == "QUALITY":
+            flags.setdefault(header.get("EXTVER", 1), []).append(name)
+        elif title not in _DISTORTIONS:
+            images.append(name)
+            continue
+        variables[name] = replace(variables[name], exact=True)
+    for name in images:
+        header = headers[name]
+        titles = [title for title, asking in _DISTORTIONS.items() if header.keywords(asking)]
+        titles += (_text(header, it) for it in header.keywords(r"PS\d+_0[A-Z]?|QUALDATA"))
+        found = [it for title in titles if title for it in called.get(title, ()) if it != name]
+        alike = flags.get(header.get("EXTVER", 1), ())
+        found += (it for it in alike if variables[it].shape == variables[name].shape)
+        if found:
+            variables[name].attrs[REFERS] = list(dict.fromkeys(found))
+    if len(images) == 1:  # among several, integers are likely to be flags
+        variables[images[0]] = replace(variables[images[0]], exact=False)
+
+
+def _text(header: Header, keyword: str) -> str:
+    return str(header.get(keyword, "")).strip().upper()
 
 
 def _tiles(path: str, number: int, box: Box) -> Piece:
@@ -91,122 +113,99 @@ def _tiles(path: str, number: int, box: Box) -> Piece:
 
 
 def _read_tiles(path: str, number: int, box: Box, files: Files) -> Array:
-    with reading(path), _leniently():
+    with reading(path), leniently():
         return native(files.open(_open, path)[number].section[box])
 
 
-def _shift(dtype: DType) -> int:
-    """The BZERO by which FITS stores the integers of the other signedness."""
-    return -128 if dtype.itemsize == 1 else 1 << 8 * dtype.itemsize - 1
+def _headers(attrs: Attributes) -> dict[int, Header]:
+    return {
+        int(name.removeprefix(_HEADER)): Header(text)
+        for name, text in attrs.items()
+        if re.fullmatch(_HEADER + r"\d+", name) and isinstance(text, str)
+    }
 
 
-def _other_sign(dtype: DType) -> DType:
-    return np.dtype(f"{'i' if dtype.kind == 'u' else 'u'}{dtype.itemsize}")
+def shared(owners: Sequence[Attributes]) -> Attributes:
+    """What is true of joined files, from the attributes of each one's root, or of a variable."""
+    first, *others = map(_headers, owners)
+    if any(it.keys() != first.keys() for it in others) or len({*map(_number, owners)}) > 1:
+        raise ValueError("their FITS units differ in number or order")
+    for headers in others:
+        for number, header in headers.items():
+            first[number].keep_shared(header)
+    unit = {_UNIT: owners[0][_UNIT]} if _UNIT in owners[0] else {}
+    return unit | {f"{_HEADER}{number}": str(it) for number, it in first.items()}
 
 
-def _flip_sign(values: Array) -> Array:
-    bits = values.view(f"u{values.dtype.itemsize}")
-    return np.asarray(bits ^ (1 << 8 * bits.itemsize - 1)).view(_other_sign(values.dtype))
+def _number(attrs: Attributes) -> int | None:
+    return next(iter(numbers(attrs.get(_UNIT)).tolist()), None)
 
 
-def _scaled(variable: Variable, header: Any) -> Variable:
-    scale, zero, dtype = header.get("BSCALE", 1), header.get("BZERO", 0), variable.dtype
-    blank = header.get("BLANK") if dtype.kind != "f" else None
-    attrs: Attributes = {"units": unit} if (unit := str(header.get("BUNIT", "")).strip()) else {}
-    if dtype.kind != "f" and scale == 1 and zero == _shift(dtype):
-        variable = variable.mapped(_flip_sign, _other_sign(dtype))
-        blank = None if blank is None else blank + _shift(dtype)
-    elif (scale, zero) != (1, 0):
-        attrs |= {"scale_factor": float(scale), "add_offset": float(zero)}
-    fill = (*as_cells(blank, variable.dtype), None)[0]
-    return replace(
-        variable, attrs=attrs | ({} if fill is None else {"_FillValue": fill}), fill=fill
-    )
+def _places(dataset: Dataset, headers: dict[int, Header]) -> dict[int, str]:
+    """The variable that each header describes. Those of merged files may claim the same one."""
+    places: dict[int, str] = {}
+    for name, variable in dataset.variables.items():
+        if (number := _number(variable.attrs)) in headers and headers[number].shape:
+            places.setdefault(number, name)
+    return places
+
+
+def refusals(dataset: Dataset) -> dict[str, str]:
+    found = {
+        name: "a FITS image holds only real numbers, so write a .nc or .h5"
+        for name, it in dataset.variables.items()
+        if not it.numeric
+    }
+    headers = _headers(dataset.groups[""])
+    for number, name in _places(dataset, headers).items():
+        header, variable = headers[number], dataset.variables[name]
+        table = (np.dtype("u1"), (header.data_size,))
+        if header.kind != "IMAGE" and (variable.dtype, variable.shape) != table:
+            found[name] = "it is no longer the table that its header describes, so write a .nc"
+    return found
 
 
 def write(path: str, dataset: Dataset, feed: Feed) -> None:
-    headers = {
-        int(name.removeprefix(_HEADER)): text
-        for name, text in dataset.groups[""].items()
-        if re.fullmatch(_HEADER + r"\d+", name)
-    }
-    placed = {int(it.attrs[_UNIT]): it for it in dataset.variables.values() if _UNIT in it.attrs}
-    with _leniently():
-        with open(path, "wb") as file:
-            for number, text in sorted(headers.items()):
-                _write_unit(file, text, placed.get(number), feed)
-            for name in references.choices(dataset):
-                if int((variable := dataset.variables[name]).attrs.get(_UNIT, -1)) not in headers:
-                    _write_unit(file, _new_header(name, first=not file.tell()), variable, feed)
-            if not file.tell():
-                raise ValueError("the input has no variable that holds numbers")
-        summed = any("\nCHECKSUM=" in it or "\nDATASUM =" in it for it in headers.values())
-        if summed and any(it.stored and it.stored.bound for it in placed.values()):
-            _renew_checksums(path)
+    headers = _headers(dataset.groups[""])
+    places = _places(dataset, headers)
+    if not (headers or dataset.variables):
+        raise ValueError("the input has no variable that holds numbers")
+    with open(path, "w+b") as file:
+        for number, header in sorted(headers.items()):
+            if number in places:
+                _write_unit(file, header, dataset.variables[places[number]], feed)
+            elif not header.data_size:
+                _write_unit(file, header, None, feed)
+            elif not number:  # its data were not chosen, but it speaks for the whole file
+                header.remove(r"GROUPS|[PG]COUNT|P(TYPE|SCAL|ZERO)\d+|BSCALE|BZERO|BLANK")
+                header.reshape(())
+                header.set("EXTEND", True, after="NAXIS")
+                _write_unit(file, header, None, feed)
+        placed = {*places.values()}
+        for name in dict.fromkeys([*references.choices(dataset), *dataset.variables]):
+            if name not in placed:
+                header = _empty_primary()
+                header.set("EXTNAME", re.sub(r"[^ -&(-~]", "_", basename(name))[:68])
+                _write_unit(file, header, dataset.variables[name], feed)
 
 
-def _new_header(name: str, first: bool) -> str:
-    header = (fits.PrimaryHDU() if first else fits.ImageHDU()).header
-    header["EXTNAME"] = re.sub(r"[^ -~]", "_", basename(name))[:68]
-    return _as_lines(header.tostring())
+def _empty_primary() -> Header:
+    return Header.of(fits.PrimaryHDU().header.tostring())
 
 
-def _write_unit(file: BinaryIO, text: str, variable: Variable | None, feed: Feed) -> None:
-    cards = "".join(line.ljust(_CARD) for line in text.split("\n"))
-    header = fits.Header.fromstring(cards)
-    kind = header.get("XTENSION", "IMAGE").strip()
-    if variable is None and header["NAXIS"] and all(header["NAXIS?*"].values()):
-        return  # its data were not chosen
+def _write_unit(file: BinaryIO, header: Header, variable: Variable | None, feed: Feed) -> None:
     if not file.tell() and "XTENSION" in header:
-        file.write(fits.PrimaryHDU().header.tostring().encode())
-    if variable and kind == "IMAGE" and not header.get("GROUPS"):
-        variable, wanted = _as_image(variable)
-        if changes := {k: v for k, v in wanted.items() if header.get(k, _DEFAULTS.get(k)) != v}:
-            cards = _changed(header, changes)
-    file.write(cards.ljust(-(-len(cards) // _BLOCK) * _BLOCK).encode("latin-1"))
+        file.write(bytes(_empty_primary()))
+    elif file.tell() and "XTENSION" not in header:  # as when fpack has tiled a primary image
+        header.make_extension()
+    if variable and header.kind == "IMAGE":
+        variable = fits_cells.stored(variable, header, feed.files)
+    if "CHECKSUM" in header and "DATASUM" not in header and header.data_size:
+        header.set("DATASUM", "0")  # without it, astropy sums the header alone
+    start = file.tell()
+    file.write(bytes(header))
     if variable:
         flat = Flat("", file.tell(), variable.dtype.newbyteorder(">"), variable.shape)
         flat.write(file, feed.values(variable))
-        file.write((b" " if kind == "TABLE" else b"\0") * (-file.tell() % _BLOCK))
-
-
-def _as_image(variable: Variable) -> tuple[Variable, dict[str, Any]]:
-    """The cells as FITS stores them, and the cards that say so."""
-    if variable.dtype.kind == "b" or variable.dtype == np.float16:
-        variable = cf.converted(variable, np.dtype("u1" if variable.dtype.kind == "b" else "f4"))
-    missing, packing = variable.meaning.missing, variable.meaning.packing
-    foreign_sign = variable.dtype.str[1:] not in _TYPES.values()
-    if (missing.marks and variable.dtype.kind == "f") or (packing and foreign_sign):
-        return _as_image(cf.unpacked(variable))
-    scale, zero = (packing.scale.item(), packing.offset.item()) if packing else (1, 0)
-    blank = missing.marks[0] if missing.marks else None
-    if foreign_sign:
-        variable = variable.mapped(_flip_sign, _other_sign(variable.dtype))
-        zero = _shift(variable.dtype)
-        blank = None if blank is None else blank - zero
-    shape = variable.shape or (1,)
-    cards = {
-        "BITPIX": next(bits for bits, name in _TYPES.items() if name == variable.dtype.str[1:]),
-        "NAXIS": len(shape),
-        **{f"NAXIS{axis}": length for axis, length in enumerate(reversed(shape), 1)},
-    }
-    return variable, cards | {"BSCALE": scale, "BZERO": zero, "BLANK": blank}
-
-
-def _changed(header: Any, changes: dict[str, Any]) -> str:
-    for key, value in changes.items():
-        if value is None or value == _DEFAULTS.get(key):
-            del header[key]
-        elif axis := re.fullmatch(r"NAXIS(\d+)", key):
-            header.set(key, value, after=f"NAXIS{int(axis[1]) - 1 or ''}")
-        else:
-            header[key] = value
-    return str(header.tostring())
-
-
-def _renew_checksums(path: str) -> None:
-    with fits.open(path, mode="update", do_not_scale_image_data=True) as units:
-        for unit in units:
-            if not (unit.verify_checksum() and unit.verify_datasum()):
-                unit.add_checksum()
-        units.flush(output_verify="ignore")
+        file.write((b" " if header.kind == "TABLE" else b"\0") * (-file.tell() % BLOCK))
+    fits_checksum.renew(file, header, start)

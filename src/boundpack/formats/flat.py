@@ -2,7 +2,9 @@
 
 import itertools
 import os
+import warnings
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import partial
 from math import prod
 from typing import Any, BinaryIO, NamedTuple
@@ -12,11 +14,14 @@ import numpy as np
 from ..array.boxes import Box, Shape, as_key, start_of
 from ..array.dtypes import Array, DType
 from . import cf, references
-from .dataset import Dataset, Piece, Variable
+from .dataset import TEXT, Dataset, Piece, Variable
 from .feed import Feed
 from .files import Files
 
 NAME = "data"  # of a file's only array
+_DTYPE = "npy_dtype"  # an attribute, for a type that some stores lack
+_TIME_UNITS = {"days": "D", "hours": "h", "minutes": "m", "seconds": "s", "milliseconds": "ms"}
+_TIME_UNITS |= {"microseconds": "us", "nanoseconds": "ns"}
 
 
 class Flat(NamedTuple):
@@ -83,10 +88,22 @@ def locate_raw(path: str, shown: str, shape: Shape, dtype: DType, kind: str | No
     return flat
 
 
+def trailing(path: str, end: int) -> dict[str, str]:
+    """The obstacle, if a file goes on after its last array with more than padding."""
+    with open(path, "rb") as file:
+        file.seek(end)
+        if not any(it.strip(b"\0 \r\n") for it in iter(partial(file.read, 1 << 20), b"")):
+            return {}
+    count = os.path.getsize(path) - end
+    return {"trailing_bytes": f"{count:,} bytes follow the last array that the file declares"}
+
+
 def _alone(flat: Flat) -> Dataset:
-    dataset = Dataset()
+    dataset = Dataset(obstacles=trailing(flat.path, flat.end))
     swapped = None if flat.dtype.isnative else flat.dtype
-    dataset.add(NAME, flat.variable(exact=False, file_dtype=swapped))
+    dataset.add(NAME, variable := flat.variable(exact=False, file_dtype=swapped))
+    if flat.dtype.kind in "SUmM" or variable.dtype in (bool, np.float16):
+        variable.attrs[_DTYPE] = flat.dtype.str
     return dataset
 
 
@@ -98,17 +115,74 @@ def read_raw(path: str, shown: str, shape: Shape, dtype: DType, kind: str | None
     return _alone(locate_raw(path, shown, shape, dtype, kind))
 
 
+def as_floats_if_missing(variable: Variable, files: Files) -> Variable:
+    """For a format that can mark a missing cell only as NaN."""
+    plain = cf.without_marks(variable, files)
+    if plain.dtype.kind == "f" and variable.dtype.kind != "f" and not variable.meaning.packing:
+        message = f"this format has no mask, so the integers are written as {plain.dtype}"
+        warnings.warn(f"{message}, with NaN for missing cells", stacklevel=2)
+    return plain
+
+
+def _restored(variable: Variable, files: Files) -> Variable:
+    """In the type of the file that it came from, if a store has changed that and the cells fit."""
+    try:
+        dtype = np.dtype(variable.attrs[_DTYPE])
+    except (KeyError, TypeError):
+        return variable
+    plain = dtype.newbyteorder("=")
+    if variable.dtype != plain:
+        if plain.kind in "mM" and variable.dtype.kind == "i":
+            word = str(variable.attrs.get("units")).removesuffix(" since 1970-01-01")
+            if word not in _TIME_UNITS:
+                return variable
+            unit = np.dtype(f"{plain.kind}8[{_TIME_UNITS[word]}]")
+            variable = variable.mapped(partial(_cast, unit), unit, attrs={}, fill=None)
+        elif (plain.kind in "SU") == variable.numeric or variable.meaning.packing:
+            return variable
+        cells = (variable.read(files, box) for box in variable.boxes())
+        if not all(_fit(plain, it) for it in cells):
+            return variable
+        variable = variable.mapped(partial(_cast, plain), plain, attrs={}, fill=None)
+    return replace(variable, file_dtype=dtype)
+
+
+def _cast(dtype: DType, values: Array) -> Array:
+    if dtype.kind == "S" and values.dtype.kind != "S":
+        values = np.strings.encode(values.astype(str), "utf-8")
+    with np.errstate(all="ignore"):
+        return values.astype(dtype)
+
+
+def _fit(dtype: DType, values: Array) -> bool:
+    if dtype.kind in "SU":
+        return _cast(np.dtype(dtype.kind), values).itemsize <= dtype.itemsize
+    return np.array_equal(_cast(dtype, values).astype(values.dtype), values, equal_nan=True)
+
+
+def refusals(dataset: Dataset) -> dict[str, str]:
+    dtype = dataset.variables[name := references.only_variable(dataset)].dtype
+    text = dtype == TEXT and dict(dtype.metadata or {}).get("vlen", str) is str
+    reason = "its cells vary in length, so write a .nc or .h5"
+    return {name: reason} if dtype.hasobject and not text else {}
+
+
 def write(path: str, dataset: Dataset, feed: Feed, header: bool = True) -> None:
     """Neither npy nor raw binary can say how values are packed, so they are unpacked."""
-    variable = cf.physical(dataset.variables[references.only_variable(dataset)])
-    dtype = variable.file_dtype or variable.dtype
-    if dtype.hasobject:
-        raise ValueError("strings of any length cannot be written as npy or raw binary")
-    with open(path, "wb") as file:
-        if header:
-            described = {"descr": np.lib.format.dtype_to_descr(dtype), "fortran_order": False}
-            np.lib.format.write_array_header_1_0(file, described | {"shape": variable.shape})
-        Flat(path, file.tell(), dtype, variable.shape).write(file, feed.values(variable))
+    variable = _restored(dataset.variables[references.only_variable(dataset)], feed.files)
+    if variable.meaning.packing:
+        variable = cf.unpacked(cf.for_export(variable), blank_invalid=True)
+    swapped, variable = variable.file_dtype, as_floats_if_missing(variable, feed.files)
+    dtype = swapped if swapped and swapped.newbyteorder("=") == variable.dtype else variable.dtype
+    if dtype == TEXT:
+        widths = (variable.read(feed.files, it).astype(str).dtype for it in variable.boxes())
+        dtype = max(widths, key=lambda it: it.itemsize, default=np.dtype("U1"))
+    start = 0
+    if header:
+        bare = np.lib.format.drop_metadata(dtype)
+        start = np.lib.format.open_memmap(path, "w+", bare, variable.shape).offset
+    with open(path, "r+b" if header else "wb") as file:
+        Flat(path, start, dtype, variable.shape).write(file, feed.values(variable))
 
 
 write_raw = partial(write, header=False)
