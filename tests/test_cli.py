@@ -109,8 +109,8 @@ def test_netcdf_integers_and_groups(run):
     write_netcdf("x.nc")
     run("compress x.nc count.bpk -v count")
     assert np.array_equal(bp.decompress("count.bpk").mask, land(X.shape))
-    assert "written as -1" in run("decompress count.bpk y.npy")
-    assert np.array_equal(np.load("y.npy"), np.where(land(X.shape), -1, X.astype("i2")))
+    assert "NaN for missing cells" in run("decompress count.bpk y.npy")
+    assert np.array_equal(np.load("y.npy"), np.where(land(X.shape), np.nan, X.astype("i2")), True)
     run("compress x.nc scalar.bpk -v /g/scalar")
     assert bp.decompress("scalar.bpk") == 2.5
 

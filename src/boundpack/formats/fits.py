@@ -24,6 +24,7 @@ from .names import free_name
 
 _HEADER = "fits_header_"  # and the unit's number: an attribute of the dataset
 _UNIT = "fits_hdu"  # that number: an attribute of a variable
+_TILED = "COMPRESSED_IMAGE"  # astropy finds a tiled image by this name, yet hides its card
 
 # The extensions that hold a lookup table, and the keywords with which an image asks for it.
 _DISTORTIONS = {"WCSDVARR": r"C[PQ]DIS\d+[A-Z]?", "D2IMARR": r"D2IM(DIS\d+|EXT)|AXISCORR"}
@@ -173,6 +174,8 @@ def write(path: str, dataset: Dataset, feed: Feed) -> None:
     with open(path, "w+b") as file:
         for number, header in sorted(headers.items()):
             if number in places:
+                if places[number].startswith(_TILED) and "EXTNAME" not in header:
+                    header.set("EXTNAME", _TILED)
                 _write_unit(file, header, dataset.variables[places[number]], feed)
             elif not header.data_size:
                 _write_unit(file, header, None, feed)
