@@ -37,16 +37,25 @@ _FLAGS = re.compile(
 @contextmanager
 def _open(path: str) -> Iterator[Any]:
     with leniently():
-        units = fits.open(path, memmap=False, do_not_scale_image_data=True, lazy_load_hdus=False)
+        units = fits.open(path, memmap=False, do_not_scale_image_data=True, lazy_load_hdus=True)
     with units:
         yield units
+
+
+def _walk(units: Any, file: BinaryIO) -> Iterator[tuple[Any, Any]]:
+    """Each unit and its place. astropy would take whatever follows the last for a header."""
+    for number, unit in enumerate(units):
+        yield unit, (where := unit.fileinfo())
+        file.seek(where["datLoc"] + where["datSpan"])
+        if file.read(8) not in (b"XTENSION", b"SIMPLE  "):
+            return
+    raise ValueError(f"it is cut short or damaged after unit {number}")
 
 
 def read(path: str, files: Files) -> Dataset:
     dataset, units, headers = Dataset(), files.open(_open, path), dict[str, Header]()
     with leniently(), open(path, "rb") as file:
-        for number, unit in enumerate(units):
-            where = unit.fileinfo()
+        for number, (unit, where) in enumerate(_walk(units, file)):
             file.seek(where["hdrLoc"])
             header = Header.of(file.read(where["datLoc"] - where["hdrLoc"]).decode("latin-1"))
             if tiled := isinstance(unit, fits.CompImageHDU):
@@ -69,10 +78,7 @@ def read(path: str, files: Files) -> Dataset:
             name = re.sub(r"\W", "_", unit.name if number else NAME) or f"HDU{number}"
             dataset.add(name := free_name(name, dataset.variables, f"_{number}"), variable)
             headers[name] = header
-        file.seek(end := where["datLoc"] + where["datSpan"])
-        if file.read(8) == b"XTENSION":
-            raise ValueError(f"it is cut short or damaged after unit {number}")
-    dataset.obstacles |= trailing(path, end)
+    dataset.obstacles |= trailing(path, where["datLoc"] + where["datSpan"])
     _relate(dataset.variables, headers)
     return dataset
 

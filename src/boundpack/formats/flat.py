@@ -101,9 +101,12 @@ def trailing(path: str, end: int) -> dict[str, str]:
 def _alone(flat: Flat) -> Dataset:
     dataset = Dataset(obstacles=trailing(flat.path, flat.end))
     swapped = None if flat.dtype.isnative else flat.dtype
-    dataset.add(NAME, variable := flat.variable(exact=False, file_dtype=swapped))
+    variable = flat.variable(exact=False, file_dtype=swapped)
     if flat.dtype.kind in "SUmM" or variable.dtype in (bool, np.float16):
         variable.attrs[_DTYPE] = flat.dtype.str
+    if flat.dtype.kind == "U":
+        variable = variable.mapped(partial(_cast, TEXT), TEXT)
+    dataset.add(NAME, variable)
     return dataset
 
 
