@@ -191,10 +191,11 @@ class Meaning(NamedTuple):
         packing = self.packing
         if not bound or not packing or packing.coarsest == packing.dtype or not packing.steady:
             return bound
-        if mode == "pointwise_error":
-            # Near zero, an offset makes the reader's rounding any share of the value.
-            return 0.0 if packing.offset else self.stored_bound(mode, bound)
-        return bound * 7 / 8 if self.dtype.kind == "f" else max(bound - self._rounding(), 0.0)
+        if mode == "pointwise_error" and not packing.offset:
+            return self.stored_bound(mode, bound)
+        if mode == "pointwise_error" or self.dtype.kind == "f":  # it depends on the values
+            return bound * 7 / 8
+        return max(bound - self._rounding(), 0.0)
 
     def _rounding(self) -> float:
         """The most by which a reader misses the physical value of a valid integer."""

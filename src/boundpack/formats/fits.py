@@ -44,12 +44,12 @@ def _open(path: str) -> Iterator[Any]:
 
 def _walk(units: Any, file: BinaryIO) -> Iterator[tuple[Any, Any]]:
     """Each unit and its place. astropy would take whatever follows the last for a header."""
-    for number, unit in enumerate(units):
+    for unit in units:
         yield unit, (where := unit.fileinfo())
         file.seek(where["datLoc"] + where["datSpan"])
         if file.read(8) not in (b"XTENSION", b"SIMPLE  "):
             return
-    raise ValueError(f"it is cut short or damaged after unit {number}")
+    raise ValueError(f"it is cut short or damaged after unit {len(units) - 1}")
 
 
 def read(path: str, files: Files) -> Dataset:
