@@ -125,3 +125,18 @@ def test_set_filter_names_an_earlier_filter(tmp_path, before):
         variable = file.createVariable("v", "f4", file.createDimension("x", 9), **{before: True})
         with pytest.raises(ValueError, match=f"without {before}"):
             hdf5.set_filter(variable, abs_error=0.1)
+
+
+@pytest.mark.parametrize("store", ZARR_3)
+def test_attributes_set_after_a_resize(store):
+    codec = codec_for(store, abs_error=0.4)
+    array = zarr.create_array({}, shape=(0, *SHAPE[1:]), dtype="f4", **codec)
+    other = zarr.create_array(
+        {}, shape=SHAPE, dtype="f4", **codec | {"serializer": array.serializer}
+    )
+    for length in (2, 4):
+        array.resize((length, *SHAPE[1:]))
+    other.resize(SHAPE)
+    array.attrs["missing_value"] = float(MARK)
+    array[:] = x = np.where(land(SHAPE), MARK, X).astype("f4")
+    assert np.array_equal(array[:] == MARK, x == MARK)

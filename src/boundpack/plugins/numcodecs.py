@@ -10,7 +10,7 @@ from numcodecs.compat import ensure_contiguous_ndarray, ndarray_copy
 from ..array import api
 from ..meaning import Meaning, as_cells
 from ..pytorch import announce_write, lender_of
-from .callers import from_caller
+from .callers import callers
 from .chunks import (
     Settings,
     compress_chunk,
@@ -55,7 +55,8 @@ class NumcodecsCodec(Codec):  # type: ignore[misc]
         return ndarray_copy(np.asfortranarray(array) if fortran else array, out)
 
     def get_config(self) -> dict[str, Any]:
-        array = from_caller("ArrayV2Metadata.", "self") if is_lossy(self._given) else None
+        arrays = (it[0] for it in callers("zarr.core.metadata", "ArrayV2Metadata"))
+        array = next(arrays, None) if is_lossy(self._given) else None
         return {"id": self.codec_id, **options_of(self._learn(array) if array else self._given)}
 
     def _learn(self, array: Any) -> Settings:

@@ -24,7 +24,7 @@ from ..array.dtypes import Array, patterns, type_code
 from ..array.info import info
 from ..meaning import Meaning
 from ..sources import OpenEnded
-from .callers import from_caller
+from .callers import callers
 from .chunks import (
     Settings,
     bound_of,
@@ -53,7 +53,13 @@ class ZarrCodec(
     """
 
     is_fixed_size = False
-    _array = cast(Any, None)  # this copy's array's metadata, whose attributes Zarr keeps current
+    # This copy's array's metadata, whose attributes Zarr keeps current. A resize makes new metadata
+    # with a new copy, but goes on writing through the old one, so the two share this list.
+    _metadata = cast(Any, (None,))
+
+    @property
+    def _array(self) -> Any:
+        return self._metadata[0]
 
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
@@ -93,7 +99,13 @@ class ZarrCodec(
         codec = copy(self)
         if vars(self).get("_units_are_open") and dtype.kind in "iu" and bound_of(self)[1]:
             codec = type(self)(**options_of(self), physical=True)
-        object.__setattr__(codec, "_array", from_caller("ArrayV3Metadata.", "self") or self._array)
+        arrays = [it[0] for it in callers("zarr.core.metadata", "ArrayV3Metadata")]
+        shared = self._metadata
+        if any(it is self._array for it in arrays):
+            shared[0] = arrays[0]
+        elif arrays:
+            shared = arrays[:1]
+        object.__setattr__(codec, "_metadata", shared)
         return codec
 
     def compute_encoded_size(self, input_byte_length: int, chunk_spec: ArraySpec) -> int:
