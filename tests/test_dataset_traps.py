@@ -116,7 +116,7 @@ def test_xarray_s_encodings(tmp_path):
     bp.compress_dataset(dataset, tmp_path / "out.nc", abs_error=0.1)
     with xr.open_dataset(tmp_path / "out.nc") as back:
         assert np.array_equal(back.t, times) and max_error(X, back.v.values) <= 0.1
-        assert back.v.attrs["grid_mapping"] == "crs" and list(back.names) == ["a", "", "", "d"]
+        assert back.v.attrs["grid_mapping"] == "crs" and list(back.names.fillna("?")) == [*"a??d"]
 
     dataset.v.encoding = {"_FillValue": X[0, 0, 0]}
     with pytest.raises(ValueError, match="v holds the fill value"):

@@ -18,12 +18,14 @@ from ..meaning import (
     MARKS,
     PACKING,
     as_cells,
+    holds,
     may_be_stored,
     stored_limits,
 )
 from . import cf
 from .dataset import TEXT, Dataset, Dimension, Piece, Variable, given, native
 from .files import Files
+from .names import free_name
 
 _REFERENCES = (
     *("bounds", "climatology", "grid_mapping", "cell_measures", "formula_terms", "geometry"),
@@ -37,7 +39,8 @@ def nodes(source: Any) -> dict[str, Any]:
         source = source.to_dataset(name="data" if source.name is None else source.name)
     if isinstance(source, xarray.DataTree):
         paths = {"" if it is source else it.relative_to(source): it for it in source.subtree}
-        return {path: it.to_dataset(inherit=False) for path, it in paths.items()}
+        # A branch of a larger tree takes along the coordinates that it inherits.
+        return {path: it.to_dataset(inherit=not path) for path, it in paths.items()}
     if not isinstance(source, xarray.Dataset):
         raise TypeError(f"expected an xarray Dataset, a path or paths, not {type(source).__name__}")
     return {"": source}
@@ -63,6 +66,10 @@ def _add_group(dataset: Dataset, group: str, node: Any) -> None:
     # since their encoding may be stale.
     others = {name: it for name, it in variables.items() if it.dtype.kind not in "fiubcSUT"}
     variables |= _encoded(others)
+    for name, it in others.items():
+        if {*LIMITS} & it.attrs.keys() and not _counts_alike(it, variables[name]):
+            timed = variables[name] = variables[name].copy(deep=False)
+            timed.attrs = {key: value for key, value in timed.attrs.items() if key not in LIMITS}
     dataset.groups[group] = dict(attrs)
     unlimited = node.encoding.get("unlimited_dims") or ()
     unlimited = [unlimited] if isinstance(unlimited, str) else unlimited
@@ -92,12 +99,38 @@ def _encoded(variables: dict[str, Any]) -> dict[str, Any]:
     return dict(encode(fresh, {})[0])
 
 
+def _counts_alike(times: Any, encoded: Any) -> bool:
+    """Whether they are still in the units of their encoding, and so of their valid range."""
+    if "units" in times.attrs or "units" not in encoded.attrs:
+        return True
+    if "units" not in times.encoding:
+        return False
+    calendar = {key: it for key, it in encoded.attrs.items() if key == "calendar"}
+    ticks = {
+        name: ("tick", [0, 1], calendar | {"units": it["units"]})
+        for name, it in (("old", times.encoding), ("new", encoded.attrs))
+    }
+    with warnings.catch_warnings():  # xarray respells units
+        warnings.simplefilter("ignore")
+        decoded: Any = xarray.decode_cf(xarray.Dataset(ticks), decode_timedelta=True)
+    return bool(decoded.old.equals(decoded.new))
+
+
+def _strings(name: str, source: Any) -> Any:
+    """Those that are missing become a fill value that no other has."""
+    absent, values = source.isnull().values, source.values
+    if not all(isinstance(it, str) for it in values[~absent]):
+        raise TypeError(f"{name} holds objects that are not all strings")
+    source = source.to_base_variable().copy(deep=False)
+    if absent.any():
+        fill = source.attrs.setdefault("_FillValue", free_name("", {*values[~absent]}))
+        source.data = np.where(absent, fill, values)
+    return source
+
+
 def _variable(name: str, source: Any) -> Variable:
     if source.dtype == TEXT:
-        strings = np.where(source.isnull().values, "", source.values)
-        if not all(isinstance(it, str) for it in strings.flat):
-            raise TypeError(f"{name} holds objects that are not all strings")
-        source = source.to_base_variable().copy(data=strings)
+        source = _strings(name, source)
     # With decode_coords="all", xarray has moved these attributes.
     moved = {key: it for key, it in source.encoding.items() if key in _REFERENCES}
     dtype = TEXT if source.dtype.kind in "UT" else source.dtype
@@ -111,10 +144,48 @@ def _variable(name: str, source: Any) -> Variable:
     )
     if not variable.numeric:
         return variable
-    if dtype.kind == "f" and not {*MARKS, *PACKING} & variable.attrs.keys():
+    stored = np.dtype(source.encoding.get("dtype", dtype))
+    if (
+        "_Unsigned" in source.encoding
+        and stored.kind in "iu"
+        and not {*PACKING} & {*source.encoding}
+    ):
+        variable = replace(variable, attrs=variable.attrs | _resigned_limits(source, stored))
+    if "enum" in dict(stored.metadata or {}):
+        variable = _enumeration(name, variable, source.encoding)
+    elif dtype.kind == "f" and not {*MARKS, *PACKING} & variable.attrs.keys():
         variable = _decoded_floats(name, variable, source)
-    fills = as_cells(variable.attrs.get("_FillValue"), dtype)
+    fills = as_cells(variable.attrs.get("_FillValue"), variable.dtype)
     return replace(variable, fill=(*fills, None)[0])
+
+
+def _resigned_limits(source: Any, stored: DType) -> dict[str, Any]:
+    """xarray has applied `_Unsigned` to the values, but not to their valid range."""
+    kind = "u" if str(source.encoding["_Unsigned"]).lower() == "true" else "i"
+    limits = {name: np.asarray(it) for name, it in source.attrs.items() if name in LIMITS}
+    return {
+        name: it.astype(f"{kind}{stored.itemsize}").astype(source.dtype)[()]
+        for name, it in limits.items()
+        if it.dtype.kind in "iu" and holds(stored, it)
+    }
+
+
+def _enumeration(name: str, variable: Variable, encoding: dict[str, Any]) -> Variable:
+    """xarray keeps the labels in the encoding, and makes floats of cells that it masks."""
+    marks = encoding["dtype"].metadata
+    members = {label: int(it) for label, it in marks["enum"].items()}
+    dtype = np.dtype(encoding["dtype"].name, metadata={"enum": members})
+    attrs = {key: encoding[key] for key in MARKS if encoding.get(key) is not None}
+    fill = (*(it for mark in attrs.values() for it in as_cells(mark, dtype)), None)[0]
+    more = {"attrs": attrs | variable.attrs, "exact": True, "type_name": marks.get("enum_name")}
+    return variable.mapped(partial(_labels, name, dtype, fill), dtype, **more)
+
+
+def _labels(name: str, dtype: DType, fill: Any, values: Array) -> Array:
+    values = values if fill is None else np.where(np.isnan(values), fill, values)
+    if not holds(dtype, values):
+        raise ValueError(f"{name} no longer fits the enumeration in its encoding: drop that")
+    return values.astype(dtype)
 
 
 def packed_for_range(source: Any) -> Variable | None:
