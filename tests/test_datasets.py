@@ -145,7 +145,7 @@ def test_rewritable_output_takes_more_time_steps(tmp_path, target):
     expected = xr.concat([opened(first), opened(second)], "time", "minimal", "minimal", "equals")
     for name in ("sst", "packed"):
         xr.testing.assert_allclose(opened(tmp_path / "plain.nc")[name], expected[name], 0, 0.05)
-    assert structure(tmp_path / "plain.nc")["/"][1]["time"] == (20, target == "out.nc")
+    assert structure(tmp_path / "plain.nc")["/"][1]["time"] == (20, True)
 
 
 @pytest.mark.parametrize("own_epoch", [False, True])
@@ -304,7 +304,7 @@ def test_netcdf_s_own_types_and_corners(run):
     run("decompress out.nc back.nc")
     assert structure("back.nc") == structure("in.nc")
     assert repr(values("back.nc")) == repr(values("in.nc"))
-    assert "rows, whose cells vary in length" in run("compress in.nc out.zarr", fails=True)
+    assert "rows cannot be written as zarr" in run("compress in.nc out.zarr", fails=True)
     run("compress in.nc out.zarr --exclude rows")
     run("decompress out.zarr back.nc -f")
     with netCDF4.Dataset("back.nc") as file:

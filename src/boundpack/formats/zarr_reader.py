@@ -1,30 +1,31 @@
 """Reads Zarr 2 and 3, with the conventions of xarray."""
 
+import json
 import os
+from collections import defaultdict, deque
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from posixpath import join
+from posixpath import basename, join
 from typing import Any
 
 import numpy as np
 import zarr
-from zarr.codecs import ShardingCodec
+from zarr.codecs import Crc32cCodec, ShardingCodec
 
 from ..array.boxes import Box, tile_counts
-from ..array.dtypes import Array
+from ..array.dtypes import Array, DType
 from ..plugins.chunks import Settings, bound_of
-from ..plugins.zarr_attributes import decode_fill
 from ..sources import is_url, url_system
-from .attributes import from_json
+from . import zarr_cells, zarr_marks
+from .attributes import MISFITS, from_json
 from .dataset import TEXT, Attributes, Dataset, Dimension, Piece, Stored, Variable, native
-from .files import Files, reading
+from .dtypes import described
+from .files import Files, open_binary, reading
 from .flat import NAME
 from .zarr_listing import Listing, node_at, open_store, quietly
-
-# What netCDF says and Zarr cannot. xarray hides a group's attributes whose names begin with _nc.
-NOTES = "_nc_boundpack"
+from .zarr_notes import NOTES, Notes, spare_key
 
 
 def read(location: str, files: Files) -> Dataset:
@@ -34,46 +35,74 @@ def read(location: str, files: Files) -> Dataset:
             _add(dataset, location, NAME, root, "", {})
             dataset.variables[NAME] = replace(dataset.variables[NAME], exact=False)
         else:
-            _walk(dataset, location, listing := Listing(location, root), "", root)
+            _Reader(dataset, location, listing := Listing(location, root)).walk("", root)
             dataset.obstacles = dict.fromkeys(listing.strays, "Zarr does not list it as a member")
     return dataset
 
 
-def _walk(dataset: Dataset, location: str, listing: Listing, path: str, group: Any) -> None:
-    attrs = group.attrs.asdict().copy()
-    notes = attrs.pop(NOTES, {})
-    dataset.groups[path], noted = (
-        from_json(attrs, notes.get("types", {})),
-        notes.get("variables", {}),
-    )
-    order = {name: place for place, name in enumerate([*noted, *notes.get("groups", ())])}
-    found = listing.members(path)
-    members = sorted(found.items(), key=lambda it: (order.get(it[0], len(order)), it[0]))
-    # Arrays may have grown since the notes were written.
-    lengths = _lengths(listing, path) if "dimensions" in notes else {}
-    for name, (length, unlimited) in notes.get("dimensions", {}).items():
-        dataset.dimensions[join(path, name)] = Dimension(lengths.get(name, length), unlimited)
-    for name, node in members:
-        if isinstance(node, zarr.Array):
-            _add(dataset, location, join(path, name), node, join(path, name), noted.get(name, {}))
-    for name, node in members:
-        if isinstance(node, zarr.Group):
-            _walk(dataset, location, listing, join(path, name), node)
+class _Reader:
+    def __init__(self, dataset: Dataset, location: str, listing: Listing) -> None:
+        self._dataset, self._location, self._listing = dataset, location, listing
+        self._found: dict[str, Notes] = {}
+
+    def walk(self, path: str, group: Any) -> None:
+        dataset, notes, attrs = self._dataset, self._notes(path, group), group.attrs.asdict()
+        attrs = {name: it for name, it in attrs.items() if name != NOTES or it != notes}
+        dataset.groups[path] = from_json(attrs, notes.get("types", {}))
+        noted = notes.get("variables", {})
+        order = {name: place for place, name in enumerate([*noted, *notes.get("groups", ())])}
+        found = self._listing.members(path)
+        members = sorted(found.items(), key=lambda it: (order.get(it[0], len(order)), it[0]))
+        # Arrays may have grown since the notes were written.
+        lengths = self._lengths(path) if notes.get("dimensions") else {}
+        for name, (length, unlimited) in notes.get("dimensions", {}).items():
+            present = lengths.get(name, {length})
+            length = length if length in present else max(present)
+            dataset.dimensions[join(path, name)] = Dimension(length, unlimited)
+        for name, node in members:
+            if isinstance(node, zarr.Array):
+                key = join(path, name)
+                _add(dataset, self._location, key, node, key, noted.get(name, {}))
+        for name, node in members:
+            if isinstance(node, zarr.Group):
+                self.walk(join(path, name), node)
+
+    def _notes(self, path: str, group: Any) -> Notes:
+        if path not in self._found:
+            notes = group.attrs.get(NOTES)
+            self._found[path] = notes if isinstance(notes, dict) else self._spare_notes(path)
+        return self._found[path]
+
+    def _spare_notes(self, group: str) -> Notes:
+        waiting = deque([group])
+        while waiting:
+            for name, node in self._listing.members(inner := waiting.popleft()).items():
+                if isinstance(node, zarr.Group):
+                    waiting.append(join(inner, name))
+                elif _may_be_ours(node):
+                    key = join(self._location, spare_key(group, join(inner, name)))
+                    with suppress(FileNotFoundError), open_binary(key) as file:
+                        return dict(json.loads(file.read()))
+        return {}
+
+    def _lengths(self, group: str) -> dict[str | None, set[int]]:
+        """Of the axes that are not a dimension of some group further in."""
+        lengths = defaultdict[str | None, set[int]](set)
+        for name, node in self._listing.members(group).items():
+            if isinstance(node, zarr.Group):
+                own = self._notes(join(group, name), node).get("dimensions", {})
+                for axis, further in self._lengths(join(group, name)).items():
+                    if axis not in own:
+                        lengths[axis] |= further
+            else:
+                for axis, length in zip(_axis_names(node), node.shape):
+                    lengths[axis].add(length)
+        return lengths
 
 
-def _lengths(listing: Listing, group: str) -> dict[str | None, int]:
-    """Of the axes that are not a dimension of some group further in."""
-    lengths: dict[str | None, int] = {}
-    for name, inner in listing.members(group).items():
-        if isinstance(inner, zarr.Group):
-            notes: Any = inner.attrs.get(NOTES, {})
-            own = notes.get("dimensions", {})
-            further = _lengths(listing, join(group, name))
-            lengths |= {axis: it for axis, it in further.items() if axis not in own}
-    for array in listing.members(group).values():
-        if isinstance(array, zarr.Array):
-            lengths |= zip(_axis_names(array), array.shape)
-    return lengths
+def _may_be_ours(array: Any) -> bool:
+    codecs = getattr(array.metadata, "codecs", ())
+    return any(isinstance(it, Settings | Crc32cCodec) for it in codecs)
 
 
 def _axis_names(array: Any) -> list[str | None]:
@@ -81,42 +110,72 @@ def _axis_names(array: Any) -> list[str | None]:
     return list(names) if names and len(names) == array.ndim else [None] * array.ndim
 
 
-def _add(
-    dataset: Dataset, location: str, name: str, array: Any, key: str, notes: Attributes
-) -> None:
-    attrs = from_json(array.attrs.asdict(), notes.get("types", {}))
-    dtype = TEXT if array.dtype.kind in "UT" else array.dtype
-    if "enumeration" in notes:
-        dtype = np.dtype(dtype, metadata={"enum": notes["enumeration"]})
-    fill, axes = array.fill_value, _axis_names(array)
-    by_xarray = "_ARRAY_DIMENSIONS" in attrs
-    if array.metadata.zarr_format == 2 or attrs.get("_ARRAY_DIMENSIONS") == axes:
+def _own_type(array: Any) -> DType:
+    dtype: DType = array.dtype
+    if dtype.kind in "UTO":
+        return zarr_cells.BYTE_STRINGS if dtype.kind == "O" else TEXT
+    return dtype if dtype.isnative else dtype.newbyteorder("=")
+
+
+def _noted_type(array: Any, notes: Notes) -> DType | None:
+    """If it still fits: another tool may have replaced the array."""
+    own = _own_type(array)
+    if "enumeration" in notes and own.kind in "iu":
+        return np.dtype(own, metadata={"enum": notes["enumeration"]})
+    with suppress(*MISFITS):
+        dtype = described(notes["cells"])
+        if (
+            zarr_cells.stored_type(dtype) == own
+            and array.shape[::-1][: dtype.ndim] == dtype.shape[::-1]
+        ):
+            return dtype
+    return None
+
+
+def _attributes(array: Any, dtype: DType, notes: Notes) -> Attributes:
+    values, types = array.attrs.asdict(), notes.get("types", {})
+    attrs = zarr_marks.restored(values, types, notes.get("marks"), dtype)
+    if array.metadata.zarr_format == 2 or values.get("_ARRAY_DIMENSIONS") == _axis_names(array):
         attrs.pop("_ARRAY_DIMENSIONS", None)
-    if by_xarray and _fill_marks_missing(array):
-        attrs["_FillValue"] = fill
-    elif "_FillValue" in attrs:
-        attrs["_FillValue"] = decode_fill(attrs["_FillValue"], dtype)
-    settings = next(_settings(array), None)
+    if "_ARRAY_DIMENSIONS" in values and _fill_marks_missing(array):
+        attrs["_FillValue"] = array.fill_value
+    return attrs
+
+
+def _add(dataset: Dataset, location: str, name: str, array: Any, key: str, notes: Notes) -> None:
+    noted = _noted_type(array, notes)
+    dtype = _own_type(array) if noted is None else noted
+    rank = array.ndim - dtype.ndim
     variable = Variable(
         (),
-        array.shape,
-        dtype if dtype.isnative else dtype.newbyteorder("="),
-        partial(_piece, location, key),
-        attrs,
-        array.chunks,
+        array.shape[:rank],
+        dtype,
+        partial(_piece, location, key, noted),
+        _attributes(array, dtype, notes),
+        array.chunks[:rank],
         exact=notes.get("exact"),
         type_name=notes.get("type"),
         file_dtype=np.dtype(notes["file_dtype"]) if "file_dtype" in notes else None,
         stored_size=partial(_stored_size, location, key),
     )
-    if variable.numeric and fill is not None and notes.get("has_fill", True):
-        variable = replace(variable, fill=variable.dtype.type(fill))
-    if settings:
+    if variable.numeric and array.fill_value is not None and notes.get("has_fill", True):
+        variable = replace(variable, fill=dtype.type(array.fill_value))
+    elif not variable.numeric and "fill" in notes:
+        variable = replace(variable, fill=from_json(*notes["fill"])[""])
+    if settings := next(_settings(array), None):
         mode, bound = bound_of(settings)
         if settings.physical and mode != "pointwise_error":
             bound /= variable.meaning.scale or 1
         variable = replace(variable, stored=Stored(mode, bound))
-    dataset.add(name, variable, axes)
+    # A dimension is noted if a nearer one has the same name.
+    axes, dims = _axis_names(array)[:rank], tuple(notes.get("dimensions", ()))
+    known = [
+        (basename(it), dataset.dimensions[it].length) for it in dims if it in dataset.dimensions
+    ]
+    if known == list(zip(axes, variable.shape)):
+        dataset.variables[name] = replace(variable, dims=dims)
+    else:
+        dataset.add(name, variable, axes)
 
 
 def _fill_marks_missing(array: Any) -> bool:
@@ -156,12 +215,13 @@ def _stored_size(location: str, key: str, files: Files) -> int:
     return size
 
 
-def _piece(location: str, key: str, box: Box) -> Piece:
-    return partial(_read, location, key, box)
+def _piece(location: str, key: str, noted: DType | None, box: Box) -> Piece:
+    return partial(_read, location, key, noted, box)
 
 
-def _read(location: str, key: str, box: Box, files: Files) -> Array:
+def _read(location: str, key: str, noted: DType | None, box: Box, files: Files) -> Array:
     with reading(location):
         array = _array(location, key, files)
         values = np.asarray(array[box or ...], None if array.dtype.kind == "T" else array.dtype)
-    return values.astype(TEXT) if array.dtype.kind in "UT" else native(values)
+    values = values.astype(TEXT) if array.dtype.kind in "UT" else native(values)
+    return values if noted is None else zarr_cells.from_stored(noted, values)

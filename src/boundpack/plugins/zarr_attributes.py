@@ -6,6 +6,7 @@ import struct
 from contextlib import suppress
 from typing import Any
 
+import numpy as np
 from zarr.abc.store import ByteSetter
 from zarr.core.array_spec import ArraySpec
 from zarr.storage import StorePath
@@ -36,8 +37,10 @@ def meaning_of(dtype: DType, attrs: dict[str, Any]) -> Meaning:
 
 
 def decode_fill(value: Any, dtype: DType) -> Any:
-    """xarray writes a float's or a character's `_FillValue` in base64."""
+    """xarray writes a `_FillValue` in base64, if it is of floats or of characters."""
     with suppress(ValueError, TypeError, OverflowError, struct.error):
+        if isinstance(value, list) and dtype.kind == "c":
+            return dtype.type(complex(*(decode_fill(it, np.dtype(float)) for it in value)))
         if isinstance(value, str) and dtype.kind in "fS":
             data = base64.standard_b64decode(value)
             value = struct.unpack("<d", data)[0] if dtype.kind == "f" else data
