@@ -117,13 +117,21 @@ def test_bytes_after_the_last_unit_are_not_dropped(run):
     run("compress in.fits out.zarr --exclude trailing_bytes")
 
 
-def test_merged_files_that_claim_one_unit(run):
+def test_files_with_other_units_are_not_joined(run):
     for name, cells in (("A", X), ("B", -X)):
         fits.ImageHDU(cells, name=name).writeto(f"{name}.fits")
-    run("compress A.fits B.fits out.zarr")
+    assert "units differ" in run("compress A.fits B.fits out.zarr", fails=True)
+
+
+def test_a_join_keeps_only_the_cards_that_hold_for_all(run):
+    for n in (0, 1):
+        unit = fits.PrimaryHDU(X + n)
+        unit.header.update(OBJECT="M31", EXPTIME=n, CTYPE1="RA---TAN", CRVAL1=10.0 + n)
+        unit.writeto(f"{n}.fits")
+    run("compress 0.fits 1.fits out.zarr --concat-dim frame")
     run("decompress out.zarr back.fits")
-    back = dict(load("back.fits"))
-    assert np.array_equal(back["A"], X) and np.array_equal(back["B"], -X)
+    assert np.array_equal(load("back.fits")[0][1], [X, X + 1])
+    assert {*fits.getheader("back.fits")} & {"OBJECT", "EXPTIME", "CTYPE1", "CRVAL1"} == {"OBJECT"}
 
 
 def test_a_dataset_keeps_its_coordinates_and_units(run):

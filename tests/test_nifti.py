@@ -73,3 +73,9 @@ def test_a_join_leaves_space_on_the_first_axes(run, shape, along, joined):
     assert back.shape == joined and np.array_equal(back.affine, AFFINE)
     for n, half in enumerate(np.split(back.get_fdata(), 2, -1)):
         assert np.array_equal(half.reshape(shape), cells(shape, n))
+
+
+def test_volumes_on_other_grids_are_not_joined(run):
+    for n, affine in enumerate((AFFINE, np.eye(4))):
+        nibabel.Nifti1Image(cells((4, 5, 6)), affine).to_filename(f"{n}.nii")
+    assert "affines" in run("compress 0.nii 1.nii out.zarr --concat-dim time", fails=True)
