@@ -1,5 +1,6 @@
 """URLs, against an HTTP server on loopback, and a Dask cluster of local processes."""
 
+import io
 import multiprocessing
 import os
 import pickle
@@ -16,6 +17,7 @@ import h5py
 import numpy as np
 import pytest
 import xarray as xr
+import zarr
 from ocean import assert_within, structure, values, write_ocean
 from support import same_bits, smooth
 
@@ -34,6 +36,7 @@ class Ranges(SimpleHTTPRequestHandler):
         self.send_response(206 if ends else 200)
         if ends:
             data = whole[(first := int(ends[1])) : int(ends[2] or len(whole)) + 1]
+            data = data[: self.server.longest_reply]
             self.send_header("Content-Range", f"bytes {first}-{first + len(data) - 1}/{len(whole)}")
         self.send_header("Content-Length", str(len(data)))
         self.end_headers()
@@ -47,7 +50,7 @@ class Ranges(SimpleHTTPRequestHandler):
 @pytest.fixture
 def server(tmp_path):
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(Ranges, directory=tmp_path)) as server:
-        server.sent, server.honours_ranges = [], True
+        server.sent, server.honours_ranges, server.longest_reply = [], True, None
         server.url = f"http://127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         yield server
@@ -69,6 +72,70 @@ def test_one_variable_of_a_remote_file_fetches_little(server, run):
         file["large"], file["small"] = X, X[0]
     run(f"compress {server.url}/in.h5 x.bpk -v small")
     assert same_bits(bp.decompress("x.bpk"), X[0]) and sum(server.sent) < X.nbytes / 4
+
+
+@pytest.mark.parametrize("name", ["in.h5", "in.bpk"])
+def test_short_replies_are_completed(server, run, name):
+    with h5py.File("in.h5", "w") as file:
+        file["data"] = X[:8]
+    bp.save("in.bpk", X[:8])
+    server.longest_reply = 30_000
+    run(f"decompress {server.url}/{name} out.npy")
+    assert same_bits(np.load("out.npy"), X[:8])
+    server.longest_reply = 0
+    run(f"decompress {server.url}/{name} none.npy", fails=True)
+
+
+def test_a_server_without_ranges_serves_what_is_copied_and_no_more(server, run):
+    np.save("in.npy", X[:8])
+    with h5py.File("in.h5", "w") as file:
+        file["data"] = X[:8]
+    server.honours_ranges, server.handle_error = False, lambda *arguments: None
+    run(f"compress {server.url}/in.npy x.bpk")
+    assert same_bits(bp.decompress("x.bpk"), X[:8])
+    assert "ignores byte ranges" in run(f"compress {server.url}/in.h5 y.bpk", fails=True)
+
+
+@pytest.mark.filterwarnings("ignore:Consolidated metadata")
+@pytest.mark.parametrize("version", [2, 3])
+@pytest.mark.parametrize("how", ["file", "listing", "no listing"])
+def test_stale_consolidated_metadata_is_not_believed(server, run, monkeypatch, how, version):
+    root = zarr.open_group("in.zarr", zarr_format=version)
+    grown = root.create_array("group/a b", data=np.ones((4, 3)))
+    root.create_array("gone", data=np.ones(2))
+    zarr.consolidate_metadata("in.zarr")
+    grown.append(np.ones((4, 3)))
+    root.create_array("new", data=np.ones(5))
+    del root["gone"]
+    if how == "no listing":
+        monkeypatch.setattr(Ranges, "list_directory", lambda self, path: self.send_error(403))
+    run(f"compress {Path.cwd().as_uri() if how == 'file' else server.url}/in.zarr out.h5")
+    with h5py.File("out.h5") as file:
+        assert file["group/a b"].shape == (8, 3) and "gone" not in file
+        assert ("new" in file) == (how != "no listing")
+
+
+def test_listings_that_loop_come_to_an_end(server, run, monkeypatch):
+    zarr.open_group("in.zarr").create_array("x", data=np.arange(9.0))
+    os.mkdir("in.zarr/notes")
+    listings = []
+
+    def list_directory(self, path):
+        listings.append(self.path)
+        links = [*os.listdir(path), self.path, "./", "../", "?C=N;O=D"]
+        page = "".join(f'<a href="{it}">{it}</a>' for it in links).encode()
+        self.send_response(200)
+        self.send_header("Content-Type", "text/html")
+        self.send_header("Content-Length", str(len(page)))
+        self.end_headers()
+        return io.BytesIO(page)
+
+    monkeypatch.setattr(Ranges, "list_directory", list_directory)
+    assert "x" in run(f"info {server.url}/in.zarr") and len(listings) < 20
+    os.symlink("..", "in.zarr/notes/up")
+    os.symlink(".", "in.zarr/again")
+    for source in ("in.zarr", f"{server.url}/in.zarr"):
+        assert "link back" in run(f"info {source}", fails=True)
 
 
 def test_a_server_that_lists_no_folders(server, run, monkeypatch):

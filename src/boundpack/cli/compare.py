@@ -1,6 +1,7 @@
 """`boundpack compare`."""
 
 import dataclasses
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,8 @@ from ..array import api
 from ..atomic import atomic_file
 from ..datasets import compare as measuring
 from ..datasets.bounds import OTHERS, Decision, assign
+from ..datasets.compare import Holds
+from ..datasets.descriptions import dataset_faults
 from ..datasets.inputs import Choice, load, only_variable
 from ..datasets.outputs import check_output
 from ..datasets.runners import open_runner
@@ -18,6 +21,7 @@ from ..extras import needing
 from ..formats import catalogue, references, stream
 from ..formats.dataset import Dataset, Variable
 from ..formats.files import Files
+from ..formats.obstacles import listed
 from ..formats.signatures import identify
 from ..progress import Progress
 from . import arguments
@@ -27,6 +31,7 @@ from .tables import bound_text, print_json, print_table
 
 _MOST_PLOTTED = 8
 _DATASETS = ("Zarr", "HDF5", "netCDF 3")  # in any other file, a lone array takes any bound
+_ONE_ARRAY = ("boundpack", "npy", "raw", "NIfTI", "PNG")
 _PICTURES = ("png", "pdf", "svg", "jpg", "jpeg")
 
 Pairs = dict[str, tuple[Variable, Variable | None]]
@@ -52,7 +57,9 @@ def compare(
     threads: int | None,
     **options: Any,
 ) -> int:
-    """Decodes every value and measures its error. The exit status is 1 if a bound did not hold.
+    """Decodes every value and measures its error, and checks attributes and dimensions.
+
+    The exit status is 1 if a bound did not hold, or if anything else has changed or is absent.
 
     The bounds are those that COMPRESSED declares, unless some are named here.
     """
@@ -64,40 +71,58 @@ def compare(
             raise ValueError(f"--plot takes a name that ends in .png, .pdf or .svg, not {plot}")
         check_output([*sources, compressed], plot, force)
     with Files() as files, open_runner(files, threads) as run:
-        original, _ = load(sources, files, choice)
-        pairs, kind = _pairs(original, compressed, choice, models, files)
+        original, original_kind = load(sources, files, choice)
+        copy, kind = _read_copy(compressed, choice, models, files)
+        noted = stream.original_name(compressed, files) if kind == "boundpack" else None
+        pairs = _pairs(original, copy, kind, choice.variables, noted)
+        holds, faults = _what_it_holds(kind, original_kind), []
+        if holds >= Holds.ATTRIBUTES:
+            faults = list(dataset_faults(original, copy, holds is Holds.ALL))
         asked = assign(original, bounds) if bounds else None
         if bounds.keys() == {OTHERS} and len(pairs) == 1 and kind not in _DATASETS:
             asked = dict.fromkeys(pairs, Decision(bounds[OTHERS]))
         with progress_line("comparing", as_json) as show:
-            rows = list(measuring.compare(pairs, asked, files, run, Progress(show)))
-        _report(rows, as_json)
+            rows = list(measuring.compare(pairs, asked, holds, files, run, Progress(show)))
+        _report(rows, faults, as_json)
+        others = [it for it in references.data_variables(original) if it not in pairs]
+        if others and not as_json:
+            click.echo(one_line(f"not compared: {listed(others)} ({compressed} holds one array)"))
         if plot:
             _plot(plot, force, original, pairs, rows, files)
-    return int(not all(row.held for row in rows))
+    return int(bool(faults) or not all(row.held for row in rows))
+
+
+def _read_copy(
+    location: str, choice: Choice, models: tuple[Path, ...], files: Files
+) -> tuple[Dataset, str]:
+    if (kind := identify(location)) == "boundpack":
+        return stream.read(location, files, partial(api.open, model=models or None)), kind
+    return catalogue.read(location, files, *((choice.shape, choice.dtype) if kind is None else ()))
+
+
+def _what_it_holds(kind: str, original_kind: str) -> Holds:
+    if kind in _DATASETS:
+        return Holds.ALL
+    if kind in ("npy", "raw"):
+        return Holds.VALUES
+    return Holds.ATTRIBUTES if kind in ("boundpack", original_kind) else Holds.MISSING_CELLS
 
 
 def _pairs(
-    original: Dataset, location: str, choice: Choice, models: tuple[Path, ...], files: Files
-) -> tuple[Pairs, str | None]:
-    kind, names = identify(location), choice.variables
-    if kind == "boundpack":
-        decoded = stream.read(location, files, partial(api.open, model=models or None))
-        if (noted := stream.original_name(location, files)) in original.variables and not names:
-            names = [f"/{noted}"]
-    else:
-        raw = (choice.shape, choice.dtype) if kind is None else ()
-        decoded, kind = catalogue.read(location, files, *raw)
-    if kind in ("boundpack", "npy", "raw", "NIfTI"):
-        name = only_variable(original, names)
-        return {name: (original.variables[name], *decoded.variables.values())}, kind  # type: ignore[dict-item]
-    return {k: (it, decoded.variables.get(k)) for k, it in original.variables.items()}, kind
+    original: Dataset, copy: Dataset, kind: str, names: Sequence[str], noted: str | None
+) -> Pairs:
+    """A file of one array stands for the variable that it was made from."""
+    if kind not in _ONE_ARRAY or len(copy.variables) > 1:
+        return {k: (it, copy.variables.get(k)) for k, it in original.variables.items()}
+    name = only_variable(original, names or [f"/{noted}"] * (noted in original.variables))
+    return {name: (original.variables[name], next(iter(copy.variables.values())))}
 
 
-def _report(rows: list[measuring.Comparison], as_json: bool) -> None:
+def _report(rows: list[measuring.Comparison], faults: list[str], as_json: bool) -> None:
     if as_json:
         variables = {it.variable: dataclasses.asdict(it) | {"ratio": it.ratio} for it in rows}
-        print_json({"held": all(it.held for it in rows), "variables": variables})
+        held = all(it.held for it in rows) and not faults
+        print_json({"held": held, "variables": variables, "faults": faults})
         return
     print_table(
         ("variable", "ratio", "bound", "max error", "RMSE", "bias", "held"),
@@ -109,6 +134,8 @@ def _report(rows: list[measuring.Comparison], as_json: bool) -> None:
             for it in rows
         ],
     )
+    for fault in faults:
+        click.echo(one_line(f"NO: {fault}"))
 
 
 def _plot(
@@ -122,7 +149,8 @@ def _plot(
     with needing("plot", "--plot"):
         from ..datasets.plot import draw
     measured = [it for it in rows if it.max_error is not None and it.raw_nbytes]
-    data = [it.variable for it in measured if it.variable in references.data_variables(original)]
+    known = set(references.data_variables(original))
+    data = [it.variable for it in measured if it.variable in known]
     names = (
         [it.variable for it in measured if it.max_error] or data or [it.variable for it in measured]
     )

@@ -23,7 +23,7 @@ from .messages import one_line, progress_line, warn
 
 _ONE_ARRAY = ("npy", "raw", "nifti", "png")
 _WITHOUT_COORDINATES = ("fits", "tiff")
-_UNWRITTEN = (".npz", ".bpk", ".grib", ".grb", ".jpg", ".csv", ".mat")
+_UNWRITTEN = (".npz", ".bpk", ".grib", ".grb", ".jpg", ".csv")
 
 model_option = click.option(
     "--model",
@@ -82,7 +82,7 @@ def decompress(
             if threads is not None:
                 warn("--threads is for a .bpk: a dataset's library chooses its own")
             dataset, _ = load([source], files, choice)
-        if kind in _ONE_ARRAY:
+        if kind in _ONE_ARRAY and kind != "png":  # which takes its alpha too, and chooses itself
             name = only_variable(dataset, choice.variables)
             dataset = replace(dataset, variables={name: dataset.variables[name]})
 

@@ -1,8 +1,9 @@
-"""Measures a compressed dataset against its original, by decoding all of it."""
+"""Measures the variables of a compressed dataset against the original's, by decoding them all."""
 
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from enum import IntEnum
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -13,16 +14,27 @@ from ..array.dtypes import Array
 from ..formats import catalogue, cf
 from ..formats.dataset import Piece, Variable
 from ..formats.files import Files
-from ..meaning import Meaning, outside
+from ..formats.rechunk import for_boxes
+from ..meaning import Meaning, Missing, outside
 from ..progress import Progress
-from .agreement import agree, equal
+from .agreement import equal
 from .bounds import Bound, Decision, in_physical_units
 from .chunking import slabs
+from .descriptions import variable_faults
 from .ranges import settled
 from .runners import Runner, Task
 from .widening import widened_like
 
 _ROUNDING = 1e-12  # of the sums here; the encoder's own are exact
+
+
+class Holds(IntEnum):
+    """What the copy's format can keep of the original, and so what is asked of it."""
+
+    VALUES = 0
+    MISSING_CELLS = 1
+    ATTRIBUTES = 2
+    ALL = 3
 
 
 @dataclass(frozen=True)
@@ -82,24 +94,31 @@ def _read_both(first: Piece, second: Piece, files: Files) -> Any:
     return first(files), second(files)
 
 
-def _measure(meaning: Meaning | None, bound: Bound, blanks: bool, pair: Array) -> _Errors:
-    if meaning is None:
+class _Reading(NamedTuple):
+    """What the original's values mean, and which of the copy's its readers take for missing."""
+
+    meaning: Meaning
+    missing: Missing
+
+
+def _measure(reading: _Reading | None, bound: Bound, pair: Array) -> _Errors:
+    if reading is None:
         return _Errors(changed=not equal(*pair))
     ours, theirs = (np.ravel(it) for it in pair)
     errors = _Errors()
     for box in split(whole(ours.shape), (1,), 1 << 20):
-        errors = errors.plus(_measure_cells(ours[box], theirs[box], meaning, bound, blanks))
+        errors = errors.plus(_measure_cells(ours[box], theirs[box], reading, bound))
     return errors
 
 
-def _measure_cells(x: Array, y: Array, meaning: Meaning, bound: Bound, blanks: bool) -> _Errors:
-    missing = meaning.missing
-    special = ~np.isfinite(x) | ~np.isfinite(y) | missing.where(x) | missing.where(y)
-    # A stream has no valid range, so it holds NaN or its fill value for what lay outside.
-    blanked = blanks and missing.where(x) & (np.isnan(y) | missing.where(y))
-    changed = int(
-        np.count_nonzero(special & np.logical_not(blanked) & (x != y) & ((x == x) | (y == y)))
-    )
+def _measure_cells(x: Array, y: Array, reading: _Reading, bound: Bound) -> _Errors:
+    meaning, theirs = reading
+    absent, its_absent = meaning.missing.where(x) | np.isnan(x), theirs.where(y) | np.isnan(y)
+    special = absent | its_absent | np.isinf(x) | np.isinf(y)
+    differs = (x != y) & ((x == x) | (y == y))
+    if meaning.missing != theirs:  # a format with fewer ways to say "missing" uses one for all
+        differs &= ~absent
+    changed = int(np.count_nonzero((absent != its_absent) | (special & differs)))
     x, y = x[~special], y[~special]
     if valid := meaning.valid_range:
         changed += int(np.count_nonzero(outside(valid, x) != outside(valid, y)))
@@ -122,6 +141,7 @@ def _measure_cells(x: Array, y: Array, meaning: Meaning, bound: Bound, blanks: b
 def compare(
     pairs: Mapping[str, tuple[Variable, Variable | None]],
     asked: Mapping[str, Decision] | None,
+    holds: Holds,
     files: Files,
     run: Runner,
     progress: Progress,
@@ -140,7 +160,12 @@ def compare(
             yield replace(row, fault=f"its shape is {decoded.shape}, not {original.shape}")
         else:
             row = replace(row, nbytes=decoded.stored_size(files) if decoded.stored_size else None)
-            yield _compare(row, original, decoded, asked[name] if asked else None, run, stretch)
+            its = asked[name] if asked else None
+            row = _compare(row, original, decoded, its, holds, files, run, stretch)
+            faults = [row.fault] if row.fault else []
+            if holds >= Holds.ATTRIBUTES:
+                faults += variable_faults(original, decoded, holds is Holds.ALL)
+            yield replace(row, held=not faults, fault="; ".join(faults) or None)
 
 
 def _bound(decoded: Variable, asked: Decision | None) -> Bound | None:
@@ -156,6 +181,8 @@ def _compare(
     original: Variable,
     decoded: Variable,
     asked: Decision | None,
+    holds: Holds,
+    files: Files,
     run: Runner,
     progress: Progress,
 ) -> Comparison:
@@ -166,12 +193,13 @@ def _compare(
     limit = bound or Bound("abs_error", math.inf)
     if scale != 1 and limit.mode != "lossless":
         limit = Bound(limit.mode, limit.value / scale * (1 + _ROUNDING))
-    blanks = not (y.numeric and y.meaning.missing.limits)
     meaning = x.meaning
     if meaning.packing:  # in a wider type, the attributes may not tell all of it
         meaning = meaning._replace(valid_range=cf.unsigned(original).meaning.valid_range)
-    step = partial(_measure, meaning if x.numeric and y.numeric else None, limit, blanks)
+    reading = _Reading(meaning, (meaning if holds is Holds.VALUES else y.meaning).missing)
+    step = partial(_measure, reading if x.numeric and y.numeric else None, limit)
     boxes = slabs(x, y.grain, 1 << 26) if y.grain and y.shape else x.boxes()
+    x = for_boxes(x, boxes, files)
     tasks = (Task(partial(_read_both, x.piece(box), y.piece(box)), [step]) for box in boxes)
     errors = _Errors()
     for count, more in enumerate(run(tasks), 1):
@@ -192,10 +220,7 @@ def _compare(
         fault = f"it has changed, but should be exact ({asked.reason})"
     elif errors.past and not (asked or decoded.stored):
         fault = "it declares no bound, yet its values have changed"
-    for key in ("units", "calendar"):
-        if key in decoded.attrs and not agree([original, decoded], key):
-            fault = fault or f"its {key} attribute has changed"
-    row = replace(row, mode=bound.mode, bound=bound.value, held=not fault, fault=fault)
+    row = replace(row, mode=bound.mode, bound=bound.value, fault=fault)
     if not x.numeric:
         return row
     bias = errors.total / max(errors.cells, 1)

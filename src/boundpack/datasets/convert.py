@@ -77,14 +77,17 @@ def convert(
     for name, (asked, _, reason, promised) in decided.items():
         variable = prepared(dataset.variables[name], asked, request.rewritable and name in data)
         variable = catalogue.storable(kind, variable)
-        bound, valid_range = in_stored_units(variable, asked), variable.meaning.valid_range
+        left = asked
+        if not variable.meaning.packing:  # a reader may unpack the original less precisely
+            left = Bound(asked.mode, dataset.variables[name].meaning.unpacked_bound(*asked))
+        bound, valid_range = in_stored_units(variable, left), variable.meaning.valid_range
         if reason or (asked.value and not bound.value):
             reasons[name] = reason or "its packing is coarser than the bound"
         growing = kind == "zarr" or any(dataset.dimensions[it].unlimited for it in variable.dims)
         if promised and growing and variable.shape and variable.meaning.packing:
             variable = widened(variable, rounded=bool(bound.value), netcdf=kind != "zarr")
         stored.variables[name], bounds[name] = variable, bound
-        if coding := plan.coding(stored, name, bound, valid_range, request, kind):
+        if coding := plan.coding(stored, name, bound, valid_range, request, kind, name in data):
             codings[name] = coding
     feed = _Encoder(stored, request, files, run, progress.between(surveying, 1))
     feed.codings |= codings
@@ -114,6 +117,8 @@ def warn_of_second_loss(dataset: Dataset, bounds: dict[str, Bound]) -> None:
 
 
 class _Encoder(Feed):
+    compressing = True
+
     def __init__(
         self, dataset: Dataset, request: plan.Request, files: Files, run: Runner, progress: Progress
     ) -> None:

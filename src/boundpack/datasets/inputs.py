@@ -74,11 +74,8 @@ def select(dataset: Dataset, choice: Choice) -> Dataset:
     """The chosen variables come with all that they refer to."""
     paths = [*dataset.variables, *dataset.obstacles]
     wanted = [path for name in choice.variables for path in _meant(name, paths)]
-    for name in wanted:
-        if name in dataset.variables:
-            wanted += {*references.referred_to(dataset, name)} - {*wanted}
     dropped = {path for name in choice.exclude for path in _meant(name, paths)}
-    kept = (set(wanted) if choice.variables else set(paths)) - dropped
+    kept = (references.needed(dataset, wanted) if choice.variables else set(paths)) - dropped
     return replace(
         dataset,
         variables={name: it for name, it in dataset.variables.items() if name in kept},

@@ -42,7 +42,7 @@ _EXTRAS = {"classic": "netcdf", "nifti": "nifti", "fits": "fits", "tiff": "tiff"
 _SUFFIXES = {
     "zarr": "zarr",
     "netcdf": "nc nc4 netcdf cdf",
-    "hdf5": "h5 hdf5 hdf he5",
+    "hdf5": "h5 hdf5 hdf he5 nxs nx5 h5ad mat mnc",
     "fits": "fits fit fts",
     "nifti": "nii",
     "tiff": "tif tiff geotiff",

@@ -44,6 +44,8 @@ def _in_runs(variable: Variable, fortran: bool) -> list[Box]:
 class Feed:
     """This one feeds plain values. A subclass adds chunks that are compressed already."""
 
+    compressing = False
+
     def __init__(self, files: Files, total_bytes: int, progress: Progress) -> None:
         self.files, self.codings = files, dict[str, Coding]()
         self._total, self._done, self._progress = max(total_bytes, 1), 0, progress

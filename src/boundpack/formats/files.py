@@ -91,6 +91,10 @@ class Files:
             shutil.copyfileobj(gzip.GzipFile(fileobj=source) if unzip else source, target, 1 << 22)
         return path
 
+    def is_copy(self, path: str) -> bool:
+        """Whether it is one of ours, and so has none of the original's neighbours."""
+        return bool(self._folder and os.path.dirname(path) == self._folder.name)
+
     def __enter__(self) -> Self:
         return self
 
