@@ -63,9 +63,9 @@ def test_the_converter_reads_maps_once_to_write_time_series(tmp_path, monkeypatc
     zarr.create_array(tmp_path / "maps.zarr", data=x, chunks=(1, 32, 48))
     read = zarr_reader._read
 
-    def counted(location, key, box, files):
-        cells.append(prod(shape_of(cover(box, (1, 32, 48), x.shape))))
-        return read(location, key, box, files)
+    def counted(*arguments):
+        cells.append(prod(shape_of(cover(arguments[-2], (1, 32, 48), x.shape))))
+        return read(*arguments)
 
     monkeypatch.setattr(zarr_reader, "_read", counted)
     monkeypatch.setattr(convert, "slabs", partial(chunking.slabs, most=x.nbytes // 8))

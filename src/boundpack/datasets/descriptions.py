@@ -86,6 +86,7 @@ def _same_value(ours: Any, theirs: Any) -> bool:
             second = json.loads(second)
         except ValueError:
             return False
+        return _equal(first, second) or _equal({"value": first}, second)
     return _equal(first, second)
 
 
