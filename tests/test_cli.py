@@ -109,7 +109,8 @@ def test_netcdf_integers_and_groups(run):
     write_netcdf("x.nc")
     run("compress x.nc count.bpk -v count")
     assert np.array_equal(bp.decompress("count.bpk").mask, land(X.shape))
-    assert "NaN for missing cells" in run("decompress count.bpk y.npy")
+    said = run("decompress count.bpk y.npy")
+    assert "float32, with NaN" in said and "int16" not in said and "-1" not in said
     assert np.array_equal(np.load("y.npy"), np.where(land(X.shape), np.nan, X.astype("i2")), True)
     run("compress x.nc scalar.bpk -v /g/scalar")
     assert bp.decompress("scalar.bpk") == 2.5

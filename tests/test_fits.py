@@ -145,8 +145,8 @@ def test_a_dataset_keeps_its_coordinates_and_units(run):
 
 
 @pytest.mark.parametrize("target", ["out.bpk", "out.nc"])
-def test_the_bound_holds_in_astropy_s_float32(run, target):
-    flags = "--rewritable" * (target == "out.bpk")
+@pytest.mark.parametrize("flags", ["", "--rewritable"])
+def test_the_bound_holds_in_astropy_s_float32(run, target, flags):
     unit = fits.PrimaryHDU(np.random.default_rng(0).integers(-30000, 30000, (80, 80), "i2"))
     unit.header.update(BSCALE=0.001, BZERO=10000.0)
     unit.writeto("in.fits")

@@ -98,8 +98,8 @@ def test_no_valid_cell_of_a_stream_takes_the_mark(run):
 
 
 @pytest.mark.parametrize("target", ["out.bpk", "out.nc"])
-def test_the_bound_holds_in_xarray_s_float32(run, target):
-    flags = "--rewritable" * (target == "out.bpk")
+@pytest.mark.parametrize("flags", ["", "--rewritable"])
+def test_the_bound_holds_in_xarray_s_float32(run, target, flags):
     x = np.random.default_rng(0).integers(9_000_000, 10_000_000, (80, 80), "i4")
     write(x, scale_factor=np.float32(0.001), valid_range=np.int32([0, 10_000_000]))
     run(f"compress in.nc {target} --abs-error 0.0102 {flags}")

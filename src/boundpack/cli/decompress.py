@@ -13,7 +13,7 @@ from ..datasets.outputs import check_output
 from ..datasets.widening import OutgrownError, narrowed
 from ..errors import CorruptStreamError
 from ..formats import catalogue, references, stream
-from ..formats.dataset import Dataset
+from ..formats.dataset import Dataset, Variable
 from ..formats.feed import Feed
 from ..formats.files import Files
 from ..formats.signatures import IS_FITTED_IMAGE, identify
@@ -72,7 +72,7 @@ def decompress(
         if found == "boundpack":
             opener = partial(api.open, device=device, model=models or None, threads=threads)
             dataset = stream.read(source, files, opener)
-            if (fill := files.open(opener, source).fill_value) is not None and kind in _ONE_ARRAY:
+            if (fill := files.open(opener, source).fill_value) is not None and kind == "png":
                 warn(f"{kind} files have no mask, so masked cells are written as {fill}")
         elif found not in ("Zarr", "HDF5", "gzip"):
             raise CorruptStreamError(f"{source} is not a boundpack stream, Zarr, netCDF-4 or HDF5")
@@ -102,6 +102,16 @@ def decompress(
         )
         what = f"{len(names)} variables"
         if len(names) == 1:
-            only = dataset.variables[names[0]]
-            what = f"{only.file_dtype or only.dtype}, shape {only.shape}"
+            what = _described(dataset.variables[names[0]], kind)
         click.echo(f"{one_line(target)}: {kind}, {what}")
+
+
+def _described(variable: Variable, kind: str) -> str:
+    """Without the type where the writer chooses it, to show packed or missing cells."""
+    dtype, packing, missing, _ = variable.meaning
+    if packing and kind in ("npy", "raw"):
+        return f"{packing.dtype}, shape {variable.shape}"
+    marked = dtype.kind != "f" and (missing.marks or missing.limits)
+    if kind not in catalogue.STORES and (packing or marked or "_Unsigned" in variable.attrs):
+        return f"shape {variable.shape}"
+    return f"{variable.file_dtype or dtype}, shape {variable.shape}"
