@@ -12,7 +12,7 @@ from ..datasets.inputs import load, only_variable
 from ..datasets.outputs import check_output
 from ..datasets.widening import OutgrownError, narrowed
 from ..errors import CorruptStreamError
-from ..formats import catalogue, references, stream
+from ..formats import catalogue, channels, references, stream
 from ..formats.dataset import Dataset, Variable
 from ..formats.feed import Feed
 from ..formats.files import Files
@@ -23,6 +23,7 @@ from .messages import one_line, progress_line, warn
 
 _ONE_ARRAY = ("npy", "raw", "nifti", "png")
 _WITHOUT_COORDINATES = ("fits", "tiff")
+_WITHOUT_CHANNELS = ("npy", "raw", "nifti", "fits")
 _UNWRITTEN = (".npz", ".bpk", ".grib", ".grb", ".jpg", ".csv")
 
 model_option = click.option(
@@ -82,6 +83,8 @@ def decompress(
             if threads is not None:
                 warn("--threads is for a .bpk: a dataset's library chooses its own")
             dataset, _ = load([source], files, choice)
+        if kind in _WITHOUT_CHANNELS:
+            dataset = channels.reunited(dataset)
         if kind in _ONE_ARRAY and kind != "png":  # which takes its alpha too, and chooses itself
             name = only_variable(dataset, choice.variables)
             dataset = replace(dataset, variables={name: dataset.variables[name]})

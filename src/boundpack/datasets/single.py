@@ -1,8 +1,9 @@
 """One variable of a file, as the array that `save` and `train` take."""
 
+import io
 import os
 import warnings
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -13,8 +14,9 @@ from ..array.boxes import Box, cut, whole
 from ..array.encode.layout import choose_part_shape
 from ..array.encode.options import MOST_KEPT, Options
 from ..array.encode.stream import write_stream
+from ..array.header import RANGE_MODES
 from ..atomic import atomic_file
-from ..formats import catalogue, cf, references
+from ..formats import catalogue, cf, channels, references
 from ..formats.dataset import REFERS, Dataset, Variable
 from ..formats.files import Files
 from ..formats.obstacles import listed
@@ -28,6 +30,8 @@ from .convert import warn_of_second_loss
 from .inputs import Choice, load, only_variable
 from .ranges import settled
 from .runners import open_runner
+
+_WITH_MASKS = ("TIFF", "PNG")  # whose masks and alpha go into the note, to stay exact
 
 
 class _Cells:
@@ -51,7 +55,8 @@ class _Cells:
 
 
 def _chosen(dataset: Dataset, choice: Choice) -> str:
-    name = only_variable(dataset, choice.variables)
+    named = choice.variables
+    name = only_variable(dataset, named) if named else channels.only_image(dataset)[0]
     if not dataset.variables[name].numeric:
         raise ValueError(f"{name} holds {dataset.variables[name].dtype}, not plain numbers")
     return name
@@ -86,11 +91,12 @@ def _within_range(
 def open_array(location: str, choice: Choice) -> Iterator[Any]:
     with Files() as files:
         dataset, _ = load([location], files, choice)
+        dataset = channels.reunited(dataset)
         variable, missing = _in_physical_units(dataset.variables[_chosen(dataset, choice)], files)
         yield _Cells(variable, files, missing)
 
 
-def _refuse_to_leave_out(dataset: Dataset, name: str, image: bool) -> None:
+def _refuse_to_leave_out(dataset: Dataset, name: str, image: bool, held: Collection[str]) -> None:
     """All but the coordinates of a dataset's only data variable."""
     variables, coordinates = dataset.variables, set[str]()
     if not image:
@@ -100,7 +106,7 @@ def _refuse_to_leave_out(dataset: Dataset, name: str, image: bool) -> None:
             coordinates |= {*references.referred_to(dataset, path)}
         coordinates -= {*references.data_variables(dataset)}
         coordinates -= {*np.ravel(variables[name].attrs.get(REFERS, ())).tolist()}
-    rest = [path for path in variables if path != name and path not in coordinates]
+    rest = [path for path in variables if path not in held and path not in coordinates]
     rest += [
         f"the attributes of {path}" for path, attrs in dataset.groups.items() if path and attrs
     ]
@@ -143,6 +149,27 @@ def _for_readers(
     return in_stored_units(stored, bound)
 
 
+def _for_channels(variable: Variable, bound: Bound, keep: Any, files: Files) -> Bound:
+    """One that holds for these channels, whatever the others of the same array are like."""
+    if bound.mode in RANGE_MODES:
+        with open_runner(files, 1) as run:
+            asked = {"": variable}, {"": Decision(bound)}
+            bound = settled(*asked, keep, False, run, Progress())[""].bound
+    return Bound("abs_error", bound.value) if bound.mode == "rmse" else bound
+
+
+def _strictest(bounds: list[Bound]) -> Bound:
+    if len({it.mode for it in bounds if it.value}) > 1:
+        raise ValueError("this output has one kind of bound for all bands: end OUT in .zarr or .nc")
+    return min(bounds, key=lambda it: it.value)
+
+
+def _lossless(variable: Variable, like: Options, files: Files) -> bytes:
+    options, stream = Options.parse(threads=like.threads), io.BytesIO()
+    write_stream(_Cells(_for_parts(variable, options, files), files), options, stream)
+    return stream.getvalue()
+
+
 def _for_parts(variable: Variable, options: Options, files: Files) -> Variable:
     if 0 in variable.shape:
         return variable
@@ -162,23 +189,33 @@ def save_variable(
 ) -> tuple[str, Variable]:
     """Returns the variable's name, and what was stored of it."""
     name, image = _chosen(dataset, choice), kind in catalogue.IMAGES
+    names = channels.siblings(dataset, name)
+    carried = channels.belonging(dataset, name) if kind in _WITH_MASKS else []
     if not choice.variables:
-        _refuse_to_leave_out(dataset, name, image)
-    original, missing = dataset.variables[name], None
-    bound = _bound_of(dataset, name, bounds, keywords.get("max_bytes") is not None)
-    warn_of_second_loss(dataset, {name: bound})
-    if image:  # these go back to their own format, so their cells stay as stored
-        variable = prepared(original, bound, bool(keywords.get("rewritable")))
-    else:
-        variable, missing = _in_physical_units(original, files)
-    bound = _for_readers(original, variable, bound, keywords.get("keep"), files)
+        _refuse_to_leave_out(dataset, name, image, {*names, *carried})
+    limited, missing = keywords.get("max_bytes") is not None, None
+    held, asked = {path: dataset.variables[path] for path in (*names, *carried)}, []
+    for path in (it for it in names if it not in carried):
+        original, bound = held[path], _bound_of(dataset, path, bounds, limited)
+        warn_of_second_loss(dataset, {path: bound})
+        if image:  # these go back to their own format, so their cells stay as stored
+            held[path] = prepared(original, bound, bool(keywords.get("rewritable")))
+        else:
+            held[path], missing = _in_physical_units(original, files)
+        if len(names) > 1:
+            bound = _for_channels(original, bound, keywords.get("keep"), files)
+        asked.append(_for_readers(original, held[path], bound, keywords.get("keep"), files))
+    bound, variable = _strictest(asked), channels.merged([held[it] for it in names])
+    exact = [it for it in carried if it not in names or bound.value or limited]
     if image or missing:
-        keywords = keywords | {"keep": kept_values(variable, keywords.get("keep"))}
+        kept = (it for path in names for it in kept_values(held[path], keywords.get("keep")))
+        keywords = keywords | {"keep": tuple(dict.fromkeys(kept))}
     elif variable.dtype.kind == "f" and (valid_range := variable.meaning.valid_range):
         bound, keywords = _within_range(variable, valid_range, bound, keywords, files)
     options = Options.parse(**keywords, **bound.as_keywords())
     if kind not in ("npy", "raw"):
-        options = replace(options, note=note_of(replace(dataset, variables={name: variable}), name))
+        streams = {path: _lossless(held[path], options, files) for path in exact}
+        options = replace(options, note=note_of(replace(dataset, variables=held), name, streams))
     with atomic_file(target, overwrite=overwrite) as file:
         files.scratch_folder = os.path.dirname(os.path.abspath(target))
         write_stream(_Cells(_for_parts(variable, options, files), files, missing), options, file)

@@ -1,12 +1,14 @@
 """A boundpack stream as a dataset of one variable. Its note says what the array was."""
 
+import base64
 import json
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from functools import partial
 from posixpath import basename
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,8 +18,9 @@ from ..array.dtypes import Array
 from ..array.header import RANGE_MODES, Header
 from ..array.reader import CompressedArray
 from ..errors import CorruptStreamError, expect
+from . import channels
 from .attributes import from_json, to_json
-from .dataset import Dataset, Piece, Stored, Variable, native
+from .dataset import Dataset, Piece, Stored, Variable, given, native
 from .files import Files
 from .flat import NAME
 
@@ -26,14 +29,39 @@ _MOST_NOTE = 1 << 28  # bytes, inflated
 Opener = Callable[[str], AbstractContextManager[CompressedArray]]
 
 
-def note_of(dataset: Dataset, name: str) -> bytes:
+class _Other(NamedTuple):
+    """A variable that belongs to the array, such as its mask."""
+
+    name: str
+    axes: list[str]
+    attrs: dict[str, Any]
+    stream: bytes  # empty for one of the array's own channels
+
+
+def note_of(dataset: Dataset, name: str, streams: Mapping[str, bytes]) -> bytes:
+    """The dataset's other variables are channels of the array, or have one of the `streams`."""
     variable = dataset.variables[name]
-    note = {
+    whole_image = channels.merged(
+        [dataset.variables[it] for it in channels.siblings(dataset, name)]
+    )
+    note: dict[str, Any] = {
         "name": name,
-        "axes": list(map(basename, variable.dims)),
+        "axes": list(map(basename, whole_image.dims)),
         "variable": to_json(variable.attrs),
         "file": to_json(dataset.groups[""]),
     }
+    if len(dataset.variables) > 1:
+        note["merged"] = whole_image is not variable
+        note["others"] = [
+            {
+                "name": path,
+                "axes": list(map(basename, it.dims)),
+                "variable": to_json(it.attrs),
+                "stream": base64.b64encode(streams.get(path, b"")).decode(),
+            }
+            for path, it in dataset.variables.items()
+            if path != name
+        ]
     return zlib.compress(json.dumps(note).encode(), 9)
 
 
@@ -43,11 +71,19 @@ def _parse(data: bytes, rank: int) -> dict[str, Any]:
         note = json.loads(inflater.decompress(data, _MOST_NOTE))
         parsed = {key: from_json(*note[key]) for key in ("variable", "file")}
         names = [note["name"], *note["axes"]]
-        expect(all(isinstance(it, str) and it for it in names), "the note lacks a name")
+        others = [
+            _Other(
+                it["name"], it["axes"], from_json(*it["variable"]), base64.b64decode(it["stream"])
+            )
+            for it in note.get("others", ())
+        ]
+        words = [word for it in others for word in (it.name, *it.axes)]
+        expect(all(isinstance(it, str) and it for it in names + words), "the note lacks a name")
         expect(len(names) == rank + 1, "the note is of another array")
     except (zlib.error, ValueError, TypeError, LookupError, AttributeError, RecursionError):
         raise CorruptStreamError("the stream's note is damaged") from None
-    return parsed | {"name": names[0], "axes": names[1:]}
+    more = {"others": others, "merged": bool(note.get("merged"))}
+    return parsed | more | {"name": names[0], "axes": names[1:]}
 
 
 def read(location: str, files: Files, opener: Opener = api.open) -> Dataset:
@@ -74,8 +110,50 @@ def read(location: str, files: Files, opener: Opener = api.open) -> Dataset:
         stored_size=lambda _: size,
     )
     dataset.groups[""] = note.get("file", {})
-    dataset.add(basename(note.get("name", NAME)) or NAME, variable, note.get("axes", ()))
+    name, axes = basename(note.get("name", NAME)) or NAME, note.get("axes", ())
+    if note.get("merged"):
+        channels.add(dataset, name, _channel(variable, variable.attrs), axes)
+    else:
+        dataset.add(name, variable, axes)
+    for other in note.get("others", ()):
+        if other.stream:
+            dataset.add(basename(other.name), _carried(other), other.axes)
+        else:
+            channels.add(dataset, basename(other.name), _channel(variable, other.attrs), axes)
     return dataset
+
+
+def _channel(image: Variable, attrs: dict[str, Any]) -> Variable:
+    share = channels.share_of(image := replace(image, attrs=attrs))
+    if not share or not channels.fits(share, image.shape):
+        raise CorruptStreamError("the stream's note is of another array")
+    size = image.stored_size
+    assert size
+    return replace(
+        channels.taken(image, share),
+        exact=share.alpha,
+        stored_size=lambda files: size(files) * len(share.indices) // share.total,
+    )
+
+
+def _carried(other: _Other) -> Variable:
+    array = api.open(other.stream)
+    expect(len(other.axes) == array.ndim, "the stream's note is of another array")
+
+    def piece(box: Box) -> Piece:
+        return given(native(np.asarray(array.read(as_key(box)))))
+
+    return Variable(
+        (),
+        array.shape,
+        array.dtype.newbyteorder("="),
+        piece,
+        other.attrs,
+        array.part_shape,
+        exact=True,
+        stored=_stored(array._header),
+        stored_size=lambda _: len(other.stream),
+    )
 
 
 def _free_mark(array: CompressedArray, fill: Any) -> Any:

@@ -29,7 +29,8 @@ _CRITICAL = {b"IHDR", b"PLTE", b"IDAT", b"IEND"}
 class Png:
     """Checks every chunk, and the number of pixels."""
 
-    def __init__(self, data: memoryview, max_pixels: int) -> None:
+    def __init__(self, data: memoryview, max_pixels: int, max_chunks: int = _MOST_CHUNKS) -> None:
+        self.chunks: list[tuple[bytes, memoryview]] = []  # in their order
         self._chunks: dict[bytes, list[memoryview]] = {}
         at, count = len(SIGNATURE), 0
         while b"IEND" not in self._chunks:
@@ -41,8 +42,9 @@ class Png:
                 data[at - 4 : at]
             )
             expect(intact, "the PNG is damaged: a checksum does not match")
-            within(count, _MOST_CHUNKS, "the most", "the PNG has {} chunks or more")
-            self._chunks.setdefault(kind, []).append(data[start : at - 4])
+            within(count, max_chunks, "the most", "the PNG has {} chunks or more")
+            self.chunks.append((kind, body := data[start : at - 4]))
+            self._chunks.setdefault(kind, []).append(body)
         headers = self._chunks.get(b"IHDR", [])
         expect([len(it) for it in headers] == [IHDR.size], "the PNG has no proper header")
         self._width, self._height, self._bits, self._color, *self._methods = IHDR.unpack(headers[0])

@@ -41,17 +41,17 @@ def png(
     pixels, profile = _checked(image)
     height, width, channels = pixels.shape
     header = IHDR.pack(width, height, 8 * pixels.itemsize, COLOR_TYPES[channels], 0, 0, 0)
-    buffers = [SIGNATURE, *_chunk(b"IHDR", header)]
+    buffers = [SIGNATURE, *chunk(b"IHDR", header)]
     if profile:
-        buffers += _chunk(b"iCCP", b"ICC profile\0\0", zlib.compress(profile))
+        buffers += chunk(b"iCCP", b"ICC profile\0\0", zlib.compress(profile))
     for keyword, words in (text or {}).items():
-        buffers += _chunk(b"iTXt", _text_entry(keyword, words))
+        buffers += chunk(b"iTXt", _text_entry(keyword, words))
     rows, adler = max(deflate.PIECE // pixels[0].nbytes, 1), 1
     with Workers(threads) as workers:
         for band in workers.map(lambda top: _band(pixels, top, rows), range(0, height, rows)):
             buffers += band.chunk
             adler = deflate.joined_adler(adler, band.adler, band.size)
-        buffers += _chunk(b"IDAT", deflate.END + adler.to_bytes(4)) + _chunk(b"IEND")
+        buffers += chunk(b"IDAT", deflate.END + adler.to_bytes(4)) + chunk(b"IEND")
         return Pieces(buffers).joined(workers)
 
 
@@ -86,7 +86,7 @@ def _text_entry(keyword: str, words: str) -> bytes:
     return keyword.encode() + bytes(5) + words.encode()
 
 
-def _chunk(kind: bytes, *buffers: Buffer) -> list[Buffer]:
+def chunk(kind: bytes, *buffers: Buffer) -> list[Buffer]:
     crc = engines.zlib.crc32(kind)
     for buffer in buffers:
         crc = engines.zlib.crc32(buffer, crc)
@@ -100,5 +100,5 @@ def _band(pixels: NDArray[Any], top: int, rows: int) -> _Band:
     filtered = np.empty((len(lines) - bool(top), lines.shape[1] + 1), np.uint8)
     kernels.native.png_filter(lines, pixels[0, 0].nbytes, filtered)
     data = filtered.reshape(-1).data
-    chunk = _chunk(b"IDAT", _ZLIB_HEADER * (not top), *deflate.deflated(data))
-    return _Band(chunk, engines.zlib.adler32(data), len(data))
+    coded = chunk(b"IDAT", _ZLIB_HEADER * (not top), *deflate.deflated(data))
+    return _Band(coded, engines.zlib.adler32(data), len(data))
