@@ -166,3 +166,9 @@ def test_encoding_gives_coordinates_a_checksum(tmp_path):
         entries = bp.encoding(dataset, format=format)
         dataset.to_zarr(tmp_path / format, zarr_format=version, encoding=entries)
         assert all(zarr.open_group(tmp_path / format)[it].compressors[0].checksum for it in "axt")
+
+
+def test_compress_stores_coordinates_without_the_filter(tmp_path):
+    bp.compress_dataset(curvilinear(), tmp_path / "out.nc", abs_error=0.1)
+    with h5py.File(tmp_path / "out.nc") as file:
+        assert all(file[it].compression == "gzip" for it in "axt")

@@ -97,7 +97,7 @@ def coding(
     valid_range: Range | None,
     request: Request,
     kind: str,
-    is_data: bool = True,
+    is_data: bool,
 ) -> Coding | None:
     """The bound and the range are in stored units."""
     variable = dataset.variables[name]
