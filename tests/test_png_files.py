@@ -128,6 +128,13 @@ def test_other_arrays_as_png(run):
     assert "not float64" in run("decompress in.nc b.png -v floats", fails=True)
 
 
+def test_masked_cells_become_transparent(run):
+    x = np.ma.masked_less(np.arange(12, dtype="u2").reshape(3, 4), 5)
+    bp.save("x.bpk", x)
+    assert "warning" not in run("decompress x.bpk x.png")
+    assert np.array_equal(pixels("x.png")[..., 1] == 0, x.mask)
+
+
 @pytest.mark.parametrize("keep", [20, 45, -20, -1])
 def test_a_cut_png_is_refused(run, keep):
     write_png(np.ones((9, 9, 1), int), 0, 16)

@@ -73,8 +73,6 @@ def decompress(
         if found == "boundpack":
             opener = partial(api.open, device=device, model=models or None, threads=threads)
             dataset = stream.read(source, files, opener)
-            if (fill := files.open(opener, source).fill_value) is not None and kind == "png":
-                warn(f"{kind} files have no mask, so masked cells are written as {fill}")
         elif found not in ("Zarr", "HDF5", "gzip"):
             raise CorruptStreamError(f"{source} is not a boundpack stream, Zarr, netCDF-4 or HDF5")
         elif device != "cpu" or models:

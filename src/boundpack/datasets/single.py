@@ -58,7 +58,8 @@ def _chosen(dataset: Dataset, choice: Choice) -> str:
     named = choice.variables
     name = only_variable(dataset, named) if named else channels.only_image(dataset)[0]
     if not dataset.variables[name].numeric:
-        raise ValueError(f"{name} holds {dataset.variables[name].dtype}, not plain numbers")
+        dtype = dataset.variables[name].dtype
+        raise ValueError(f"{name} holds {dtype}, not plain numbers: a .zarr or .h5 would hold it")
     return name
 
 
