@@ -40,8 +40,11 @@ def test_everything_but_the_data_s_last_digits_survives(run, format, target):
     assert structure("back.nc") == structure("IN.DAT")
     assert_within(values("IN.DAT"), values("back.nc"), dict.fromkeys(LOSSY, 0.02))
     assert Path("IN.DAT").read_bytes() == before
-    with h5py.File("back.nc") as file:
-        assert file["sst"].id.get_create_plist().get_nfilters() == 0
+    if format == "NETCDF4":
+        with h5py.File("back.nc") as file:
+            assert file["sst"].id.get_create_plist().get_nfilters() == 0
+    else:
+        assert Path("back.nc").read_bytes().startswith(b"CDF\1")
 
     original, compressed = opened("IN.DAT"), opened(target)
     xr.testing.assert_allclose(compressed, original, rtol=0, atol=0.02)
@@ -273,11 +276,11 @@ def write_plain_hdf5(path):
 @pytest.mark.parametrize("target", [*STORES, "out.h5"])
 def test_plain_hdf5(run, target):
     write_plain_hdf5("in.h5")
-    assert "left out nowhere" in run(f"compress in.h5 {target} --abs-error 0.01")
+    run(f"compress in.h5 {target} --abs-error 0.01")
     assert "NO" not in run(f"compare in.h5 {target}")
     run(f"decompress {target} back.h5")
     with h5py.File("in.h5") as original, h5py.File("back.h5") as back:
-        assert set(back) == set(original) - {"nowhere"}
+        assert set(back) == set(original)
         for name in ("run 1/field", "run 1/half"):
             assert 0.004 < max_error(original[name][...], back[name][...]) <= 0.01
         assert back["run 1/field"].maxshape[0] is None and (back["run 1/field"][0, 0] == 7).all()

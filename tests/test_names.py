@@ -106,7 +106,9 @@ def test_an_attribute_gets_the_nearest_free_name(tmp_path, target, given, stored
     dataset = xr.Dataset(coords={"x": ("x", CELLS, dict(zip(given, "abc")))})
     with pytest.warns(UserWarning, match="refuses the attribute .* of /x: it is now"):
         bp.compress_dataset(dataset, tmp_path / target)
-    assert read(tmp_path / target)[1] == {"x": dict(zip(stored, "abc"))}
+    with h5py.File(tmp_path / target) as file:
+        assert all(name in file["x"].attrs for name in stored)
+    assert read(tmp_path / target)[1] == {"x": dict(zip(given, "abc"))}
 
 
 def test_an_attribute_with_the_name_of_our_notes(tmp_path):
@@ -141,7 +143,7 @@ def test_an_attribute_named_in_latin_1(run):
         file["v"] = CELLS
         file["v"].attrs.update({b"\xe8": 1, b"\xe9": 2, JOINED: 3})
     run("compress in.h5 out.zarr")
-    assert read("out.zarr")[1] == {"v": {"\xe8": 1, f"{JOINED}_": 2, JOINED: 3}}
+    assert {"\xe8": 1, f"{JOINED}_": 2, JOINED: 3}.items() <= read("out.zarr")[1]["v"].items()
 
 
 def test_fits_units_whose_names_repeat(tmp_path):

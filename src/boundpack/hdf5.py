@@ -13,7 +13,7 @@ import numpy as np
 
 from .array.dtypes import DType
 from .meaning import Meaning, Missing, default_fill
-from .plugins.callers import from_caller
+from .plugins.callers import xarray_variable
 from .plugins.chunks import (
     Settings,
     bound_of,
@@ -97,7 +97,7 @@ def _prepare(library: Library, properties: int, datatype: int) -> bool:
         settings = _for_netcdf(given, attrs, chunks.dtype, _fill(chunks))
         _created[rest[2], rest[3]] = (*pack(settings, chunks), *tag)
     elif rest == [_PENDING] and is_lossy(settings):
-        variable = from_caller("H5NetCDFStore.prepare_variable", "variable")  # xarray's
+        variable = xarray_variable()
         if variable is not None:
             given = Settings(**options_of(settings), physical=True)
             settings = for_variable(given, Meaning.of(chunks.dtype, variable.attrs), _fill(chunks))

@@ -14,6 +14,7 @@ import numpy as np
 from ..array.boxes import Box
 from ..array.dtypes import Array
 from ..meaning import as_cells, default_fill
+from . import notes
 from .attributes import as_text
 from .dataset import Attributes, Dataset, Dimension, Piece, Variable, native
 from .files import Files, reading
@@ -44,7 +45,8 @@ def read(path: str, files: Files) -> Dataset:
         if (size := os.path.getsize(path)) < (needed := _least_size(file)):
             raise ValueError(f"it is cut short: it has {size:,} of {needed:,} bytes")
         dimensions = {k: Dimension(len(it), it.isunlimited()) for k, it in file.dimensions.items()}
-        dataset = Dataset({"": _attributes(file)}, dimensions)
+        root = notes.added(_attributes(file), notes.NETCDF, model=file.data_model)
+        dataset = Dataset({"": root}, dimensions)
         for name, it in file.variables.items():
             attrs, dtype = _attributes(it), it.dtype.newbyteorder("=")
             declared = as_cells(attrs.get("_FillValue"), dtype) if dtype.kind != "S" else ()
@@ -62,7 +64,10 @@ def read(path: str, files: Files) -> Dataset:
 def _attributes(owner: Any) -> Attributes:
     # Latin-1 gives each byte back, where the default would replace what is not UTF-8.
     found = {name: owner.getncattr(name, encoding="latin-1") for name in owner.ncattrs()}
-    return {k: as_text(v.encode("latin-1")) if isinstance(v, str) else v for k, v in found.items()}
+    attrs = {k: as_text(v.encode("latin-1")) if isinstance(v, str) else v for k, v in found.items()}
+    # netCDF4 would write these to netCDF-4 as strings.
+    forms = {name: "char" for name, it in attrs.items() if isinstance(it, str) and not it.isascii()}
+    return notes.added(attrs, notes.NETCDF, attributes=forms)
 
 
 def _piece(path: str, name: str, box: Box) -> Piece:

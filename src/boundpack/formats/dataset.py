@@ -127,11 +127,6 @@ class Dataset:
     obstacles: dict[str, str] = field(default_factory=dict)
     companions: list[str] = field(default_factory=list)  # other files that it is read from
 
-    def find(self, name: str, group: str) -> str | None:
-        """The variable that an attribute in `group` means by `name`."""
-        paths = [join(scope, name) for scope in scopes(group)] if name[:1] != "/" else [name[1:]]
-        return next((path for path in paths if path in self.variables), None)
-
     def name_axes(
         self, group: str, names: Sequence[str | None], axes: Sequence[Dimension]
     ) -> tuple[str, ...]:

@@ -1,32 +1,34 @@
-"""Writes plain HDF5, and the cells of a netCDF-4 file whose variables are defined."""
+"""Writes plain HDF5, as the notes of `hdf5_reader` say where there are any."""
 
-import json
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import base64
+import os
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from posixpath import basename, dirname, join
 from typing import Any
 
 import h5py
 import numpy as np
 
-from ..array.boxes import start_of
 from ..hdf5 import options
 from ..plugins.chunks import options_of
-from . import cf
-from .attributes import to_json
-from .dataset import NAMELESS, TEXT, Attributes, Dataset, Variable
+from . import cf, hdf5_attributes, hdf5_axes, hdf5_comments, notes
+from .dataset import NAMELESS, REFERS, Attributes, Dataset, Variable
 from .feed import Feed
-from .guarded import GuardedFile
-from .hdf5_reader import BARE_DIMENSION, BOOKKEEPING, HIDDEN_PREFIX
-from .names import refuse_names, rename_attributes, without_zeros
+from .hdf5_filling import fill_in, open_to_write
+from .hdf5_links import Links
+from .hdf5_reader import BOOKKEEPING
+from .hdf5_restoring import with_noted_type
+from .hdf5_types import build, default_type, describe, has_dtype, stored_dtype
+from .names import free_name, unfit_names, without_zeros
+from .notes import UNFIT, Notes
 
 RESERVED = {"", *BOOKKEEPING}  # names of attributes
 RESERVED_ON_SCALES = {*RESERVED, "CLASS", "NAME"}
-
-
-def is_text(variable: Variable) -> bool:
-    return variable.dtype == TEXT and h5py.check_vlen_dtype(variable.dtype) in (None, str, bytes)
+_MOST_AXES = 32
+_USER_BLOCKS = [1 << bits for bits in range(9, 24)]  # the sizes behind which a file is recognised
+_BYTES = "latin-1"
 
 
 def counted_times(variable: Variable) -> Variable:
@@ -45,119 +47,161 @@ def counted_times(variable: Variable) -> Variable:
     )
 
 
-def attribute_value(value: Any) -> Any:
-    """What neither format can hold, such as a nested mapping, becomes JSON text."""
-    if isinstance(value, str | bytes):
-        return value
-    if isinstance(value, list | tuple) and value and all(isinstance(it, str) for it in value):
-        return list(value)
-    with suppress(ValueError):
-        if (array := np.asarray(value)).dtype.kind in "fiubcV":
-            return array[()]
-    plain = to_json({"": value})[0][""]
-    return plain if isinstance(plain, str) else json.dumps(plain, ensure_ascii=False)
-
-
-@contextmanager
-def open_to_write(path: str, mode: str) -> Iterator[Any]:
-    with open(path, "r+b", buffering=0) as raw:
-        guarded = GuardedFile(raw)
-        with h5py.File(guarded, mode, track_order=True, rdcc_nbytes=0) as file:
-            yield file, guarded
-        guarded.check()
+def refusals(dataset: Dataset) -> dict[str, str]:
+    found = unfit_names("HDF5", dataset, lambda it: it == "." or "\0" in it, ".zarr")
+    for name, it in dataset.variables.items():
+        try:
+            default_type(it.dtype)
+        except (TypeError, ValueError):
+            found[name] = f"HDF5 has no type for {it.dtype}, but a .zarr has"
+        if len(it.shape) > _MOST_AXES:
+            found[name] = f"HDF5 allows {_MOST_AXES} axes, and a .zarr more"
+    return found
 
 
 def write(path: str, dataset: Dataset, feed: Feed) -> None:
-    paths = (*dataset.groups, *dataset.variables, *dataset.dimensions)
-    refuse_names("HDF5", paths, lambda it: it == "." or "\0" in it)
-    variables = {name: counted_times(it) for name, it in dataset.variables.items()}
-    with open_to_write(path, "w") as (file, guarded):
-        for name, attrs in dataset.groups.items():
-            group = file.create_group(name, track_order=True) if name else file
-            _set_attributes(group, attrs, name, RESERVED)
-        for name, variable in variables.items():
-            _define(file, name, variable, dataset, feed)
-        _name_axes(file, dataset)
-        fill_in(file, guarded, variables, feed)
+    size, block = _user_block(dataset.groups[""])
+    links = Links(dataset, feed, os.path.dirname(path))
+    with open_to_write(path, "w", userblock_size=size) as (file, guarded):
+        _Writer(file, dataset, feed, links).write(guarded)
+    with open(path, "r+b") as raw:
+        raw.write(block)
 
 
-def _name_axes(file: Any, dataset: Dataset) -> None:
-    """netCDF's readers need a scale on each of a variable's axes, or on none."""
-    variables = dataset.variables
-    coordinates = [name for name, it in variables.items() if it.dims == (name,)]
-    for name in coordinates:
-        file[name].make_scale(basename(name))
-    for name, variable in variables.items():
-        others = [it for it in variable.dims if it not in coordinates]
-        taken = any(it in variables or it in dataset.groups for it in others)
-        for axis, path in zip(file[name].dims, variable.dims if name not in coordinates else ()):
-            if len(others) < len(variable.dims) and not taken:
-                if path not in file:
-                    length, unlimited = dataset.dimensions[path]
-                    bare = file.create_dataset(
-                        path, (length,), ">f4", maxshape=(None,) if unlimited else None
-                    )
-                    bare.make_scale(f"{BARE_DIMENSION}.{length:10}")
-                axis.attach_scale(file[path])
-            elif not basename(path).startswith(NAMELESS):
-                axis.label = basename(path)
+def _user_block(attrs: Attributes) -> tuple[int | None, bytes]:
+    with suppress(*UNFIT):
+        size, text = notes.get(attrs, notes.HDF5)["user_block"]
+        if size in _USER_BLOCKS and len(block := base64.b64decode(text)) <= size:
+            return size, block
+    return None, b""
 
 
-def _define(file: Any, name: str, variable: Variable, dataset: Dataset, feed: Feed) -> None:
-    limits = [
-        None if dataset.dimensions[d].unlimited else n
-        for d, n in zip(variable.dims, variable.shape)
-    ]
-    more: dict[str, Any] = {"maxshape": limits} if None in limits else {}
-    if variable.fill is not None:
-        more["fillvalue"] = variable.fill
-    if (coding := feed.codings.get(name)) and 0 not in limits:
-        more["chunks"] = tuple(min(c, n or c) for c, n in zip(coding.chunks, limits))
-        if coding.settings:
-            more |= options(**options_of(coding.settings)) | {"fillvalue": coding.fill}
-        elif not variable.dtype.hasobject:
-            more |= {"compression": "gzip", "shuffle": True}
-    dtype = h5py.string_dtype() if is_text(variable) else variable.dtype
-    array = file.create_dataset(name, variable.shape, dtype, track_order=True, **more)
-    reserved = RESERVED_ON_SCALES if variable.dims == (name,) else RESERVED
-    _set_attributes(array, variable.attrs, name, reserved)
+class _Writer:
+    def __init__(self, file: Any, dataset: Dataset, feed: Feed, links: Links) -> None:
+        self._file, self._dataset, self._feed, self._links = file, dataset, feed, links
+        self._groups = {k: it for k, it in dataset.groups.items() if not links.within(k)}
+        self._variables = {k: it for k, it in dataset.variables.items() if not links.within(k)}
+        self._types: dict[str, Any] = {}
 
+    def write(self, guarded: Any) -> None:
+        file, dataset = self._file, self._dataset
+        self._define_groups()
+        arrays = {name: self._define(name, it) for name, it in self._variables.items()}
+        axes = {name: hdf5_axes.wanted(dataset, name) for name in arrays}
+        self._links.write(file)
+        hdf5_axes.write(file, dataset, axes)
+        # Scales and labels cannot tell of every dimension, or of their order.
+        named = not all(basename(it).startswith(NAMELESS) for it in dataset.dimensions)
+        named &= not any(notes.HDF5 in it.attrs for it in dataset.variables.values())
+        dimensions: dict[str, Notes] = {}
+        for path, dimension in dataset.dimensions.items() if named else ():
+            dimensions.setdefault(dirname(path), {})[basename(path)] = dimension
+        for path, attrs in self._groups.items():
+            self._describe(path, attrs, RESERVED, dimensions=dimensions.get(path))
+        for path, it in self._variables.items():
+            reserved = RESERVED_ON_SCALES if axes[path].is_scale else RESERVED
+            self._describe(path, it.attrs, reserved, dims=named and it.dims)
+        fill_in(arrays, guarded, self._variables, self._feed, notes.HDF5)
+        self._arrange()
 
-def _set_attributes(owner: Any, attrs: Attributes, path: str, reserved: set[str]) -> None:
-    for name, value in rename_attributes("HDF5", attrs, path, reserved, without_zeros).items():
-        value = attribute_value(value)
-        if isinstance(value, bytes) or (isinstance(value, str) and "\0" in value):
-            value = np.bytes_(value.encode() if isinstance(value, str) else value)
-        owner.attrs[name] = value
+    def _define_groups(self) -> None:
+        parents = {dirname(it) for it in (*self._dataset.groups, *self._dataset.variables)}
+        nulls = {}
+        for path, attrs in self._groups.items():
+            said, datatype = notes.get(attrs, notes.HDF5), None
+            with suppress(*UNFIT):
+                datatype = None if path in parents else build(said["type"])
+            if datatype is not None and said.get("is") == "type":
+                datatype.commit(self._file.id, path.encode())
+                self._types[path] = datatype
+            elif datatype is not None:
+                nulls[path] = datatype, said
+            elif path:
+                self._file.create_group(path, track_order=True)
+        for path, (datatype, said) in nulls.items():
+            self._create(path, None, self._shared(datatype, said))
 
+    def _create(self, path: str, shape: Any, datatype: Any, **more: Any) -> Any:
+        create = partial(self._file.create_dataset, shape=shape, track_order=True, **more)
+        if has_dtype(datatype):
+            return create(path, dtype=h5py.Datatype(datatype))
+        # h5py wants a type that NumPy has, so a nameless dataset lends its properties.
+        model = create(None, dtype=f"V{datatype.get_size()}").id
+        space, properties = model.get_space(), model.get_create_plist()
+        h5py.h5d.create(self._file.id, path.encode(), datatype, space, properties)
+        return self._file[path]
 
-def fill_in(file: Any, guarded: GuardedFile, variables: dict[str, Variable], feed: Feed) -> None:
-    arrays = {}
-    for name, variable in variables.items():
-        hidden = join(dirname(name), HIDDEN_PREFIX + basename(name))
-        array = arrays[name] = file[hidden if hidden in file and hidden not in variables else name]
-        if array.shape != variable.shape:
-            array.resize(variable.shape)
-        if not feed.coded(name):
-            for box, values in feed.values(variable, array.chunks if feed.codings else None):
-                _put(array, box, values, is_text(variable))
-                guarded.check()
-    for name, corner, stream in feed.chunks():
-        arrays[name].id.write_direct_chunk(corner, stream)
-        guarded.check()
+    def _shared(self, datatype: Any, said: Any) -> Any:
+        """The named type, if it is the same."""
+        named = self._types.get(str(said.get("named")))
+        return named if named is not None and describe(named) == describe(datatype) else datatype
 
+    def _define(self, name: str, variable: Variable) -> Any:
+        said = notes.get(variable.attrs, notes.HDF5)
+        variable, datatype = with_noted_type(name, variable, self._feed) or (
+            plain := counted_times(variable),
+            default_type(plain.dtype),
+        )
+        self._variables[name] = variable
+        rank = len(variable.shape) + 1 - np.empty(0, stored_dtype(datatype)).ndim
+        shape, dimensions = variable.shape[:rank], self._dataset.dimensions
+        limits = [None if dimensions[it].unlimited else n for it, n in zip(variable.dims, shape)]
+        with suppress(*UNFIT):
+            pairs = zip(limits, said["limits"], strict=True)
+            limits = [n if n is None else max(n, int(most or 0)) for n, most in pairs]
+        more: dict[str, Any] = {"maxshape": tuple(limits)} if limits != [*shape] else {}
+        if variable.fill is not None and rank == len(variable.shape):
+            more["fillvalue"] = variable.fill
+        if (coding := self._feed.codings.get(name)) and 0 not in limits and rank:
+            more["chunks"] = tuple(min(c, n or c) for c, n in zip(coding.chunks, limits))
+            if coding.settings:
+                more |= options(**options_of(coding.settings)) | {"fillvalue": coding.fill}
+            elif not variable.dtype.hasobject:
+                more |= {"compression": "gzip", "shuffle": True, "fletcher32": True}
+        return self._create(name, shape, self._shared(datatype, said), **more)
 
-def _put(array: Any, box: tuple[slice, ...], values: Any, text: bool) -> None:
-    if values.dtype == TEXT and not text:
-        # h5py would take rows of one length for a further axis.
-        for place in np.ndindex(values.shape):
-            array[tuple(side.start + at for side, at in zip(box, place))] = values[place]
-    elif values.dtype.kind in "SV" and not values.dtype.hasobject:
-        # Converted to netCDF's character type, each string would lose its last byte to a zero.
-        cells = np.ascontiguousarray(values, array.dtype)
-        space, memory = array.id.get_space(), h5py.h5s.create_simple(values.shape)
-        if box:
-            space.select_hyperslab(start_of(box), values.shape)
-        array.id.write(memory, space, cells, array.id.get_type())
-    else:
-        array[box] = values
+    def _describe(self, path: str, attrs: Attributes, reserved: set[str], **more: Any) -> None:
+        owner, said = self._file[path or "/"], notes.get(attrs, notes.HDF5)
+        if said.get("refers"):  # by its scales or its palette, which say so again
+            attrs = {name: it for name, it in attrs.items() if name != REFERS}
+        held, comment = hdf5_comments.held("HDF5", attrs, path, reserved, without_zeros)
+        for name, value in held.items():
+            form, spelled = notes.part(notes.part(said, "attributes"), name), name.encode()
+            if not (fitted := hdf5_attributes.fitted(value, form)):
+                value, how = hdf5_comments.stand_in(value, netcdf=False)
+                comment["stand_ins"] |= {name: how} if how else {}
+                fitted = hdf5_attributes.fitted(value, hdf5_attributes.default_form(value))
+            if not fitted:
+                raise ValueError(f"HDF5 cannot hold the attribute {name!a} of /{path}")
+            with suppress(*UNFIT):
+                spelled = form["name"].encode(_BYTES)
+            datatype, shape, cells = fitted
+            hdf5_attributes.write(owner, spelled, self._shared(datatype, form), shape, cells)
+        # The file itself now says the rest.
+        link = notes.part(said, "link")
+        comment[notes.HDF5] = "external" in link and self._feed.compressing and {"link": link}
+        hdf5_comments.write(owner, comment | more | {"comment": said.get("comment")})
+
+    def _arrange(self) -> None:
+        """Members get back their order and spelling. A link that is moved goes to the end."""
+        everything = self._dataset.groups | {
+            k: it.attrs for k, it in self._dataset.variables.items()
+        }
+        spelled: dict[str, dict[str, bytes]] = {}
+        for path, attrs in everything.items():
+            with suppress(*UNFIT):
+                raw = notes.get(attrs, notes.HDF5)["name"].encode(_BYTES)
+                spelled.setdefault(dirname(path), {})[basename(path)] = raw
+        default = {path: place for place, path in enumerate(everything)}
+        for path, attrs in reversed(self._groups.items()):
+            if not isinstance(group := self._file[path or "/"], h5py.Group):
+                continue
+            order, names = notes.get(attrs, notes.HDF5).get("order"), [*group]
+            places = {str(it): n for n, it in enumerate(order)} if isinstance(order, list) else {}
+            usual = {it: default.get(join(path, it), len(default)) for it in names}
+            wanted = sorted(names, key=lambda it: (places.get(it, len(places)), usual[it]))
+            wanted = sorted(names) if order == "name" else wanted
+            spare = free_name("_", names).encode()
+            for name in wanted if wanted != names or path in spelled else ():
+                group.id.links.move(name.encode(), group.id, spare)
+                group.id.links.move(spare, group.id, spelled.get(path, {}).get(name, name.encode()))

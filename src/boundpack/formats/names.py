@@ -1,10 +1,10 @@
 """Names that a format would change, merge or take for its own."""
 
 import warnings
-from collections.abc import Callable, Collection, Container, Iterable
+from collections.abc import Callable, Collection, Container
 from posixpath import basename
 
-from .dataset import Attributes
+from .dataset import Attributes, Dataset
 
 
 def free_name(name: str, taken: Container[str], suffix: str = "_") -> str:
@@ -18,13 +18,15 @@ def without_zeros(name: str) -> str:
     return name.replace("\0", "_")
 
 
-def refuse_names(format: str, paths: Iterable[str], unfit: Callable[[str], bool]) -> None:
+def unfit_names(
+    format: str, dataset: Dataset, unfit: Callable[[str], bool], other: str
+) -> dict[str, str]:
     """Variables, groups and dimensions are never renamed, since others refer to them by name."""
-    for path in paths:
-        if path and unfit(basename(path)):
-            raise ValueError(
-                f"{format} cannot hold the name {path!a}: rename it, or use another format"
-            )
+    return {
+        path: f"{format} cannot hold the name {basename(path)!a}: rename it, or write a {other}"
+        for path in (*dataset.groups, *dataset.variables, *dataset.dimensions)
+        if path and unfit(basename(path))
+    }
 
 
 def rename_attributes(

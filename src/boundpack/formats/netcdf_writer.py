@@ -1,34 +1,31 @@
-"""Writes netCDF-4. Its library defines the file, and h5py, which takes whole chunks, fills it."""
+"""Writes netCDF. Its library defines the file, and h5py, which takes whole chunks, fills it."""
 
+import re
 import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from posixpath import basename, dirname
+from posixpath import basename, dirname, join
 from typing import Any
 
 import h5py
 import netCDF4
 import numpy as np
 
-from ..array.dtypes import Array
 from ..hdf5 import set_filter
 from ..meaning import as_cells
 from ..plugins.chunks import options_of
-from . import cf
+from . import cf, hdf5_attributes, hdf5_comments, netcdf_models, notes
 from .classic import library_lock
-from .dataset import TEXT, Attributes, Dataset, Variable
+from .dataset import Attributes, Dataset, Variable
 from .feed import Feed
+from .hdf5_filling import fill_in, open_to_write
 from .hdf5_reader import HIDDEN_PREFIX
-from .hdf5_writer import (
-    RESERVED_ON_SCALES,
-    attribute_value,
-    counted_times,
-    fill_in,
-    is_text,
-    open_to_write,
-)
-from .names import refuse_names, rename_attributes, without_zeros
+from .hdf5_types import is_text
+from .hdf5_writer import RESERVED_ON_SCALES
+from .names import unfit_names
+from .netcdf_types import Types, is_definable, noted_type, noted_types, storable
+from .notes import Notes
 
 _RESERVED = {
     *RESERVED_ON_SCALES,
@@ -36,49 +33,50 @@ _RESERVED = {
     *("_ARRAY_DIMENSIONS", "_NCZARR_ATTR"),
     *("_nczarr_array", "_nczarr_attr", "_nczarr_group", "_nczarr_superblock"),
 }
+_ILLEGAL = re.compile(r"^[^\w\x80-\U0010ffff]|[\x00-\x1f\x7f/]| \Z")
+_LONGEST_NAME = 255  # bytes
+_MOST_AXES = 32
+_ROOM = "boundpack_room"  # an attribute that keeps room in a header
 
 
-def storable(variable: Variable) -> Variable:
-    """In a type that netCDF has, with the same values."""
-    variable, dtype = counted_times(variable), variable.dtype
-    if dtype == np.float16:
-        return cf.converted(variable, np.dtype(np.float32))
-    if dtype.kind == "b":  # marked as xarray does
-        marked = replace(variable, attrs=variable.attrs | {"dtype": "bool"}, exact=True)
-        return cf.converted(marked, np.dtype(np.int8))
-    if dtype.kind == "S" and dtype.itemsize > 1:
-        return variable.mapped(_decoded, TEXT, fill=None)
-    return variable
+def _spelled(name: str) -> str:
+    """netCDF joins letters with their accents."""
+    legal = _ILLEGAL.sub("_", unicodedata.normalize("NFC", name))
+    return legal.encode()[:_LONGEST_NAME].decode(errors="ignore")
 
 
-def _decoded(values: Array) -> Array:
-    try:
-        return np.strings.decode(values, "utf-8").astype(TEXT)
-    except UnicodeDecodeError:
-        return np.strings.decode(values, "latin-1").astype(TEXT)
+def refusals(dataset: Dataset) -> dict[str, str]:
+    found = unfit_names(
+        "netCDF", dataset, lambda it: _spelled(it) != it or it.startswith(HIDDEN_PREFIX), ".h5"
+    )
+    types = noted_types(dataset)
+    for name, it in dataset.variables.items():
+        if not is_definable(storable(it).dtype) and not noted_type(it, types):
+            cells = "rows of that kind" if it.dtype.kind == "O" else it.dtype
+            found[name] = f"netCDF has no type for {cells}, but a .h5 has"
+        elif len(it.shape) > _MOST_AXES:
+            found[name] = f"netCDF allows {_MOST_AXES} axes, and a .zarr more"
+    for path in dataset.dimensions.keys() & dataset.groups.keys():
+        found[path] = "netCDF cannot give a group the name of a dimension, but a .h5 can"
+    return found
 
 
 def write(path: str, dataset: Dataset, feed: Feed) -> None:
-    paths = (*dataset.groups, *dataset.variables, *dataset.dimensions)
-    refuse_names("netCDF", paths, lambda it: _spelled(it) != it or it.startswith(HIDDEN_PREFIX))
-    variables = {name: storable(it) for name, it in dataset.variables.items()}
-    with library_lock, _naming("the file"), netCDF4.Dataset(path, "w", auto_complex=True) as file:
-        groups, dimensions = {"": file}, {}
-        for name, attrs in dataset.groups.items():
-            with _naming(f"the group /{name}"):
-                if name:
-                    groups[name] = groups[dirname(name)].createGroup(basename(name))
-                _set_attributes(groups[name], attrs, name, _RESERVED)
-        for name, (length, unlimited) in dataset.dimensions.items():
-            with _naming(f"the dimension {name}"):
-                create = groups[dirname(name)].createDimension
-                dimensions[name] = create(basename(name), None if unlimited else length)
-        for name, variable in variables.items():
-            with _naming(f"the variable {name}"):
-                dims = [dimensions[it] for it in variable.dims]
-                _define(groups[dirname(name)], name, variable, dims, feed)
-    with open_to_write(path, "r+") as (file, guarded):
-        fill_in(file, guarded, variables, feed)
+    dataset = replace(dataset, variables={k: storable(it) for k, it in dataset.variables.items()})
+    model: Any = "NETCDF4" if feed.compressing else netcdf_models.choose(dataset)
+    with _naming("the file"):
+        with library_lock:
+            file = netCDF4.Dataset(path, "w", format=model, auto_complex=model == "NETCDF4")
+        try:
+            with library_lock:
+                writer = _Writer(file, dataset, feed)
+            if model.startswith("NETCDF3"):
+                return writer.fill_classic()
+        finally:
+            with library_lock:
+                file.close()
+    with open_to_write(path, "r+") as (stored, guarded):
+        fill_in(writer.finish(stored), guarded, dataset.variables, feed, notes.NETCDF)
 
 
 @contextmanager
@@ -86,65 +84,163 @@ def _naming(what: str) -> Iterator[None]:
     try:
         yield
     except (RuntimeError, AttributeError, TypeError) as error:
-        if "HDF error" in str(error):
-            raise OSError(f"netCDF could not write {what}: is the disk full?") from error
+        # The library passes on the system's errors in the system's words.
+        from_system = type(error) is RuntimeError and not str(error).startswith("NetCDF")
+        if from_system or "HDF error" in str(error):
+            raise OSError(f"netCDF could not write {what} ({error}): is the disk full?") from error
         raise ValueError(f"netCDF cannot hold {what} ({error}): write a .h5 instead") from error
 
 
-def _define(group: Any, name: str, variable: Variable, dims: list[Any], feed: Feed) -> None:
-    attrs, more, coding = dict(variable.attrs), dict[str, Any](), feed.codings.get(name)
-    fill = attrs.get("_FillValue")
-    if variable.numeric:
-        fill = (*as_cells(fill, variable.dtype), None)[0]
-    if fill is not None and (variable.numeric or isinstance(fill, str | bytes)):
-        more["fill_value"] = fill
-        del attrs["_FillValue"]
-    elif variable.numeric and cf.netcdf_fill(variable) is None:
-        more["fill_value"] = False
-    if coding:
-        more["chunksizes"] = coding.chunks
-        if not coding.settings and not variable.dtype.hasobject:
-            more["compression"] = "zlib"
-    made = group.createVariable(basename(name), _datatype(group, name, variable), dims, **more)
-    if coding and coding.settings:
-        set_filter(made, **options_of(coding.settings), physical=False)
-    _set_attributes(made, attrs, name, {*_RESERVED, "_FillValue"})
+class _Writer:
+    def __init__(self, file: Any, dataset: Dataset, feed: Feed) -> None:
+        """Defines all that the library can."""
+        self._file, self._dataset, self._feed = file, dataset, feed
+        self._classic = file.data_model.startswith("NETCDF3")
+        self._takes_late_fill = file.data_model != "NETCDF4_CLASSIC"
+        self._comments: dict[str, Notes] = {}
+        self._late: list[tuple[str, str, Any, Notes]] = []  # attributes, for HDF5 to write
+        groups, dimensions = {"": file}, {}
+        for name in filter(None, dataset.groups):
+            with _naming(f"the group /{name}"):
+                groups[name] = groups[dirname(name)].createGroup(basename(name))
+        for name, (length, unlimited) in dataset.dimensions.items():
+            with _naming(f"the dimension {name}"):
+                create = groups[dirname(name)].createDimension
+                dimensions[name] = create(basename(name), None if unlimited else length)
+        self._types = Types(dataset, groups)
+        for name, attrs in dataset.groups.items():
+            with _naming(f"the group /{name}"):
+                self._set_attributes(groups[name], attrs, name)
+        if self._classic:
+            # Each time that the header outgrows its room, the library moves all the values.
+            file.set_fill_off()
+            file.setncattr(_ROOM, np.zeros(netcdf_models.header_size(dataset), np.int8))
+        for name, variable in dataset.variables.items():
+            with _naming(f"the variable {name}"):
+                dims = [dimensions[it] for it in variable.dims]
+                self._define(groups[dirname(name)], name, variable, dims)
+        self._free_room()
 
+    def _free_room(self) -> None:
+        if self._classic and _ROOM in self._file.ncattrs():
+            self._file.delncattr(_ROOM)
 
-def _datatype(group: Any, name: str, variable: Variable) -> Any:
-    dtype, called = variable.dtype, variable.type_name or f"{basename(name)}_type"
-    if is_text(variable):
-        return str
-    if (inner := h5py.check_vlen_dtype(dtype)) is not None:
-        return group.vltypes.get(called) or group.createVLType(inner, called)
-    if members := h5py.check_enum_dtype(dtype):
-        return group.enumtypes.get(called) or group.createEnumType(dtype.str, called, members)
-    return _compound(group, dtype, called) if dtype.names else np.dtype(dtype.str)
-
-
-def _compound(group: Any, dtype: Any, called: str) -> Any:
-    for field in dtype.names:
-        if dtype[field].kind == "O" or (dtype[field].kind == "S" and dtype[field].itemsize > 1):
-            raise TypeError(f"its field {field} holds strings")
-        if dtype[field].names:
-            _compound(group, dtype[field], f"{called}_{field}")
-    return group.cmptypes.get(called) or group.createCompoundType(dtype, called)
-
-
-def _spelled(name: str) -> str:
-    """netCDF joins letters with their accents."""
-    return unicodedata.normalize("NFC", without_zeros(name))
-
-
-def _set_attributes(owner: Any, attrs: Attributes, path: str, reserved: set[str]) -> None:
-    for name, value in rename_attributes("netCDF", attrs, path, reserved, _spelled).items():
-        value = attribute_value(value)
-        if isinstance(value, np.ndarray | np.generic):
-            if value.dtype.kind in "cV" or value.ndim > 1:
-                value = attribute_value({"value": value})
-            elif value.dtype.kind == "b" or value.dtype == np.float16:
-                value = value.astype("i1" if value.dtype.kind == "b" else "f4")
-        if isinstance(value, list):
-            owner.setncattr_string(name, value)
+    def _define(self, group: Any, name: str, variable: Variable, dims: list[Any]) -> None:
+        attrs, more, coding = dict(variable.attrs), dict[str, Any](), self._feed.codings.get(name)
+        if (datatype := self._types.of(name, variable)) is None:
+            return self._set_attributes(None, attrs, name)
+        fill, plain = attrs.get("_FillValue"), isinstance(datatype, np.dtype)
+        if variable.numeric:
+            fill = (*as_cells(fill, variable.dtype), None)[0]
+        elif not is_text(variable.dtype) and not (datatype == "S1" and _is_character(fill)):
+            fill = None
+        if variable.numeric and plain and fill is not None and self._takes_late_fill:
+            attrs["_FillValue"] = fill  # which so keeps its place among the others
+        elif fill is not None and (variable.numeric or isinstance(fill, str | bytes)):
+            more["fill_value"] = fill
+            del attrs["_FillValue"]
         else:
-            owner.setncattr(name, value)
+            fill = None
+        unmarked = variable.numeric and cf.netcdf_fill(variable) is None
+        if unmarked:
+            more["fill_value"] = False
+        big_endian = notes.get(attrs, notes.NETCDF).get("big_endian") and not self._classic
+        if big_endian and plain and variable.numeric:
+            datatype, more["endian"] = datatype.newbyteorder(">"), "big"
+        if coding:
+            more["chunksizes"] = coding.chunks
+            if not coding.settings and not variable.dtype.hasobject:
+                more |= {"compression": "zlib", "fletcher32": True}
+        made = group.createVariable(basename(name), datatype, dims, **more)
+        self._free_room()
+        if coding and coding.settings:
+            set_filter(made, **options_of(coding.settings), physical=False)
+        self._set_attributes(made, attrs, name, unfit_fill=fill is None)
+        self._comments[name]["unmarked"] = unmarked and variable.dtype.itemsize > 1
+
+    def _set_attributes(
+        self, owner: Any, attrs: Attributes, path: str, unfit_fill: bool = False
+    ) -> None:
+        said = notes.get(attrs, notes.NETCDF)
+        forms = notes.part(said, "attributes")
+        fitted = {k: it for k in forms if (it := hdf5_attributes.fitted(attrs.get(k), forms[k]))}
+        reserved = _RESERVED | ({"_FillValue"} - {*fitted} if unfit_fill else set())
+        held, comment = hdf5_comments.held("netCDF", attrs, path, reserved, _spelled)
+        # The file itself now says the rest.
+        model = said.get("model")
+        comment[notes.NETCDF] = self._feed.compressing and model and {"model": model}
+        self._comments[path] = comment
+        for name, value in held.items():
+            if name in fitted:
+                self._late.append((path, name, fitted[name], forms[name]))
+                continue
+            value, how = hdf5_comments.stand_in(value, netcdf=True)
+            comment["stand_ins"] |= {name: how} if how else {}
+            if owner is None:
+                self._late.append((path, name, _as_netcdf_would(value, forms.get(name)), {}))
+            elif isinstance(value, list) or (
+                forms.get(name) == "string" and isinstance(value, str | bytes)
+            ):
+                owner.setncattr_string(name, value)
+            elif forms.get(name) == "char" and isinstance(value, str):
+                owner.setncatts({name: value.encode()})
+            else:
+                owner.setncatts({name: value})
+
+    def fill_classic(self) -> None:
+        for name, variable in self._dataset.variables.items():
+            with library_lock:
+                made = self._file.variables[name]
+                made.set_auto_maskandscale(False)
+                made.set_auto_chartostring(False)
+            for box, values in self._feed.values(variable):
+                with library_lock:
+                    made[box or ...] = values
+
+    def finish(self, file: Any) -> dict[str, Any]:
+        """Adds through HDF5 what the library could not. Returns each variable's dataset."""
+        dataset, arrays = self._dataset, {}
+        for path, datatype in self._types.for_hdf5.items():
+            datatype.commit(file.id, path.encode())
+        for name, variable in dataset.variables.items():
+            hidden = join(dirname(name), HIDDEN_PREFIX + basename(name))
+            if (path := noted_type(variable, self._types.noted) or "") in self._types.for_hdf5:
+                place = hidden if name in file else name
+                self._define_in_hdf5(file, place, variable, file[path])
+            arrays[name] = file[hidden if hidden in file else name]
+        owners = {path: file[path or "/"] for path in dataset.groups} | arrays
+        for path, name, (datatype, shape, cells), form in self._late:
+            if (named := form.get("named")) in self._types.noted and file[named].id == datatype:
+                datatype = file[named].id
+            hdf5_attributes.write(owners[path], name.encode(), datatype, shape, cells)
+        for path, (length, unlimited) in dataset.dimensions.items():
+            if not length and not unlimited:  # which netCDF cannot say
+                said = self._comments[dirname(path)].setdefault("dimensions", {})
+                said[basename(path)] = length, unlimited
+        for path, comment in self._comments.items():
+            hdf5_comments.write(owners[path], comment)
+        for path in self._types.invented.values():
+            hdf5_comments.write(file[path], {"invented": True})
+        return arrays
+
+    def _define_in_hdf5(self, file: Any, name: str, variable: Variable, datatype: Any) -> None:
+        dimensions = [self._dataset.dimensions[it] for it in variable.dims]
+        limits = tuple(None if unlimited else length for length, unlimited in dimensions)
+        more = {"maxshape": limits} if None in limits else {}
+        array = file.create_dataset(name, variable.shape, datatype, track_order=True, **more)
+        for axis, path in enumerate(variable.dims):
+            h5py.h5ds.attach_scale(array.id, file[path].id, axis)
+
+
+def _is_character(value: Any) -> bool:
+    data = value.encode() if isinstance(value, str) else value
+    return isinstance(data, bytes) and len(data) <= 1
+
+
+def _as_netcdf_would(value: Any, form: Any) -> Any:
+    """An attribute's type, shape and cells."""
+    if isinstance(value, str | bytes) and form != "string":
+        value = value.encode() if isinstance(value, str) else value
+    else:
+        value = [value] if isinstance(value, str) or not np.ndim(value) else value
+    return hdf5_attributes.fitted(value, hdf5_attributes.default_form(value))

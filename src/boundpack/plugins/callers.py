@@ -31,13 +31,3 @@ def xarray_variable() -> Any:
     calls = callers("xarray.backends", "H5NetCDFStore")
     given = (it for arguments in calls for it in arguments)
     return next((it for it in given if isinstance(it, sys.modules["xarray"].Variable)), None)
-
-
-def from_caller(methods: str, name: str) -> Any:
-    """An argument of the nearest caller whose qualified name starts so; None if there is none."""
-    frame = inspect.currentframe()
-    while frame:
-        if frame.f_code.co_qualname.startswith(methods) and name in frame.f_locals:
-            return frame.f_locals[name]
-        frame = frame.f_back
-    return None

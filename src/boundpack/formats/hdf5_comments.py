@@ -1,0 +1,102 @@
+"""What an HDF5 or netCDF-4 file cannot say of an object, kept in that object's HDF5 comment.
+
+No library shows a comment among the attributes, so these stay as the user had them.
+"""
+
+import json
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from . import notes
+from .attributes import from_json, to_json
+from .dataset import Attributes
+from .hdf5_attributes import as_numbers, default_form, is_texts
+from .names import rename_attributes
+from .notes import UNFIT, Notes
+
+_MARK = b"boundpack "
+_ROOM = 60_000  # a comment must fit in a header message, of 64 KiB
+_OVERFLOW = "boundpack_comment"  # the attribute for what does not
+
+
+def read(owner: Any) -> Notes:
+    """Any other comment is given as "comment"."""
+    text = owner.file.id.get_comment(_path(owner)) if owner.name else b""
+    if _OVERFLOW in owner.attrs:
+        return notes.parse(owner.attrs[_OVERFLOW])
+    if text.startswith(_MARK) and (said := notes.parse(text.removeprefix(_MARK))):
+        return said
+    return {"comment": text.decode("latin-1")} if text else {}
+
+
+def _path(owner: Any) -> bytes:
+    return owner.name if isinstance(owner.name, bytes) else str(owner.name).encode()
+
+
+def write(owner: Any, said: Notes) -> None:
+    said = {key: it for key, it in said.items() if it}
+    text = _MARK + json.dumps(said, separators=(",", ":")).encode()
+    if [*said] == ["comment"]:
+        text = str(said["comment"]).encode("latin-1", "replace")
+    if len(text) > _ROOM:
+        owner.attrs[_OVERFLOW] = json.dumps(said)
+    elif said:
+        owner.file.id.set_comment(_path(owner), text)
+
+
+def stand_in(value: Any, netcdf: bool) -> tuple[Any, Any]:
+    """A value that the format can hold, and what `restored` needs if it is not the same."""
+    if default_form(value) is None:
+        plain, types = to_json({"": value})
+        if isinstance(plain[""], str):
+            return plain[""], {"types": types} if types else None
+        return json.dumps(plain[""], ensure_ascii=False), {"types": types, "json": True}
+    if is_texts(value):
+        return list(value), "list" if len(value) == 1 else None
+    if (numbers := as_numbers(value)) is None:
+        return value, None
+    held = numbers
+    if netcdf:
+        wider = {"b1": "i1", "f2": "f4"}.get(numbers.dtype.str[1:], numbers.dtype)
+        held = (numbers.ravel() if numbers.ndim else numbers).astype(wider)
+    same = (held.dtype, held.shape) == (numbers.dtype, numbers.shape) and held.shape != (1,)
+    return held[()], None if same else [numbers.dtype.name, numbers.shape]
+
+
+def held(
+    format: str,
+    attrs: Attributes,
+    path: str,
+    reserved: Collection[str],
+    spell: Callable[[str], str],
+) -> tuple[Attributes, Notes]:
+    """Attributes under names that the format can hold, and the comment that undoes it."""
+    plain = notes.without(attrs)
+    renamed = rename_attributes(format, plain, path, {*reserved, _OVERFLOW}, spell)
+    names = {new: old for new, old in zip(renamed, plain) if new != old}
+    carried = {name: notes.get(attrs, name) for name in notes.NAMES if name in attrs}
+    return renamed, {"names": names, "stand_ins": {}, **carried}
+
+
+def restored(attrs: Attributes, said: Notes) -> Attributes:
+    """Attributes as they were before they were written."""
+    attrs = {name: it for name, it in attrs.items() if name != _OVERFLOW}
+    for name, how in notes.part(said, "stand_ins").items():
+        with suppress(*UNFIT):
+            if isinstance(how, dict):
+                plain = json.loads(attrs[name]) if how.get("json") else attrs[name]
+                attrs[name] = from_json({"": plain}, how["types"])[""]
+            elif how == "list":
+                attrs[name] = [attrs[name]] if isinstance(attrs[name], str) else attrs[name]
+            else:
+                cells = np.asarray(attrs[name]).astype(how[0])
+                if np.array_equal(cells, attrs[name], equal_nan=True):
+                    attrs[name] = cells.reshape(how[1])[()]
+    names = {new: str(old) for new, old in notes.part(said, "names").items() if old not in attrs}
+    attrs = {names.get(name, name): it for name, it in attrs.items()}
+    for name in notes.NAMES:
+        attrs = notes.added(attrs, name, **notes.part(said, name))
+    return attrs

@@ -1,0 +1,142 @@
+"""netCDF files come back as netCDF4 read them."""
+
+import h5py
+import netCDF4
+import numpy as np
+import pytest
+from hdf5_views import differences, netcdf_view
+
+from boundpack import hdf5
+
+pytestmark = pytest.mark.filterwarnings("ignore:Consolidated metadata", "ignore:The data type")
+
+STORES = ["m.nc", "m.h5", "m.zarr"]
+MODELS = ["NETCDF3_CLASSIC", "NETCDF3_64BIT_OFFSET", "NETCDF3_64BIT_DATA", "NETCDF4_CLASSIC"]
+
+
+def assert_returns(run, store):
+    run(f"compress in.nc {store}")
+    run(f"decompress {store} out.nc")
+    assert not differences(netcdf_view("in.nc"), netcdf_view("out.nc"))
+
+
+def write_random(rng, model):
+    def pick(things):
+        return things[rng.integers(len(things))]
+
+    def attach(owner):
+        for n in rng.permutation(4)[: rng.integers(4)]:
+            text = pick(["", "K", "°C", "°C".encode(), b"\xb0C"])
+            numbers = rng.uniform(0, 99, rng.integers(1, 4)).astype(pick(types[1:]))
+            if model == "NETCDF4" and rng.random() < 0.3:
+                owner.setncattr_string(f"a{n}", pick([text, ["a", "b"]]))
+            else:
+                owner.setncattr(f"a{n}", pick([text, numbers]))
+
+    types = ["S1", "i1", "i2", "i4", "f4", "f8"] + ["u2", "i8"] * (model in ("NETCDF4", MODELS[2]))
+    with netCDF4.Dataset("in.nc", "w", format=model) as file:
+        for name, length in {"y": 70, "unused": 2, "time": None, "x": 60}.items():
+            file.createDimension(name, length)
+        groups = [file, file.createGroup("inner")] if model == "NETCDF4" else [file]
+        for group in groups:
+            attach(group)
+        file.createVariable("time", "f8", ("time",))[:] = np.arange(3)
+        for name in ("x", "c", "b", "a", "d"):
+            dtype, dims = pick(types), pick([(), ("x",), ("time",), ("time", "y", "x"), ("x", "y")])
+            fill = pick([None, False, b"-" if dtype == "S1" else 7])
+            if model != "NETCDF4" and name == "x":
+                dims = ("x",)
+            made = pick(groups).createVariable(name, dtype, dims, fill_value=fill)
+            attach(made)
+            shape = [2 if it == "time" else len(file.dimensions[it]) for it in dims]
+            made[tuple(map(slice, shape)) or ...] = rng.integers(9, size=shape).astype(dtype)
+
+
+@pytest.mark.parametrize("store", STORES)
+@pytest.mark.parametrize(("seed", "model"), [*enumerate([*MODELS, *["NETCDF4"] * 4])])
+def test_random_files(run, store, seed, model):
+    write_random(np.random.default_rng(seed), model)
+    assert_returns(run, store)
+
+
+@pytest.mark.parametrize("store", STORES)
+def test_user_defined_types_and_strings(run, store):
+    with netCDF4.Dataset("in.nc", "w") as file:
+        file.createDimension("n", None)
+        sky = file.createEnumType("u1", "sky", {"clear": 0, "cloud": 1})
+        file.createVLType("f8", "unused")
+        wind = file.createCompoundType(np.dtype([("u", "f4"), ("day", "i1")]), "wind")
+        report = file.createCompoundType(
+            np.dtype([("at", "S1", 3), ("wind", wind.dtype)]), "report"
+        )
+        inner = file.createGroup("inner")
+        inner.createVariable("cover", sky, ("n",), fill_value=0)[:3] = [1, 0, 1]
+        reports = inner.createVariable("reports", report, ("n",))
+        reports[:] = np.array([(b"abc", (1.5, 2))] * 3, report.dtype_view)
+        reports.calm = np.array((0.5, 1), wind.dtype)
+        file.createVariable("big", ">i4", ("n",), endian="big")[:2] = [1, 2]
+        place = file.createVariable("place", str, ("n",), fill_value="NA")
+        place._Encoding = "latin-1"
+        place[0] = "Zürich"
+    assert_returns(run, store)
+
+
+def test_a_type_that_netcdf4_cannot_define(run):
+    with netCDF4.Dataset("in.nc", "w") as file:
+        file.createDimension("n", 2)
+    with h5py.File("in.nc", "r+") as file:
+        file["blob"] = np.dtype("V3")
+        blobs = file.create_dataset("v", data=np.array([b"abc", b"de"], "V3"), dtype=file["blob"])
+        blobs.dims[0].attach_scale(file["n"])
+        blobs.attrs.update(units=np.bytes_("m"), first=blobs[:1])
+    run("compress in.nc m.nc")
+    run("decompress m.nc out.nc")
+    with h5py.File("out.nc") as file:
+        blobs = file["v"]
+        assert blobs[...].tobytes() == b"abcde\0" and blobs.id.get_type().committed()
+        assert blobs.dims[0][0] == file["n"] and blobs.attrs["first"].tobytes() == b"abc"
+
+
+def test_what_has_outgrown_its_data_model_becomes_netcdf_4(run):
+    with netCDF4.Dataset("in.nc", "w", format="NETCDF3_CLASSIC") as file:
+        file.createVariable("v", "i4")[...] = 1
+    run("compress in.nc m.nc")
+    with netCDF4.Dataset("m.nc", "r+") as file:
+        assert not file.ncattrs()
+        file.count = 1 << 40
+    run("decompress m.nc out.nc")
+    with netCDF4.Dataset("out.nc") as file:
+        assert (file.data_model, file.count) == ("NETCDF4", 1 << 40)
+
+
+@pytest.mark.parametrize("options", ["", "--rewritable"])
+def test_the_default_fill_is_missing_even_where_cells_are_not_filled(run, options):
+    rng = np.random.default_rng(0)
+    cells = np.ma.array(rng.uniform(-327.6, -300, (70, 70)), mask=rng.random((70, 70)) < 0.2)
+    with netCDF4.Dataset("in.nc", "w") as file:
+        file.createDimension("n", 70)
+        made = file.createVariable("v", "i2", ("n", "n"), fill_value=False)
+        made.scale_factor = 0.01
+        made[:] = cells
+    run(f"compress in.nc m.nc --abs-error 0.5 {options}")
+    with netCDF4.Dataset("m.nc") as file:
+        assert np.array_equal(file["v"][:].mask, cells.mask)
+
+
+@pytest.mark.parametrize("store", STORES[:2])
+def test_coordinates_need_no_filter_and_have_a_checksum(run, store):
+    with netCDF4.Dataset("in.nc", "w") as file:
+        file.createDimension("n", 70)
+        for name in ("lat", "v"):
+            file.createVariable(name, "f4", ("n", "n"))[:] = np.arange(4900).reshape(70, 70)
+        file["v"].coordinates = "lat"
+    run(f"compress in.nc {store} --abs-error 1")
+    with h5py.File(store) as file:
+        assert file["lat"].compression == "gzip" and file["lat"].fletcher32
+
+
+def test_set_filter_refuses_a_checksum_before_it(tmp_path):
+    with netCDF4.Dataset(tmp_path / "x.nc", "w") as file:
+        file.createDimension("n", 9)
+        with pytest.raises(ValueError, match="without fletcher32"):
+            hdf5.set_filter(file.createVariable("v", "f8", "n", fletcher32=True), abs_error=1)
