@@ -18,7 +18,7 @@ from ..datasets.inputs import Choice, load, only_variable
 from ..datasets.outputs import check_output
 from ..datasets.runners import open_runner
 from ..extras import needing
-from ..formats import catalogue, references, stream
+from ..formats import catalogue, channels, references, stream
 from ..formats.dataset import Dataset, Variable
 from ..formats.files import Files
 from ..formats.obstacles import listed
@@ -73,6 +73,8 @@ def compare(
     with Files() as files, open_runner(files, threads) as run:
         original, original_kind = load(sources, files, choice)
         copy, kind = _read_copy(compressed, choice, models, files)
+        if not any(map(channels.share_of, copy.variables.values())):
+            original = channels.reunited(original)
         noted = stream.original_name(compressed, files) if kind == "boundpack" else None
         pairs = _pairs(original, copy, kind, choice.variables, noted)
         holds, faults = _what_it_holds(kind, original_kind), []

@@ -23,6 +23,8 @@ def variable_faults(original: Variable, copy: Variable, is_store: bool) -> Itera
     if any(a != b and not a.startswith(NAMELESS) for a, b in zip(names, its_names)):
         yield f"its dimensions are ({', '.join(its_names)}), not ({', '.join(names)})"
     ours = original.attrs
+    if '"options"' in str(copy.attrs.get("tiff_tags")):  # version 1 noted fewer tags
+        ours = {name: it for name, it in ours.items() if name != "tiff_tags"}
     if not (is_store and _encoded_alike(original, copy)):
         ours = {name: it for name, it in ours.items() if name not in ATTRIBUTES}
         if is_store and not _same_limits(original, copy):

@@ -105,7 +105,10 @@ def coding(
         return None
     unfit = not variable.numeric or variable.dtype.kind == "b" or variable.dtype.metadata
     if unfit or (stays_plain(variable, is_data) and not bound.value):
-        return Coding(chunks, variable.fill, None)  # however short: only chunks have a checksum
+        # Only chunks have a checksum, but their index would outweigh a short variable of data.
+        growing = any(dataset.dimensions[path].unlimited for path in variable.dims)
+        short = is_data and variable.nbytes < FEW_CELLS and not growing
+        return None if short else Coding(chunks, variable.fill, None)
     fill = cf.netcdf_fill(variable) if kind == "netcdf" else variable.fill
     if fill is None:
         fill = variable.dtype.type("nan" if variable.dtype.kind == "f" and kind == "zarr" else 0)
