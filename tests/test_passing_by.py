@@ -95,7 +95,7 @@ def test_weights_and_small_helpers(run, flags):
     summary = bp.compress_dataset("in.nc", "new.nc", abs_error={"*": 0.1, "hyam": 0.1})
     assert "weights" in summary["gw"].reason and summary["hyam"].max_error > 0
     with netCDF4.Dataset("out.nc") as file:
-        assert file["gw"].filters()["zlib"]
+        assert file["gw"].chunking() == "contiguous"
 
 
 def test_a_small_dataset_is_no_helper(tmp_path):
