@@ -74,6 +74,7 @@ def random_cells(rng, shape, dtype):
 def test_cells_of_any_layout(run, seed):
     rng = np.random.default_rng(seed)
     types = [*(random_type(rng) for _ in range(6)), np.dtype(("f8", (3,))), COLOURS]
+    types.append(np.dtype((random_type(rng), (2,))))
     with h5py.File("in.h5", "w") as file:
         for number, dtype in enumerate(types):
             shape = [(), (5,), (40, 30)][rng.integers(bool(dtype.shape), 3)]
@@ -257,3 +258,14 @@ def test_xarray_masks_the_same_cells_of_a_zarr_source(run, version):
     dataset.to_zarr("in.zarr", zarr_format=version, encoding=encoding)
     back = xr.load_dataset(through_zarr(run, "in.zarr"), engine="zarr")
     xr.testing.assert_identical(back, xr.load_dataset("in.zarr", engine="zarr"))
+
+
+def test_what_only_hdf5_knows_passes_unseen(run):
+    with h5py.File("in.h5", "w") as file:
+        file["v"], file["link"] = np.arange(3, dtype=">i2"), h5py.SoftLink("/v")
+        file["v"].attrs["title"] = file.attrs["title"] = np.array([b"ab"], "S5")
+    with h5py.File(through_zarr(run, "in.h5")) as back:
+        assert back["v"].dtype == ">i2" and back.get("link", getlink=True).path == "/v"
+        assert back.attrs["title"].dtype == back["v"].attrs["title"].dtype == "S5"
+    stored = xr.load_dataset("store.zarr", engine="zarr")
+    assert stored.attrs == stored.v.attrs == {"title": "ab"}

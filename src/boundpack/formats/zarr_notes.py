@@ -5,13 +5,16 @@ an array, where it disturbs no listing.
 """
 
 from collections import defaultdict
+from dataclasses import replace
 from posixpath import basename, dirname, join
 from typing import Any
 
 from . import zarr_cells, zarr_marks
 from .attributes import strict, to_json
-from .dataset import Dataset, Variable, scopes
+from .dataset import Attributes, Dataset, Variable, scopes
 from .dtypes import describe
+from .names import rename_attributes
+from .notes import NAMES
 
 NOTES = "_nc_boundpack"  # xarray hides a group's attributes whose names begin with _nc
 
@@ -32,15 +35,36 @@ def spare_keys(dataset: Dataset) -> dict[str, str]:
     return keys
 
 
-def by_group(dataset: Dataset) -> dict[str, Notes]:
+def _hidden(attrs: Attributes) -> Attributes:
+    """The notes of other formats go among ours, so that xarray shows a file's own attributes."""
+    return {name: it for name, it in attrs.items() if name in NAMES and isinstance(it, str)}
+
+
+def _visible(attrs: Attributes) -> Attributes:
+    hidden = _hidden(attrs)
+    return {name: it for name, it in attrs.items() if name not in hidden}
+
+
+def split(dataset: Dataset) -> tuple[Dataset, dict[str, Notes]]:
+    """The dataset with the attributes that are to be seen, and the notes of each group."""
     notes = defaultdict[str, Notes](lambda: {"dimensions": {}, "variables": {}, "groups": []})
+    seen = replace(dataset, groups={}, variables={})
+    for path, attrs in dataset.groups.items():
+        seen.groups[path] = rename_attributes("Zarr", _visible(attrs), path, [NOTES])
+        notes[path]["types"] = to_json(seen.groups[path])[1]
+        if hidden := _hidden(attrs):
+            notes[path]["hidden"] = hidden
     for path, dimension in dataset.dimensions.items():
         notes[dirname(path)]["dimensions"][basename(path)] = list(dimension)
     for path, variable in dataset.variables.items():
-        notes[dirname(path)]["variables"][basename(path)] = _of_variable(dataset, path, variable)
+        seen.variables[path] = replace(variable, attrs=_visible(variable.attrs))
+        noted = _of_variable(dataset, path, seen.variables[path])
+        if hidden := _hidden(variable.attrs):
+            noted["hidden"] = hidden
+        notes[dirname(path)]["variables"][basename(path)] = noted
     for path in filter(None, dataset.groups):
         notes[dirname(path)]["groups"].append(basename(path))
-    return notes
+    return seen, notes
 
 
 def _of_variable(dataset: Dataset, path: str, variable: Variable) -> Notes:

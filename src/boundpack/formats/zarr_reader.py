@@ -48,7 +48,7 @@ class _Reader:
     def walk(self, path: str, group: Any) -> None:
         dataset, notes, attrs = self._dataset, self._notes(path, group), group.attrs.asdict()
         attrs = {name: it for name, it in attrs.items() if name != NOTES or it != notes}
-        dataset.groups[path] = from_json(attrs, notes.get("types", {}))
+        dataset.groups[path] = from_json(attrs, notes.get("types", {})) | notes.get("hidden", {})
         noted = notes.get("variables", {})
         order = {name: place for place, name in enumerate([*noted, *notes.get("groups", ())])}
         found = self._listing.members(path)
@@ -139,7 +139,7 @@ def _attributes(array: Any, dtype: DType, notes: Notes) -> Attributes:
         attrs.pop("_ARRAY_DIMENSIONS", None)
     if "_ARRAY_DIMENSIONS" in values and _fill_marks_missing(array):
         attrs["_FillValue"] = array.fill_value
-    return attrs
+    return attrs | dict(notes.get("hidden", {}))
 
 
 def _add(dataset: Dataset, location: str, name: str, array: Any, key: str, notes: Notes) -> None:

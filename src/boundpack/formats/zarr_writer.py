@@ -17,7 +17,6 @@ from . import zarr_cells, zarr_marks, zarr_notes
 from .attributes import strict, to_json
 from .dataset import Dataset, Variable
 from .feed import Feed
-from .names import rename_attributes
 from .zarr_listing import quietly
 from .zarr_notes import NOTES
 
@@ -42,14 +41,12 @@ def write(path: str, dataset: Dataset, feed: Feed) -> None:
     # Zarr writes to memory alone. After an error or Ctrl-C it goes on with a call's other chunks,
     # and on disk those would bring back the draft once it is removed.
     staged: dict[str, Any] = {}
-    notes = zarr_notes.by_group(dataset)
+    dataset, notes = zarr_notes.split(dataset)
     with quietly():
         root = zarr.open_group(store := MemoryStore(staged), mode="w-", zarr_format=3)
-        for name in dataset.groups:
+        for name, attrs in dataset.groups.items():
             group = root.create_group(name) if name else root
-            attrs, types = to_json(rename_attributes("Zarr", dataset.groups[name], name, [NOTES]))
-            notes[name]["types"] = types
-            group.update_attributes(strict(attrs) | {NOTES: notes[name]})
+            group.update_attributes(strict(to_json(attrs)[0]) | {NOTES: notes[name]})
         arrays = {name: _define(root, name, it, feed) for name, it in dataset.variables.items()}
         zarr.consolidate_metadata(store)
     _save(path, _METADATA, _grouped_by_parent(staged.pop(_METADATA).to_bytes()))
