@@ -48,8 +48,8 @@ def _flat(dtype: DType) -> DType:
 
 
 def stored_type(dtype: DType) -> DType:
-    """A cell that is an array lies along further axes, but a field that is one is raw bytes."""
-    return TEXT if dtype.hasobject else _flat(_packed(dtype.base))
+    """A field that is an array becomes raw bytes."""
+    return TEXT if dtype.hasobject else _flat(_packed(dtype))
 
 
 def _by_field(values: Array, dtype: DType) -> Array:
@@ -62,12 +62,12 @@ def _by_field(values: Array, dtype: DType) -> Array:
 
 
 def to_stored(dtype: DType, values: Array) -> Array:
-    if not dtype.base.names:
+    if not dtype.names:
         return np.asarray(values, order="C")  # Zarr would write strings as they lie in memory
-    return _by_field(values, _packed(dtype.base)).view(stored_type(dtype))
+    return _by_field(values, _packed(dtype)).view(stored_type(dtype))
 
 
 def from_stored(dtype: DType, values: Array) -> Array:
-    if not dtype.base.names:
-        return values if dtype.hasobject else values.view(dtype.base)
-    return _by_field(values.view(_packed(dtype.base)), dtype.base)
+    if not dtype.names:
+        return values if dtype.hasobject else values.view(dtype)
+    return _by_field(values.view(_packed(dtype)), dtype)

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import zarr
 from zarr.codecs import Crc32cCodec, ShardingCodec
+from zarr.core.sync import sync
 
 from ..array.boxes import Box, tile_counts
 from ..array.dtypes import Array, DType
@@ -22,7 +23,7 @@ from . import zarr_cells, zarr_marks
 from .attributes import MISFITS, from_json
 from .dataset import TEXT, Attributes, Dataset, Dimension, Piece, Stored, Variable, native
 from .dtypes import described
-from .files import Files, open_binary, reading
+from .files import Files, reading
 from .flat import NAME
 from .zarr_listing import Listing, node_at, open_store, quietly
 from .zarr_notes import NOTES, Notes, spare_key
@@ -80,9 +81,9 @@ class _Reader:
                 if isinstance(node, zarr.Group):
                     waiting.append(join(inner, name))
                 elif _may_be_ours(node):
-                    key = join(self._location, spare_key(group, join(inner, name)))
-                    with suppress(FileNotFoundError), open_binary(key) as file:
-                        return dict(json.loads(file.read()))
+                    file = node.store_path / basename(spare_key(group, join(inner, name)))
+                    if (found := sync(file.get())) is not None:
+                        return dict(json.loads(found.to_bytes()))
         return {}
 
     def _lengths(self, group: str) -> dict[str | None, set[int]]:
@@ -124,10 +125,7 @@ def _noted_type(array: Any, notes: Notes) -> DType | None:
         return np.dtype(own, metadata={"enum": notes["enumeration"]})
     with suppress(*MISFITS):
         dtype = described(notes["cells"])
-        if (
-            zarr_cells.stored_type(dtype) == own
-            and array.shape[::-1][: dtype.ndim] == dtype.shape[::-1]
-        ):
+        if zarr_cells.stored_type(dtype) == own:
             return dtype
     return None
 
@@ -145,14 +143,13 @@ def _attributes(array: Any, dtype: DType, notes: Notes) -> Attributes:
 def _add(dataset: Dataset, location: str, name: str, array: Any, key: str, notes: Notes) -> None:
     noted = _noted_type(array, notes)
     dtype = _own_type(array) if noted is None else noted
-    rank = array.ndim - dtype.ndim
     variable = Variable(
         (),
-        array.shape[:rank],
+        array.shape,
         dtype,
         partial(_piece, location, key, noted),
         _attributes(array, dtype, notes),
-        array.chunks[:rank],
+        array.chunks,
         exact=notes.get("exact"),
         type_name=notes.get("type"),
         file_dtype=np.dtype(notes["file_dtype"]) if "file_dtype" in notes else None,
@@ -168,7 +165,7 @@ def _add(dataset: Dataset, location: str, name: str, array: Any, key: str, notes
             bound /= variable.meaning.scale or 1
         variable = replace(variable, stored=Stored(mode, bound))
     # A dimension is noted if a nearer one has the same name.
-    axes, dims = _axis_names(array)[:rank], tuple(notes.get("dimensions", ()))
+    axes, dims = _axis_names(array), tuple(notes.get("dimensions", ()))
     known = [
         (basename(it), dataset.dimensions[it].length) for it in dims if it in dataset.dimensions
     ]

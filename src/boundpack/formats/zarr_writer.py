@@ -55,7 +55,7 @@ def write(path: str, dataset: Dataset, feed: Feed) -> None:
         _save(path, key, json.dumps(notes[name], allow_nan=False).encode())
     for name, variable in dataset.variables.items():
         if not feed.coded(name):
-            for box, values in feed.values(variable, arrays[name].chunks[: len(variable.shape)]):
+            for box, values in feed.values(variable, arrays[name].chunks):
                 arrays[name][box or ...] = zarr_cells.to_stored(variable.dtype, values)
                 _move_to_disk(staged, path)
     for name, corner, stream in feed.chunks():
@@ -91,7 +91,7 @@ def _save(folder: str, key: str, data: bytes | memoryview) -> None:
 
 
 def _define(root: Any, name: str, variable: Variable, feed: Feed) -> Any:
-    dtype, cell = variable.dtype.base, variable.dtype.shape
+    dtype = variable.dtype
     more: dict[str, Any] = {
         "compressors": (ZstdCodec(), Crc32cCodec()),
         "fill_value": variable.fill if variable.numeric else None,
@@ -99,17 +99,16 @@ def _define(root: Any, name: str, variable: Variable, feed: Feed) -> Any:
     if dtype.names:  # Zarr's default cannot be made for every field
         more["fill_value"] = np.zeros((), zarr_cells.stored_type(dtype))[()]
     if coding := feed.codings.get(name):
-        more["chunks"] = coding.chunks + cell
+        more["chunks"] = coding.chunks
         if coding.settings:
             codec = ZarrCodec(**options_of(coding.settings), physical=False)
             more |= {"serializer": codec, "compressors": None, "fill_value": coding.fill}
     strings = VariableLengthBytes() if zarr_cells.holds_bytes(dtype) else str
-    further = [f"{basename(name)}_cell_{axis}" for axis in range(len(cell))]
     return root.create_array(
         name,
-        shape=variable.shape + cell,
+        shape=variable.shape,
         dtype=strings if dtype.hasobject else zarr_cells.stored_type(dtype),
-        dimension_names=[*map(basename, variable.dims), *further],
+        dimension_names=list(map(basename, variable.dims)),
         attributes=zarr_marks.stored(variable)[0],
         # Zarr takes any NaN for its fill value, and a field's -0 for 0.
         config={"write_empty_chunks": True},
