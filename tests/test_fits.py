@@ -8,6 +8,9 @@ import xarray as xr
 from astropy.io import fits
 from support import max_error, smooth
 
+from boundpack.formats.files import Files
+from boundpack.formats.fits import gist, read
+
 X = smooth((40, 50), noise=0.02) * 40 + 60
 TABLE = smooth((40, 50), noise=0.02, offset=1) * 30
 
@@ -153,3 +156,26 @@ def test_the_bound_holds_in_astropy_s_float32(run, target, flags):
     run(f"compress in.fits {target} --abs-error 0.0102 {flags}")
     run(f"decompress {target} back.fits")
     assert 0.004 < max_error(load("in.fits")[0][1], load("back.fits")[0][1]) <= 0.0102
+
+
+def test_a_lone_array_leaves_out_its_flags_only_if_asked(run):
+    flags = fits.ImageHDU(np.ones(X.shape, "i2"), name="DQ")
+    fits.HDUList([fits.PrimaryHDU(X), flags]).writeto("in.fits")
+    run("compress in.fits out.zarr")
+    assert "DQ would be left out" in run("decompress out.zarr out.npy", fails=True)
+    run("decompress out.zarr out.npy -v data")
+    assert np.array_equal(np.load("out.npy"), X)
+
+
+def test_the_gist_of_a_header_outlasts_tiles_and_checksums(run):
+    def gists(name):
+        with Files() as files:
+            return [*map(gist, read(name, files).groups[""].values())]
+
+    tiled = fits.CompImageHDU(X, fits.PrimaryHDU(X).header)
+    fits.HDUList([fits.PrimaryHDU(X), tiled]).writeto("in.fits", checksum=True)
+    run("compress in.fits out.zarr --abs-error 0.1")
+    run("decompress out.zarr out.fits")
+    assert gists("in.fits") == gists("out.fits")
+    fits.setval("out.fits", "OBJECT", value="M31", ext=1)
+    assert gists("in.fits") != gists("out.fits")

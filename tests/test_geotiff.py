@@ -14,6 +14,8 @@ from rasterio.enums import ColorInterp
 from support import land, max_error, smooth
 
 import boundpack as bp
+from boundpack.formats import tiff
+from boundpack.formats.files import Files
 
 pytestmark = pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
 
@@ -283,3 +285,42 @@ def test_a_bpk_holds_all_bands_as_they_were_stored(run):
         file.scales = 1, 2, 3, 1
     run("compress in.tif m.bpk")
     assert np.array_equal(bp.decompress("m.bpk"), np.moveaxis(cells, 0, -1))
+
+
+@pytest.mark.parametrize("target", ["m.bpk", "m.nc"])
+@pytest.mark.parametrize("interleave", ["pixel", "band"])
+@pytest.mark.parametrize("by_band", [False, True])
+def test_a_mask_becomes_nan_in_a_lone_array(run, target, interleave, by_band):
+    with create(X.astype("u1"), interleave=interleave, **PLACE) as file:
+        if not by_band:
+            file.write_mask(~LAND)
+    if by_band:
+        with create((X > 90).astype("u1") * 255, "in.tif.msk", photometric="minisblack") as file:
+            file.update_tags(**{f"INTERNAL_MASK_FLAGS_{it}": 0 for it in (1, 2, 3)})
+    assert trip(run, target) == 0 and described("out.tif") == described("in.tif")
+    run(f"decompress {target} out.npy")
+    cells = np.moveaxis(np.load("out.npy"), -1 if interleave == "pixel" else 0, 0)
+    assert np.isnan(cells).any() and np.array_equal(cells, physical("in.tif"), equal_nan=True)
+    run(f"decompress {target} all.npy --exclude mask")
+    assert np.load("all.npy").dtype == np.uint8
+
+
+def test_a_mask_that_gdal_ignores_hides_nothing(run):
+    create(X, **PLACE).close()
+    create(LAND[np.newaxis].astype("u1"), "in.tif.msk").close()
+    trip(run, "m.zarr")
+    assert described("out.tif") == described("in.tif")
+
+
+def test_the_gist_of_tags_outlasts_unpacking(run):
+    def gist(name):
+        with Files() as files:
+            return tiff.gist(tiff.read(name, files).variables["data"].attrs["tiff_tags"])
+
+    with create(X, nodata=-9999, **PLACE) as file:
+        file.scales, file.units = [10] * 3, ["m"] * 3
+    trip(run, "m.zarr", "--abs-error 1")
+    assert gist("in.tif") == gist("out.tif")
+    with rasterio.open("out.tif", "r+") as file:
+        file.crs = "EPSG:32634"
+    assert gist("in.tif") != gist("out.tif")

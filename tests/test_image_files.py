@@ -159,9 +159,12 @@ def test_any_array_can_be_written_as_an_image(run, name):
     assert "cannot read cut" in run("compress cut z.bpk", fails=True)
 
 
-@pytest.mark.parametrize("target", ["back.tif", "back.fits"])
-def test_coordinates_that_are_not_written_are_not_counted(run, target):
+@pytest.mark.parametrize(
+    ("target", "count", "alone"),
+    [("out.fits", 4, "3 variables"), ("out.tif", 2, "float32, shape (60, 70)")],
+)
+def test_the_closing_line_counts_what_is_written(run, target, count, alone):
     axes = {"y": np.arange(60.0), "x": np.arange(70.0)}
     xr.Dataset({"a": (("y", "x"), X), "b": (("y", "x"), -X)}, axes).to_netcdf("in.nc")
-    assert run(f"decompress in.nc {target}").endswith(", 2 variables\n")
-    assert run(f"decompress in.nc {target} -v b -f").endswith(", float32, shape (60, 70)\n")
+    assert run(f"decompress in.nc {target}").endswith(f", {count} variables\n")
+    assert run(f"decompress in.nc {target} -v b -f").endswith(f", {alone}\n")

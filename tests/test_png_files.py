@@ -140,3 +140,30 @@ def test_a_cut_png_is_refused(run, keep):
     write_png(np.ones((9, 9, 1), int), 0, 16)
     Path("cut.png").write_bytes(Path("in.png").read_bytes()[:keep])
     assert "cut short" in run("compress cut.png m.bpk", fails=True)
+
+
+def test_what_lies_after_or_beside_a_png_is_not_dropped(run):
+    Image.new("RGBA", (5, 4)).save("in.png")
+    with open("in.png", "ab") as file:
+        file.write(b"more")
+    Path("in.pgw").write_text("1\n0\n0\n-1\n10\n50\n")
+    said = run("compress in.png m.zarr", fails=True)
+    assert "trailing_bytes" in said and "4 bytes" in said and "in.pgw" in said
+    run("compress in.png m.zarr --exclude trailing_bytes --exclude in.pgw")
+    for name in ("out.png", "out.tif"):
+        assert run(f"decompress m.zarr {name}").endswith(", uint8, shape (4, 5, 4)\n")
+
+
+@pytest.mark.parametrize(
+    ("photometric", "shape"), [("miniswhite", (6, 5)), ("separated", (6, 5, 4))]
+)
+def test_other_colours_are_not_taken_for_a_png_s(run, photometric, shape):
+    tifffile.imwrite("in.tif", np.ones(shape, "u1"), photometric=photometric)
+    run("compress in.tif m.zarr")
+    assert "colours" in run("decompress m.zarr out.png", fails=True)
+
+
+def test_transparent_colours_do_not_become_opaque(run):
+    Image.new("L", (5, 4)).convert("P").save("in.png", transparency=b"\x80\x40")
+    run("compress in.png m.zarr")
+    assert "transparent" in run("decompress m.zarr out.tif", fails=True)

@@ -1,5 +1,6 @@
 """`boundpack decompress`."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -8,21 +9,21 @@ from typing import Any
 import click
 
 from ..array import api
-from ..datasets.inputs import load, only_variable
+from ..datasets.inputs import check_names, load, only_variable, select
 from ..datasets.outputs import check_output
 from ..datasets.widening import OutgrownError, narrowed
 from ..errors import CorruptStreamError
-from ..formats import catalogue, channels, references, stream
+from ..formats import catalogue, channels, references, stream, tiff_mask
 from ..formats.dataset import Dataset, Variable
 from ..formats.feed import Feed
 from ..formats.files import Files
+from ..formats.obstacles import refuse
 from ..formats.signatures import IS_FITTED_IMAGE, identify
 from ..progress import Progress
 from .arguments import output_options, take_choice, variable_options
 from .messages import one_line, progress_line, warn
 
 _ONE_ARRAY = ("npy", "raw", "nifti", "png")
-_WITHOUT_COORDINATES = ("fits", "tiff")
 _WITHOUT_CHANNELS = ("npy", "raw", "nifti", "fits")
 _UNWRITTEN = (".npz", ".bpk", ".grib", ".grb", ".jpg", ".csv")
 
@@ -73,6 +74,8 @@ def decompress(
         if found == "boundpack":
             opener = partial(api.open, device=device, model=models or None, threads=threads)
             dataset = stream.read(source, files, opener)
+            check_names([dataset], [*choice.variables, *choice.exclude])
+            dataset = select(dataset, choice)
         elif found not in ("Zarr", "HDF5", "gzip"):
             raise CorruptStreamError(f"{source} is not a boundpack stream, Zarr, netCDF-4 or HDF5")
         elif device != "cpu" or models:
@@ -84,8 +87,7 @@ def decompress(
         if kind in _WITHOUT_CHANNELS:
             dataset = channels.reunited(dataset)
         if kind in _ONE_ARRAY and kind != "png":  # which takes its alpha too, and chooses itself
-            name = only_variable(dataset, choice.variables)
-            dataset = replace(dataset, variables={name: dataset.variables[name]})
+            dataset = _one_array(dataset, choice.variables, files)
 
         def write(chosen: Dataset) -> Dataset:
             total = sum(it.nbytes for it in chosen.variables.values())
@@ -98,13 +100,31 @@ def decompress(
         except OutgrownError:  # what has been appended needs the wider type
             write(dataset)
     if not quiet:
-        names = (
-            references.choices(dataset) if kind in _WITHOUT_COORDINATES else list(dataset.variables)
-        )
-        what = f"{len(names)} variables"
-        if len(names) == 1:
-            what = _described(dataset.variables[names[0]], kind)
+        arrays = _written(dataset, kind)
+        what = _described(arrays[0], kind) if len(arrays) == 1 else f"{len(arrays)} variables"
         click.echo(f"{one_line(target)}: {kind}, {what}")
+
+
+def _one_array(dataset: Dataset, named: Sequence[str], files: Files) -> Dataset:
+    """Its flags and tables are left out only if the user has chosen it by name."""
+    name = only_variable(dataset, named)
+    image = dataset.variables[name]
+    others = {it: dataset.variables[it] for it in channels.belonging(dataset, name)}
+    dataset = tiff_mask.applied(replace(dataset, variables={name: image} | others), files)
+    if not named:
+        reason = f"this output holds one array, which --variable {name} would choose"
+        refuse(dict.fromkeys(channels.belonging(dataset, name), reason), "would be left out")
+    return replace(dataset, variables={name: dataset.variables[name]})
+
+
+def _written(dataset: Dataset, kind: str) -> list[Variable]:
+    """TIFF and PNG have no coordinates, and hold an image's channels as one array."""
+    if kind not in ("tiff", "png"):
+        return list(dataset.variables.values())
+    images = [channels.siblings(dataset, it) for it in references.choices(dataset)]
+    later = {it for names in images for it in names[1:]}
+    parts = ([dataset.variables[it] for it in names] for names in images if names[0] not in later)
+    return list(map(channels.merged, parts))
 
 
 def _described(variable: Variable, kind: str) -> str:

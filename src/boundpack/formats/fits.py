@@ -144,6 +144,17 @@ def shared(owners: Sequence[Attributes]) -> Attributes:
     return unit | {f"{_HEADER}{number}": str(it) for number, it in first.items()}
 
 
+def gist(text: str) -> Any:
+    """What a faithful copy keeps of a header. It may be untiled, unpacked and summed anew."""
+    header = Header(text)
+    header.remove("CHECKSUM|DATASUM|BITPIX|BSCALE|BZERO|BLANK")
+    if header.kind == "IMAGE":
+        header.remove("SIMPLE|XTENSION|EXTEND|BLOCKED|[PG]COUNT")
+    if header.get("EXTNAME") == _TILED:
+        header.remove("EXTNAME")
+    return str(header)
+
+
 def _number(attrs: Attributes) -> int | None:
     return next(iter(numbers(attrs.get(_UNIT)).tolist()), None)
 

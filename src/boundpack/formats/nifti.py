@@ -87,6 +87,14 @@ def shared(owners: Sequence[Attributes]) -> Attributes:
     return {_HEADER: base64.b64encode(header.binaryblock + extensions).decode()}
 
 
+def gist(text: str) -> Any:
+    """What a faithful copy keeps of a header. Its cells may be unpacked."""
+    header = _parse(data := base64.b64decode(text))
+    for field in ("datatype", "bitpix", "scl_slope", "scl_inter"):
+        header[field] = 0
+    return header.binaryblock + data[header.sizeof_hdr :]
+
+
 def _space_first(variable: Variable) -> Variable:
     """The affine maps the first three axes, but a join puts its new one in front."""
     names = list(map(basename, variable.dims))

@@ -3,6 +3,7 @@
 import base64
 import json
 import mmap
+import os
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress
@@ -23,9 +24,11 @@ from . import bits, cf, channels
 from .dataset import REFERS, Attributes, Dataset, Variable
 from .feed import Feed
 from .files import Files
-from .flat import NAME
+from .flat import NAME, trailing
 from .rechunk import for_boxes
 from .scratch import spooled
+from .tiff_directory import MINISBLACK, PALETTE, PHOTOMETRIC, RGB, TRANSPARENCY
+from .tiff_note import note_of
 
 _NOTE = "png_chunks"  # an attribute, in JSON
 _GREY, _RGB, _INDEXED = 0, 2, 3
@@ -37,6 +40,7 @@ _ADAM7 = (
     *((2, 0, 4, 2), (0, 1, 2, 2), (1, 0, 2, 1)),
 )
 _BAND = 1 << 22  # bytes
+_FRAMING = 12  # bytes around a chunk's body
 _MOST_RATIO = 1032  # of deflate
 _MOST_SIDE = (1 << 31) - 1
 _ELSEWHERE = "; TIFF, netCDF or Zarr would hold it"
@@ -96,7 +100,11 @@ def read(path: str, files: Files) -> Dataset:
     # Under a bound, pixels would enter and leave a transparent colour, and frames would not match.
     exact = labels or b"acTL" in bodies or bool(key and header.color == _RGB)
     image = replace(pixels, attrs=attrs, fill=attrs.get("_FillValue"), exact=exact)
-    dataset, axes = Dataset(), ("y", "x", channels.SAMPLES)[: len(image.shape)]
+    end = len(SIGNATURE) + sum(_FRAMING + len(body) for _, body in found)
+    dataset = Dataset(obstacles=trailing(path, end), companions=_sidecars(path))
+    for it in map(os.path.basename, dataset.companions):
+        dataset.obstacles[it] = "a PNG cannot hold it; keep it beside the decompressed file"
+    axes = ("y", "x", channels.SAMPLES)[: len(image.shape)]
     if count in (2, 4):
         colors = channels.Share(NAME, -1, count, [*range(count - 1)])
         opacity = channels.Share(NAME, -1, count, [count - 1], alpha=True)
@@ -107,6 +115,14 @@ def read(path: str, files: Files) -> Dataset:
     else:
         dataset.add(NAME, image, axes)
     return dataset
+
+
+def _sidecars(path: str) -> list[str]:
+    """The files from which GDAL takes a PNG's georeferencing, scales and mask."""
+    stem = os.path.splitext(path)[0]
+    ends = [(stem, it) for it in (".pgw", ".pngw", ".wld")] + [(path, ".aux.xml"), (path, ".msk")]
+    names = (start + it for start, end in ends for it in (end, end.upper()))
+    return list(filter(os.path.isfile, names))
 
 
 def shared(owners: list[Attributes]) -> Attributes:
@@ -170,9 +186,18 @@ def refusals(dataset: Dataset) -> dict[str, str]:
         reason = "only a PNG of one channel can mark missing cells"
     elif channels.PALETTE in attrs and (image.dtype.itemsize > 1 or prod(shape[2:]) > 1):
         reason = "a PNG's palette is for one channel of 8 bits"
+    elif not _in_plain_colors(image):
+        reason = "a PNG's colours are RGB, a palette, or greys that start at black"
     else:
         return reasons
     return reasons | {names[0]: reason + _ELSEWHERE}
+
+
+def _in_plain_colors(image: Variable) -> bool:
+    """A TIFF's samples may be inks, or greys that start at white."""
+    note = note_of(image)
+    kinds = note.form.numbers(note.pages[0].tags, PHOTOMETRIC) if note else []
+    return {*kinds} <= {MINISBLACK, RGB, PALETTE, TRANSPARENCY}
 
 
 def _form(image: Variable) -> tuple[_Header, list[tuple[bytes, bytes]]]:

@@ -20,9 +20,9 @@ from .scratch import spooled
 from .tiff_gdal import Band
 from .tiff_note import ATTRIBUTE, Frame, Note, Page, Plane, sense, shared
 from .tiff_pages import Pages, Stack
-from .tiff_writer import POINTING, refusals, write
+from .tiff_writer import POINTING, gist, refusals, write
 
-__all__ = ["read", "refusals", "shared", "write"]
+__all__ = ["gist", "read", "refusals", "shared", "write"]
 
 _MOST_MARKS = 16  # more than there are floats of 32 bits near one nodata value
 _ALPHAS = (1, 2)  # kinds of extra sample

@@ -25,6 +25,7 @@ from ..array.dtypes import Array, DType
 from ..meaning import as_cells
 from . import tiff_directory as ifd
 from .dataset import Attributes
+from .files import reading
 from .tiff_directory import Form, Tag
 
 _CACHE = 1 << 26  # bytes
@@ -69,10 +70,16 @@ def sidecars(path: str) -> Sidecars:
     return Sidecars(
         found(path, ".aux.xml") + found(stem, *worlds, ".wld", ".rpb", "_rpc.txt"),
         found(stem, ".tab", ".xml"),
-        (*found(path, ".msk"), None)[0],
+        next(filter(_is_mask, found(path, ".msk")), None),
         found(path, ".ovr") + found(path, ".msk.ovr"),
         [it for it in found(path, ".aux") + found(stem, ".aux") if _is_erdas(it)],
     )
+
+
+def _is_mask(path: str) -> bool:
+    """GDAL ignores a .msk that does not say which bands it is for."""
+    with reading(path), _opened(path, alone=True) as source:
+        return any(it.startswith("INTERNAL_MASK_FLAGS_") for it in source.tags())
 
 
 def _is_erdas(path: str) -> bool:

@@ -97,12 +97,12 @@ def _from_json(entry: list[Any]) -> Tag:
 
 
 def note_of(variable: Variable) -> Note | None:
-    return _parsed(variable.attrs, variable.shape)
+    return parsed(variable.attrs, variable.shape)
 
 
 def shared(owners: list[Attributes]) -> Attributes:
     """What is true of images that are joined: the tags that all their first pages have."""
-    notes = [note for it in owners if (note := _parsed(it, (1, 1, 1)))]
+    notes = [note for it in owners if (note := parsed(it, (1, 1, 1)))]
     if len(notes) < len(owners):
         return {}
     form = notes[0].form
@@ -120,7 +120,7 @@ def shared(owners: list[Attributes]) -> Attributes:
     return {} if first.legacy else {ATTRIBUTE: note.dumps()}
 
 
-def _parsed(attrs: Attributes, shape: Shape) -> Note | None:
+def parsed(attrs: Attributes, shape: Shape) -> Note | None:
     with suppress(LookupError, TypeError, ValueError, AttributeError):
         fields = json.loads(attrs[ATTRIBUTE])
         table = list(map(_from_json, fields.pop("tags")))

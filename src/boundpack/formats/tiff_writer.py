@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from math import prod
 from posixpath import basename
-from typing import BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 from xml.etree import ElementTree
 
 import numpy as np
@@ -20,7 +20,7 @@ from .dataset import Dataset, Variable
 from .feed import Feed
 from .flat import Flat
 from .tiff_directory import Form, Place, Tag
-from .tiff_note import Note, Page, Plane, note_of, plane_in, sense
+from .tiff_note import ATTRIBUTE, Note, Page, Plane, note_of, parsed, plane_in, sense
 
 # Tags of MetaMorph, Olympus, Zeiss and Hamamatsu whose values are places in the file.
 POINTING = frozenset({*range(33628, 33632), 33471, 33560, 34412, 65420, 65426, 65432})
@@ -85,7 +85,15 @@ def refusals(dataset: Dataset) -> dict[str, str]:
                 "TIFF holds only arrays with cells along two axes or more; "
                 "netCDF or Zarr would hold it"
             )
+        elif _has_transparent_colors(dataset.variables[name]):
+            reasons[name] = "TIFF has no transparent colours; PNG, netCDF or Zarr would hold them"
     return reasons
+
+
+def _has_transparent_colors(variable: Variable) -> bool:
+    """A PNG's transparent grey is a fill value, which becomes nodata."""
+    keyed = '"tRNS"' in str(variable.attrs.get("png_chunks"))
+    return keyed and "_FillValue" not in variable.attrs
 
 
 def _images(dataset: Dataset) -> list[_Image]:
@@ -166,7 +174,8 @@ def _restated(parts: Sequence[Variable]) -> tuple[Variable, Note | None]:
     if not note:
         return variable, None
     alone = share.indices if share and len(parts) == 1 else None
-    pages = [it._replace(tags=_restated_tags(it.tags, variable, alone)) for it in note.pages]
+    nodata = _nodata(variable)
+    pages = [it._replace(tags=_lasting_tags(it.tags, alone) + nodata) for it in note.pages]
     if alone:
         count, plane = len(alone), note.plane
         plane = plane._replace(**{"separate" if plane.separate > 1 else "interleaved": count})
@@ -180,12 +189,10 @@ def _nodata(variable: Variable) -> tuple[Tag, ...]:
     return (ifd.text(ifd.GDAL_NODATA, repr(marks[0])),) if numeric else ()
 
 
-def _restated_tags(
-    tags: tuple[Tag, ...], variable: Variable, bands: list[int] | None
-) -> tuple[Tag, ...]:
-    """For values that are unpacked, and of only some of the bands if those are given."""
+def _lasting_tags(tags: tuple[Tag, ...], bands: list[int] | None) -> tuple[Tag, ...]:
+    """Those that still hold once values are unpacked, and only the given bands are left."""
     stale = {ifd.GDAL_METADATA, ifd.GDAL_NODATA, *_BY_SAMPLE, *POINTING}
-    kept = ifd.without(tags, stale) + _nodata(variable)
+    kept = ifd.without(tags, stale)
     if metadata := ifd.bytes_of(tags, ifd.GDAL_METADATA).rstrip(b"\0"):
         root = ElementTree.fromstring(metadata.decode(errors="replace"))
         root[:] = [it for it in root if it.get("role", "").lower() not in ("scale", "offset")]
@@ -196,6 +203,14 @@ def _restated_tags(
                 item.set("sample", numbers[item.attrib["sample"]])
         kept += (ifd.text(ifd.GDAL_METADATA, ElementTree.tostring(root, "unicode")),)
     return kept
+
+
+def gist(text: str) -> Any:
+    """What a faithful copy keeps of an image's tags. Its cells may be unpacked."""
+    if not (note := parsed({ATTRIBUTE: text}, (1, 1, 1))):
+        return text
+    pages = [it._replace(tags=(*ifd.in_order(_lasting_tags(it.tags, None)),)) for it in note.pages]
+    return note.plane, note.shape, note.frame, sorted(pages, key=lambda it: it.place)
 
 
 def _paged(variable: Variable, note: Note | None, form: Form, before: int, shaped: bool) -> _Image:
