@@ -5,6 +5,7 @@ import os
 import shutil
 from pathlib import Path
 
+import h5py
 import netCDF4
 import numpy as np
 import pytest
@@ -48,6 +49,73 @@ def test_a_stray_file_stops_the_run_until_it_is_named(run, name):
     run(f"compress run out.zarr --exclude {name}")
     assert "log.txt" in run("compare run out.zarr", fails=True)
     run(f"compare run out.zarr --exclude {name}")
+
+
+def test_a_hidden_folder_with_arrays_must_be_named(run):
+    write_year("run/a.nc")
+    os.makedirs("run/.git/objects")
+    Path("run/.git/HEAD").write_text("main")
+    run("compress run first.zarr")
+    write_year("run/.old/2001/b.nc", 1)
+    assert "run/.old" in run("compress run out.zarr", fails=True)
+    run("compress run out.zarr --exclude .old")
+
+
+def test_a_file_of_attributes_alone_is_kept(run):
+    write_year("run/a.nc")
+    for name in ("licence", "source"):
+        with netCDF4.Dataset(f"run/{name}.nc", "w") as file:
+            file.setncattr(name, "ours")
+    run("compress run out.zarr")
+    assert {"licence", "source"} <= {*zarr.open("out.zarr").attrs}
+
+
+def test_a_copy_inside_the_folder_is_no_original(run):
+    write_year("run/a.nc")
+    run("compress run run/out.zarr")
+    run("compare run run/out.zarr")
+
+
+@pytest.mark.parametrize("more", [None, "extra", "unit", "rows"])
+@pytest.mark.parametrize("virtual", [False, True])
+def test_a_source_with_more_than_is_read_from_it_stops_the_run(run, virtual, more):
+    os.mkdir("run")
+    with h5py.File("run/part.h5", "w") as file:
+        file["data"] = np.ones((3 if more == "rows" else 2, 4))
+        if more == "extra":
+            file["extra"] = np.arange(3)
+        if more == "unit":
+            file.attrs["unit"] = "K"
+        source, layout = h5py.VirtualSource(file["data"]), h5py.VirtualLayout((2, 4), "f8")
+    source.path = "part.h5"
+    layout[0], layout[1] = source[0], source[1]
+    with h5py.File("run/master.h5", "w") as file:
+        if virtual:
+            file.create_virtual_dataset("all", layout)
+        else:
+            file["all"] = h5py.ExternalLink("part.h5", "data")
+    if more and (virtual or more != "rows"):
+        assert "run/part.h5 would be left out" in run("compress run out.zarr", fails=True)
+        run("compress run out.zarr --exclude part.h5")
+    else:
+        run("compress run out.zarr")
+    assert (zarr.open("out.zarr")["all"][...] == 1).all()
+
+
+def test_compare_checks_the_attributes_of_every_joined_file(run):
+    for year in range(3):
+        write_year(f"run/{year}.nc", year)
+        with netCDF4.Dataset(f"run/{year}.nc", "a") as file:
+            file.tracking_id = f"id {year}"
+    run("compress run out.nc")
+    os.rename("run/1.nc", "run/renamed.nc")
+    run("compare run out.nc")
+    with netCDF4.Dataset("run/2.nc", "a") as file:
+        file["t"].comment = "corrected"
+    assert "comment of t as it is in 2.nc" in run("compare run out.nc", fails=True)
+    with netCDF4.Dataset("out.nc", "a") as file:
+        file.delncattr("boundpack_joined")
+    assert "tracking_id" in run("compare run out.nc", fails=True)
 
 
 EDITS = {

@@ -198,3 +198,54 @@ def test_bounds_are_stacked_with_their_coordinate(tmp_path):
         write(tmp_path / f"{n}.nc", height=height, layer=("ends", [0.0, 9.0]), v=field)
     bp.compress_dataset(sorted(tmp_path.iterdir()), tmp_path / "out.nc", concat_dim="member")
     assert values(tmp_path / "out.nc")["layer"].shape == (2, 2)
+
+
+def write_days(count, attrs=lambda n: {}, of_v=lambda n: {}, start=0):
+    for n in range(start, start + count):
+        time = "time", [float(n)], {"units": "days since 2000-01-01"}
+        write(f"{n}.nc", attrs=attrs(n), time=time, v=("time", [1.0], of_v(n)))
+    return " ".join(f"{n}.nc" for n in range(start, start + count))
+
+
+def test_attributes_that_only_look_like_references_may_differ(run):
+    def attrs(n):
+        return {"location": f"/data/{n}.nc", "grid": f"native, run {n}", "nodes": n}
+
+    def of_v(n):
+        return {"location": f"pier {n}", "quality_flag": n, "cell_methods": f"time:{' ' * n}mean"}
+
+    run(f"compress {write_days(2, attrs, of_v)} out.nc")
+    assert values("out.nc")["time"].tolist() == [0, 1]
+
+
+def test_later_files_must_agree_on_what_the_first_does_not_say(run):
+    names = write_days(3, of_v=lambda n: {"positive": ["up", "down"][n - 1]} if n else {})
+    assert "up in 1.nc, but down in 2.nc" in run(f"compress {names} out.nc", fails=True)
+    names = write_days(3, lambda n: {"crs": f"EPSG:{n}"} if n else {})
+    assert "attribute crs" in run(f"compress {names} out.nc", fails=True)
+
+
+def test_a_second_join_keeps_the_record_of_the_first(run):
+    for start in (0, 2):
+        run(f"compress {write_days(2, lambda n: {'id': f'run-{n}'}, start=start)} half{start}.nc")
+    run("compress half0.nc half2.nc out.nc")
+    with netCDF4.Dataset("out.nc") as file:
+        assert all(f"run-{n}" in str(file.__dict__) for n in range(4))
+
+
+@pytest.mark.parametrize("hour", ["  06:00:00", "_06"])
+def test_the_hour_of_a_start_counts_however_it_is_set_off(run, hour):
+    for name, start in (("a", "2000-01-01"), ("b", f"2000-01-02{hour}")):
+        write(f"{name}.nc", time=("time", [0.0], {"units": f"hours since {start}"}))
+    run("compress a.nc b.nc out.nc")
+    assert values("out.nc")["time"].tolist() == [0, 30]
+
+
+def test_compare_allows_for_the_rounding_of_recounted_times(run):
+    times = np.float32([0.1, 0.7]).astype(float)
+    write("a.nc", time=("time", times, {"units": "days since 2000-01-01"}))
+    write("b.nc", time=("time", times, {"units": "days since 2000-01-02"}))
+    for late in (0, 1e-3 / 86_400):
+        counts = np.r_[times, times + 1 + late]
+        write("copy.nc", time=("time", counts, {"units": "days since 2000-01-01"}))
+        run("compare a.nc b.nc copy.nc", fails=bool(late))

@@ -1,5 +1,6 @@
 """Boxes that cut across a source's chunks decode each of those only once."""
 
+from dataclasses import replace
 from functools import partial
 from math import prod
 
@@ -11,8 +12,9 @@ from support import smooth
 import boundpack as bp
 from boundpack.array.boxes import cover, cut, shape_of, whole
 from boundpack.datasets import chunking, convert
+from boundpack.datasets.join import join
 from boundpack.formats import rechunk, zarr_reader
-from boundpack.formats.dataset import Variable, given
+from boundpack.formats.dataset import Dataset, Variable, given
 from boundpack.formats.feed import Feed
 from boundpack.formats.files import Files
 from boundpack.progress import Progress
@@ -74,3 +76,17 @@ def test_the_converter_reads_maps_once_to_write_time_series(tmp_path, monkeypatc
     assert np.array_equal(zarr.open(tmp_path / "series.zarr")["data"][...], x)
     assert sum(cells) == x.size
     assert sorted(it.name for it in tmp_path.iterdir()) == ["maps.zarr", "series.zarr"]
+
+
+def test_small_joined_files_are_read_once_to_write_time_series():
+    x = smooth((20, 32, 48))
+    parts = {str(n): counting(x[n : n + 1], (1, 1, 1)) for n in range(len(x))}
+    datasets = {name: Dataset() for name in parts}
+    for name, (variable, _) in parts.items():
+        datasets[name].add("v", replace(variable, grain=None), "tyx")
+    with Files() as files:
+        joined = join(datasets, "t", files).variables["v"]
+        boxes = cut(whole(x.shape), (20, 4, 48))
+        joined = rechunk.for_boxes(joined, boxes, files)
+        assert all(np.array_equal(joined.read(files, box), x[box]) for box in boxes)
+    assert all(len(reads) == 1 for _, reads in parts.values())

@@ -10,6 +10,7 @@ import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from urllib.parse import quote
 
 import dask.array
 import distributed
@@ -32,6 +33,8 @@ class Ranges(SimpleHTTPRequestHandler):
         if not path.is_file():
             return super().do_GET()
         data = whole = path.read_bytes()
+        if asked.startswith("bytes=-"):
+            asked = f"bytes={len(whole) - int(asked[7:])}-"
         ends = self.server.honours_ranges and re.fullmatch(r"bytes=(\d+)-(\d*)", asked)
         self.send_response(206 if ends else 200)
         if ends:
@@ -144,6 +147,114 @@ def test_a_server_that_lists_no_folders(server, run, monkeypatch):
     monkeypatch.setattr(Ranges, "list_directory", lambda self, path: self.send_error(404))
     run(f"compare in.nc {server.url}/out.zarr")
     assert "lists nothing" in run(f"compress {server.url}/out.zarr/deep part.h5", fails=True)
+
+
+def misbehave(monkeypatch, how):
+    """From a path, a file and a range, `how` gives a status, headers and a body, or None."""
+    behave = Ranges.do_GET
+
+    def do_GET(self):
+        path = Path(self.translate_path(self.path))
+        ends = re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", ""))
+        span = ends and range(int(ends[1]), int(ends[2]) + 1)
+        if not (reply := path.is_file() and how(self.path, path.read_bytes(), span)):
+            return behave(self)
+        self.send_response(reply[0])
+        for header in reply[1].items():
+            self.send_header(*header)
+        self.end_headers()
+        self.wfile.write(reply[2])
+
+    monkeypatch.setattr(Ranges, "do_GET", do_GET)
+
+
+def some_of(data, start, stop):
+    return 206, {"Content-Range": f"bytes {start}-{stop - 1}/{len(data)}"}, data[start:stop]
+
+
+def shifted(path, data, span):
+    return span and span.start > 300 and some_of(data, span.start - 8, span.stop - 8)
+
+
+def from_the_start(path, data, span):
+    return span and span.start > 300 and (200, {}, data[: len(span)])
+
+
+@pytest.mark.parametrize("how", [shifted, from_the_start])
+@pytest.mark.parametrize("name", ["in.h5", "in.zarr"])
+def test_other_bytes_than_were_asked_for_are_refused(server, run, monkeypatch, name, how):
+    with h5py.File("in.h5", "w") as file:
+        file["data"] = X[:8]
+    zarr.create_array("in.zarr", data=X[:8], chunks=(1, 128, 160), shards=X.shape, compressors=None)
+    run(f"compress {server.url}/{name} whole.bpk")
+    misbehave(monkeypatch, how)
+    assert "the server of" in run(f"compress {server.url}/{name} x.bpk", fails=True)
+
+
+def test_a_file_that_is_replaced_midway_is_refused(server, run, monkeypatch):
+    with h5py.File("in.h5", "w") as file:
+        file["data"] = X[:8]
+    finish = Ranges.end_headers
+
+    def end_headers(self):
+        self.send_header("ETag", str(self.headers.get("Range", "bytes=0-").startswith("bytes=0-")))
+        finish(self)
+
+    monkeypatch.setattr(Ranges, "end_headers", end_headers)
+    assert "replaced" in run(f"compress {server.url}/in.h5 x.bpk", fails=True)
+
+
+@pytest.mark.parametrize("how", ["no length", "length", "partial"])
+def test_a_copy_that_is_cut_short_is_refused(server, run, monkeypatch, how):
+    write_ocean("in.nc", "NETCDF3_CLASSIC")
+
+    def cut(path, data, span):
+        headers = {"Content-Length": len(data)} if how == "length" else {}
+        reply = some_of(data, 0, 2000) if how == "partial" else (200, headers, data[:2000])
+        return not span and reply
+
+    misbehave(monkeypatch, cut)
+    said = run(f"compress {server.url}/in.nc x.zarr", fails=True)
+    assert how == "length" or "sent" in said
+
+
+@pytest.mark.parametrize("status", [204, 403, 500, 503])
+@pytest.mark.parametrize(
+    ("name", "end"), [("in.zarr", "c/1"), ("in.zarr", "zarr.json"), ("in.npy", "y")]
+)
+def test_an_error_of_the_server_is_no_missing_chunk(server, run, monkeypatch, status, name, end):
+    zarr.create_array("in.zarr", data=np.arange(9.0), chunks=(1,), shards=(3,))
+    np.save("in.npy", np.arange(9.0))
+    misbehave(monkeypatch, lambda path, *_: path.endswith(end) and (status, {}, b""))
+    assert name in run(f"compress {server.url}/{name} x.bpk", fails=True)
+
+
+def test_a_group_that_cannot_be_listed_is_not_taken_for_empty(server, run, monkeypatch):
+    zarr.open_group("in.zarr").create_array("group/x", data=np.arange(9.0))
+    listing = Ranges.list_directory
+
+    def list_directory(self, path):
+        return self.send_error(403) if "group" in self.path else listing(self, path)
+
+    monkeypatch.setattr(Ranges, "list_directory", list_directory)
+    assert "group" in run(f"compress {server.url}/in.zarr out.h5", fails=True)
+
+
+def test_any_name_in_a_listing_is_found_or_named(server, run, monkeypatch):
+    for name in ("a b/x", "y", "z#1"):
+        zarr.open_group("in.zarr").create_array(name, data=np.arange(9.0))
+
+    def list_directory(self, path):
+        self.send_response(200)
+        self.end_headers()
+        links = (f'<a href="./{quote(it)}">' for it in os.listdir(path))
+        return io.BytesIO("".join(links).encode())
+
+    monkeypatch.setattr(Ranges, "list_directory", list_directory)
+    assert "z#1" in run(f"compress {server.url}/in.zarr out.h5", fails=True)
+    run(f"compress {server.url}/in.zarr out.h5 --exclude z#1")
+    with h5py.File("out.h5") as file:
+        assert "a b/x" in file and "y" in file
 
 
 @pytest.mark.parametrize("format", ["NETCDF4", "NETCDF3_CLASSIC"])

@@ -6,6 +6,7 @@ import re
 import threading
 import weakref
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 
 from .errors import expect
 from .extras import needing
+from .web import check_reply, checking
 
 Bytes = NDArray[np.uint8]
 SourceLike = bytes | bytearray | memoryview | Bytes | str | os.PathLike[str] | BinaryIO
@@ -169,13 +171,14 @@ def url_system(url: str) -> tuple[Any, str]:
     """fsspec's file system, and the path in it."""
     with needing("remote", "opening a URL"):
         import fsspec
-    system, path = fsspec.core.url_to_fs(url)
+    system, path = fsspec.core.url_to_fs(url, **checking(url, short=True))
     return system, path
 
 
-class _Url(Source):
-    def __init__(self, url: str) -> None:
-        self._url = url
+class Url(Source):
+    def __init__(self, url: str, pinned: bool = False) -> None:
+        """If `pinned`, each reply must be of one version, as a format without checksums needs."""
+        self._url, self._pinned = url, pinned and url.startswith("http")
         size, self._tag = self._version()
         if size is None:
             raise OSError(f"{url} does not tell its size, so it cannot be read by range")
@@ -193,10 +196,12 @@ class _Url(Source):
     def _read(self, ranges: Sequence[tuple[int, int]]) -> Bytes:
         system, path = url_system(self._url)  # fsspec keeps one for each process and thread
         pieces = [b""] * len(ranges)
+        check = partial(check_reply, short=True, tag=self._tag)
+        how = {"raise_for_status": check} if self._pinned else {}
         # A server may send less than it was asked for, and is then asked for the rest.
         while short := [n for n, (at, stop) in enumerate(ranges) if at + len(pieces[n]) < stop]:
             starts, stops = zip(*((ranges[n][0] + len(pieces[n]), ranges[n][1]) for n in short))
-            replies = system.cat_ranges([path] * len(short), list(starts), list(stops))
+            replies = system.cat_ranges([path] * len(short), list(starts), list(stops), **how)
             for number, reply, start, stop in zip(short, replies, starts, stops):
                 if isinstance(reply, Exception):
                     raise reply
@@ -233,7 +238,7 @@ def open_source(source: "SourceLike | Source") -> Source:
     if isinstance(source, Source):
         return source
     if isinstance(source, str) and is_url(source):
-        return _Url(source)
+        return Url(source)
     if isinstance(source, str | os.PathLike):
         return _File(open(source, "rb", buffering=0), owned=True)
     try:

@@ -17,6 +17,7 @@ from ..datasets.descriptions import dataset_faults
 from ..datasets.inputs import Choice, load, only_variable
 from ..datasets.outputs import check_output
 from ..datasets.runners import open_runner
+from ..datasets.times import rounding
 from ..extras import needing
 from ..formats import catalogue, channels, references, stream
 from ..formats.dataset import Dataset, Variable
@@ -71,7 +72,7 @@ def compare(
             raise ValueError(f"--plot takes a name that ends in .png, .pdf or .svg, not {plot}")
         check_output([*sources, compressed], plot, force)
     with Files() as files, open_runner(files, threads) as run:
-        original, original_kind = load(sources, files, choice)
+        original, original_kind = load(sources, files, choice, compressed)
         copy, kind = _read_copy(compressed, choice, models, files)
         if not any(map(channels.share_of, copy.variables.values())):
             original = channels.reunited(original)
@@ -83,8 +84,9 @@ def compare(
         asked = assign(original, bounds) if bounds else None
         if bounds.keys() == {OTHERS} and len(pairs) == 1 and kind not in _DATASETS:
             asked = dict.fromkeys(pairs, Decision(bounds[OTHERS]))
+        slack = rounding(original)
         with progress_line("comparing", as_json) as show:
-            rows = list(measuring.compare(pairs, asked, holds, files, run, Progress(show)))
+            rows = list(measuring.compare(pairs, asked, slack, holds, files, run, Progress(show)))
         _report(rows, faults, as_json)
         others = [it for it in references.data_variables(original) if it not in pairs]
         if others and not as_json:

@@ -1,6 +1,7 @@
 """Whether a variable holds or means the same in two files."""
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -12,18 +13,23 @@ from ..formats.dataset import NAMELESS, REFERS, Attributes, Variable
 from ..formats.files import Files
 from ..meaning import calendar
 
+FORMAT_NOTES = ("boundpack_", "hdf5_", "netcdf_", "zarr_")  # on how a file stores things
+
 _CODES = ("flag_values", "flag_masks", "flag_meanings")
 # For these it also means something to be absent.
 _ALWAYS = ("units", "month_lengths", "leap_year", "leap_month", "start_index", *_CODES)
 # Of these, what one file says may be taken for all.
 _IF_GIVEN = {
     *("standard_name", "cell_methods", "positive", "axis", "calendar", "units_metadata"),
-    *("location", "cf_role", "featureType", "_Encoding", "signal", "axes", REFERS),
+    *("cf_role", "featureType", "_Encoding", "signal", "axes", REFERS),
     *("crs", "crs_wkt", "spatial_ref", "GeoTransform", "transform"),
 }
+# A group has no cells of its own, and a file's `grid`, `mesh` or `bounds` is free text.
+_OF_GROUPS = {*_IF_GIVEN, "units", "coordinates", "grid_mapping"}
 # All other attributes of a grid mapping, or of a mesh, are what it holds.
 _DESCRIPTIVE = re.compile(
-    r"long_name|comments?|description|history|coordinates|_.*|(boundpack|hdf5|netcdf|zarr)_.*"
+    r"long_name|comments?|description|history|title|source|references|date_.*|creat.*"
+    r"|coordinates|_.*|(boundpack|hdf5|netcdf|zarr)_.*"
 )
 
 
@@ -57,7 +63,15 @@ def _sense(attrs: Attributes, name: str) -> Any:
     text = " ".join(words)
     if name == "cell_methods":
         text = re.sub(r"\(.*?\)", "", text)
+    if role_of(name) or name == "cell_methods":
+        text = text.replace(":", ": ")
     return sorted(text.split()) if name in ("coordinates", "ancillary_variables") else text.split()
+
+
+def _states_meaning(name: str, attrs: Attributes) -> bool:
+    if name == "location":  # on a mesh; anywhere else it is a place or a file's name
+        return "mesh" in attrs or "grid" in attrs
+    return name in _IF_GIVEN or bool(role_of(name) and texts(attrs[name]))
 
 
 def conflict(first: Attributes, second: Attributes, container: bool = False) -> str | None:
@@ -66,16 +80,39 @@ def conflict(first: Attributes, second: Attributes, container: bool = False) -> 
         if name in _ALWAYS or (container and not _DESCRIPTIVE.fullmatch(name)):
             counts = True
         else:
-            counts = name in first and name in second and bool(name in _IF_GIVEN or role_of(name))
+            counts = name in first and name in second and _states_meaning(name, first)
         if counts and not same_attribute(_sense(first, name), _sense(second, name)):
             return name
     return None
 
 
+def _earlier(parts: dict[str, Attributes]) -> Iterator[tuple[str, str]]:
+    """Each file, after the first and after each that was the first to give some attribute."""
+    known, firsts = set[str](), list[str]()
+    for file, attrs in parts.items():
+        yield from ((it, file) for it in firsts)
+        names = {name for name in attrs if _states_meaning(name, attrs) or name in _OF_GROUPS}
+        if not firsts or names - known:
+            known |= names
+            firsts.append(file)
+
+
+def check_group(path: str, parts: dict[str, Attributes]) -> None:
+    """`parts` is one group's attributes, by file."""
+    for first, file in _earlier(parts):
+        shared = _OF_GROUPS & parts[first].keys() & parts[file].keys()
+        ours, theirs = ({k: parts[it][k] for k in sorted(shared)} for it in (first, file))
+        if key := conflict(ours, theirs):
+            raise ValueError(
+                f"cannot join {first} and {file}: they differ in the attribute {key} of the group "
+                f"/{path}"
+            )
+
+
 def check_meaning(name: str, parts: dict[str, Variable], container: bool = False) -> None:
     """`parts` is one variable, by file."""
-    first_file, first = next(iter(parts.items()))
-    for file, it in parts.items():
+    for first_file, file in _earlier({file: it.attrs for file, it in parts.items()}):
+        first, it = parts[first_file], parts[file]
         key = conflict(first.attrs, it.attrs, container)
         codes = [dict(v.dtype.metadata or {}).get("enum") for v in (first, it)]
         if key in _CODES or codes[0] != codes[1]:

@@ -141,12 +141,16 @@ def _measure_cells(x: Array, y: Array, reading: _Reading, bound: Bound) -> _Erro
 def compare(
     pairs: Mapping[str, tuple[Variable, Variable | None]],
     asked: Mapping[str, Decision] | None,
+    rounding: Mapping[str, float],
     holds: Holds,
     files: Files,
     run: Runner,
     progress: Progress,
 ) -> Iterator[Comparison]:
-    """Against the `asked` bounds, or else those that the compressed variables declare."""
+    """Against the `asked` bounds, or else those that the compressed variables declare.
+
+    `rounding` is how far the original's own values are uncertain, for those that a join computes.
+    """
     if asked:
         originals = {name: it for name, (it, _) in pairs.items()}
         asked = settled(originals, {it: asked[it] for it in pairs}, (), True, run, Progress())
@@ -161,7 +165,8 @@ def compare(
         else:
             row = replace(row, nbytes=decoded.stored_size(files) if decoded.stored_size else None)
             its = asked[name] if asked else None
-            row = _compare(row, original, decoded, its, holds, files, run, stretch)
+            slack = rounding.get(name, 0.0)
+            row = _compare(row, original, decoded, its, slack, holds, files, run, stretch)
             faults = [row.fault] if row.fault else []
             if holds >= Holds.ATTRIBUTES:
                 faults += variable_faults(original, decoded, holds is Holds.ALL)
@@ -181,6 +186,7 @@ def _compare(
     original: Variable,
     decoded: Variable,
     asked: Decision | None,
+    slack: float,
     holds: Holds,
     files: Files,
     run: Runner,
@@ -193,6 +199,8 @@ def _compare(
     limit = bound or Bound("abs_error", math.inf)
     if scale != 1 and limit.mode != "lossless":
         limit = Bound(limit.mode, limit.value / scale * (1 + _ROUNDING))
+    if slack and limit.mode == "lossless":
+        limit = Bound("abs_error", slack)
     meaning = x.meaning
     if meaning.packing:  # in a wider type, the attributes may not tell all of it
         meaning = meaning._replace(valid_range=cf.unsigned(original).meaning.valid_range)

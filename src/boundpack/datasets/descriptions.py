@@ -1,6 +1,7 @@
 """Finds what a copy says differently from its original: attributes, dimensions and groups."""
 
 import json
+from collections import Counter
 from collections.abc import Iterator
 from posixpath import basename
 from typing import Any
@@ -10,7 +11,10 @@ import numpy as np
 from ..formats import cf
 from ..formats.attributes import to_json
 from ..formats.dataset import NAMELESS, Attributes, Dataset, Variable
+from ..formats.obstacles import listed
 from ..meaning import ATTRIBUTES
+from .agreement import FORMAT_NOTES
+from .joined_attributes import RECORD, recorded
 
 # These describe a container or a join, so a faithful copy may differ in them.
 _OUR_NOTES = ("boundpack_", "npy_dtype")
@@ -43,6 +47,8 @@ def dataset_faults(original: Dataset, copy: Dataset, is_store: bool) -> Iterator
             yield from _attribute_faults(attrs, copy.groups[path], whose)
         elif is_store:
             yield f"the group {path} is absent"
+    if is_store or RECORD in copy.groups[""]:
+        yield from _record_faults(original, copy)
     for path, ours in original.dimensions.items() if is_store else ():
         if basename(path).startswith(NAMELESS):
             continue
@@ -52,6 +58,21 @@ def dataset_faults(original: Dataset, copy: Dataset, is_store: bool) -> Iterator
             yield f"the dimension {path} has length {theirs.length}, not {ours.length}"
         elif ours.unlimited and not theirs.unlimited:
             yield f"the dimension {path} is no longer unlimited"
+
+
+def _record_faults(original: Dataset, copy: Dataset) -> Iterator[str]:
+    """Of the attributes that only some joined files have. The files may have been renamed."""
+    held = Counter(json.dumps(it[1:]) for it in recorded(copy))
+    lacking: dict[str, list[str]] = {}
+    for file, path, name, value in recorded(original):
+        held[key := json.dumps([path, name, value])] -= 1
+        encoding = name in ATTRIBUTES or name == "units"  # which the values are judged in
+        if held[key] < 0 and not (encoding or name.startswith(FORMAT_NOTES)):
+            lacking.setdefault(f"the attribute {name}" + f" of {path}" * bool(path), []).append(
+                file
+            )
+    for name, files in lacking.items():
+        yield f"the copy lacks {name} as it is in {listed(files, 3)}"
 
 
 def _encoded_alike(original: Variable, copy: Variable) -> bool:

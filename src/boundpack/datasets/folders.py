@@ -1,26 +1,32 @@
 """The files that the user's inputs stand for."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from math import prod
 from typing import NamedTuple
 
 from ..atomic import is_draft
 from ..formats import catalogue
+from ..formats.dataset import Dataset
+from ..formats.obstacles import listed
 from ..formats.signatures import identify
+from .agreement import FORMAT_NOTES
 
 
 class Contents(NamedTuple):
     files: list[str]
     others: list[str]  # in the folders, but in no known format
+    hidden: list[str]  # folders that hold arrays
     excluded: set[str]  # the names that meant a file or a folder
 
 
 def list_inputs(locations: Sequence[str], exclude: Sequence[str], raw: bool = False) -> Contents:
     """A folder stands for all below it, but for what is excluded by its name or path.
 
-    Hidden files belong to the system or to a draft, unless they hold arrays.
+    Hidden files belong to the system or to a draft, unless they hold arrays. A hidden folder with
+    arrays may be a backup or the trash, so it is neither taken nor passed over.
     """
-    contents, seen = Contents([], [], set()), set[str]()
+    contents, seen = Contents([], [], [], set()), set[str]()
 
     def visit(folder: str, top: str) -> None:
         if (real := os.path.realpath(folder)) in seen:  # a link has led back to it
@@ -33,9 +39,11 @@ def list_inputs(locations: Sequence[str], exclude: Sequence[str], raw: bool = Fa
                 contents.excluded.update(meant)
                 continue
             kind = identify(path) if os.path.isfile(path) or os.path.isdir(path) else None
-            if name.startswith(".") and (is_draft(name) or not catalogue.readable(kind)):
+            if name.startswith(".") and (is_draft(name) or kind is None):
                 continue
-            if kind == "folder":
+            if kind == "folder" and name.startswith("."):
+                contents.hidden.extend([path] * _holds_arrays(path))
+            elif kind == "folder":
                 visit(path, top)
             else:
                 taken = os.path.isfile(path) if raw else catalogue.readable(kind)
@@ -52,3 +60,38 @@ def list_inputs(locations: Sequence[str], exclude: Sequence[str], raw: bool = Fa
         ):
             raise ValueError(f"{location} is a directory with no file in a known format")
     return contents
+
+
+def partly_taken(hdf5: Mapping[str, Dataset], inputs: Mapping[str, Dataset]) -> dict[str, str]:
+    """The HDF5 files that hold more than what the inputs read from them, and what that is."""
+    sources = {path: it for path, it in hdf5.items() if path not in inputs}
+    if not sources:
+        return {}
+    from ..formats.hdf5_coverage import Coverage
+
+    coverage, reasons = Coverage(), {}
+    for path, dataset in hdf5.items():
+        if dataset.companions:
+            coverage.add(path, dataset.variables)
+    kept = {it for dataset in inputs.values() for it in _attributes(dataset)}
+    for path, dataset in sources.items():
+        cells = {name: prod(it.shape) for name, it in dataset.variables.items()}
+        rest = [name for name, count in cells.items() if not coverage.covers(path, name, count)]
+        rest += dataset.obstacles
+        rest += dict.fromkeys(f"attribute {it[0]}" for it in _attributes(dataset) if it not in kept)
+        if rest:
+            reasons[path] = f"another file reads from it, but not all of its {listed(rest)}"
+    return reasons
+
+
+def _attributes(dataset: Dataset) -> Iterator[tuple[str, str]]:
+    for attrs in (*dataset.groups.values(), *(it.attrs for it in dataset.variables.values())):
+        yield from ((k, repr(v)) for k, v in attrs.items() if not k.startswith(FORMAT_NOTES))
+
+
+def _holds_arrays(folder: str) -> bool:
+    return any(
+        identify(inner) == "Zarr"
+        or any(os.path.isfile(it := os.path.join(inner, name)) and identify(it) for name in names)
+        for inner, _, names in os.walk(folder)
+    )

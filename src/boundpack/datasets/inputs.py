@@ -11,7 +11,7 @@ from ..formats import catalogue, references
 from ..formats.dataset import Dataset
 from ..formats.files import Files
 from ..formats.obstacles import listed, refuse
-from .folders import list_inputs
+from .folders import list_inputs, partly_taken
 from .join import join
 
 
@@ -26,14 +26,24 @@ class Choice:
     dtype: DType | None = None
 
 
-def load(locations: Sequence[str], files: Files, choice: Choice) -> tuple[Dataset, str]:
-    """The joined dataset, and the first file's format. A folder stands for the files in it."""
+def load(
+    locations: Sequence[str], files: Files, choice: Choice, copy: str | None = None
+) -> tuple[Dataset, str]:
+    """The joined dataset, and the first file's format.
+
+    A folder stands for the files in it, but for the `copy` that was made of them.
+    """
     contents = list_inputs(locations, choice.exclude, raw=choice.dtype is not None)
-    paths = contents.files
+    named, own = {*locations}, copy and os.path.realpath(copy)
+    paths = [it for it in contents.files if it in named or os.path.realpath(it) != own]
     if not paths:
         raise ValueError("there is no input")
-    if len({os.path.realpath(path) for path in paths}) < len(paths):
-        raise ValueError("an input is named twice")
+    seen: dict[str, str] = {}
+    for path in paths:
+        if (real := os.path.realpath(path)) in seen:
+            raise ValueError(f"an input is named twice, as {seen[real]} and {path}")
+        seen[real] = path
+    refuse(dict.fromkeys(contents.hidden, "it is hidden, yet holds arrays"), "would be left out")
     found = {path: catalogue.read(path, files, choice.shape, choice.dtype) for path in paths}
     companions = [it for dataset, _ in found.values() for it in dataset.companions]
     # What another file has taken in, such as a mask or a virtual dataset's source, is no input.
@@ -41,18 +51,23 @@ def load(locations: Sequence[str], files: Files, choice: Choice) -> tuple[Datase
     datasets = {
         path: dataset
         for path, (dataset, _) in found.items()
-        if path in locations or os.path.realpath(path) not in taken
+        if path in named or os.path.realpath(path) not in taken
     } or {path: dataset for path, (dataset, _) in found.items()}
     others = [it for it in contents.others if os.path.realpath(it) not in taken]
     refuse(dict.fromkeys(others, "it is in no format of arrays"), "would be left out")
+    everything = [dataset for dataset, _ in found.values()]
     check_names([*datasets.values()], choice.variables)
-    check_names([*datasets.values()], [it for it in choice.exclude if it not in contents.excluded])
+    check_names(everything, [it for it in choice.exclude if it not in contents.excluded])
     chosen = {path: select(dataset, choice) for path, dataset in datasets.items()}
+    if len(chosen) < len(found) and not choice.variables:
+        hdf5 = {k: select(it, choice) for k, (it, kind) in found.items() if kind == "HDF5"}
+        refuse(partly_taken(hdf5, chosen), "would be left out")
     for path, dataset in chosen.items():
         refuse(dataset.obstacles, f"of {path} cannot be copied")
-    joined = join(
-        {k: v for k, v in chosen.items() if v.variables} or chosen, choice.concat_dim, files
-    )
+    # A file with nothing but attributes stays, unless the user has chosen what to take.
+    bare = {k for k, it in datasets.items() if not (it.variables or choice.variables)}
+    kept = {k: it for k, it in chosen.items() if it.variables or k in bare}
+    joined = join(kept or chosen, choice.concat_dim, files)
     return replace(joined, companions=companions), found[next(iter(datasets))][1]
 
 

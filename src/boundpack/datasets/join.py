@@ -16,26 +16,29 @@ from ..array.dtypes import Array, DType
 from ..formats import references
 from ..formats.dataset import NAMELESS, Dataset, Dimension, Piece, Variable
 from ..formats.files import Files
-from .agreement import check_meaning, conflict, same_axes, same_values
+from .agreement import check_group, check_meaning, same_axes, same_values
 from .along import dimensions_to_join, order
 from .harmonise import Named, in_one_encoding, with_one_text_length
-from .joined_attributes import Spans, combined, record, with_external_variables
+from .joined_attributes import RECORD, Spans, combined, record, with_external_variables
 from .times import in_one_time_unit
+
+_SMALL_FILE = 1 << 24  # bytes of one variable
 
 
 def join(datasets: Named, concat_dim: str | None, files: Files) -> Dataset:
     """The result has the obstacles and companions of all."""
     if len(datasets) == 1:
         return next(iter(datasets.values()))
-    families: dict[frozenset[str], Named] = {}
+    families: dict[frozenset[str] | str, Named] = {}
     for file, dataset in with_one_text_length(datasets, concat_dim).items():
-        families.setdefault(frozenset(dataset.variables), {})[file] = dataset
+        families.setdefault(frozenset(dataset.variables) or file, {})[file] = dataset
     results, spans = dict[str, Dataset](), dict[str, Spans]()
     for family in families.values():
         results[next(iter(family))], its = _concatenate(family, concat_dim, files)
         spans |= its
     joined = _merge(in_one_time_unit(results), files)
     joined.groups[""] = with_external_variables(joined.groups[""], joined, datasets)
+    joined.groups[""].pop(RECORD, None)  # that of an earlier join goes into the new one
     joined.groups[""] |= record(joined, datasets, spans)
     for dataset in datasets.values():
         joined.obstacles |= dataset.obstacles
@@ -146,13 +149,8 @@ def _frame(family: Named, along: list[str], stacked: bool) -> tuple[Dataset, dic
     """The groups and dimensions of the joined files, and where each file's cells lie."""
     joined, spans = Dataset(), {file: dict[str, tuple[int, int]]() for file in family}
     for path, groups in _groups(family).items():
-        first_file, first = next(iter(groups.items()))
-        for file, attrs in groups.items():
-            if key := conflict(first, attrs):
-                raise ValueError(
-                    f"cannot join {first_file} and {file}: they differ in the attribute {key} of "
-                    f"the group /{path}"
-                )
+        check_group(path, groups)
+        first = next(iter(groups.values()))
         joined.groups[path] = combined("the files", first, [*groups.values()])
     for dataset in family.values():
         for path, dimension in dataset.dimensions.items():
@@ -243,7 +241,10 @@ def _end_to_end(name: str, parts: dict[str, Variable], along: list[str], files: 
 
     shape = (*first.shape[:axis], starts[-1], *first.shape[axis + 1 :])
     stored = next((it.stored for it in variables if it.stored and it.stored.bound), None)
-    return replace(first, shape=shape, piece=piece, stored=stored, stored_size=None)
+    # To open a small file costs as much as to read it whole, so it counts as a chunk.
+    small = first.shape and 0 < first.nbytes <= _SMALL_FILE and not first.dtype.hasobject
+    grain = first.grain or (first.shape if small else None)
+    return replace(first, shape=shape, piece=piece, grain=grain, stored=stored, stored_size=None)
 
 
 def _without(shape: Shape, axis: int) -> Any:

@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
@@ -80,6 +81,14 @@ def record(joined: Dataset, parts: Named, spans: Mapping[str, Spans]) -> Attribu
                 changed[f"/{path}"], lost = to_json(gone)[0], True
         entries.append({"file": name, "cells": spans[file], "attributes": changed})
     return {RECORD: json.dumps(entries)} if lost else {}
+
+
+def recorded(dataset: Dataset) -> Iterator[tuple[str, str, str, Any]]:
+    """The file, path, name and value of each attribute in its record, unless that is damaged."""
+    with suppress(ValueError, LookupError, TypeError, AttributeError):
+        for entry in json.loads(dataset.groups[""].get(RECORD, "[]")):
+            for path, attrs in entry["attributes"].items():
+                yield from ((entry["file"], path[1:], *it) for it in attrs.items())
 
 
 def _owners(dataset: Dataset) -> dict[str, Attributes]:

@@ -16,16 +16,19 @@ import numpy as np
 from ..array.dtypes import Array, DType
 from ..extras import needing
 from ..formats import cf, references
-from ..formats.dataset import Variable
+from ..formats.dataset import Dataset, Variable
 from ..formats.files import reading
 from ..meaning import LIMITS, MARKS, Missing, as_cells, calendar, default_fill
 from .agreement import is_wide, same_encoding
 from .harmonise import Named, as_limits
+from .joined_attributes import recorded
 
 _STEPS = ("days", "hours", "minutes", "seconds", "milliseconds", "microseconds")
 _NANOSECONDS = re.compile(r"^\s*(nanoseconds?|ns) |:\d+\.\d{6}0*[1-9]", re.IGNORECASE)
-_LONE_HOUR = re.compile(r"(\d-\d+[ T]\d\d?)(?=$|\s|Z)")  # which cftime would skip
+_LONE_HOUR = re.compile(r"(\d-\d+[ T_]\d\d?)(?=$|\s|Z)")  # which cftime would skip
 _NAT = np.iinfo(np.int64).min  # as xarray writes a missing time
+_SECONDS = {"d": 86_400, "h": 3_600, "min": 60, "s": 1}  # by how a step is spelled
+_ROUNDING = 2e-6  # seconds: cftime takes a microsecond beside a whole second for that second
 _BATCH = 1 << 16  # cells, each of which becomes a Python object
 
 
@@ -62,7 +65,8 @@ class _Recount(NamedTuple):
 def _by_cftime(values: Array, old: str, new: str, calendar: str) -> Array:
     import cftime
 
-    old, new = (_LONE_HOUR.sub(r"\1:00", it) for it in (old, new))
+    # After two blanks, cftime would skip the time of day.
+    old, new = (_LONE_HOUR.sub(r"\1:00", " ".join(it.split())) for it in (old, new))
     return np.asarray(cftime.date2num(cftime.num2date(values, old, calendar), new, calendar))
 
 
@@ -106,6 +110,20 @@ def in_one_time_unit(datasets: Named) -> Named:
                 recount = _Recount(old, units, shared, dtype, f"the times of {path} in {file}")
                 changed[file].variables[path] = _recounted(it, recount, counts[0].variable, marked)
     return changed
+
+
+def rounding(joined: Dataset) -> dict[str, float]:
+    """How far the join may have moved each time of floats that it has recounted, in its units."""
+    found, variables = dict[str, float](), joined.variables
+    paths = {path for _, path, name, _ in recorded(joined) if name == "units"} & variables.keys()
+    resolver = references.Resolver(joined)
+    for path in (it for it in paths if references.is_time(variables[it])):
+        step = str(variables[path].attrs["units"]).split()[0].lower()
+        seconds = next((n for start, n in _SECONDS.items() if step.startswith(start)), None)
+        for name in (path, *resolver.bounds(path)):
+            if seconds and variables[name].dtype.kind == "f":
+                found[name] = _ROUNDING / seconds
+    return found
 
 
 def _calendar(name: str, counts: list[_Count]) -> str:

@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any, BinaryIO, Self, TypeVar, cast
 
 from ..errors import Error
-from ..sources import is_url, open_source, url_system
+from ..sources import Url, is_url, url_system
 
 Opened = TypeVar("Opened")
 
@@ -20,7 +20,7 @@ def open_binary(location: str) -> BinaryIO:
     """A URL is read by byte range, and each read is whole or fails."""
     if not is_url(location):
         return open(location, "rb")
-    (system, path), source = url_system(location), open_source(location)
+    (system, path), source = url_system(location), Url(location, pinned=True)
     from fsspec.spec import AbstractBufferedFile
 
     class Ranged(AbstractBufferedFile):  # type: ignore[misc]
@@ -89,6 +89,10 @@ class Files:
         """A local file, for a library that needs one."""
         with open_stream(location) as source, open(path := self.scratch(), "wb") as target:
             shutil.copyfileobj(gzip.GzipFile(fileobj=source) if unzip else source, target, 1 << 22)
+        if is_url(location) and not unzip:  # a reply without a length ends when its connection does
+            system, remote = url_system(location)
+            if (sent := os.path.getsize(path)) < (size := system.size(remote) or 0):
+                raise OSError(f"the server sent {sent:,} of its {size:,} bytes")
         return path
 
     def is_copy(self, path: str) -> bool:

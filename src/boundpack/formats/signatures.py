@@ -55,7 +55,7 @@ def _identify_url(url: str) -> str | None:
             if kind := _identify_file(file):
                 return kind
         missing = None
-    except (OSError, ValueError) as error:
+    except Exception as error:  # each file system has errors of its own
         missing = error
     if any(system.exists(f"{path.rstrip('/')}/{name}") for name in _ZARR_ROOTS):
         return "Zarr"

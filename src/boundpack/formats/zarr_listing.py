@@ -5,15 +5,17 @@ Consolidated metadata is a snapshot. It serves only for names, since a server ma
 
 import os
 import warnings
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from posixpath import basename, dirname, join
 from typing import Any
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 import zarr
 
 from ..sources import is_url, url_system
+from ..web import checking
 
 _ARRAY_FILES = {"zarr.json", ".zarray"}
 _NODE_FILES = {*_ARRAY_FILES, ".zgroup", ".zattrs", ".zmetadata"}
@@ -30,8 +32,9 @@ def quietly() -> Iterator[None]:
 
 @contextmanager
 def open_store(location: str) -> Iterator[Any]:
+    options = checking(location) or None
     with quietly():
-        root = _unconsolidated(zarr.open(location, mode="r"))
+        root = _unconsolidated(zarr.open(location, mode="r", storage_options=options))
     yield root
 
 
@@ -50,22 +53,34 @@ def node_at(root: Any, path: str) -> Any:
 class Listing:
     def __init__(self, location: str, root: Any) -> None:
         self._location, self._root = location, root
-        self._noted = _consolidated_paths(root) if is_url(location) else set()
+        self._noted = defaultdict[str, set[str]](set)  # names, by group
+        for path in _consolidated_paths(root) if is_url(location) else ():
+            self._noted[dirname(path)].add(basename(path))
+        # Zarr takes a backslash for a slash, and would not escape a URL's marks.
+        self._unreachable = {*"\\?#"} if checking(location) else {"\\"}
         self._members: dict[str, dict[str, Any]] = {}
         self.strays: list[str] = []  # folders with arrays that no group holds
 
     def members(self, group: str) -> dict[str, Any]:
         """Its arrays and groups, by name."""
         if group not in self._members:
-            noted = {basename(path) for path in self._noted if dirname(path) == group}
+            names, noted = self._names(group), self._noted.get(group, set())
+            if (
+                names is None
+                and group
+                and basename(group) not in self._noted.get(dirname(group), ())
+            ):
+                raise ValueError(
+                    f"the server does not list the group {group}: consolidate the store"
+                )
             found = self._members[group] = {}
-            for name in sorted(self._names(group) - _NODE_FILES | noted):
+            for name in sorted((names or set()) - _NODE_FILES | noted):
                 path = join(group, name)
-                # Zarr takes a backslash for a slash, and so would find another group's member.
                 with suppress(KeyError):
-                    if "\\" not in name:
+                    if self._unreachable.isdisjoint(name):
                         found[name] = node_at(self._root, path)
-                if name not in found and self._holds_an_array(path):
+                unasked = name in noted and not self._unreachable.isdisjoint(name)
+                if name not in found and (unasked or self._holds_an_array(path)):
                     self.strays.append(path)
             if is_url(self._location) and not (group or found):
                 raise ValueError(
@@ -74,27 +89,28 @@ class Listing:
         return self._members[group]
 
     def _holds_an_array(self, folder: str) -> bool:
-        names = self._names(folder)
+        names = self._names(folder) or set()
         return bool(names & _ARRAY_FILES) or any(
             self._holds_an_array(join(folder, name)) for name in sorted(names)
         )
 
-    def _names(self, folder: str) -> set[str]:
-        """None for a file."""
+    def _names(self, folder: str) -> set[str] | None:
+        """A file has no names in it. None if a server does not tell."""
         if folder.count("/") >= _DEEPEST:
             raise ValueError(f"its folders link back to themselves, as in {folder[:60]}...")
         if not is_url(self._location):
             path = os.path.join(self._location, folder)
             return set(os.listdir(path)) if os.path.isdir(path) else set()
         system, root = url_system(self._location)
-        here, web = join(root, folder).rstrip("/"), "http" in system.protocol
+        web = "http" in system.protocol
+        here = join(root, quote(folder) if web else folder).rstrip("/")
         try:
-            paths = [it.rstrip("/") for it in system.ls(f"{here}/", detail=False)]
+            paths = [it.replace("/./", "/").rstrip("/") for it in system.ls(f"{here}/", False)]
         except (FileNotFoundError, NotADirectoryError):
-            return set()
+            return None
         except Exception as error:
             if getattr(error, "status", None) in (400, 403, 405, 501):  # it gives no listings
-                return set()
+                return None
             raise
         # A page may link to itself, to its parents, or to itself in another order.
         names = {basename(it) for it in paths if dirname(it) == here} - {".", ".."}
