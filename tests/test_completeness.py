@@ -9,8 +9,11 @@ import h5py
 import netCDF4
 import numpy as np
 import pytest
+import xarray as xr
 import zarr
 from support import smooth
+
+import boundpack as bp
 
 
 def write_year(path, year=0):
@@ -150,3 +153,23 @@ def test_compare_checks_a_stream_s_attributes_and_says_what_it_lacks(run):
     with netCDF4.Dataset("in.nc", "a") as file:
         file["t"].cell_methods = "time: maximum"
     assert "cell_methods has changed" in run("compare in.nc t.bpk", fails=True)
+
+
+def test_compare_passes_what_xarray_has_encoded_again(run):
+    dates = np.datetime64("2000-01-01", "ns") + np.arange(4) * np.timedelta64(1, "D")
+    dataset = xr.Dataset({"wet": ("time", np.arange(4) > 1)}, {"time": dates})
+    dataset.to_netcdf("part.nc", encoding={"time": {"units": "hours since 1999-12-31"}})
+    bp.compress_dataset(dataset, "out.zarr")
+    run("compare part.nc out.zarr")
+    with netCDF4.Dataset("part.nc", "a") as file:
+        file["time"].units = "hours since 2000-01-01"
+    assert "values have changed" in run("compare part.nc out.zarr", fails=True)
+
+
+@pytest.mark.parametrize("image", ["t.tif", "t.fits"])
+def test_an_image_is_compared_with_the_variable_that_it_came_from(run, image):
+    write_year("in.nc")
+    run("compress in.nc t.bpk -v t --abs-error 0.01")
+    run(f"decompress t.bpk {image}")
+    run(f"compare in.nc {image} -v t --abs-error 0.01")
+    assert "past the bound" in run(f"compare in.nc {image} -v t --abs-error 0.001", fails=True)

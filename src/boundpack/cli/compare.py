@@ -17,7 +17,7 @@ from ..datasets.descriptions import dataset_faults
 from ..datasets.inputs import Choice, load, only_variable
 from ..datasets.outputs import check_output
 from ..datasets.runners import open_runner
-from ..datasets.times import rounding
+from ..datasets.times import comparable
 from ..extras import needing
 from ..formats import catalogue, channels, references, stream
 from ..formats.dataset import Dataset, Variable
@@ -77,16 +77,19 @@ def compare(
         if not any(map(channels.share_of, copy.variables.values())):
             original = channels.reunited(original)
         noted = stream.original_name(compressed, files) if kind == "boundpack" else None
-        pairs = _pairs(original, copy, kind, choice.variables, noted)
+        original, copy, rounding = comparable(original, copy)
+        lone = kind in _ONE_ARRAY or (kind in catalogue.IMAGES and kind != original_kind)
+        pairs = _pairs(original, copy, lone, choice.variables, noted)
         holds, faults = _what_it_holds(kind, original_kind), []
         if holds >= Holds.ATTRIBUTES:
             faults = list(dataset_faults(original, copy, holds is Holds.ALL))
         asked = assign(original, bounds) if bounds else None
         if bounds.keys() == {OTHERS} and len(pairs) == 1 and kind not in _DATASETS:
             asked = dict.fromkeys(pairs, Decision(bounds[OTHERS]))
-        slack = rounding(original)
         with progress_line("comparing", as_json) as show:
-            rows = list(measuring.compare(pairs, asked, slack, holds, files, run, Progress(show)))
+            rows = list(
+                measuring.compare(pairs, asked, rounding, holds, files, run, Progress(show))
+            )
         _report(rows, faults, as_json)
         others = [it for it in references.data_variables(original) if it not in pairs]
         if others and not as_json:
@@ -113,10 +116,10 @@ def _what_it_holds(kind: str, original_kind: str) -> Holds:
 
 
 def _pairs(
-    original: Dataset, copy: Dataset, kind: str, names: Sequence[str], noted: str | None
+    original: Dataset, copy: Dataset, lone: bool, names: Sequence[str], noted: str | None
 ) -> Pairs:
-    """A file of one array stands for the variable that it was made from."""
-    if kind not in _ONE_ARRAY or len(copy.variables) > 1:
+    """A file of one array stands for the variable that it was made from, if it may be `lone`."""
+    if not lone or len(copy.variables) != 1:
         return {k: (it, copy.variables.get(k)) for k, it in original.variables.items()}
     name = only_variable(original, names or [f"/{noted}"] * (noted in original.variables))
     return {name: (original.variables[name], next(iter(copy.variables.values())))}

@@ -29,6 +29,8 @@ def variable_faults(original: Variable, copy: Variable, is_store: bool) -> Itera
     ours = original.attrs
     if '"options"' in str(copy.attrs.get("tiff_tags")):  # version 1 noted fewer tags
         ours = {name: it for name, it in ours.items() if name != "tiff_tags"}
+    if copy.dtype == bool and str(ours.get("dtype")) == "bool":  # xarray's note on netCDF's bytes
+        ours = {name: it for name, it in ours.items() if name != "dtype"}
     if not (is_store and _encoded_alike(original, copy)):
         ours = {name: it for name, it in ours.items() if name not in ATTRIBUTES}
         if is_store and not _same_limits(original, copy):

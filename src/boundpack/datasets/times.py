@@ -19,7 +19,7 @@ from ..formats import cf, references
 from ..formats.dataset import Dataset, Variable
 from ..formats.files import reading
 from ..meaning import LIMITS, MARKS, Missing, as_cells, calendar, default_fill
-from .agreement import is_wide, same_encoding
+from .agreement import agree, is_wide, same_encoding
 from .harmonise import Named, as_limits
 from .joined_attributes import recorded
 
@@ -112,18 +112,32 @@ def in_one_time_unit(datasets: Named) -> Named:
     return changed
 
 
-def rounding(joined: Dataset) -> dict[str, float]:
-    """How far the join may have moved each time of floats that it has recounted, in its units."""
-    found, variables = dict[str, float](), joined.variables
-    paths = {path for _, path, name, _ in recorded(joined) if name == "units"} & variables.keys()
-    resolver = references.Resolver(joined)
-    for path in (it for it in paths if references.is_time(variables[it])):
-        step = str(variables[path].attrs["units"]).split()[0].lower()
-        seconds = next((n for start, n in _SECONDS.items() if step.startswith(start)), None)
-        for name in (path, *resolver.bounds(path)):
-            if seconds and variables[name].dtype.kind == "f":
-                found[name] = _ROUNDING / seconds
-    return found
+def comparable(original: Dataset, copy: Dataset) -> tuple[Dataset, Dataset, dict[str, float]]:
+    """With their times in the same units, and how far recounting may have moved those of floats."""
+    resolver, ours, theirs = references.Resolver(original), original.variables, copy.variables
+    original, copy = replace(original, variables=dict(ours)), replace(copy, variables=dict(theirs))
+    recounted = {path for _, path, name, _ in recorded(original) if name == "units"}
+    rounding = dict[str, float]()
+    for path, time in ours.items():
+        if not (references.is_time(time) and path in theirs and references.is_time(theirs[path])):
+            continue
+        names = [it for it in (path, *resolver.bounds(path)) if it in theirs]
+        if not agree([time, theirs[path]], "units"):
+            sides = {"the copy": theirs, "the original": ours}
+            pair = {k: Dataset(variables={it: its[it] for it in names}) for k, its in sides.items()}
+            try:
+                pair = in_one_time_unit(pair)
+            except (ValueError, ImportError):  # the units are then reported as changed
+                continue
+            copy.variables |= pair["the copy"].variables
+            original.variables |= pair["the original"].variables
+        elif path not in recounted:
+            continue
+        step = str(original.variables[path].attrs["units"]).lstrip().lower()
+        seconds = next((n for start, n in _SECONDS.items() if step.startswith(start)), inf)
+        floats = (it for it in names if original.variables[it].dtype.kind == "f")
+        rounding |= dict.fromkeys(floats, _ROUNDING / seconds)
+    return original, copy, rounding
 
 
 def _calendar(name: str, counts: list[_Count]) -> str:
