@@ -13,6 +13,7 @@ from h5py import h5a, h5d, h5s, h5t
 from hdf5_views import differences, hdf5_view
 
 import boundpack as bp
+from boundpack import hdf5
 from boundpack.formats import catalogue, notes
 from boundpack.formats.files import Files
 
@@ -270,3 +271,66 @@ def test_attributes_that_neither_format_has(tmp_path):
         with Files() as files:
             found = catalogue.read(str(tmp_path / name), files)[0].groups[""]
         assert repr(notes.without(found)) == repr(attrs)
+
+
+ROWS = h5py.vlen_dtype(">i4")
+
+
+def write_rows(path, values, **options):
+    """Big-endian rows, alone and as a field."""
+    row = np.array(values, ">i4")
+    with h5py.File(path, "w", **options) as file:
+        file.create_dataset("rows", (1,), ROWS, **options)[0] = row
+        file.create_dataset("table", (1,), [("n", "i4"), ("row", ROWS)], **options)[0] = 7, row
+
+
+def true_rows(path):
+    with h5py.File(path) as file:
+        return [it.view(">i4").tolist() for it in (file["rows"][0], file["table"][0]["row"])]
+
+
+@pytest.mark.parametrize("track_order", [False, True])
+def test_big_endian_rows_keep_their_values(run, track_order):
+    write_rows("in.h5", [1, 2], track_order=track_order)
+    assert_returns(run, "m.h5")
+    assert true_rows("in.h5") == true_rows("m.h5") == true_rows("out.h5") == [[1, 2]] * 2
+
+
+@pytest.mark.parametrize("coded", [False, True])
+def test_rows_that_the_first_release_swapped_are_mended(run, coded):
+    write_rows("old.h5", [1 << 24, 2 << 24], track_order=True)
+    if coded:
+        with h5py.File("old.h5", "r+") as file:
+            file.create_dataset("x", data=FIELD, track_order=True, **hdf5.options())
+        run("compress old.h5 new.h5")
+        assert true_rows("new.h5") == [[1, 2]] * 2
+    run("decompress old.h5 out.h5")
+    run("decompress out.h5 again.h5")
+    assert true_rows("out.h5") == true_rows("again.h5") == [[1, 2]] * 2
+
+
+@pytest.mark.parametrize("store", STORES)
+def test_fill_values_return(run, store):
+    fills = [("S5", b"none"), ("S1", b"-"), (h5py.string_dtype(), "é"), ("?", True)]
+    fills += [
+        ("f4", 2.5),
+        ("f2", 0),
+        ("i8", 2**62 + 1),
+        (">c8", 1 + 2j),
+        (GAPS, np.array((3, b"ab"), GAPS)),
+    ]
+    with h5py.File("in.h5", "w") as file:
+        for n, (dtype, fill) in enumerate(fills):
+            file.create_dataset(f"v{n}", (3,), dtype, maxshape=(None,), fillvalue=fill)
+    assert_returns(run, store)
+    with h5py.File("in.h5") as before, h5py.File("out.h5") as after:
+        assert [it.fillvalue for it in after.values()] == [it.fillvalue for it in before.values()]
+
+
+@pytest.mark.parametrize("store", STORES)
+def test_zeros_within_text_attributes(run, store):
+    with h5py.File("in.h5", "w") as file:
+        file["x"] = [1.0]
+        for n, text in enumerate([b"a\0b", b"\xff\0b", [b"a\0b", b"c"]]):
+            file.attrs[f"a{n}"] = np.array(text)
+    assert_returns(run, store)

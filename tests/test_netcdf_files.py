@@ -140,3 +140,37 @@ def test_set_filter_refuses_a_checksum_before_it(tmp_path):
         file.createDimension("n", 9)
         with pytest.raises(ValueError, match="without fletcher32"):
             hdf5.set_filter(file.createVariable("v", "f8", "n", fletcher32=True), abs_error=1)
+
+
+@pytest.mark.parametrize("store", STORES)
+@pytest.mark.parametrize("model", ["NETCDF3_CLASSIC", "NETCDF4_CLASSIC", "NETCDF4"])
+def test_unsigned_marks_return_after_a_bound(run, model, store):
+    cells = np.linspace(30_000, 60_000, 5000).astype("u2").view("i2")
+    cells[7] = -1
+    with netCDF4.Dataset("in.nc", "w", format=model) as file:
+        file.createDimension("time", None)
+        for name, fill in {"plain": None, "packed": -1}.items():
+            made = file.createVariable(name, "i2", ("time",), fill_value=fill)
+            made[:], made._Unsigned = cells, "true"
+        made.setncatts({"scale_factor": 0.5, "valid_range": np.array([0, -3], "i2")})
+    run(f"compress in.nc {store} --abs-error 4 --abs-error plain=4")
+    run(f"compare in.nc {store}")
+    run(f"decompress {store} out.nc")
+    changed = differences(netcdf_view("in.nc"), netcdf_view("out.nc"))
+    assert {key[1] for key in changed} <= {"cells", "order"}
+    with netCDF4.Dataset("in.nc") as before, netCDF4.Dataset("out.nc") as after:
+        for name, it in before.variables.items():
+            assert 0 < np.abs(after[name][:].astype(float) - it[:]).max() <= 4
+
+
+@pytest.mark.parametrize("store", STORES)
+def test_variables_that_are_not_filled_stay_so(run, store):
+    with netCDF4.Dataset("in.nc", "w") as file:
+        file.createDimension("x", 5000)
+        for dtype in ("f4", "i2", "u1", "S1"):
+            for fill in (None, False):
+                file.createVariable(f"{dtype}_{fill}", dtype, ("x",), fill_value=fill)[:] = 1
+    assert_returns(run, store)
+    with netCDF4.Dataset("out.nc") as file:
+        for name, it in file.variables.items():
+            assert (it.get_fill_value() is None) == name.endswith("False"), name

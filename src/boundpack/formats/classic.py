@@ -14,7 +14,7 @@ import numpy as np
 from ..array.boxes import Box
 from ..array.dtypes import Array
 from ..meaning import as_cells, default_fill
-from . import notes
+from . import notes, signedness
 from .attributes import as_text
 from .dataset import Attributes, Dataset, Dimension, Piece, Variable, native
 from .files import Files, reading
@@ -50,7 +50,7 @@ def read(path: str, files: Files) -> Dataset:
         for name, it in file.variables.items():
             attrs, dtype = _attributes(it), it.dtype.newbyteorder("=")
             declared = as_cells(attrs.get("_FillValue"), dtype) if dtype.kind != "S" else ()
-            dataset.variables[name] = Variable(
+            variable = Variable(
                 it.dimensions,
                 it.shape,
                 dtype,
@@ -58,6 +58,7 @@ def read(path: str, files: Files) -> Dataset:
                 attrs,
                 fill=(*declared, default_fill(dtype))[0],
             )
+            dataset.variables[name] = signedness.noted(variable)
     return dataset
 
 

@@ -52,6 +52,7 @@ class Variable:
     type_name: str | None = None  # of an enumeration or another user-defined type
     file_dtype: DType | None = None  # of npy or raw binary, if its byte order is not native
     stored: Stored | None = None
+    mend: Callable[[Array], Array] | None = None  # the values, if the file is known to be a store
     stored_size: Callable[[Files], int] | None = None
 
     @property

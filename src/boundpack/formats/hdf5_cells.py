@@ -9,7 +9,7 @@ from h5py import h5s, h5t
 
 from ..array.boxes import Box, Shape, shape_of, start_of
 from ..array.dtypes import Array
-from .hdf5_types import memory_type, plain_dtype, row_dtype, stored_dtype
+from .hdf5_types import has_foreign_rows, memory_type, plain_dtype, row_dtype, stored_dtype
 
 Convert = Callable[[Any, Any], Any]  # a string or a reference, and the type that it is to have
 
@@ -55,9 +55,24 @@ def read(source: Any, box: Box | None = None, whole_strings: bool = False) -> Ar
         source.read(cells, memory)
     elif cells.size and box is not None:
         source.read(*_spaces(source, box), cells, memory)
-    if (row := row_dtype(cells.dtype)) is not None and not row.isnative:
-        for place in np.ndindex(cells.shape):  # h5py leaves their bytes, but calls them native
-            cells[place] = cells[place].view(row)
+    # h5py leaves the bytes of such rows as they are, but calls them native.
+    return _with_foreign_rows(np.ndarray.view, cells, cells.dtype)
+
+
+def swap_rows(values: Array, dtype: Any) -> Array:
+    """Swaps the bytes in those rows of numbers that are not in native order in `dtype`."""
+    return _with_foreign_rows(lambda row, _: row.byteswap(), values, dtype)
+
+
+def _with_foreign_rows(change: Callable[[Array, Any], Array], cells: Array, dtype: Any) -> Array:
+    if not has_foreign_rows(dtype):
+        return cells
+    cells, row = cells.copy(), row_dtype(dtype.base)
+    for name in dtype.base.names or ():
+        cells[name] = _with_foreign_rows(change, cells[name], dtype.base[name])
+    for place in np.ndindex(cells.shape) if row is not None else ():
+        cell = cells[place]
+        cells[place] = _with_foreign_rows(change, cell, row) if row.hasobject else change(cell, row)
     return cells
 
 

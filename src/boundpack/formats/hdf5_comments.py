@@ -49,9 +49,10 @@ def write(owner: Any, said: Notes) -> None:
 
 def stand_in(value: Any, netcdf: bool) -> tuple[Any, Any]:
     """A value that the format can hold, and what `restored` needs if it is not the same."""
-    if default_form(value) is None:
+    cut = netcdf and _has_inner_zero(value)  # netCDF's readers drop it
+    if cut or default_form(value) is None:
         plain, types = to_json({"": value})
-        if isinstance(plain[""], str):
+        if isinstance(plain[""], str) and not cut:
             return plain[""], {"types": types} if types else None
         return json.dumps(plain[""], ensure_ascii=False), {"types": types, "json": True}
     if is_texts(value):
@@ -64,6 +65,12 @@ def stand_in(value: Any, netcdf: bool) -> tuple[Any, Any]:
         held = (numbers.ravel() if numbers.ndim else numbers).astype(wider)
     same = (held.dtype, held.shape) == (numbers.dtype, numbers.shape) and held.shape != (1,)
     return held[()], None if same else [numbers.dtype.name, numbers.shape]
+
+
+def _has_inner_zero(value: Any) -> bool:
+    if isinstance(value, bytes):
+        return b"\0" in value.rstrip(b"\0")
+    return isinstance(value, str) and "\0" in value.rstrip("\0")
 
 
 def held(

@@ -43,6 +43,8 @@ def fill_in(
             array.resize(variable.shape[:rank])
         if feed.coded(name):
             continue
+        if variable.mend and not feed.compressing:
+            variable = variable.mapped(variable.mend, variable.dtype)
         unit = array.chunks if feed.codings else None
         if cell := variable.shape[rank:]:  # of an array type, which is written whole
             unit = (*(unit or [1] * rank), *cell)

@@ -6,12 +6,13 @@ leads nowhere) is an empty group, whose notes say what it was.
 
 import base64
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import chain
 from posixpath import basename, dirname, join
 from typing import Any, NamedTuple
 
 import h5py
+import numpy as np
 from h5py import h5a, h5l, h5t
 
 from ..hdf5 import FILTER_ID
@@ -19,12 +20,30 @@ from ..meaning import as_cells, default_fill
 from ..plugins.chunks import bound_of
 from ..plugins.hdf5_parameters import unpack
 from ..sources import is_url
-from . import hdf5_attributes, hdf5_axes, hdf5_comments, hdf5_values, notes
+from . import (
+    hdf5_attributes,
+    hdf5_axes,
+    hdf5_comments,
+    hdf5_released,
+    hdf5_values,
+    notes,
+    signedness,
+)
 from .dataset import REFERS, Attributes, Dataset, Dimension, Stored, Variable
 from .files import Files, open_binary
+from .hdf5_cells import recast, swap_rows
 from .hdf5_references import identity, named
 from .hdf5_sources import filters, sources
-from .hdf5_types import default_type, describe, has_references, is_text, plain_dtype, stored_dtype
+from .hdf5_types import (
+    default_type,
+    describe,
+    has_dtype,
+    has_foreign_rows,
+    has_references,
+    is_text,
+    plain_dtype,
+    stored_dtype,
+)
 from .hdf5_values import Source, open_file
 from .notes import Notes
 
@@ -298,10 +317,32 @@ class _Reader:
                 own["type"] = describe(datatype)
             if any(most not in (n, None) for n, most in zip(array.shape, array.maxshape)):
                 own["limits"] = array.maxshape
+            own["fill"] = not variable.numeric and _other_fill(array, dtype)
             attrs = notes.added(attrs, notes.HDF5, **_some(**own, named=type_path))
         fill = self._fill(path, variable, settings) if variable.numeric and not cell else None
         source = replace(source, padding=_padding(variable, fill))
-        return replace(variable, piece=source.piece, attrs=attrs, fill=fill)
+        unfilled = array.id.get_create_plist().get_fill_time() == h5py.h5d.FILL_TIME_NEVER
+        if self._as_netcdf and unfilled and (fill is not None or dtype == "S1"):
+            attrs = notes.added(attrs, notes.NETCDF, no_fill=True)
+        variable = replace(variable, piece=source.piece, attrs=attrs, fill=fill)
+        return self._mended(signedness.noted(variable), stored_dtype(datatype))
+
+    def _mended(self, variable: Variable, stored: Any) -> Variable:
+        if not has_foreign_rows(stored) or not self._from_release:
+            return variable
+        mend = partial(swap_rows, dtype=stored)
+        if self._compressed:
+            return variable.mapped(mend, variable.dtype)
+        return replace(variable, mend=mend)
+
+    @cached_property
+    def _from_release(self) -> bool:
+        nodes = [it.node for it in self._members.values()]
+        return not self._netcdf and hdf5_released.is_from_release(nodes, self._comments.values())
+
+    @cached_property
+    def _compressed(self) -> bool:
+        return hdf5_released.is_compressed(self._arrays.values())
 
     def _fill(self, path: str, variable: Variable, settings: Any) -> Any:
         array, dtype = self._arrays[path], variable.dtype
@@ -331,6 +372,19 @@ class _Reader:
 
 def _some(**entries: Any) -> Notes:
     return {key: it for key, it in entries.items() if it}
+
+
+def _other_fill(array: Any, dtype: Any) -> str | None:
+    """Of cells that are no plain numbers, in hexadecimal. h5py can read none for rows or arrays."""
+    if array.id.get_create_plist().fill_value_defined() != h5py.h5d.FILL_VALUE_USER_DEFINED:
+        return None
+    if not has_dtype(array.id.get_type()) or array.dtype.shape:
+        return None
+    if h5py.check_string_dtype(array.dtype):
+        return bytes(array.fillvalue or b"").hex()
+    if dtype.hasobject or dtype.kind in "mM" or array.id.get_type().get_class() == h5t.OPAQUE:
+        return None
+    return recast(np.asarray(array.fillvalue), dtype).tobytes().hex()
 
 
 def _palettes(attrs: Attributes) -> list[str]:

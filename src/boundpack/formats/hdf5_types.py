@@ -201,3 +201,12 @@ def has_references(dtype: Any) -> bool:
         return any(map(has_references, inner))
     row = row_dtype(dtype)
     return bool(h5py.check_ref_dtype(dtype)) if row is None else has_references(row)
+
+
+def has_foreign_rows(dtype: Any) -> bool:
+    """Whether it has, at any depth, rows of numbers that are not in native order."""
+    if names := dtype.base.names:
+        return any(has_foreign_rows(dtype.base[name]) for name in names)
+    if (row := row_dtype(dtype.base)) is None:
+        return False
+    return has_foreign_rows(row) if row.kind in "OV" else not row.isnative

@@ -13,14 +13,23 @@ import numpy as np
 
 from ..hdf5 import options
 from ..plugins.chunks import options_of
-from . import cf, hdf5_attributes, hdf5_axes, hdf5_comments, notes
+from . import cf, hdf5_attributes, hdf5_axes, hdf5_comments, notes, signedness
 from .dataset import NAMELESS, REFERS, Attributes, Dataset, Variable
 from .feed import Feed
+from .hdf5_cells import recast
 from .hdf5_filling import fill_in, open_to_write
 from .hdf5_links import Links
 from .hdf5_reader import BOOKKEEPING
 from .hdf5_restoring import with_noted_type
-from .hdf5_types import build, default_type, describe, has_dtype, stored_dtype
+from .hdf5_types import (
+    build,
+    default_type,
+    describe,
+    has_dtype,
+    has_foreign_rows,
+    plain_dtype,
+    stored_dtype,
+)
 from .names import free_name, unfit_names, without_zeros
 from .notes import UNFIT, Notes
 
@@ -60,6 +69,7 @@ def refusals(dataset: Dataset) -> dict[str, str]:
 
 
 def write(path: str, dataset: Dataset, feed: Feed) -> None:
+    dataset = dataset if feed.compressing else signedness.restored(dataset)
     size, block = _user_block(dataset.groups[""])
     links = Links(dataset, feed, os.path.dirname(path))
     with open_to_write(path, "w", userblock_size=size) as (file, guarded):
@@ -74,6 +84,12 @@ def _user_block(attrs: Attributes) -> tuple[int | None, bytes]:
         if size in _USER_BLOCKS and len(block := base64.b64decode(text)) <= size:
             return size, block
     return None, b""
+
+
+def _other_fill(data: bytes, datatype: Any) -> Any:
+    if h5py.check_string_dtype(dtype := datatype.dtype):
+        return data
+    return recast(np.frombuffer(data, plain_dtype(dtype)).reshape(()), dtype)
 
 
 class _Writer:
@@ -100,7 +116,9 @@ class _Writer:
             self._describe(path, attrs, RESERVED, dimensions=dimensions.get(path))
         for path, it in self._variables.items():
             reserved = RESERVED_ON_SCALES if axes[path].is_scale else RESERVED
-            self._describe(path, it.attrs, reserved, dims=named and it.dims)
+            # `hdf5_released` would otherwise take such rows for swapped.
+            foreign = has_foreign_rows(stored_dtype(arrays[path].id.get_type()))
+            self._describe(path, it.attrs, reserved, dims=named and it.dims, true_rows=foreign)
         fill_in(arrays, guarded, self._variables, self._feed, notes.HDF5)
         self._arrange()
 
@@ -152,6 +170,13 @@ class _Writer:
         more: dict[str, Any] = {"maxshape": tuple(limits)} if limits != [*shape] else {}
         if variable.fill is not None and rank == len(variable.shape):
             more["fillvalue"] = variable.fill
+        elif not variable.numeric and rank == len(variable.shape):
+            with suppress(*UNFIT):
+                more["fillvalue"] = _other_fill(bytes.fromhex(said["fill"]), datatype)
+        if variable.numeric and rank == len(variable.shape) and "_FillValue" not in variable.attrs:
+            with suppress(*UNFIT):  # netCDF has had no place for it
+                text, kind = notes.get(variable.attrs, notes.NETCDF)["fill"], variable.dtype.kind
+                more["fillvalue"] = variable.dtype.type(text if kind == "f" else int(text))
         if (coding := self._feed.codings.get(name)) and 0 not in limits and rank:
             more["chunks"] = tuple(min(c, n or c) for c, n in zip(coding.chunks, limits))
             if coding.settings:

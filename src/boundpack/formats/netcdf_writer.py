@@ -15,7 +15,7 @@ import numpy as np
 from ..hdf5 import set_filter
 from ..meaning import as_cells
 from ..plugins.chunks import options_of
-from . import cf, hdf5_attributes, hdf5_comments, netcdf_models, notes
+from . import cf, hdf5_attributes, hdf5_comments, netcdf_models, notes, signedness
 from .classic import library_lock
 from .dataset import Attributes, Dataset, Variable
 from .feed import Feed
@@ -63,6 +63,7 @@ def refusals(dataset: Dataset) -> dict[str, str]:
 
 def write(path: str, dataset: Dataset, feed: Feed) -> None:
     dataset = replace(dataset, variables={k: storable(it) for k, it in dataset.variables.items()})
+    dataset = dataset if feed.compressing else signedness.restored(dataset)
     model: Any = "NETCDF4" if feed.compressing else netcdf_models.choose(dataset)
     with _naming("the file"):
         with library_lock:
@@ -142,8 +143,13 @@ class _Writer:
         else:
             fill = None
         unmarked = variable.numeric and cf.netcdf_fill(variable) is None
-        if unmarked:
+        # A store is filled, so that it can be appended to.
+        no_fill = notes.get(attrs, notes.NETCDF).get("no_fill") and not self._feed.compressing
+        if unmarked or (no_fill and "fill_value" not in more):
             more["fill_value"] = False
+        if variable.numeric and variable.fill is not None and not variable.meaning.missing.marks:
+            # HDF5's own fill value, which marks nothing. As text, a 0 is not taken for none.
+            attrs = notes.added(attrs, notes.NETCDF, fill=str(variable.fill))
         big_endian = notes.get(attrs, notes.NETCDF).get("big_endian") and not self._classic
         if big_endian and plain and variable.numeric:
             datatype, more["endian"] = datatype.newbyteorder(">"), "big"
@@ -167,8 +173,8 @@ class _Writer:
         reserved = _RESERVED | ({"_FillValue"} - {*fitted} if unfit_fill else set())
         held, comment = hdf5_comments.held("netCDF", attrs, path, reserved, _spelled)
         # The file itself now says the rest.
-        model = said.get("model")
-        comment[notes.NETCDF] = self._feed.compressing and model and {"model": model}
+        rest = {key: said[key] for key in ("model", "unsigned", "no_fill", "fill") if key in said}
+        comment[notes.NETCDF] = self._feed.compressing and rest
         self._comments[path] = comment
         for name, value in held.items():
             if name in fitted:

@@ -35,7 +35,9 @@ def get(attrs: Attributes, name: str) -> Notes:
 def added(attrs: Attributes, name: str, /, **more: Any) -> Attributes:
     """Empty entries are left out."""
     notes = {key: it for key, it in (get(attrs, name) | more).items() if it}
-    return attrs | {name: json.dumps(notes, separators=(",", ":"))} if notes else attrs
+    if not notes:
+        return {key: it for key, it in attrs.items() if key != name}
+    return attrs | {name: json.dumps(notes, separators=(",", ":"))}
 
 
 def without(attrs: Attributes) -> Attributes:
