@@ -177,5 +177,13 @@ def test_the_gist_of_a_header_outlasts_tiles_and_checksums(run):
     run("compress in.fits out.zarr --abs-error 0.1")
     run("decompress out.zarr out.fits")
     assert gists("in.fits") == gists("out.fits")
+    run("compare in.fits out.fits --abs-error 0.1")
     fits.setval("out.fits", "OBJECT", value="M31", ext=1)
     assert gists("in.fits") != gists("out.fits")
+
+
+def test_images_with_other_distortions_are_not_joined(run):
+    for n in (0, 1):
+        image = fits.PrimaryHDU(X, fits.Header({"CPDIS1": "Lookup"}))
+        fits.HDUList([image, fits.ImageHDU(TABLE + n, name="WCSDVARR")]).writeto(f"{n}.fits")
+    assert "WCSDVARR differs" in run("compress 0.fits 1.fits out.zarr --concat-dim t", fails=True)

@@ -301,6 +301,7 @@ def test_a_mask_becomes_nan_in_a_lone_array(run, target, interleave, by_band):
     run(f"decompress {target} out.npy")
     cells = np.moveaxis(np.load("out.npy"), -1 if interleave == "pixel" else 0, 0)
     assert np.isnan(cells).any() and np.array_equal(cells, physical("in.tif"), equal_nan=True)
+    run("compare in.tif out.npy")
     run(f"decompress {target} all.npy --exclude mask")
     assert np.load("all.npy").dtype == np.uint8
 
@@ -321,6 +322,7 @@ def test_the_gist_of_tags_outlasts_unpacking(run):
         file.scales, file.units = [10] * 3, ["m"] * 3
     trip(run, "m.zarr", "--abs-error 1")
     assert gist("in.tif") == gist("out.tif")
+    run("compare in.tif out.tif --abs-error 1")
     with rasterio.open("out.tif", "r+") as file:
         file.crs = "EPSG:32634"
     assert gist("in.tif") != gist("out.tif")

@@ -11,7 +11,7 @@ import click
 from ..array import api
 from ..atomic import atomic_file
 from ..datasets import compare as measuring
-from ..datasets.bounds import OTHERS, Decision, assign
+from ..datasets.bounds import OTHERS, Bound, Decision, assign
 from ..datasets.compare import Holds
 from ..datasets.descriptions import dataset_faults
 from ..datasets.inputs import Choice, load, only_variable
@@ -19,7 +19,7 @@ from ..datasets.outputs import check_output
 from ..datasets.runners import open_runner
 from ..datasets.times import comparable
 from ..extras import needing
-from ..formats import catalogue, channels, references, stream
+from ..formats import catalogue, channels, references, stream, tiff_mask
 from ..formats.dataset import Dataset, Variable
 from ..formats.files import Files
 from ..formats.obstacles import listed
@@ -76,6 +76,8 @@ def compare(
         copy, kind = _read_copy(compressed, choice, models, files)
         if not any(map(channels.share_of, copy.variables.values())):
             original = channels.reunited(original)
+        if kind in ("npy", "raw", "NIfTI"):
+            original = tiff_mask.applied(original, files)
         noted = stream.original_name(compressed, files) if kind == "boundpack" else None
         original, copy, rounding = comparable(original, copy)
         lone = kind in _ONE_ARRAY or (kind in catalogue.IMAGES and kind != original_kind)
@@ -85,7 +87,8 @@ def compare(
             faults = list(dataset_faults(original, copy, holds is Holds.ALL))
         asked = assign(original, bounds) if bounds else None
         if bounds.keys() == {OTHERS} and len(pairs) == 1 and kind not in _DATASETS:
-            asked = dict.fromkeys(pairs, Decision(bounds[OTHERS]))
+            numeric = all(it.numeric for it, _ in pairs.values())
+            asked = dict.fromkeys(pairs, Decision(bounds[OTHERS] if numeric else Bound()))
         with progress_line("comparing", as_json) as show:
             rows = list(
                 measuring.compare(pairs, asked, rounding, holds, files, run, Progress(show))

@@ -1,8 +1,10 @@
 """Finds what a copy says differently from its original: attributes, dimensions and groups."""
 
 import json
+import re
 from collections import Counter
 from collections.abc import Iterator
+from importlib import import_module
 from posixpath import basename
 from typing import Any
 
@@ -94,13 +96,22 @@ def _attribute_faults(ours: Attributes, theirs: Attributes, whose: str) -> Itera
         if name.startswith(_OUR_NOTES):
             continue
         if name in theirs:
-            if not _same_value(value, theirs[name]):
+            if not (_same_value(value, theirs[name]) or _same_gist(name, value, theirs[name])):
                 yield f"{whose} attribute {name} has changed"
         # A format that keeps a name for itself gives the attribute the nearest free one.
         elif not any(
             k.strip("_") == name.strip("_") and _same_value(value, v) for k, v in added.items()
         ):
             yield f"{whose} attribute {name} is absent"
+
+
+def _same_gist(name: str, ours: Any, theirs: Any) -> bool:
+    """An image's header also says how its cells are stored, which a faithful copy may change."""
+    found = re.fullmatch(r"fits_header_\d+|nifti_header|tiff_tags", name)
+    if not (found and isinstance(ours, str) and isinstance(theirs, str)):
+        return False
+    gist = import_module(f"..formats.{name.partition('_')[0]}", __package__).gist
+    return bool(gist(ours) == gist(theirs))
 
 
 def _same_value(ours: Any, theirs: Any) -> bool:

@@ -178,6 +178,7 @@ def _changing(
     for name, parts in variables.items():
         it = first.variables[name]
         table = "fits_hdu" in it.attrs and it.exact and it.dtype == np.uint8 and len(it.dims) == 1
+        table = table or ("fits_hdu" in it.attrs and name.startswith(("WCSDVARR", "D2IMARR")))
         if new == name and it.dims:
             raise ValueError(f"{new} is a variable, so name another dimension with concat_dim=")
         if not table and ({*it.dims} & {*along} or (new and (name in data or name == new))):
