@@ -173,3 +173,13 @@ def test_an_image_is_compared_with_the_variable_that_it_came_from(run, image):
     run(f"decompress t.bpk {image}")
     run(f"compare in.nc {image} -v t --abs-error 0.01")
     assert "past the bound" in run(f"compare in.nc {image} -v t --abs-error 0.001", fails=True)
+
+
+def test_an_array_that_zarr_cannot_open_is_named_and_can_be_left_out(run):
+    root = zarr.open_group("in.zarr", zarr_format=2)
+    for name in ("good", "odd"):
+        root.create_array(name, data=np.arange(5))
+    metadata = json.loads((path := Path("in.zarr/odd/.zarray")).read_text())
+    path.write_text(json.dumps(metadata | {"dtype": "|O", "filters": [{"id": "json2"}]}))
+    assert "odd of in.zarr cannot be copied" in run("compress in.zarr out.h5", fails=True)
+    run("compress in.zarr out.h5 --exclude odd")

@@ -8,7 +8,6 @@ from dataclasses import replace
 from importlib import import_module
 from math import prod
 from types import ModuleType
-from typing import Any
 
 from ..array.boxes import Box, Shape
 from ..array.dtypes import DType
@@ -132,8 +131,7 @@ def check(kind: str, dataset: Dataset) -> None:
     A writer's `refusals` gives each such variable's or group's path, and a sentence on why, which
     names a format that would hold it.
     """
-    refusals: Any = getattr(_writer(kind), "refusals", lambda dataset: {})
-    refuse(dict(refusals(dataset)), f"cannot be written as {kind}")
+    refuse(_writer(kind).refusals(dataset), f"cannot be written as {kind}")
 
 
 def write(kind: str, path: str, dataset: Dataset, feed: Feed, overwrite: bool) -> None:

@@ -85,5 +85,9 @@ def _identify_file(file: BinaryIO) -> str | None:
     if kind := _by_signature(bytes(up_to(_HEAD_BYTES))):
         return kind
     # HDF5 may follow a user block of 512, 1024, ... bytes.
-    places = (1 << bits for bits in range(9, 24))
-    return "HDF5" if any(up_to(at + 8)[at:] == _HDF5 for at in places) else None
+    place = 512
+    while place < 1 << 24 and len(up_to(place + 8)) == place + 8:
+        if start[place:] == _HDF5:
+            return "HDF5"
+        place *= 2
+    return None

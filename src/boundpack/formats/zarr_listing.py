@@ -59,7 +59,7 @@ class Listing:
         # Zarr takes a backslash for a slash, and would not escape a URL's marks.
         self._unreachable = {*"\\?#"} if checking(location) else {"\\"}
         self._members: dict[str, dict[str, Any]] = {}
-        self.strays: list[str] = []  # folders with arrays that no group holds
+        self.obstacles: dict[str, str] = {}  # folders with arrays that cannot be read, and why
 
     def members(self, group: str) -> dict[str, Any]:
         """Its arrays and groups, by name."""
@@ -76,12 +76,17 @@ class Listing:
             found = self._members[group] = {}
             for name in sorted((names or set()) - _NODE_FILES | noted):
                 path = join(group, name)
-                with suppress(KeyError):
-                    if self._unreachable.isdisjoint(name):
-                        found[name] = node_at(self._root, path)
+                reason = "Zarr does not list it as a member"
+                try:
+                    with suppress(KeyError):
+                        if self._unreachable.isdisjoint(name):
+                            found[name] = node_at(self._root, path)
+                except ValueError as error:
+                    reason = f"Zarr cannot open it ({error})"
+                    self.obstacles[path] = reason
                 unasked = name in noted and not self._unreachable.isdisjoint(name)
                 if name not in found and (unasked or self._holds_an_array(path)):
-                    self.strays.append(path)
+                    self.obstacles[path] = reason
             if is_url(self._location) and not (group or found):
                 raise ValueError(
                     "the server lists nothing in it: name a group with consolidated metadata"

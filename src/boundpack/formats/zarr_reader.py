@@ -37,7 +37,7 @@ def read(location: str, files: Files) -> Dataset:
             dataset.variables[NAME] = replace(dataset.variables[NAME], exact=False)
         else:
             _Reader(dataset, location, listing := Listing(location, root)).walk("", root)
-            dataset.obstacles = dict.fromkeys(listing.strays, "Zarr does not list it as a member")
+            dataset.obstacles |= listing.obstacles
     return dataset
 
 
