@@ -334,3 +334,14 @@ def test_zeros_within_text_attributes(run, store):
         for n, text in enumerate([b"a\0b", b"\xff\0b", [b"a\0b", b"c"]]):
             file.attrs[f"a{n}"] = np.array(text)
     assert_returns(run, store)
+
+
+def test_a_refused_group_can_be_excluded(run):
+    with h5py.File("in.h5", "w") as file:
+        file["#refs#/inner/a"], file["x"] = [1.0, 2.0, 3.0], [1.0]
+    assert "--exclude" in run("compress in.h5 m.nc", fails=True)
+    run("compress in.h5 m.nc --exclude #refs#")
+    run("compare in.h5 m.nc --exclude #refs#")
+    run("decompress m.nc out.h5")
+    with h5py.File("out.h5") as file:
+        assert [*file] == ["x"]

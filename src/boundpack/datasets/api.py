@@ -13,7 +13,7 @@ from ..progress import Callback, Progress
 from . import bounds
 from .convert import VariableSummary, convert
 from .folders import list_inputs
-from .inputs import Choice, check_names, load, select
+from .inputs import Choice, check_excluded, check_names, load, select
 from .outputs import check_output, is_compressed
 from .plan import Request
 from .runners import open_runner
@@ -113,5 +113,6 @@ def _load(source: Any, choice: Choice, files: Files) -> tuple[Dataset, list[str]
     from ..formats import xarray
 
     dataset = xarray.read(source)
-    check_names([dataset], [*choice.variables, *choice.exclude])
+    check_names([dataset], choice.variables)
+    check_excluded([dataset], choice.exclude)
     return select(dataset, choice), xarray.sources(source)

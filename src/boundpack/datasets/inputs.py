@@ -3,12 +3,12 @@
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from posixpath import basename
+from posixpath import basename, dirname
 
 from ..array.boxes import Shape
 from ..array.dtypes import DType
 from ..formats import catalogue, references
-from ..formats.dataset import Dataset
+from ..formats.dataset import Dataset, scopes
 from ..formats.files import Files
 from ..formats.obstacles import listed, refuse
 from .folders import list_inputs, partly_taken
@@ -57,7 +57,7 @@ def load(
     refuse(dict.fromkeys(others, "it is in no format of arrays"), "would be left out")
     everything = [dataset for dataset, _ in found.values()]
     check_names([*datasets.values()], choice.variables)
-    check_names(everything, [it for it in choice.exclude if it not in contents.excluded])
+    check_excluded(everything, [it for it in choice.exclude if it not in contents.excluded])
     chosen = {path: select(dataset, choice) for path, dataset in datasets.items()}
     if len(chosen) < len(found) and not choice.variables:
         hdf5 = {k: select(it, choice) for k, (it, kind) in found.items() if kind == "HDF5"}
@@ -78,6 +78,12 @@ def check_names(datasets: Sequence[Dataset], names: Sequence[str]) -> None:
             raise ValueError(f"the input has no variable {name!r}: it has {listed([*known])}")
 
 
+def check_excluded(datasets: Sequence[Dataset], names: Sequence[str]) -> None:
+    """These may be groups too."""
+    groups = [path for it in datasets for path in it.groups if path]
+    check_names(datasets, [name for name in names if not _meant(name, groups)])
+
+
 def _meant(name: str, paths: Iterable[str]) -> list[str]:
     """A path means one of them, and a bare name those so called in any group."""
     if "/" in name:
@@ -86,13 +92,17 @@ def _meant(name: str, paths: Iterable[str]) -> list[str]:
 
 
 def select(dataset: Dataset, choice: Choice) -> Dataset:
-    """The chosen variables come with all that they refer to."""
+    """The chosen variables come with all that they refer to. A group is excluded whole."""
     paths = [*dataset.variables, *dataset.obstacles]
     wanted = [path for name in choice.variables for path in _meant(name, paths)]
-    dropped = {path for name in choice.exclude for path in _meant(name, paths)}
+    everything = [*filter(None, (*paths, *dataset.groups))]
+    named = {path for name in choice.exclude for path in _meant(name, everything)}
+    dropped = {path for path in everything if named.intersection(scopes(path))}
     kept = (references.needed(dataset, wanted) if choice.variables else set(paths)) - dropped
     return replace(
         dataset,
+        groups={path: it for path, it in dataset.groups.items() if path not in dropped},
+        dimensions={k: it for k, it in dataset.dimensions.items() if dirname(k) not in dropped},
         variables={name: it for name, it in dataset.variables.items() if name in kept},
         obstacles={name: it for name, it in dataset.obstacles.items() if name in kept},
     )
