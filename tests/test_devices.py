@@ -315,13 +315,13 @@ def test_a_batch_may_have_more_files_than_can_be_open(device, tmp_path):
 
 def test_mistakes_in_a_batch_are_named(device):
     blob, other = bp.compress(np.arange(5.0)), bp.compress(np.arange(6.0))
-    out = bp.decompress(blob, device=device)
+    out, second = (bp.decompress(blob, device=device) for _ in range(2))
     for blobs, outs, error, cause in [
         (io.BytesIO(blob), None, TypeError, "use decompress"),
         (np.frombuffer(blob, "u1"), None, TypeError, "use decompress"),
         ([blob, blob], [out, None], TypeError, "not None"),
         ([blob, blob], (out, out), TypeError, "list"),
-        ([blob, other], [out, out], ValueError, "^stream 1: out must have shape"),
+        ([blob, other], [out, second], ValueError, "^stream 1: out must have shape"),
         ([blob, bp.upload(blob, device, max_output_bytes=39)], None, bp.LimitError, "39"),
     ]:
         with pytest.raises(error, match=cause):
