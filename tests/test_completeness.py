@@ -183,3 +183,4 @@ def test_an_array_that_zarr_cannot_open_is_named_and_can_be_left_out(run):
     path.write_text(json.dumps(metadata | {"dtype": "|O", "filters": [{"id": "json2"}]}))
     assert "odd of in.zarr cannot be copied" in run("compress in.zarr out.h5", fails=True)
     run("compress in.zarr out.h5 --exclude odd")
+    assert "odd cannot be read" in run("info in.zarr")

@@ -340,7 +340,7 @@ def test_the_commands_and_pillow(run, mode):
     for codec in ("image", "tiny"):
         assert "another format" in run(f"{codec} encode IN.DAT text.png --force", fails=True)
         assert "another format" in run(f"{codec} encode IN.DAT b.HEIC", fails=True)
-    assert "image encode" in run("compress text.png y.bpk", fails=True)
+    assert "no known format" in run("compress text.png y.bpk", fails=True)
     assert "no picture" in run("image encode text.png y.bpi", fails=True)
 
 

@@ -15,6 +15,7 @@ from ..formats.files import Files
 from ..formats.signatures import identify
 from ..sources import is_url
 from .image import describe as describe_image
+from .messages import one_line
 from .tables import bound_text, print_json, print_table
 
 
@@ -39,7 +40,8 @@ def _bound(stream: Info) -> str:
 def _describe_dataset(source: str, as_json: bool) -> None:
     rows: dict[str, dict[str, Any]] = {}
     with Files() as files:
-        for name, it in catalogue.read(source, files)[0].variables.items():
+        dataset, _ = catalogue.read(source, files)
+        for name, it in dataset.variables.items():
             mode, bound = in_physical_units(it, Bound(*it.stored)) if it.stored else (None, None)
             rows[name] = {
                 "dtype": str(it.dtype),
@@ -51,7 +53,7 @@ def _describe_dataset(source: str, as_json: bool) -> None:
                 "nbytes": it.stored_size and it.stored_size(files),
             }
     if as_json:
-        print_json({"variables": rows})
+        print_json({"variables": rows, "unreadable": dataset.obstacles})
         return
     print_table(
         ("variable", "dtype", "shape", "chunks", "bound", "bytes", "stored"),
@@ -60,6 +62,8 @@ def _describe_dataset(source: str, as_json: bool) -> None:
             for name, it in rows.items()
         ],
     )
+    for path, reason in dataset.obstacles.items():
+        click.echo(one_line(f"{path} cannot be read: {reason}"))
 
 
 @click.command(short_help="Describe a compressed file.")

@@ -8,6 +8,7 @@ import warnings
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from json import JSONDecodeError
 from posixpath import basename, dirname, join
 from typing import Any
 from urllib.parse import quote, unquote
@@ -81,6 +82,8 @@ class Listing:
                     with suppress(KeyError):
                         if self._unreachable.isdisjoint(name):
                             found[name] = node_at(self._root, path)
+                except JSONDecodeError as error:
+                    raise ValueError(f"the metadata of {path} is damaged ({error})") from error
                 except ValueError as error:
                     reason = f"Zarr cannot open it ({error})"
                     self.obstacles[path] = reason
