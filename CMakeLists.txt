@@ -13,6 +13,7 @@ find_package(Threads REQUIRED)
 function(add_kernels name)
   nanobind_add_module(_${name} NOMINSIZE
     native/block_decode.cpp native/block_encode.cpp native/fit.cpp native/grid.cpp
+    native/check.cpp native/extremes.cpp
     native/inpaint.cpp native/module.cpp native/placement.cpp native/sparse.cpp native/tables.cpp
     native/wavelet.cpp native/descriptor.cpp native/copy.cpp native/machine.cpp
     native/program_decode.cpp native/program_encode.cpp native/program_module.cpp
