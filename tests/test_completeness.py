@@ -6,6 +6,7 @@ import shutil
 from pathlib import Path
 
 import h5py
+import h5py
 import netCDF4
 import numpy as np
 import pytest
@@ -184,3 +185,11 @@ def test_an_array_that_zarr_cannot_open_is_named_and_can_be_left_out(run):
     assert "odd of in.zarr cannot be copied" in run("compress in.zarr out.h5", fails=True)
     run("compress in.zarr out.h5 --exclude odd")
     assert "odd cannot be read" in run("info in.zarr")
+
+
+@pytest.mark.parametrize("changed", [np.arange(6), np.arange(6).reshape(3, 2)])
+def test_compare_finds_an_attribute_of_another_shape(run, changed):
+    for name, matrix in (("in.h5", np.arange(6).reshape(2, 3)), ("copy.h5", changed)):
+        with h5py.File(name, "w") as file:
+            file["x"], file.attrs["matrix"] = np.arange(4), matrix
+    assert "matrix has changed" in run("compare in.h5 copy.h5", fails=True)

@@ -122,7 +122,6 @@ def _same_value(ours: Any, theirs: Any) -> bool:
             second = json.loads(second)
         except ValueError:
             return False
-        return _equal(first, second) or _equal({"value": first}, second)
     return _equal(first, second)
 
 
@@ -138,5 +137,5 @@ def _equal(first: Any, second: Any) -> bool:
 
 
 def _items(value: Any) -> list[Any]:
-    """netCDF's attributes have one axis, and it does not tell a lone item from a list of it."""
-    return [item for it in value for item in _items(it)] if isinstance(value, list) else [value]
+    """netCDF does not tell a lone item from a list of it."""
+    return value if isinstance(value, list) else [value]
