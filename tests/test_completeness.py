@@ -6,7 +6,6 @@ import shutil
 from pathlib import Path
 
 import h5py
-import h5py
 import netCDF4
 import numpy as np
 import pytest
