@@ -83,6 +83,10 @@ def compress(
         threads=threads,
         progress=progress,
     )
+    return stream_of(x, options)
+
+
+def stream_of(x: Any, options: Options) -> bytes:
     buffer = io.BytesIO()
     _write(x, options, buffer)
     return buffer.getvalue()

@@ -18,6 +18,7 @@ from ..formats import catalogue, references
 from ..formats.dataset import Dataset
 from ..formats.feed import Chunk, Coding, Feed
 from ..formats.files import Files
+from ..formats.inventory import MARK
 from ..formats.obstacles import listed
 from ..formats.rechunk import for_boxes
 from ..plugins.chunks import first_write
@@ -164,6 +165,7 @@ def _encode(
         coding.settings,
         cells,
         [coding.fill],
+        note=MARK,
         part_size=cells.size,
         threads=1,
         progress=checkpoint,

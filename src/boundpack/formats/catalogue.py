@@ -5,9 +5,11 @@ import os
 import shutil
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from importlib import import_module
 from math import prod
 from types import ModuleType
+from typing import Any
 
 from ..array.boxes import Box, Shape
 from ..array.dtypes import DType
@@ -15,6 +17,7 @@ from ..atomic import atomic_path
 from ..extras import needing
 from ..sources import is_url, location_of
 from .dataset import Dataset, Piece, Variable, given
+from .destinations import put_in_folder
 from .feed import Feed
 from .files import Files, reading
 from .obstacles import refuse
@@ -138,7 +141,7 @@ def write(kind: str, path: str, dataset: Dataset, feed: Feed, overwrite: bool) -
     """The output appears whole or not at all. A name that ends in .gz gets gzip."""
     check(kind, dataset)
     module = _writer(kind)
-    writer: Callable[[str, Dataset, Feed], None] = (
+    writer: Callable[[Any, Dataset, Feed], None] = (
         module.write_raw if kind == "raw" else module.write
     )
     zipped = path.lower().endswith(".gz")
@@ -146,7 +149,8 @@ def write(kind: str, path: str, dataset: Dataset, feed: Feed, overwrite: bool) -
         raise ValueError("a Zarr store is a folder, so it cannot be gzipped")
     with atomic_path(path, folder=kind == "zarr", overwrite=overwrite) as draft:
         feed.files.scratch_folder = os.path.dirname(draft)
-        writer(plain := feed.files.scratch() if zipped else draft, dataset, feed)
+        plain = feed.files.scratch() if zipped else draft
+        writer(partial(put_in_folder, draft) if kind == "zarr" else plain, dataset, feed)
         if zipped:
             with (
                 open(plain, "rb") as source,

@@ -13,6 +13,7 @@ import numpy as np
 from ..array.boxes import Box, Shape, ceil_div, cut, whole
 from ..array.dtypes import TYPES, Array, DType
 from ..meaning import Meaning
+from ..plugins.chunks import Settings
 from .files import Files
 
 Attributes = dict[str, Any]
@@ -30,6 +31,16 @@ class Stored(NamedTuple):
 
     mode: str
     bound: float
+
+
+class Streams(NamedTuple):
+    """The chunks of a variable that boundpack has coded, to be copied as they are."""
+
+    settings: Settings  # in stored units
+    fill: Any  # of the padding, and of chunks that were never written
+    # From a chunk's first cell, or None if it was never written. It checks the store's inventory.
+    read: Callable[[Shape, Files], bytes | None]
+    piece: object  # the variable's, which is no longer this once its values are mapped or joined
 
 
 class Dimension(NamedTuple):
@@ -54,6 +65,7 @@ class Variable:
     stored: Stored | None = None
     mend: Callable[[Array], Array] | None = None  # the values, if the file is known to be a store
     stored_size: Callable[[Files], int] | None = None
+    streams: Streams | None = None
 
     @property
     def nbytes(self) -> int:

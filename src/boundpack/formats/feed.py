@@ -20,6 +20,7 @@ class Coding(NamedTuple):
     chunks: Shape
     fill: Any  # pads the chunks at the edges
     settings: Settings | None  # None leaves the variable to the format's own lossless codec
+    shards: Shape | None = None  # in Zarr: whole chunks that share a file
 
 
 class Chunk(NamedTuple):

@@ -23,6 +23,7 @@ from .attributes import from_json, to_json
 from .dataset import Dataset, Piece, Stored, Variable, given, native
 from .files import Files
 from .flat import NAME
+from .inventory import MARK
 
 _MOST_NOTE = 1 << 28  # bytes, inflated
 
@@ -65,6 +66,10 @@ def note_of(dataset: Dataset, name: str, streams: Mapping[str, bytes]) -> bytes:
     return zlib.compress(json.dumps(note).encode(), 9)
 
 
+def _has_note(header: Header) -> bool:
+    return header.note not in (b"", MARK)
+
+
 def _parse(data: bytes, rank: int) -> dict[str, Any]:
     try:
         inflater = zlib.decompressobj()
@@ -89,7 +94,7 @@ def _parse(data: bytes, rank: int) -> dict[str, Any]:
 def read(location: str, files: Files, opener: Opener = api.open) -> Dataset:
     array = files.open(opener, location)
     header, dataset = array._header, Dataset()
-    note = _parse(header.note, array.ndim) if header.note else {}
+    note = _parse(header.note, array.ndim) if _has_note(header) else {}
     dtype, attrs = array.dtype.newbyteorder("="), note.get("variable", {})
     fill = None if array.fill_value is None else dtype.type(array.fill_value)
     if fill is not None:
@@ -177,7 +182,7 @@ def _free_mark(array: CompressedArray, fill: Any) -> Any:
 def original_name(location: str, files: Files) -> str | None:
     """The path of the variable that the stream was made from, if it says."""
     header = files.open(api.open, location)._header
-    return str(_parse(header.note, len(header.shape))["name"]) if header.note else None
+    return str(_parse(header.note, len(header.shape))["name"]) if _has_note(header) else None
 
 
 def _stored(header: Header) -> Stored:

@@ -2,7 +2,7 @@
 
 import json
 import os
-from posixpath import basename, dirname, join
+from posixpath import basename, join
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from ..plugins.zarr import ZarrCodec
 from . import zarr_cells, zarr_marks, zarr_notes
 from .attributes import strict, to_json
 from .dataset import Dataset, Variable
+from .destinations import Put
 from .feed import Feed
 from .zarr_listing import quietly
 from .zarr_notes import NOTES
@@ -37,7 +38,7 @@ def refusals(dataset: Dataset) -> dict[str, str]:
     return {path: f"{it}; write a .h5 instead" for path, it in reasons.items() if it}
 
 
-def write(path: str, dataset: Dataset, feed: Feed) -> None:
+def write(put: Put, dataset: Dataset, feed: Feed) -> None:
     # Zarr writes to memory alone. After an error or Ctrl-C it goes on with a call's other chunks,
     # and on disk those would bring back the draft once it is removed.
     staged: dict[str, Any] = {}
@@ -49,18 +50,18 @@ def write(path: str, dataset: Dataset, feed: Feed) -> None:
             group.update_attributes(strict(to_json(attrs)[0]) | {NOTES: notes[name]})
         arrays = {name: _define(root, name, it, feed) for name, it in dataset.variables.items()}
         zarr.consolidate_metadata(store)
-    _save(path, _METADATA, _grouped_by_parent(staged.pop(_METADATA).to_bytes()))
-    _move_to_disk(staged, path)
+    put(_METADATA, _grouped_by_parent(staged.pop(_METADATA).to_bytes()))
+    _hand_over(staged, put)
     for name, key in zarr_notes.spare_keys(dataset).items():
-        _save(path, key, json.dumps(notes[name], allow_nan=False).encode())
+        put(key, json.dumps(notes[name], allow_nan=False).encode())
     for name, variable in dataset.variables.items():
         if not feed.coded(name):
             for box, values in feed.values(variable, arrays[name].chunks):
                 arrays[name][box or ...] = zarr_cells.to_stored(variable.dtype, values)
-                _move_to_disk(staged, path)
+                _hand_over(staged, put)
     for name, corner, stream in feed.chunks():
         place = tuple(at // size for at, size in zip(corner, arrays[name].chunks))
-        _save(path, join(name, arrays[name].metadata.encode_chunk_key(place)), stream)
+        put(join(name, arrays[name].metadata.encode_chunk_key(place)), stream)
 
 
 def _grouped_by_parent(document: bytes) -> bytes:
@@ -72,22 +73,10 @@ def _grouped_by_parent(document: bytes) -> bytes:
     return json.dumps(root, indent=2, allow_nan=False).encode()
 
 
-def _move_to_disk(staged: dict[str, Any], folder: str) -> None:
+def _hand_over(staged: dict[str, Any], put: Put) -> None:
     while staged:
         key, value = staged.popitem()
-        _save(folder, key, value.as_numpy_array().data)
-
-
-def _save(folder: str, key: str, data: bytes | memoryview) -> None:
-    os.makedirs(os.path.dirname(path := os.path.join(folder, key)), exist_ok=True)
-    try:
-        with open(path, "xb") as file:
-            file.write(data)
-    except FileExistsError:
-        raise ValueError(
-            f"Zarr cannot hold {dirname(key)} on a disk that takes it for another name, "
-            "such as one in another case: write a .h5 instead"
-        ) from None
+        put(key, value.as_numpy_array().data)
 
 
 def _define(root: Any, name: str, variable: Variable, feed: Feed) -> Any:

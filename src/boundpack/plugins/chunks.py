@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -159,7 +159,12 @@ def compress_chunk(
 
 
 def first_write(
-    settings: Settings, chunk: Array, kept: Iterable[Any], exact: bool = False, **more: Any
+    settings: Settings,
+    chunk: Array,
+    kept: Iterable[Any],
+    exact: bool = False,
+    note: bytes = b"",
+    **more: Any,
 ) -> bytes:
     """Of values that have no error yet. `more` are options of `compress`."""
     keep = {*settings.keep, *(np.asarray(it).item() for it in kept)}
@@ -170,7 +175,8 @@ def first_write(
         keep, bound = set(), 0
     more |= {"effort": settings.effort, "block_shape": settings.block_shape}
     more |= {mode: bound} if bound else {}
-    return api.compress(chunk, keep=keep, rewritable=settings.rewritable, **more)
+    options = Options.parse(keep=keep, rewritable=settings.rewritable, **more)
+    return api.stream_of(chunk, replace(options, note=note))
 
 
 def strays(values: Array, valid_range: Range) -> set[Number]:
