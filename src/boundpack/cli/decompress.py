@@ -1,7 +1,5 @@
 """`boundpack decompress`."""
 
-from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,22 +7,18 @@ from typing import Any
 import click
 
 from ..array import api
-from ..datasets.inputs import check_names, load, only_variable, select
+from ..datasets.decompressing import write_plain
+from ..datasets.inputs import check_names, load, select
 from ..datasets.outputs import check_output
-from ..datasets.widening import OutgrownError, narrowed
 from ..errors import CorruptStreamError
-from ..formats import catalogue, channels, references, stream, tiff_mask
+from ..formats import catalogue, channels, references, stream
 from ..formats.dataset import Dataset, Variable
-from ..formats.feed import Feed
 from ..formats.files import Files
-from ..formats.obstacles import refuse
 from ..formats.signatures import IS_FITTED_IMAGE, identify
 from ..progress import Progress
 from .arguments import output_options, take_choice, variable_options
 from .messages import one_line, progress_line, warn
 
-_ONE_ARRAY = ("npy", "raw", "nifti", "png")
-_WITHOUT_CHANNELS = ("npy", "raw", "nifti", "fits")
 _UNWRITTEN = (".npz", ".bpk", ".grib", ".grb", ".jpg", ".csv")
 
 model_option = click.option(
@@ -84,37 +78,11 @@ def decompress(
             if threads is not None:
                 warn("--threads is for a .bpk: a dataset's library chooses its own")
             dataset, _ = load([source], files, choice)
-        if kind in _WITHOUT_CHANNELS:
-            dataset = channels.reunited(dataset)
-        if kind in _ONE_ARRAY and kind != "png":  # which takes its alpha too, and chooses itself
-            dataset = _one_array(dataset, choice.variables, files)
-
-        def write(chosen: Dataset) -> Dataset:
-            total = sum(it.nbytes for it in chosen.variables.values())
-            catalogue.write(kind, target, chosen, Feed(files, total, Progress(show)), force)
-            return chosen
-
-        narrow = {name: narrowed(it) for name, it in dataset.variables.items()}
-        try:
-            dataset = write(replace(dataset, variables=narrow))
-        except OutgrownError:  # what has been appended needs the wider type
-            write(dataset)
+        dataset = write_plain(dataset, target, kind, force, files, Progress(show), choice.variables)
     if not quiet:
         arrays = _written(dataset, kind)
         what = _described(arrays[0], kind) if len(arrays) == 1 else f"{len(arrays)} variables"
         click.echo(f"{one_line(target)}: {kind}, {what}")
-
-
-def _one_array(dataset: Dataset, named: Sequence[str], files: Files) -> Dataset:
-    """Its flags and tables are left out only if the user has chosen it by name."""
-    name = only_variable(dataset, named)
-    image = dataset.variables[name]
-    others = {it: dataset.variables[it] for it in channels.belonging(dataset, name)}
-    dataset = tiff_mask.applied(replace(dataset, variables={name: image} | others), files)
-    if not named:
-        reason = f"this output holds one array, which --variable {name} would choose"
-        refuse(dict.fromkeys(channels.belonging(dataset, name), reason), "would be left out")
-    return replace(dataset, variables={name: dataset.variables[name]})
 
 
 def _written(dataset: Dataset, kind: str) -> list[Variable]:
