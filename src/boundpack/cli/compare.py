@@ -1,29 +1,21 @@
 """`boundpack compare`."""
 
 import dataclasses
-from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
-from ..array import api
 from ..atomic import atomic_file
 from ..datasets import compare as measuring
-from ..datasets.bounds import OTHERS, Bound, Decision, assign
-from ..datasets.compare import Holds
-from ..datasets.descriptions import dataset_faults
-from ..datasets.inputs import Choice, load, only_variable
+from ..datasets.checking import Pairs, check
 from ..datasets.outputs import check_output
 from ..datasets.runners import open_runner
-from ..datasets.times import comparable
 from ..extras import needing
-from ..formats import catalogue, channels, references, stream, tiff_mask
-from ..formats.dataset import Dataset, Variable
+from ..formats import references
+from ..formats.dataset import Dataset
 from ..formats.files import Files
 from ..formats.obstacles import listed
-from ..formats.signatures import identify
 from ..progress import Progress
 from . import arguments
 from .decompress import model_option
@@ -31,11 +23,7 @@ from .messages import one_line, progress_line, warn
 from .tables import bound_text, print_json, print_table
 
 _MOST_PLOTTED = 8
-_DATASETS = ("Zarr", "HDF5", "netCDF 3")  # in any other file, a lone array takes any bound
-_ONE_ARRAY = ("boundpack", "npy", "raw", "NIfTI", "PNG")
 _PICTURES = ("png", "pdf", "svg", "jpg", "jpeg")
-
-Pairs = dict[str, tuple[Variable, Variable | None]]
 
 
 @click.command(short_help="Check a compressed file against its original.")
@@ -72,60 +60,14 @@ def compare(
             raise ValueError(f"--plot takes a name that ends in .png, .pdf or .svg, not {plot}")
         check_output([*sources, compressed], plot, force)
     with Files() as files, open_runner(files, threads) as run:
-        original, original_kind = load(sources, files, choice, compressed)
-        copy, kind = _read_copy(compressed, choice, models, files)
-        if not any(map(channels.share_of, copy.variables.values())):
-            original = channels.reunited(original)
-        if kind in ("npy", "raw", "NIfTI"):
-            original = tiff_mask.applied(original, files)
-        noted = stream.original_name(compressed, files) if kind == "boundpack" else None
-        original, copy, rounding = comparable(original, copy)
-        lone = kind in _ONE_ARRAY or (kind in catalogue.IMAGES and kind != original_kind)
-        pairs = _pairs(original, copy, lone, choice.variables, noted)
-        holds, faults = _what_it_holds(kind, original_kind), []
-        if holds >= Holds.ATTRIBUTES:
-            faults = list(dataset_faults(original, copy, holds is Holds.ALL))
-        asked = assign(original, bounds) if bounds else None
-        if bounds.keys() == {OTHERS} and len(pairs) == 1 and kind not in _DATASETS:
-            numeric = all(it.numeric for it, _ in pairs.values())
-            asked = dict.fromkeys(pairs, Decision(bounds[OTHERS] if numeric else Bound()))
         with progress_line("comparing", as_json) as show:
-            rows = list(
-                measuring.compare(pairs, asked, rounding, holds, files, run, Progress(show))
-            )
-        _report(rows, faults, as_json)
-        others = [it for it in references.data_variables(original) if it not in pairs]
-        if others and not as_json:
+            report = check(sources, compressed, choice, bounds, models, files, run, Progress(show))
+        _report(report.rows, report.faults, as_json)
+        if not as_json and (others := report.not_compared):
             click.echo(one_line(f"not compared: {listed(others)} ({compressed} holds one array)"))
         if plot:
-            _plot(plot, force, original, pairs, rows, files)
-    return int(bool(faults) or not all(row.held for row in rows))
-
-
-def _read_copy(
-    location: str, choice: Choice, models: tuple[Path, ...], files: Files
-) -> tuple[Dataset, str]:
-    if (kind := identify(location)) == "boundpack":
-        return stream.read(location, files, partial(api.open, model=models or None)), kind
-    return catalogue.read(location, files, *((choice.shape, choice.dtype) if kind is None else ()))
-
-
-def _what_it_holds(kind: str, original_kind: str) -> Holds:
-    if kind in _DATASETS:
-        return Holds.ALL
-    if kind in ("npy", "raw"):
-        return Holds.VALUES
-    return Holds.ATTRIBUTES if kind in ("boundpack", original_kind) else Holds.MISSING_CELLS
-
-
-def _pairs(
-    original: Dataset, copy: Dataset, lone: bool, names: Sequence[str], noted: str | None
-) -> Pairs:
-    """A file of one array stands for the variable that it was made from, if it may be `lone`."""
-    if not lone or len(copy.variables) != 1:
-        return {k: (it, copy.variables.get(k)) for k, it in original.variables.items()}
-    name = only_variable(original, names or [f"/{noted}"] * (noted in original.variables))
-    return {name: (original.variables[name], next(iter(copy.variables.values())))}
+            _plot(plot, force, report.original, report.pairs, report.rows, files)
+    return int(not report.held)
 
 
 def _report(rows: list[measuring.Comparison], faults: list[str], as_json: bool) -> None:
