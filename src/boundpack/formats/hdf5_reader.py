@@ -29,7 +29,7 @@ from . import (
     notes,
     signedness,
 )
-from .dataset import REFERS, Attributes, Dataset, Dimension, Stored, Variable
+from .dataset import REFERS, Attributes, Dataset, Dimension, Stored, Streams, Variable
 from .files import Files, open_binary
 from .hdf5_cells import recast, swap_rows
 from .hdf5_references import identity, named
@@ -63,6 +63,11 @@ class _Member(NamedTuple):
 
 def read(location: str, files: Files) -> Dataset:
     return _Reader(location, files).dataset
+
+
+def is_netcdf(location: str, files: Files) -> bool:
+    """Whether a file is to come back as netCDF-4, and not as plain HDF5."""
+    return _Reader(location, files)._as_netcdf
 
 
 class _Reader:
@@ -259,7 +264,8 @@ class _Reader:
                 continue
             piece = pieces.setdefault(identity(array.id), variable.piece)
             names[path] = self._name(path)
-            dataset.variables[names[path]] = replace(variable, piece=piece)
+            streams = variable.streams and variable.streams._replace(piece=piece)
+            dataset.variables[names[path]] = replace(variable, piece=piece, streams=streams)
         for path, name in names.items():
             it = dataset.variables[name]
             shape = tuple(dataset.dimensions[dim].length for dim in it.dims)
@@ -325,6 +331,9 @@ class _Reader:
         if self._as_netcdf and unfilled and (fill is not None or dtype == "S1"):
             attrs = notes.added(attrs, notes.NETCDF, no_fill=True)
         variable = replace(variable, piece=source.piece, attrs=attrs, fill=fill)
+        if settings and [*filters(array)] == [FILTER_ID]:
+            streams = Streams(settings, array.fillvalue, source.stream, variable.piece)
+            variable = replace(variable, streams=streams)
         return self._mended(signedness.noted(variable), stored_dtype(datatype))
 
     def _mended(self, variable: Variable, stored: Any) -> Variable:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import h5py
 import numpy as np
 
-from ..array.boxes import Box, shape_of, whole
+from ..array.boxes import Box, Shape, shape_of, whole
 from ..array.dtypes import Array
 from ..sources import is_url
 from . import hdf5_cells
@@ -65,6 +65,13 @@ class Source:
         held = tuple(slice(min(it.start, n), min(it.stop, n)) for it, n in zip(box, array.shape))
         within_cells: Any = (..., *box[array.ndim :])  # of an array type
         return hdf5_cells.as_plain(hdf5_cells.read(array.id, held)[within_cells], paths.text)
+
+    def stream(self, corner: Shape, files: Files) -> bytes | None:
+        with reading(self.location):
+            array = files.open(open_file, self.location).file[self.path].id
+            if array.get_chunk_info_by_coord(corner).byte_offset is None:
+                return None
+            return bytes(array.read_direct_chunk(corner)[1])
 
     def decodes(self, encoding: str, boxes: Iterable[Box], files: Files) -> bool:
         try:
