@@ -1,10 +1,11 @@
 """The files that the user's inputs stand for."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from math import prod
 from typing import NamedTuple
 
+from .. import remote
 from ..atomic import is_draft
 from ..formats import catalogue
 from ..formats.dataset import Dataset
@@ -60,6 +61,26 @@ def list_inputs(locations: Sequence[str], exclude: Sequence[str], raw: bool = Fa
         ):
             raise ValueError(f"{location} is a directory with no file in a known format")
     return contents
+
+
+def size_on_disk(locations: Iterable[str | os.PathLike[str]]) -> int:
+    """The bytes in these files, folders and URLs. What is named twice counts once."""
+    sizes: dict[str, int] = {}
+    for location in (remote.as_path(os.fspath(it)) for it in locations):
+        sizes |= {remote.canonical(path): size for path, size in _sizes(location)}
+    return sum(sizes.values())
+
+
+def _sizes(location: str) -> Iterator[tuple[str, int]]:
+    if not remote.is_url(location):
+        inside = (os.path.join(top, it) for top, _, names in os.walk(location) for it in names)
+        paths = filter(os.path.isfile, inside) if os.path.isdir(location) else [location]
+        yield from ((path, os.path.getsize(path)) for path in paths)
+    elif (entry := remote.stat(location)) and not entry.is_folder:
+        yield location, max(entry.size, 0)
+    else:
+        for it in remote.files_below(location):
+            yield remote.child(location, it.name), max(it.size, 0)
 
 
 def partly_taken(hdf5: Mapping[str, Dataset], inputs: Mapping[str, Dataset]) -> dict[str, str]:

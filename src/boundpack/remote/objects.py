@@ -1,0 +1,172 @@
+"""Files behind URLs: listed afresh, read as one version, and written whole or not at all."""
+
+import errno
+import os
+import re
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
+from functools import partial
+from threading import Event
+
+from ..extras import needing
+from ..workers import Workers
+from .client import Client, Entry, Reply, opened
+from .urls import is_chained, is_web, shown
+
+_PARALLEL_RANGES = 10
+_COLONS = "\0"  # stands in for :: in a key, which fsspec would take for a chain
+
+
+class ReplacedError(OSError):
+    def __init__(self, url: str) -> None:
+        super().__init__(errno.ESTALE, "it has been replaced while it was being read", shown(url))
+
+    def __reduce__(self) -> tuple[type["ReplacedError"], tuple[str]]:
+        return ReplacedError, (self.filename,)
+
+
+def client_for(url: str, halt: Event | None = None) -> Client:
+    with needing("remote", "opening a URL"):
+        import fsspec
+        import tenacity  # noqa: F401
+
+        from . import web
+
+        if is_web(url):
+            return web.WebClient(url, fsspec.filesystem("http", **web.options()), url, halt)
+        if is_chained(url):
+            checked = {it: web.options() for it in re.findall(r"::(https?)://", url)}
+            opening = Client(url, fsspec.filesystem("memory"), "", halt)
+            return Client(url, *opening.request(partial(fsspec.url_to_fs, url, **checked)), halt)
+        literal = url.replace("::", _COLONS)
+        if url.startswith(("s3://", "s3a://")):
+            import s3fs  # noqa: F401
+
+            from . import s3
+
+            system, path = fsspec.url_to_fs(literal, **s3.options())
+            return s3.S3Client(url, system, path.replace(_COLONS, "::"), halt)
+    fsspec.get_filesystem_class(url.partition("://")[0])  # its errors say what to install
+    opening = Client(url, fsspec.filesystem("memory"), "", halt)  # some connect at once
+    system, path = opening.request(partial(fsspec.url_to_fs, literal))
+    return Client(url, system, path.replace(_COLONS, "::"), halt)
+
+
+def stat(url: str) -> Entry | None:
+    return client_for(url).stat()
+
+
+def entries(url: str) -> Iterator[Entry]:
+    """One level of a folder, in no set order. There are none if it is absent, or a file."""
+    return (_addressable(url, it) for it in client_for(url).entries())
+
+
+def files_below(url: str) -> Iterator[Entry]:
+    """At any depth, each named by its relative path."""
+    return (_addressable(url, it) for it in client_for(url).files_below())
+
+
+def _addressable(url: str, entry: Entry) -> Entry:
+    """Joined to a local folder, such a name would lead elsewhere."""
+    if {"", ".", ".."}.intersection(entry.name.split("/")):
+        raise ValueError(f"{shown(url)} holds a key that no path can name: {entry.name + '/'!r}")
+    return entry
+
+
+def get(url: str) -> bytes:
+    return read(url).data
+
+
+def read(url: str, start: int | None = None, stop: int | None = None) -> Reply:
+    """A range may pass the end, and a negative `start` counts from there."""
+    client = client_for(url)
+    return client.request(partial(client.read, start, stop))
+
+
+def read_ranges(url: str, ranges: Sequence[tuple[int, int]], version: Entry) -> list[bytes]:
+    """Of the version that `stat` has described."""
+    client = client_for(url)
+
+    def one(span: tuple[int, int]) -> Reply:
+        return (
+            client.request(partial(client.read, *span)) if span[0] < span[1] else Reply(b"", None)
+        )
+
+    with Workers(_PARALLEL_RANGES if client.is_parallel else 1) as workers:
+        replies = workers.map(one, ranges)
+    tags = {it.tag for it in replies if it.tag} if version.tag else set()
+    if tags - {version.tag} or (client.repeated and not tags and client.stat() != version):
+        raise ReplacedError(url)
+    return [it.data for it in replies]
+
+
+def blocks(url: str) -> Generator[bytes, None, None]:
+    """The whole file, a few megabytes at a time. It goes on where a broken connection ended."""
+    client, done, tag = client_for(url), 0, None
+    replies: Generator[Reply, None, None] | None = None
+
+    def advance() -> Reply | None:
+        nonlocal replies
+        if replies is None and done and tag is None:
+            raise OSError(
+                "the connection broke, and the server cannot tell if the file has changed"
+            )
+        current, replies = replies or client.stream(done), None
+        reply = next(current, None)
+        replies = current
+        return reply
+
+    try:
+        while reply := client.request(advance):
+            if done and reply.tag != tag:
+                raise ReplacedError(url)
+            done, tag = done + len(reply.data), reply.tag
+            if reply.data:
+                yield reply.data
+    finally:
+        if replies:
+            replies.close()
+
+
+def download(url: str, path: str | os.PathLike[str]) -> None:
+    from ..atomic import atomic_file
+
+    with atomic_file(path) as file, closing(blocks(url)) as source:
+        file.writelines(source)
+
+
+def require_writable(url: str) -> None:
+    if is_web(url) or is_chained(url):
+        raise ValueError(f"{shown(url)} can only be read: name a path, or a URL such as s3://...")
+
+
+def put(url: str, data: bytes | memoryview, *, overwrite: bool = True) -> None:
+    """Without `overwrite`, it raises FileExistsError if the name is taken."""
+    write(client_for(url), bytes(data), overwrite)
+
+
+def upload(path: str | os.PathLike[str], url: str, *, overwrite: bool = True) -> None:
+    write(client_for(url), os.fspath(path), overwrite)
+
+
+def write(client: Client, source: bytes | str, overwrite: bool) -> None:
+    require_writable(client.url)
+    try:
+        client.write(source, overwrite)
+    except (FileExistsError, FileNotFoundError):
+        # An attempt may have succeeded although its reply was lost.
+        if not (client.repeated and _holds(client, source)):
+            raise
+
+
+def _holds(client: Client, source: bytes | str) -> bool:
+    if client.stat() is None:
+        return False
+    with opened(source) as file, closing(blocks(client.url)) as stored:
+        return all(file.read(len(it)) == it for it in stored) and not file.read(1)
+
+
+def remove(url: str) -> None:
+    """A file, or all below a folder. It may be absent."""
+    require_writable(url)
+    client_for(url).remove()
