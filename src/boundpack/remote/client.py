@@ -58,7 +58,7 @@ class Client:
 
     @property
     def server(self) -> Hashable:
-        return type(self.system), self.url.split("/")[2]
+        return str(self.system.protocol), self.url.split("/")[2]
 
     def request(self, call: Callable[[], Result]) -> Result:
         """Whatever the library raises becomes an OSError that names the URL."""

@@ -30,14 +30,15 @@ def client_for(url: str, halt: Event | None = None) -> Client:
         import fsspec
         import tenacity  # noqa: F401
 
-        from . import web
+        from .web import WebClient, options
 
         if is_web(url):
-            return web.WebClient(url, fsspec.filesystem("http", **web.options()), url, halt)
+            return WebClient(url, fsspec.filesystem("http", **options()), url, halt)
         if is_chained(url):
-            checked = {it: web.options() for it in re.findall(r"::(https?)://", url)}
+            checked = {it: options() for it in re.findall(r"::(https?)://", url)}
             opening = Client(url, fsspec.filesystem("memory"), "", halt)
-            return Client(url, *opening.request(partial(fsspec.url_to_fs, url, **checked)), halt)
+            system, path = opening.request(partial(fsspec.url_to_fs, url, **checked))
+            return Client(url, system, path, halt)
         literal = url.replace("::", _COLONS)
         if url.startswith(("s3://", "s3a://")):
             import s3fs  # noqa: F401
