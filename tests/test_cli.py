@@ -178,7 +178,10 @@ def test_force_overwrites(run):
 def test_long_work_shows_progress(run, monkeypatch):
     assert "%" not in run("compress x.npy short.bpk")
     monkeypatch.setattr(messages, "_QUIET_SECONDS", 0)
-    assert "compressing  25%" in run("compress x.npy long.bpk")
+    monkeypatch.setattr(messages, "_LOG_SECONDS", 0)
+    assert re.search(
+        r"compressing y.bpk  25% of .*B, .*B/s, \d\d:\d\d left", run("compress x.npy y.bpk")
+    )
 
 
 def test_an_undeclared_fill_does_not_count_in_the_range(run):

@@ -1,6 +1,8 @@
 """Checks on arguments that all the codecs share."""
 
 import operator
+import re
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -26,3 +28,12 @@ def whole_number(name: str, value: Any, least: int = 1, most: int | None = None)
     if most is not None and number > most:
         raise ValueError(f"{name} must be at most {most}, not {number}")
     return number
+
+
+def parse_size(text: str) -> int:
+    """Such as 2TB, which is 2 * 10^12 bytes, or 1.5 GiB."""
+    pattern = r"(\d[\d_]*\.?\d*(?:e\d\d?)?) *(?:([kmgtpe])(i?))?b?"
+    if not (found := re.fullmatch(pattern, text.strip().lower())):
+        raise ValueError(f"{text!r} is not a size such as 100000, 500MB or 2TiB")
+    number, prefix, binary = found.groups()
+    return int(Decimal(number) * (1024 if binary else 1000) ** " kmgtpe".index(prefix or " "))

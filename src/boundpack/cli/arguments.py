@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import click
 import numpy as np
 
+from ..arguments import parse_size
 from ..array.encode.options import EFFORTS
 from ..datasets import bounds
 from ..datasets.inputs import Choice
@@ -35,6 +36,10 @@ def number(text: str) -> int | float:
         return int(text) if text.lstrip("+-").isdecimal() else float(text)
     except ValueError:
         raise ValueError(f"{text!r} is not a number") from None
+
+
+def size(text: str) -> int:
+    return parse_size(str(text))
 
 
 def _group(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
@@ -109,8 +114,11 @@ input_options = _group(
     click.option("--dtype", type=cell_type, help="Of raw binary: float32, '>i2', ..."),
 )
 threads_option = click.option("--threads", type=int, help="By default, one for each core.")
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+recipe_option = click.option("--recipe", "recipe_file", metavar="FILE", help="Rules, in TOML.")
+quiet_option = click.option("-q", "--quiet", is_flag=True, help="Print only warnings and errors.")
 output_options = _group(
-    click.option("-q", "--quiet", is_flag=True, help="Print only warnings and errors."),
+    quiet_option,
     click.option("-f", "--force", "--overwrite", "force", is_flag=True, help="Overwrite OUT."),
     threads_option,
 )

@@ -1,12 +1,14 @@
 """What the commands say on standard error."""
 
+import io
 import re
 import sys
-import time
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import click
+from tqdm import tqdm
 
 from ..progress import Callback
 
@@ -17,8 +19,15 @@ _KEYWORD = re.compile(
     r"(?<![^ ])(?:(?:(?:abs|range|pointwise)_error|rmse|psnr|max_bytes|rewritable|threads|"
     r"block_shape|part_size|embed_decoder)(?=$|[ ,;=])(?:=True)?"
     # These are plain words too, so a message marks them.
-    r"|(?:chunks|concat_dim|exclude|keep)=(?=$|[ ,:;])|keep(?= takes| must))"
+    r"|(?:chunks|shards|concat_dim|exclude|keep)=(?=$|[ ,:;])|keep(?= takes| must))"
 )
+
+
+class _Bar(tqdm):  # type: ignore[type-arg]
+    """Without tqdm's thread and its lock between processes, which an abrupt exit would leak."""
+
+    monitor_interval = 0
+    _lock = threading.RLock()
 
 
 def one_line(text: str) -> str:
@@ -43,22 +52,49 @@ def describe(error: Exception) -> str:
 
 
 def warn(text: str) -> None:
-    click.echo(f"boundpack: warning: {one_line(_with_flags(text))}", err=True)
+    complain(f"warning: {_with_flags(text)}")
+
+
+def complain(text: str) -> None:
+    with _Bar.external_write_mode(sys.stderr, nolock=True):
+        click.echo(f"boundpack: {one_line(text)}", err=True)
 
 
 @contextmanager
-def progress_line(label: str, quiet: bool) -> Iterator[Callback | None]:
-    terminal, shown = sys.stderr.isatty(), False
-    due = time.monotonic() + _QUIET_SECONDS
+def progress_bar(label: str, quiet: bool, total_bytes: int | None = None) -> Iterator[_Bar]:
+    """Counts bytes, or without a total of them from 0 to 1. A log gets a line now and then."""
+    terminal = sys.stderr.isatty()
+    rate = "" if total_bytes is None else " of {total_fmt}B, {rate_fmt}"
+    with _Bar(
+        desc=one_line(label),
+        total=total_bytes or 1,
+        file=sys.stderr if terminal else _Log(),
+        disable=quiet,
+        leave=False,
+        delay=_QUIET_SECONDS,
+        mininterval=0.1 if terminal else _LOG_SECONDS,
+        miniters=0,
+        smoothing=0.05,
+        unit="B",
+        unit_scale=True,
+        dynamic_ncols=terminal,
+        bar_format="{desc} {percentage:3.0f}%" + rate + ", {remaining} left{postfix}",
+    ) as bar:
+        yield bar
 
-    def show(fraction: float) -> None:
-        nonlocal due, shown
-        if (now := time.monotonic()) >= due and fraction < 1:
-            due, shown = now + (0.1 if terminal else _LOG_SECONDS), True
-            click.echo("\r" * terminal + f"{label} {fraction:4.0%}", nl=not terminal, err=True)
 
-    try:
-        yield None if quiet else show
-    finally:
-        if shown and terminal:
-            click.echo("\r" + " " * (len(label) + 5) + "\r", nl=False, err=True)
+@contextmanager
+def progress_line(
+    label: str, quiet: bool, total_bytes: int | None = None
+) -> Iterator[Callback | None]:
+    with progress_bar(label, quiet, total_bytes) as bar:
+        yield None if quiet else lambda fraction: bar.update(fraction * bar.total - bar.n)
+
+
+class _Log(io.StringIO):
+    """Makes a line of each state that a terminal would draw over the last."""
+
+    def write(self, text: str) -> int:
+        if text.strip():
+            click.echo(text.strip(), err=True)
+        return len(text)

@@ -14,6 +14,10 @@ def bound_text(mode: str | None, bound: float | None) -> str | None:
     return f"{mode} {bound:.6g}" if bound else mode
 
 
+def sizes_text(before: int, after: int) -> str:
+    return f"{before:,} -> {after:,} bytes" + (f", ratio {before / after:.2f}" if after else "")
+
+
 def _cell(value: Any) -> str:
     if value is None or value != value:
         return "-"

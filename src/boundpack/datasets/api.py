@@ -11,12 +11,13 @@ from ..formats.dataset import Dataset
 from ..formats.files import Files
 from ..progress import Callback, Progress
 from . import bounds
-from .convert import VariableSummary, convert
+from .compressing import by_recipe, with_recipe, write_store
+from .convert import VariableSummary
 from .folders import list_inputs
 from .inputs import Choice, check_excluded, check_names, load, select
 from .outputs import check_output, is_compressed
 from .plan import Request
-from .runners import open_runner
+from .recipes import Recipe
 
 if TYPE_CHECKING:
     from ..array.learned.model import ModelLike
@@ -38,6 +39,8 @@ def compress_dataset(
     effort: Literal["fast", "default", "best"] = "default",
     block_shape: Sequence[int] | None = None,
     chunks: Mapping[str, int] | None = None,
+    shards: Mapping[str, int] | None = None,
+    recipe: str | os.PathLike[str] | None = None,
     model: "ModelLike | None" = None,
     embed_decoder: bool = False,
     variables: str | Sequence[str] = (),
@@ -63,6 +66,8 @@ def compress_dataset(
         rewritable: Whether later writes through xarray, Zarr or HDF5 are compressed under the
             same bound. If not, they are stored exactly.
         chunks: Lengths by dimension. The others are chosen.
+        shards: For Zarr, the lengths that one file of several chunks has, by dimension.
+        recipe: A TOML file of rules. The other arguments fill in what they leave open.
         variables: Only these, with their coordinates.
         exclude: All but these.
         concat_dim: The dimension to join files along, if it cannot be told from them.
@@ -87,27 +92,34 @@ def compress_dataset(
         chunks or {},
         model,
         embed_decoder,
+        shards or {},
     )
+    rules = None if recipe is None else Recipe.load(recipe)
     variables, exclude = ([it] if isinstance(it, str) else it for it in (variables, exclude))
     with Files() as files:
-        found, sources = _load(dataset, Choice(variables, exclude, concat_dim), files)
+        found, sources, file = _load(dataset, Choice(variables, exclude, concat_dim), rules, files)
+        request = by_recipe(rules, found, file, request) if rules else request
         check_output(sources, target, overwrite, "pass overwrite=True")
         # Of several files, xarray remembers only the first.
         lazy = sources and any(it.chunks for it in getattr(dataset, "variables", {}).values())
         if lazy and os.path.isfile(target) and not is_compressed(target):
             raise ValueError(f"{target} may be among the dataset's files, so it is kept")
-        with open_runner(files, threads, scheduler) as run:
-            return convert(found, target, kind, overwrite, request, files, run, reporter).summaries
+        return write_store(
+            found, target, kind, overwrite, request, files, reporter, threads, scheduler
+        ).summaries
 
 
-def _load(source: Any, choice: Choice, files: Files) -> tuple[Dataset, list[str]]:
-    """The dataset, and the files that it is known to come from."""
+def _load(
+    source: Any, choice: Choice, recipe: Recipe | None, files: Files
+) -> tuple[Dataset, list[str], str]:
+    """The dataset, the files that it is known to come from, and its name for a recipe."""
     if isinstance(source, str | os.PathLike):
         source = [source]
     if isinstance(source, list | tuple | Iterator):
         locations = list(map(os.fsdecode, source))
+        choice, file = with_recipe(recipe, locations, choice, files) if recipe else (choice, "")
         dataset, _ = load(locations, files, choice)
-        return dataset, [*list_inputs(locations, choice.exclude).files, *dataset.companions]
+        return dataset, [*list_inputs(locations, choice.exclude).files, *dataset.companions], file
     if not type(source).__module__.startswith("xarray") and not hasattr(source, "data_vars"):
         raise TypeError(f"expected an xarray Dataset or paths, not {type(source).__name__}")
     from ..formats import xarray
@@ -115,4 +127,8 @@ def _load(source: Any, choice: Choice, files: Files) -> tuple[Dataset, list[str]
     dataset = xarray.read(source)
     check_names([dataset], choice.variables)
     check_excluded([dataset], choice.exclude)
-    return select(dataset, choice), xarray.sources(source)
+    sources = xarray.sources(source)
+    file = sources[0] if sources else ""
+    if recipe:
+        dataset = select(dataset, recipe.choice(file, [dataset]))
+    return select(dataset, choice), sources, file

@@ -59,12 +59,20 @@ class Decision(NamedTuple):
     promised: bool = False  # whether the bound covers it, and so what is appended to it
 
 
-def assign(dataset: Dataset, bounds: Mapping[str, Bound]) -> dict[str, Decision]:
-    """For every variable, before its values are seen. A path counts before a bare name."""
+def assign(
+    dataset: Dataset, bounds: Mapping[str, Bound], plain: Mapping[str, Bound] | None = None
+) -> dict[str, Decision]:
+    """For every variable, before its values are seen. A path counts before a bare name.
+
+    `plain` gives some paths another bound for all the others.
+    """
     assigned = dict.fromkeys(dataset.variables, Decision())
-    if (general := bounds.get(OTHERS, Bound())).value:
-        taking, passed = Decision(general, plain=True, promised=True), passed_by(dataset)
-        assigned = {k: Decision(reason=passed[k]) if k in passed else taking for k in assigned}
+    general = dict.fromkeys(assigned, bounds.get(OTHERS, Bound())) | dict(plain or {})
+    if lossy := {path: it for path, it in general.items() if it.value}:
+        passed = passed_by(dataset)
+        for path, bound in lossy.items():
+            taking = Decision(bound, plain=True, promised=True)
+            assigned[path] = Decision(reason=passed[path]) if path in passed else taking
     names = sorted(bounds.keys() - {OTHERS}, key=lambda name: "/" in name)
     check_names([dataset], names)
     for name in names:

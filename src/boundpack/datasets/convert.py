@@ -67,16 +67,16 @@ def convert(
     run: Runner,
     progress: Progress,
 ) -> Outcome:
-    if request.block_shape and kind != "zarr":
-        raise ValueError("HDF5 decodes whole chunks, so block_shape has no use: choose chunks=")
     catalogue.check(kind, dataset)
-    surveying = 0.25 if any(it.mode in RANGE_MODES for it in request.bounds.values()) else 0.02
+    modes = {it.mode for it in (*request.bounds.values(), *request.plain.values())}
+    surveying = 0.25 if modes & {*RANGE_MODES} else 0.02
     decided = plan.decide(dataset, request, run, progress.between(0, surveying))
     warn_of_second_loss(dataset, {name: it.bound for name, it in decided.items()})
     data, stored = set(references.data_variables(dataset)), replace(dataset, variables={})
     bounds, codings, reasons = {}, {}, {}
     for name, (asked, _, reason, promised) in decided.items():
-        variable = prepared(dataset.variables[name], asked, request.rewritable and name in data)
+        rewritable = request.for_variable(name).rewritable and name in data
+        variable = prepared(dataset.variables[name], asked, rewritable)
         variable = catalogue.storable(kind, variable)
         left = asked
         if not variable.meaning.packing:  # a reader may unpack the original less precisely
@@ -135,10 +135,10 @@ class _Encoder(Feed):
             self._advance(raw_nbytes)
 
     def _tasks(self) -> Iterator[Task]:
-        more = {"model": self._request.model, "embed_decoder": self._request.embed_decoder}
         for name, coding in self.codings.items():
             if coding.settings:
-                variable = self._dataset.variables[name]
+                variable, own = self._dataset.variables[name], self._request.for_variable(name)
+                more = {"model": own.model, "embed_decoder": own.embed_decoder}
                 encode = partial(_encode, name, coding, more)
                 boxes = slabs(variable, coding.chunks)
                 variable = for_boxes(variable, boxes, self.files)

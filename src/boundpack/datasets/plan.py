@@ -1,14 +1,15 @@
 """Decides how each variable is stored."""
 
 import warnings
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from math import prod
 from posixpath import basename
-from typing import Any
+from typing import Any, ClassVar
 
 from ..arguments import flag, whole_number
-from ..array.boxes import Shape
+from ..array.boxes import Shape, ceil_div
 from ..array.encode.options import Options
 from ..formats import cf
 from ..formats.dataset import Dataset, Variable
@@ -26,6 +27,8 @@ from .runners import Runner
 class Request:
     """What the user asks of a compressed dataset."""
 
+    NOT_REWRITABLE: ClassVar[set[str]] = {"pointwise_error", "rmse", "psnr", "max_bytes"}
+
     bounds: Mapping[str, Bound]
     keep: Any = ()
     rewritable: bool = False
@@ -34,6 +37,13 @@ class Request:
     chunks: Mapping[str, int] = field(default_factory=dict)
     model: Any = None  # to embed in each chunk
     embed_decoder: bool = False
+    shards: Mapping[str, int] = field(default_factory=dict)
+    # From a recipe, by path: bounds that may pass a variable by, and its own options.
+    plain: Mapping[str, Bound] = field(default_factory=dict)
+    own: Mapping[str, "Request"] = field(default_factory=dict)
+
+    def for_variable(self, name: str) -> "Request":
+        return self.own.get(name, self)
 
     def __post_init__(self) -> None:
         parsed = Options.parse(keep=self.keep, effort=self.effort, block_shape=self.block_shape)
@@ -42,10 +52,10 @@ class Request:
         flag("embed_decoder", self.embed_decoder)
         for length in self.chunks.values():
             whole_number("a chunk's length", length)
-        if self.model is not None and not self.embed_decoder:
-            raise ValueError("a store's codec cannot be given a model, so add embed_decoder=True")
+        for length in self.shards.values():
+            whole_number("a shard's length", length)
         for mode, _ in self.bounds.values():
-            if self.rewritable and mode in ("pointwise_error", "rmse", "psnr"):
+            if self.rewritable and mode in self.NOT_REWRITABLE:
                 raise ValueError(f"rewritable=True works with abs_error or range_error, not {mode}")
 
 
@@ -53,9 +63,15 @@ def decide(
     dataset: Dataset, request: Request, run: Runner, progress: Progress
 ) -> dict[str, Decision]:
     """Each variable's bound, in physical units."""
-    check_chunks(dataset, request.chunks)
-    asked = assign(dataset, request.bounds)
-    decided = settled(dataset.variables, asked, request.keep, request.rewritable, run, progress)
+    check_chunks(dataset, {**request.chunks, **request.shards})
+    decided = assign(dataset, request.bounds, request.plain)
+    alike = defaultdict[tuple[Any, bool], dict[str, Decision]](dict)
+    for name, decision in decided.items():
+        own = request.for_variable(name)
+        alike[own.keep, own.rewritable][name] = decision
+    for count, (options, asked) in enumerate(alike.items()):
+        stretch = progress.between(count / len(alike), (count + 1) / len(alike))
+        decided |= settled(dataset.variables, asked, *options, run, stretch)
     if any(it.reason for it in decided.values()) and not any(
         it.bound.value for it in decided.values()
     ):
@@ -85,6 +101,23 @@ def chunks_of(dataset: Dataset, name: str, asked: Mapping[str, int], kind: str) 
     return tuple(c if grows else min(c, n) for c, n, grows in zip(chunks, variable.shape, growing))
 
 
+def _sharded(variable: Variable, chunks: Shape, request: Request) -> tuple[Shape, Shape | None]:
+    """Chunks that were not asked for are cut to divide a shard, and shards hold whole chunks."""
+    lengths, shards = list(chunks), list(chunks)
+    for axis, path in enumerate(variable.dims):
+        if not (shard := request.shards.get(path, request.shards.get(basename(path)))):
+            continue
+        if request.chunks.keys() & {path, basename(path)}:
+            if shard % chunks[axis]:
+                raise ValueError(
+                    f"a shard of {shard} along {path} does not hold whole chunks of {chunks[axis]}"
+                )
+        elif chunks[axis] < min(shard, variable.shape[axis]) or shard < chunks[axis]:
+            lengths[axis] = next(n for n in range(chunks[axis], 0, -1) if not shard % n)
+        shards[axis] = ceil_div(shard, lengths[axis]) * lengths[axis]
+    return tuple(lengths), tuple(shards) if shards != lengths else None
+
+
 def stays_plain(variable: Variable, is_data: bool) -> bool:
     """Of an exact variable: whether it is to be readable without boundpack."""
     return not is_data or prod(variable.shape) < FEW_CELLS
@@ -100,15 +133,22 @@ def coding(
     is_data: bool,
 ) -> Coding | None:
     """The bound and the range are in stored units."""
-    variable = dataset.variables[name]
+    variable, request = dataset.variables[name], request.for_variable(name)
+    if request.model is not None and not request.embed_decoder:
+        raise ValueError("a store's codec cannot be given a model, so add embed_decoder=True")
+    if kind != "zarr" and request.block_shape:
+        raise ValueError("HDF5 decodes whole chunks, so block_shape has no use: choose chunks=")
+    if kind != "zarr" and request.shards:
+        raise ValueError("only Zarr has shards: end OUT in .zarr")
     if not (chunks := chunks_of(dataset, name, request.chunks, kind)):
         return None
+    chunks, shards = _sharded(variable, chunks, request)
     unfit = not variable.numeric or variable.dtype.kind == "b" or variable.dtype.metadata
     if unfit or (stays_plain(variable, is_data) and not bound.value):
         # Only chunks have a checksum, but their index would outweigh a short variable of data.
         growing = any(dataset.dimensions[path].unlimited for path in variable.dims)
         short = is_data and variable.nbytes < FEW_CELLS and not growing
-        return None if short else Coding(chunks, variable.fill, None)
+        return None if short else Coding(chunks, variable.fill, None, shards)
     fill = cf.netcdf_fill(variable) if kind == "netcdf" else variable.fill
     if fill is None:
         fill = variable.dtype.type("nan" if variable.dtype.kind == "f" and kind == "zarr" else 0)
@@ -120,4 +160,4 @@ def coding(
         effort=request.effort,
         block_shape=block_shape if block_shape and len(block_shape) == len(chunks) else None,
     )
-    return Coding(chunks, fill, for_variable(settings, meaning, fill))
+    return Coding(chunks, fill, for_variable(settings, meaning, fill), shards)

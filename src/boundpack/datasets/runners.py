@@ -45,7 +45,7 @@ def open_runner(files: Files, threads: int | None, scheduler: Any = None) -> Ite
             stack.callback(closed.set)
             yield partial(_on_threads, pool, count, files)
         else:
-            yield partial(_on_cluster, _connect(scheduler, stack))
+            yield partial(_on_cluster, connect(scheduler, stack))
 
 
 def _on_threads(
@@ -63,7 +63,7 @@ def _on_threads(
         yield pending.popleft().result()
 
 
-def _connect(scheduler: Any, stack: ExitStack) -> Any:
+def connect(scheduler: Any, stack: ExitStack) -> Any:
     with needing("dask", "a cluster"):
         import distributed
     client: Any = distributed.Client

@@ -28,10 +28,12 @@ from ..progress import Progress
 from .bounds import OTHERS, Bound, Decision, assign, in_stored_units, kept_values, prepared
 from .convert import warn_of_second_loss
 from .inputs import Choice, load, only_variable
+from .plan import Request
 from .ranges import settled
 from .runners import open_runner
 
 _WITH_MASKS = ("TIFF", "PNG")  # whose masks and alpha go into the note, to stay exact
+_OPTIONS = ("keep", "rewritable", "effort", "block_shape", "model", "embed_decoder")
 
 
 class _Cells:
@@ -118,10 +120,12 @@ def _refuse_to_leave_out(dataset: Dataset, name: str, image: bool, held: Collect
         )
 
 
-def _bound_of(dataset: Dataset, name: str, bounds: dict[str, Bound], limited: bool) -> Bound:
+def _bound_of(dataset: Dataset, name: str, request: Request, limited: bool) -> Bound:
     """A plain bound applies to all but labels. `limited` says that the size has a limit."""
-    variable, named = dataset.variables[name], {k: v for k, v in bounds.items() if k != OTHERS}
-    plain = bounds.get(OTHERS, Bound())
+    variable = dataset.variables[name]
+    named = {k: it for k, it in request.bounds.items() if k != OTHERS}
+    plain = request.plain.get(name, request.bounds.get(OTHERS, Bound()))
+    limited |= plain.mode == "max_bytes"
     if (plain.value or limited) and not any(name in dataset.matching(it) for it in named):
         if not (variable.exact or {"flag_values", "flag_masks"} & variable.attrs.keys()):
             named[f"/{name}"] = plain
@@ -184,12 +188,15 @@ def save_variable(
     choice: Choice,
     target: str,
     overwrite: bool,
-    bounds: dict[str, Bound],
+    request: Request,
     keywords: dict[str, Any],
     files: Files,
 ) -> tuple[str, Variable]:
-    """Returns the variable's name, and what was stored of it."""
+    """Returns the variable's name, and what was stored of it. `keywords` are more of `save`'s."""
     name, image = _chosen(dataset, choice), kind in catalogue.IMAGES
+    if (own := request.for_variable(name)).chunks or own.shards:
+        raise ValueError("chunks= and shards= are for a dataset: end OUT in .zarr or .nc")
+    keywords = keywords | {it: getattr(own, it) for it in _OPTIONS}
     names = channels.siblings(dataset, name)
     carried = channels.belonging(dataset, name) if kind in _WITH_MASKS else []
     if not choice.variables:
@@ -197,7 +204,9 @@ def save_variable(
     limited, missing = keywords.get("max_bytes") is not None, None
     held, asked = {path: dataset.variables[path] for path in (*names, *carried)}, []
     for path in (it for it in names if it not in carried):
-        original, bound = held[path], _bound_of(dataset, path, bounds, limited)
+        original, bound = held[path], _bound_of(dataset, path, request, limited)
+        if bound.mode == "max_bytes":
+            keywords["max_bytes"], bound, limited = int(bound.value), Bound(), True
         warn_of_second_loss(dataset, {path: bound})
         if image:  # these go back to their own format, so their cells stay as stored
             held[path] = prepared(original, bound, bool(keywords.get("rewritable")))
