@@ -84,7 +84,7 @@ def test_the_plot_has_five_panels_and_takes_names_as_text(run):
     run("compress in.nc out.nc --abs-error 0.02 --abs-error line=0.02")
     run("compare in.nc out.nc --plot errors.svg")
     drawing = Path("errors.svg").read_text()
-    for title in ("decoded", "error histogram", "power spectrum", "line[0:50]", r"$\no$"):
+    for title in ("decoded", "error histogram", "power spectrum", "-- line --", r"$\no$"):
         assert title in drawing
     assert "--force" in run("compare in.nc out.nc --plot errors.svg", fails=True)
     assert "input itself" in run("compare in.nc errors.svg --plot errors.svg", fails=True)

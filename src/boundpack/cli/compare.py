@@ -1,26 +1,30 @@
 """`boundpack compare`."""
 
 import dataclasses
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import click
 
 from ..atomic import atomic_file
-from ..datasets import compare as measuring
-from ..datasets.checking import Pairs, check
+from ..datasets.checking import Report, check
+from ..datasets.compare import Comparison
+from ..datasets.details import Details
+from ..datasets.folders import list_inputs, size_on_disk
 from ..datasets.outputs import check_output
 from ..datasets.runners import open_runner
 from ..extras import needing
 from ..formats import references
-from ..formats.dataset import Dataset
 from ..formats.files import Files
 from ..formats.obstacles import listed
 from ..progress import Progress
+from ..remote import canonical
 from . import arguments
 from .decompress import model_option
 from .messages import one_line, progress_line, warn
-from .tables import bound_text, print_json, print_table
+from .narrow import print_narrow
+from .tables import bound_text, print_json
 
 _MOST_PLOTTED = 8
 _PICTURES = ("png", "pdf", "svg", "jpg", "jpeg")
@@ -32,8 +36,8 @@ _PICTURES = ("png", "pdf", "svg", "jpg", "jpeg")
 @arguments.variable_error_options
 @arguments.input_options
 @model_option
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-@click.option("--plot", metavar="FILE", help="Draw a plane of each variable: .png, .pdf or .svg.")
+@arguments.json_option
+@click.option("--plot", metavar="FILE", help="Draw the worst planes: .png, .pdf or .svg.")
 @click.option("-f", "--force", "--overwrite", "force", is_flag=True, help="Overwrite the plot.")
 @arguments.threads_option
 def compare(
@@ -48,6 +52,8 @@ def compare(
 ) -> int:
     """Decodes every value and measures its error, and checks attributes and dimensions.
 
+    It also shows what became of the mean, the extremes, zeros and gradients.
+
     The exit status is 1 if a bound did not hold, or if anything else has changed or is absent.
 
     The bounds are those that COMPRESSED declares, unless some are named here.
@@ -59,57 +65,113 @@ def compare(
         if Path(plot).suffix[1:].lower() not in _PICTURES:
             raise ValueError(f"--plot takes a name that ends in .png, .pdf or .svg, not {plot}")
         check_output([*sources, compressed], plot, force)
+    inputs = list_inputs(sources, choice.exclude, raw=choice.dtype is not None).files
+    inputs = [it for it in inputs if it in sources or canonical(it) != canonical(compressed)]
     with Files() as files, open_runner(files, threads) as run:
-        with progress_line("comparing", as_json) as show:
-            report = check(sources, compressed, choice, bounds, models, files, run, Progress(show))
-        _report(report.rows, report.faults, as_json)
-        if not as_json and (others := report.not_compared):
-            click.echo(one_line(f"not compared: {listed(others)} ({compressed} holds one array)"))
+        with progress_line("comparing", as_json, size_on_disk(inputs)) as show:
+            how = choice, bounds, models, files, run, Progress(show)
+            report = check(sources, compressed, *how, detailed=True)
+        sizes = size_on_disk([*inputs, *report.original.companions]), size_on_disk([compressed])
+        if as_json:
+            print_json(_as_json(report, *sizes))
+        else:
+            _print(report, compressed, *sizes, part=bool(choice.variables or choice.exclude))
         if plot:
-            _plot(plot, force, report.original, report.pairs, report.rows, files)
+            _plot(plot, force, report, files)
     return int(not report.held)
 
 
-def _report(rows: list[measuring.Comparison], faults: list[str], as_json: bool) -> None:
-    if as_json:
-        variables = {it.variable: dataclasses.asdict(it) | {"ratio": it.ratio} for it in rows}
-        held = all(it.held for it in rows) and not faults
-        print_json({"held": held, "variables": variables, "faults": faults})
-        return
-    print_table(
+def _as_json(report: Report, before: int, after: int) -> dict[str, Any]:
+    variables = {}
+    for row in report.rows:
+        fields: dict[str, Any] = dataclasses.asdict(row) | {"ratio": row.ratio}
+        unknown = dict.fromkeys(it.name for it in dataclasses.fields(Details))
+        details = fields.pop("details") or unknown
+        variables[row.variable] = fields | details
+    return {
+        "held": report.held,
+        "variables": variables,
+        "faults": report.faults,
+        "not_compared": report.not_compared,
+        "source_bytes": before,
+        "output_bytes": after,
+    }
+
+
+def _print(report: Report, compressed: str, before: int, after: int, part: bool) -> None:
+    print_narrow(
         ("variable", "ratio", "bound", "max error", "RMSE", "bias", "held"),
         [
             (
                 *(it.variable, it.ratio, bound_text(it.mode, it.bound)),
-                *(it.max_error, it.rmse, it.bias, "yes" if it.held else f"NO: {it.fault}"),
+                *(it.max_error, it.rmse, it.bias, "yes" if it.held else "NO"),
             )
-            for it in rows
+            for it in report.rows
         ],
     )
-    for fault in faults:
+    _print_details(report.rows)
+    click.echo()
+    for row in report.rows:
+        if not row.held:
+            click.echo(one_line(f"{row.variable}: NO: {row.fault}"))
+    for fault in report.faults:
         click.echo(one_line(f"NO: {fault}"))
+    if others := report.not_compared:
+        click.echo(one_line(f"not compared: {listed(others)} ({compressed} holds one array)"))
+    if not (before and after):  # as a web server may leave them
+        click.echo("on disk: unknown")
+    elif part or others:
+        click.echo(f"on disk: {before:,} bytes, of which a part is in {after:,}")
+    else:
+        click.echo(f"on disk: {before:,} -> {after:,} bytes, ratio {before / after:.2f}")
 
 
-def _plot(
-    path: str,
-    force: bool,
-    original: Dataset,
-    pairs: Pairs,
-    rows: list[measuring.Comparison],
-    files: Files,
-) -> None:
-    with needing("plot", "--plot"):
-        from ..datasets.plot import draw
-    measured = [it for it in rows if it.max_error is not None and it.raw_nbytes]
-    known = set(references.data_variables(original))
-    data = [it.variable for it in measured if it.variable in known]
-    names = (
-        [it.variable for it in measured if it.max_error] or data or [it.variable for it in measured]
+def _print_details(rows: Sequence[Comparison]) -> None:
+    """Of the variables that have changed."""
+    changed = {it.variable: it.details for it in rows if it.details and it.max_error}
+    if not changed:
+        return
+    click.echo()
+    print_narrow(
+        ("variable", "minimum", "after", "maximum", "after", "zeros", "moved", "made"),
+        [
+            (
+                *(name, it.minimum_before, it.minimum_after, it.maximum_before, it.maximum_after),
+                *(it.zeros, it.zeros_moved, it.zeros_made),
+            )
+            for name, it in changed.items()
+        ],
+        digits=6,
     )
-    if not names:
+    click.echo()
+    titles = ["variable", "relative bias", "gradient error", "worst along"]
+    titles += ["max relative error"] * any(it.max_relative_error for it in changed.values())
+    lines = []
+    for name, it in changed.items():
+        along = max(it.gradient_errors, key=it.gradient_errors.__getitem__, default=None)
+        lines.append((name, it.relative_bias, it.gradient_error, along, it.max_relative_error))
+    print_narrow(titles, [it[: len(titles)] for it in lines])
+
+
+def _plot(path: str, force: bool, report: Report, files: Files) -> None:
+    with needing("plot", "--plot"):
+        from ..datasets.plot import Subject, draw
+    measured = [it for it in report.rows if it.details and it.raw_nbytes]
+    data = set(references.data_variables(report.original))
+    rows = [it for it in measured if it.max_error or not it.held]
+    rows = rows or [it for it in measured if it.variable in data] or measured
+    if not rows:
         raise ValueError("there is no variable to plot")
-    if len(names) > _MOST_PLOTTED:
-        warn(f"{one_line(path)} shows {_MOST_PLOTTED} of {len(names)} variables: choose with -v")
-    chosen = {k: (x, y) for k, (x, y) in pairs.items() if y and k in names[:_MOST_PLOTTED]}
+    if len(rows) > _MOST_PLOTTED:
+        warn(f"{one_line(path)} shows {_MOST_PLOTTED} of {len(rows)} variables: choose with -v")
+    subjects = {}
+    for row in sorted(rows, key=lambda it: it.held)[:_MOST_PLOTTED]:
+        original, decoded = report.pairs[row.variable]
+        assert decoded and row.details
+        cell = row.details.worst_cell or (0,) * len(original.shape)
+        relative = row.mode == "pointwise_error"
+        subjects[row.variable] = Subject(
+            original, decoded, report.planes[row.variable], cell, relative
+        )
     with atomic_file(path, overwrite=force) as file:
-        draw(chosen, files, file, Path(path).suffix[1:].lower())
+        draw(subjects, report.original, files, file, Path(path).suffix[1:].lower())

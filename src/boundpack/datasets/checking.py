@@ -15,6 +15,7 @@ from .bounds import OTHERS, Bound, Decision, assign
 from .compare import Comparison, Holds, compare
 from .descriptions import dataset_faults
 from .inputs import Choice, load, only_variable
+from .planes import Plane, planes
 from .runners import Runner
 from .times import comparable
 
@@ -30,6 +31,7 @@ class Report:
     faults: list[str]  # of the dataset as a whole; each row has its own
     original: Dataset  # it can be read, like the pairs, while the check's files are open
     pairs: Pairs
+    planes: dict[str, Plane]  # if the check was detailed
 
     @property
     def held(self) -> bool:
@@ -50,9 +52,29 @@ def check(
     files: Files,
     run: Runner,
     progress: Progress,
+    detailed: bool = False,
 ) -> Report:
-    """Against `bounds`, or if there are none, against those that the copy declares."""
-    original, original_kind = load(sources, files, choice, compressed)
+    """Against `bounds`, or if there are none, against those that the copy declares.
+
+    If `detailed`, each row has its `details`, which about double the time.
+    """
+    loaded = load(sources, files, choice, compressed)
+    return check_loaded(*loaded, compressed, choice, bounds, models, files, run, progress, detailed)
+
+
+def check_loaded(
+    original: Dataset,
+    original_kind: str,
+    compressed: str,
+    choice: Choice,
+    bounds: Mapping[str, Bound],
+    models: Sequence[Path],
+    files: Files,
+    run: Runner,
+    progress: Progress,
+    detailed: bool = False,
+) -> Report:
+    """For a caller that has the result of `load`, which is a quarter of a small file's check."""
     copy, kind = _read_copy(compressed, choice, models, files)
     if not any(map(channels.share_of, copy.variables.values())):
         original = channels.reunited(original)
@@ -69,8 +91,10 @@ def check(
     if bounds.keys() == {OTHERS} and len(pairs) == 1 and kind not in _DATASETS:
         numeric = all(it.numeric for it, _ in pairs.values())
         asked = dict.fromkeys(pairs, Decision(bounds[OTHERS] if numeric else Bound()))
-    rows = list(compare(pairs, asked, rounding, holds, files, run, progress))
-    return Report(rows, faults, original, pairs)
+    seen = planes(original) if detailed else {}
+    axes = {name: it.axes for name, it in seen.items()}
+    rows = list(compare(pairs, asked, rounding, holds, axes, files, run, progress))
+    return Report(rows, faults, original, pairs, seen)
 
 
 def _read_copy(

@@ -1,7 +1,8 @@
 """Measures the variables of a compressed dataset against the original's, by decoding them all."""
 
 import math
-from collections.abc import Iterator, Mapping
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import partial
@@ -9,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..array.boxes import split, whole
+from ..array.boxes import TASK_CELLS, Box, Shape, as_key, cut, shape_of, split, whole, within
 from ..array.dtypes import Array
 from ..formats import catalogue, cf
 from ..formats.dataset import Piece, Variable
@@ -21,11 +22,16 @@ from .agreement import equal
 from .bounds import Bound, Decision, in_physical_units
 from .chunking import slabs
 from .descriptions import variable_faults
+from .details import Axes, Details, Survey, Tally, survey
+from .differences import difference, largest_size, norm, total
 from .ranges import settled
 from .runners import Runner, Task
 from .widening import widened_like
 
 _ROUNDING = 1e-12  # of the sums here; the encoder's own are exact
+_READ_BYTES = 1 << 26
+_SURVEY_CELLS = 1 << 20
+_FACE_BYTES = 1 << 26  # to keep in memory
 
 
 class Holds(IntEnum):
@@ -51,6 +57,7 @@ class Comparison:
     bias: float | None = None
     held: bool = False
     fault: str | None = None  # why not
+    details: Details | None = None
 
     @property
     def ratio(self) -> float | None:
@@ -106,36 +113,89 @@ def _measure(reading: _Reading | None, bound: Bound, pair: Array) -> _Errors:
         return _Errors(changed=not equal(*pair))
     ours, theirs = (np.ravel(it) for it in pair)
     errors = _Errors()
-    for box in split(whole(ours.shape), (1,), 1 << 20):
+    for box in split(whole(ours.shape), (1,), TASK_CELLS // 4):
         errors = errors.plus(_measure_cells(ours[box], theirs[box], reading, bound))
     return errors
 
 
-def _measure_cells(x: Array, y: Array, reading: _Reading, bound: Bound) -> _Errors:
-    meaning, theirs = reading
-    absent, its_absent = meaning.missing.where(x) | np.isnan(x), theirs.where(y) | np.isnan(y)
-    special = absent | its_absent | np.isinf(x) | np.isinf(y)
+def _special(x: Array, y: Array, reading: _Reading) -> Array:
+    """The cells that have no error, but must come back as they were."""
+    missing = reading.meaning.missing.where(x) | reading.missing.where(y)
+    return np.asarray(missing | ~(np.isfinite(x) & np.isfinite(y)))
+
+
+def _changed(x: Array, y: Array, reading: _Reading) -> int:
+    """Of special cells."""
+    ours, theirs = reading.meaning.missing, reading.missing
+    absent, its_absent = ours.where(x) | np.isnan(x), theirs.where(y) | np.isnan(y)
     differs = (x != y) & ((x == x) | (y == y))
-    if meaning.missing != theirs:  # a format with fewer ways to say "missing" uses one for all
+    if ours != theirs:  # a format with fewer ways to say "missing" uses one for all
         differs &= ~absent
-    changed = int(np.count_nonzero((absent != its_absent) | (special & differs)))
-    x, y = x[~special], y[~special]
-    if valid := meaning.valid_range:
+    return int(np.count_nonzero((absent != its_absent) | differs))
+
+
+def _measure_cells(x: Array, y: Array, reading: _Reading, bound: Bound) -> _Errors:
+    changed, past = 0, 0
+    if (special := _special(x, y, reading)).any():
+        changed = _changed(x[special], y[special], reading)
+        x, y = x[~special], y[~special]
+    if valid := reading.meaning.valid_range:
         changed += int(np.count_nonzero(outside(valid, x) != outside(valid, y)))
-    with np.errstate(over="ignore", under="ignore"):
-        if x.dtype.kind == "f":
-            sizes = np.abs(y.astype(float) - x)
-        else:  # a float64 would round 64-bit integers
-            sizes = (
-                np.maximum(x, y).astype(np.uint64) - np.minimum(x, y).astype(np.uint64)
-            ).astype(float)
-        allowed = bound.value * (np.abs(x.astype(float)) if bound.mode == "pointwise_error" else 1)
-        largest = float(sizes.max(initial=0))
-        shares = sizes / largest if 0 < largest < math.inf else sizes
-        norm = largest * math.sqrt(np.square(shares).sum())
-        total = largest * float(np.where(y < x, -shares, shares).sum())
-    past = 0 if bound.mode == "rmse" else int(np.count_nonzero(sizes > allowed))
-    return _Errors(x.size, largest, norm, total, past, changed)
+    errors = difference(x, y)
+    if not (largest := largest_size(errors)):
+        return _Errors(x.size, changed=changed)
+    if bound.mode == "pointwise_error":
+        with np.errstate(over="ignore", under="ignore"):
+            past = int(np.count_nonzero(np.abs(errors) > bound.value * np.abs(x.astype(float))))
+    elif bound.mode != "rmse" and largest > bound.value:
+        past = int(np.count_nonzero(np.abs(errors) > bound.value))
+    return _Errors(x.size, largest, norm(errors), total(errors), past, changed)
+
+
+def _survey(
+    reading: _Reading, shape: Shape, plane: Axes, box: Box, read: Box, pair: Array
+) -> Survey:
+    x, y = (np.asarray(it)[as_key(within(box, read))] for it in pair)
+    special = _special(x, y, reading)
+    return survey(x, y, special, reading.meaning.packing, box, shape, plane)
+
+
+def _measure_all(
+    x: Variable,
+    y: Variable,
+    reading: _Reading | None,
+    bound: Bound,
+    plane: Axes | None,
+    files: Files,
+    run: Runner,
+    progress: Progress,
+) -> tuple[_Errors, Tally | None]:
+    """Reads both once. With the axes of a plane, it tallies the details too."""
+    boxes = slabs(x, y.grain, _READ_BYTES) if y.grain and y.shape else x.boxes()
+    x = for_boxes(x, boxes, files)
+    tile = _survey_tile(shape_of(boxes[0])) if boxes else ()
+
+    def task(box: Box) -> Task:
+        steps: list[Callable[[Array], Any]] = [partial(_measure, reading, bound)]
+        if reading and plane is not None:
+            steps += (partial(_survey, reading, x.shape, plane, it, box) for it in cut(box, tile))
+        return Task(partial(_read_both, x.piece(box), y.piece(box)), steps)
+
+    errors, done = _Errors(), 0
+    with tempfile.SpooledTemporaryFile(_FACE_BYTES) as scratch:
+        tally = Tally(x, plane, scratch) if reading and plane is not None else None
+        for found in run(map(task, boxes)):
+            if isinstance(found, _Errors):
+                errors, done = errors.plus(found), done + 1
+                progress.report(done / len(boxes))
+            elif tally:
+                tally.add(found)
+    return errors, tally
+
+
+def _survey_tile(read: Shape) -> Shape:
+    """A survey needs some 100 bytes for each cell, so it takes a part of what is read."""
+    return shape_of(split(whole(read), [1] * len(read), _SURVEY_CELLS)[0])
 
 
 def compare(
@@ -143,6 +203,7 @@ def compare(
     asked: Mapping[str, Decision] | None,
     rounding: Mapping[str, float],
     holds: Holds,
+    planes: Mapping[str, Axes],
     files: Files,
     run: Runner,
     progress: Progress,
@@ -150,14 +211,15 @@ def compare(
     """Against the `asked` bounds, or else those that the compressed variables declare.
 
     `rounding` is how far the original's own values are uncertain, for those that a join computes.
+    Details are measured for the variables in `planes`, which gives the axes of their planes.
     """
     if asked:
         originals = {name: it for name, (it, _) in pairs.items()}
         asked = settled(originals, {it: asked[it] for it in pairs}, (), True, run, Progress())
-    total, done = max(sum(it.nbytes for it, _ in pairs.values()), 1), 0
+    nbytes, done = max(sum(it.nbytes for it, _ in pairs.values()), 1), 0
     for name, (original, decoded) in pairs.items():
         row = Comparison(name, original.nbytes)
-        stretch = progress.between(done / total, (done := done + original.nbytes) / total)
+        stretch = progress.between(done / nbytes, (done := done + original.nbytes) / nbytes)
         if decoded is None:
             yield replace(row, fault="it is absent")
         elif decoded.shape != original.shape:
@@ -165,8 +227,8 @@ def compare(
         else:
             row = replace(row, nbytes=decoded.stored_size(files) if decoded.stored_size else None)
             its = asked[name] if asked else None
-            slack = rounding.get(name, 0.0)
-            row = _compare(row, original, decoded, its, slack, holds, files, run, stretch)
+            slack, plane = rounding.get(name, 0.0), planes.get(name)
+            row = _compare(row, original, decoded, its, slack, holds, plane, files, run, stretch)
             faults = [row.fault] if row.fault else []
             if holds >= Holds.ATTRIBUTES:
                 faults += variable_faults(original, decoded, holds is Holds.ALL)
@@ -188,6 +250,7 @@ def _compare(
     asked: Decision | None,
     slack: float,
     holds: Holds,
+    plane: Axes | None,
     files: Files,
     run: Runner,
     progress: Progress,
@@ -202,17 +265,11 @@ def _compare(
     if slack and limit.mode == "lossless":
         limit = Bound("abs_error", slack)
     meaning = x.meaning
-    if meaning.packing:  # in a wider type, the attributes may not tell all of it
+    if packing := meaning.packing:  # in a wider type, the attributes may not tell all of it
         meaning = meaning._replace(valid_range=cf.unsigned(original).meaning.valid_range)
     reading = _Reading(meaning, (meaning if holds is Holds.VALUES else y.meaning).missing)
-    step = partial(_measure, reading if x.numeric and y.numeric else None, limit)
-    boxes = slabs(x, y.grain, 1 << 26) if y.grain and y.shape else x.boxes()
-    x = for_boxes(x, boxes, files)
-    tasks = (Task(partial(_read_both, x.piece(box), y.piece(box)), [step]) for box in boxes)
-    errors = _Errors()
-    for count, more in enumerate(run(tasks), 1):
-        errors = errors.plus(more)
-        progress.report(count / len(boxes))
+    numbers = reading if x.numeric and y.numeric else None
+    errors, tally = _measure_all(x, y, numbers, limit, plane, files, run, progress)
     rmse, fault = errors.norm / math.sqrt(max(errors.cells, 1)), None
     if errors.changed:
         fault = "missing or special cells have changed" if x.numeric else "its values have changed"
@@ -231,5 +288,9 @@ def _compare(
     row = replace(row, mode=bound.mode, bound=bound.value, fault=fault)
     if not x.numeric:
         return row
-    bias = errors.total / max(errors.cells, 1)
-    return replace(row, max_error=errors.largest * scale, rmse=rmse * scale, bias=bias * scale)
+    bias = errors.total / max(errors.cells, 1) * (float(packing.scale) if packing else 1)
+    pointwise = bound.mode == "pointwise_error"
+    details = tally.details(bias, pointwise, bool(errors.past)) if tally else None
+    return replace(
+        row, max_error=errors.largest * scale, rmse=rmse * scale, bias=bias, details=details
+    )
