@@ -1,6 +1,8 @@
-"""A file for HDF5, which does not survive a write that fails, as on a full disk."""
+"""The file that HDF5 writes to. It does not survive a write that fails, as on a full disk."""
 
 from typing import Any
+
+from .hdf5_seal import NO_VERSION, VERSION_AT
 
 
 class GuardedFile:
@@ -9,7 +11,7 @@ class GuardedFile:
     def __init__(self, file: Any) -> None:
         self._file, self._unwritten = file, list[tuple[int, bytes]]()
         self._error: OSError | None = None
-        self.seek, self.tell, self.flush, self.read = file.seek, file.tell, file.flush, file.read
+        self.seek, self.tell, self.flush = file.seek, file.tell, file.flush
 
     def check(self) -> None:
         if self._error:
@@ -28,6 +30,10 @@ class GuardedFile:
             self.seek(start + size)
         return size
 
+    def read(self, size: int) -> bytes:
+        self.readinto(data := bytearray(size))
+        return bytes(data)
+
     def readinto(self, buffer: Any) -> int:
         start, view = self.tell(), memoryview(buffer).cast("B")
         count = self._file.readinto(view)
@@ -43,3 +49,34 @@ class GuardedFile:
             self._file.truncate(size)
         except OSError as error:
             self._error = self._error or error
+
+
+class Draft(GuardedFile):
+    """On the disk, its superblock has no version until it is finished."""
+
+    def __init__(self, file: Any, base: int) -> None:
+        super().__init__(file)
+        self._version_at = file.seek(base + VERSION_AT)
+        self._version = file.read(1)
+        if self._version:
+            self.seek(self._version_at)
+            self.write(self._version)
+        self.seek(0)
+
+    def write(self, data: Any) -> int:
+        if 0 <= (at := self._version_at - self.tell()) < memoryview(data).nbytes:
+            data = bytearray(data)
+            self._version, data[at] = bytes(data[at : at + 1]), NO_VERSION
+        return super().write(data)
+
+    def readinto(self, buffer: Any) -> int:
+        at, view = self._version_at - self.tell(), memoryview(buffer).cast("B")
+        count = super().readinto(view)
+        if self._version and 0 <= at < count:
+            view[at] = self._version[0]
+        return count
+
+    def finish(self) -> None:
+        self.seek(self._version_at)
+        super().write(self._version)
+        self.check()

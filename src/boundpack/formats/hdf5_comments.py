@@ -4,6 +4,7 @@ No library shows a comment among the attributes, so these stay as the user had t
 """
 
 import json
+import re
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from typing import Any
@@ -20,11 +21,12 @@ from .notes import UNFIT, Notes
 _MARK = b"boundpack "
 _ROOM = 60_000  # a comment must fit in a header message, of 64 KiB
 _OVERFLOW = "boundpack_comment"  # the attribute for what does not
+_POINTER = re.compile(rb"\n?boundpack inventory at (\d{1,19})\Z")  # ends the root's comment
 
 
 def read(owner: Any) -> Notes:
     """Any other comment is given as "comment"."""
-    text = owner.file.id.get_comment(_path(owner)) if owner.name else b""
+    text = _POINTER.sub(b"", owner.file.id.get_comment(_path(owner)) if owner.name else b"")
     if _OVERFLOW in owner.attrs:
         return notes.parse(owner.attrs[_OVERFLOW])
     if text.startswith(_MARK) and (said := notes.parse(text.removeprefix(_MARK))):
@@ -45,6 +47,16 @@ def write(owner: Any, said: Notes) -> None:
         owner.attrs[_OVERFLOW] = json.dumps(said)
     elif said:
         owner.file.id.set_comment(_path(owner), text)
+
+
+def point_to_inventory(file: Any, address: int) -> None:
+    lines = file.id.get_comment(b"/"), b"boundpack inventory at %d" % address
+    file.id.set_comment(b"/", b"\n".join(filter(None, lines)))
+
+
+def inventory_address(file: Any) -> int | None:
+    found = _POINTER.search(file.id.get_comment(b"/"))
+    return int(found[1]) if found else None
 
 
 def stand_in(value: Any, netcdf: bool) -> tuple[Any, Any]:

@@ -3,25 +3,43 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import h5py
 
 from . import hdf5_cells, notes
 from .dataset import Variable
 from .feed import Feed
-from .guarded import GuardedFile
+from .guarded import Draft
 from .hdf5_attributes import stored_cell
+from .hdf5_stocktaking import Stocktaking
 from .hdf5_values import declared_encoding
 
 
+class Output(NamedTuple):
+    file: Any
+    draft: Draft
+    stock: Stocktaking
+
+
 @contextmanager
-def open_to_write(path: str, mode: str, **options: Any) -> Iterator[Any]:
+def open_to_write(path: str, mode: str, store: bool, user_block: bytes = b"") -> Iterator[Output]:
+    """A `store` gets an inventory."""
+    # Metadata is placed as it comes, since the rest of a block for it would be left empty.
+    options = {"userblock_size": len(user_block) or None, "rdcc_nbytes": 0, "meta_block_size": 0}
     with open(path, "r+b", buffering=0) as raw:
-        guarded = GuardedFile(raw)
-        with h5py.File(guarded, mode, track_order=True, rdcc_nbytes=0, **options) as file:
-            yield file, guarded
-        guarded.check()
+        draft, stock = Draft(raw, len(user_block)), Stocktaking()
+        with h5py.File(draft, mode, track_order=True, **options) as file:
+            yield Output(file, draft, stock)
+            draft.check()
+            if store:
+                stock.close(file)
+        draft.seek(0)
+        draft.write(user_block)
+        draft.check()
+        if store:
+            stock.write(draft)
+        draft.finish()
 
 
 def encoding_of(variable: Variable, format: str) -> str:
@@ -32,7 +50,7 @@ def encoding_of(variable: Variable, format: str) -> str:
 
 def fill_in(
     arrays: Mapping[str, Any],
-    guarded: GuardedFile,
+    output: Output,
     variables: Mapping[str, Variable],
     feed: Feed,
     format: str,
@@ -56,8 +74,9 @@ def fill_in(
                 if not values.dtype.hasobject:
                     raise
                 raise ValueError(f"cannot write the cells of {name}: {error}") from error
-            guarded.check()
+            output.draft.check()
     for name, corner, stream in feed.chunks():
         if name in arrays:
             arrays[name].id.write_direct_chunk(corner, stream)
-            guarded.check()
+            output.stock.add(arrays[name], corner, stream)
+            output.draft.check()

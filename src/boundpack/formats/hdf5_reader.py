@@ -32,7 +32,8 @@ from . import (
 from .dataset import REFERS, Attributes, Dataset, Dimension, Stored, Streams, Variable
 from .files import Files, open_binary
 from .hdf5_cells import recast, swap_rows
-from .hdf5_references import identity, named
+from .hdf5_opening import open_file
+from .hdf5_references import attribute_names, identity, named
 from .hdf5_sources import filters, sources
 from .hdf5_types import (
     default_type,
@@ -44,7 +45,7 @@ from .hdf5_types import (
     plain_dtype,
     stored_dtype,
 )
-from .hdf5_values import Source, open_file
+from .hdf5_values import Source
 from .notes import Notes
 
 HIDDEN_PREFIX = "_nc4_non_coord_"  # of a variable that shares its name with a dimension
@@ -74,7 +75,9 @@ class _Reader:
     def __init__(self, location: str, files: Files) -> None:
         self._location, self._files, self.dataset = location, files, Dataset()
         self._in_place = not is_url(location) and not files.is_copy(location)
-        self._file, self._paths, _ = files.open(open_file, location)
+        opened = files.open(open_file, location)
+        self._entries = opened.entries
+        self._file, self._paths = opened.file, opened.paths
         self._first, self._order = dict(self._paths.first), dict[str, list[str]]()
         self._members = {"": _Member(root := self._file["/"], b"/", {})}
         self._walk("", {identity(root.id)}, False)
@@ -99,7 +102,7 @@ class _Reader:
     def _walk(self, path: str, around: set[Any], linked: bool) -> None:
         """In a linked group, links to groups are not followed, as paths could multiply."""
         group, address, _ = self._members[path]
-        self._order[path] = [*(names := named(group))]
+        self._order[path] = [*(names := named(group.id))]
         for name, raw in names.items():
             inner = join(path, name)
             node, link = self._follow(group, raw, inner)
@@ -168,7 +171,7 @@ class _Reader:
         (owner, address, link), said = self._members[path], self._comments[path]
         attrs, forms, netcdf_forms = dict[str, Any](), dict[str, Any](), dict[str, Any]()
         is_scale = path in self._axes and self._axes[path].is_scale
-        for name, raw in named(owner.attrs if owner is not None else ()).items():
+        for name, raw in named(attribute_names(owner) if owner is not None else ()).items():
             if name in BOOKKEEPING or (is_scale and name in ("CLASS", "NAME")):
                 continue
             attribute = h5a.open(owner.id, raw)
@@ -287,7 +290,8 @@ class _Reader:
         dtype, cell = plain_dtype(stored_dtype(datatype)).base, _cell_shape(array)
         parameters = filters(array).get(FILTER_ID)
         settings = None if parameters is None else unpack(parameters, with_chunks=False)[0]
-        source = Source(self._location, self._members[path].address, self._in_place)
+        entry = self._entries.get(self._first[identity(array.id)])
+        source = Source(self._location, self._members[path].address, self._in_place, entry)
         type_path = self._type_path(datatype)
         variable = Variable(
             dims,
@@ -331,7 +335,7 @@ class _Reader:
         if self._as_netcdf and unfilled and (fill is not None or dtype == "S1"):
             attrs = notes.added(attrs, notes.NETCDF, no_fill=True)
         variable = replace(variable, piece=source.piece, attrs=attrs, fill=fill)
-        if settings and [*filters(array)] == [FILTER_ID]:
+        if settings and [*filters(array)] in ([FILTER_ID], [FILTER_ID, h5py.h5z.FILTER_FLETCHER32]):
             streams = Streams(settings, array.fillvalue, source.stream, variable.piece)
             variable = replace(variable, streams=streams)
         return self._mended(signedness.noted(variable), stored_dtype(datatype))

@@ -1,6 +1,7 @@
 """HDF5's references as text: an object's path, JSON for a region, and nothing for a null one."""
 
 import json
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property
 from posixpath import join
@@ -8,8 +9,9 @@ from typing import Any
 
 import h5py
 import numpy as np
-from h5py import h5g, h5r, h5s
+from h5py import h5, h5a, h5g, h5p, h5r, h5s
 
+from .attributes import as_text
 from .names import free_name
 from .notes import UNFIT
 
@@ -20,15 +22,25 @@ def identity(object_id: Any) -> tuple[Any, Any]:
     return status.fileno, status.objno
 
 
-def named(owner: Any) -> dict[str, bytes]:
-    """A group's members or an object's `attrs`. A name that is not UTF-8 is taken for Latin-1."""
-    taken, names = {*owner}, {}
-    for name in owner:
-        if isinstance(name, bytes):
-            taken.add(text := free_name(name.decode("latin-1"), taken))
-            names[text] = name
-        else:
-            names[name] = name.encode()
+def attribute_names(node: Any) -> list[bytes]:
+    """In the order in which they were made, if the file knows it."""
+    names: list[bytes] = []
+    if h5a.get_num_attrs(node.id):
+        tracked = node.id.get_create_plist().get_attr_creation_order() & h5p.CRT_ORDER_TRACKED
+        h5a.iterate(
+            node.id, names.append, index_type=h5.INDEX_CRT_ORDER if tracked else h5.INDEX_NAME
+        )
+    return names
+
+
+def named(spellings: Iterable[bytes]) -> dict[str, bytes]:
+    """Of members or attributes. A name that is not UTF-8 is taken for Latin-1."""
+    texts = {raw: as_text(raw) for raw in spellings}
+    taken, names = {*texts.values()}, {}
+    for raw, text in texts.items():
+        if isinstance(text, bytes):
+            taken.add(text := free_name(raw.decode("latin-1"), taken))
+        names[text] = raw
     return names
 
 
@@ -39,20 +51,30 @@ class Paths:
         self._file = file
 
     @cached_property
-    def first(self) -> dict[tuple[Any, Any], str]:
-        """By identity, the first path of hard links to each object."""
-        paths = {identity((root := self._file["/"]).id): ""}
+    def _walked(self) -> tuple[dict[tuple[Any, Any], str], dict[str, Any]]:
+        paths, nodes = {identity((root := self._file["/"]).id): ""}, {"": root}
 
         def walk(group: Any, path: str) -> None:
-            for name, raw in named(group).items():
+            for name, raw in named(group.id).items():
                 if group.id.links.get_info(raw).type == h5py.h5l.TYPE_HARD:
                     member, inner = group[raw], join(path, name)
-                    new = paths.setdefault(identity(member.id), inner) == inner
-                    if new and isinstance(member, h5py.Group):
-                        walk(member, inner)
+                    if paths.setdefault(identity(member.id), inner) == inner:
+                        nodes[inner] = member
+                        if isinstance(member, h5py.Group):
+                            walk(member, inner)
 
         walk(root, "")
-        return paths
+        return paths, nodes
+
+    @property
+    def first(self) -> dict[tuple[Any, Any], str]:
+        """By identity, the first path of hard links to each object."""
+        return self._walked[0]
+
+    @property
+    def nodes(self) -> dict[str, Any]:
+        """By those paths."""
+        return self._walked[1]
 
     def text(self, reference: Any) -> str:
         """Raises LookupError if it leads nowhere."""

@@ -1,39 +1,27 @@
 """Reads the values of one HDF5 dataset, in whichever process is asked to."""
 
 import codecs
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
-import h5py
 import numpy as np
 
-from ..array.boxes import Box, Shape, shape_of, whole
+from ..array.boxes import Box, Shape, cut, shape_of, start_of, whole, within
 from ..array.dtypes import Array
-from ..sources import is_url
-from . import hdf5_cells
+from ..errors import CorruptStreamError
+from ..plugins.chunks import Settings, first_write
+from . import hdf5_cells, hdf5_chunks
 from .dataset import TEXT, Attributes, Piece
-from .files import Files, open_binary, reading
-from .hdf5_references import Paths
-from .hdf5_sources import sources
+from .files import Files, reading
+from .hdf5_opening import OpenFile, open_file
+from .hdf5_record import Entry
+from .hdf5_sources import filters, sources
 from .hdf5_types import is_text, row_dtype
 
-
-class OpenFile(NamedTuple):
-    file: Any
-    paths: Paths
-    checked: set[bytes]  # the datasets whose sources and filters are known to be there
-
-
-@contextmanager
-def open_file(location: str) -> Iterator[OpenFile]:
-    with ExitStack() as stack:
-        source = stack.enter_context(open_binary(location)) if is_url(location) else location
-        # Boxes are made of whole chunks where they can be, so a cache would only hold memory.
-        file = stack.enter_context(h5py.File(source, "r", rdcc_nbytes=0))
-        yield OpenFile(file, Paths(file), set())
+_FLETCHER32_BYTES = 4
 
 
 def declared_encoding(attrs: Attributes) -> str:
@@ -49,6 +37,7 @@ class Source:
     location: str
     path: bytes
     in_place: bool
+    entry: Entry | None = None  # in the inventory of a store
     encoding: str = "utf-8"
     padding: Any = None  # for cells beyond the dataset's end
 
@@ -57,21 +46,65 @@ class Source:
 
     def cells(self, box: Box, files: Files) -> Array:
         """Those that the dataset has of a box, with strings still as bytes."""
-        file, paths, checked = files.open(open_file, self.location)
-        array = file[self.path]
-        if self.path not in checked:
-            sources(array, self.in_place)
-            checked.add(self.path)
+        opened, array = self._open(files)
         held = tuple(slice(min(it.start, n), min(it.stop, n)) for it, n in zip(box, array.shape))
-        within_cells: Any = (..., *box[array.ndim :])  # of an array type
-        return hdf5_cells.as_plain(hdf5_cells.read(array.id, held)[within_cells], paths.text)
+        if self.entry and self.entry.chunks:
+            cells = self._checked_cells(opened, array, box[: len(held)], held)
+        else:
+            cells = hdf5_cells.read(array.id, held)
+        within_cells: Any = (..., *box[len(held) :])  # of an array type
+        return hdf5_cells.as_plain(cells[within_cells], opened.paths.text)
 
     def stream(self, corner: Shape, files: Files) -> bytes | None:
         with reading(self.location):
-            array = files.open(open_file, self.location).file[self.path].id
-            if array.get_chunk_info_by_coord(corner).byte_offset is None:
+            opened, array = self._open(files)
+            if (chunk := self._checked_chunk(opened, array, corner)) is None:
                 return None
-            return bytes(array.read_direct_chunk(corner)[1])
+            data = chunk.data[:-_FLETCHER32_BYTES] if len(filters(array)) > 1 else chunk.data
+            if not chunk.skipped:
+                return data
+            # The filter has failed on these values, so HDF5 has stored them as they were.
+            cells = np.frombuffer(data, array.dtype).reshape(array.chunks)
+            return first_write(Settings(), cells, [])
+
+    def _open(self, files: Files) -> tuple[OpenFile, Any]:
+        opened = files.open(open_file, self.location)
+        if self.path not in opened.checked:
+            sources(opened.file[self.path], self.in_place)
+            opened.checked.add(self.path)
+        return opened, opened.file[self.path]
+
+    def _checked_cells(self, opened: OpenFile, array: Any, box: Box, held: Box) -> Array:
+        """A chunk at a time, so that a remote one is still at hand when HDF5 reads it again."""
+        assert self.entry and self.entry.chunks
+        chunks = self.entry.chunks
+        # netCDF gives fill values for the records that a variable lacks.
+        if any(
+            now < min(it.stop, then) for it, now, then in zip(box, array.shape, self.entry.shape)
+        ):
+            raise CorruptStreamError(f"{self.entry.path} has lost records at its end")
+        parts, cells = cut(held, chunks) if 0 not in shape_of(held) else [], None
+        for part in parts:
+            corner = tuple(at - at % size for at, size in zip(start_of(part), chunks))
+            self._checked_chunk(opened, array, corner)
+            values = hdf5_cells.read(array.id, part)
+            if len(parts) == 1:
+                return values
+            if cells is None:
+                cells = np.empty(shape_of(held) + values.shape[len(held) :], values.dtype)
+            cells[within(part, held)] = values
+        return hdf5_cells.read(array.id, held) if cells is None else cells
+
+    def _checked_chunk(
+        self, opened: OpenFile, array: Any, corner: Shape
+    ) -> hdf5_chunks.Chunk | None:
+        chunk = hdf5_chunks.stored(array, corner)
+        if self.entry:
+            with opened.raw() as raw:
+                same = hdf5_chunks.is_recorded(chunk, self.entry.recorded(raw, corner))
+            if not same and (fault := hdf5_chunks.fault(opened, array, chunk)):
+                raise CorruptStreamError(f"{hdf5_chunks.name(self.entry.path, corner)}: {fault}")
+        return chunk
 
     def decodes(self, encoding: str, boxes: Iterable[Box], files: Files) -> bool:
         try:

@@ -17,8 +17,9 @@ from . import cf, hdf5_attributes, hdf5_axes, hdf5_comments, notes, signedness
 from .dataset import NAMELESS, REFERS, Attributes, Dataset, Variable
 from .feed import Feed
 from .hdf5_cells import recast
-from .hdf5_filling import fill_in, open_to_write
+from .hdf5_filling import Output, fill_in, open_to_write
 from .hdf5_links import Links
+from .hdf5_opening import DRAFT
 from .hdf5_reader import BOOKKEEPING
 from .hdf5_restoring import with_noted_type
 from .hdf5_types import (
@@ -33,7 +34,7 @@ from .hdf5_types import (
 from .names import free_name, unfit_names, without_zeros
 from .notes import UNFIT, Notes
 
-RESERVED = {"", *BOOKKEEPING}  # names of attributes
+RESERVED = {"", DRAFT, *BOOKKEEPING}  # names of attributes
 RESERVED_ON_SCALES = {*RESERVED, "CLASS", "NAME"}
 _MOST_AXES = 32
 _USER_BLOCKS = [1 << bits for bits in range(9, 24)]  # the sizes behind which a file is recognised
@@ -70,20 +71,17 @@ def refusals(dataset: Dataset) -> dict[str, str]:
 
 def write(path: str, dataset: Dataset, feed: Feed) -> None:
     dataset = dataset if feed.compressing else signedness.restored(dataset)
-    size, block = _user_block(dataset.groups[""])
     links = Links(dataset, feed, os.path.dirname(path))
-    with open_to_write(path, "w", userblock_size=size) as (file, guarded):
-        _Writer(file, dataset, feed, links).write(guarded)
-    with open(path, "r+b") as raw:
-        raw.write(block)
+    with open_to_write(path, "w", feed.compressing, _user_block(dataset.groups[""])) as output:
+        _Writer(output.file, dataset, feed, links).write(output)
 
 
-def _user_block(attrs: Attributes) -> tuple[int | None, bytes]:
+def _user_block(attrs: Attributes) -> bytes:
     with suppress(*UNFIT):
         size, text = notes.get(attrs, notes.HDF5)["user_block"]
         if size in _USER_BLOCKS and len(block := base64.b64decode(text)) <= size:
-            return size, block
-    return None, b""
+            return block.ljust(size, b"\0")
+    return b""
 
 
 def _other_fill(data: bytes, datatype: Any) -> Any:
@@ -99,7 +97,7 @@ class _Writer:
         self._variables = {k: it for k, it in dataset.variables.items() if not links.within(k)}
         self._types: dict[str, Any] = {}
 
-    def write(self, guarded: Any) -> None:
+    def write(self, output: Output) -> None:
         file, dataset = self._file, self._dataset
         self._define_groups()
         arrays = {name: self._define(name, it) for name, it in self._variables.items()}
@@ -119,7 +117,7 @@ class _Writer:
             # `hdf5_released` would otherwise take such rows for swapped.
             foreign = has_foreign_rows(stored_dtype(arrays[path].id.get_type()))
             self._describe(path, it.attrs, reserved, dims=named and it.dims, true_rows=foreign)
-        fill_in(arrays, guarded, self._variables, self._feed, notes.HDF5)
+        fill_in(arrays, output, self._variables, self._feed, notes.HDF5)
         self._arrange()
 
     def _define_groups(self) -> None:

@@ -20,6 +20,7 @@ from .classic import library_lock
 from .dataset import Attributes, Dataset, Variable
 from .feed import Feed
 from .hdf5_filling import fill_in, open_to_write
+from .hdf5_opening import DRAFT
 from .hdf5_reader import HIDDEN_PREFIX
 from .hdf5_types import is_text
 from .hdf5_writer import RESERVED_ON_SCALES
@@ -76,8 +77,8 @@ def write(path: str, dataset: Dataset, feed: Feed) -> None:
         finally:
             with library_lock:
                 file.close()
-    with open_to_write(path, "r+") as (stored, guarded):
-        fill_in(writer.finish(stored), guarded, dataset.variables, feed, notes.NETCDF)
+    with open_to_write(path, "r+", feed.compressing) as output:
+        fill_in(writer.finish(output.file), output, dataset.variables, feed, notes.NETCDF)
 
 
 @contextmanager
@@ -101,6 +102,8 @@ class _Writer:
         self._comments: dict[str, Notes] = {}
         self._late: list[tuple[str, str, Any, Notes]] = []  # attributes, for HDF5 to write
         groups, dimensions = {"": file}, {}
+        if not self._classic:
+            file.setncattr(DRAFT, np.int8(1))
         for name in filter(None, dataset.groups):
             with _naming(f"the group /{name}"):
                 groups[name] = groups[dirname(name)].createGroup(basename(name))
@@ -206,6 +209,7 @@ class _Writer:
     def finish(self, file: Any) -> dict[str, Any]:
         """Adds through HDF5 what the library could not. Returns each variable's dataset."""
         dataset, arrays = self._dataset, {}
+        del file.attrs[DRAFT]
         for path, datatype in self._types.for_hdf5.items():
             datatype.commit(file.id, path.encode())
         for name, variable in dataset.variables.items():

@@ -23,10 +23,10 @@ class Library:
         """`extension` is a compiled module that is linked to HDF5."""
         # PyDLL keeps the GIL, which is all that guards a library that is not thread-safe.
         self.calls = ctypes.PyDLL(extension.__file__)
-        self._check(self.calls.H5open())
+        self.check(self.calls.H5open())
 
     def register(self, filter_class: int) -> None:
-        self._check(self.calls.H5Zregister(c_void_p(filter_class)))
+        self.check(self.calls.H5Zregister(c_void_p(filter_class)))
 
     def first_filter(self, properties: int) -> tuple[int, int, list[int]]:
         """Its id, flags and parameters."""
@@ -34,11 +34,11 @@ class Library:
         number = self.calls.H5Pget_filter2(
             c_int64(properties), 0, byref(flags), byref(count), words, c_size_t(0), None, None
         )
-        return self._check(number), flags.value, words[: count.value]
+        return self.check(number), flags.value, words[: count.value]
 
     def modify_filter(self, properties: int, number: int, flags: int, words: Sequence[int]) -> None:
         array = (c_uint * len(words))(*words)
-        self._check(
+        self.check(
             self.calls.H5Pmodify_filter(
                 c_int64(properties), number, flags, c_size_t(len(words)), array
             )
@@ -46,12 +46,12 @@ class Library:
 
     def chunks(self, properties: int, datatype: int) -> Chunks:
         dtype, lengths, state = self._dtype(datatype), (c_uint64 * _MOST_AXES)(), c_int()
-        rank = self._check(self.calls.H5Pget_chunk(c_int64(properties), _MOST_AXES, lengths))
-        self._check(self.calls.H5Pfill_value_defined(c_int64(properties), byref(state)))
+        rank = self.check(self.calls.H5Pget_chunk(c_int64(properties), _MOST_AXES, lengths))
+        self.check(self.calls.H5Pfill_value_defined(c_int64(properties), byref(state)))
         if state.value == _UNDEFINED:
             return Chunks(tuple(lengths[:rank]), dtype, None)
         fill = ctypes.create_string_buffer(dtype.itemsize)
-        self._check(self.calls.H5Pget_fill_value(c_int64(properties), c_int64(datatype), fill))
+        self.check(self.calls.H5Pget_fill_value(c_int64(properties), c_int64(datatype), fill))
         return Chunks(tuple(lengths[:rank]), dtype, fill.raw)
 
     def push_error(self, message: str) -> None:
@@ -72,7 +72,7 @@ class Library:
     def _constant(self, name: str) -> c_int64:
         return c_int64.in_dll(self.calls, f"{name}_g")
 
-    def _check(self, result: int) -> int:
+    def check(self, result: int) -> int:
         if result < 0:
             raise OSError("a call of the HDF5 library failed")
         return result
