@@ -123,7 +123,7 @@ class Inventory:
         """Where a chunk with this digest was written."""
         numbers, key = self._sorted, np.frombuffer(wanted, np.uint64)[0]
         digests = np.frombuffer(self._digests, np.uint64)
-        first, stop = (digests.searchsorted(key, side, numbers) for side in ("left", "right"))  # type: ignore[call-overload]
+        first, stop = (digests.searchsorted(key, side, numbers) for side in ("left", "right"))
         for number in numbers[first:stop].tolist():
             index = int(self._firsts.searchsorted(number, "right")) - 1
             yield self.entries[index], self.entries[index].corner(number - self._firsts[index])

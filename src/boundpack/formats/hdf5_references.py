@@ -36,7 +36,7 @@ def attribute_names(node: Any) -> list[bytes]:
 def named(spellings: Iterable[bytes]) -> dict[str, bytes]:
     """Of members or attributes. A name that is not UTF-8 is taken for Latin-1."""
     texts = {raw: as_text(raw) for raw in spellings}
-    taken, names = {*texts.values()}, {}
+    taken, names = {it for it in texts.values() if isinstance(it, str)}, {}
     for raw, text in texts.items():
         if isinstance(text, bytes):
             taken.add(text := free_name(raw.decode("latin-1"), taken))
