@@ -12,6 +12,7 @@ import click
 from .. import __version__
 from ..errors import Error
 from .advise import advise
+from .archive import archive, restore
 from .compare import compare
 from .compress import compress
 from .decompress import decompress
@@ -21,10 +22,17 @@ from .info import info
 from .messages import describe, warn
 from .tiny import tiny
 from .train import train
+from .verify import verify
+
+# Slurm, PBS, LSF and Grid Engine warn of a job's end with one of these.
+_ENDING_SIGNALS = ("SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2", "SIGXCPU", "SIGALRM", "SIGQUIT")
 
 
 @click.group(
-    commands=[advise, compare, compress, decompress, devices, image, info, tiny, train],
+    commands=[
+        *(advise, archive, verify, restore, compress, decompress, compare),
+        *(info, train, devices, image, tiny),
+    ],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="boundpack")
@@ -61,7 +69,7 @@ def run(arguments: Sequence[str] | None = None) -> int:
 
 def main() -> None:
     # Unwinding removes a half-written output; the default handler would leave it behind.
-    for name in ("SIGTERM", "SIGHUP"):
+    for name in _ENDING_SIGNALS:
         if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:
             signal.signal(getattr(signal, name), lambda number, _: sys.exit(128 + number))
     # Zarr goes on with a call's other chunks after the call has raised. asyncio would log each one

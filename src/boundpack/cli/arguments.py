@@ -115,6 +115,12 @@ input_options = _group(
 )
 threads_option = click.option("--threads", type=int, help="By default, one for each core.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+jobs_option = click.option(
+    "-j", "--jobs", type=click.IntRange(1), help="Files at a time; by default one a core."
+)
+scheduler_option = click.option(
+    "--scheduler", metavar="ADDRESS", help="Work on this dask.distributed cluster."
+)
 recipe_option = click.option("--recipe", "recipe_file", metavar="FILE", help="Rules, in TOML.")
 quiet_option = click.option("-q", "--quiet", is_flag=True, help="Print only warnings and errors.")
 output_options = _group(

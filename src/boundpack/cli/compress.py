@@ -46,7 +46,7 @@ from .tables import bound_text, print_json, print_table, sizes_text
     type=click.Choice([*catalogue.STORES, "bpk"]),
     help="If the name of OUT does not say.",
 )
-@click.option("--scheduler", metavar="ADDRESS", help="Work on this dask.distributed cluster.")
+@arguments.scheduler_option
 @arguments.json_option
 @arguments.output_options
 def compress(

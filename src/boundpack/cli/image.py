@@ -10,10 +10,10 @@ from .. import image as codec
 from ..atomic import atomic_file
 from ..datasets.outputs import check_output
 from ..formats.files import reading
-from .arguments import output_options
-from .messages import one_line, progress_line
+from .arguments import json_option, output_options
+from .messages import progress_line
 from .pictures import exact_format_of, opened_picture, refuse_picture_name, save_picture
-from .tables import print_json
+from .tables import print_json, report
 
 
 @click.command(short_help="Fit a picture.")
@@ -28,8 +28,11 @@ from .tables import print_json
 @click.option("--lanes", type=int, help="More decode faster on a GPU, and cost bytes.")
 @click.option("--tile-size", type=int, default=1024, help="The longest side of a tile.")
 @click.option("--seed", type=int, default=0)
+@json_option
 @output_options
-def encode(source: str, target: str, force: bool, quiet: bool, **options: Any) -> None:
+def encode(
+    source: str, target: str, as_json: bool, force: bool, quiet: bool, **options: Any
+) -> None:
     """Encodes any picture that Pillow reads, by custom to a name that ends in .bpi."""
     check_output([source], target, force)
     refuse_picture_name(target, ".bpi")
@@ -39,22 +42,27 @@ def encode(source: str, target: str, force: bool, quiet: bool, **options: Any) -
         progress_line("fitting", quiet) as show,
     ):
         output.write(blob := codec.encode(picture, progress=show, **options))
-    if not quiet:
-        found = codec.info(blob)
-        rate = 8 * found.nbytes / (found.width * found.height)
-        click.echo(
-            f"{one_line(target)}: {found.nbytes:,} bytes, {rate:.3f} bits per pixel, "
-            f"{found.psnr:.2f} dB"
-        )
+    found = codec.info(blob)
+    rate = 8 * found.nbytes / (found.width * found.height)
+    text = f"{target}: {found.nbytes:,} bytes, {rate:.3f} bits per pixel, {found.psnr:.2f} dB"
+    fields = {"nbytes": found.nbytes, "bits_per_pixel": rate, "psnr": found.psnr}
+    report(as_json, quiet, text, output=target, **fields)
 
 
 @click.command(short_help="Decode a fitted picture.")
 @click.argument("source", metavar="IN")
 @click.argument("target", metavar="OUT")
 @click.option("--device", default="cpu", help="cpu (the default), cuda or wgpu.")
+@json_option
 @output_options
 def decode(
-    source: str, target: str, device: str, threads: int | None, force: bool, quiet: bool
+    source: str,
+    target: str,
+    device: str,
+    threads: int | None,
+    as_json: bool,
+    force: bool,
+    quiet: bool,
 ) -> None:
     """Writes the format that the name of OUT says, which must be lossless, such as .png."""
     check_output([source], target, force)
@@ -64,8 +72,8 @@ def decode(
     pixels = np.asarray(codec.decode(source, device=device, threads=threads))
     with atomic_file(target, overwrite=force) as file:
         save_picture(pixels[..., :1] if found.grey else pixels, found.icc_profile, file, kind)
-    if not quiet:
-        click.echo(f"{one_line(target)}: {found.width} x {found.height}")
+    size = {"width": found.width, "height": found.height}
+    report(as_json, quiet, f"{target}: {found.width} x {found.height}", output=target, **size)
 
 
 def describe(source: str, as_json: bool) -> None:

@@ -88,7 +88,7 @@ def progress_line(
     label: str, quiet: bool, total_bytes: int | None = None
 ) -> Iterator[Callback | None]:
     with progress_bar(label, quiet, total_bytes) as bar:
-        yield None if quiet else lambda fraction: bar.update(fraction * bar.total - bar.n)
+        yield None if quiet else lambda fraction: bar.update(fraction * (total_bytes or 1) - bar.n)
 
 
 class _Log(io.StringIO):

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import click
@@ -16,6 +16,10 @@ def bound_text(mode: str | None, bound: float | None) -> str | None:
 
 def sizes_text(before: int, after: int) -> str:
     return f"{before:,} -> {after:,} bytes" + (f", ratio {before / after:.2f}" if after else "")
+
+
+def counts_text(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{count:,} {name}" for name, count in counts.items() if count) or "none"
 
 
 def _cell(value: Any) -> str:
@@ -34,6 +38,14 @@ def print_table(titles: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     for line in lines:
         cells = (t.rjust(w) if right else t.ljust(w) for t, w, right in zip(line, widths, numeric))
         click.echo("  ".join(cells).rstrip())
+
+
+def report(as_json: bool, quiet: bool, text: str, **fields: Any) -> None:
+    """A command's result, as one line or as JSON."""
+    if as_json:
+        print_json(fields)
+    elif not quiet:
+        click.echo(one_line(text))
 
 
 def _finite(value: Any) -> Any:

@@ -10,10 +10,11 @@ from .. import tiny as codec
 from ..atomic import atomic_file, atomic_path
 from ..datasets.outputs import check_output
 from ..tiny.family import LONGER_SIDE
-from .arguments import output_options
-from .messages import one_line, progress_line
+from .arguments import json_option, output_options
+from .messages import progress_line
 from .packet_files import SUFFIX, read_photo
 from .pictures import format_of, opened_picture, refuse_picture_name, save_picture
+from .tables import report
 
 _bundle_option = click.option("--bundle", help="aeic, or a folder; by default the built-in one.")
 
@@ -34,6 +35,7 @@ def _key(text: str) -> bytes:
 @click.option("--sender", type=_key, default="0000", help="Its public key, in hex.")
 @click.option("--number", type=int, help="The photo's, from 0 to 255; by default a random one.")
 @_bundle_option
+@json_option
 @output_options
 def encode(
     source: str,
@@ -42,6 +44,7 @@ def encode(
     parity: bool,
     sender: bytes,
     number: int | None,
+    as_json: bool,
     force: bool,
     quiet: bool,
     **options: Any,
@@ -49,6 +52,8 @@ def encode(
     """Encodes any picture that Pillow reads. OUT may be - for standard output."""
     if not packets and (parity or number is not None or any(sender)):
         raise click.UsageError("--parity, --sender and --number need --packets")
+    if as_json and target == "-":
+        raise click.UsageError("--json needs standard output, so name a file as OUT")
     if packets != "files" and target.lower().endswith(SUFFIX):
         raise ValueError(f"{SUFFIX} is for packets: choose another name, or use --packets files")
     if packets == "files":
@@ -71,9 +76,10 @@ def encode(
     else:
         with atomic_file(target, overwrite=force) as file:
             file.write(data)
-    if not quiet and target != "-":
+    if target != "-":
         within = f" in {len(made)} packet{'s' * (len(made) > 1)}" * bool(made)
-        click.echo(f"{one_line(target)}: {len(blob):,} bytes{within}")
+        text = f"{target}: {len(blob):,} bytes{within}"
+        report(as_json, quiet, text, output=target, nbytes=len(blob), packets=len(made))
 
 
 def _require_packet_folder(target: str) -> None:
@@ -87,9 +93,16 @@ def _require_packet_folder(target: str) -> None:
 @click.argument("target", metavar="OUT")
 @click.option("--packets", is_flag=True, help=f"A lone binary IN is a packet, though no {SUFFIX}.")
 @_bundle_option
+@json_option
 @output_options
 def decode(
-    sources: list[str], target: str, packets: bool, force: bool, quiet: bool, **options: Any
+    sources: list[str],
+    target: str,
+    packets: bool,
+    as_json: bool,
+    force: bool,
+    quiet: bool,
+    **options: Any,
 ) -> None:
     """Takes a photo, packets in hex, or packet files or their folder. IN may be -."""
     check_output([it for it in sources if it != "-"], target, force)
@@ -98,8 +111,9 @@ def decode(
         pixels = codec.decode(blob, progress=show, **options)
     with atomic_file(target, overwrite=force) as file:
         save_picture(pixels, None, file, kind)
-    if not quiet:
-        click.echo(f"{one_line(target)}: {pixels.shape[1]} x {pixels.shape[0]}")
+    height, width = pixels.shape[:2]
+    text = f"{target}: {width} x {height}"
+    report(as_json, quiet, text, output=target, width=width, height=height)
 
 
 @click.command(short_help="Install MeshCore's AEIC bundle.")
@@ -108,12 +122,12 @@ def decode(
 @click.option("--folder", help="Where to put it; by default where --bundle aeic looks.")
 @click.option("--send-only", is_flag=True, help="Take 68 MB, not 1 GB.")
 @click.option("-q", "--quiet", is_flag=True, help="Print only errors.")
-def fetch(name: str, quiet: bool, **options: Any) -> None:
+@json_option
+def fetch(name: str, as_json: bool, quiet: bool, **options: Any) -> None:
     """Takes it from Hugging Face, or from SOURCE, a folder or URL, and verifies its hashes."""
     with progress_line("fetching", quiet) as show:
         folder = codec.fetch(name, progress=show, **options)
-    if not quiet:
-        click.echo(f"{one_line(str(folder))}: installed and verified")
+    report(as_json, quiet, f"{folder}: installed and verified", output=str(folder))
 
 
 tiny = click.Group("tiny", [encode, decode, fetch], help="Send a photo in a radio packet.")

@@ -12,8 +12,16 @@ from ..datasets.inputs import Choice
 from ..datasets.outputs import check_output
 from ..datasets.single import open_array
 from ..formats.signatures import identify
-from .arguments import encoder_options, error_options, input_options, output_options, take_choice
-from .messages import one_line, progress_line
+from .arguments import (
+    encoder_options,
+    error_options,
+    input_options,
+    json_option,
+    output_options,
+    take_choice,
+)
+from .messages import progress_line
+from .tables import report
 
 
 class _Arrays:
@@ -39,10 +47,12 @@ class _Arrays:
 @click.option("--model", type=click.Path(path_type=Path), help="A model to go on from.")
 @click.option("--seed", type=int, default=0, help="The same seed and inputs give the same model.")
 @input_options
+@json_option
 @output_options
 def train(
     sources: tuple[str, ...],
     target: Path,
+    as_json: bool,
     force: bool,
     quiet: bool,
     **options: Any,
@@ -66,5 +76,5 @@ def train(
         pass  # a file that cannot be read shows now, not after the others' work
     with atomic_file(target, overwrite=force) as file, progress_line("training", quiet) as show:
         file.write(bytes(model := train_model(arrays, progress=show, **options)))
-    if not quiet:
-        click.echo(f"{one_line(str(target))}: model {model.fingerprint}")
+    name = model.fingerprint
+    report(as_json, quiet, f"{target}: model {name}", output=str(target), model=name)

@@ -1,0 +1,1 @@
+"""Whole trees: archiving, verifying and restoring them."""

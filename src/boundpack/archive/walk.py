@@ -1,0 +1,86 @@
+"""Lists what a tree holds, in memory that does not grow with it."""
+
+import hashlib
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from posixpath import join
+
+from .. import remote
+from ..datasets.recipes import file_matches
+from .trees import Item, Tree, open_tree
+
+_ZARR_ROOTS = ("zarr.json", ".zgroup", ".zarray")
+
+OnError = Callable[[Item, Exception], None]
+
+
+def walk(
+    tree: Tree,
+    is_store: Callable[[str], bool],
+    skip: Callable[[str], bool],
+    on_error: OnError | None = None,
+    folder: str = "",
+) -> Iterator[Item]:
+    """A folder comes before what is in it. Links are not followed."""
+    for item in tree.entries(folder):
+        if skip(item.path):
+            continue
+        if item.kind != "folder":
+            yield item
+            continue
+        try:
+            if is_store(item.path):
+                yield as_store(tree, item)
+            else:
+                yield item
+                yield from walk(tree, is_store, skip, on_error, item.path)
+        except OSError as error:
+            if on_error is None:
+                raise
+            on_error(item, error)
+
+
+def as_store(tree: Tree, folder: Item) -> Item:
+    size = stamp = 0
+    for it in tree.files(folder.path):
+        seen = ascii((it.path, it.size, it.mtime_ns, it.stamp)).encode()
+        size, stamp = size + it.size, stamp ^ int.from_bytes(hashlib.sha256(seen).digest()[:8])
+    return replace(folder, kind="store", size=size, stamp=f"{stamp:016x}")
+
+
+def current(tree: Tree, path: str, is_store: bool) -> Item | None:
+    found = tree.item(path)
+    return as_store(tree, found) if found and is_store and found.kind == "folder" else found
+
+
+def is_zarr(tree: Tree, folder: str) -> bool:
+    return any(tree.item(join(folder, name)) for name in _ZARR_ROOTS)
+
+
+class Sources:
+    """The files, Zarr stores, links and folders below a root. A file or a store stands alone."""
+
+    def __init__(self, root: str, exclude: Sequence[str] = ()) -> None:
+        self.tree = self.named = open_tree(root)
+        self._exclude, self.idle = exclude, set(exclude)
+        if not (top := self.tree.item("")):
+            raise FileNotFoundError(f"{root} does not exist")
+        self.top = top
+        if top.kind != "folder" or is_zarr(self.tree, ""):
+            name, location = remote.name_of(self.tree.root), self.tree.root
+            parent = (
+                remote.parent(location) if remote.is_url(location) else os.path.dirname(location)
+            )
+            self.tree = open_tree(parent or location)
+            self.top = current(self.tree, name if parent else "", is_store=True) or top
+
+    def items(self, on_error: OnError | None = None) -> Iterator[Item]:
+        yield self.top
+        if not self.top.path:
+            yield from walk(self.tree, lambda it: is_zarr(self.tree, it), self._skip, on_error)
+
+    def _skip(self, path: str) -> bool:
+        matching = {it for it in self._exclude if file_matches(path, it.rstrip("/"))}
+        self.idle -= matching
+        return bool(matching)

@@ -1,0 +1,55 @@
+"""Checks one store or stream for damage, with no original."""
+
+from collections.abc import Iterator, Sequence
+from importlib import import_module
+from pathlib import Path
+
+from .. import remote
+from ..array import api
+from ..array.boxes import as_key, cut, whole
+from ..atomic import is_draft
+from ..errors import CorruptStreamError
+from ..extras import needing
+from ..formats.files import Files
+from ..formats.inventory import Finding
+from ..formats.signatures import identify
+from ..progress import Progress
+
+
+def verify_file(
+    location: str, models: Sequence[Path], threads: int | None, progress: Progress
+) -> Iterator[Finding]:
+    kind = identify(location)
+    if is_draft(remote.name_of(location)):
+        yield Finding("damaged", "", "it is the draft of an output that was never finished")
+    elif kind in ("Zarr", "HDF5"):
+        with needing(kind.lower(), "this format"):
+            module = import_module(f"..formats.{kind.lower()}_inventory", __package__)
+        with Files() as files:
+            yield from module.verify(location, files, progress, threads)
+    elif kind in ("boundpack", "boundpack image", "boundpack model"):
+        try:
+            _decode(kind, location, models, threads, progress)
+        except CorruptStreamError as error:
+            yield Finding("damaged", "", str(error))
+    else:
+        raise ValueError(f"{location} is no archive, store or stream of boundpack's, or is damaged")
+
+
+def _decode(
+    kind: str, location: str, models: Sequence[Path], threads: int | None, progress: Progress
+) -> None:
+    if kind == "boundpack model":
+        from ..array.learned.model import Model
+
+        Model.load(location)
+    elif kind == "boundpack image":
+        from .. import image
+
+        image.decode(location, threads=threads)
+    else:
+        with api.open(location, model=tuple(models) or None, threads=threads) as array:
+            boxes = cut(whole(array.shape), array.part_shape) if 0 not in array.shape else []
+            for count, box in enumerate(boxes, 1):
+                array.read(as_key(box))
+                progress.report(count / len(boxes))
