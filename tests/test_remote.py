@@ -23,6 +23,7 @@ from ocean import assert_within, structure, values, write_ocean
 from support import same_bits, smooth
 
 import boundpack as bp
+from boundpack.remote import web
 
 X = smooth((96, 128, 160), noise=0.05)
 
@@ -51,7 +52,8 @@ class Ranges(SimpleHTTPRequestHandler):
 
 
 @pytest.fixture
-def server(tmp_path):
+def server(tmp_path, monkeypatch):
+    monkeypatch.setattr(web, "FAULT_SECONDS", 0)
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(Ranges, directory=tmp_path)) as server:
         server.sent, server.honours_ranges, server.longest_reply = [], True, None
         server.url = f"http://127.0.0.1:{server.server_port}"
@@ -240,7 +242,7 @@ def test_a_group_that_cannot_be_listed_is_not_taken_for_empty(server, run, monke
     assert "group" in run(f"compress {server.url}/in.zarr out.h5", fails=True)
 
 
-def test_any_name_in_a_listing_is_found_or_named(server, run, monkeypatch):
+def test_any_name_in_a_listing_is_found(server, run, monkeypatch):
     for name in ("a b/x", "y", "z#1"):
         zarr.open_group("in.zarr").create_array(name, data=np.arange(9.0))
 
@@ -251,10 +253,9 @@ def test_any_name_in_a_listing_is_found_or_named(server, run, monkeypatch):
         return io.BytesIO("".join(links).encode())
 
     monkeypatch.setattr(Ranges, "list_directory", list_directory)
-    assert "z#1" in run(f"compress {server.url}/in.zarr out.h5", fails=True)
-    run(f"compress {server.url}/in.zarr out.h5 --exclude z#1")
+    run(f"compress {server.url}/in.zarr out.h5")
     with h5py.File("out.h5") as file:
-        assert "a b/x" in file and "y" in file
+        assert all(file[it][8] == 8 for it in ("a b/x", "y", "z#1"))
 
 
 @pytest.mark.parametrize("format", ["NETCDF4", "NETCDF3_CLASSIC"])

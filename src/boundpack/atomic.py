@@ -4,30 +4,68 @@ import errno
 import os
 import shutil
 import stat
+import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
+from pathlib import Path
 from typing import BinaryIO
 
+from . import remote
+
+_APPEARED = "it has appeared meanwhile, so it is kept"
 _NO_HARD_LINKS = (errno.EPERM, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOSYS, errno.EINVAL)
 
 
 def is_draft(name: str) -> bool:
     """Whether a file's name is one that an unfinished output has."""
-    return name.startswith(".boundpack-")
+    return name.startswith(remote.DRAFT_PREFIX)
+
+
+def atomic_path(
+    path: str | os.PathLike[str], folder: bool = False, *, overwrite: bool = True
+) -> AbstractContextManager[str]:
+    """An empty draft that takes the place and permissions of `path` if the block succeeds.
+
+    It lies beside a local `path`, and for a URL in the temporary folder. Without `overwrite`,
+    anything but an empty folder that is at `path` when the block ends is kept, and FileExistsError
+    is raised.
+    """
+    location = remote.as_path(os.fsdecode(path))
+    if not remote.is_url(location):
+        return _local_draft(location, folder, overwrite)
+    return (_folder_to_upload if folder else _file_to_upload)(location, overwrite)
 
 
 @contextmanager
-def atomic_path(
-    path: str | os.PathLike[str], folder: bool = False, *, overwrite: bool = True
-) -> Iterator[str]:
-    """An empty draft beside `path` that takes its place and permissions if the block succeeds.
+def _file_to_upload(url: str, overwrite: bool) -> Iterator[str]:
+    def check() -> None:
+        if (state := remote.state_of(url)) not in ("absent", "file") or url.endswith("/"):
+            raise OSError(errno.EISDIR, os.strerror(errno.EISDIR), remote.shown(url))
+        if state == "file" and not overwrite:
+            raise FileExistsError(errno.EEXIST, _APPEARED, remote.shown(url))
 
-    Without `overwrite`, anything but an empty folder that is at `path` when the block ends is kept,
-    and FileExistsError is raised.
-    """
-    target, shown = os.path.realpath(path), os.fspath(path)
-    _check_kind(target, shown, folder)
-    draft = os.path.join(os.path.dirname(target), f".boundpack-{os.urandom(6).hex()}.partial")
+    remote.require_writable(url)
+    check()  # a wrong address or key must not wait for the end of the work
+    with tempfile.TemporaryDirectory(prefix="boundpack-") as folder:
+        open(draft := os.path.join(folder, remote.draft_name()), "xb").close()
+        yield draft
+        check()  # some stores ignore the condition of a write
+        remote.upload(draft, url, overwrite=overwrite)
+
+
+@contextmanager
+def _folder_to_upload(url: str, overwrite: bool) -> Iterator[str]:
+    with tempfile.TemporaryDirectory(prefix="boundpack-") as draft:
+        yield draft
+        with remote.writing_folder(url, overwrite) as put:
+            for path in filter(Path.is_file, Path(draft).rglob("*")):
+                put(path.relative_to(draft).as_posix(), path.read_bytes())
+
+
+@contextmanager
+def _local_draft(shown: str, folder: bool, overwrite: bool) -> Iterator[str]:
+    _check_kind(target := os.path.realpath(shown), shown, folder)
+    draft = os.path.join(os.path.dirname(target), remote.draft_name())
     try:
         if folder:
             os.mkdir(draft)
@@ -43,7 +81,7 @@ def atomic_path(
         if overwrite:
             _replace(draft, target)
         elif not (_add_folder if folder else _add_file)(draft, target):
-            raise FileExistsError(errno.EEXIST, "it has appeared meanwhile, so it is kept", shown)
+            raise FileExistsError(errno.EEXIST, _APPEARED, shown)
     except OSError as error:
         nameless = error.filename is None and error.errno in (errno.ENOSPC, errno.EFBIG)
         if nameless or str(error.filename).startswith(draft):

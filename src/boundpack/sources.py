@@ -2,19 +2,17 @@
 
 import io
 import os
-import re
 import threading
 import weakref
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .errors import expect
-from .extras import needing
-from .web import check_reply, checking
+from . import remote
+from .errors import CorruptStreamError, expect
+from .remote import is_url as is_url
 
 Bytes = NDArray[np.uint8]
 SourceLike = bytes | bytearray | memoryview | Bytes | str | os.PathLike[str] | BinaryIO
@@ -163,52 +161,22 @@ class _File(Source):
             self._close()
 
 
-def is_url(text: str) -> bool:
-    return bool(re.match(r"(\w+::)*[A-Za-z][\w+.-]+://", text))
-
-
-def url_system(url: str) -> tuple[Any, str]:
-    """fsspec's file system, and the path in it."""
-    with needing("remote", "opening a URL"):
-        import fsspec
-    system, path = fsspec.core.url_to_fs(url, **checking(url, short=True))
-    return system, path
-
-
 class Url(Source):
-    def __init__(self, url: str, pinned: bool = False) -> None:
-        """If `pinned`, each reply must be of one version, as a format without checksums needs."""
-        self._url, self._pinned = url, pinned and url.startswith("http")
-        size, self._tag = self._version()
-        if size is None:
-            raise OSError(f"{url} does not tell its size, so it cannot be read by range")
-        super().__init__(size)
+    """Every reply must be of the version that was there at first."""
 
-    def _version(self) -> tuple[int | None, object]:
-        system, path = url_system(self._url)
-        system.invalidate_cache(path)
-        facts = system.info(path)
-        return facts.get("size"), facts.get("ETag", facts.get("etag"))
+    def __init__(self, url: str) -> None:
+        self._url, self._version = url, remote.stat_file(url)
+        super().__init__(self._version.size)
 
     def _has_changed(self) -> bool:
-        return self._version() != (self.size, self._tag)
+        entry = remote.stat(self._url)
+        return not entry or (entry.size, entry.tag) != (self.size, self._version.tag)
 
     def _read(self, ranges: Sequence[tuple[int, int]]) -> Bytes:
-        system, path = url_system(self._url)  # fsspec keeps one for each process and thread
-        pieces = [b""] * len(ranges)
-        check = partial(check_reply, short=True, tag=self._tag)
-        how = {"raise_for_status": check} if self._pinned else {}
-        # A server may send less than it was asked for, and is then asked for the rest.
-        while short := [n for n, (at, stop) in enumerate(ranges) if at + len(pieces[n]) < stop]:
-            starts, stops = zip(*((ranges[n][0] + len(pieces[n]), ranges[n][1]) for n in short))
-            replies = system.cat_ranges([path] * len(short), list(starts), list(stops), **how)
-            for number, reply, start, stop in zip(short, replies, starts, stops):
-                if isinstance(reply, Exception):
-                    raise reply
-                if len(reply) > stop - start:
-                    raise OSError(f"the server of {path} ignores byte ranges")
-                expect(bool(reply), "the stream is cut short")
-                pieces[number] += reply
+        try:
+            pieces = remote.read_ranges(self._url, ranges, self._version)
+        except remote.ReplacedError:
+            raise CorruptStreamError(_REPLACED) from None
         return np.frombuffer(b"".join(pieces), np.uint8)
 
 

@@ -43,7 +43,7 @@ _PICTURES = ("png", "pdf", "svg", "jpg", "jpeg")
 def compare(
     sources: tuple[str, ...],
     compressed: str,
-    models: tuple[Path, ...],
+    models: tuple[str, ...],
     as_json: bool,
     plot: str | None,
     force: bool,

@@ -4,7 +4,6 @@ import os
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import click
@@ -14,7 +13,7 @@ from ..datasets.compressing import by_recipe, with_recipe, write_store
 from ..datasets.convert import Outcome
 from ..datasets.folders import list_inputs, size_on_disk
 from ..datasets.inputs import load
-from ..datasets.outputs import check_output, is_compressed
+from ..datasets.outputs import check_output, exists, is_compressed
 from ..datasets.plan import Request
 from ..datasets.recipes import Recipe
 from ..datasets.single import save_variable
@@ -22,6 +21,7 @@ from ..formats import catalogue
 from ..formats.dataset import Dataset
 from ..formats.files import Files
 from ..progress import Progress
+from ..remote import name_of
 from . import arguments
 from .info import error_reached
 from .messages import one_line, progress_line
@@ -37,7 +37,7 @@ from .tables import bound_text, print_json, print_table, sizes_text
 @arguments.encoder_options
 @arguments.mapping_option("--chunks", int, "DIM=N", "A dataset's chunk length; repeatable.")
 @arguments.mapping_option("--shards", int, "DIM=N", "In Zarr, the length of a file of chunks.")
-@click.option("--model", type=click.Path(path_type=Path), help="A file from `boundpack train`.")
+@click.option("--model", metavar="PATH", help="A file from `boundpack train`.")
 @click.option("--embed-decoder", is_flag=True, help="Put the model in OUT, as a program.")
 @arguments.input_options
 @click.option(
@@ -102,7 +102,7 @@ def compress(
                 name, variable = save_variable(
                     dataset, source_kind, choice, target, force, request, keywords, files
                 )
-                name = os.path.basename(sources[0]) if len(dataset.variables) == 1 else name
+                name = name_of(sources[0]) if len(dataset.variables) == 1 else name
                 report = _array_report(name, info(target), variable.meaning.scale)
     after = size_on_disk([target])
     if as_json:
@@ -116,7 +116,7 @@ def _check_target(
     sources: Sequence[str], read: list[Any], target: str, kind: str, force: bool
 ) -> None:
     # `compress --force *.nc` with OUT forgotten must not cost the last file.
-    if len(sources) > 1 and os.path.exists(target) and not is_compressed(target):
+    if len(sources) > 1 and exists(target) and not is_compressed(target):
         raise ValueError(f"{target} is not boundpack's work, so it is kept: name a new OUT last")
     alike = os.path.splitext(sources[0])[1] == os.path.splitext(target)[1]
     remedy = "if it is an input, name OUT after it, or else " * alike + "pass --force"

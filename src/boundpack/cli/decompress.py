@@ -14,7 +14,7 @@ from ..errors import CorruptStreamError
 from ..formats import catalogue, channels, references, stream
 from ..formats.dataset import Dataset, Variable
 from ..formats.files import Files
-from ..formats.signatures import IS_FITTED_IMAGE, identify
+from ..formats.signatures import IS_FITTED_IMAGE, IS_UNFINISHED, identify
 from ..progress import Progress
 from .arguments import output_options, take_choice, variable_options
 from .messages import one_line, progress_line, warn
@@ -24,7 +24,7 @@ _UNWRITTEN = (".npz", ".bpk", ".grib", ".grb", ".jpg", ".csv")
 model_option = click.option(
     "--model",
     "models",
-    type=click.Path(path_type=Path),
+    metavar="PATH",
     multiple=True,
     help="The model that a .bpk was written with; repeatable.",
 )
@@ -48,7 +48,7 @@ def decompress(
     target: str,
     kind: str | None,
     device: str,
-    models: tuple[Path, ...],
+    models: tuple[str, ...],
     threads: int | None,
     force: bool,
     quiet: bool,
@@ -60,6 +60,8 @@ def decompress(
     """
     if (found := identify(source)) == "boundpack image":
         raise ValueError(f"{source} {IS_FITTED_IMAGE}")
+    if found == "unfinished":
+        raise ValueError(f"{source} {IS_UNFINISHED}")
     if kind is None and (suffix := Path(target).suffix.lower()) in _UNWRITTEN:
         raise ValueError(f"cannot write {suffix} files: see --format for those that can be")
     kind, choice = kind or catalogue.named_format(target) or "raw", take_choice(options)

@@ -11,6 +11,7 @@ import click
 from tqdm import tqdm
 
 from ..progress import Callback
+from ..remote import without_credentials
 
 _QUIET_SECONDS = 1.0  # shorter work shows no progress
 _LOG_SECONDS = 5.0  # between lines, where the output is no terminal
@@ -31,6 +32,7 @@ class _Bar(tqdm):  # type: ignore[type-arg]
 
 
 def one_line(text: str) -> str:
+    text = without_credentials(text)
     return "".join(c if c.isprintable() else " " if c.isspace() else repr(c)[1:-1] for c in text)
 
 

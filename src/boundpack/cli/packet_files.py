@@ -5,6 +5,7 @@ import re
 import sys
 from pathlib import Path
 
+from .. import remote
 from ..errors import CorruptStreamError, LimitError
 from ..formats.files import open_binary
 from ..formats.signatures import IS_FITTED_IMAGE
@@ -51,13 +52,23 @@ def _hex_lines(data: bytes, source: str, may_be_packet: bool) -> list[bytes] | N
     return [bytes.fromhex(it) for it in lines if it]
 
 
+def _files_in(source: str) -> list[str] | None:
+    """None if it is no folder."""
+    if remote.is_url(source) and (entry := remote.stat(source)) and entry.is_folder:
+        names = [it.name for it in remote.entries(source) if not it.is_folder]
+    elif Path(source).is_dir():
+        names = [it.name for it in Path(source).iterdir() if it.is_file()]
+    else:
+        return None
+    return [remote.child(source, it) for it in sorted(names) if not it.startswith(".")]
+
+
 def read_photo(sources: list[str], are_packets: bool, bundle: str | None = None) -> bytes:
     """From one whole photo; or from files of one packet, folders of those, and files of hex."""
     packets, is_alone = list[bytes](), len(sources) == 1 and not are_packets
     for source in sources:
-        if Path(source).is_dir():
-            inside = (it for it in Path(source).iterdir() if it.is_file() and it.name[0] != ".")
-            for path in map(str, sorted(inside)):
+        if (inside := _files_in(source)) is not None:
+            for path in inside:
                 packets += _hex_lines(data := _read(path), path, True) or [data]
         elif (lines := _hex_lines(data := _read(source), source, not is_alone)) is not None:
             packets += lines

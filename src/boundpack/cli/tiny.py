@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from .. import remote
 from .. import tiny as codec
 from ..atomic import atomic_file, atomic_path
 from ..datasets.outputs import check_output
@@ -83,8 +84,12 @@ def encode(
 
 
 def _require_packet_folder(target: str) -> None:
-    inside = Path(target).iterdir() if Path(target).is_dir() else ()
-    if target == "-" or not all(it.suffix == SUFFIX and it.is_file() for it in inside):
+    if remote.is_url(target := remote.as_path(target)):
+        is_fit = remote.state_of(target) in ("absent", "unfinished")
+    else:
+        inside = Path(target).iterdir() if Path(target).is_dir() else ()
+        is_fit = target != "-" and all(it.suffix == SUFFIX and it.is_file() for it in inside)
+    if not is_fit:
         raise ValueError(f"{target} must be a new folder, or one that holds only packets")
 
 

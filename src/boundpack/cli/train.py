@@ -1,15 +1,14 @@
 """`boundpack train`."""
 
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 import click
 
 from ..atomic import atomic_file
-from ..datasets.folders import list_inputs
+from ..datasets.folders import list_inputs, size_on_disk
 from ..datasets.inputs import Choice
-from ..datasets.outputs import check_output
+from ..datasets.outputs import check_output, is_file
 from ..datasets.single import open_array
 from ..formats.signatures import identify
 from .arguments import (
@@ -41,17 +40,17 @@ class _Arrays:
 
 @click.command(short_help="Train a model on files like those to be compressed.")
 @click.argument("sources", metavar="IN...", nargs=-1, required=True)
-@click.argument("target", metavar="OUT", type=click.Path(path_type=Path))
+@click.argument("target", metavar="OUT")
 @error_options
 @encoder_options
-@click.option("--model", type=click.Path(path_type=Path), help="A model to go on from.")
+@click.option("--model", metavar="PATH", help="A model to go on from.")
 @click.option("--seed", type=int, default=0, help="The same seed and inputs give the same model.")
 @input_options
 @json_option
 @output_options
 def train(
     sources: tuple[str, ...],
-    target: Path,
+    target: str,
     as_json: bool,
     force: bool,
     quiet: bool,
@@ -69,7 +68,7 @@ def train(
     locations = list_inputs(sources, (), raw=choice.dtype is not None).files
     check_output([*locations, options["model"]], target, force)
     # `train --force *.nc` with OUT forgotten must not cost the last file.
-    if target.is_file() and target.stat().st_size and identify(str(target)) != "boundpack model":
+    if is_file(target) and size_on_disk([target]) and identify(target) != "boundpack model":
         raise ValueError(f"{target} is not a model, so it is kept: name OUT last")
     arrays = _Arrays(locations, choice)
     for _ in arrays:
@@ -77,4 +76,4 @@ def train(
     with atomic_file(target, overwrite=force) as file, progress_line("training", quiet) as show:
         file.write(bytes(model := train_model(arrays, progress=show, **options)))
     name = model.fingerprint
-    report(as_json, quiet, f"{target}: model {name}", output=str(target), model=name)
+    report(as_json, quiet, f"{target}: model {name}", output=target, model=name)

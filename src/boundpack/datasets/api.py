@@ -15,7 +15,7 @@ from .compressing import by_recipe, with_recipe, write_store
 from .convert import VariableSummary
 from .folders import list_inputs
 from .inputs import Choice, check_excluded, check_names, load, select
-from .outputs import check_output, is_compressed
+from .outputs import check_output, is_compressed, is_file
 from .plan import Request
 from .recipes import Recipe
 
@@ -102,7 +102,7 @@ def compress_dataset(
         check_output(sources, target, overwrite, "pass overwrite=True")
         # Of several files, xarray remembers only the first.
         lazy = sources and any(it.chunks for it in getattr(dataset, "variables", {}).values())
-        if lazy and os.path.isfile(target) and not is_compressed(target):
+        if lazy and is_file(target) and not is_compressed(target):
             raise ValueError(f"{target} may be among the dataset's files, so it is kept")
         return write_store(
             found, target, kind, overwrite, request, files, reporter, threads, scheduler

@@ -48,7 +48,7 @@ def check(
     compressed: str,
     choice: Choice,
     bounds: Mapping[str, Bound],
-    models: Sequence[Path],
+    models: Sequence[str],
     files: Files,
     run: Runner,
     progress: Progress,

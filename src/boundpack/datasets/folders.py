@@ -29,38 +29,62 @@ def list_inputs(locations: Sequence[str], exclude: Sequence[str], raw: bool = Fa
     """
     contents, seen = Contents([], [], [], set()), set[str]()
 
-    def visit(folder: str, top: str) -> None:
-        if (real := os.path.realpath(folder)) in seen:  # a link has led back to it
+    def visit(folder: str, within: str) -> None:
+        if (real := remote.canonical(folder)) in seen:  # a link has led back to it
             return
         seen.add(real)
-        for name in sorted(os.listdir(folder)):
-            path = os.path.join(folder, name)
-            spellings = {name, os.path.relpath(path, top), os.path.normpath(path)}
+        for name, is_file in _members(folder, within.count(os.sep)):
+            path, relative = remote.child(folder, name), os.path.join(within, name)
+            spellings = {name, relative, os.path.normpath(path)}
             if meant := {it for it in exclude if os.path.normpath(it) in spellings}:
                 contents.excluded.update(meant)
                 continue
-            kind = identify(path) if os.path.isfile(path) or os.path.isdir(path) else None
-            if name.startswith(".") and (is_draft(name) or kind is None):
+            if is_draft(name):
+                continue
+            kind = None if is_file is None else identify(path)
+            if kind == "unfinished" or (name.startswith(".") and kind is None):
                 continue
             if kind == "folder" and name.startswith("."):
                 contents.hidden.extend([path] * _holds_arrays(path))
             elif kind == "folder":
-                visit(path, top)
+                visit(path, relative)
             else:
-                taken = os.path.isfile(path) if raw else catalogue.readable(kind)
+                taken = is_file if raw else catalogue.readable(kind)
                 (contents.files if taken else contents.others).append(path)
 
+    locations = list(map(remote.as_path, locations))
     for location in locations:
-        if not os.path.isdir(location) or identify(location) != "folder":
+        may_be_folder = remote.is_url(location) or os.path.isdir(location)
+        if not may_be_folder or identify(location) != "folder":
             contents.files.append(location)
             continue
         before = len(contents.files)
-        visit(location, location)
-        if len(contents.files) == before and os.path.realpath(location) not in map(
-            os.path.realpath, locations[: locations.index(location)]
+        visit(location, "")
+        if len(contents.files) == before and remote.canonical(location) not in map(
+            remote.canonical, locations[: locations.index(location)]
         ):
-            raise ValueError(f"{location} is a directory with no file in a known format")
+            raise ValueError(
+                f"{remote.shown(location)} is a directory with no file in a known format"
+            )
     return contents
+
+
+def _members(folder: str, depth: int) -> list[tuple[str, bool | None]]:
+    """Each name, and whether it is a file. None if it is no folder either."""
+    if not remote.is_url(folder):
+        paths = {name: os.path.join(folder, name) for name in sorted(os.listdir(folder))}
+        return [
+            (name, os.path.isfile(it) or (False if os.path.isdir(it) else None))
+            for name, it in paths.items()
+        ]
+    if depth > remote.DEEPEST:
+        raise ValueError(f"folders link back to themselves, as in {remote.shown(folder)[:100]}...")
+    # Some stores go on listing a folder for a while after its last file has gone.
+    return sorted(
+        (it.name, not it.is_folder)
+        for it in remote.entries(folder)
+        if not it.is_folder or remote.stat(remote.child(folder, it.name))
+    )
 
 
 def size_on_disk(locations: Iterable[str | os.PathLike[str]]) -> int:
@@ -76,6 +100,8 @@ def _sizes(location: str) -> Iterator[tuple[str, int]]:
         inside = (os.path.join(top, it) for top, _, names in os.walk(location) for it in names)
         paths = filter(os.path.isfile, inside) if os.path.isdir(location) else [location]
         yield from ((path, os.path.getsize(path)) for path in paths)
+    elif remote.is_web(location) and remote.marked_state(location) and not remote.names(location):
+        return  # a store on a server that lists nothing has no size that could be found out
     elif (entry := remote.stat(location)) and not entry.is_folder:
         yield location, max(entry.size, 0)
     else:
@@ -111,6 +137,11 @@ def _attributes(dataset: Dataset) -> Iterator[tuple[str, str]]:
 
 
 def _holds_arrays(folder: str) -> bool:
+    if remote.is_url(folder):
+        return any(
+            remote.name_of(it.name) in remote.ZARR_ROOTS or identify(remote.child(folder, it.name))
+            for it in remote.files_below(folder)
+        )
     return any(
         identify(inner) == "Zarr"
         or any(os.path.isfile(it := os.path.join(inner, name)) and identify(it) for name in names)

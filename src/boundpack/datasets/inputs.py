@@ -1,10 +1,10 @@
 """From what the user names to one dataset."""
 
-import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from posixpath import basename, dirname
 
+from .. import remote
 from ..array.boxes import Shape
 from ..array.dtypes import DType
 from ..formats import catalogue, references
@@ -26,6 +26,7 @@ class Choice:
     dtype: DType | None = None
 
 
+@remote.hiding_credentials()
 def load(
     locations: Sequence[str], files: Files, choice: Choice, copy: str | None = None
 ) -> tuple[Dataset, str]:
@@ -34,26 +35,26 @@ def load(
     A folder stands for the files in it, but for the `copy` that was made of them.
     """
     contents = list_inputs(locations, choice.exclude, raw=choice.dtype is not None)
-    named, own = {*locations}, copy and os.path.realpath(copy)
-    paths = [it for it in contents.files if it in named or os.path.realpath(it) != own]
+    named, own = {*map(remote.as_path, locations)}, copy and remote.canonical(copy)
+    paths = [it for it in contents.files if it in named or remote.canonical(it) != own]
     if not paths:
         raise ValueError("there is no input")
     seen: dict[str, str] = {}
     for path in paths:
-        if (real := os.path.realpath(path)) in seen:
+        if (real := remote.canonical(path)) in seen:
             raise ValueError(f"an input is named twice, as {seen[real]} and {path}")
         seen[real] = path
     refuse(dict.fromkeys(contents.hidden, "it is hidden, yet holds arrays"), "would be left out")
     found = {path: catalogue.read(path, files, choice.shape, choice.dtype) for path in paths}
     companions = [it for dataset, _ in found.values() for it in dataset.companions]
     # What another file has taken in, such as a mask or a virtual dataset's source, is no input.
-    taken = set(map(os.path.realpath, companions))
+    taken = set(map(remote.canonical, companions))
     datasets = {
         path: dataset
         for path, (dataset, _) in found.items()
-        if path in named or os.path.realpath(path) not in taken
+        if path in named or remote.canonical(path) not in taken
     } or {path: dataset for path, (dataset, _) in found.items()}
-    others = [it for it in contents.others if os.path.realpath(it) not in taken]
+    others = [it for it in contents.others if remote.canonical(it) not in taken]
     refuse(dict.fromkeys(others, "it is in no format of arrays"), "would be left out")
     everything = [dataset for dataset, _ in found.values()]
     check_names([*datasets.values()], choice.variables)

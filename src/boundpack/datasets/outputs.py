@@ -1,44 +1,65 @@
 """Refuses an output that would cost the user a file."""
 
 import os
-import re
 from collections.abc import Iterable
 from pathlib import Path
 
+from .. import remote
 from ..formats import catalogue
+from ..formats.destinations import refuse_other_folder
 from ..formats.files import Files
 from ..formats.signatures import identify
-from ..sources import is_url
 
 
+@remote.hiding_credentials()
 def check_output(
     sources: Iterable[str | Path | None],
     target: str | Path,
     force: bool,
     remedy: str = "pass --force",
 ) -> None:
-    if is_url(str(target)):
-        raise ValueError(f"outputs are local files, so {target} cannot be written")
-    path = Path(target).resolve()
-    for source in (_local(str(it)).resolve() for it in sources if it):
-        if path.exists() and source.exists() and path.samefile(source):
+    if is_url := remote.is_url(target := remote.as_path(str(target))):
+        remote.require_writable(target)
+    outer = remote.canonical(target)
+    for source in (remote.canonical(remote.container(str(it))) for it in sources if it):
+        if os.path.exists(source) and os.path.exists(outer):
+            is_same = os.path.samefile(source, outer)
+        else:
+            is_same = is_url and source == outer
+        if is_same:
             raise ValueError(f"{target} is the input itself")
-        if path in source.parents and identify(str(path)) == "Zarr":
+        if _is_below(source, outer) and _is_store(outer):
             raise ValueError(f"{target} holds the input {source}")
-        if source in path.parents and identify(str(source)) == "Zarr":
+        if _is_below(outer, source) and _is_store(source):
             raise ValueError(f"{target} lies inside the input {source}")
-    catalogue.refuse_other_folder(str(target))
-    if not force and (path.is_file() or (path.is_dir() and any(path.iterdir()))):
+    if not is_url:
+        refuse_other_folder(target)
+    elif remote.state_of(target) == "other":
+        raise ValueError(f"{target} is a directory that holds something other than a Zarr store")
+    if not force and exists(target):
         raise ValueError(f"{target} exists; {remedy} to overwrite it")
 
 
-def _local(location: str) -> Path:
-    """A URL may name a local file too."""
-    return Path(
-        os.path.expanduser(re.sub(r"^(.*::)?(file|local)://", "", location))
-        if is_url(location)
-        else location
-    )
+def _is_below(inner: str, outer: str) -> bool:
+    return inner.startswith(remote.child(outer, ""))
+
+
+def _is_store(location: str) -> bool:
+    if remote.is_url(location):
+        return remote.marked_state(location) == "store"
+    return os.path.isdir(location) and identify(location) == "Zarr"
+
+
+def exists(target: str) -> bool:
+    """An empty folder is free for an output, and so are the remains of a killed job."""
+    if remote.is_url(target := remote.as_path(target)):
+        return remote.state_of(target) not in ("absent", "unfinished")
+    return os.path.isfile(target) or (os.path.isdir(target) and bool(os.listdir(target)))
+
+
+def is_file(target: str) -> bool:
+    target = remote.as_path(target)
+    return remote.is_file(target) if remote.is_url(target) else os.path.isfile(target)
 
 
 def is_compressed(path: str) -> bool:

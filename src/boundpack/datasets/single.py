@@ -227,6 +227,6 @@ def save_variable(
         streams = {path: _lossless(held[path], options, files) for path in exact}
         options = replace(options, note=note_of(replace(dataset, variables=held), name, streams))
     with atomic_file(target, overwrite=overwrite) as file:
-        files.scratch_folder = os.path.dirname(os.path.abspath(target))
+        files.scratch_folder = os.path.dirname(file.name)
         write_stream(_Cells(_for_parts(variable, options, files), files, missing), options, file)
     return name, variable

@@ -5,23 +5,24 @@ import os
 import shutil
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from importlib import import_module
 from math import prod
 from types import ModuleType
 from typing import Any
 
+from .. import remote
 from ..array.boxes import Box, Shape
 from ..array.dtypes import DType
-from ..atomic import atomic_path
+from ..atomic import atomic_path, is_draft
 from ..extras import needing
 from ..sources import is_url, location_of
+from . import sidecars
 from .dataset import Dataset, Piece, Variable, given
-from .destinations import put_in_folder
+from .destinations import store_at
 from .feed import Feed
 from .files import Files, reading
 from .obstacles import refuse
-from .signatures import IS_FITTED_IMAGE, identify
+from .signatures import IS_FITTED_IMAGE, IS_UNFINISHED, identify
 
 IMAGES = ("FITS", "NIfTI", "TIFF", "PNG")
 STORES = ("zarr", "netcdf", "hdf5")  # what can hold a compressed dataset
@@ -39,6 +40,7 @@ _READERS = {
     "boundpack": "stream",
 }
 _READ_BY_RANGE = ("HDF5", "Zarr", "boundpack")
+_WITH_SIDECARS = ("TIFF", "PNG")
 _WRITERS = {"zarr": "zarr_writer", "netcdf": "netcdf_writer", "hdf5": "hdf5_writer"}
 _EXTRAS = {"classic": "netcdf", "nifti": "nifti", "fits": "fits", "tiff": "tiff", "png": "wire"}
 _SUFFIXES = {
@@ -62,18 +64,28 @@ def readable(kind: str | None) -> bool:
     return kind in _READERS or kind == "gzip"
 
 
+@remote.hiding_credentials()
 def read(
     location: str, files: Files, shape: Shape | None = None, dtype: DType | None = None
 ) -> tuple[Dataset, str]:
     """A file's dataset and format. It is raw binary if `shape` and `dtype` are given."""
+    location = remote.as_path(location)
     raw, kind = shape is not None or dtype is not None, identify(location)
+    if kind == "unfinished" or is_draft(remote.name_of(remote.canonical(location))):
+        raise ValueError(f"{location} {IS_UNFINISHED}")
     path = location_of(location) or location
     if raw and (shape is None or dtype is None):
         raise ValueError("raw binary needs both --shape and --dtype")
     # Raw values may look like gzip by chance.
     size = None if shape is None or dtype is None else prod(shape) * dtype.itemsize
     unzip = kind == "gzip" and (is_url(location) or os.path.getsize(location) != size)
-    if copied := unzip or (is_url(location) and (raw or kind not in _READ_BY_RANGE)):
+    copied = unzip or (
+        is_url(location) and (raw or (kind in _READERS and kind not in _READ_BY_RANGE))
+    )
+    origins: dict[str, str] = {}
+    if copied and kind in _WITH_SIDECARS and not raw:
+        path = next(iter(origins := sidecars.fetch(location, files)))
+    elif copied:
         with reading(location):
             kind = identify(path := files.copy(location, unzip))
     if shape is not None and dtype is not None:
@@ -83,6 +95,7 @@ def read(
             dataset = _module(_READERS[kind]).read(path, files)
     else:
         raise ValueError(_refusal(location, kind))
+    dataset.companions = [origins.get(it, it) for it in dataset.companions]
     if copied:
         dataset.variables = {name: _read_here(it, files) for name, it in dataset.variables.items()}
     return dataset, kind
@@ -147,10 +160,13 @@ def write(kind: str, path: str, dataset: Dataset, feed: Feed, overwrite: bool) -
     zipped = path.lower().endswith(".gz")
     if zipped and kind == "zarr":
         raise ValueError("a Zarr store is a folder, so it cannot be gzipped")
-    with atomic_path(path, folder=kind == "zarr", overwrite=overwrite) as draft:
+    if kind == "zarr":
+        with store_at(path, overwrite, feed.files) as put:
+            writer(put, dataset, feed)
+        return
+    with atomic_path(path, overwrite=overwrite) as draft:
         feed.files.scratch_folder = os.path.dirname(draft)
-        plain = feed.files.scratch() if zipped else draft
-        writer(partial(put_in_folder, draft) if kind == "zarr" else plain, dataset, feed)
+        writer(plain := feed.files.scratch() if zipped else draft, dataset, feed)
         if zipped:
             with (
                 open(plain, "rb") as source,
@@ -158,10 +174,3 @@ def write(kind: str, path: str, dataset: Dataset, feed: Feed, overwrite: bool) -
                 gzip.GzipFile("", "wb", 6, target, mtime=0) as zipping,
             ):
                 shutil.copyfileobj(source, zipping, 1 << 22)
-        refuse_other_folder(path)  # one may have appeared since the work began
-
-
-def refuse_other_folder(path: str) -> None:
-    """No option lets an output replace a folder that is not a Zarr store."""
-    if os.path.isdir(path) and os.listdir(path) and identify(path) != "Zarr":
-        raise ValueError(f"{path} is a directory that holds something other than a Zarr store")

@@ -1,15 +1,16 @@
 """Paths and URLs, and the files that one job has open."""
 
 import gzip
+import io
 import os
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from typing import Any, BinaryIO, Self, TypeVar, cast
 
+from .. import remote
 from ..errors import Error
-from ..sources import Url, is_url, url_system
 
 Opened = TypeVar("Opened")
 
@@ -17,30 +18,47 @@ _MOST_OPEN = 32  # there may be more inputs than a process can have open files
 
 
 def open_binary(location: str) -> BinaryIO:
-    """A URL is read by byte range, and each read is whole or fails."""
-    if not is_url(location):
+    """A URL is read by byte range, and each read is whole and of one version, or fails."""
+    if not remote.is_url(location := remote.as_path(location)):
         return open(location, "rb")
-    (system, path), source = url_system(location), Url(location, pinned=True)
+    version = remote.stat_file(location)
     from fsspec.spec import AbstractBufferedFile
 
     class Ranged(AbstractBufferedFile):  # type: ignore[misc]
         def _fetch_range(self, start: int, end: int) -> bytes:
-            return source.read([(min(start, source.size), min(end, source.size))]).tobytes()
+            span = min(start, version.size), min(end, version.size)
+            (data,) = remote.read_ranges(location, [span], version)
+            if len(data) < span[1] - span[0]:
+                raise OSError(f"the server has only a part of {remote.shown(location)}")
+            return data
 
-    how = {"block_size": 1 << 18, "cache_type": "blockcache", "size": source.size}
-    return cast(BinaryIO, Ranged(system, path, "rb", **how))
+    how = {"block_size": 1 << 18, "cache_type": "blockcache", "size": version.size}
+    return cast(BinaryIO, Ranged(None, remote.shown(location), "rb", **how))
+
+
+class _Blocks(io.RawIOBase):
+    def __init__(self, blocks: Iterator[bytes]) -> None:
+        self._blocks, self._rest = blocks, memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        self._rest = self._rest or memoryview(next(self._blocks, b""))
+        size = min(len(buffer), len(self._rest))
+        buffer[:size], self._rest = self._rest[:size], self._rest[size:]
+        return size
 
 
 @contextmanager
 def open_stream(location: str) -> Iterator[BinaryIO]:
     """To be read from its start on, which needs no byte ranges."""
-    if not is_url(location):
+    if not remote.is_url(location := remote.as_path(location)):
         with open(location, "rb") as local:
             yield local
         return
-    system, path = url_system(location)
-    with system.open(path, "rb", block_size=0) as remote:
-        yield cast(BinaryIO, remote)
+    with closing(remote.blocks(location)) as blocks:
+        yield io.BufferedReader(_Blocks(blocks))
 
 
 @contextmanager
@@ -54,7 +72,8 @@ def reading(what: str) -> Iterator[None]:
         if getattr(error, "filename", None) or str(error).startswith("cannot read "):
             raise
         kind = type(error) if isinstance(error, Error) else ValueError
-        raise kind(f"cannot read {what}: {str(error) or type(error).__name__}") from error
+        reason = remote.without_credentials(str(error)) or type(error).__name__
+        raise kind(f"cannot read {remote.shown(what)}: {reason}") from error
 
 
 class Files:
@@ -78,10 +97,16 @@ class Files:
         self._open[key] = self._open.pop(key)
         return cast(Opened, self._open[key][0])
 
+    def _scratch_root(self) -> str:
+        self._folder = self._folder or tempfile.TemporaryDirectory(prefix="boundpack-")
+        return self._folder.name
+
+    def scratch_directory(self) -> str:
+        return tempfile.mkdtemp(dir=self._scratch_root())
+
     def scratch(self) -> str:
         """The path of a new, empty file."""
-        self._folder = self._folder or tempfile.TemporaryDirectory(prefix="boundpack-")
-        descriptor, path = tempfile.mkstemp(dir=self._folder.name)
+        descriptor, path = tempfile.mkstemp(dir=self._scratch_root())
         os.close(descriptor)
         return path
 
@@ -89,10 +114,6 @@ class Files:
         """A local file, for a library that needs one."""
         with open_stream(location) as source, open(path := self.scratch(), "wb") as target:
             shutil.copyfileobj(gzip.GzipFile(fileobj=source) if unzip else source, target, 1 << 22)
-        if is_url(location) and not unzip:  # a reply without a length ends when its connection does
-            system, remote = url_system(location)
-            if (sent := os.path.getsize(path)) < (size := system.size(remote) or 0):
-                raise OSError(f"the server sent {sent:,} of its {size:,} bytes")
         return path
 
     def is_copy(self, path: str) -> bool:

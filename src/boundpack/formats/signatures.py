@@ -1,11 +1,12 @@
 """Recognises a format by content, not by name."""
 
+import errno
 import os
 from typing import BinaryIO
 
+from .. import remote
 from ..array.header import MAGIC, MODEL_MAGIC
 from ..image.stream import MAGIC as IMAGE_MAGIC
-from ..sources import is_url, url_system
 from .files import open_stream
 
 _HDF5 = b"\x89HDF\r\n\x1a\n"
@@ -25,18 +26,21 @@ _STARTS = {
     b"\x0e\x03\x13\x01": "HDF4",
 }
 _HEAD_BYTES = 352
-_ZARR_ROOTS = ("zarr.json", ".zgroup", ".zarray")
+_FOLDERS = {"store": "Zarr", "unfinished": "unfinished"}
 
 IS_FITTED_IMAGE = "is a fitted image: use `boundpack image decode`"
+IS_UNFINISHED = "is an unfinished output, of a job that is running or was killed"
 
 
 def identify(location: str) -> str | None:
-    """netCDF-4 is "HDF5". A folder is "Zarr" or "folder"."""
-    if is_url(location):
+    """netCDF-4 is "HDF5". A folder is "Zarr", "unfinished" or "folder"."""
+    if remote.is_url(location := remote.as_path(location)):
         return _identify_url(location)
     if os.path.isdir(location):
-        roots = (os.path.isfile(os.path.join(location, name)) for name in _ZARR_ROOTS)
-        return "Zarr" if any(roots) else "folder"
+        if any(os.path.isfile(os.path.join(location, it)) for it in remote.ZARR_ROOTS):
+            return "Zarr"
+        is_marked = os.path.isfile(os.path.join(location, remote.UNFINISHED))
+        return "unfinished" if is_marked else "folder"
     if os.path.exists(location) and not os.path.isfile(location):
         raise ValueError(f"{location} is not a regular file")
     with open_stream(location) as file:
@@ -44,25 +48,30 @@ def identify(location: str) -> str | None:
 
 
 def _identify_url(url: str) -> str | None:
-    system, path = url_system(url)
+    head, failure = b"", None
     try:
         # A range spares the server sending the whole file, as it would begin to for a stream.
-        with system.open(path, "rb", cache_type="none") as head:
-            if kind := _by_signature(head.read(_HEAD_BYTES)):
-                return kind
-        # To HTTP, a folder is a page like any other.
+        if kind := _by_signature(head := remote.read(url, 0, _HEAD_BYTES).data):
+            return kind
+    except TimeoutError:
+        raise
+    except OSError as error:  # as for a folder, of which each file system says something else
+        failure = error
+    if len(head) == _HEAD_BYTES or (failure and failure.errno == errno.ESPIPE):
+        failure = None
         with open_stream(url) as file:
             if kind := _identify_file(file):
                 return kind
-        missing = None
-    except Exception as error:  # each file system has errors of its own
-        missing = error
-    if any(system.exists(f"{path.rstrip('/')}/{name}") for name in _ZARR_ROOTS):
-        return "Zarr"
-    if isinstance(missing, FileNotFoundError):
-        raise FileNotFoundError(f"{url} does not exist, or cannot be reached") from missing
-    if missing:
-        raise OSError(f"cannot read {url}: {missing}") from missing
+    if head and not remote.is_web(url):  # where a folder is a page like any other
+        return None
+    if state := remote.marked_state(url):
+        return _FOLDERS[state]
+    if (entry := remote.stat(url)) and entry.is_folder:
+        return "folder"
+    if isinstance(failure, FileNotFoundError):
+        raise FileNotFoundError(f"{remote.shown(url)} does not exist")
+    if failure:
+        raise failure
     return None
 
 

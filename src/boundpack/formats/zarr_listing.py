@@ -11,16 +11,15 @@ from contextlib import contextmanager, suppress
 from json import JSONDecodeError
 from posixpath import basename, dirname, join
 from typing import Any
-from urllib.parse import quote, unquote
 
 import zarr
 
-from ..sources import is_url, url_system
-from ..web import checking
+from .. import remote
+from ..sources import is_url
+from .zarr_remote import RemoteStore
 
 _ARRAY_FILES = {"zarr.json", ".zarray"}
 _NODE_FILES = {*_ARRAY_FILES, ".zgroup", ".zattrs", ".zmetadata"}
-_DEEPEST = 32  # folders; a link back to a parent leads on for ever
 
 
 @contextmanager
@@ -33,9 +32,9 @@ def quietly() -> Iterator[None]:
 
 @contextmanager
 def open_store(location: str) -> Iterator[Any]:
-    options = checking(location) or None
+    store = RemoteStore(location) if is_url(location) else location
     with quietly():
-        root = _unconsolidated(zarr.open(location, mode="r", storage_options=options))
+        root = _unconsolidated(zarr.open(store, mode="r"))
     yield root
 
 
@@ -57,8 +56,6 @@ class Listing:
         self._noted = defaultdict[str, set[str]](set)  # names, by group
         for path in _consolidated_paths(root) if is_url(location) else ():
             self._noted[dirname(path)].add(basename(path))
-        # Zarr takes a backslash for a slash, and would not escape a URL's marks.
-        self._unreachable = {*"\\?#"} if checking(location) else {"\\"}
         self._members: dict[str, dict[str, Any]] = {}
         self.obstacles: dict[str, str] = {}  # folders with arrays that cannot be read, and why
 
@@ -80,14 +77,14 @@ class Listing:
                 reason = "Zarr does not list it as a member"
                 try:
                     with suppress(KeyError):
-                        if self._unreachable.isdisjoint(name):
+                        if "\\" not in name:  # which Zarr takes for a slash
                             found[name] = node_at(self._root, path)
                 except JSONDecodeError as error:
                     raise ValueError(f"the metadata of {path} is damaged ({error})") from error
                 except ValueError as error:
                     reason = f"Zarr cannot open it ({error})"
                     self.obstacles[path] = reason
-                unasked = name in noted and not self._unreachable.isdisjoint(name)
+                unasked = name in noted and "\\" in name
                 if name not in found and (unasked or self._holds_an_array(path)):
                     self.obstacles[path] = reason
             if is_url(self._location) and not (group or found):
@@ -104,25 +101,13 @@ class Listing:
 
     def _names(self, folder: str) -> set[str] | None:
         """A file has no names in it. None if a server does not tell."""
-        if folder.count("/") >= _DEEPEST:
+        if folder.count("/") >= remote.DEEPEST:
             raise ValueError(f"its folders link back to themselves, as in {folder[:60]}...")
         if not is_url(self._location):
             path = os.path.join(self._location, folder)
             return set(os.listdir(path)) if os.path.isdir(path) else set()
-        system, root = url_system(self._location)
-        web = "http" in system.protocol
-        here = join(root, quote(folder) if web else folder).rstrip("/")
-        try:
-            paths = [it.replace("/./", "/").rstrip("/") for it in system.ls(f"{here}/", False)]
-        except (FileNotFoundError, NotADirectoryError):
-            return None
-        except Exception as error:
-            if getattr(error, "status", None) in (400, 403, 405, 501):  # it gives no listings
-                return None
-            raise
-        # A page may link to itself, to its parents, or to itself in another order.
-        names = {basename(it) for it in paths if dirname(it) == here} - {".", ".."}
-        return {unquote(it) for it in names if not {*"?#"} & {*it}} if web else names
+        names = remote.names(remote.child(self._location, folder))
+        return None if names is None else {*names} - {"", ".", ".."}
 
 
 def _consolidated_paths(root: Any) -> set[str]:

@@ -15,10 +15,10 @@ import zarr
 from zarr.codecs import Crc32cCodec, ShardingCodec
 from zarr.core.sync import sync
 
+from .. import remote
 from ..array.boxes import Box, tile_counts
 from ..array.dtypes import Array, DType
 from ..plugins.chunks import Settings, bound_of
-from ..sources import is_url, url_system
 from . import zarr_cells, zarr_marks
 from .attributes import MISFITS, from_json
 from .dataset import TEXT, Attributes, Dataset, Dimension, Piece, Stored, Variable, native
@@ -203,13 +203,17 @@ def _array(location: str, key: str, files: Files) -> Any:
 def _stored_size(location: str, key: str, files: Files) -> int:
     """Of the chunks alone."""
     array = _array(location, key, files)
-    system, root = url_system(location) if is_url(location) else (None, location)
-    size = 0
-    for place in np.ndindex(tile_counts(array.shape, array.shards or array.chunks)):
-        path = join(root, key, array.metadata.encode_chunk_key(place))
-        with suppress(FileNotFoundError):
-            size += system.size(path) if system else os.path.getsize(path)
-    return size
+    folder, places = (
+        remote.child(location, key),
+        tile_counts(array.shape, array.shards or array.chunks),
+    )
+    names = map(array.metadata.encode_chunk_key, np.ndindex(places))
+    if not remote.is_url(location):
+        return sum(map(os.path.getsize, filter(os.path.isfile, (join(folder, it) for it in names))))
+    if remote.is_web(location):  # which may list nothing
+        return sum(it.size for name in names if (it := remote.stat(remote.child(folder, name))))
+    sizes = {it.name: it.size for it in remote.files_below(folder)}
+    return sum(sizes.get(it, 0) for it in names)
 
 
 def _piece(location: str, key: str, noted: DType | None, box: Box) -> Piece:

@@ -1,19 +1,23 @@
 """Files and folders behind fsspec URLs. Requests outlast a restart of the server."""
 
-from .client import Entry
+from .client import DEEPEST, DRAFT_PREFIX, Entry, draft_name
+from .folders import UNFINISHED, ZARR_ROOTS, marked_state, state_of, writing_folder
 from .objects import (
     ReplacedError,
     blocks,
-    download,
     entries,
     files_below,
     get,
+    is_file,
+    names,
+    neighbours,
     put,
     read,
     read_ranges,
     remove,
     require_writable,
     stat,
+    stat_file,
     upload,
 )
 from .urls import (
@@ -23,15 +27,16 @@ from .urls import (
     container,
     hiding_credentials,
     is_url,
+    is_web,
     name_of,
-    parent,
     shown,
     without_credentials,
 )
 
 __all__ = [
-    "Entry", "ReplacedError", "as_path", "blocks", "canonical", "child", "container", "download",
-    "entries", "files_below", "get", "hiding_credentials", "is_url", "name_of", "parent", "put",
-    "read", "read_ranges", "remove", "require_writable", "shown", "stat", "upload",
-    "without_credentials",
+    "DEEPEST", "DRAFT_PREFIX", "UNFINISHED", "ZARR_ROOTS", "Entry", "ReplacedError", "as_path",
+    "blocks", "canonical", "child", "container", "draft_name", "entries", "files_below", "get",
+    "hiding_credentials", "is_file", "is_url", "is_web", "marked_state", "name_of", "names",
+    "neighbours", "put", "read", "read_ranges", "remove", "require_writable", "shown", "stat",
+    "stat_file", "state_of", "upload", "without_credentials", "writing_folder",
 ]  # fmt: skip

@@ -5,21 +5,21 @@ import io
 import os
 import posixpath
 import shutil
-from collections.abc import Callable, Generator, Hashable, Iterable, Iterator
+from collections.abc import Callable, Generator, Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
 from itertools import count
 from threading import Event
-from typing import Any, BinaryIO, NamedTuple, TypeVar
+from typing import Any, BinaryIO, NamedTuple, Self, TypeVar
 
 from .retrying import NoAnswerError, PassingError, retried
-from .urls import shown, without_credentials
+from .urls import child, shown, without_credentials
 
 Result = TypeVar("Result")
 
 BLOCK_BYTES = 4 << 20
 DRAFT_PREFIX = ".boundpack-"
-DEEPEST = 64  # folders; a link back to a parent leads on for ever
+DEEPEST = 32  # folders; a link back to a parent leads on for ever
 
 
 class Entry(NamedTuple):
@@ -98,6 +98,20 @@ class Client:
         with suppress(FileNotFoundError, NotADirectoryError):
             return _entry(self.request(lambda: self.system.info(self.path)))
         return None
+
+    def is_file(self) -> bool:
+        return bool((entry := self.stat()) and not entry.is_folder)
+
+    def names(self) -> list[str] | None:
+        """Of what a folder holds. None if the server does not tell."""
+        return [it.name for it in self.entries()]
+
+    def files_among(self, names: Sequence[str]) -> list[str]:
+        """Those of the names that this folder holds."""
+        return [it for it in names if self._inner(it).is_file()]
+
+    def _inner(self, name: str) -> Self:
+        return type(self)(child(self.url, name), self.system, f"{self.path}/{name}", self.halt)
 
     def entries(self) -> Iterator[Entry]:
         return map(_entry, self._listed(self.path))

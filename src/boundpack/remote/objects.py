@@ -11,7 +11,7 @@ from threading import Event
 from ..extras import needing
 from ..workers import Workers
 from .client import Client, Entry, Reply, opened
-from .urls import is_chained, is_web, shown
+from .urls import child, is_chained, is_web, parent, shown
 
 _PARALLEL_RANGES = 10
 _COLONS = "\0"  # stands in for :: in a key, which fsspec would take for a chain
@@ -57,6 +57,33 @@ def stat(url: str) -> Entry | None:
     return client_for(url).stat()
 
 
+def stat_file(url: str) -> Entry:
+    """Of a file that is to be read by range."""
+    if (entry := stat(url)) is None:
+        raise FileNotFoundError(errno.ENOENT, "it does not exist", shown(url))
+    if entry.is_folder:
+        raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), shown(url))
+    if entry.size < 0:
+        raise OSError(f"{shown(url)} does not tell its size, so it cannot be read by range")
+    return entry
+
+
+def is_file(url: str) -> bool:
+    return client_for(url).is_file()
+
+
+def neighbours(url: str, names: Sequence[str]) -> list[str]:
+    """The URLs of the files that lie beside it under any of these names."""
+    if (folder := parent(url)) is None:
+        return []
+    return [child(folder, it) for it in client_for(folder).files_among(names)]
+
+
+def names(url: str) -> list[str] | None:
+    """Of what a folder holds. None if a web server gives no listing."""
+    return client_for(url).names()
+
+
 def entries(url: str) -> Iterator[Entry]:
     """One level of a folder, in no set order. There are none if it is absent, or a file."""
     return (_addressable(url, it) for it in client_for(url).entries())
@@ -95,8 +122,10 @@ def read_ranges(url: str, ranges: Sequence[tuple[int, int]], version: Entry) -> 
 
     with Workers(_PARALLEL_RANGES if client.is_parallel else 1) as workers:
         replies = workers.map(one, ranges)
+    is_short = any(len(it.data) < stop - start for it, (start, stop) in zip(replies, ranges))
     tags = {it.tag for it in replies if it.tag} if version.tag else set()
-    if tags - {version.tag} or (client.repeated and not tags and client.stat() != version):
+    is_doubtful = is_short or (client.repeated and not tags)
+    if tags - {version.tag} or (is_doubtful and client.stat() != version):
         raise ReplacedError(url)
     return [it.data for it in replies]
 
@@ -127,13 +156,6 @@ def blocks(url: str) -> Generator[bytes, None, None]:
     finally:
         if replies:
             replies.close()
-
-
-def download(url: str, path: str | os.PathLike[str]) -> None:
-    from ..atomic import atomic_file
-
-    with atomic_file(path) as file, closing(blocks(url)) as source:
-        file.writelines(source)
 
 
 def require_writable(url: str) -> None:

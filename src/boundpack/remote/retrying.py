@@ -18,7 +18,7 @@ class PassingError(OSError):
     """A failure that another attempt may not meet. `patience` is in seconds."""
 
     def __init__(self, reason: str, patience: float) -> None:
-        super().__init__(errno.EIO, reason)
+        super().__init__(errno.ETIMEDOUT, reason)
         self.patience = patience
 
 

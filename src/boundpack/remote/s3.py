@@ -6,7 +6,7 @@ of an interrupted upload behind.
 
 import errno
 import os
-from collections.abc import Generator, Hashable, Iterable, Iterator
+from collections.abc import Generator, Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import islice
@@ -77,7 +77,7 @@ class S3Client(Client):
             return NoAnswerError(super()._explained(error).strerror or "")
         if not isinstance(cause := error.__cause__, exceptions.ClientError):
             return super()._explained(error)
-        status = cause.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
+        status = _status(error)
         code, message = (cause.response["Error"].get(it, "") for it in ("Code", "Message"))
         if code == "NoSuchBucket":  # which must not pass for an absent file
             return OSError(errno.ENXIO, f"there is no bucket {self._bucket}")
@@ -91,12 +91,22 @@ class S3Client(Client):
             return PassingError(f"the server fails ({status} {message})", retrying.RESTART_SECONDS)
         return super()._explained(error)
 
-    def stat(self) -> Entry | None:
-        name, file = basename(self._key) or self._bucket, None
+    def _head(self) -> Entry | None:
         if self._key:
             with suppress(FileNotFoundError):
                 facts = self._call("head_object", Key=self._key, **self._version)
-                file = _file(name, facts["ContentLength"], facts)
+                return _file(basename(self._key), facts["ContentLength"], facts)
+        return None
+
+    def is_file(self) -> bool:
+        return self._head() is not None
+
+    def files_among(self, names: Sequence[str]) -> list[str]:
+        pages = self._pages(os.path.commonprefix(names), Delimiter="/")  # noqa: RUF071
+        return [it.name for page in pages for it in self._objects(page) if it.name in names]
+
+    def stat(self) -> Entry | None:
+        name, file = basename(self._key) or self._bucket, self._head()
         if file and file.size and not self.url.endswith("/"):
             return file
         # Some programs mark a folder with an empty object of its name.
@@ -104,9 +114,9 @@ class S3Client(Client):
         holds = page.get("Contents") or not self._key
         return Entry(name, True, 0) if holds else file
 
-    def _pages(self, **fields: Any) -> Iterator[dict[str, Any]]:
+    def _pages(self, start: str = "", **fields: Any) -> Iterator[dict[str, Any]]:
         while True:
-            yield (page := self._call("list_objects_v2", Prefix=self._prefix, **fields))
+            yield (page := self._call("list_objects_v2", Prefix=self._prefix + start, **fields))
             if not page.get("IsTruncated"):
                 return
             fields["ContinuationToken"] = page["NextContinuationToken"]
@@ -158,7 +168,12 @@ class S3Client(Client):
 
     def read(self, start: int | None, stop: int | None) -> Reply:
         span = None if start is None else f"{start}-{'' if stop is None else stop - 1}"
-        reply = self._get(str(start) if start and start < 0 else span)
+        try:
+            reply = self._get(str(start) if start and start < 0 else span)
+        except OSError as error:
+            if _status(error) == 416:  # the range begins past the end
+                return Reply(b"", None)
+            raise
         return Reply(b"".join(it.data for it in self._body(reply, 1 << 30)), reply.get("ETag"))
 
     def stream(self, start: int) -> Generator[Reply, None, None]:
@@ -234,6 +249,11 @@ class S3Client(Client):
         if self._key:
             with suppress(FileNotFoundError):
                 self._call("delete_object", Key=self._key)
+
+
+def _status(error: Exception) -> int:
+    response = getattr(error.__cause__, "response", None) or {}
+    return int(response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0))
 
 
 def _file(name: str, size: int, facts: dict[str, Any]) -> Entry:

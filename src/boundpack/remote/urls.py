@@ -8,6 +8,7 @@ from urllib.parse import quote, unquote
 
 _WEB = re.compile(r"(?P<head>(?:\w+::)*https?://[^?#]*)(?P<tail>.*)", re.DOTALL)
 _CHAIN = re.compile(r"::(?=(?:\w+::)*[A-Za-z][\w+.-]+://)")
+_ARCHIVES = ("zip://", "tar://", "libarchive://", "reference://")  # any path may follow their ::
 # A password may hold slashes, so it is told from a port by more than digits.
 _USER = re.compile(r"(?<=://)[^/\s:@\[]*:(?!\d*/)[^\s@]*@(?:[^/\s@]*@)*|(https?://)[^/\s]*@")
 _QUERY = re.compile(r"(https?://[^\s?]*)\?\S*?(?=[:,;)'\"]*(?:\s|$))")
@@ -23,7 +24,11 @@ def is_web(url: str) -> bool:
 
 def is_chained(url: str) -> bool:
     """As in zip://a.nc::s3://bucket/all.zip, or simplecache::s3://bucket/a.nc."""
-    return bool(_CHAIN.search(url))
+    return len(_links(url)) > 1
+
+
+def _links(url: str) -> list[str]:
+    return url.split("::") if url.startswith(_ARCHIVES) else _CHAIN.split(url)
 
 
 def as_path(location: str) -> str:
@@ -37,8 +42,9 @@ def _split(url: str) -> tuple[str, str]:
     """What ends in the path, and the query or the outer links of a chain."""
     if web := _WEB.fullmatch(url):
         return web["head"], web["tail"]
-    chain = _CHAIN.search(url, url.index("://"))
-    return (url[: chain.start()], url[chain.start() :]) if chain else (url, "")
+    links = _links(url)
+    head = "::".join(links[: next(n for n, it in enumerate(links, 1) if "://" in it)])
+    return head, url.removeprefix(head)
 
 
 def child(url: str, relative_path: str) -> str:
@@ -81,7 +87,7 @@ def canonical(location: str) -> str:
 
 def container(location: str) -> str:
     """The file that a chain reads from in the end."""
-    return _CHAIN.split(location)[-1] if is_url(location) else location
+    return _links(location)[-1] if is_url(location) else location
 
 
 def shown(location: str) -> str:

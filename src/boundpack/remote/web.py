@@ -3,10 +3,10 @@
 import errno
 import html
 import re
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
-from typing import Any
+from typing import Any, Self
 from urllib.parse import unquote, urljoin, urlsplit
 
 import aiohttp
@@ -17,6 +17,7 @@ from .retrying import PassingError
 from .urls import child, name_of, shown
 
 FAULT_SECONDS = 10.0  # for a server that is up, yet fails
+_PAST_THE_END = 416
 _NO_LISTINGS = (errno.ENOENT, errno.EACCES, errno.ENOTSUP)
 _LINK = re.compile(r"""<a\s[^>]*?href\s*=\s*(?:"([^"]*)"|'([^']*)'|([^\s>]+))""", re.IGNORECASE)
 
@@ -76,14 +77,14 @@ class WebClient(Client):
         how["headers"] |= {"Range": f"bytes={span}"} if span else {}
         session = await self.system.set_session()
         reply = await session.request(method, self.system.encode_url(url), **how)
-        reply.raise_for_status()
+        if not (span and reply.status == _PAST_THE_END):
+            reply.raise_for_status()
         return reply
 
     def stat(self) -> Entry | None:
         async def headers(method: str) -> Entry:
             async with await self._open(method, self.path) as reply:
-                is_page = reply.content_type == "text/html"
-                if reply.url.path.endswith("/") and is_page:
+                if reply.url.path.endswith("/") and _is_page(reply):
                     return Entry(name_of(self.url), True, 0)
                 time = None
                 with suppress(KeyError, ValueError):
@@ -100,13 +101,27 @@ class WebClient(Client):
             return self.request(attempt)
         return None
 
+    def is_file(self) -> bool:
+        with suppress(PermissionError):  # as a server that lists nothing may say of absent files
+            return super().is_file()
+        return False
+
+    def files_among(self, names: Sequence[str]) -> list[str]:
+        if "?" in self.url:  # a query is meant for one file, and may get it under any name
+            return []
+        listed = self._links()
+        return super().files_among([it for it in names if not listed or it in listed])
+
     def names(self) -> list[str] | None:
-        """What its page links to one level down. None if the server lists nothing."""
+        return None if (links := self._links()) is None else sorted(links)
+
+    def _links(self) -> dict[str, bool] | None:
+        """Those of its page that lead one level down, and whether each ends in a slash."""
 
         async def page() -> tuple[str, str]:
             async with await self._open("GET", child(self.path, "")) as reply:
-                is_page = reply.content_type == "text/html" or "Content-Type" not in reply.headers
-                return reply.url.raw_path, await reply.text(errors="replace") if is_page else ""
+                text = await reply.text(errors="replace") if _is_page(reply) else ""
+                return reply.url.raw_path, text
 
         try:
             folder, text = self.request(lambda: sync(self.system.loop, page))
@@ -114,21 +129,23 @@ class WebClient(Client):
             if error.errno in _NO_LISTINGS:
                 return None
             raise
-        names, host = set(), urlsplit(self.path).hostname
+        links, host = dict[str, bool](), urlsplit(self.path).hostname
         for spellings in _LINK.findall(text):
             link = urlsplit(urljoin(folder, html.unescape("".join(spellings))))
             outer, _, name = link.path.rstrip("/").rpartition("/")
             if link.hostname in (None, host) and unquote(outer) == unquote(folder).rstrip("/"):
-                names.add(unquote(name))
-        return sorted(names - {"", ".", ".."})
+                links[unquote(name)] = link.path.endswith("/")
+        return {name: it for name, it in links.items() if name not in ("", ".", "..")}
 
-    def _inner(self, name: str) -> "WebClient":
-        return WebClient(url := child(self.url, name), self.system, url, self.halt)
+    def _inner(self, name: str) -> Self:
+        return type(self)(url := child(self.url, name), self.system, url, self.halt)
 
     def entries(self) -> Iterator[Entry]:
-        for name in self.names() or ():
-            # A broken link is still named, so that nothing is left out without a word.
-            yield self._inner(name).stat() or Entry(name, False, -1)
+        if (links := self._links()) is None and (top := self.stat()) and top.is_folder:
+            raise OSError(errno.ENOTSUP, "the server does not list it", shown(self.url))
+        for name, is_folder in sorted((links or {}).items()):
+            entry = Entry(name, True, 0) if is_folder else self._inner(name).stat()
+            yield entry or Entry(name, False, -1)  # even a broken link is not left out unseen
 
     def files_below(self, depth: int = 0) -> Iterator[Entry]:
         if depth > DEEPEST:
@@ -143,9 +160,11 @@ class WebClient(Client):
     def read(self, start: int | None, stop: int | None) -> Reply:
         async def fetch(span: str | None) -> tuple[Reply, bool]:
             async with await self._open("GET", self.path, span, plain=bool(span)) as reply:
+                if reply.status == _PAST_THE_END:
+                    return Reply(b"", None), True
                 await check_reply(reply, short=True)
                 if reply.status != 206 and stop is not None:  # the whole file is on its way
-                    return Reply(await _take(reply, stop), _tag(reply)), True
+                    return Reply(await _take(reply, stop + 1), _tag(reply)), True
                 end = re.search(r"-(\d+)/(\d+)", reply.headers.get("Content-Range", ""))
                 is_last = bool(end and int(end[1]) + 1 == int(end[2]))
                 return Reply(await reply.read(), _tag(reply)), is_last
@@ -157,11 +176,11 @@ class WebClient(Client):
         is_last = False
         while start < stop and not is_last:  # a server may send less than it was asked for
             piece, is_last = sync(self.system.loop, fetch, f"{start}-{stop - 1}")
-            if not 0 <= len(piece.data) <= stop - start:
-                raise OSError("the server ignores byte ranges")
+            if len(piece.data) > stop - start:
+                raise OSError(errno.ESPIPE, "the server ignores byte ranges")
             if not (piece.data or is_last):
                 raise OSError("the server sent none of the bytes that were asked for")
-            if pieces and piece.tag != pieces[0].tag:
+            if pieces and piece.data and piece.tag != pieces[0].tag:
                 raise OSError("it has been replaced while it was being read")
             pieces.append(piece)
             start += len(piece.data)
@@ -171,6 +190,8 @@ class WebClient(Client):
         loop = self.system.loop
         reply = sync(loop, self._open, "GET", self.path, f"{start}-" if start else None)
         try:
+            if reply.status == _PAST_THE_END:
+                raise OSError("it has been replaced while it was being read")
             if reply.status == 206 or not start:
                 sync(loop, check_reply, reply)
             at = start if reply.status == 206 else 0  # without ranges, the start is sent again
@@ -195,6 +216,10 @@ async def _take(reply: Any, size: int) -> bytes:
         pieces.append(piece)
         size -= len(piece)
     return b"".join(pieces)
+
+
+def _is_page(reply: Any) -> bool:
+    return bool(reply.content_type == "text/html" or "Content-Type" not in reply.headers)
 
 
 def _size(reply: Any) -> int:

@@ -5,12 +5,11 @@ import os
 from collections.abc import Callable, Iterable
 from functools import cache, cached_property, lru_cache
 from importlib import resources
-from pathlib import Path
 from typing import Any, Self, TypeAlias
 
 import numpy as np
 
-from ... import kernels
+from ... import kernels, remote
 from ...atomic import atomic_file
 from ...binary import Reader, Writer, frame_layout
 from ...errors import CorruptStreamError, UnsupportedStreamError, expect
@@ -57,12 +56,15 @@ class Model:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
-        with Path(path).open("rb") as file:
-            data = file.read(MOST_BYTES + 1)
+        if remote.is_url(location := os.fsdecode(path)):
+            data = remote.read(location, 0, MOST_BYTES + 1).data
+        else:
+            with open(location, "rb") as file:
+                data = file.read(MOST_BYTES + 1)
         try:
             return cls(data)
         except CorruptStreamError as error:
-            raise CorruptStreamError(f"{path}: {error}") from None
+            raise CorruptStreamError(f"{remote.shown(location)}: {error}") from None
 
     @classmethod
     def from_rule(cls, rule: Callable[[Builder, Cell], Symbol]) -> Self:
