@@ -13,7 +13,7 @@ from h5py import h5a, h5d, h5s, h5t
 from hdf5_views import differences, hdf5_view
 
 import boundpack as bp
-from boundpack import hdf5
+from boundpack import hdf5, remote
 from boundpack.formats import catalogue, notes
 from boundpack.formats.files import Files
 
@@ -219,7 +219,8 @@ def test_a_virtual_dataset_is_whole_or_refused(run, trouble):
     with h5py.File("m.h5") as file:
         assert [*file["v"]] == [1, 2, 3, 4] and not file["v"].is_virtual
     if trouble == "url":
-        source = Path(source).absolute().as_uri()
+        run(f"compress {Path(source).absolute().as_uri()} local.h5")
+        remote.upload(source, source := "memory://virtual/in.h5")
     elif trouble == "gzip":
         Path(source := "in.h5.gz").write_bytes(gzip.compress(Path("in.h5").read_bytes()))
     elif trouble == "no dataset":

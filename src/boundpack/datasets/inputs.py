@@ -81,8 +81,14 @@ def check_names(datasets: Sequence[Dataset], names: Sequence[str]) -> None:
 
 def check_excluded(datasets: Sequence[Dataset], names: Sequence[str]) -> None:
     """These may be groups too."""
-    groups = [path for it in datasets for path in it.groups if path]
+    groups = [path for it in datasets for path in _containers(it)]
     check_names(datasets, [name for name in names if not _meant(name, groups)])
+
+
+def _containers(dataset: Dataset) -> set[str]:
+    """Its groups, and the folders that hold what cannot be read."""
+    folders = (it for path in dataset.obstacles for it in scopes(dirname(path.strip("/"))))
+    return {*dataset.groups, *folders} - {""}
 
 
 def _meant(name: str, paths: Iterable[str]) -> list[str]:
@@ -96,7 +102,7 @@ def select(dataset: Dataset, choice: Choice) -> Dataset:
     """The chosen variables come with all that they refer to. A group is excluded whole."""
     paths = [*dataset.variables, *dataset.obstacles]
     wanted = [path for name in choice.variables for path in _meant(name, paths)]
-    everything = [*filter(None, (*paths, *dataset.groups))]
+    everything = [*filter(None, (*paths, *_containers(dataset)))]
     named = {path for name in choice.exclude for path in _meant(name, everything)}
     dropped = {path for path in everything if named.intersection(scopes(path))}
     kept = (references.needed(dataset, wanted) if choice.variables else set(paths)) - dropped

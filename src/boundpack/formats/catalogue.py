@@ -18,7 +18,7 @@ from ..extras import needing
 from ..sources import is_url, location_of
 from . import sidecars
 from .dataset import Dataset, Piece, Variable, given
-from .destinations import store_at
+from .destinations import refuse_other_folder, store_at
 from .feed import Feed
 from .files import Files, reading
 from .obstacles import refuse
@@ -174,3 +174,4 @@ def write(kind: str, path: str, dataset: Dataset, feed: Feed, overwrite: bool) -
                 gzip.GzipFile("", "wb", 6, target, mtime=0) as zipping,
             ):
                 shutil.copyfileobj(source, zipping, 1 << 22)
+        refuse_other_folder(path)  # one may have appeared since the work began

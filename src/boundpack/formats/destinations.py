@@ -29,7 +29,11 @@ def store_at(location: str, overwrite: bool, files: Files) -> Iterator[Put]:
 
 def refuse_other_folder(path: str) -> None:
     """No option lets an output replace a folder that is not a Zarr store."""
-    if os.path.isdir(path) and os.listdir(path) and identify(path) != "Zarr":
+    if (
+        os.path.isdir(path := remote.as_path(path))
+        and os.listdir(path)
+        and identify(path) != "Zarr"
+    ):
         raise ValueError(f"{path} is a directory that holds something other than a Zarr store")
 
 
