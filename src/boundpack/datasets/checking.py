@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 
 from ..array import api
 from ..formats import catalogue, channels, references, stream, tiff_mask
@@ -68,7 +67,7 @@ def check_loaded(
     compressed: str,
     choice: Choice,
     bounds: Mapping[str, Bound],
-    models: Sequence[Path],
+    models: Sequence[str],
     files: Files,
     run: Runner,
     progress: Progress,
@@ -98,7 +97,7 @@ def check_loaded(
 
 
 def _read_copy(
-    location: str, choice: Choice, models: Sequence[Path], files: Files
+    location: str, choice: Choice, models: Sequence[str], files: Files
 ) -> tuple[Dataset, str]:
     if (kind := identify(location)) == "boundpack":
         return stream.read(location, files, partial(api.open, model=tuple(models) or None)), kind
