@@ -10,7 +10,7 @@ _WEB = re.compile(r"(?P<head>(?:\w+::)*https?://[^?#]*)(?P<tail>.*)", re.DOTALL)
 _CHAIN = re.compile(r"::(?=(?:\w+::)*[A-Za-z][\w+.-]+://)")
 _ARCHIVES = ("zip://", "tar://", "libarchive://", "reference://")  # any path may follow their ::
 # A password may hold slashes, so it is told from a port by more than digits.
-_USER = re.compile(r"(?<=://)[^/\s:@\[]*:(?!\d*/)[^\s@]*@(?:[^/\s@]*@)*|(https?://)[^/\s]*@")
+_USER = re.compile(r"(?<=://)[^/\s:@\[]*:(?!:|\d*/)[^\s@]*@(?:[^/\s@]*@)*|(https?://)[^/\s]*@")
 _QUERY = re.compile(r"(https?://[^\s?]*)\?\S*?(?=[:,;)'\"]*(?:\s|$))")
 
 
