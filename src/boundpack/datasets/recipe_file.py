@@ -103,6 +103,8 @@ class RecipeFile:
         self._location = location
         with open_stream(location) as file:
             data = file.read(_MOST_BYTES + 1)
+        if not data.strip():
+            raise ValueError(f"{location} is empty")
         if len(data) > _MOST_BYTES:
             raise ValueError(f"{location} is too large to be a recipe")
         try:
