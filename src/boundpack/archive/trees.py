@@ -195,12 +195,10 @@ class RemoteTree(Tree):
         if not os.path.isdir(draft):
             remote.upload(draft, self.location(path))
             return
-        self.remove(path)
         source = LocalTree(draft)
-        for last in (False, True):  # without its root's metadata, no reader takes it for a store
+        with remote.writing_folder(self.location(path), overwrite=True) as put:
             for it in source.files(""):
-                if (it.path == "zarr.json") == last:
-                    remote.upload(source.location(it.path), self.location(join(path, it.path)))
+                put(it.path, b"".join(source.blocks(it.path)))
 
     def remove(self, path: str) -> None:
         remote.remove(self.location(path))
