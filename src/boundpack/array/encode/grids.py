@@ -16,6 +16,7 @@ from .survey import Survey
 
 _HALF = Fraction(1, 2)
 _PHASES = 8
+_PHASE_PAIRS = 1024  # of neighbours, to look at
 _MOST_REACH = 1 << 62  # of an integer lattice, whose step must fit 64 bits
 _MOST_LINEAR_INTEGER = 1 << 50  # below it, the quantiser's doubles find the right cell
 
@@ -85,6 +86,26 @@ def _split(grid: Grid, survey: Survey, step: Fraction) -> Grid:
     typical = 2 * Fraction(np.sort(changes)[len(changes) // 2].item() if len(changes) else 0) / step
     low_bits = max(grid.last.bit_length() - 31, int(typical).bit_length() - 16)
     return replace(grid, low_bits=min(low_bits, 32))
+
+
+def with_phases_apart(grid: Grid, survey: Survey) -> Grid:
+    """Planes that were rounded from origins of their own, as in GRIB, share only a fine grid.
+
+    Its points' low bits are then constant along a row, and cost nothing in a word of their own.
+    """
+    if (
+        not grid.linear
+        or survey.dtype.kind != "f"
+        or survey.values.size == math.prod(survey.values.shape[-2:])
+    ):
+        return grid
+    pairs = survey.pairs[:, :: 1 + survey.pairs.shape[1] // _PHASE_PAIRS].astype(np.float64)
+    rises = np.rint(np.ldexp(pairs[1] - pairs[0], -grid.exponent) / grid.step).astype(np.int64)
+    if np.count_nonzero(rises) < _PHASE_PAIRS // 16:
+        return grid
+    bits = int(np.bitwise_or.reduce(rises))
+    shared = min((bits & -bits).bit_length() - 1, 32)
+    return replace(grid, low_bits=shared) if shared > grid.low_bits else grid
 
 
 def pattern_grid(survey: Survey, share: float = 0.0) -> Grid:

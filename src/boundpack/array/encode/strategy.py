@@ -216,6 +216,8 @@ class Strategy:
             if survey.empty:
                 return self._encode_constant()
             grid = grids.pattern_grid(survey)
+        elif source and not source.slack:  # nudges need a grid of one word
+            grid = grids.with_phases_apart(grid, survey)
         plan = Plan(grids.with_substitutes(grid, survey.kept, 0))
         return self._run_exactly(self._chooser(pinned=False).lattice(plan, 0))
 
