@@ -23,6 +23,7 @@ _IF_GIVEN = {
     *("standard_name", "cell_methods", "positive", "axis", "calendar", "units_metadata"),
     *("cf_role", "featureType", "_Encoding", "signal", "axes", REFERS),
     *("crs", "crs_wkt", "spatial_ref", "GeoTransform", "transform"),
+    *("GRIB_paramId", "GRIB_typeOfLevel", "GRIB_stepType", "GRIB_uuidOfHGrid"),
 }
 # A group has no cells of its own, and a file's `grid`, `mesh` or `bounds` is free text.
 _OF_GROUPS = {*_IF_GIVEN, "units", "coordinates", "grid_mapping"}

@@ -14,10 +14,12 @@ _DEPTH = 32  # planes that a chunk keeps before its planes are cut, to predict f
 _SLAB_BYTES = 1 << 27
 
 
-def choose_chunks(variable: Variable, asked: Mapping[str, int]) -> Shape:
-    """`asked` gives lengths by the dimension's name or path."""
+def choose_chunks(variable: Variable, asked: Mapping[str, int], exact: bool = False) -> Shape:
+    """`asked` gives lengths by the dimension's name or path. `exact` is for no bound."""
     shape = tuple(max(length, 1) for length in variable.shape)
     fixed = [asked.get(path, asked.get(basename(path))) for path in variable.dims]
+    for axis, length in enumerate(variable.exact_chunks * exact):
+        fixed[axis] = fixed[axis] or length
     counts, roles = [1] * len(shape), choose_view(shape).roles
     most = _CHUNK_CELLS if variable.numeric else _CHUNK_CELLS // 8
 

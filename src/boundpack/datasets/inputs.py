@@ -45,7 +45,10 @@ def load(
             raise ValueError(f"an input is named twice, as {seen[real]} and {path}")
         seen[real] = path
     refuse(dict.fromkeys(contents.hidden, "it is hidden, yet holds arrays"), "would be left out")
-    found = {path: catalogue.read(path, files, choice.shape, choice.dtype) for path in paths}
+    if choice.concat_dim is None:
+        found = catalogue.read_all(paths, files, choice.shape, choice.dtype)
+    else:
+        found = {path: catalogue.read(path, files, choice.shape, choice.dtype) for path in paths}
     companions = [it for dataset, _ in found.values() for it in dataset.companions]
     # What another file has taken in, such as a mask or a virtual dataset's source, is no input.
     taken = set(map(remote.canonical, companions))
@@ -64,7 +67,8 @@ def load(
         hdf5 = {k: select(it, choice) for k, (it, kind) in found.items() if kind == "HDF5"}
         refuse(partly_taken(hdf5, chosen), "would be left out")
     for path, dataset in chosen.items():
-        refuse(dataset.obstacles, f"of {path} cannot be copied")
+        pooled = found[path][1] == "GRIB" and len(found) < len(paths)  # its reasons name the file
+        refuse(dataset.obstacles, f"of {'the inputs' if pooled else path} cannot be copied")
     # A file with nothing but attributes stays, unless the user has chosen what to take.
     bare = {k for k, it in datasets.items() if not (it.variables or choice.variables)}
     kept = {k: it for k, it in chosen.items() if it.variables or k in bare}

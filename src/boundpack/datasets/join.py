@@ -202,6 +202,7 @@ def _with_axis(variable: Variable, dimension: str) -> Variable:
         dims=(dimension, *variable.dims),
         shape=(1, *variable.shape),
         grain=variable.grain and (1, *variable.grain),
+        exact_chunks=variable.exact_chunks and (1, *variable.exact_chunks),
         piece=lambda box: partial(_lifted, variable.piece(box[1:])),
     )
 

@@ -34,6 +34,8 @@ def combined(what: str, base: Attributes, parts: list[Attributes]) -> Attributes
             del attrs[name]
             if (covering := _covering(name, [it.get(name) for it in parts])) is not None:
                 attrs[name] = covering
+        elif name.startswith("GRIB_"):  # which would be false of the other files' messages
+            del attrs[name]
     if "time_coverage_end" in differing:
         attrs.pop("time_coverage_duration", None)
     for kind in _IMAGES:

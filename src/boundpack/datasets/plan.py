@@ -89,13 +89,15 @@ def check_chunks(dataset: Dataset, chunks: Mapping[str, int]) -> None:
         raise ValueError(f"the input has no dimension {name!r}: it has {', '.join(known)}")
 
 
-def chunks_of(dataset: Dataset, name: str, asked: Mapping[str, int], kind: str) -> Shape | None:
+def chunks_of(
+    dataset: Dataset, name: str, asked: Mapping[str, int], kind: str, exact: bool = False
+) -> Shape | None:
     """None for a scalar, and for a variable that can never have cells."""
     variable = dataset.variables[name]
     growing = [dataset.dimensions[path].unlimited for path in variable.dims]
     if not variable.shape or any(not n and not grows for n, grows in zip(variable.shape, growing)):
         return None
-    chunks = choose_chunks(variable, asked)
+    chunks = choose_chunks(variable, asked, exact)
     if kind == "zarr":  # in which any dimension can grow
         return chunks
     return tuple(c if grows else min(c, n) for c, n, grows in zip(chunks, variable.shape, growing))
@@ -140,7 +142,7 @@ def coding(
         raise ValueError("HDF5 decodes whole chunks, so block_shape has no use: choose chunks=")
     if kind != "zarr" and request.shards:
         raise ValueError("only Zarr has shards: end OUT in .zarr")
-    if not (chunks := chunks_of(dataset, name, request.chunks, kind)):
+    if not (chunks := chunks_of(dataset, name, request.chunks, kind, exact=not bound.value)):
         return None
     chunks, shards = _sharded(variable, chunks, request)
     unfit = not variable.numeric or variable.dtype.kind == "b" or variable.dtype.metadata

@@ -3,12 +3,12 @@
 import gzip
 import os
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from importlib import import_module
 from math import prod
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 from .. import remote
 from ..array.boxes import Box, Shape
@@ -37,6 +37,7 @@ _READERS = {
     "NIfTI": "nifti",
     "TIFF": "tiff",
     "PNG": "png",
+    "GRIB": "grib",
     "boundpack": "stream",
 }
 _READ_BY_RANGE = ("HDF5", "Zarr", "boundpack")
@@ -65,20 +66,57 @@ def readable(kind: str | None) -> bool:
 
 
 @remote.hiding_credentials()
+class _Fetched(NamedTuple):
+    location: str
+    path: str  # where a reader finds it
+    kind: str | None
+    copied: bool
+    origins: dict[str, str]  # of the copies of its sidecars
+
+
 def read(
     location: str, files: Files, shape: Shape | None = None, dtype: DType | None = None
 ) -> tuple[Dataset, str]:
     """A file's dataset and format. It is raw binary if `shape` and `dtype` are given."""
-    location = remote.as_path(location)
-    raw, kind = shape is not None or dtype is not None, identify(location)
+    return read_all([location], files, shape, dtype)[location]
+
+
+def read_all(
+    locations: Sequence[str], files: Files, shape: Shape | None, dtype: DType | None
+) -> dict[str, tuple[Dataset, str]]:
+    """GRIB files make one dataset, under the first one's name, as if they were one file."""
+    if (shape is None) != (dtype is None):
+        raise ValueError("raw binary needs both --shape and --dtype")
+    size = None if shape is None or dtype is None else prod(shape) * dtype.itemsize
+    fetched = {name: _fetch(remote.as_path(name), files, size) for name in locations}
+    gribs, found = [it for it in fetched.values() if it.kind == "GRIB"], {}
+    for name, (location, path, kind, copied, origins) in fetched.items():
+        if shape is not None and dtype is not None:
+            dataset, kind = _module("flat").read_raw(path, location, shape, dtype, kind), "raw"
+        elif kind == "GRIB":
+            if fetched[name] is not gribs[0]:
+                continue
+            dataset = _module("grib").read({it.location: it.path for it in gribs}, files)
+            copied = any(it.copied for it in gribs)
+        elif kind in _READERS:
+            with reading(location):
+                dataset = _module(_READERS[kind]).read(path, files)
+        else:
+            raise ValueError(_refusal(location, kind))
+        dataset.companions = [origins.get(it, it) for it in dataset.companions]
+        if copied:
+            dataset.variables = {k: _read_here(it, files) for k, it in dataset.variables.items()}
+        found[name] = dataset, kind
+    return found
+
+
+def _fetch(location: str, files: Files, raw_size: int | None) -> _Fetched:
+    raw, kind = raw_size is not None, identify(location)
     if kind == "unfinished" or is_draft(remote.name_of(remote.canonical(location))):
         raise ValueError(f"{location} {IS_UNFINISHED}")
     path = location_of(location) or location
-    if raw and (shape is None or dtype is None):
-        raise ValueError("raw binary needs both --shape and --dtype")
     # Raw values may look like gzip by chance.
-    size = None if shape is None or dtype is None else prod(shape) * dtype.itemsize
-    unzip = kind == "gzip" and (is_url(location) or os.path.getsize(location) != size)
+    unzip = kind == "gzip" and (is_url(location) or os.path.getsize(location) != raw_size)
     copied = unzip or (
         is_url(location) and (raw or (kind in _READERS and kind not in _READ_BY_RANGE))
     )
@@ -88,17 +126,7 @@ def read(
     elif copied:
         with reading(location):
             kind = identify(path := files.copy(location, unzip))
-    if shape is not None and dtype is not None:
-        dataset, kind = _module("flat").read_raw(path, location, shape, dtype, kind), "raw"
-    elif kind in _READERS:
-        with reading(location):
-            dataset = _module(_READERS[kind]).read(path, files)
-    else:
-        raise ValueError(_refusal(location, kind))
-    dataset.companions = [origins.get(it, it) for it in dataset.companions]
-    if copied:
-        dataset.variables = {name: _read_here(it, files) for name, it in dataset.variables.items()}
-    return dataset, kind
+    return _Fetched(location, path, kind, copied, origins)
 
 
 def _refusal(location: str, kind: str | None) -> str:

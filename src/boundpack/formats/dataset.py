@@ -66,6 +66,8 @@ class Variable:
     mend: Callable[[Array], Array] | None = None  # the values, if the file is known to be a store
     stored_size: Callable[[Files], int] | None = None
     streams: Streams | None = None
+    # Lengths of its leading axes that keep cells of one precision together, for lossless chunks.
+    exact_chunks: Shape = ()
 
     @property
     def nbytes(self) -> int:

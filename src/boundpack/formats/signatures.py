@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 from typing import BinaryIO
 
 from .. import remote
@@ -22,9 +23,10 @@ _STARTS = {
     MODEL_MAGIC: "boundpack model",
     b"PK\x03\x04": "zip or npz",
     b"\x1f\x8b\x08": "gzip",
-    b"GRIB": "GRIB",
     b"\x0e\x03\x13\x01": "HDF4",
 }
+# Padding, a bulletin's header or the length of a Fortran record may come first.
+_GRIB = re.compile(rb"(.{4}|\0*+[\1\r\n -~]{0,256}?\0*)GRIB...[\1\2]", re.DOTALL)
 _HEAD_BYTES = 352
 _FOLDERS = {"store": "Zarr", "unfinished": "unfinished"}
 
@@ -80,7 +82,7 @@ def _by_signature(start: bytes) -> str | None:
         if start.startswith(magic):
             return name
     nifti = start[344:348] in (b"n+1\0", b"ni1\0") or start[4:8] in (b"n+2\0", b"ni2\0")
-    return "NIfTI" if nifti else None
+    return "NIfTI" if nifti else "GRIB" if _GRIB.match(start) else None
 
 
 def _identify_file(file: BinaryIO) -> str | None:
@@ -99,4 +101,4 @@ def _identify_file(file: BinaryIO) -> str | None:
         if start[place:] == _HDF5:
             return "HDF5"
         place *= 2
-    return None
+    return "GRIB" if start[:1] == b"\0" and _GRIB.match(start) else None  # after long padding
