@@ -48,17 +48,26 @@ def walk(group):
         yield from walk(inner)
 
 
-def attributes(owner):
-    return {name: repr(owner.getncattr(name)) for name in owner.ncattrs()}
+def attributes(owner, lossy=False):
+    """If it is `lossy`, without the record of that."""
+    found = {name: owner.getncattr(name) for name in owner.ncattrs()}
+    if lossy:
+        found.pop("boundpack_error", None)
+        if found.get("history", "").startswith("boundpack: lossy compression"):
+            del found["history"]
+    return {name: repr(it) for name, it in found.items()}
 
 
-def structure(path):
+def structure(path, lossy=False):
     with netCDF4.Dataset(path) as file:
         return {
             group.path: (
-                attributes(group),
+                attributes(group, lossy),
                 {name: (len(it), it.isunlimited()) for name, it in group.dimensions.items()},
-                [(k, it.dtype, it.dimensions, attributes(it)) for k, it in group.variables.items()],
+                [
+                    (k, it.dtype, it.dimensions, attributes(it, lossy))
+                    for k, it in group.variables.items()
+                ],
             )
             for group in walk(file)
         }

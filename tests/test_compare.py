@@ -55,6 +55,9 @@ def test_every_kind_of_breach_fails(run):
 def test_a_plain_file_is_held_to_the_bound_that_is_named(run):
     run("compress in.nc out.nc --range-error 0.01")
     run("decompress out.nc back.nc")
+    run("compare in.nc back.nc")
+    with netCDF4.Dataset("back.nc", "a") as file:
+        file["sst"].delncattr("boundpack_error")
     assert "declares no bound" in run("compare in.nc back.nc", fails=True)
     run("compare in.nc back.nc --range-error 0.01")
     run("compare in.nc back.nc --range-error 0.005", fails=True)

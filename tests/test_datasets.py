@@ -37,7 +37,7 @@ def test_everything_but_the_data_s_last_digits_survives(run, format, target):
     before = Path("IN.DAT").read_bytes()
     run(f"compress IN.DAT {target} --abs-error 0.02")
     run(f"decompress {target} back.nc")
-    assert structure("back.nc") == structure("IN.DAT")
+    assert structure("back.nc", lossy=True) == structure("IN.DAT")
     assert_within(values("IN.DAT"), values("back.nc"), dict.fromkeys(LOSSY, 0.02))
     assert Path("IN.DAT").read_bytes() == before
     if format == "NETCDF4":
@@ -254,7 +254,7 @@ def test_a_zarr_store_from_xarray(run, version):
     run("compress store out.nc --abs-error 0.02")
     xr.testing.assert_allclose(opened("out.nc"), opened("in.nc"), rtol=0, atol=0.0201)
     assert "NO" not in run("compare store out.nc")
-    assert "adds to that of an earlier" in run("compress out.nc again.zarr --abs-error 0.02")
+    assert "adds to that of an earlier" in run("compress out.nc again.zarr --abs-error 0.03")
 
 
 def write_plain_hdf5(path):

@@ -187,3 +187,21 @@ def test_images_with_other_distortions_are_not_joined(run):
         image = fits.PrimaryHDU(X, fits.Header({"CPDIS1": "Lookup"}))
         fits.HDUList([image, fits.ImageHDU(TABLE + n, name="WCSDVARR")]).writeto(f"{n}.fits")
     assert "WCSDVARR differs" in run("compress 0.fits 1.fits out.zarr --concat-dim t", fails=True)
+
+
+@pytest.mark.parametrize("dtype", ["u1", "u2", "i4", "f4", "f8"])
+def test_tiles_come_back_deflated(run, dtype):
+    cells = (np.indices((3, 50, 70)).sum(0) * 1.25).astype(dtype)
+    if dtype == "f4":
+        cells[0, 0, 0] = np.nan
+    tiled = fits.CompImageHDU(cells, name="SCI", tile_shape=(1, 16, 32))
+    fits.HDUList([fits.PrimaryHDU(), tiled, fits.ImageHDU(cells)]).writeto("in.fits", checksum=True)
+    run("compress in.fits m.h5")
+    run("decompress m.h5 out.fits.fz")
+    with fits.open("in.fits") as original, fits.open("out.fits.fz", checksum=True) as back:
+        assert [*map(type, back)] == [*map(type, original)] and back[1].name == "SCI"
+        assert back[1].data.dtype == original[1].data.dtype and back[1].tile_shape == (1, 16, 32)
+        assert np.array_equal(back[1].data, original[1].data, equal_nan=True)
+    with fits.open("out.fits.fz", disable_image_compression=True) as back:
+        assert back[1].verify_checksum() == back[1].verify_datasum() == 1
+    run("compare in.fits out.fits.fz")

@@ -1,5 +1,6 @@
 """GeoTIFF through `compress` and `decompress`, judged by GDAL."""
 
+import json
 import os
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -32,10 +33,12 @@ def create(cells, name="in.tif", **options):
     return file
 
 
-def described(name):
+def described(name, lossy=False):
     with rasterio.open(name) as it:
         bands = it.dtypes, repr(it.nodatavals), it.scales, it.offsets, it.units, it.descriptions
-        tags = [it.tags(band) for band in (0, *it.indexes)], it.tags(ns="survey")
+        tags = [it.tags(band) for band in (0, *it.indexes)] + [it.tags(ns="survey")]
+        for its in tags if lossy else ():
+            its.pop("BOUNDPACK_ERROR", None)
         colors = it.colorinterp, it.colorinterp[0] == ColorInterp.palette and it.colormap(1)
         return it.crs, it.transform, bands, tags, colors, it.overviews(1), it.read_masks().tolist()
 
@@ -89,7 +92,7 @@ def test_what_gdal_writes_comes_back(run, seed):
         (TARGETS[seed // 4 % 4], "--abs-error 0.7", 0.7),
     ):
         assert trip(run, target, flags) <= bound
-        assert described("out.tif") == described("in.tif")
+        assert described("out.tif", lossy=bound) == described("in.tif")
 
 
 @pytest.mark.parametrize("target", TARGETS[:2])
@@ -150,7 +153,7 @@ def test_nodata_is_matched_as_gdal_does(run, dtype, cell, text):
     run("decompress m.zarr out.tif")
     back = tifffile.imread("out.tif")
     assert 0 < max_error(cells[~LAND], back[~LAND]) <= 0.04 * np.ptp(cells[~LAND])
-    assert described("out.tif") == described("in.tif") and (back[LAND] == cell).all()
+    assert described("out.tif", lossy=True) == described("in.tif") and (back[LAND] == cell).all()
 
 
 def test_a_small_palette_and_complex_integers(run):
@@ -188,7 +191,7 @@ def test_sidecars_go_into_the_one_file(run, target):
     assert {"in.tif.msk", "in.tif.ovr"} < {*os.listdir("folder")}
     run(f"compress folder {target} --abs-error 20")
     run(f"decompress {target} out.tif")
-    assert described("out.tif") == described(name)
+    assert described("out.tif", lossy=True) == described(name)
     assert 0 < max_error(physical(name), physical("out.tif")) <= 20
     run("compare folder out.tif --abs-error 20")
     assert sorted(os.listdir()) == ["folder", target, "out.tif"]
@@ -326,3 +329,73 @@ def test_the_gist_of_tags_outlasts_unpacking(run):
     with rasterio.open("out.tif", "r+") as file:
         file.crs = "EPSG:32634"
     assert gist("in.tif") != gist("out.tif")
+
+
+IMD = 'version = "AA";\r\nBEGIN_GROUP = IMAGE_1\r\nsatId = "WV02";\r\nEND_GROUP = IMAGE_1\r\nEND;'
+MTL = """GROUP = L1_METADATA_FILE
+  GROUP = PRODUCT_METADATA
+    SPACECRAFT_ID = "LANDSAT_8"
+  END_GROUP = PRODUCT_METADATA
+END_GROUP = L1_METADATA_FILE
+END
+"""
+RPB = (
+    'satId = "WV02";\nBEGIN_GROUP = IMAGE\nerrBias = 1.5;\nerrRand = 0.5;\n'
+    + "".join(
+        f"{it}{end} = 2;\n"
+        for end in ("Offset", "Scale")
+        for it in ("line", "samp", "lat", "long", "height")
+    )
+    + "".join(
+        f"{it}Coef = ({', '.join('1' * 20)});\n"
+        for it in ("lineNum", "lineDen", "sampNum", "sampDen")
+    )
+    + "END_GROUP = IMAGE\nEND;\n"
+)
+
+
+@pytest.mark.parametrize(
+    ("image", "sidecars"),
+    [
+        ("in.tif", {"in.IMD": IMD, "in.XML": "<isd><more/></isd>"}),
+        ("in.tif", {"in.RPB": RPB}),
+        ("LC08_T1_B4.TIF", {"LC08_T1_MTL.txt": MTL}),
+        (
+            "IMG_PHR1A_P_001_R1C1.TIF",
+            {"DIM_PHR1A_P_001.XML": "<Dimap_Document><A>1</A></Dimap_Document>"},
+        ),
+    ],
+)
+def test_a_satellite_s_metadata_is_kept(run, image, sidecars):
+    os.mkdir("scene")
+    create(X.astype("u2"), f"scene/{image}").close()
+    for name, text in sidecars.items():
+        Path("scene", name).write_bytes(text.encode())
+    run("compress scene m.h5 --abs-error 1")
+    run("decompress m.h5 out.tif")
+    with rasterio.open(f"scene/{image}") as original, rasterio.open("out.tif") as back:
+        assert original.tags(ns="IMD") or original.rpcs
+        assert back.files == ["out.tif"] and back.rpcs == original.rpcs
+        assert all(back.tags(ns=it) == original.tags(ns=it) for it in ("IMD", "IMAGERY"))
+    with tifffile.TiffFile("out.tif") as back:
+        assert json.loads(back.pages[0].tags[65333].value) == sidecars
+
+
+@pytest.mark.parametrize(
+    ("dtype", "options"),
+    [
+        ("u2", {"compress": "lzw", "predictor": 2, "endianness": "big"}),
+        ("f4", {"compress": "zstd", "predictor": 3, "endianness": "big"}),
+        ("f8", {"compress": "deflate", "predictor": 3, "interleave": "band"}),
+        ("i2", {"compress": "packbits"}),
+        ("u1", {}),
+    ],
+)
+def test_it_is_deflated_if_it_was_compressed(run, dtype, options):
+    with create(X.astype(dtype), **options) as file:
+        file.build_overviews([2])
+    assert trip(run, "m.h5") == 0
+    with tifffile.TiffFile("out.tif") as back:
+        found = {(it.compression, it.predictor) for it in back.pages}
+        assert found == {(8 if options else 1, options.get("predictor", 1))}
+        assert np.array_equal(back.asarray(), tifffile.imread("in.tif"))

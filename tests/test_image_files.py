@@ -1,6 +1,7 @@
 """FITS, NIfTI and TIFF, judged by their own libraries."""
 
 import gzip
+import re
 from pathlib import Path
 
 import nibabel
@@ -44,7 +45,9 @@ def test_fits(run, kind, target):
     assert Path("back.FITS").read_bytes() == Path("IN.DAT").read_bytes()
     bound = 0.05 if kind in ("f4", "scaled") else 2
     round_trip(run, target, "back.fits", f"--abs-error {bound}")
-    assert Path("back.fits").read_bytes()[:2880] == Path("IN.DAT").read_bytes()[:2880]
+    header = Path("back.fits").read_bytes()[:2880]
+    header = re.sub(rb"(BPABSERR=.{71})(HISTORY boundpack.{63})", b"", header).ljust(2880)
+    assert header == Path("IN.DAT").read_bytes()[:2880]
     x, y = (fits.getdata(name, memmap=False) for name in ("IN.DAT", "back.fits"))
     assert np.array_equal(np.isnan(x), np.isnan(y)) and bound / 2 < max_error(x, y) <= bound
 

@@ -157,7 +157,7 @@ def test_unsigned_marks_return_after_a_bound(run, model, store):
     run(f"compare in.nc {store}")
     run(f"decompress {store} out.nc")
     changed = differences(netcdf_view("in.nc"), netcdf_view("out.nc"))
-    assert {key[1] for key in changed} <= {"cells", "order"}
+    assert {key[-1] for key in changed} <= {"cells", "order", "history", "boundpack_error"}
     with netCDF4.Dataset("in.nc") as before, netCDF4.Dataset("out.nc") as after:
         for name, it in before.variables.items():
             assert 0 < np.abs(after[name][:].astype(float) - it[:]).max() <= 4

@@ -79,3 +79,15 @@ def test_volumes_on_other_grids_are_not_joined(run):
     for n, affine in enumerate((AFFINE, np.eye(4))):
         nibabel.Nifti1Image(cells((4, 5, 6)), affine).to_filename(f"{n}.nii")
     assert "affines" in run("compress 0.nii 1.nii out.zarr --concat-dim time", fails=True)
+
+
+@pytest.mark.parametrize("flags", ["", "--abs-error 0.5"])
+def test_joined_volumes_are_compared_in_their_own_order(run, flags):
+    cells = np.random.default_rng(0).normal(0, 9, (2, 4, 5, 6)).astype("f4")
+    for name, it in zip("ab", cells):
+        nibabel.save(nibabel.Nifti1Image(it, np.eye(4)), f"{name}.nii")
+    run(f"compress a.nii b.nii m.h5 --concat-dim run {flags}")
+    run("decompress m.h5 out.nii.gz")
+    assert nibabel.load("out.nii.gz").shape == (4, 5, 6, 2)
+    run("compare a.nii b.nii out.nii.gz --concat-dim run")
+    run("compare b.nii a.nii out.nii.gz --concat-dim run", fails=True)

@@ -57,7 +57,7 @@ def test_appending_to_a_converted_variable(run, target, packing, bound):
     run(f"compress in.nc {target} --abs-error {bound}")
     run(f"compare in.nc {target}")
     run(f"decompress {target} back.nc")
-    assert structure("back.nc") == structure("in.nc")
+    assert structure("back.nc", lossy=True) == structure("in.nc")
     assert max_error(read("in.nc"), read("back.nc")) <= bound
 
     new = HOLES[:2] + np.float32([-25, 25])[:, None, None]

@@ -69,7 +69,10 @@ def test_every_kind_comes_back(run, seed, kind):
         assert max_error(x, y) <= bound * (color != 3)
         if x.ndim == 3 and x.shape[2] % 2 == 0:
             assert np.array_equal(x[..., -1], y[..., -1])
-        assert other_chunks("out.png") == other_chunks("in.png")
+        chunks = other_chunks("out.png")
+        if bound and chunks[0][1].startswith(b"boundpack_error"):
+            del chunks[0]
+        assert chunks == other_chunks("in.png")
 
 
 @pytest.mark.parametrize("target", TARGETS[:2])

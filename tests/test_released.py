@@ -90,7 +90,7 @@ def read_dataset(path):
             dims,
             [(name, dims, list(attrs)) for name, _, dims, attrs in variables],
         ]
-        for group, (attrs, dims, variables) in ocean.structure("plain.nc").items()
+        for group, (attrs, dims, variables) in ocean.structure("plain.nc", lossy=True).items()
     }
     return names, ocean.values("plain.nc")
 

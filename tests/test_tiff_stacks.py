@@ -78,9 +78,9 @@ def aspage(frame):
     return frame.aspage()
 
 
-def outline(file):
+def outline(file, ignored=STORAGE):
     def tags(page):
-        return [(it.code, repr(it.value)) for it in page.aspage().tags if it.code not in STORAGE]
+        return [(it.code, repr(it.value)) for it in page.aspage().tags if it.code not in ignored]
 
     series = [(it.kind, it.axes, it.dtype, [x.shape for x in it.levels]) for it in file.series]
     return series, list(map(tags, file.pages))
@@ -97,7 +97,7 @@ def test_pages_come_back_with_their_order_and_tags(run, number, kind):
         run(f"compare in.tif {target}")
         run(f"decompress {target} out.tif -f")
         with tifffile.TiffFile("in.tif") as original, tifffile.TiffFile("out.tif") as back:
-            assert outline(back) == outline(original)
+            assert outline(back, STORAGE | ({42112} if bound else set())) == outline(original)
             pairs = [
                 it for a, b in zip(original.series, back.series) for it in zip(a.levels, b.levels)
             ]
@@ -140,3 +140,17 @@ def test_a_description_that_no_longer_fits_is_dropped(run):
     run("decompress m.zarr out.tif")
     with tifffile.TiffFile("out.tif") as back:
         assert np.array_equal(back.asarray(), [*X, *X[:2]]) and len(back.series) == 2
+
+
+def test_float16_comes_back_through_netcdf(run):
+    tifffile.imwrite(
+        "in.tif", halves := (X[0] / 7).astype("f2"), extratags=[(42113, "s", 0, "-999")]
+    )
+    run("compress in.tif m.nc")
+    run("decompress m.nc out.tif")
+    back = tifffile.imread("out.tif")
+    assert back.dtype == "f2" and np.array_equal(back, halves)
+    run("compare in.tif out.tif")
+    run("compress in.tif m.nc --abs-error 0.3 -f")  # to round these again would pass the bound
+    run("decompress m.nc out.tif -f")
+    assert max_error(tifffile.imread("out.tif"), halves) <= 0.3

@@ -145,7 +145,8 @@ def test_marks_that_json_lacks(run, fill, missing, bound):
         v.setncatts({"missing_value": np.array(missing, "f4"), "valid_max": np.float32("inf")})
         file.limit = -np.inf
     with netCDF4.Dataset(through_zarr(run, "in.nc", bound)) as back, netCDF4.Dataset("in.nc") as f:
-        assert bits(vars(back["v"])) == bits(vars(f["v"])) and back.limit == -np.inf
+        attrs = {k: it for k, it in vars(back["v"]).items() if not bound or k != "boundpack_error"}
+        assert bits(attrs) == bits(vars(f["v"])) and back.limit == -np.inf
         assert np.array_equal(back["v"][:].mask, f["v"][:].mask)
     stored = xr.load_dataset("store.zarr", engine="zarr")
     assert np.array_equal(stored.v.isnull(), xr.load_dataset("in.nc").v.isnull())

@@ -20,6 +20,8 @@ from ..datasets.single import save_variable
 from ..formats import catalogue
 from ..formats.dataset import Dataset
 from ..formats.files import Files
+from ..formats.loss import Loss
+from ..formats.stream import total_loss
 from ..progress import Progress
 from ..remote import name_of
 from . import arguments
@@ -103,7 +105,9 @@ def compress(
                     dataset, source_kind, choice, target, force, request, keywords, files
                 )
                 name = name_of(sources[0]) if len(dataset.variables) == 1 else name
-                report = _array_report(name, info(target), variable.meaning.scale)
+                report = _array_report(
+                    name, info(target), variable.meaning.scale, total_loss(target)
+                )
     after = size_on_disk([target])
     if as_json:
         print_json({"output": target, "source_nbytes": before, "nbytes": after} | report.fields)
@@ -140,14 +144,16 @@ class _Report(NamedTuple):
     print: Callable[[str, int], None]  # takes OUT and its size
 
 
-def _array_report(name: str, stream: Info, scale: float) -> _Report:
+def _array_report(name: str, stream: Info, scale: float, total: Loss | None) -> _Report:
     def show(target: str, size: int) -> None:
-        reached = error_reached(stream, scale)
+        reached = error_reached(stream, scale, total)
         click.echo(f"{one_line(name)}: {sizes_text(stream.raw_nbytes, size)}, {reached}")
 
     fields = {it: getattr(stream, it) for it in ("raw_nbytes", "nbytes", "ratio", "mode", "bound")}
     if stream.mode in ("abs_error", "rmse"):
         fields["bound"] *= scale
+    if total:
+        fields["mode"], fields["bound"] = total.bound
     fields["max_error"] = stream.max_error * scale
     return _Report({"raw_nbytes": stream.raw_nbytes, "variables": {name: fields}}, show)
 

@@ -1,23 +1,30 @@
 """`boundpack decompress`."""
 
+import os
 from functools import partial
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
 import click
 
 from ..array import api
+from ..atomic import is_draft
 from ..datasets.decompressing import write_plain
+from ..datasets.folders import size_on_disk
 from ..datasets.inputs import check_names, load, select
 from ..datasets.outputs import check_output
 from ..errors import CorruptStreamError
 from ..formats import catalogue, channels, references, stream
 from ..formats.dataset import Dataset, Variable
 from ..formats.files import Files
+from ..formats.loss import loss_of
 from ..formats.signatures import IS_FITTED_IMAGE, IS_UNFINISHED, identify
 from ..progress import Progress
-from .arguments import output_options, take_choice, variable_options
+from ..remote import shown
+from ..sources import is_url
+from .arguments import json_option, output_options, take_choice, variable_options
 from .messages import one_line, progress_line, warn
+from .tables import print_json
 
 _UNWRITTEN = (".npz", ".bpk", ".grib", ".grb", ".jpg", ".csv")
 
@@ -42,6 +49,7 @@ model_option = click.option(
 @variable_options
 @click.option("--device", default="cpu", help="For a .bpk: cpu, cuda, wgpu, or such as cuda:1.")
 @model_option
+@json_option
 @output_options
 def decompress(
     source: str,
@@ -52,12 +60,14 @@ def decompress(
     threads: int | None,
     force: bool,
     quiet: bool,
+    as_json: bool,
     **options: Any,
 ) -> None:
     """Decompresses a file or URL to one that needs no boundpack.
 
     OUT may end in .nc, .zarr, .h5, .fits, .nii, .nii.gz, .tif, .png or .npy.
     """
+    _refuse_draft(source)
     if (found := identify(source)) == "boundpack image":
         raise ValueError(f"{source} {IS_FITTED_IMAGE}")
     if found == "unfinished":
@@ -66,7 +76,7 @@ def decompress(
         raise ValueError(f"cannot write {suffix} files: see --format for those that can be")
     kind, choice = kind or catalogue.named_format(target) or "raw", take_choice(options)
     check_output([source, *models], target, force)
-    with Files() as files, progress_line("decompressing", quiet) as show:
+    with Files() as files:
         if found == "boundpack":
             opener = partial(api.open, device=device, model=models or None, threads=threads)
             dataset = stream.read(source, files, opener)
@@ -80,11 +90,31 @@ def decompress(
             if threads is not None:
                 warn("--threads is for a .bpk: a dataset's library chooses its own")
             dataset, _ = load([source], files, choice)
-        dataset = write_plain(dataset, target, kind, force, files, Progress(show), choice.variables)
-    if not quiet:
+        before, raw = size_on_disk([source]), sum(it.nbytes for it in dataset.variables.values())
+        with progress_line("decompressing", quiet or as_json, raw) as show:
+            progress = Progress(show)
+            dataset = write_plain(dataset, target, kind, force, files, progress, choice.variables)
+    after = size_on_disk([target])
+    if as_json:
+        variables = {
+            name: dict(zip(("mode", "bound"), loss_of(it).bound), shape=it.shape)
+            for name, it in dataset.variables.items()
+        }
+        sizes = {"source_nbytes": before, "nbytes": after}
+        print_json({"output": shown(target), "format": kind, **sizes, "variables": variables})
+    elif not quiet:
         arrays = _written(dataset, kind)
         what = _described(arrays[0], kind) if len(arrays) == 1 else f"{len(arrays)} variables"
-        click.echo(f"{one_line(target)}: {kind}, {what}")
+        click.echo(f"on disk: {before:,} -> {after:,} bytes")
+        click.echo(f"{one_line(shown(target))}: {kind}, {what}")
+
+
+def _refuse_draft(source: str) -> None:
+    """One that was killed may read as a whole file, with missing values for all it lacks."""
+    path = source.partition("?")[0] if is_url(source) else os.path.realpath(source)
+    *folders, name = PurePath(path).parts
+    if is_draft(name) or any(is_draft(it) and it.endswith(".partial") for it in folders):
+        raise ValueError(f"{shown(source)} {IS_UNFINISHED}")
 
 
 def _written(dataset: Dataset, kind: str) -> list[Variable]:

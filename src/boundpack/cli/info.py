@@ -9,17 +9,22 @@ import click
 
 from ..array.info import Info
 from ..array.info import info as read_info
-from ..datasets.bounds import Bound, in_physical_units
 from ..formats import catalogue
 from ..formats.files import Files
+from ..formats.loss import Loss, loss_of
 from ..formats.signatures import identify
+from ..formats.stream import total_loss
 from ..sources import is_url
 from .image import describe as describe_image
 from .messages import one_line
 from .tables import bound_text, print_json, print_table
 
 
-def error_reached(stream: Info, scale: float = 1) -> str:
+def error_reached(stream: Info, scale: float = 1, total: Loss | None = None) -> str:
+    """`total` is the bound against the first original, if there was loss before this stream."""
+    if total:
+        own = "no new error" if stream.mode == "lossless" else error_reached(stream, scale)
+        return f"{own}; with earlier loss, {total.rounded}"
     if stream.mode == "lossless":
         return "lossless"
     figures = [f"max error {stream.max_error * scale:.6g}", f"RMSE {stream.rmse * scale:.6g}"]
@@ -42,7 +47,7 @@ def _describe_dataset(source: str, as_json: bool) -> None:
     with Files() as files:
         dataset, _ = catalogue.read(source, files)
         for name, it in dataset.variables.items():
-            mode, bound = in_physical_units(it, Bound(*it.stored)) if it.stored else (None, None)
+            mode, bound = loss_of(it).bound if it.stored or loss_of(it) else (None, None)
             rows[name] = {
                 "dtype": str(it.dtype),
                 "shape": it.shape,
@@ -86,18 +91,18 @@ def info(source: str, as_json: bool) -> None:
         return
     if kind is None and source.lower().endswith(".bpt"):
         raise ValueError(f"{source} is named as a packet photo: use `boundpack tiny decode`")
-    stream = read_info(source)
+    stream, total = read_info(source), total_loss(source)
     if as_json:
         fields = dataclasses.asdict(stream) | {"dtype": str(stream.dtype), "ratio": stream.ratio}
-        print_json(fields)
+        print_json(fields | (dict(zip(("mode", "bound"), total.bound)) if total else {}))
         return
     parts = ", ".join(f"{count} {kind}" for kind, count in stream.parts.items())
     models = ", ".join(f"{name} in {count} of the parts" for name, count in stream.models.items())
     rows = {
         "dtype": f"{stream.dtype}" + ", masked" * stream.masked,
         "shape": stream.shape,
-        "bound": _bound(stream),
-        "reached": error_reached(stream),
+        "bound": str(total) if total else _bound(stream),
+        "reached": error_reached(stream, total=total),
         "size": f"{stream.nbytes:,} bytes of {stream.raw_nbytes:,}, ratio {stream.ratio:.2f}",
         "parts": f"{parts}, of shape {stream.part_shape}" if parts else "none",
         **({"model": models} if models else {}),

@@ -79,6 +79,10 @@ def check_loaded(
         original = channels.reunited(original)
     if kind in ("npy", "raw", "NIfTI"):
         original = tiff_mask.applied(original, files)
+    if kind == "NIfTI":
+        from ..formats import nifti
+
+        original = nifti.as_written(original)
     noted = stream.original_name(compressed, files) if kind == "boundpack" else None
     original, copy, rounding = comparable(original, copy)
     lone = kind in _ONE_ARRAY or (kind in catalogue.IMAGES and kind != original_kind)

@@ -15,11 +15,12 @@ from ..array.dtypes import Array
 from ..formats import catalogue, cf
 from ..formats.dataset import Piece, Variable
 from ..formats.files import Files
+from ..formats.loss import Loss, between
 from ..formats.rechunk import for_boxes
 from ..meaning import Meaning, Missing, outside
 from ..progress import Progress
 from .agreement import equal
-from .bounds import Bound, Decision, in_physical_units
+from .bounds import Decision
 from .chunking import slabs
 from .descriptions import variable_faults
 from .details import Axes, Details, Survey, Tally, survey
@@ -71,6 +72,7 @@ class _Errors(NamedTuple):
     total: float = 0.0
     past: int = 0  # cells beyond a bound on each value
     changed: int = 0  # cells that had to come back exactly, and did not
+    beyond: float = 0.0  # the norm of what the errors have beyond the bound on each value
 
     def plus(self, other: "_Errors") -> "_Errors":
         return _Errors(
@@ -80,6 +82,7 @@ class _Errors(NamedTuple):
             self.total + other.total,
             self.past + other.past,
             self.changed + other.changed,
+            math.hypot(self.beyond, other.beyond),
         )
 
 
@@ -108,7 +111,7 @@ class _Reading(NamedTuple):
     missing: Missing
 
 
-def _measure(reading: _Reading | None, bound: Bound, pair: Array) -> _Errors:
+def _measure(reading: _Reading | None, bound: Loss, pair: Array) -> _Errors:
     if reading is None:
         return _Errors(changed=not equal(*pair))
     ours, theirs = (np.ravel(it) for it in pair)
@@ -134,8 +137,8 @@ def _changed(x: Array, y: Array, reading: _Reading) -> int:
     return int(np.count_nonzero((absent != its_absent) | differs))
 
 
-def _measure_cells(x: Array, y: Array, reading: _Reading, bound: Bound) -> _Errors:
-    changed, past = 0, 0
+def _measure_cells(x: Array, y: Array, reading: _Reading, bound: Loss) -> _Errors:
+    changed = 0
     if (special := _special(x, y, reading)).any():
         changed = _changed(x[special], y[special], reading)
         x, y = x[~special], y[~special]
@@ -144,12 +147,15 @@ def _measure_cells(x: Array, y: Array, reading: _Reading, bound: Bound) -> _Erro
     errors = difference(x, y)
     if not (largest := largest_size(errors)):
         return _Errors(x.size, changed=changed)
-    if bound.mode == "pointwise_error":
-        with np.errstate(over="ignore", under="ignore"):
-            past = int(np.count_nonzero(np.abs(errors) > bound.value * np.abs(x.astype(float))))
-    elif bound.mode != "rmse" and largest > bound.value:
-        past = int(np.count_nonzero(np.abs(errors) > bound.value))
-    return _Errors(x.size, largest, norm(errors), total(errors), past, changed)
+    found = _Errors(x.size, largest, norm(errors), total(errors), changed=changed)
+    if largest <= bound.abs_error:
+        return found
+    with np.errstate(over="ignore", under="ignore"):
+        share = bound.pointwise_error and bound.pointwise_error * np.abs(x.astype(float))
+        excess = np.maximum(np.abs(errors) - (bound.abs_error + share), 0)
+    if bound.rmse:
+        return found._replace(beyond=norm(excess))
+    return found._replace(past=int(np.count_nonzero(excess)))
 
 
 def _survey(
@@ -164,7 +170,7 @@ def _measure_all(
     x: Variable,
     y: Variable,
     reading: _Reading | None,
-    bound: Bound,
+    bound: Loss,
     plane: Axes | None,
     files: Files,
     run: Runner,
@@ -235,12 +241,12 @@ def compare(
             yield replace(row, held=not faults, fault="; ".join(faults) or None)
 
 
-def _bound(decoded: Variable, asked: Decision | None) -> Bound | None:
+def _bound(original: Variable, decoded: Variable, asked: Decision | None) -> Loss | None:
     """In physical units. None if only a size was promised."""
     if asked:
-        return asked.bound
-    declared = Bound(*decoded.stored) if decoded.stored else Bound()
-    return None if declared.mode == "max_bytes" else in_physical_units(decoded, declared)
+        return Loss.of(*asked.bound)
+    sized = decoded.stored and decoded.stored.mode == "max_bytes"
+    return None if sized else between(original, decoded)
 
 
 def _compare(
@@ -256,14 +262,13 @@ def _compare(
     progress: Progress,
 ) -> Comparison:
     x, y = _alike(original, decoded)
-    bound, scale = _bound(decoded, asked), x.meaning.scale
-    if bound and bound.mode == "pointwise_error" and x.meaning.packing:
+    bound, scale = _bound(original, decoded, asked), x.meaning.scale
+    if bound and bound.pointwise_error and x.meaning.packing:
         x, y, scale = cf.unpacked(x), cf.unpacked(y), 1.0
-    limit = bound or Bound("abs_error", math.inf)
-    if scale != 1 and limit.mode != "lossless":
-        limit = Bound(limit.mode, limit.value / scale * (1 + _ROUNDING))
-    if slack and limit.mode == "lossless":
-        limit = Bound("abs_error", slack)
+    limit = Loss(math.inf) if bound is None else bound
+    if limit and scale != 1:
+        limit = Loss(*(it / scale * (1 + _ROUNDING) for it in limit))
+    limit = limit or Loss(slack)
     meaning = x.meaning
     if packing := meaning.packing:  # in a wider type, the attributes may not tell all of it
         meaning = meaning._replace(valid_range=cf.unsigned(original).meaning.valid_range)
@@ -275,21 +280,20 @@ def _compare(
         fault = "missing or special cells have changed" if x.numeric else "its values have changed"
     elif errors.past:
         fault = f"{errors.past:,} values are past the bound"
-    elif limit.mode == "rmse" and rmse > limit.value * (1 + _ROUNDING):
+    elif errors.beyond / math.sqrt(max(errors.cells, 1)) > limit.rmse * (1 + _ROUNDING):
         fault = "the RMSE is past the bound"
+    mode, value = (decoded.stored or ("", 0.0)) if bound is None else bound.bound
     if bound is None:
-        assert decoded.stored
-        bound = Bound(*decoded.stored)
-        fault = fault or ("it is too large" if (row.nbytes or 0) > bound.value else None)
+        fault = fault or ("it is too large" if (row.nbytes or 0) > value else None)
     elif errors.past and asked and asked.reason:
         fault = f"it has changed, but should be exact ({asked.reason})"
-    elif errors.past and not (asked or decoded.stored):
+    elif errors.past and not (asked or decoded.stored or bound):
         fault = "it declares no bound, yet its values have changed"
-    row = replace(row, mode=bound.mode, bound=bound.value, fault=fault)
+    row = replace(row, mode=mode, bound=value, fault=fault)
     if not x.numeric:
         return row
     bias = errors.total / max(errors.cells, 1) * (float(packing.scale) if packing else 1)
-    pointwise = bound.mode == "pointwise_error"
+    pointwise = mode == "pointwise_error"
     details = tally.details(bias, pointwise, bool(errors.past)) if tally else None
     return replace(
         row, max_error=errors.largest * scale, rmse=rmse * scale, bias=bias, details=details

@@ -9,6 +9,7 @@ from ..formats.feed import Feed
 from ..formats.files import Files
 from ..formats.obstacles import refuse
 from ..progress import Progress
+from . import provenance
 from .inputs import only_variable
 from .widening import OutgrownError, narrowed
 
@@ -26,6 +27,7 @@ def write_plain(
     named: Sequence[str] = (),
 ) -> Dataset:
     """Returns what was written. `named` are the variables that the user has chosen."""
+    dataset = provenance.carried(dataset)
     if kind in _WITHOUT_CHANNELS:
         dataset = channels.reunited(dataset)
     if kind in _ONE_ARRAY:

@@ -13,8 +13,11 @@ import numpy as np
 from ..formats import cf
 from ..formats.attributes import to_json
 from ..formats.dataset import NAMELESS, Attributes, Dataset, Variable
+from ..formats.loss import loss_of
+from ..formats.loss import recorded as recorded_loss
 from ..formats.obstacles import listed
 from ..meaning import ATTRIBUTES
+from . import provenance
 from .agreement import FORMAT_NOTES
 from .joined_attributes import RECORD, recorded
 
@@ -29,8 +32,10 @@ def variable_faults(original: Variable, copy: Variable, is_store: bool) -> Itera
     if any(a != b and not a.startswith(NAMELESS) for a, b in zip(names, its_names)):
         yield f"its dimensions are ({', '.join(its_names)}), not ({', '.join(names)})"
     ours = original.attrs
-    if '"options"' in str(copy.attrs.get("tiff_tags")):  # version 1 noted fewer tags
-        ours = {name: it for name, it in ours.items() if name != "tiff_tags"}
+    if loss_of(copy):
+        ours = {name: it for name, it in ours.items() if not provenance.is_claim(name, it)}
+    elif recorded_loss(ours):
+        yield "its record of earlier loss is absent"
     if copy.dtype == bool and str(ours.get("dtype")) == "bool":  # xarray's note on netCDF's bytes
         ours = {name: it for name, it in ours.items() if name != "dtype"}
     if not (is_store and _encoded_alike(original, copy)):
@@ -66,10 +71,10 @@ def dataset_faults(original: Dataset, copy: Dataset, is_store: bool) -> Iterator
 
 def _record_faults(original: Dataset, copy: Dataset) -> Iterator[str]:
     """Of the attributes that only some joined files have. The files may have been renamed."""
-    held = Counter(json.dumps(it[1:]) for it in recorded(copy))
+    held = Counter(_key(*it[1:]) for it in recorded(copy))
     lacking: dict[str, list[str]] = {}
     for file, path, name, value in recorded(original):
-        held[key := json.dumps([path, name, value])] -= 1
+        held[key := _key(path, name, value)] -= 1
         encoding = name in ATTRIBUTES or name == "units"  # which the values are judged in
         if held[key] < 0 and not (encoding or name.startswith(FORMAT_NOTES)):
             lacking.setdefault(f"the attribute {name}" + f" of {path}" * bool(path), []).append(
@@ -77,6 +82,12 @@ def _record_faults(original: Dataset, copy: Dataset) -> Iterator[str]:
             )
     for name, files in lacking.items():
         yield f"the copy lacks {name} as it is in {listed(files, 3)}"
+
+
+def _key(path: str, name: str, value: Any) -> str:
+    return json.dumps(
+        [path, name, provenance.earlier_history(value) if name == "history" else value]
+    )
 
 
 def _encoded_alike(original: Variable, copy: Variable) -> bool:
@@ -106,12 +117,14 @@ def _attribute_faults(ours: Attributes, theirs: Attributes, whose: str) -> Itera
 
 
 def _same_gist(name: str, ours: Any, theirs: Any) -> bool:
-    """An image's header also says how its cells are stored, which a faithful copy may change."""
-    found = re.fullmatch(r"fits_header_\d+|nifti_header|tiff_tags", name)
+    """A header also says how its cells are stored and what they have lost, as a history does."""
+    if name == "history":
+        return _same_value(*map(provenance.earlier_history, (ours, theirs)))
+    found = re.fullmatch(r"fits_header_\d+|nifti_header|png_chunks|tiff_tags", name)
     if not (found and isinstance(ours, str) and isinstance(theirs, str)):
         return False
     gist = import_module(f"..formats.{name.partition('_')[0]}", __package__).gist
-    return bool(gist(ours) == gist(theirs))
+    return gist(theirs) in (None, gist(ours))  # None if it says too little to be compared
 
 
 def _same_value(ours: Any, theirs: Any) -> bool:

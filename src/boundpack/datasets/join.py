@@ -16,6 +16,7 @@ from ..array.dtypes import Array, DType
 from ..formats import references
 from ..formats.dataset import NAMELESS, Dataset, Dimension, Piece, Variable
 from ..formats.files import Files
+from . import provenance
 from .agreement import check_group, check_meaning, same_axes, same_values
 from .along import dimensions_to_join, order
 from .harmonise import Named, in_one_encoding, with_one_text_length
@@ -40,6 +41,7 @@ def join(datasets: Named, concat_dim: str | None, files: Files) -> Dataset:
     joined.groups[""] = with_external_variables(joined.groups[""], joined, datasets)
     joined.groups[""].pop(RECORD, None)  # that of an earlier join goes into the new one
     joined.groups[""] |= record(joined, datasets, spans)
+    joined = provenance.joined(joined, [*datasets.values()])
     for dataset in datasets.values():
         joined.obstacles |= dataset.obstacles
         joined.companions += dataset.companions
@@ -242,11 +244,10 @@ def _end_to_end(name: str, parts: dict[str, Variable], along: list[str], files: 
         return partial(_gathered, pieces, axis, shape_of(box), first.dtype)
 
     shape = (*first.shape[:axis], starts[-1], *first.shape[axis + 1 :])
-    stored = next((it.stored for it in variables if it.stored and it.stored.bound), None)
     # To open a small file costs as much as to read it whole, so it counts as a chunk.
     small = first.shape and 0 < first.nbytes <= _SMALL_FILE and not first.dtype.hasobject
     grain = first.grain or (first.shape if small else None)
-    return replace(first, shape=shape, piece=piece, grain=grain, stored=stored, stored_size=None)
+    return replace(first, shape=shape, piece=piece, grain=grain, stored=None, stored_size=None)
 
 
 def _without(shape: Shape, axis: int) -> Any:

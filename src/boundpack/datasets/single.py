@@ -25,6 +25,7 @@ from ..formats.stream import note_of
 from ..meaning import LIMITS, MARKS, Missing, Range
 from ..plugins.chunks import strays
 from ..progress import Progress
+from . import provenance
 from .bounds import OTHERS, Bound, Decision, assign, in_stored_units, kept_values, prepared
 from .convert import warn_of_second_loss
 from .inputs import Choice, load, only_variable
@@ -193,6 +194,7 @@ def save_variable(
     files: Files,
 ) -> tuple[str, Variable]:
     """Returns the variable's name, and what was stored of it. `keywords` are more of `save`'s."""
+    dataset = provenance.carried(dataset)
     name, image = _chosen(dataset, choice), kind in catalogue.IMAGES
     if (own := request.for_variable(name)).chunks or own.shards:
         raise ValueError("chunks= and shards= are for a dataset: end OUT in .zarr or .nc")

@@ -48,7 +48,7 @@ _SUFFIXES = {
     "zarr": "zarr",
     "netcdf": "nc nc4 netcdf cdf",
     "hdf5": "h5 hdf5 hdf he5 nxs nx5 h5ad mat mnc",
-    "fits": "fits fit fts",
+    "fits": "fits fit fts fz",
     "nifti": "nii",
     "tiff": "tif tiff geotiff",
     "png": "png",

@@ -15,7 +15,7 @@ import numpy as np
 
 from ..array.boxes import Box, Shape, shape_of
 from ..array.dtypes import Array, DType
-from . import cf, references
+from . import cf, loss, references
 from .dataset import REFERS, Dataset, Piece, Variable
 from .files import Files
 
@@ -141,7 +141,7 @@ def reunited(dataset: Dataset) -> Dataset:
 
 
 def merged(parts: Sequence[Variable]) -> Variable:
-    """Of `siblings`. It has the first one's attributes."""
+    """Of `siblings`. It has the first one's attributes, and a record of loss that covers all."""
     if len(parts) == 1:
         return parts[0]
     first, shares = parts[0], [share for it in parts if (share := share_of(it))]
@@ -172,7 +172,8 @@ def merged(parts: Sequence[Variable]) -> Variable:
         shape=widened(first.shape, total),
         dtype=dtype,
         piece=piece,
-        attrs={name: it for name, it in first.attrs.items() if name != CHANNELS},
+        attrs={name: it for name, it in first.attrs.items() if name != CHANNELS}
+        | loss.record(loss.cover(loss.recorded(it.attrs) for it in parts), first.attrs),
         grain=first.grain and widened(first.grain, total),
     )
 

@@ -14,12 +14,13 @@ from astropy.io import fits
 from ..array.boxes import Box
 from ..array.dtypes import Array
 from ..meaning import numbers
-from . import fits_cells, fits_checksum, references
+from . import fits_cells, fits_checksum, fits_loss, fits_tiles, references
 from .dataset import REFERS, Attributes, Dataset, Piece, Variable, native
 from .feed import Feed
 from .files import Files, reading
 from .fits_header import BLOCK, Header, leniently
 from .flat import NAME, Flat, trailing
+from .loss import record, recorded
 from .names import free_name
 
 _HEADER = "fits_header_"  # and the unit's number: an attribute of the dataset
@@ -69,6 +70,8 @@ def read(path: str, files: Files) -> Dataset:
                 else:
                     variable = Flat(path, where["datLoc"], dtype, header.shape).variable()
                 variable = fits_cells.described(variable, header)
+                variable.attrs.update(record(fits_loss.stated(header), variable.attrs))
+                variable.attrs.update({fits_tiles.TILES: np.array(tile)} if tiled else {})
             elif header.data_size:
                 table = Flat(path, where["datLoc"], np.dtype("u1"), (header.data_size,))
                 variable = table.variable(exact=True)
@@ -144,9 +147,10 @@ def shared(owners: Sequence[Attributes]) -> Attributes:
     return unit | {f"{_HEADER}{number}": str(it) for number, it in first.items()}
 
 
-def gist(text: str) -> Any:
-    """What a faithful copy keeps of a header. It may be untiled, unpacked and summed anew."""
+def gist(text: str) -> str:
+    """What a faithful copy keeps of a header. It may be tiled, unpacked and summed anew."""
     header = Header(text)
+    fits_loss.strip(header)
     header.remove("CHECKSUM|DATASUM|BITPIX|BSCALE|BZERO|BLANK")
     if header.kind == "IMAGE":
         header.remove("SIMPLE|XTENSION|EXTEND|BLOCKED|[PG]COUNT")
@@ -188,6 +192,10 @@ def write(path: str, dataset: Dataset, feed: Feed) -> None:
     places = _places(dataset, headers)
     if not (headers or dataset.variables):
         raise ValueError("the input has no variable that holds numbers")
+    losses = {number: recorded(dataset.variables[it].attrs) for number, it in places.items()}
+    if any(loss and loss != fits_loss.stated(headers[number]) for number, loss in losses.items()):
+        for header in headers.values():
+            header.remove(fits_loss.DIGESTS)
     with open(path, "w+b") as file:
         for number, header in sorted(headers.items()):
             if number in places:
@@ -214,14 +222,18 @@ def _empty_primary() -> Header:
 
 
 def _write_unit(file: BinaryIO, header: Header, variable: Variable | None, feed: Feed) -> None:
-    if not file.tell() and "XTENSION" in header:
+    tile = fits_tiles.tile_of(variable) if variable and header.kind == "IMAGE" else None
+    if not file.tell() and ("XTENSION" in header or tile):
         file.write(bytes(_empty_primary()))
-    elif file.tell() and "XTENSION" not in header:  # as when fpack has tiled a primary image
+    elif file.tell() and "XTENSION" not in header and not tile:  # fpack tiled a primary image
         header.make_extension()
     if variable and header.kind == "IMAGE":
+        fits_loss.state(header, variable.attrs)
         variable = fits_cells.stored(variable, header, feed.files)
     if "CHECKSUM" in header and "DATASUM" not in header and header.data_size:
         header.set("DATASUM", "0")  # without it, astropy sums the header alone
+    if variable and tile:
+        return fits_tiles.write(file, header, variable, tile, feed)
     start = file.tell()
     file.write(bytes(header))
     if variable:

@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from math import prod
@@ -87,8 +87,26 @@ class Header:
             self._cards.insert(at, card[:CARD].rstrip())
         vars(self).pop("_parsed", None)
 
+    def add(self, card: str) -> None:
+        """Last, even if its keyword is there already."""
+        self._cards.insert(len(self._cards) - 1, card)
+        vars(self).pop("_parsed", None)
+
     def remove(self, pattern: str) -> None:
         self._cards = [it for it in self._cards if not re.fullmatch(pattern, _keyword(it))]
+        vars(self).pop("_parsed", None)
+
+    def remove_starting(self, start: str) -> None:
+        self._cards = [it for it in self._cards if not it.startswith(start)]
+        vars(self).pop("_parsed", None)
+
+    def rename(self, pattern: str, rename: Callable[[str], str]) -> None:
+        self._cards = [
+            rename(keyword).ljust(8) + it[8:]
+            if re.fullmatch(pattern, keyword := _keyword(it))
+            else it
+            for it in self._cards
+        ]
         vars(self).pop("_parsed", None)
 
     @property

@@ -9,7 +9,7 @@ import numpy as np
 from h5py import h5t
 
 from ..array.dtypes import Array
-from ..plugins.chunks import is_lossy
+from ..plugins.chunks import bound_of
 from . import notes
 from .dataset import Variable
 from .feed import Feed
@@ -29,7 +29,7 @@ def with_noted_type(name: str, variable: Variable, feed: Feed) -> tuple[Variable
         ordinary = str(describe(datatype)).startswith(("STD_I", "STD_U", "IEEE_F"))
         settings = feed.codings[name].settings if feed.coded(name) else None
         codable = ordinary and dtype == variable.dtype
-        if (settings and is_lossy(settings) and not codable) or not _stands_for(variable, dtype):
+        if (settings and bound_of(settings)[1] and not codable) or not _stands_for(variable, dtype):
             return None
         narrow = partial(_narrowed, dtype, encoding_of(variable, notes.HDF5))
         odd = not ordinary and datatype.get_class() in (h5t.INTEGER, h5t.FLOAT)

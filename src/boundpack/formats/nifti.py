@@ -14,11 +14,12 @@ from nibabel.spatialimages import HeaderDataError
 
 from ..array.boxes import Box
 from ..array.dtypes import Array
-from . import cf, references
+from . import cf, nifti_extensions, references
 from .dataset import Attributes, Dataset, Piece, Variable
 from .feed import Feed
 from .files import Files
 from .flat import NAME, Flat, as_floats_if_missing, trailing
+from .loss import record
 
 _HEADER = "nifti_header"  # an attribute, in base64
 _AXES = ("i", "j", "k", "time", "u", "v", "w")
@@ -47,9 +48,10 @@ def read(path: str, files: Files) -> Dataset:
         start = max(header.get_data_offset(), header.single_vox_offset)
         flat = Flat(path, start, header.get_data_dtype(), header.get_data_shape(), fortran=True)
         variable = flat.variable(exact=int(header["intent_code"]) in _EXACT)
-        variable.attrs[_HEADER] = base64.b64encode(file.read(start)).decode()
+        variable.attrs[_HEADER] = base64.b64encode(before := file.read(start)).decode()
     if (scaling := _scaling(header)) != (1, 0):
         variable.attrs.update(scale_factor=scaling[0], add_offset=scaling[1])
+    variable.attrs.update(record(nifti_extensions.stated(header, before[header.sizeof_hdr :]), {}))
     dataset = Dataset(obstacles=trailing(path, flat.end))
     dataset.add(NAME, variable, _AXES[: len(flat.shape)])
     return dataset
@@ -81,18 +83,30 @@ def shared(owners: Sequence[Attributes]) -> Attributes:
         for field in _INCIDENTAL:
             if header[field] != other[field]:
                 header[field] = np.zeros_like(header[field])
-        if data[other.sizeof_hdr :] != extensions:
+        theirs = nifti_extensions.lasting(other, data[other.sizeof_hdr :])
+        if theirs != nifti_extensions.lasting(header, extensions):
             header.set_data_offset(header.single_vox_offset)
             extensions = bytes(header.single_vox_offset - header.sizeof_hdr)
     return {_HEADER: base64.b64encode(header.binaryblock + extensions).decode()}
 
 
-def gist(text: str) -> Any:
+def gist(text: str) -> tuple[Any, ...]:
     """What a faithful copy keeps of a header. Its cells may be unpacked."""
     header = _parse(data := base64.b64decode(text))
-    for field in ("datatype", "bitpix", "scl_slope", "scl_inter"):
+    for field in ("datatype", "bitpix", "scl_slope", "scl_inter", "vox_offset"):
         header[field] = 0
-    return header.binaryblock + data[header.sizeof_hdr :]
+    return header.binaryblock, nifti_extensions.lasting(header, data[header.sizeof_hdr :])
+
+
+def as_written(dataset: Dataset) -> Dataset:
+    """With the axes and the header that joined volumes have in a NIfTI file."""
+    variables = dict(dataset.variables)
+    for name, it in dataset.variables.items():
+        if (turned := _space_first(it)) is not it:
+            header, extensions = _prelude(turned)
+            attrs = it.attrs | {_HEADER: base64.b64encode(header.binaryblock + extensions).decode()}
+            variables[name] = replace(turned, dims=_AXES[: len(turned.shape)], attrs=attrs)
+    return replace(dataset, variables=variables)
 
 
 def _space_first(variable: Variable) -> Variable:
@@ -172,6 +186,7 @@ def write(path: str, dataset: Dataset, feed: Feed) -> None:
         ):
             variable, packing = cf.unpacked(variable), None
     header, extensions = _prelude(variable)
+    extensions = nifti_extensions.stating(header, extensions, variable.attrs)
     scaling = packing[:2] if packing else (1, 0)
     if variable.numeric and scaling != _scaling(header):
         header.set_slope_inter(*scaling)

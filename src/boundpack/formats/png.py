@@ -25,12 +25,15 @@ from .dataset import REFERS, Attributes, Dataset, Variable
 from .feed import Feed
 from .files import Files
 from .flat import NAME, trailing
+from .loss import ERROR, Loss, cover, record, recorded
 from .rechunk import for_boxes
 from .scratch import spooled
 from .tiff_directory import MINISBLACK, PALETTE, PHOTOMETRIC, RGB, TRANSPARENCY
 from .tiff_note import note_of
 
 _NOTE = "png_chunks"  # an attribute, in JSON
+_RECORD = f"{ERROR}\0".encode()  # how the text chunk starts that states the loss
+_CLAIMS = (b"sBIT", b"dSIG")  # significant bits, and a signature
 _GREY, _RGB, _INDEXED = 0, 2, 3
 _COUNTS = {_INDEXED: 1} | {color: count for count, color in COLOR_TYPES.items()}
 _DEPTHS = {_GREY: (1, 2, 4, 8, 16), _INDEXED: (1, 2, 4, 8)}
@@ -44,6 +47,8 @@ _FRAMING = 12  # bytes around a chunk's body
 _MOST_RATIO = 1032  # of deflate
 _MOST_SIDE = (1 << 31) - 1
 _ELSEWHERE = "; TIFF, netCDF or Zarr would hold it"
+
+_Chunks = list[tuple[bytes, bytes]]  # each one's kind and body
 
 
 class _Header(NamedTuple):
@@ -91,6 +96,7 @@ def read(path: str, files: Files) -> Dataset:
     # Later frames are kept as they were coded, so only they need the same order of rows.
     noted = header if b"acTL" in bodies else header._replace(interlacing=0)
     attrs: Attributes = {_NOTE: json.dumps({"header": noted, "chunks": kept})}
+    attrs |= record(_stated([(kind, bytes(it)) for kind, it in found if kind == b"tEXt"]), {})
     if header.color == _INDEXED:
         attrs[channels.PALETTE] = np.frombuffer(bodies[b"PLTE"], "u1").astype("u2") * 257
     key = bodies.get(b"tRNS")
@@ -137,6 +143,29 @@ def shared(owners: list[Attributes]) -> Attributes:
         raise ValueError("their bit depths or kinds of colour differ")
     common = set(lists[0]).intersection(*lists)
     return {_NOTE: json.dumps(notes[0] | {"chunks": [it for it in lists[0] if it in common]})}
+
+
+def gist(text: str) -> Any:
+    """What a faithful copy keeps of the chunks. It may state a loss, and so drop its claims."""
+    with suppress(KeyError, TypeError, ValueError):
+        return (note := json.loads(text))["header"], _lasting(_chunks(note))
+    return text
+
+
+def _chunks(note: dict[str, Any]) -> _Chunks:
+    return [(kind.encode("latin-1"), base64.b64decode(body)) for kind, body in note["chunks"]]
+
+
+def _is_record(kind: bytes, body: bytes) -> bool:
+    return kind == b"tEXt" and body.startswith(_RECORD)
+
+
+def _lasting(chunks: _Chunks) -> _Chunks:
+    return [it for it in chunks if it[0] not in _CLAIMS and not _is_record(*it)]
+
+
+def _stated(chunks: _Chunks) -> Loss:
+    return cover(recorded({ERROR: body}) for kind, body in chunks if _is_record(kind, body))
 
 
 def _passes(header: _Header) -> Iterator[tuple[range, range]]:
@@ -200,7 +229,7 @@ def _in_plain_colors(image: Variable) -> bool:
     return {*kinds} <= {MINISBLACK, RGB, PALETTE, TRANSPARENCY}
 
 
-def _form(image: Variable) -> tuple[_Header, list[tuple[bytes, bytes]]]:
+def _form(image: Variable) -> tuple[_Header, _Chunks]:
     """The header and the other chunks: the original's, if they still describe the image."""
     height, width, count = (*image.shape, 1)[:3]
     with suppress(KeyError, TypeError, ValueError):
@@ -209,8 +238,7 @@ def _form(image: Variable) -> tuple[_Header, list[tuple[bytes, bytes]]]:
         alike = header.shape[2] == count and image.dtype.itemsize == 1 + header.depth // 16
         resized = header.shape[:2] != (height, width)
         if alike and not (resized and "acTL" in dict(note["chunks"])):
-            found = [(it.encode("latin-1"), base64.b64decode(body)) for it, body in note["chunks"]]
-            return header._replace(width=width, height=height), found
+            return header._replace(width=width, height=height), _chunks(note)
     depth = 1 if image.dtype.kind == "b" else 8 * image.dtype.itemsize
     header = _Header(width, height, depth if count == 1 else max(depth, 8), COLOR_TYPES[count])
     found, mark = [], image.attrs.get("_FillValue")
@@ -225,6 +253,9 @@ def _form(image: Variable) -> tuple[_Header, list[tuple[bytes, bytes]]]:
 
 def write(path: str, dataset: Dataset, feed: Feed) -> None:
     header, others = _form(image := _image(dataset)[1])
+    if (loss := recorded(image.attrs)) and loss != _stated(others):
+        text = str(image.attrs[ERROR]).encode("latin-1", "replace").replace(b"\0", b"")
+        others = [(b"tEXt", _RECORD + text), *_lasting(others)]
     with open(path, "wb") as file:
         file.writelines([SIGNATURE, *chunk(b"IHDR", IHDR.pack(*header))])
         for kind, body in others:

@@ -7,25 +7,30 @@ from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import partial
+from math import prod
 from posixpath import basename
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..array import api
-from ..array.boxes import Box, as_key, cut, whole
+from ..array.boxes import Box, Shape, as_key, cut, whole
 from ..array.dtypes import Array
 from ..array.header import RANGE_MODES, Header
+from ..array.info import info
 from ..array.reader import CompressedArray
 from ..errors import CorruptStreamError, expect
+from ..plugins.chunks import BOUNDS, Settings
 from . import channels
 from .attributes import from_json, to_json
-from .dataset import Dataset, Piece, Stored, Variable, given, native
-from .files import Files
+from .dataset import Dataset, Piece, Stored, Streams, Variable, given, native
+from .files import Files, open_stream, reading
 from .flat import NAME
 from .inventory import MARK
+from .loss import Loss, cover, loss_of, recorded, stating
 
 _MOST_NOTE = 1 << 28  # bytes, inflated
+_MOST_CHUNK_CELLS = 1 << 24
 
 Opener = Callable[[str], AbstractContextManager[CompressedArray]]
 
@@ -114,6 +119,7 @@ def read(location: str, files: Files, opener: Opener = api.open) -> Dataset:
         stored=_stored(header),
         stored_size=lambda _: size,
     )
+    variable = replace(variable, streams=_streams(location, header, variable))
     dataset.groups[""] = note.get("file", {})
     name, axes = basename(note.get("name", NAME)) or NAME, note.get("axes", ())
     if note.get("merged"):
@@ -125,7 +131,30 @@ def read(location: str, files: Files, opener: Opener = api.open) -> Dataset:
             dataset.add(basename(other.name), _carried(other), other.axes)
         else:
             channels.add(dataset, basename(other.name), _channel(variable, other.attrs), axes)
+    if header.mode == "max_bytes":  # which promises no bound, so the error reached stands for one
+        reached = info(location).max_error
+        for name, it in dataset.variables.items():
+            if it.stored == variable.stored:
+                loss = loss_of(it).then(Loss(reached * it.meaning.scale))
+                dataset.variables[name] = stating(it, loss)
     return dataset
+
+
+def _streams(location: str, header: Header, variable: Variable) -> Streams | None:
+    """A store can take the whole file for a chunk, if it is no larger than one may be."""
+    assert variable.stored
+    mode, bound = variable.stored
+    if header.parts != 1 or header.part_shape != header.shape or header.fill is not None:
+        return None
+    if mode not in BOUNDS or header.rewritable or prod(header.shape) > _MOST_CHUNK_CELLS:
+        return None
+    settings = Settings(**{mode: bound}, sealed=True)
+    return Streams(settings, None, partial(_whole_file, location), variable.piece)
+
+
+def _whole_file(location: str, corner: Shape, files: Files) -> bytes:
+    with reading(location), open_stream(location) as file:
+        return file.read()
 
 
 def _channel(image: Variable, attrs: dict[str, Any]) -> Variable:
@@ -183,6 +212,18 @@ def original_name(location: str, files: Files) -> str | None:
     """The path of the variable that the stream was made from, if it says."""
     header = files.open(api.open, location)._header
     return str(_parse(header.note, len(header.shape))["name"]) if _has_note(header) else None
+
+
+def total_loss(location: str) -> Loss | None:
+    """Against the first original, if the array had lost something before it was compressed."""
+    with Files() as files:
+        header = files.open(api.open, location)._header
+        if not _has_note(header):
+            return None
+        note = _parse(header.note, len(header.shape))
+        if not any(map(recorded, [note["variable"], *(it.attrs for it in note["others"])])):
+            return None
+        return cover(map(loss_of, read(location, files).variables.values()))
 
 
 def _stored(header: Header) -> Stored:

@@ -9,18 +9,21 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..meaning import PACKING
-from . import channels, tiff_pages
+from . import channels, tiff_loss, tiff_pages, tiff_sidecars
 from . import tiff_directory as ifd
 from . import tiff_gdal as gdal
 from .channels import Share
 from .dataset import REFERS, Attributes, Dataset, Variable
 from .files import Files, reading
 from .flat import NAME
+from .loss import Loss, cover, record
 from .scratch import spooled
 from .tiff_gdal import Band
+from .tiff_images import refusals
 from .tiff_note import ATTRIBUTE, Frame, Note, Page, Plane, sense, shared
 from .tiff_pages import Pages, Stack
-from .tiff_writer import POINTING, gist, refusals, write
+from .tiff_tags import gist
+from .tiff_writer import write
 
 __all__ = ["gist", "read", "refusals", "shared", "write"]
 
@@ -46,6 +49,8 @@ def read(path: str, files: Files) -> Dataset:
         stacks.insert(0, stacks.pop(first))
         if _points_into_itself(pages):
             _keep_layout(pages, stacks, images, dataset)
+        frame = images[0].note.frame
+        whole_file = tiff_loss.stated_last(frame) if frame else Loss()
         _take_in_sidecars(pages, images, dataset, files)
     total = sum(len(it.note.pages) for it in images)
     masks = _names("mask", sum(it.is_mask for it in images[1:]))
@@ -53,7 +58,7 @@ def read(path: str, files: Files) -> Dataset:
     for number, image in enumerate(images):
         is_mask = image.is_mask and number > 0
         image = image._replace(note=image.note._replace(total=total))
-        _add(dataset, next(unused[is_mask]), image, [] if is_mask else masks, files)
+        _add(dataset, next(unused[is_mask]), image, [] if is_mask else masks, whole_file, files)
     return dataset
 
 
@@ -72,6 +77,7 @@ def _image(pages: Pages, stack: Stack, files: Files) -> _Image:
     if first.plane.samples > 1 and stack.shape[_samples_axis(first.plane) :][0] != len(bands):
         stack = Stack.of(stack.pages)  # its description has reshaped the samples away
     note = Note(pages.form, first.plane, listed, stack.shape, 0, pages.described, first.bits)
+    note = note._replace(predictor=first.predictor)
     variable = pages.variable(stack, bands[0].attrs.get("_FillValue", 0), files)
     return _Image(variable, stack.axes, note, bands, bool(first.flags & ifd.MASK))
 
@@ -83,7 +89,7 @@ def _samples_axis(plane: Plane) -> int:
 def _points_into_itself(pages: Pages) -> bool:
     file, first = pages.file, next(iter(pages.entries.values()))
     headed = file.is_micromanager or (file.is_scanimage and file.is_bigtiff)
-    return headed or any(it.code in POINTING for it in first.tags)
+    return headed or any(it.code in ifd.POINTING for it in first.tags)
 
 
 def _keep_layout(pages: Pages, stacks: list[Stack], images: list[_Image], dataset: Dataset) -> None:
@@ -95,7 +101,7 @@ def _keep_layout(pages: Pages, stacks: list[Stack], images: list[_Image], datase
         )
         for it in images:
             it.note.pages[:] = [
-                p._replace(tags=ifd.without(p.tags, POINTING)) for p in it.note.pages
+                p._replace(tags=ifd.without(p.tags, ifd.POINTING)) for p in it.note.pages
             ]
         return
     rest, at = [], 0
@@ -112,7 +118,7 @@ def _keep_layout(pages: Pages, stacks: list[Stack], images: list[_Image], datase
 
 def _take_in_sidecars(pages: Pages, images: list[_Image], dataset: Dataset, files: Files) -> None:
     """What they say goes into tags and pages, so that the output is one file."""
-    found, image, form = gdal.sidecars(pages.path), images[0], pages.form
+    found, image, form = tiff_sidecars.sidecars(pages.path), images[0], pages.form
     listed, plane = image.note.pages, image.note.plane
     dataset.companions += [*found.certain, *found.overviews, *found.foreign]
     for it in found.foreign:
@@ -121,7 +127,9 @@ def _take_in_sidecars(pages: Pages, images: list[_Image], dataset: Dataset, file
         )
     if found.texts:
         at = next(n for n, it in enumerate(listed) if it.place == (0,))
-        added = gdal.addition(pages.path, found.texts, form, listed[at].tags, image.variable.dtype)
+        added = tiff_sidecars.addition(
+            pages.path, found.texts, form, listed[at].tags, image.variable.dtype
+        )
         dataset.companions += [it for it in added.used if it in found.possible]
         if added.tags != listed[at].tags:
             listed[at] = listed[at]._replace(tags=added.tags)
@@ -140,7 +148,7 @@ def _take_in_sidecars(pages: Pages, images: list[_Image], dataset: Dataset, file
     if found.overviews[:1] and not any(it.reduced for it in listed):
         kept = (ifd.PHOTOMETRIC, ifd.COLORMAP, ifd.EXTRA_SAMPLES, ifd.GDAL_NODATA)
         with reading(found.overviews[0]):
-            sizes = gdal.overview_sizes(found.overviews[0])
+            sizes = tiff_sidecars.overview_sizes(found.overviews[0])
         for size in sizes:
             add_page(listed, ifd.REDUCED, size, *(it for it in listed[0].tags if it.code in kept))
     if found.mask:
@@ -169,7 +177,9 @@ def _outer_mask(path: str, form: ifd.Form, plane: Plane, files: Files) -> _Image
     return _Image(variable, axes, Note(form, shape, [], shape.shape), bands, is_mask=True)
 
 
-def _add(dataset: Dataset, name: str, image: _Image, masks: list[str], files: Files) -> None:
+def _add(
+    dataset: Dataset, name: str, image: _Image, masks: list[str], whole_file: Loss, files: Files
+) -> None:
     whole, note = image.variable, image.note
     tags, attrs = note.pages[0].tags, dict[str, Any]()
     if colors := note.form.numbers(tags, ifd.COLORMAP):
@@ -193,12 +203,13 @@ def _add(dataset: Dataset, name: str, image: _Image, masks: list[str], files: Fi
             its = attrs | bands[0] | ({REFERS: alphas + masks} if alphas or masks else {})
             if len({it.get("units") for it in bands}) > 1:
                 its.pop("units", None)
+        its |= record(cover([tiff_loss.stated(tags, share), whole_file]), its)
         part = replace(whole, attrs=its, fill=its.get("_FillValue"), exact=exact or share.alpha)
         parts[path] = channels.taken(part, share) if len(shares) > 1 else part
     note = note._replace(senses=tuple(map(sense, parts.values())))
     # Enough for a band that is written alone.
     first = note.pages[0]._replace(tags=ifd.without(tags, [ifd.GDAL_METADATA]))
-    brief = Note(note.form, note.plane, [first], described=note.described)
+    brief = Note(note.form, note.plane, [first], described=note.described, predictor=note.predictor)
     axes = [it.lower() for it in image.axes]
     for number, (path, part) in enumerate(parts.items()):
         if not shares[path].alpha:

@@ -19,6 +19,9 @@ GDAL_METADATA, GDAL_NODATA, RPC = 42112, 42113, 50844
 GEOREFERENCING = frozenset({33550, 33922, 34264, 34735, 34736, 34737})
 REDUCED, MASK = 1, 4  # flags of the subfile type
 MINISBLACK, RGB, PALETTE, TRANSPARENCY, YCBCR = 1, 2, 3, 4, 6
+SAMPLE_FORMATS = {"b": 1, "u": 1, "i": 2, "f": 3, "c": 6}  # by NumPy's kind
+# Tags of MetaMorph, Olympus, Zeiss and Hamamatsu whose values are places in the file.
+POINTING = frozenset({*range(33628, 33632), 33471, 33560, 34412, 65420, 65426, 65432})
 
 _SIZES = dict(zip((*range(1, 14), 16, 17, 18), (1, 1, 2, 4, 8, 1, 1, 2, 4, 8, 4, 8, 4, 8, 8, 8)))
 _IFD_TYPES, _SIGNED_RATIONAL = (13, 18), 10

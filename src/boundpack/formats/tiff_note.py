@@ -60,7 +60,13 @@ class Note(NamedTuple):
     bits: int = 0  # to a sample, if not those of its type
     senses: tuple[str, ...] = ()  # what the tags say that the image's variables mean
     frame: Frame | None = None
+    predictor: int = 0  # of an image that was compressed, with 1 for none
     legacy: bool = False
+
+    @property
+    def dtype(self) -> str | None:
+        """The name of the type that the image had."""
+        return str(json.loads(self.senses[0])[0]) if self.senses else None
 
     def dumps(self) -> str:
         table: dict[Tag, int] = {}  # pages have most of their tags in common
@@ -116,7 +122,7 @@ def shared(owners: list[Attributes]) -> Attributes:
     common, first = set(lists[0]).intersection(*lists), notes[0]
     page = Page((0,), 0, tuple(it for it in lists[0] if it in common))
     # With no senses, the writer takes nodata and scales from the variable.
-    note = Note(form, first.plane, [page], described=first.described)
+    note = Note(form, first.plane, [page], described=first.described, predictor=first.predictor)
     return {} if first.legacy else {ATTRIBUTE: note.dumps()}
 
 

@@ -49,6 +49,7 @@ class Entry(NamedTuple):
     flags: int
     start: int | None  # of its cells, if they lie in the file as they do in memory
     by_gdal: bool
+    predictor: int  # 0 unless it is compressed
 
     @property
     def offset(self) -> int:
@@ -152,6 +153,7 @@ class Pages:
             int(page.subfiletype),
             page.dataoffsets[0] if _lies_plain(page) else None,
             wanted and plain and page.imagedepth == 1,
+            0 if page.compression == 1 else int(page.predictor),
         )
 
     def stacks(self) -> list[Stack]:

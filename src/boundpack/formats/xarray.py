@@ -25,7 +25,9 @@ from ..meaning import (
 from . import cf
 from .dataset import TEXT, Dataset, Dimension, Piece, Variable, given, native
 from .files import Files
+from .loss import stored_as
 from .names import free_name
+from .xarray_loss import Stores
 
 _REFERENCES = (
     *("bounds", "climatology", "grid_mapping", "cell_measures", "formula_terms", "geometry"),
@@ -47,13 +49,13 @@ def nodes(source: Any) -> dict[str, Any]:
 
 
 def read(source: Any) -> Dataset:
-    dataset = Dataset()
+    dataset, stores = Dataset(), Stores()
     for group, node in nodes(source).items():
-        _add_group(dataset, group, node)
+        _add_group(dataset, group, node, stores)
     return dataset
 
 
-def _add_group(dataset: Dataset, group: str, node: Any) -> None:
+def _add_group(dataset: Dataset, group: str, node: Any, stores: Stores) -> None:
     conventions: Any = xarray.conventions
     for name in (*node.variables, *node.dims):
         if not isinstance(name, str) or not name or "/" in name:
@@ -78,6 +80,8 @@ def _add_group(dataset: Dataset, group: str, node: Any) -> None:
     )
     for name, it in variables.items():
         variable = _variable(name, it)
+        if variable.numeric and (loss := stores.loss_of(name, it)):
+            variable = replace(variable, stored=stored_as(loss, variable))
         if name in others or name in node.coords:
             variable = replace(variable, exact=True)
         dataset.add(join(group, name), variable, it.dims)
