@@ -1,7 +1,10 @@
 """HDF5 files come back as h5py read them."""
 
+import ctypes
 import gzip
 import os
+import struct
+import tarfile
 from pathlib import Path
 
 import h5py
@@ -9,13 +12,14 @@ import numpy as np
 import pytest
 import xarray as xr
 import zarr
-from h5py import h5a, h5d, h5s, h5t
+from h5py import h5a, h5d, h5p, h5s, h5t
 from hdf5_views import differences, hdf5_view
 
 import boundpack as bp
 from boundpack import hdf5, remote
 from boundpack.formats import catalogue, notes
 from boundpack.formats.files import Files
+from boundpack.formats.hdf5_bookkeeping import BOOKKEEPING
 
 pytestmark = pytest.mark.filterwarnings("ignore:Consolidated metadata", "ignore:The data type")
 
@@ -346,3 +350,90 @@ def test_a_refused_group_can_be_excluded(run):
     run("decompress m.nc out.h5")
     with h5py.File("out.h5") as file:
         assert [*file] == ["x"]
+
+
+def create_with_fill(file, name, dtype, cell):
+    """`cell` is the fill value as C has it."""
+    datatype, properties = h5t.py_create(np.dtype(dtype), True), h5p.create(h5p.DATASET_CREATE)
+    properties.set_chunk((2,))
+    ids = map(ctypes.c_int64, (properties.id, datatype.id))
+    assert ctypes.PyDLL(h5p.__file__).H5Pset_fill_value(*ids, cell) == 0
+    h5d.create(file.id, name.encode(), datatype, h5s.create_simple((2,), (9,)), properties)
+
+
+@pytest.mark.parametrize("store", STORES)
+def test_fill_values_of_arrays_opaque_cells_and_rows_return(run, store):
+    row, text = np.array([7, 8, 9], "i2"), ctypes.create_string_buffer(b"none")
+    as_row = struct.pack("NP", len(row), row.ctypes.data)
+    fills = {"array": (("<i2", (3,)), row.tobytes())}
+    fills["table"] = [("a", "<i2", (2,)), ("b", "<i2")], row.tobytes()
+    if store != "m.nc":
+        fills["opaque"] = "V3", b"abc"
+    if store != "m.zarr":
+        fills["rows"] = h5py.vlen_dtype("i2"), as_row
+    if store == "m.h5":
+        fields = [("row", h5py.vlen_dtype("i2")), ("text", h5py.string_dtype())]
+        fills["mixed"] = fields, as_row + struct.pack("P", ctypes.addressof(text))
+    with h5py.File("in.h5", "w") as file:
+        for name, (dtype, cell) in fills.items():
+            create_with_fill(file, name, dtype, cell)
+            file[name][:1] = file[name][:1] if name != "rows" else [row[:2]]
+    assert_returns(run, store)
+    # HDF5 gives a fill value that varies in length only from a file that it may write to.
+    with h5py.File("in.h5", "r+") as before, h5py.File("out.h5", "r+") as after:
+        for name in fills:
+            before[name].resize((5,)), after[name].resize((5,))
+            assert repr(after[name][4:]) == repr(before[name][4:])
+        assert after["array"][4].tolist() == [7, 8, 9]
+
+
+@pytest.mark.parametrize("store", STORES)
+def test_a_fill_value_that_is_a_reference_returns(run, store):
+    with h5py.File("in.h5", "w") as file:
+        file["later"] = [1, 2]
+        address = struct.pack("Q", h5py.h5o.get_info(file["later"].id).addr)
+        create_with_fill(file, "cells", h5py.ref_dtype, address)
+    assert_returns(run, store)
+    with h5py.File("out.h5", "r+") as file:
+        file["cells"].resize((5,))
+        assert file[file["cells"][4]].name == "/later"
+
+
+@pytest.mark.parametrize("store", STORES)
+def test_attributes_that_are_only_named_like_bookkeeping_return(run, store):
+    with h5py.File("in.h5", "w") as file:
+        file["field"], file["x"], file["fixed"] = FIELD, np.arange(70), [1]
+        file["x"].make_scale()
+        file["labelled"] = FIELD
+        file["labelled"].dims[0].label = "down"
+        file["labelled"].dims[1].attach_scale(file["x"])
+        file["fixed"].attrs["DIMENSION_LABELS"] = np.array([b"n"])
+        file.attrs["_NCProperties"] = 5
+        for owner in file.create_group("group"), file["field"]:
+            for name in BOOKKEEPING:
+                owner.attrs[name] = f"my {name}"
+        file["group"].attrs["DIMENSION_LABELS"] = ["y", "x"]
+    assert_returns(run, store)
+    with h5py.File("out.h5") as file:
+        assert file["field"].attrs["REFERENCE_LIST"] == "my REFERENCE_LIST"
+
+
+def test_an_attribute_added_to_a_broken_link_returns(run):
+    with h5py.File("in.h5", "w") as file:
+        file["field"], file["gone"], file["left"] = FIELD, h5py.SoftLink("/a"), h5py.SoftLink("/b")
+    run("compress in.h5 m.zarr")
+    zarr.open_group("m.zarr/gone", mode="r+").attrs["why"] = "lost in 2020"
+    zarr.consolidate_metadata("m.zarr")
+    run("decompress m.zarr out.h5")
+    with h5py.File("out.h5") as file:
+        assert file["gone"].attrs["why"] == "lost in 2020"
+        assert file.get("left", getlink=True).path == "/b"
+
+
+def test_bytes_after_the_end_stop_the_run(run):
+    with h5py.File("in.h5", "w") as file:
+        file["field"] = FIELD
+    with tarfile.open("in.tar", "w", format=tarfile.USTAR_FORMAT) as archive:
+        archive.add("in.h5"), archive.add(__file__, "other")
+    assert "trailing_bytes" in run("compress in.tar m.h5", fails=True)
+    run("compress in.tar m.h5 --exclude trailing_bytes")

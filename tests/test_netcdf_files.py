@@ -1,5 +1,9 @@
 """netCDF files come back as netCDF4 read them."""
 
+import os
+import shutil
+import subprocess
+
 import h5py
 import netCDF4
 import numpy as np
@@ -7,6 +11,8 @@ import pytest
 from hdf5_views import differences, netcdf_view
 
 from boundpack import hdf5
+from boundpack.formats import catalogue, classic_layout
+from boundpack.formats.files import Files
 
 pytestmark = pytest.mark.filterwarnings("ignore:Consolidated metadata", "ignore:The data type")
 
@@ -174,3 +180,72 @@ def test_variables_that_are_not_filled_stay_so(run, store):
     with netCDF4.Dataset("out.nc") as file:
         for name, it in file.variables.items():
             assert (it.get_fill_value() is None) == name.endswith("False"), name
+
+
+OWN_FILLS = """netcdf in {
+types: opaque(2) blob; int(*) row; compound pair { short a; double b(2); };
+dimensions: time = UNLIMITED;
+variables:
+  blob b(time); b:_FillValue = 0XABCD;
+  row r(time); r:_FillValue = {7, 8};
+  pair p(time); p:_FillValue = {1, {2, 3}};
+  int last(time);
+data: b = 0X0102; r = {1}; p = {4, {5, 6}}; last = 1, 2;
+}"""
+
+
+@pytest.mark.skipif(not shutil.which("ncgen"), reason="needs netCDF's tools")
+def test_fill_values_of_user_defined_types_return(run):
+    subprocess.run(["ncgen", "-4", "-o", "in.nc"], input=OWN_FILLS, text=True, check=True)
+    run("compress in.nc m.nc")
+    run("decompress m.nc out.nc")
+    with h5py.File(shutil.copy("out.nc", "grown.nc"), "r+") as file:
+        assert [name for name in file if len(name) == 1 or name == "last"] == [*"brp", "last"]
+        for name in "brp":
+            file[name].resize((3,))
+        for n in 1, 2:
+            assert (file["b"][n].tobytes(), file["r"][n].tolist()) == (b"\xab\xcd", [7, 8])
+            assert (file["p"][n]["a"], file["p"][n]["b"].tolist()) == (1, [2, 3])
+    assert "p = {4, {5, 6}}, _" in subprocess.check_output(["ncdump", "out.nc"], text=True)
+
+
+@pytest.mark.parametrize("model", MODELS[:3])
+@pytest.mark.parametrize("names", [["a"], ["a", "b"]])
+def test_any_box_of_netcdf_3_is_as_its_library_reads_it(run, monkeypatch, model, names):
+    monkeypatch.setattr(classic_layout, "_READ_BYTES", 200)
+    monkeypatch.setattr(classic_layout, "_GAP_BYTES", 20)
+    rng = np.random.default_rng(0)
+    with netCDF4.Dataset("in.nc", "w", format=model) as file, Files() as files:
+        for name, length in {"time": None, "y": 7, "x": 9}.items():
+            file.createDimension(name, length)
+        file.createVariable("fixed", "f8", ("y", "x"))[:] = rng.random((7, 9))
+        for name in names:
+            made = file.createVariable(name, "i2", ("time", "y", "x"))
+            made[:5], made.odd = rng.integers(999, size=(5, 7, 9)), "abc"
+        file.sync()
+        for name, variable in catalogue.read("in.nc", files)[0].variables.items():
+            for _ in range(30):
+                box = tuple(slice(*sorted(rng.choice(n + 1, 2, False))) for n in variable.shape)
+                assert np.array_equal(variable.read(files, box), file[name][box])
+
+
+def test_a_join_of_many_netcdf_3_files_opens_each_once(run, monkeypatch):
+    for n in range(34):
+        with netCDF4.Dataset(f"in{n:02}.nc", "w", format=MODELS[0]) as file:
+            file.createDimension("time", None)
+            for name in "time", "a", "b":
+                file.createVariable(name, "f4", ("time",))[0] = n
+    opened, library = [], netCDF4.Dataset
+    monkeypatch.setattr(netCDF4, "Dataset", lambda path: (opened.append(path), library(path))[1])
+    run(f"compress {' '.join(sorted(os.listdir()))} m.h5")
+    assert len(opened) == 34
+
+
+def test_bytes_after_the_last_value_of_netcdf_3_stop_the_run(run):
+    with netCDF4.Dataset("in.nc", "w", format=MODELS[0]) as file:
+        file.createDimension("x", 3)
+        file.createVariable("a", "i1", ("x",))[:] = 1
+    run("compress in.nc whole.nc")
+    with open("in.nc", "ab") as file:
+        file.write(b"more")
+    assert "trailing_bytes" in run("compress in.nc m.nc", fails=True)

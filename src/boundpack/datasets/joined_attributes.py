@@ -12,6 +12,7 @@ import numpy as np
 from ..formats.attributes import to_json
 from ..formats.conventions import texts
 from ..formats.dataset import Attributes, Dataset
+from ..formats.notes import STORAGE
 from ..meaning import numbers
 from .agreement import same_attribute
 from .harmonise import Named
@@ -78,7 +79,7 @@ def record(joined: Dataset, parts: Named, spans: Mapping[str, Spans]) -> Attribu
     for file, name in zip(spans, _short_names([*spans])):
         changed = {}
         for path, attrs in _owners(parts[file]).items():
-            kept = after[path]
+            kept, attrs = after[path], {k: v for k, v in attrs.items() if k != STORAGE}
             if gone := {k: v for k, v in attrs.items() if not same_attribute(v, kept.get(k))}:
                 changed[f"/{path}"], lost = to_json(gone)[0], True
         entries.append({"file": name, "cells": spans[file], "attributes": changed})

@@ -2,48 +2,34 @@
 
 import os
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
-from math import prod
 from typing import Any
 
 import netCDF4
-import numpy as np
 
 from ..array.boxes import Box
 from ..array.dtypes import Array
 from ..meaning import as_cells, default_fill
 from . import notes, signedness
 from .attributes import as_text
-from .dataset import Attributes, Dataset, Dimension, Piece, Variable, native
+from .classic_layout import Layout, layouts
+from .dataset import Attributes, Dataset, Dimension, Piece, Variable
 from .files import Files, reading
+from .flat import trailing
 
 library_lock = threading.RLock()  # netCDF's C library is not safe in threads
 
 
-@contextmanager
-def _open(path: str) -> Iterator[Any]:
-    with library_lock:
-        try:
-            file = netCDF4.Dataset(path)
-        except OSError as error:
-            raise ValueError(error.strerror) from error
-        file.set_auto_maskandscale(False)
-        file.set_auto_chartostring(False)
+def _open(path: str) -> Any:
     try:
-        yield file
-    finally:
-        with library_lock:
-            file.close()
+        return netCDF4.Dataset(path)
+    except OSError as error:
+        raise ValueError(error.strerror) from error
 
 
 def read(path: str, files: Files) -> Dataset:
-    with library_lock:
-        file = files.open(_open, path)
-        # The library would read the missing end of a file as zeros.
-        if (size := os.path.getsize(path)) < (needed := _least_size(file)):
-            raise ValueError(f"it is cut short: it has {size:,} of {needed:,} bytes")
+    with library_lock, _open(path) as file:
+        places = layouts(path, file.variables)
         dimensions = {k: Dimension(len(it), it.isunlimited()) for k, it in file.dimensions.items()}
         root = notes.added(_attributes(file), notes.NETCDF, model=file.data_model)
         dataset = Dataset({"": root}, dimensions)
@@ -54,11 +40,19 @@ def read(path: str, files: Files) -> Dataset:
                 it.dimensions,
                 it.shape,
                 dtype,
-                partial(_piece, path, name),
+                partial(_piece, places[name]),
                 attrs,
                 fill=(*declared, default_fill(dtype))[0],
             )
             dataset.variables[name] = signedness.noted(variable)
+    # The library would read the missing end of a file as zeros.
+    extents = {places[k]: places[k].extent(it.shape) for k, it in dataset.variables.items()}
+    end = max((it.start + extent for it, extent in extents.items() if extent), default=0)
+    if (size := os.path.getsize(path)) < end:
+        raise ValueError(f"it is cut short: it has {size:,} of {end:,} bytes")
+    if places:  # the last values may be padded with their fill value
+        end = max(end, min(it.start for it in places.values()))
+        dataset.obstacles |= trailing(path, end + -end % 4)
     return dataset
 
 
@@ -71,29 +65,10 @@ def _attributes(owner: Any) -> Attributes:
     return notes.added(attrs, notes.NETCDF, attributes=forms)
 
 
-def _piece(path: str, name: str, box: Box) -> Piece:
-    return partial(_read, path, name, box)
+def _piece(layout: Layout, box: Box) -> Piece:
+    return partial(_read, layout, box)
 
 
-def _read(path: str, name: str, box: Box, files: Files) -> Array:
-    with reading(path), library_lock:
-        return native(files.open(_open, path).variables[name][box or ...])
-
-
-def _least_size(dataset: Any) -> int:
-    """What the header and data take, without the padding that it may have."""
-    count = 8 if dataset.data_model.endswith("64BIT_DATA") else 4
-    offset = 4 if dataset.data_model.endswith("CLASSIC") else 8
-
-    def field(value: Any) -> int:
-        size = len(value) if isinstance(value, str | bytes) else np.asarray(value).nbytes
-        return count + -(-size // 4) * 4
-
-    def attributes(owner: Any) -> int:
-        return 4 + count + sum(field(k) + 4 + field(owner.getncattr(k)) for k in owner.ncattrs())
-
-    size = 12 + 3 * count + sum(field(name) + count for name in dataset.dimensions)
-    for name, variable in dataset.variables.items():
-        size += field(name) + (2 + variable.ndim) * count + attributes(variable) + 4 + offset
-        size += prod(variable.shape) * variable.dtype.itemsize
-    return size + attributes(dataset)
+def _read(layout: Layout, box: Box, files: Files) -> Array:
+    with reading(layout.path):
+        return layout.read(box)

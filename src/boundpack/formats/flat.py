@@ -16,7 +16,7 @@ from ..array.dtypes import Array, DType
 from . import cf, references
 from .dataset import TEXT, Dataset, Piece, Variable
 from .feed import Feed
-from .files import Files
+from .files import Files, open_binary
 
 NAME = "data"  # of a file's only array
 _DTYPE = "npy_dtype"  # an attribute, for a type that some stores lack
@@ -90,11 +90,11 @@ def locate_raw(path: str, shown: str, shape: Shape, dtype: DType, kind: str | No
 
 def trailing(path: str, end: int) -> dict[str, str]:
     """The obstacle, if a file goes on after its last array with more than padding."""
-    with open(path, "rb") as file:
+    with open_binary(path) as file:
+        count = file.seek(0, os.SEEK_END) - end
         file.seek(end)
         if not any(it.strip(b"\0 \r\n") for it in iter(partial(file.read, 1 << 20), b"")):
             return {}
-    count = os.path.getsize(path) - end
     return {"trailing_bytes": f"{count:,} bytes follow the last array that the file declares"}
 
 

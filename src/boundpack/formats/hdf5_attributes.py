@@ -6,18 +6,28 @@ A form is an attribute's type and shape. Numbers and text stay what they are, an
 import json
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import h5py
 import numpy as np
-from h5py import h5a, h5s
+from h5py import h5a, h5s, h5t
 
 from ..array.dtypes import Array
 from . import hdf5_cells
 from .attributes import as_text
 from .hdf5_references import reference
-from .hdf5_types import build, default_type, describe, is_text, row_dtype, stored_dtype
+from .hdf5_types import (
+    Description,
+    build,
+    default_type,
+    describe,
+    is_text,
+    memory_type,
+    plain_dtype,
+    row_dtype,
+    stored_dtype,
+)
 from .notes import UNFIT, Notes
 
 _BYTES = "latin-1"
@@ -31,9 +41,33 @@ def _is_string(dtype: Any) -> bool:
     return bool(dtype.kind == "S" or is_text(dtype))
 
 
+def _simple(datatype: Any, whole_strings: bool) -> tuple[Description, Any, Any] | None:
+    """Of a plain number or a string of fixed length: its description, dtype and type in memory."""
+    kind = datatype.get_class()
+    if kind in (h5t.INTEGER, h5t.FLOAT) or (kind == h5t.STRING and not datatype.is_variable_str()):
+        return _decoded(datatype.encode(), whole_strings)
+    return None
+
+
+@lru_cache(maxsize=512)
+def _decoded(encoded: bytes, whole_strings: bool) -> tuple[Description, Any, Any] | None:
+    """Nearly all attributes have one of a few types, and HDF5 is slow to say what a type is."""
+    dtype = stored_dtype(datatype := h5t.decode(encoded))
+    if not (_is_number(dtype) or dtype.kind == "S"):
+        return None
+    return describe(datatype), dtype, memory_type(datatype, dtype, whole_strings)
+
+
 def read(attribute: Any, name_of: Callable[[Any], str], netcdf: bool = False) -> tuple[Any, Notes]:
     """The value is as netCDF's libraries give it: text as str, and a lone value as a scalar."""
     datatype, shape = attribute.get_type(), attribute.shape
+    if shape in ((), (1,)) and (simple := _simple(datatype, netcdf)):
+        said, dtype, memory = simple
+        attribute.read(cell := np.zeros(shape, dtype), memory)
+        value, form = cell.astype(plain_dtype(dtype)).flat[0], {"type": said, "shape": [*shape]}
+        if dtype.kind == "S":
+            value = as_text(value.replace(b"\0", b"") if netcdf else bytes(value))
+        return value, form
     form = {"type": describe(datatype), "shape": None if shape is None else list(shape)}
     if shape is None:
         dtype = stored_dtype(datatype)
@@ -44,7 +78,7 @@ def read(attribute: Any, name_of: Callable[[Any], str], netcdf: bool = False) ->
     if _is_number(cells.dtype):
         return cells.view(cells.dtype.str)[()], form
     if not _is_string(cells.dtype):
-        return json.dumps(_listed(cells)), form
+        return json.dumps(listed(cells)), form
     data = [it.encode() if isinstance(it, str) else bytes(it) for it in cells.flat]
     texts = [as_text(it.replace(b"\0", b"") if netcdf else it) for it in data]
     if cells.ndim and any(isinstance(it, bytes) for it in texts):
@@ -52,37 +86,37 @@ def read(attribute: Any, name_of: Callable[[Any], str], netcdf: bool = False) ->
     return np.array(texts, object).reshape(cells.shape).tolist(), form
 
 
-def _listed(cells: Array) -> Any:
+def listed(cells: Array) -> Any:
     if cells.ndim:
-        return [_listed(cells[n, ...]) for n in range(len(cells))]
+        return [listed(cells[n, ...]) for n in range(len(cells))]
     if cells.dtype.names:
-        return {name: _listed(cells[name]) for name in cells.dtype.names}
+        return {name: listed(cells[name]) for name in cells.dtype.names}
     if row_dtype(cells.dtype) is not None:
-        return _listed(cells[()])
+        return listed(cells[()])
     if cells.dtype.kind == "c":
-        return [_listed(np.asarray(it)) for it in (cells.real, cells.imag)]
+        return [listed(np.asarray(it)) for it in (cells.real, cells.imag)]
     if cells.dtype.kind in "fmM" and not _is_number(cells.dtype):
         return str(cells[()])
     return cell.decode(_BYTES) if isinstance(cell := cells.item(), bytes) else cell
 
 
-def _fill(cells: Array, listed: Any) -> None:
-    """The reverse of `_listed`."""
+def unlist(cells: Array, said: Any) -> None:
+    """The reverse of `listed`."""
     if cells.ndim:
-        for n, it in zip(range(len(cells)), listed, strict=True):
-            _fill(cells[n, ...], it)
+        for n, it in zip(range(len(cells)), said, strict=True):
+            unlist(cells[n, ...], it)
     elif cells.dtype.names:
         for name in cells.dtype.names:
-            _fill(cells[name], listed[name])
+            unlist(cells[name], said[name])
     elif (row := row_dtype(cells.dtype)) is not None:
-        _fill(values := np.zeros(len(listed), row), listed)
+        unlist(values := np.zeros(len(said), row), said)
         cells[()] = values
     elif cells.dtype.kind == "c":
-        cells.real, cells.imag = map(cells.real.dtype.type, listed)
+        cells.real, cells.imag = map(cells.real.dtype.type, said)
     elif cells.dtype.kind in "SVO" and not h5py.check_ref_dtype(cells.dtype):
-        cells[()] = listed.encode(_BYTES)
+        cells[()] = said.encode(_BYTES)
     else:
-        cells[()] = listed
+        cells[()] = said
 
 
 def default_form(value: Any) -> Notes | None:
@@ -93,12 +127,17 @@ def default_form(value: Any) -> Notes | None:
         value = np.array(value, object)
     elif (value := as_numbers(value)) is None:
         return None
-    return {"type": describe(default_type(value.dtype)), "shape": list(value.shape)}
+    return {"type": _default_description(value.dtype.str), "shape": list(value.shape)}
+
+
+@lru_cache(maxsize=512)
+def _default_description(dtype: str) -> Description:
+    return describe(default_type(np.dtype(dtype)))
 
 
 def is_texts(value: Any) -> bool:
-    listed = isinstance(value, list | tuple) and len(value) > 0
-    return listed and all(isinstance(it, str) and "\0" not in it for it in value)
+    is_list = isinstance(value, list | tuple) and len(value) > 0
+    return is_list and all(isinstance(it, str) and "\0" not in it for it in value)
 
 
 def as_numbers(value: Any) -> Array | None:
@@ -126,7 +165,7 @@ def fitted(value: Any, form: Any) -> tuple[Any, Any, Array] | None:
                 return None
             return datatype, shape, np.array(data, base).reshape(full)
         if not _is_number(base):
-            _fill(cells := np.zeros(() if full == (1,) else full, base), json.loads(value))
+            unlist(cells := np.zeros(() if full == (1,) else full, base), json.loads(value))
             return datatype, shape, cells.reshape(full)
         if (numbers := as_numbers(value)) is None:
             return None

@@ -1,15 +1,16 @@
 """Dimension scales and labels, from which HDF5 and netCDF-4 get their dimensions."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from posixpath import basename, dirname, join
 from typing import Any, NamedTuple
 
 import numpy as np
-from h5py import h5a, h5ds
+from h5py import h5ds
 
-from . import hdf5_cells, notes
+from . import notes
 from .dataset import NAMELESS, Attributes, Dataset, Dimension, scopes
+from .hdf5_bookkeeping import texts
 from .hdf5_references import Paths
 
 BARE_DIMENSION = "This is a netCDF dimension but not a netCDF variable"
@@ -29,23 +30,18 @@ class Axes(NamedTuple):
         return self.is_scale and (self.name or "").startswith(BARE_DIMENSION)
 
 
-def _texts(array: Any, name: str) -> list[str]:
-    if name not in array.attrs or (attribute := h5a.open(array.id, name.encode())).shape is None:
-        return []
-    return [it.decode(_BYTES) for it in hdf5_cells.read(attribute).flat if isinstance(it, bytes)]
-
-
-def read(array: Any, rank: int, paths: Paths | None) -> Axes:
+def read(array: Any, rank: int, paths: Paths | None, bookkeeping: Collection[str]) -> Axes:
     """The `rank` counts the axes of an array type too."""
-    is_scale = _texts(array, "CLASS") == ["DIMENSION_SCALE"]
-    labels = [*_texts(array, "DIMENSION_LABELS"), *[""] * rank][:rank]
+    name, labels = (
+        texts(array, it) if it in bookkeeping else [] for it in ("NAME", "DIMENSION_LABELS")
+    )
     scales: list[list[str]] = [[] for _ in range(rank)]
-    if paths and "DIMENSION_LIST" in array.attrs:
+    if paths and "DIMENSION_LIST" in bookkeeping:
         for found, references in zip(scales, np.ravel(array.attrs["DIMENSION_LIST"])):
             for reference in np.ravel(references):
                 with suppress(LookupError):  # the scale may have been deleted since
                     found += filter(None, [paths.text(reference)[1:]])
-    return Axes(is_scale, (*_texts(array, "NAME"), None)[0] if is_scale else None, labels, scales)
+    return Axes("CLASS" in bookkeeping, (*name, None)[0], [*labels, *[""] * rank][:rank], scales)
 
 
 def _spelled(path: str) -> str:
@@ -99,15 +95,17 @@ class Dimensions:
     """Finds a dataset's dimensions, and adds them to it."""
 
     def __init__(self, dataset: Dataset, scales: Mapping[str, Any], netcdf: bool) -> None:
+        """Each scale comes with the names of its bookkeeping."""
         self._dataset, self._netcdf = dataset, netcdf
         self._scales = {
             path: it
-            for path, it in scales.items()
-            if it.ndim == 1 or "_Netcdf4Coordinates" in it.attrs
+            for path, (it, kept) in scales.items()
+            if it.ndim == 1 or "_Netcdf4Coordinates" in kept
         }
         numbers, free = {}, 0
         for path, it in self._scales.items():
-            numbers[path] = int(np.ravel(it.attrs.get("_Netcdf4Dimid", free))[0])
+            numbered = "_Netcdf4Dimid" in scales[path][1]
+            numbers[path] = int(np.ravel(it.attrs["_Netcdf4Dimid"])[0]) if numbered else free
             free = max(free, numbers[path] + 1)
         self._numbered = {number: path for path, number in numbers.items()}
         for path, it in sorted(self._scales.items(), key=lambda item: numbers[item[0]]):

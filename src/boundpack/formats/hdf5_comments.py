@@ -24,10 +24,10 @@ _OVERFLOW = "boundpack_comment"  # the attribute for what does not
 _POINTER = re.compile(rb"\n?boundpack inventory at (\d{1,19})\Z")  # ends the root's comment
 
 
-def read(owner: Any) -> Notes:
-    """Any other comment is given as "comment"."""
-    text = _POINTER.sub(b"", owner.file.id.get_comment(_path(owner)) if owner.name else b"")
-    if _OVERFLOW in owner.attrs:
+def read(owner: Any, attributes: Collection[str], text: bytes) -> Notes:
+    """`text` is its comment. Any but ours is given as "comment"."""
+    text = _POINTER.sub(b"", text)
+    if _OVERFLOW in attributes:
         return notes.parse(owner.attrs[_OVERFLOW])
     if text.startswith(_MARK) and (said := notes.parse(text.removeprefix(_MARK))):
         return said
@@ -91,12 +91,15 @@ def held(
     path: str,
     reserved: Collection[str],
     spell: Callable[[str], str],
+    store: bool,
 ) -> tuple[Attributes, Notes]:
     """Attributes under names that the format can hold, and the comment that undoes it."""
     plain = notes.without(attrs)
     renamed = rename_attributes(format, plain, path, {*reserved, _OVERFLOW}, spell)
     names = {new: old for new, old in zip(renamed, plain) if new != old}
     carried = {name: notes.get(attrs, name) for name in notes.NAMES if name in attrs}
+    if not store:  # the file itself then says how it is stored
+        carried.pop(notes.STORAGE, None)
     return renamed, {"names": names, "stand_ins": {}, **carried}
 
 

@@ -12,6 +12,7 @@ from .dataset import Variable
 from .feed import Feed
 from .guarded import Draft
 from .hdf5_attributes import stored_cell
+from .hdf5_sources import load_filters
 from .hdf5_stocktaking import Stocktaking
 from .hdf5_values import declared_encoding
 
@@ -63,7 +64,8 @@ def fill_in(
             continue
         if variable.mend and not feed.compressing:
             variable = variable.mapped(variable.mend, variable.dtype)
-        unit = array.chunks if feed.codings else None
+        load_filters(array)
+        unit = array.chunks
         if cell := variable.shape[rank:]:  # of an array type, which is written whole
             unit = (*(unit or [1] * rank), *cell)
         convert = partial(stored_cell, array.file, encoding_of(variable, format))

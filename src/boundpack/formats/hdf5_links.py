@@ -68,7 +68,8 @@ class Links:
 
     def _holds(self, path: str, link: Notes) -> bool:
         if path in self._unfollowed:
-            return path not in self._inside
+            # In Zarr and netCDF it is a group, to which anything may have been added.
+            return path not in self._inside and not notes.without(self._attrs[path])
         if "target" not in link:
             # A compressed file must not depend on another, which the user may delete.
             return not self._feed.compressing and self._is_outside(path, *link["external"])

@@ -25,7 +25,8 @@ class OpenFile:
     def __init__(self, location: str, stack: ExitStack) -> None:
         self._location, self._stack = location, stack
         self._remote = stack.enter_context(open_binary(location)) if is_url(location) else None
-        self.checked = set[bytes]()  # the datasets whose sources and filters are known to be there
+        # The datasets whose sources and filters are known to be there, and those that are at hand.
+        self.checked = dict[bytes, Any]()
 
     @contextmanager
     def raw(self) -> Iterator[BinaryIO]:

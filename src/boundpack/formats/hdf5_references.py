@@ -1,7 +1,7 @@
 """HDF5's references as text: an object's path, JSON for a region, and nothing for a null one."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
 from posixpath import join
@@ -11,7 +11,9 @@ import h5py
 import numpy as np
 from h5py import h5, h5a, h5g, h5p, h5r, h5s
 
+from ..array.dtypes import Array
 from .attributes import as_text
+from .hdf5_cells import recast
 from .names import free_name
 from .notes import UNFIT
 
@@ -96,6 +98,18 @@ class Paths:
             blocks = space.get_select_hyper_blocklist().tolist() if kind != h5s.SEL_NONE else []
             region["slabs"] = [[low, (np.subtract(high, low) + 1).tolist()] for low, high in blocks]
         return json.dumps(region)
+
+
+def targets(cell: Array, dtype: Any) -> Iterator[str]:
+    """The paths that the references in a cell name. `dtype` is as h5py has it."""
+    found: list[str] = []
+
+    def note(text: Any, its_dtype: Any) -> None:
+        if (kind := h5py.check_ref_dtype(its_dtype)) and text:
+            found.append(text if kind is h5py.Reference else json.loads(text)["path"])
+
+    recast(cell, dtype.base, note)
+    return (it.lstrip("/") for it in found)
 
 
 def reference(file: Any, text: Any, dtype: Any) -> Any:

@@ -46,7 +46,7 @@ class Source:
 
     def cells(self, box: Box, files: Files) -> Array:
         """Those that the dataset has of a box, with strings still as bytes."""
-        opened, array = self._open(files)
+        opened, array = self.open(files)
         held = tuple(slice(min(it.start, n), min(it.stop, n)) for it, n in zip(box, array.shape))
         if self.entry and self.entry.chunks:
             cells = self._checked_cells(opened, array, box[: len(held)], held)
@@ -57,7 +57,7 @@ class Source:
 
     def stream(self, corner: Shape, files: Files) -> bytes | None:
         with reading(self.location):
-            opened, array = self._open(files)
+            opened, array = self.open(files)
             if (chunk := self._checked_chunk(opened, array, corner)) is None:
                 return None
             data = chunk.data[:-_FLETCHER32_BYTES] if len(filters(array)) > 1 else chunk.data
@@ -67,12 +67,13 @@ class Source:
             cells = np.frombuffer(data, array.dtype).reshape(array.chunks)
             return first_write(Settings(), cells, [])
 
-    def _open(self, files: Files) -> tuple[OpenFile, Any]:
+    def open(self, files: Files) -> tuple[OpenFile, Any]:
         opened = files.open(open_file, self.location)
         if self.path not in opened.checked:
             sources(opened.file[self.path], self.in_place)
-            opened.checked.add(self.path)
-        return opened, opened.file[self.path]
+            opened.checked[self.path] = None
+        array = opened.checked[self.path]
+        return opened, opened.file[self.path] if array is None else array
 
     def _checked_cells(self, opened: OpenFile, array: Any, box: Box, held: Box) -> Array:
         """A chunk at a time, so that a remote one is still at hand when HDF5 reads it again."""
@@ -126,13 +127,13 @@ class Source:
 
     def _padded(self, values: Array, box: Box) -> Array:
         padded = np.zeros(shape_of(box), values.dtype)
-        if (row := row_dtype(values.dtype)) is not None:
+        if self.padding is not None:
+            padded[...] = self.padding
+        elif (row := row_dtype(values.dtype)) is not None:
             padded.fill(np.empty(0, row))
-        elif self.padding is not None:
-            padded.fill(self.padding)
         padded[whole(values.shape)] = values
         return padded
 
 
 def stored_size(source: Source, files: Files) -> int:
-    return int(files.open(open_file, source.location).file[source.path].id.get_storage_size())
+    return int(source.open(files)[1].id.get_storage_size())

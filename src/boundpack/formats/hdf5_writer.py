@@ -2,6 +2,7 @@
 
 import base64
 import os
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -13,14 +14,23 @@ import numpy as np
 
 from ..hdf5 import options
 from ..plugins.chunks import options_of
-from . import cf, hdf5_attributes, hdf5_axes, hdf5_comments, notes, signedness
+from . import (
+    cf,
+    hdf5_attributes,
+    hdf5_axes,
+    hdf5_comments,
+    hdf5_fills,
+    hdf5_storage,
+    notes,
+    signedness,
+)
 from .dataset import NAMELESS, REFERS, Attributes, Dataset, Variable
 from .feed import Feed
-from .hdf5_cells import recast
+from .hdf5_bookkeeping import BOOKKEEPING, OF_SCALES
 from .hdf5_filling import Output, fill_in, open_to_write
 from .hdf5_links import Links
 from .hdf5_opening import DRAFT
-from .hdf5_reader import BOOKKEEPING
+from .hdf5_references import targets
 from .hdf5_restoring import with_noted_type
 from .hdf5_types import (
     build,
@@ -28,14 +38,13 @@ from .hdf5_types import (
     describe,
     has_dtype,
     has_foreign_rows,
-    plain_dtype,
     stored_dtype,
 )
 from .names import free_name, unfit_names, without_zeros
 from .notes import UNFIT, Notes
 
 RESERVED = {"", DRAFT, *BOOKKEEPING}  # names of attributes
-RESERVED_ON_SCALES = {*RESERVED, "CLASS", "NAME"}
+RESERVED_ON_SCALES = {*RESERVED, *OF_SCALES}
 _MOST_AXES = 32
 _USER_BLOCKS = [1 << bits for bits in range(9, 24)]  # the sizes behind which a file is recognised
 _BYTES = "latin-1"
@@ -84,10 +93,29 @@ def _user_block(attrs: Attributes) -> bytes:
     return b""
 
 
-def _other_fill(data: bytes, datatype: Any) -> Any:
-    if h5py.check_string_dtype(dtype := datatype.dtype):
-        return data
-    return recast(np.frombuffer(data, plain_dtype(dtype)).reshape(()), dtype)
+def put_in_order(group: Any, names: Iterable[str], spelled: Mapping[str, bytes]) -> None:
+    """A link that is moved goes to the end."""
+    spare = free_name("_", [*group]).encode()
+    for name in names:
+        group.id.links.move(name.encode(), group.id, spare)
+        group.id.links.move(spare, group.id, spelled.get(name, name.encode()))
+
+
+def create_dataset(
+    file: Any, path: str, shape: Any, datatype: Any, fill: Any = None, **more: Any
+) -> Any:
+    """`fill` is a cell that is no plain number, and `more` are h5py's keywords."""
+    create = partial(file.create_dataset, shape=shape, track_order=True, **more)
+    if has_dtype(datatype) and fill is None:
+        return create(path, dtype=h5py.Datatype(datatype))
+    # h5py wants a type and a fill value that it knows, so a nameless dataset lends its properties.
+    model = create(None, dtype=f"V{datatype.get_size()}").id
+    space, properties = model.get_space(), model.get_create_plist()
+    if fill is not None:
+        convert = partial(hdf5_attributes.stored_cell, file, "utf-8")
+        hdf5_fills.write(properties, datatype, fill, convert)
+    h5py.h5d.create(file.id, path.encode(), datatype, space, properties)
+    return file[path]
 
 
 class _Writer:
@@ -95,12 +123,14 @@ class _Writer:
         self._file, self._dataset, self._feed, self._links = file, dataset, feed, links
         self._groups = {k: it for k, it in dataset.groups.items() if not links.within(k)}
         self._variables = {k: it for k, it in dataset.variables.items() if not links.within(k)}
-        self._types: dict[str, Any] = {}
+        self._types, self._arrays = dict[str, Any](), dict[str, Any]()
 
     def write(self, output: Output) -> None:
         file, dataset = self._file, self._dataset
         self._define_groups()
-        arrays = {name: self._define(name, it) for name, it in self._variables.items()}
+        for name in self._variables:
+            self._need(name)
+        arrays = {name: self._arrays[name] for name in self._variables}
         axes = {name: hdf5_axes.wanted(dataset, name) for name in arrays}
         self._links.write(file)
         hdf5_axes.write(file, dataset, axes)
@@ -135,22 +165,17 @@ class _Writer:
             elif path:
                 self._file.create_group(path, track_order=True)
         for path, (datatype, said) in nulls.items():
-            self._create(path, None, self._shared(datatype, said))
-
-    def _create(self, path: str, shape: Any, datatype: Any, **more: Any) -> Any:
-        create = partial(self._file.create_dataset, shape=shape, track_order=True, **more)
-        if has_dtype(datatype):
-            return create(path, dtype=h5py.Datatype(datatype))
-        # h5py wants a type that NumPy has, so a nameless dataset lends its properties.
-        model = create(None, dtype=f"V{datatype.get_size()}").id
-        space, properties = model.get_space(), model.get_create_plist()
-        h5py.h5d.create(self._file.id, path.encode(), datatype, space, properties)
-        return self._file[path]
+            create_dataset(self._file, path, None, self._shared(datatype, said))
 
     def _shared(self, datatype: Any, said: Any) -> Any:
         """The named type, if it is the same."""
         named = self._types.get(str(said.get("named")))
         return named if named is not None and describe(named) == describe(datatype) else datatype
+
+    def _need(self, name: str) -> None:
+        if name in self._variables and name not in self._arrays:
+            self._arrays[name] = None  # in case notes lead in a circle
+            self._arrays[name] = self._define(name, self._variables[name])
 
     def _define(self, name: str, variable: Variable) -> Any:
         said = notes.get(variable.attrs, notes.HDF5)
@@ -166,11 +191,15 @@ class _Writer:
             pairs = zip(limits, said["limits"], strict=True)
             limits = [n if n is None else max(n, int(most or 0)) for n, most in pairs]
         more: dict[str, Any] = {"maxshape": tuple(limits)} if limits != [*shape] else {}
+        referred: list[str] = []
         if variable.fill is not None and rank == len(variable.shape):
             more["fillvalue"] = variable.fill
-        elif not variable.numeric and rank == len(variable.shape):
+        elif not variable.numeric or rank < len(variable.shape):
             with suppress(*UNFIT):
-                more["fillvalue"] = _other_fill(bytes.fromhex(said["fill"]), datatype)
+                more["fill"] = hdf5_fills.from_note(said["fill"], datatype)
+                referred += targets(more["fill"], stored_dtype(datatype))
+        for path in referred:  # MATLAB's cell arrays are filled with a reference
+            self._need(path)
         if variable.numeric and rank == len(variable.shape) and "_FillValue" not in variable.attrs:
             with suppress(*UNFIT):  # netCDF has had no place for it
                 text, kind = notes.get(variable.attrs, notes.NETCDF)["fill"], variable.dtype.kind
@@ -181,13 +210,19 @@ class _Writer:
                 more |= options(**options_of(coding.settings)) | {"fillvalue": coding.fill}
             elif not variable.dtype.hasobject:
                 more |= {"compression": "gzip", "shuffle": True, "fletcher32": True}
-        return self._create(name, shape, self._shared(datatype, said), **more)
+        elif not self._feed.compressing:
+            more |= hdf5_storage.for_h5py(hdf5_storage.wanted(variable, limits))
+        return create_dataset(self._file, name, shape, self._shared(datatype, said), **more)
 
     def _describe(self, path: str, attrs: Attributes, reserved: set[str], **more: Any) -> None:
         owner, said = self._file[path or "/"], notes.get(attrs, notes.HDF5)
         if said.get("refers"):  # by its scales or its palette, which say so again
             attrs = {name: it for name, it in attrs.items() if name != REFERS}
-        held, comment = hdf5_comments.held("HDF5", attrs, path, reserved, without_zeros)
+        # Such a name is free if the original's attribute had it, and the scales have not taken it.
+        own = BOOKKEEPING.intersection(notes.part(said, "attributes"))
+        reserved = reserved - {name for name in own if name not in owner.attrs}
+        store = self._feed.compressing
+        held, comment = hdf5_comments.held("HDF5", attrs, path, reserved, without_zeros, store)
         for name, value in held.items():
             form, spelled = notes.part(notes.part(said, "attributes"), name), name.encode()
             if not (fitted := hdf5_attributes.fitted(value, form)):
@@ -202,11 +237,11 @@ class _Writer:
             hdf5_attributes.write(owner, spelled, self._shared(datatype, form), shape, cells)
         # The file itself now says the rest.
         link = notes.part(said, "link")
-        comment[notes.HDF5] = "external" in link and self._feed.compressing and {"link": link}
+        comment[notes.HDF5] = "external" in link and store and {"link": link}
         hdf5_comments.write(owner, comment | more | {"comment": said.get("comment")})
 
     def _arrange(self) -> None:
-        """Members get back their order and spelling. A link that is moved goes to the end."""
+        """Members get back their order and spelling."""
         everything = self._dataset.groups | {
             k: it.attrs for k, it in self._dataset.variables.items()
         }
@@ -224,7 +259,5 @@ class _Writer:
             usual = {it: default.get(join(path, it), len(default)) for it in names}
             wanted = sorted(names, key=lambda it: (places.get(it, len(places)), usual[it]))
             wanted = sorted(names) if order == "name" else wanted
-            spare = free_name("_", names).encode()
-            for name in wanted if wanted != names or path in spelled else ():
-                group.id.links.move(name.encode(), group.id, spare)
-                group.id.links.move(spare, group.id, spelled.get(path, {}).get(name, name.encode()))
+            if wanted != names or path in spelled:
+                put_in_order(group, wanted, spelled.get(path, {}))

@@ -15,21 +15,22 @@ import numpy as np
 from ..hdf5 import set_filter
 from ..meaning import as_cells
 from ..plugins.chunks import options_of
-from . import cf, hdf5_attributes, hdf5_comments, netcdf_models, notes, signedness
+from ..plugins.hdf5_library import Library
+from . import cf, hdf5_attributes, hdf5_comments, hdf5_storage, netcdf_models, notes, signedness
 from .classic import library_lock
 from .dataset import Attributes, Dataset, Variable
 from .feed import Feed
 from .hdf5_filling import fill_in, open_to_write
 from .hdf5_opening import DRAFT
 from .hdf5_reader import HIDDEN_PREFIX
-from .hdf5_types import is_text
-from .hdf5_writer import RESERVED_ON_SCALES
+from .hdf5_types import describe, is_text
+from .hdf5_writer import RESERVED_ON_SCALES, create_dataset, put_in_order
 from .names import unfit_names
 from .netcdf_types import Types, is_definable, noted_type, noted_types, storable
 from .notes import Notes
 
 _RESERVED = {
-    *RESERVED_ON_SCALES,
+    *RESERVED_ON_SCALES - {"DIMENSION_LABELS"},
     *("_Format", "_IsNetcdf4", "_SuperblockVersion", "_Codecs"),
     *("_ARRAY_DIMENSIONS", "_NCZARR_ATTR"),
     *("_nczarr_array", "_nczarr_attr", "_nczarr_group", "_nczarr_superblock"),
@@ -100,6 +101,7 @@ class _Writer:
         self._classic = file.data_model.startswith("NETCDF3")
         self._takes_late_fill = file.data_model != "NETCDF4_CLASSIC"
         self._comments: dict[str, Notes] = {}
+        self._left = set[str]()  # variables, for HDF5 to define
         self._late: list[tuple[str, str, Any, Notes]] = []  # attributes, for HDF5 to write
         groups, dimensions = {"": file}, {}
         if not self._classic:
@@ -131,7 +133,10 @@ class _Writer:
 
     def _define(self, group: Any, name: str, variable: Variable, dims: list[Any]) -> None:
         attrs, more, coding = dict(variable.attrs), dict[str, Any](), self._feed.codings.get(name)
-        if (datatype := self._types.of(name, variable)) is None:
+        if (datatype := self._types.of(name, variable)) is None or self._own_fill(
+            variable
+        ) is not None:
+            self._left.add(name)
             return self._set_attributes(None, attrs, name)
         fill, plain = attrs.get("_FillValue"), isinstance(datatype, np.dtype)
         if variable.numeric:
@@ -160,12 +165,37 @@ class _Writer:
             more["chunksizes"] = coding.chunks
             if not coding.settings and not variable.dtype.hasobject:
                 more |= {"compression": "zlib", "fletcher32": True}
+        # netCDF has no filters for cells that vary in length.
+        if storage := self._storage(variable):
+            more |= (
+                {"chunksizes": storage.chunks}
+                if variable.dtype.hasobject
+                else hdf5_storage.for_netcdf(storage, self._file)
+            )
         made = group.createVariable(basename(name), datatype, dims, **more)
+        if more.get("shuffle") and not made.filters()["shuffle"]:
+            _shuffle(made)
         self._free_room()
         if coding and coding.settings:
             set_filter(made, **options_of(coding.settings), physical=False)
         self._set_attributes(made, attrs, name, unfit_fill=fill is None)
         self._comments[name]["unmarked"] = unmarked and variable.dtype.itemsize > 1
+
+    def _limits(self, variable: Variable) -> tuple[int | None, ...]:
+        dimensions = (self._dataset.dimensions[it] for it in variable.dims)
+        return tuple(None if unlimited else length for length, unlimited in dimensions)
+
+    def _storage(self, variable: Variable) -> hdf5_storage.Storage | None:
+        plain = not (self._feed.compressing or self._classic)
+        return hdf5_storage.wanted(variable, self._limits(variable)) if plain else None
+
+    def _own_fill(self, variable: Variable) -> Any:
+        """That of a user-defined type, which netCDF4 cannot set unless it is an enumeration."""
+        if variable.numeric or not (path := noted_type(variable, self._types.noted)):
+            return None
+        form = {"type": describe(self._types.noted[path]), "shape": []}
+        fitted = hdf5_attributes.fitted(variable.attrs.get("_FillValue"), form)
+        return fitted and fitted[2]
 
     def _set_attributes(
         self, owner: Any, attrs: Attributes, path: str, unfit_fill: bool = False
@@ -174,7 +204,9 @@ class _Writer:
         forms = notes.part(said, "attributes")
         fitted = {k: it for k in forms if (it := hdf5_attributes.fitted(attrs.get(k), forms[k]))}
         reserved = _RESERVED | ({"_FillValue"} - {*fitted} if unfit_fill else set())
-        held, comment = hdf5_comments.held("netCDF", attrs, path, reserved, _spelled)
+        held, comment = hdf5_comments.held(
+            "netCDF", attrs, path, reserved, _spelled, self._feed.compressing
+        )
         # The file itself now says the rest.
         rest = {key: said[key] for key in ("model", "unsigned", "no_fill", "fill") if key in said}
         comment[notes.NETCDF] = self._feed.compressing and rest
@@ -214,10 +246,12 @@ class _Writer:
             datatype.commit(file.id, path.encode())
         for name, variable in dataset.variables.items():
             hidden = join(dirname(name), HIDDEN_PREFIX + basename(name))
-            if (path := noted_type(variable, self._types.noted) or "") in self._types.for_hdf5:
-                place = hidden if name in file else name
-                self._define_in_hdf5(file, place, variable, file[path])
+            if name in self._left:
+                self._define_in_hdf5(file, hidden if name in file else name, variable)
             arrays[name] = file[hidden if hidden in file else name]
+        for group in {*map(dirname, self._left)}:
+            names = [basename(it.name) for k, it in arrays.items() if dirname(k) == group]
+            put_in_order(file[group or "/"], names, {})
         owners = {path: file[path or "/"] for path in dataset.groups} | arrays
         for path, name, (datatype, shape, cells), form in self._late:
             if (named := form.get("named")) in self._types.noted and file[named].id == datatype:
@@ -233,13 +267,22 @@ class _Writer:
             hdf5_comments.write(file[path], {"invented": True})
         return arrays
 
-    def _define_in_hdf5(self, file: Any, name: str, variable: Variable, datatype: Any) -> None:
-        dimensions = [self._dataset.dimensions[it] for it in variable.dims]
-        limits = tuple(None if unlimited else length for length, unlimited in dimensions)
-        more = {"maxshape": limits} if None in limits else {}
-        array = file.create_dataset(name, variable.shape, datatype, track_order=True, **more)
+    def _define_in_hdf5(self, file: Any, name: str, variable: Variable) -> None:
+        datatype = file[noted_type(variable, self._types.noted)].id
+        more = {"maxshape": limits} if None in (limits := self._limits(variable)) else {}
+        more |= hdf5_storage.for_h5py(self._storage(variable))
+        array = create_dataset(
+            file, name, variable.shape, datatype, self._own_fill(variable), **more
+        )
         for axis, path in enumerate(variable.dims):
             h5py.h5ds.attach_scale(array.id, file[path].id, axis)
+
+
+def _shuffle(variable: Any) -> None:
+    """netCDF4 asks its library for this only along with deflate."""
+    calls = Library(netCDF4._netCDF4).calls
+    if status := calls.nc_def_var_deflate(variable._grpid, variable._varid, True, False, 0):
+        raise RuntimeError(f"NetCDF: error {status}")
 
 
 def _is_character(value: Any) -> bool:

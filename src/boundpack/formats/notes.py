@@ -1,4 +1,4 @@
-"""What only HDF5 or netCDF knows of a group or variable, as JSON in one attribute for each.
+"""What only HDF5 or netCDF knows of a group or variable, as JSON in attributes.
 
 Notes hold only what a writer would not do by itself, so most things have none. They may have gone
 stale or been edited, so a writer follows one only as far as it fits.
@@ -10,7 +10,7 @@ from typing import Any
 
 from .dataset import Attributes
 
-HDF5, NETCDF = NAMES = "boundpack_hdf5", "boundpack_netcdf"
+HDF5, NETCDF, STORAGE = NAMES = "boundpack_hdf5", "boundpack_netcdf", "boundpack_storage"
 # What following a note raises if it does not fit.
 UNFIT = (LookupError, TypeError, ValueError, AttributeError, OverflowError, RuntimeError)
 
@@ -29,7 +29,11 @@ def part(notes: Notes, key: str) -> Notes:
 
 
 def get(attrs: Attributes, name: str) -> Notes:
-    return parse(attrs.get(name))
+    return parse(attrs[name]) if name in attrs else {}
+
+
+def some(**entries: Any) -> Notes:
+    return {key: it for key, it in entries.items() if it}
 
 
 def added(attrs: Attributes, name: str, /, **more: Any) -> Attributes:
