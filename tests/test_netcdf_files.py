@@ -249,3 +249,12 @@ def test_bytes_after_the_last_value_of_netcdf_3_stop_the_run(run):
     with open("in.nc", "ab") as file:
         file.write(b"more")
     assert "trailing_bytes" in run("compress in.nc m.nc", fails=True)
+
+
+@pytest.mark.parametrize("store", STORES)
+def test_an_attribute_called_dimension_labels_returns(run, store):
+    with netCDF4.Dataset("in.nc", "w") as file:
+        file.createDimension("x", 3)
+        file.createVariable("a", "i1", ("x",)).setncattr_string("DIMENSION_LABELS", ["across"])
+        file.DIMENSION_LABELS = "none"
+    assert_returns(run, store)

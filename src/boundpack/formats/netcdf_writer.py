@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from importlib import import_module
 from posixpath import basename, dirname, join
 from typing import Any
 
@@ -30,7 +31,7 @@ from .netcdf_types import Types, is_definable, noted_type, noted_types, storable
 from .notes import Notes
 
 _RESERVED = {
-    *RESERVED_ON_SCALES - {"DIMENSION_LABELS"},
+    *RESERVED_ON_SCALES,
     *("_Format", "_IsNetcdf4", "_SuperblockVersion", "_Codecs"),
     *("_ARRAY_DIMENSIONS", "_NCZARR_ATTR"),
     *("_nczarr_array", "_nczarr_attr", "_nczarr_group", "_nczarr_superblock"),
@@ -204,6 +205,8 @@ class _Writer:
         forms = notes.part(said, "attributes")
         fitted = {k: it for k in forms if (it := hdf5_attributes.fitted(attrs.get(k), forms[k]))}
         reserved = _RESERVED | ({"_FillValue"} - {*fitted} if unfit_fill else set())
+        if not self._feed.compressing:  # netCDF takes it for an attribute like any other
+            reserved -= {"DIMENSION_LABELS"}
         held, comment = hdf5_comments.held(
             "netCDF", attrs, path, reserved, _spelled, self._feed.compressing
         )
@@ -280,7 +283,7 @@ class _Writer:
 
 def _shuffle(variable: Any) -> None:
     """netCDF4 asks its library for this only along with deflate."""
-    calls = Library(netCDF4._netCDF4).calls
+    calls = Library(import_module("netCDF4._netCDF4")).calls
     if status := calls.nc_def_var_deflate(variable._grpid, variable._varid, True, False, 0):
         raise RuntimeError(f"NetCDF: error {status}")
 
