@@ -20,6 +20,7 @@ def read(tree: Tree, path: str) -> Attributes:
     """What cannot be read is added to the tree's obstacles."""
     member, netcdf = tree.members[path], tree.as_netcdf
     attrs, forms, netcdf_forms = dict[str, Any](), dict[str, Any](), dict[str, Any]()
+    old_names = notes.part(member.comment, "names")
     holds_characters = path in tree.arrays and tree.arrays[path].stored.kind == "S"
     for name, raw in member.attributes.items():
         # To netCDF, labels are an attribute like any other.
@@ -37,7 +38,7 @@ def read(tree: Tree, path: str) -> Attributes:
         form |= {"name": raw.decode(_BYTES)} if raw != name.encode() else {}
         form |= {"named": at} if tree.types and (at := tree.type_path(attribute.get_type())) else {}
         if netcdf and not _refers(attribute, form):
-            netcdf_forms[name] = _netcdf_form(name, value, form)
+            netcdf_forms[str(old_names.get(name, name))] = _netcdf_form(name, value, form)
         elif name in BOOKKEEPING or form != hdf5_attributes.default_form(value):
             forms[name] = form  # only with this does a writer let an attribute have such a name
     for name in notes.part(member.comment, "stand_ins"):

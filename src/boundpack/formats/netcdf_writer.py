@@ -218,15 +218,14 @@ class _Writer:
             if name in fitted:
                 self._late.append((path, name, fitted[name], forms[name]))
                 continue
+            form = forms.get(comment["names"].get(name, name))
             value, how = hdf5_comments.stand_in(value, netcdf=True)
             comment["stand_ins"] |= {name: how} if how else {}
             if owner is None:
-                self._late.append((path, name, _as_netcdf_would(value, forms.get(name)), {}))
-            elif isinstance(value, list) or (
-                forms.get(name) == "string" and isinstance(value, str | bytes)
-            ):
+                self._late.append((path, name, _as_netcdf_would(value, form), {}))
+            elif isinstance(value, list) or (form == "string" and isinstance(value, str | bytes)):
                 owner.setncattr_string(name, value)
-            elif forms.get(name) == "char" and isinstance(value, str):
+            elif form == "char" and isinstance(value, str):
                 owner.setncatts({name: value.encode()})
             else:
                 owner.setncatts({name: value})
