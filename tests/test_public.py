@@ -25,8 +25,8 @@ RECORD = GOLDEN / "public.txt"
 MODULES = ["", ".depth", ".gpu", ".hdf5", ".image", ".ir", ".pillow", ".tensor", ".tiny", ".wire"]
 # Each imports only from those after it. All the other modules come last.
 LAYERS = [
-    *("__main__", "cli", "archive", "datasets", "formats", "hdf5", "pillow", "plugins", "meaning"),
-    *("depth", "tiny", "image", "array", "wire", "outputs", "gpu", "tensor", "ir"),
+    *("__main__", "cli", "advice", "archive", "datasets", "formats", "hdf5", "pillow", "plugins"),
+    *("meaning", "depth", "tiny", "image", "array", "wire", "outputs", "gpu", "tensor", "ir"),
 ]
 UNCALLED_BY_USERS = ["__annotate_func__", "__post_init__", "__replace__", "__repr__"]
 NEVER_CALLED = ["Mapping", "Tensor", "Value"]  # functions make these

@@ -15,7 +15,7 @@ from ..formats.obstacles import listed
 from ..progress import Progress
 from . import copying, plan, provenance
 from .bounds import Bound, Decision, in_stored_units, prepared
-from .encoder import Encoder
+from .encoder import Encoder, Sampler
 from .runners import Runner
 from .widening import widened
 
@@ -53,7 +53,9 @@ def convert(
     files: Files,
     run: Runner,
     progress: Progress,
+    sampler: Sampler | None = None,
 ) -> Outcome:
+    """With a `sampler` the output lacks chunks, and is good only for its size."""
     catalogue.check(kind, dataset)
     modes = {it.mode for it in (*request.bounds.values(), *request.plain.values())}
     surveying = 0.25 if modes & {*RANGE_MODES} else 0.02
@@ -91,6 +93,7 @@ def convert(
             codings[name] = coding
     feed = Encoder(stored, request, kind, copies, files, run, progress.between(surveying, 1))
     feed.codings |= codings
+    feed.sampler = sampler
     catalogue.write(kind, target, stored, feed, overwrite)
     progress.report(1.0)
     summaries = {

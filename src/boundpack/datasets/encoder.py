@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -28,8 +28,17 @@ class _Encoded(NamedTuple):
     max_error: float
 
 
+class Sampler(Protocol):
+    """Chooses which chunks of a variable are coded, and is shown them."""
+
+    def choose(self, name: str, boxes: list[Box]) -> list[Box]: ...
+
+    def note(self, chunk: Chunk) -> None: ...
+
+
 class Encoder(Feed):
     compressing = True
+    sampler: Sampler | None = None
 
     def __init__(
         self,
@@ -50,6 +59,8 @@ class Encoder(Feed):
         for chunk, raw_nbytes, max_error in self._run(self._tasks()):
             self.sizes[chunk.variable] += len(chunk.stream)
             self.errors[chunk.variable] = max(self.errors[chunk.variable], max_error)
+            if self.sampler and chunk.variable not in self._copied:
+                self.sampler.note(chunk)
             yield chunk
             self._advance(raw_nbytes)
 
@@ -62,7 +73,10 @@ class Encoder(Feed):
                 more = {"model": own.model, "embed_decoder": own.embed_decoder}
                 encode = partial(_encode, name, coding, more)
                 boxes = slabs(variable, coding.chunks)
-                variable = for_boxes(variable, boxes, self.files)
+                if self.sampler and boxes:
+                    boxes = self.sampler.choose(name, cut(whole(variable.shape), coding.chunks))
+                else:
+                    variable = for_boxes(variable, boxes, self.files)
                 for slab in boxes:
                     steps = [partial(encode, box, slab) for box in cut(slab, coding.chunks)]
                     yield Task(variable.piece(slab), steps)
