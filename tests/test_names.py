@@ -13,7 +13,7 @@ from astropy.io import fits
 from zarr.metadata.migrate_v3 import migrate_v2_to_v3
 
 import boundpack as bp
-from boundpack.formats import catalogue
+from boundpack.formats import catalogue, notes
 from boundpack.formats.files import Files
 
 pytestmark = pytest.mark.filterwarnings("ignore:Consolidated metadata")
@@ -34,7 +34,7 @@ def read(path):
         dataset = catalogue.read(str(path), files)[0]
         variables = dataset.variables
         cells = {name: it.read(files).tolist() for name, it in variables.items()}
-    return dataset.groups, {name: it.attrs for name, it in variables.items()}, cells
+    return dataset.groups, {k: notes.without(it.attrs) for k, it in variables.items()}, cells
 
 
 @pytest.mark.parametrize(
@@ -175,5 +175,5 @@ def test_arrays_that_zarr_passes_over(run, version, by_url):
         Path("in.zarr", name).touch()
     source = Path("in.zarr").absolute().as_uri() if by_url else "in.zarr"
     assert run(f"compress {source} out.h5", fails=True).startswith("boundpack: a\\b, no_group of ")
-    run(f"compress {source} out.h5 --exclude a\\b --exclude no_group")
+    run(f"compress {source} out.h5 --exclude a\\b --exclude no_group --exclude papers/thesis")
     assert read("out.h5")[2] == {"a/b": CELLS.tolist()}

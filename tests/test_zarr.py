@@ -201,7 +201,10 @@ def test_every_kind_of_write_matches_zarr_s_own(shards):
         for values in (rng.random(np.shape(getattr(theirs, kind)[key])), 3):
             getattr(ours, kind)[key] = getattr(theirs, kind)[key] = values
             assert np.array_equal(ours[...], theirs[...])
-    assert ours.nchunks_initialized == 0
+    assert ours.nchunks_initialized == 8  # an absent chunk would look like a lost one
+    ours.resize((16, 11, 9))
+    ours[8:] = 3
+    assert ours.nchunks_initialized == 8
 
 
 def test_a_stored_option_of_a_later_release_asks_for_one():

@@ -244,9 +244,8 @@ def test_zarr_sources(run, version, seed):
         array.attrs["nested"] = {"a": [1, None, "NaN"], "b": True}
     back = zarr.open(through_zarr(run, "in.zarr"))
     for name, it in source.arrays():
-        cells = it[:].astype("T") if it.dtype.kind == "U" else it[:]
-        assert bits(back[name][:]) == bits(cells), it.dtype
-        assert back[name].attrs.asdict() == it.attrs.asdict()
+        assert bits(back[name][:]) == bits(it[:]), it.dtype
+        assert back[name].metadata.to_dict() == it.metadata.to_dict()
 
 
 @pytest.mark.parametrize("version", [2, 3])

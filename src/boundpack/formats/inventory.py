@@ -16,6 +16,7 @@ from ..errors import CorruptStreamError
 # note that is not the recorded one has come from another place or store.
 MARK = b"\0"
 DIGEST_BYTES = 8
+MISPLACED = "it belongs in another place or store"
 
 
 class Finding(NamedTuple):
@@ -44,10 +45,10 @@ def stream_fault(stream: bytes, recorded: Container[bytes]) -> str | None:
     `recorded` has the digests of all the store's chunks.
     """
     try:
+        decode_all(stream)
         with api.open(stream) as array:
             if array._header.note == MARK or digest(stream) in recorded:
-                return "it belongs in another place or store"
-        decode_all(stream)
+                return MISPLACED
     except CorruptStreamError as error:
         return str(error)
     return None

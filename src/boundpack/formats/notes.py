@@ -1,4 +1,4 @@
-"""What only HDF5 or netCDF knows of a group or variable, as JSON in attributes.
+"""What only HDF5, netCDF or Zarr knows of a group or variable, as JSON in attributes.
 
 Notes hold only what a writer would not do by itself, so most things have none. They may have gone
 stale or been edited, so a writer follows one only as far as it fits.
@@ -10,7 +10,8 @@ from typing import Any
 
 from .dataset import Attributes
 
-HDF5, NETCDF, STORAGE = NAMES = "boundpack_hdf5", "boundpack_netcdf", "boundpack_storage"
+NAMES = "boundpack_hdf5", "boundpack_netcdf", "boundpack_storage", "boundpack_zarr"
+HDF5, NETCDF, STORAGE, ZARR = NAMES
 # What following a note raises if it does not fit.
 UNFIT = (LookupError, TypeError, ValueError, AttributeError, OverflowError, RuntimeError)
 

@@ -17,6 +17,7 @@ from .names import rename_attributes
 from .notes import NAMES
 
 NOTES = "_nc_boundpack"  # xarray hides a group's attributes whose names begin with _nc
+INVENTORY = "inventory"  # among the root's notes: the keys of its copies
 
 Notes = dict[str, Any]
 

@@ -1,59 +1,89 @@
 """Reads Zarr 2 and 3, with the conventions of xarray."""
 
-import json
 import os
-from collections import defaultdict, deque
-from collections.abc import Iterator
-from contextlib import suppress
+import warnings
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
-from functools import partial
+from functools import cache, lru_cache, partial
 from posixpath import basename, join
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import zarr
-from zarr.codecs import Crc32cCodec, ShardingCodec
-from zarr.core.sync import sync
 
 from .. import remote
-from ..array.boxes import Box, tile_counts
+from ..array.boxes import Box, Shape, tile_counts
 from ..array.dtypes import Array, DType
-from ..plugins.chunks import Settings, bound_of
-from . import zarr_cells, zarr_marks
+from ..plugins.chunks import Settings, bound_of, for_variable, with_bound
+from . import zarr_cells, zarr_marks, zarr_original, zarr_strays
 from .attributes import MISFITS, from_json
-from .dataset import TEXT, Attributes, Dataset, Dimension, Piece, Stored, Variable, native
+from .dataset import (
+    TEXT,
+    Attributes,
+    Dataset,
+    Dimension,
+    Piece,
+    Stored,
+    Streams,
+    Variable,
+    native,
+    scopes,
+)
 from .dtypes import described
 from .files import Files, reading
 from .flat import NAME
-from .zarr_listing import Listing, node_at, open_store, quietly
-from .zarr_notes import NOTES, Notes, spare_key
+from .zarr_checks import AllDigests, Checker, Written
+from .zarr_chunks import Chunks, codecs_of, settings_of
+from .zarr_listing import Listing, axis_names, node_at, open_store, quietly
+from .zarr_notes import NOTES, Notes
+from .zarr_survey import Survey
+
+_OPEN_ARRAYS = 16
+
+
+class _Source(NamedTuple):
+    """An array, for any process to open."""
+
+    location: str
+    key: str
+    written: Written | None
 
 
 def read(location: str, files: Files) -> Dataset:
     dataset, root = Dataset(), files.open(open_store, location)
+    survey = Survey(location, root, listing := Listing(location, root))
     with quietly():
-        if isinstance(root, zarr.Array):
-            _add(dataset, location, NAME, root, "", {})
-            dataset.variables[NAME] = replace(dataset.variables[NAME], exact=False)
+        reader, lone = _Reader(dataset, survey), isinstance(root, zarr.Array)
+        if lone:
+            reader.add(NAME, "", root, {})
+            dataset.variables = {k: replace(it, exact=False) for k, it in dataset.variables.items()}
         else:
-            _Reader(dataset, location, listing := Listing(location, root)).walk("", root)
-            dataset.obstacles |= listing.obstacles
+            reader.walk("", root)
+            reader.add_obstacles()
+        if reader.is_foreign:
+            how = root.metadata.zarr_format, listing.consolidated is not None, lone
+            dataset.groups[""] = zarr_original.of_store(dataset.groups[""], *how)
     return dataset
 
 
 class _Reader:
-    def __init__(self, dataset: Dataset, location: str, listing: Listing) -> None:
-        self._dataset, self._location, self._listing = dataset, location, listing
-        self._found: dict[str, Notes] = {}
+    def __init__(self, dataset: Dataset, survey: Survey) -> None:
+        self._dataset, self._survey, self._listing = dataset, survey, survey.listing
+        self.is_foreign = not (survey.notes("") or survey.inventory(""))
 
     def walk(self, path: str, group: Any) -> None:
-        dataset, notes, attrs = self._dataset, self._notes(path, group), group.attrs.asdict()
+        dataset, notes, attrs = self._dataset, self._survey.notes(path), group.attrs.asdict()
         attrs = {name: it for name, it in attrs.items() if name != NOTES or it != notes}
         dataset.groups[path] = from_json(attrs, notes.get("types", {})) | notes.get("hidden", {})
         noted = notes.get("variables", {})
         order = {name: place for place, name in enumerate([*noted, *notes.get("groups", ())])}
         found = self._listing.members(path)
         members = sorted(found.items(), key=lambda it: (order.get(it[0], len(order)), it[0]))
+        if self._survey.noted_copies(path) and not self._survey.record(path):
+            said = "has lost its inventory, so a misplaced chunk would go unnoticed"
+            warnings.warn(f"{remote.shown(self._survey.location)} {said}", stacklevel=2)
         # Arrays may have grown since the notes were written.
         lengths = self._lengths(path) if notes.get("dimensions") else {}
         for name, (length, unlimited) in notes.get("dimensions", {}).items():
@@ -62,53 +92,47 @@ class _Reader:
             dataset.dimensions[join(path, name)] = Dimension(length, unlimited)
         for name, node in members:
             if isinstance(node, zarr.Array):
-                key = join(path, name)
-                _add(dataset, self._location, key, node, key, noted.get(name, {}))
+                self.add(join(path, name), join(path, name), node, noted.get(name, {}))
         for name, node in members:
             if isinstance(node, zarr.Group):
                 self.walk(join(path, name), node)
+        self._add_strays(path, group)
 
-    def _notes(self, path: str, group: Any) -> Notes:
-        if path not in self._found:
-            notes = group.attrs.get(NOTES)
-            self._found[path] = notes if isinstance(notes, dict) else self._spare_notes(path)
-        return self._found[path]
+    def add(self, name: str, key: str, array: Any, notes: Notes) -> None:
+        if self._survey.has_damaged_metadata(key, array):
+            self._dataset.obstacles[name] = "its metadata is damaged"
+            return
+        source = _Source(self._survey.location, key, self._survey.written(key, array))
+        _add(self._dataset, name, array, source, notes)
+        if self.is_foreign:
+            variable = self._dataset.variables[name]
+            attrs = zarr_original.of_array(variable.attrs, array)
+            self._dataset.variables[name] = replace(variable, attrs=attrs)
+        self._add_strays(key, array)
 
-    def _spare_notes(self, group: str) -> Notes:
-        waiting = deque([group])
-        while waiting:
-            for name, node in self._listing.members(inner := waiting.popleft()).items():
-                if isinstance(node, zarr.Group):
-                    waiting.append(join(inner, name))
-                elif _may_be_ours(node):
-                    file = node.store_path / basename(spare_key(group, join(inner, name)))
-                    if (found := sync(file.get())) is not None:
-                        return dict(json.loads(found.to_bytes()))
-        return {}
+    def _add_strays(self, path: str, node: Any) -> None:
+        for file in zarr_strays.strays(self._listing, path, node):
+            self._dataset.obstacles[file] = "it belongs to no array"
+
+    def add_obstacles(self) -> None:
+        lost = dict.fromkeys(self._survey.lost([*self._dataset.groups]), "the store has lost it")
+        others = self._dataset.obstacles.items()
+        rest = {path: it for path, it in others if lost.keys().isdisjoint(scopes(path))}
+        self._dataset.obstacles = lost | self._listing.obstacles | rest
 
     def _lengths(self, group: str) -> dict[str | None, set[int]]:
         """Of the axes that are not a dimension of some group further in."""
         lengths = defaultdict[str | None, set[int]](set)
         for name, node in self._listing.members(group).items():
             if isinstance(node, zarr.Group):
-                own = self._notes(join(group, name), node).get("dimensions", {})
+                own = self._survey.notes(join(group, name)).get("dimensions", {})
                 for axis, further in self._lengths(join(group, name)).items():
                     if axis not in own:
                         lengths[axis] |= further
             else:
-                for axis, length in zip(_axis_names(node), node.shape):
+                for axis, length in zip(axis_names(node), node.shape):
                     lengths[axis].add(length)
         return lengths
-
-
-def _may_be_ours(array: Any) -> bool:
-    codecs = getattr(array.metadata, "codecs", ())
-    return any(isinstance(it, Settings | Crc32cCodec) for it in codecs)
-
-
-def _axis_names(array: Any) -> list[str | None]:
-    names = getattr(array.metadata, "dimension_names", None) or array.attrs.get("_ARRAY_DIMENSIONS")
-    return list(names) if names and len(names) == array.ndim else [None] * array.ndim
 
 
 def _own_type(array: Any) -> DType:
@@ -133,39 +157,41 @@ def _noted_type(array: Any, notes: Notes) -> DType | None:
 def _attributes(array: Any, dtype: DType, notes: Notes) -> Attributes:
     values, types = array.attrs.asdict(), notes.get("types", {})
     attrs = zarr_marks.restored(values, types, notes.get("marks"), dtype)
-    if array.metadata.zarr_format == 2 or values.get("_ARRAY_DIMENSIONS") == _axis_names(array):
+    if array.metadata.zarr_format == 2 or values.get("_ARRAY_DIMENSIONS") == axis_names(array):
         attrs.pop("_ARRAY_DIMENSIONS", None)
     if "_ARRAY_DIMENSIONS" in values and _fill_marks_missing(array):
         attrs["_FillValue"] = array.fill_value
     return attrs | dict(notes.get("hidden", {}))
 
 
-def _add(dataset: Dataset, location: str, name: str, array: Any, key: str, notes: Notes) -> None:
+def _add(dataset: Dataset, name: str, array: Any, source: _Source, notes: Notes) -> None:
     noted = _noted_type(array, notes)
     dtype = _own_type(array) if noted is None else noted
     variable = Variable(
         (),
         array.shape,
         dtype,
-        partial(_piece, location, key, noted),
+        partial(_piece, source, noted),
         _attributes(array, dtype, notes),
         array.chunks,
         exact=notes.get("exact"),
         type_name=notes.get("type"),
         file_dtype=np.dtype(notes["file_dtype"]) if "file_dtype" in notes else None,
-        stored_size=partial(_stored_size, location, key),
+        stored_size=partial(_stored_size, source.location, source.key),
     )
     if variable.numeric and array.fill_value is not None and notes.get("has_fill", True):
         variable = replace(variable, fill=dtype.type(array.fill_value))
     elif not variable.numeric and "fill" in notes:
         variable = replace(variable, fill=from_json(*notes["fill"])[""])
-    if settings := next(_settings(array), None):
+    if settings := next(filter(None, map(settings_of, codecs_of(array))), None):
         mode, bound = bound_of(settings)
         if settings.physical and mode != "pointwise_error":
             bound /= variable.meaning.scale or 1
         variable = replace(variable, stored=Stored(mode, bound))
+        if (chunks := Chunks(array)).coded and chunks.shape == variable.grain:
+            variable = replace(variable, streams=_streams(variable, settings, bound, source, array))
     # A dimension is noted if a nearer one has the same name.
-    axes, dims = _axis_names(array), tuple(notes.get("dimensions", ()))
+    axes, dims = axis_names(array), tuple(notes.get("dimensions", ()))
     known = [
         (basename(it), dataset.dimensions[it].length) for it in dims if it in dataset.dimensions
     ]
@@ -182,18 +208,19 @@ def _fill_marks_missing(array: Any) -> bool:
     return array.metadata.chunk_key_encoding.name == "v2" and bool(array.fill_value)
 
 
-def _settings(array: Any) -> Iterator[Settings]:
-    if array.metadata.zarr_format == 2:
-        for codec in (*array.filters, *array.compressors):
-            if (config := codec.get_config()).pop("id") == "boundpack":
-                yield Settings(**config)
-        return
-    codecs = list(array.metadata.codecs)
-    for codec in codecs:
-        if isinstance(codec, ShardingCodec):
-            codecs += codec.codecs
-        elif isinstance(codec, Settings):
-            yield codec
+def _streams(
+    variable: Variable, settings: Settings, bound: float, source: _Source, array: Any
+) -> Streams | None:
+    """None if it has gained more marks of missing cells than a codec can keep."""
+    meaning, fill = (
+        variable.meaning,
+        variable.dtype.type(0 if array.fill_value is None else array.fill_value),
+    )
+    keep = meaning.stored_values(settings.keep) if settings.physical else settings.keep
+    with suppress(ValueError):
+        settings = for_variable(with_bound(settings, bound, keep=keep), meaning, fill)
+        return Streams(settings, fill, partial(_read_stream, source), variable.piece)
+    return None
 
 
 def _array(location: str, key: str, files: Files) -> Any:
@@ -216,13 +243,40 @@ def _stored_size(location: str, key: str, files: Files) -> int:
     return sum(sizes.get(it, 0) for it in names)
 
 
-def _piece(location: str, key: str, noted: DType | None, box: Box) -> Piece:
-    return partial(_read, location, key, noted, box)
+@contextmanager
+def _open_arrays(location: str) -> Iterator[Callable[[_Source], Checker]]:
+    recorded = cache(AllDigests)
+
+    @lru_cache(_OPEN_ARRAYS)
+    def checker(source: _Source) -> Checker:
+        home = source.written.home if source.written else None
+        chunks = Chunks(node_at(root, source.key))
+        return Checker(chunks, source.written, recorded(home) if home else ())
+
+    with open_store(location) as root:
+        yield checker
 
 
-def _read(location: str, key: str, noted: DType | None, box: Box, files: Files) -> Array:
-    with reading(location):
-        array = _array(location, key, files)
-        values = np.asarray(array[box or ...], None if array.dtype.kind == "T" else array.dtype)
+def _read_stream(source: _Source, corner: Shape, files: Files) -> bytes | None:
+    with reading(source.location):
+        checker = files.open(_open_arrays, source.location)(source)
+        place = tuple(at // size for at, size in zip(corner, checker.chunks.shape))
+        data = checker.read([place], decoded_next=False)[place]
+        return None if data is None else checker.chunks.stream(data)
+
+
+def _piece(source: _Source, noted: DType | None, box: Box) -> Piece:
+    return partial(_read, source, noted, box)
+
+
+def _read(source: _Source, noted: DType | None, box: Box, files: Files) -> Array:
+    with reading(source.location):
+        checker = files.open(_open_arrays, source.location)(source)
+        chunks, array = checker.chunks, checker.chunks.array
+        if source.written:
+            cells = chunks.decode(checker.read([*chunks.places(box)], decoded_next=True), box)
+        else:
+            cells = array[box or ...]
+        values = np.asarray(cells, None if array.dtype.kind == "T" else array.dtype)
     values = values.astype(TEXT) if array.dtype.kind in "UT" else native(values)
     return values if noted is None else zarr_cells.from_stored(noted, values)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from copy import copy
 from dataclasses import dataclass
+from functools import partial
 from math import prod
 from typing import Any, Self, cast
 
@@ -133,12 +134,14 @@ class ZarrCodec(
         )
         old = None if whole else await byte_setter.get(chunk_spec.prototype)
         settings = await self._settings_for(byte_setter, old, chunk_spec)
-        blob = await asyncio.to_thread(
-            _merge, settings, old, chunk_array, selection, whole, chunk_spec
-        )
-        if blob is None:
-            await byte_setter.delete()
-        else:
+        merge = partial(_merge, settings, old, chunk_array, selection, whole, chunk_spec)
+        # A chunk of fill values stays where there was one: its absence would look like loss.
+        wanted = chunk_spec.config.write_empty_chunks or self.sealed or old is not None
+        blob = await asyncio.to_thread(merge, wanted)
+        if blob is None and whole:
+            first_byte = await byte_setter.get(chunk_spec.prototype, RangeByteRequest(0, 1))
+            blob = None if first_byte is None else await asyncio.to_thread(merge, True)
+        if blob is not None:
             await byte_setter.set(chunk_spec.prototype.buffer.from_bytes(blob))
 
     async def _settings_for(
@@ -228,6 +231,7 @@ def _merge(
     selection: Any,
     whole: bool,
     spec: ArraySpec,
+    even_empty: bool,
 ) -> bytes | None:
     """None for a chunk that need not be stored."""
     values, dtype = new.as_numpy_array(), spec.dtype.to_native_dtype()
@@ -244,7 +248,7 @@ def _merge(
     chunk[selection] = values.reshape(chunk[selection].shape) if values.ndim else values
     bits = patterns(chunk).reshape(-1)
     empty = bits[0] == patterns(fill) and (bits == patterns(fill)).all()
-    if empty and not spec.config.write_empty_chunks:
+    if empty and not even_empty:
         return None
     return compress_chunk(settings, chunk, fill, exact=spent)
 
