@@ -1,5 +1,8 @@
 """A plain HDF5 or netCDF-4 file has the original's chunks and lossless filters."""
 
+import subprocess
+import sys
+
 import h5py
 import hdf5plugin
 import netCDF4
@@ -77,6 +80,14 @@ def test_what_a_format_cannot_write_is_deflated_and_nothing_is_lossy_again(run):
         assert file["lzf"].filters()["zlib"] and file["shuffled"].filters()["shuffle"]
         assert np.array_equal(file["shuffled"][:], FIELD)
         assert np.array_equal(file["noise"][:], NOISE)
+
+
+def test_blosc_is_written_although_netcdf4_brings_a_plugin_of_its_own(run):
+    with h5py.File("in.h5", "w") as file:
+        file.create_dataset("t", data=FIELD, **hdf5plugin.Blosc())
+    run("compress in.h5 m.h5")
+    subprocess.run([sys.executable, "-m", "boundpack", "decompress", "m.h5", "out.h5"], check=True)
+    assert storage("out.h5") == storage("in.h5")
 
 
 def test_joined_files_may_be_stored_differently(run):

@@ -28,6 +28,9 @@ from support import FLOATS, INTEGERS, land, smooth
 
 import boundpack as bp
 from boundpack import cli, depth, hdf5, tiny
+from boundpack.formats import hdf5_inventory
+from boundpack.formats.files import Files
+from boundpack.progress import Progress
 
 FOLDER = GOLDEN / "released"
 X = smooth((12, 18), noise=0.05, offset=3)
@@ -93,6 +96,15 @@ def read_dataset(path):
         for group, (attrs, dims, variables) in ocean.structure("plain.nc", lossy=True).items()
     }
     return names, ocean.values("plain.nc")
+
+
+def read_inventoried(path):
+    """Once it has been edited, each object is held to its own entry."""
+    with h5py.File(shutil.copy(path, "edited.nc"), "r+") as file:
+        file.attrs["edited"] = 1
+    with Files() as files:
+        found = [hdf5_inventory.verify(str(it), files, Progress(), 1) for it in (path, "edited.nc")]
+        return [[it[:2] for it in its] for its in found], read_dataset(path)
 
 
 def write_noted(name, write, path):
@@ -185,6 +197,7 @@ STORED = {
     "fortran.zarr": (partial(write_zarr, SECOND | {"order": "F"}), read_zarr),
     "filter.h5": (write_hdf5, read_hdf5),
     **dict.fromkeys(("ocean.zarr", "ocean.nc"), (write_dataset, read_dataset)),
+    "inventory.nc": (write_dataset, read_inventoried),
     "fits.bpk": noted(
         "x.fits",
         lambda name: fits.writeto(name, X, fits.Header({"OBJECT": "M31"}), overwrite=True),

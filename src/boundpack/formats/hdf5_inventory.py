@@ -47,7 +47,7 @@ def _finding_damage(where: str, check: Callable[[], Iterable[Finding]]) -> Itera
     except UnsupportedStreamError:
         raise
     except (CorruptStreamError, MemoryError, *_FROM_HDF5) as error:
-        if isinstance(error, ConnectionError | TimeoutError | PermissionError | FileNotFoundError):
+        if getattr(error, "filename", None) or isinstance(error, ConnectionError | TimeoutError):
             raise  # which says nothing of the file's bytes
         yield Finding("damaged", where, str(error) or type(error).__name__)
 

@@ -110,9 +110,15 @@ def _suits(codec: tuple[Any, ...], variable: Variable, cells: int) -> bool:
             h5z.get_filter_info(h5z.FILTER_SZIP) & h5z.FILTER_CONFIG_ENCODE_ENABLED
         )
         return bool(encodes and variable.numeric and cells >= parameters[1])
-    if name in _PLUGINS:
-        import_module("hdf5plugin")
-    return name in ("zlib", "lzf") or not variable.dtype.hasobject
+    return name not in _PLUGINS or (not variable.dtype.hasobject and _has_plugin(name))
+
+
+def _has_plugin(name: str) -> bool:
+    """h5py may have found netCDF4's in its place, which are made for another copy of HDF5."""
+    plugins = import_module("hdf5plugin")
+    with suppress(RuntimeError):  # that one is in use
+        return bool(name in plugins.get_config().registered_filters or plugins.register(name))
+    return False
 
 
 def for_h5py(storage: Storage | None) -> dict[str, Any]:
