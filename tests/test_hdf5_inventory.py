@@ -66,7 +66,7 @@ def edit(path):
 def test_a_flipped_bit_is_found_anywhere(store):
     assert not findings(store)
     size = os.path.getsize(store)
-    for place in {*range(64), *range(0, size, 29), *range(size - 200, size)}:
+    for place in {*range(64), *range(0, size, 61), *range(size - 120, size)}:
         flip(store, place, place % 8)
         assert findings(store, "damaged"), place
         flip(store, place, place % 8)

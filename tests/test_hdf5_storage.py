@@ -12,6 +12,8 @@ import xarray as xr
 
 pytestmark = pytest.mark.filterwarnings("ignore:Consolidated metadata")
 
+hdf5plugin.register()  # in place of any of netCDF4's, which h5py may have found first
+
 FIELD = np.sin(np.linalg.norm(np.mgrid[:70, :70], axis=0) / 9).astype("f4")
 NOISE = np.random.default_rng(0).integers(256, size=FIELD.shape, dtype="u1")
 

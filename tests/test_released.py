@@ -20,6 +20,7 @@ import ocean
 import pytest
 import scenes
 import tifffile
+import xarray as xr
 import zarr
 from astropy.io import fits
 from cases import GOLDEN
@@ -98,13 +99,19 @@ def read_dataset(path):
     return names, ocean.values("plain.nc")
 
 
+def write_inventoried(path):
+    variables = {"x": (("y", "z"), X, {"units": "m"}), "name": ("y", [*"abcdefghijkl"]), "one": 1.5}
+    dataset = xr.Dataset(variables, {"z": np.arange(18.0)}, {"title": "\u00e9"})
+    bp.compress_dataset(dataset, path, abs_error={"x": 0.01}, chunks={"y": 5})
+
+
 def read_inventoried(path):
     """Once it has been edited, each object is held to its own entry."""
     with h5py.File(shutil.copy(path, "edited.nc"), "r+") as file:
         file.attrs["edited"] = 1
     with Files() as files:
         found = [hdf5_inventory.verify(str(it), files, Progress(), 1) for it in (path, "edited.nc")]
-        return [[it[:2] for it in its] for its in found], read_dataset(path)
+        return [[it[:2] for it in its] for its in found], read_hdf5(path)
 
 
 def write_noted(name, write, path):
@@ -197,7 +204,7 @@ STORED = {
     "fortran.zarr": (partial(write_zarr, SECOND | {"order": "F"}), read_zarr),
     "filter.h5": (write_hdf5, read_hdf5),
     **dict.fromkeys(("ocean.zarr", "ocean.nc"), (write_dataset, read_dataset)),
-    "inventory.nc": (write_dataset, read_inventoried),
+    "inventory.nc": (write_inventoried, read_inventoried),
     "fits.bpk": noted(
         "x.fits",
         lambda name: fits.writeto(name, X, fits.Header({"OBJECT": "M31"}), overwrite=True),

@@ -23,6 +23,9 @@ from ocean import assert_within, structure, values, write_ocean
 from support import same_bits, smooth
 
 import boundpack as bp
+from boundpack.formats import hdf5_inventory
+from boundpack.formats.files import Files
+from boundpack.progress import Progress
 from boundpack.remote import web
 
 X = smooth((96, 128, 160), noise=0.05)
@@ -345,3 +348,16 @@ def test_a_forked_process_reads_from_its_parent_s_url(server, tmp_path):
         child.start()
         child.join(60)
     assert child.exitcode == 0
+
+
+def test_a_remote_netcdf_store_is_verified(run, server):
+    xr.Dataset({"t": (("y", "x"), np.arange(6000.0).reshape(60, 100))}).to_netcdf("in.nc")
+    run("compress in.nc m.nc --abs-error 0.5")
+
+    def findings():
+        with Files() as files:
+            return [*hdf5_inventory.verify(f"{server.url}/m.nc", files, Progress(), None)]
+
+    assert not findings()
+    Path("m.nc").write_bytes(Path("m.nc").read_bytes()[:-5])
+    assert findings()[0].kind == "damaged"

@@ -116,8 +116,9 @@ def _suits(codec: tuple[Any, ...], variable: Variable, cells: int) -> bool:
 def _has_plugin(name: str) -> bool:
     """h5py may have found netCDF4's in its place, which are made for another copy of HDF5."""
     plugins = import_module("hdf5plugin")
-    with suppress(RuntimeError):  # that one is in use
-        return bool(name in plugins.get_config().registered_filters or plugins.register(name))
+    found = plugins.get_config().registered_filters.get(name, "")
+    with suppress(RuntimeError):  # the other is in use
+        return bool(found.startswith(plugins.PLUGIN_PATH) or plugins.register(name))
     return False
 
 
