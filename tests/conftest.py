@@ -35,7 +35,7 @@ def pytest_addoption(parser):
         "--require",
         action="append",
         default=[],
-        choices=[*GPUS, "opengl", "dmabuf"],
+        choices=[*GPUS, "opengl", "dmabuf", "s3"],
         help="Fail without this.",
     )
     parser.addoption("--kernel", help="A Linux image with DMA-BUF heaps, to boot under qemu.")
@@ -79,6 +79,31 @@ device = _back_end_fixture([kernels.builds()[0], "wgpu", "cuda"])  # all that us
 real_gpu = _back_end_fixture(["wgpu", "cuda"])
 cuda = _back_end_fixture(["cuda"])
 wgpu = _back_end_fixture(["wgpu"])
+
+
+@pytest.fixture(scope="session")
+def _s3_server(request, tmp_path_factory):
+    if not shutil.which("weed"):
+        is_required = "s3" in request.config.getoption("require")
+        (pytest.fail if is_required else pytest.skip)("SeaweedFS's weed is not on the PATH")
+    from s3 import Server
+
+    server = Server(tmp_path_factory.mktemp("s3"))
+    server.start()
+    try:
+        server.wait()
+        yield server
+    finally:
+        server.kill()
+
+
+@pytest.fixture
+def s3(_s3_server, monkeypatch):
+    """The server behind s3:// URLs. Tests share its bucket, so each takes a folder of its own."""
+    from s3 import connect
+
+    connect(monkeypatch, _s3_server.port)
+    return _s3_server
 
 
 @pytest.fixture

@@ -14,6 +14,7 @@ from ..errors import Error
 
 Opened = TypeVar("Opened")
 
+_BLOCK_BYTES = 1 << 18
 _MOST_OPEN = 32  # there may be more inputs than a process can have open files
 
 
@@ -32,7 +33,16 @@ def open_binary(location: str) -> BinaryIO:
                 raise OSError(f"the server has only a part of {remote.shown(location)}")
             return data
 
-    how = {"block_size": 1 << 18, "cache_type": "blockcache", "size": version.size}
+        def read(self, length: int | None = -1) -> bytes:
+            if length is None or length < 2 * _BLOCK_BYTES:
+                return cast(bytes, super().read(length))
+            # One request, where the cache would make one for each block.
+            self.seek(
+                len(data := self._fetch_range(self.tell(), self.tell() + length)), os.SEEK_CUR
+            )
+            return data
+
+    how = {"block_size": _BLOCK_BYTES, "cache_type": "blockcache", "size": version.size}
     return cast(BinaryIO, Ranged(None, remote.shown(location), "rb", **how))
 
 
