@@ -7,6 +7,7 @@ import pickle
 import re
 import signal
 import threading
+from contextlib import nullcontext
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -23,6 +24,7 @@ from ocean import assert_within, structure, values, write_ocean
 from support import same_bits, smooth
 
 import boundpack as bp
+from boundpack import remote
 from boundpack.formats import hdf5_inventory
 from boundpack.formats.files import Files
 from boundpack.progress import Progress
@@ -270,6 +272,56 @@ def test_datasets_by_url(server, run, format):
     back = values("back.nc")
     assert_within({name: values("in.nc")[name] for name in back}, back, {"sst": 0.1})
     assert "absent.nc does not exist" in run(f"compress {server.url}/absent.nc x.zarr", fails=True)
+
+
+def test_a_listed_folder_is_joined_and_no_credential_shows(server, run):
+    os.makedirs("in/x & y")
+    for path, name in (("in/a #1?.h5", "a"), ("in/x & y/100%é.h5", "b")):
+        with h5py.File(path, "w") as file:
+            file[name] = X[0]
+    Path("in/notes").write_text("text")
+    url = f"{server.url}/in/?sig=SECRET".replace("//", "//me:SECRET@")
+    said = run(f"compress {url} out.h5", fails=True)
+    said += run(f"compress {url} out.h5 --exclude notes --abs-error 0.1 --json")
+    said += run(f"compare {url} out.h5 --exclude notes --json")
+    store = url.replace("/in/", "/out.h5")
+    said += run(f"info {store}") + run(f"decompress {store} back.nc --json")
+    assert "notes" in said and "SECRET" not in said
+    assert not any(b"SECRET" in Path(it).read_bytes() for it in ("out.h5", "back.nc"))
+    assert {*values("back.nc")} == {"a", "b"}
+    with pytest.raises(ValueError, match="notes") as raised:
+        bp.compress_dataset(url, "other.h5")
+    assert "SECRET" not in str(raised.value)
+
+
+@pytest.mark.parametrize("ranges", [True, False])
+@pytest.mark.parametrize("replaced", [False, True])
+def test_a_download_goes_on_with_its_version(server, tmp_path, monkeypatch, ranges, replaced):
+    (tmp_path / "file").write_bytes(data := os.urandom(3000))
+    monkeypatch.setattr(web, "BLOCK_BYTES", 700)
+    monkeypatch.setattr(web, "FAULT_SECONDS", 30)
+    server.honours_ranges, go_on, finish = ranges, threading.Event(), Ranges.end_headers
+    tags = iter(["a", "a", "b" if replaced else "a"])
+
+    def end_headers(self):
+        self.send_header("ETag", next(tags))
+        finish(self)
+
+    def do_GET(self, faults=iter([200, 503]), behave=Ranges.do_GET):  # noqa: B008
+        if not (status := next(faults, None)):
+            return behave(self)
+        self.send_response(status)
+        self.send_header("Content-Length", "3000")
+        self.end_headers()
+        self.wfile.write(data[:1000])
+        go_on.wait(30)
+
+    monkeypatch.setattr(Ranges, "end_headers", end_headers)
+    monkeypatch.setattr(Ranges, "do_GET", do_GET)
+    first = next(blocks := remote.blocks(f"{server.url}/file"))
+    go_on.set()
+    with pytest.raises(OSError, match="replaced") if replaced else nullcontext():
+        assert first + b"".join(blocks) == data
 
 
 @pytest.fixture(scope="module")

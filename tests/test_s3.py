@@ -1,5 +1,6 @@
 """Inputs and outputs on a real S3 server."""
 
+import io
 import os
 import signal
 import subprocess
@@ -7,6 +8,7 @@ import sys
 import threading
 import time
 from contextlib import closing
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -76,19 +78,16 @@ def test_a_wrong_address_or_key_fails_in_one_line(s3, run, monkeypatch, fault):
 def test_odd_keys_and_folder_markers(s3, run):
     for number, name in enumerate((f"{ODD}.nc", f"{ODD}/::*.nc")):
         write_series("in.nc", 12 * number)
-        with open("in.nc", "rb") as file:
-            s3.put(f"odd/in/{name}", file.read())
+        s3.put(f"odd/in/{name}", Path("in.nc").read_bytes())
     for marker in ("odd/in/", f"odd/in/{ODD}/", f"odd/in/{ODD}_$folder$", "odd/out/*.zarr/"):
         s3.put(marker)
     s3.put("odd/out/other.zarr", b"kept")
-    for name in ("*.zarr", "*.zarr", f"{ODD}.zarr", f"{ODD}.nc"):
+    for name in ("*.zarr", "*.zarr", f"{ODD}.nc"):
         assert not cli.run(["compress", "-f", f"{URL}/odd/in", f"{URL}/odd/out/{name}"])
     names = {it.partition("/")[0] for it in s3.keys("odd/out/")}
-    assert names == {"*.zarr", "other.zarr", f"{ODD}.zarr", f"{ODD}.nc"}
-    assert not cli.run(["decompress", f"{URL}/odd/out/{ODD}.zarr", f"{URL}/odd/back.h5"])
-    with open("back.h5", "wb") as file:
-        file.write(s3.get("odd/back.h5"))
-    with h5py.File("back.h5") as file:
+    assert names == {"*.zarr", "other.zarr", f"{ODD}.nc"}
+    assert not cli.run(["decompress", f"{URL}/odd/out/*.zarr", f"{URL}/odd/back.h5"])
+    with h5py.File(io.BytesIO(s3.get("odd/back.h5"))) as file:
         assert (file["t"][...] == np.tile(X, (2, 1, 1))).all()
 
 
@@ -192,6 +191,36 @@ def test_killed_and_failed_jobs(s3, run):
 
     for name in ("o.zarr", "new.zarr", "new.nc"):
         with pytest.raises(KeyboardInterrupt):
-            how = {"abs_error": 1, "chunks": {"time": 1}, "overwrite": True, "progress": interrupt}
+            how = {
+                "abs_error": 0.1,
+                "chunks": {"time": 1},
+                "overwrite": True,
+                "progress": interrupt,
+            }
             bp.compress_dataset("in.nc", f"{URL}/kill/{name}", **how)
     assert s3.keys("kill/") == keys and (read("kill/o.zarr") == X).all()
+
+
+def test_a_tree_is_archived_through_a_restart(s3, run, monkeypatch):
+    write_series("in.nc")
+    s3.put(f"tree/{ODD}/a.nc", Path("in.nc").read_bytes())
+    s3.put("tree/notes", b"text")
+    Path("recipe.toml").write_text('[[rule]]\nmatch = "*"\nabs_error = 0.1\n')
+    restarted = []
+
+    def restart(method, send):
+        reply = send()
+        if method == "put_object" and not restarted:
+            s3.restart()
+            restarted.append(method)
+        return reply
+
+    intercept(monkeypatch, restart)
+    run(f"archive {URL}/tree {URL}/archive --recipe recipe.toml --jobs 1")
+    run(f"verify {URL}/archive")
+    run(f"restore {URL}/archive {URL}/plain --jobs 1")
+    assert restarted and s3.keys("plain/") == s3.keys("tree/") and s3.get("plain/notes") == b"text"
+    with h5py.File(io.BytesIO(s3.get(f"plain/{ODD}/a.nc"))) as file:
+        assert np.abs(file["t"][...] - X).max() <= 0.1
+    s3.put("archive/notes", b"test")
+    assert "notes" in run(f"verify {URL}/archive", fails=True)

@@ -169,7 +169,8 @@ def test_a_failure_at_any_step_costs_no_store(before, is_killed):
             assert not left or remote.state_of(STORE) == "unfinished"
         with pytest.raises(ZeroDivisionError):  # the next job puts things right, even if it fails
             write({"junk": b""}, overwrite=True, midway=lambda: 1 / 0)
-        assert (left := held("/b/out.zarr/")) in (before, NEW) and len(held()) == len(left)
+        left = held("/b/out.zarr/")
+        assert left in (before, NEW) and len(held()) == len(left)
     assert held("/b/out.zarr/") == NEW and len(held()) == len(NEW) and step > 6
 
 

@@ -171,6 +171,11 @@ class RemoteTree(Tree):
     def __init__(self, root: str) -> None:
         self.root = root
 
+    def __setstate__(self, state: dict[str, str]) -> None:
+        """A worker may begin while the server restarts."""
+        vars(self).update(state)
+        remote.rely_on(self.root)
+
     def location(self, path: str) -> str:
         return remote.child(self.root, path) if path else self.root
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from ..remote import is_url, shown, without_credentials
 from .messages import one_line
 
 
@@ -48,14 +49,16 @@ def report(as_json: bool, quiet: bool, text: str, **fields: Any) -> None:
         click.echo(one_line(text))
 
 
-def _finite(value: Any) -> Any:
+def _printable(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: _finite(it) for key, it in value.items()}
+        return {_printable(key): _printable(it) for key, it in value.items()}
     if isinstance(value, list | tuple):
-        return list(map(_finite, value))
+        return list(map(_printable, value))
+    if isinstance(value, str):
+        return shown(value) if is_url(value) else without_credentials(value)
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def print_json(value: Any) -> None:
     """JSON has no infinity, so that is null."""
-    click.echo(json.dumps(_finite(value)))
+    click.echo(json.dumps(_printable(value)))

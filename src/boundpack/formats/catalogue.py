@@ -65,7 +65,6 @@ def readable(kind: str | None) -> bool:
     return kind in _READERS or kind == "gzip"
 
 
-@remote.hiding_credentials()
 class _Fetched(NamedTuple):
     location: str
     path: str  # where a reader finds it
@@ -81,6 +80,7 @@ def read(
     return read_all([location], files, shape, dtype)[location]
 
 
+@remote.hiding_credentials()
 def read_all(
     locations: Sequence[str], files: Files, shape: Shape | None, dtype: DType | None
 ) -> dict[str, tuple[Dataset, str]]:

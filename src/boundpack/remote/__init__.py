@@ -14,6 +14,7 @@ from .objects import (
     put,
     read,
     read_ranges,
+    rely_on,
     remove,
     require_writable,
     stat,
@@ -38,6 +39,6 @@ __all__ = [
     "DEEPEST", "DRAFT_PREFIX", "UNFINISHED", "ZARR_ROOTS", "Entry", "ReplacedError", "as_path",
     "blocks", "canonical", "child", "container", "draft_name", "entries", "files_below", "get",
     "hiding_credentials", "is_file", "is_url", "is_web", "marked_state", "name_of", "names",
-    "neighbours", "parent", "put", "read", "read_ranges", "remove", "require_writable", "shown",
-    "stat", "stat_file", "state_of", "upload", "without_credentials", "writing_folder",
+    "neighbours", "parent", "put", "read", "read_ranges", "rely_on", "remove", "require_writable",
+    "shown", "stat", "stat_file", "state_of", "upload", "without_credentials", "writing_folder",
 ]  # fmt: skip

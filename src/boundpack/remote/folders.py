@@ -107,7 +107,9 @@ class _Job:
     def recovered(self) -> State:
         """The folder's state, once an exchange that was cut off has been undone."""
         state = state_of(self._url)
-        if state == "unfinished" and state_of(self._old) == "store":
+        if state == "absent":  # so any copy is of a store that has since been deleted
+            client_for(self._old).delete(_LAST)
+        elif state == "unfinished" and state_of(self._old) == "store":
             self._copy(self._old, self._url)
             return "store"
         return state

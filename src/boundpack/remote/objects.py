@@ -11,6 +11,7 @@ from threading import Event
 from ..extras import needing
 from ..workers import Workers
 from .client import Client, Entry, Reply, opened
+from .retrying import take_for_running
 from .urls import child, is_chained, is_web, parent, shown
 
 _PARALLEL_RANGES = 10
@@ -51,6 +52,11 @@ def client_for(url: str, halt: Event | None = None) -> Client:
     opening = Client(url, fsspec.filesystem("memory"), "", halt)  # some connect at once
     system, path = opening.request(partial(fsspec.url_to_fs, literal))
     return Client(url, system, path.replace(_COLONS, "::"), halt)
+
+
+def rely_on(url: str) -> None:
+    """For a worker whose parent has reached the server: silence is then taken for a restart."""
+    take_for_running(client_for(url).server)
 
 
 def stat(url: str) -> Entry | None:

@@ -12,6 +12,7 @@ FIRST_CONTACT_SECONDS = 3.0  # silence from the start more likely means a wrong 
 _LONGEST_PAUSE = 4.0
 
 _answering: set[Hashable] = set()  # the servers that this process has heard from, and not given up
+_heard_of: set[Hashable] = set()  # those that another process has vouched for
 
 
 class PassingError(OSError):
@@ -25,6 +26,12 @@ class PassingError(OSError):
 class NoAnswerError(PassingError):
     def __init__(self, reason: str) -> None:
         super().__init__(f"the server does not answer ({reason})", RESTART_SECONDS)
+
+
+def take_for_running(server: Hashable) -> None:
+    if server not in _heard_of:
+        _heard_of.add(server)
+        _answering.add(server)
 
 
 def retried(attempt: Callable[[], Result], server: Hashable, halt: Event) -> Result:
