@@ -116,6 +116,15 @@ def test_what_no_force_replaces(run):
     assert held() == before
 
 
+def test_a_sharded_store_is_verified_by_url(run):
+    np.save("x.npy", X)
+    run(f"compress x.npy {STORE} --abs-error 0.1 --chunks phony_dim_0=1 --shards phony_dim_0=2")
+    run(f"verify {STORE}")
+    assert np.abs(zarr.open_array(f"{STORE}/data")[...] - X).max() <= 0.1
+    MEMORY.rm_file("/b/out.zarr/data/c/1/0")
+    assert "lost" in run(f"verify {STORE}", fails=True)
+
+
 def test_other_writers_take_urls(tmp_path):
     bp.save("memory://b/x.bpk", X)
     bp.save((tmp_path / "x.bpk").as_uri(), X)

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from .. import remote
+from ..errors import Error
 from ..formats import catalogue
 from ..formats.destinations import refuse_other_folder
 from ..formats.files import Files
@@ -63,9 +64,25 @@ def is_file(target: str) -> bool:
 
 
 def is_compressed(path: str) -> bool:
-    """Whether boundpack wrote any of it."""
+    """Whether it is a store that boundpack has written, or boundpack has coded any of it."""
     with Files() as files:
         try:
-            return any(it.stored for it in catalogue.read(path, files)[0].variables.values())
-        except (ValueError, OSError):
+            dataset, kind = catalogue.read(path := remote.as_path(path), files)
+            is_coded = any(it.stored for it in dataset.variables.values())
+            return is_coded or _has_inventory(path, kind, files)
+        except (ValueError, OSError, Error):
             return False
+
+
+def _has_inventory(location: str, kind: str, files: Files) -> bool:
+    if kind == "HDF5":
+        from ..formats.hdf5_opening import open_file
+
+        return bool(files.open(open_file, location).inventory)
+    if kind == "Zarr":
+        from ..formats.zarr_listing import open_store
+        from ..formats.zarr_notes import INVENTORY, NOTES
+
+        notes = files.open(open_store, location).attrs.get(NOTES)
+        return isinstance(notes, dict) and INVENTORY in notes
+    return False

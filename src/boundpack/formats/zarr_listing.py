@@ -139,7 +139,7 @@ class Listing:
                 unasked = name in noted and "\\" in name
                 if name not in found and (unasked or self._holds_an_array(path)):
                     self.obstacles[path] = reason
-            if is_url(self.location) and not (group or found):
+            if remote.is_web(self.location) and not (group or found):
                 raise ValueError(
                     "the server lists nothing in it: name a group with consolidated metadata"
                 )
