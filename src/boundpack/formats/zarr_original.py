@@ -77,7 +77,7 @@ def layout(dataset: Dataset, files: Files) -> Layout | None:
 def _merged(own: Document, store: Document) -> Document:
     """A lone array also takes what has been said of the whole since, such as a line of history."""
     texts = {name for name, it in own.items() if isinstance(it, str) and store.get(name, it) != it}
-    return own | store | own | {name: f"{own[name]}\n{store[name]}" for name in texts}
+    return store | own | {name: f"{own[name]}\n{store[name]}" for name in texts}
 
 
 def _fitting(variable: Variable, version: int, files: Files) -> tuple[Document, DType] | None:
