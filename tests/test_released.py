@@ -29,7 +29,7 @@ from support import FLOATS, INTEGERS, land, smooth
 
 import boundpack as bp
 from boundpack import cli, depth, hdf5, tiny
-from boundpack.formats import hdf5_inventory
+from boundpack.formats import hdf5_inventory, zarr_inventory
 from boundpack.formats.files import Files
 from boundpack.progress import Progress
 
@@ -112,6 +112,23 @@ def read_inventoried(path):
     with Files() as files:
         found = [hdf5_inventory.verify(str(it), files, Progress(), 1) for it in (path, "edited.nc")]
         return [[it[:2] for it in its] for its in found], read_hdf5(path)
+
+
+def write_zarr_inventory(path):
+    """With shards, a page of digests, a plain chunk, and notes on a source in Zarr 2."""
+    source = zarr.open_group("in.zarr", zarr_format=2)
+    source.create_array("g/x", data=np.resize(X, (260, 2)), chunks=(130, 2), order="F")
+    source.create_array("n", data=np.arange(3))
+    rows = {"chunks": {"phony_dim_1": 1}, "shards": {"phony_dim_1": 200}}
+    bp.compress_dataset("in.zarr", path, abs_error=0.1, **rows)
+
+
+def read_zarr_inventory(path):
+    with Files() as files:
+        findings = list(zarr_inventory.verify(str(path), files, Progress(), 1))
+    command("decompress", path, "plain.zarr")
+    x = zarr.open_array("plain.zarr/g/x")
+    return findings, x.metadata.zarr_format, x.chunks, x.order, x[...]
 
 
 def write_noted(name, write, path):
@@ -205,6 +222,7 @@ STORED = {
     "filter.h5": (write_hdf5, read_hdf5),
     **dict.fromkeys(("ocean.zarr", "ocean.nc"), (write_dataset, read_dataset)),
     "inventory.nc": (write_inventoried, read_inventoried),
+    "inventory.zarr": (write_zarr_inventory, read_zarr_inventory),
     "fits.bpk": noted(
         "x.fits",
         lambda name: fits.writeto(name, X, fits.Header({"OBJECT": "M31"}), overwrite=True),

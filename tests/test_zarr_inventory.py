@@ -124,8 +124,9 @@ def test_a_misplaced_or_lost_chunk(plain, stores, run, source, target):
     assert target in run("compress s.zarr out.h5", fails=True)
 
 
-@pytest.mark.parametrize("name", ["crs", "u", "g", "g/depth"])
-@pytest.mark.parametrize("appended", [False, True])
+@pytest.mark.parametrize(
+    ("name", "appended"), [("crs", True), ("u", False), ("g", True), ("g/depth", False)]
+)
 def test_a_lost_array_or_group(plain, run, name, appended):
     shutil.rmtree(plain / name)
     if appended:

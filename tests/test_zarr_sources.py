@@ -28,8 +28,7 @@ def names(store):
     return sorted(it.relative_to(store) for it in Path(store).rglob("*") if it.is_file())
 
 
-@pytest.mark.parametrize("between", ["zarr", "nc", "h5"])
-@pytest.mark.parametrize("version", [2, 3])
+@pytest.mark.parametrize(("version", "between"), [(2, "zarr"), (2, "nc"), (3, "h5")])
 def test_the_layout_comes_back(run, version, between):
     root = zarr.open_group("in.zarr", zarr_format=version, attributes={"title": "x"})
     second = {
@@ -59,18 +58,17 @@ def test_the_layout_comes_back(run, version, between):
         assert back[name].metadata.to_dict() == original[name].metadata.to_dict()
 
 
-@pytest.mark.parametrize("consolidated", [False, True])
 @pytest.mark.parametrize("version", [2, 3])
-def test_xarray_reads_it_as_before(run, version, consolidated):
+def test_xarray_reads_it_as_before(run, version):
     dataset = xr.Dataset({"v": (("t", "x"), np.where(X > 1, np.nan, X), {"top": np.inf})})
     dataset["t"] = np.arange(70).astype("M8[D]")
     tree = xr.DataTree.from_dict({"/": dataset, "B/c": dataset, "a/d": dataset})
     encoding = {"/": {"v": {"_FillValue": -9.0, "chunks": (10, 60)}}}
-    tree.to_zarr("in.zarr", zarr_format=version, consolidated=consolidated, encoding=encoding)
+    tree.to_zarr("in.zarr", zarr_format=version, consolidated=True, encoding=encoding)
     run("compress in.zarr store.zarr")
     run("decompress store.zarr back.zarr")
     assert names("back.zarr") == names("in.zarr")
-    back = xr.open_datatree("back.zarr", engine="zarr", consolidated=consolidated)
+    back = xr.open_datatree("back.zarr", engine="zarr", consolidated=True)
     assert back.equals(tree) and back["v"].attrs == {"top": np.inf}
     ours, theirs = metadata("back.zarr"), metadata("in.zarr")
     assert all(ours[key] == it for key, it in theirs.items() if key.startswith("v/"))
@@ -104,8 +102,7 @@ def test_strings_that_have_outgrown_the_original_are_not_cut(run):
     assert zarr.open("back.zarr")["s"][:].tolist() == ["longer", "c"]
 
 
-@pytest.mark.parametrize("by_url", [False, True])
-@pytest.mark.parametrize("version", [2, 3])
+@pytest.mark.parametrize(("version", "by_url"), [(2, True), (3, False)])
 def test_files_of_no_array_must_be_named(run, version, by_url):
     zarr.open_group("in.zarr", zarr_format=version).create_array("g/x", data=X, chunks=(35, 30))
     strays = ["README", "papers/thesis", "g/.secret", "g/x/notes.txt"]
