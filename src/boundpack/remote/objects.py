@@ -40,14 +40,14 @@ def client_for(url: str, halt: Event | None = None) -> Client:
             opening = Client(url, fsspec.filesystem("memory"), "", halt)
             system, path = opening.request(partial(fsspec.url_to_fs, url, **checked))
             return Client(url, system, path, halt)
-        literal = url.replace("::", _COLONS)
-        if url.startswith(("s3://", "s3a://")):
+    literal = url.replace("::", _COLONS)
+    if url.startswith(("s3://", "s3a://")):
+        with needing("s3", "opening an S3 URL"):
             import s3fs  # noqa: F401
 
             from . import s3
-
-            system, path = fsspec.url_to_fs(literal, **s3.options())
-            return s3.S3Client(url, system, path.replace(_COLONS, "::"), halt)
+        system, path = fsspec.url_to_fs(literal, **s3.options())
+        return s3.S3Client(url, system, path.replace(_COLONS, "::"), halt)
     fsspec.get_filesystem_class(url.partition("://")[0])  # its errors say what to install
     opening = Client(url, fsspec.filesystem("memory"), "", halt)  # some connect at once
     system, path = opening.request(partial(fsspec.url_to_fs, literal))
