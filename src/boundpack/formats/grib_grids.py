@@ -25,6 +25,7 @@ _ON_ROTATED_SPHERE = {
 _REGULAR = ("regular_ll", "regular_gg", "rotated_ll", "rotated_gg")
 # Their points' coordinates deflate to almost nothing.
 _IN_RINGS = ("reduced_gg", "reduced_rotated_gg", "reduced_ll", "healpix")
+_MOST_PARALLELS = 16000  # of a Gaussian grid, whose latitudes take time by their square
 _STAGGERED = 0x0F  # the bits of a scanning mode that shift rows by half a cell
 _BYTES_PER_POINT = 200  # of data, beside which each point's two doubles hardly count
 _NORTHWARDS = 64  # the scanning mode in which ecCodes gives a projected grid's points
@@ -66,6 +67,8 @@ def _bare_dimensions(keys: Keys, identity: bytes, coordinates: Coordinates) -> t
 def _worth_locating(grid: Grid) -> bool:
     keys, shape = grid.keys, plane_of(grid.keys).shape
     if keys.get("angleOfRotationInDegrees"):  # on whose sense the producers disagree
+        return False
+    if keys.get("N", 0) > _MOST_PARALLELS:
         return False
     if keys.get("gridType") in (*_REGULAR, *_IN_RINGS):
         return True

@@ -1,11 +1,12 @@
 """Runs ecCodes in a child process.
 
-GRIB has no checksums, and on a damaged message the library may print, abort or write out of bounds.
+GRIB has no checksums, and on a damaged message the library may print, abort or spin.
 """
 
 import atexit
 import os
 import pickle
+import signal
 import subprocess
 import sys
 from contextlib import suppress
@@ -14,13 +15,16 @@ from typing import Any
 
 from ..extras import needing
 
+# The processor time after which the child ends: far more than any sound message takes.
+_SECONDS, _BYTES_A_SECOND = 30, 100_000
+
 
 class Undecodable(ValueError):
     """ecCodes has refused a message, or died of it."""
 
 
 class _Child:
-    """It ends when its input does, so it never outlives this process."""
+    """It ends when its input does, so it needs no killing if this process dies."""
 
     def __init__(self) -> None:
         self._process = subprocess.Popen(
@@ -86,7 +90,7 @@ def call(function: str, message: bytes) -> Any:
     if not child or (reply := child.ask(function, message)) is None:
         reply = (child := _Child()).ask(function, message)
     if reply is None:
-        raise Undecodable("ecCodes crashes on it")
+        raise Undecodable("ecCodes crashes or hangs on it")
     idle.append(child)
     if isinstance(reply, Exception):
         raise reply
@@ -112,6 +116,7 @@ def _serve() -> None:
                 function, message = pickle.load(sys.stdin.buffer)
             except EOFError:
                 return
+            signal.setitimer(signal.ITIMER_VIRTUAL, _SECONDS + len(message) / _BYTES_A_SECOND)
             try:
                 reply = getattr(library, function)(message)
             except Exception as error:
