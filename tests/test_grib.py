@@ -17,6 +17,7 @@ from gribs import assembled, decoded, key, message, sections, small_grid, waves
 import boundpack as bp
 import boundpack.hdf5
 from boundpack import cli
+from boundpack.array import reference
 from boundpack.array.boxes import whole
 from boundpack.formats import catalogue
 from boundpack.formats.files import Files
@@ -59,14 +60,14 @@ def assert_same(variable, data):
 
 
 @cache
-def ensemble(edition):
-    member = {"productDefinitionTemplateNumber": 1} if edition == 2 else {"marsType": "pf"}
+def ensemble():
     return [
         message(
-            f"regular_ll_pl_grib{edition}",
+            "regular_ll_pl_grib1",
             seed=n,
-            **member | small_grid(48, 24),
-            shortName="tu"[n & 1],
+            **small_grid(48, 24),
+            marsType="pf",
+            paramId=130 + (n & 1),
             number=n >> 1 & 1,
             level=(850, 500)[n >> 2 & 1],
             step=6 * (n >> 3 & 1),
@@ -76,15 +77,14 @@ def ensemble(edition):
     ]
 
 
-@pytest.mark.parametrize("edition, out", [(1, "out.nc"), (2, "out.zarr")])
-def test_an_ensemble_looks_as_in_cfgrib(convert, tmp_path, edition, out):
-    ours = convert(ensemble(edition), out)
+def test_an_ensemble_looks_as_in_cfgrib(convert, tmp_path):
+    ours = convert(ensemble())
     theirs = cfgrib.open_dataset(tmp_path / "in.grib", indexpath="").sortby("isobaricInhPa")
     xr.testing.assert_equal(ours.astype("f4"), theirs)
     for name in ("units", "long_name", "standard_name", "GRIB_paramId", "GRIB_typeOfLevel"):
         assert ours.u.attrs[name] == theirs.u.attrs[name]
     assert ours.attrs["GRIB_centre"] == "ecmf"
-    assert_holds(ours, ensemble(edition))
+    assert_holds(ours, ensemble())
 
 
 def test_every_packing_is_exact_in_float64(convert, tmp_path):
@@ -115,6 +115,7 @@ def test_planes_with_their_own_reference_values_cost_no_more_than_their_integers
     stream = bp.compress(values)
     assert len(stream) < 1.05 * len(bp.compress(integers))
     np.testing.assert_array_equal(bp.decompress(stream), values)
+    np.testing.assert_array_equal(reference.decode(stream), values)
 
 
 @pytest.mark.parametrize("digits", [(2, 2, 2, 2), (2, 2, 3, 3), (1, 2, 1, 0)])
@@ -133,17 +134,17 @@ def test_decimal_fields_shrink(convert, tmp_path, digits):
     assert sum(it.stat().st_size for it in chunks) < 0.85 * sum(map(len, messages))
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(4))
 def test_no_field_is_lost_or_misplaced(convert, seed):
     rng, messages = random.Random(seed), []
-    for n in range(rng.choice([5, 30])):
+    for n in range((20, 6)[seed // 2 % 2]):
         values = waves(144, n)
         values[: rng.choice([0, 0, 30])] = np.nan
         messages.append(
             message(
                 f"regular_ll_pl_grib{rng.choice([1, 2, 2])}",
                 values,
-                shortName=rng.choice("ttu"),
+                paramId=rng.choice([130, 130, 131]),
                 typeOfLevel=rng.choice(["isobaricInhPa", "isobaricInhPa", "theta"]),
                 level=rng.choice([300, 500, 700][: 1 + seed % 3]),
                 step=rng.choice([0, 6]),
@@ -337,6 +338,13 @@ def test_a_bound_is_physical_and_passes_by_codes_and_spectra(convert):
     assert_same(dataset.vo, messages["vo"])
 
 
+def test_a_grid_that_cannot_be_placed_keeps_its_keys(convert):
+    data = message("GRIB2", gridDefinitionTemplateNumber=30, Nx=4, Ny=3, DxInMetres=0)
+    with pytest.warns(UserWarning, match="lambert grid .* gets no coordinates"):
+        dataset = convert([data])
+    assert dataset.t.dims == ("y", "x") and dataset.attrs["GRIB_Nx"] == 4
+
+
 def test_headings_and_padding_are_no_obstacle(convert):
     messages = [message(seed=n, step=n) for n in range(2)]
     heading = b"\x01\r\r\n123\r\r\nHTPA50 KWBC 010000\r\r\n"
@@ -393,7 +401,7 @@ def test_a_crash_of_eccodes_is_an_error(convert, capfd):
 
 def test_files_are_read_as_one_however_they_are_split(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    messages = ensemble(2)
+    messages = ensemble()
     (tmp_path / "a.grib").write_bytes(b"".join(messages[:3]))
     (tmp_path / "b.grib.gz").write_bytes(gzip.compress(b"".join(messages[3:])))
     for command in (

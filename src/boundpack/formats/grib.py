@@ -91,7 +91,7 @@ def _legal(name: str) -> str:
 
 
 def _parameter(kind: Kind) -> str:
-    for name in (kind.about.get("cfVarName"), _key(kind, "shortName")):
+    for name in (kind.about.get("cfVarName"), kind.about.get("shortName")):
         if name not in _NO_NAMES:
             return _legal(name)
     codes = _PARAMETER_CODES[_key(kind, "edition")]
@@ -144,6 +144,7 @@ def _description(kind: Kind) -> Attributes:
         "long_name": about.get("name" if known else "parameterName"),
         "units": about.get("units" if known else "parameterUnits"),
         "standard_name": about.get("cfName"),
+        "GRIB_shortName": about.get("shortName"),
     }
     # For a number that its tables lack, ecCodes gives that number.
     said = {k: it for k, it in attrs.items() if it and (known or not it.isdigit())}
@@ -152,7 +153,8 @@ def _description(kind: Kind) -> Attributes:
 
 def _holds_codes(kind: Kind, attrs: Attributes) -> bool:
     units, name = attrs.get("units", ""), attrs.get("long_name", "")
-    if kind.about["integers"] or _CODED_UNITS.search(units + kind.about.get("parameterUnits", "")):
+    of_integers = kind.about.get("typeOfOriginalFieldValues") == 1
+    if of_integers or _CODED_UNITS.search(units + kind.about.get("parameterUnits", "")):
         return True
     if units.lower() in _NO_UNITS and _LABELS.search(name):
         return True

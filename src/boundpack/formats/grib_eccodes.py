@@ -21,14 +21,16 @@ _STRUCTURE = re.compile(
 _GRID_SECTION, _DATA_SECTIONS = {1: 2, 2: 3}, {1: (3, 4), 2: (5, 6, 7)}
 # Their abbreviations stand for several codes each.
 _AS_CODES = ("indicatorOfTypeOfLevel", "typeOfFirstFixedSurface", "typeOfSecondFixedSurface")
-_NAMES = ("edition", "paramId", "shortName", "typeOfLevel", "stepType", "centreDescription")
-_PACKING = ("packingType", "bitsPerValue", "referenceValue", "binaryScaleFactor")
-_DERIVED = {
-    **dict.fromkeys(("cfVarName", "cfName", "name", "units", "parameterName"), str),
-    **dict.fromkeys(("parameterUnits", "unitsOfFirstFixedSurface", "nameOfFirstFixedSurface"), str),
-    **dict.fromkeys(("year", "number", "endStep", "stepUnits", "typeOfOriginalFieldValues"), int),
-    **dict.fromkeys(("topLevel", "bottomLevel"), int),
-}
+_NAMES = ("edition", "paramId", "typeOfLevel", "stepType", "centreDescription")
+_PACKING = (
+    *("packingType", "bitsPerValue", "referenceValue"),
+    *("binaryScaleFactor", "decimalScaleFactor"),
+)
+_DERIVED = ("year", "number", "endStep", "stepUnits")
+_OF_PARAMETERS = (
+    *("shortName", "cfVarName", "cfName", "name", "units", "parameterName", "parameterUnits"),
+    "unitsOfFirstFixedSurface",
+)
 _OF_GRIDS = ("gridType", "numberOfPoints", "uvRelativeToGrid", "alternativeRowScanning")
 _OF_EARTH = ("radius", "earthIsOblate", "earthMajorAxisInMetres", "earthMinorAxisInMetres")
 
@@ -94,8 +96,16 @@ def describe(message: bytes) -> tuple[Keys, Keys, int]:
     """The keys to keep but for the grid's, those that help to read them, and how many values."""
     with _opened(message) as handle:
         keys = _computed(handle, dict.fromkeys(_NAMES)) | _coded(handle, message, of_grid=False)
-        keys |= _computed(handle, dict.fromkeys((*_PACKING, "decimalScaleFactor")))
-        return keys, _computed(handle, _DERIVED), eccodes.codes_get_size(handle, "values")
+        keys |= _computed(handle, dict.fromkeys(_PACKING))
+        derived = _computed(handle, dict.fromkeys(_DERIVED, int))
+        return keys, derived, eccodes.codes_get_size(handle, "values")
+
+
+def describe_parameter(message: bytes) -> Keys:
+    """Each of these takes a search through the tables, so they are not asked of every message."""
+    with _opened(message) as handle:
+        kinds = dict.fromkeys(_OF_PARAMETERS, str) | {"typeOfOriginalFieldValues": int}
+        return _computed(handle, kinds)
 
 
 def describe_grid(message: bytes) -> Keys:

@@ -28,12 +28,11 @@ _LEAD = ("forecastTime", "indicatorOfUnitForForecastTime", "indicatorOfUnitOfTim
 _SECONDS = {0: 60, 1: 3600, 2: 86400, 10: 10800, 11: 21600, 12: 43200, 13: 1, 14: 900, 15: 1800}
 # Messages that differ in one of these belong to different variables.
 _IDENTITY = (
-    *("paramId", "shortName", "typeOfLevel", "stepType", "pv"),
+    *("paramId", "typeOfLevel", "stepType", "pv"),
     *("discipline", "parameterCategory", "parameterNumber", "indicatorOfParameter"),
     *("indicatorOfTypeOfLevel", "typeOfFirstFixedSurface", "typeOfSecondFixedSurface"),
     "typeOfStatisticalProcessing",
 )
-_OF_KIND = ("cfVarName", "cfName", "name", "units", "parameterName", "parameterUnits")
 _LEVEL_UNITS = {  # of edition 1, for which ecCodes has none
     **dict.fromkeys(("isobaricInhPa", "pressureFromGroundLayer"), "hPa"),
     **dict.fromkeys(("heightAboveGround", "heightAboveSea", "depthBelowSea"), "m"),
@@ -124,14 +123,14 @@ class Stock:
             del keys["perturbationNumber"]
         position = Position(derived.get("number"), time, step, level)
         keys |= {HEADING: heading} if heading else {}
-        about = {name: derived[name] for name in _OF_KIND if name in derived}
-        about["level_units"] = _level_units(keys, derived)
-        about["integers"] = derived.get("typeOfOriginalFieldValues") == 1
         # The number of an unknown parameter means what its centre's table says.
         table = not keys.get("paramId") and (keys.get("centre"), keys.get("table2Version"))
         form = tuple(it is None for it in position), len(level or ())
         identity = *map(keys.get, _IDENTITY), table, digest, form
-        kind = self.kinds.setdefault(identity, Kind(about, digest))
+        if not (kind := self.kinds.get(identity)):
+            about = call("describe_parameter", message)
+            about["level_units"] = _level_units(keys, about)
+            kind = self.kinds[identity] = Kind(about, digest)
         shared = self._shared.setdefault((identity, *keys), keys)
         own = {name: it for name, it in keys.items() if it != shared[name]}
         kind.fields.append(Field(source, position, ChainMap(own, shared)))
@@ -231,8 +230,8 @@ def _take_surface(keys: Keys, which: str) -> Fraction | None:
     return Fraction(value) / Fraction(10) ** int(digits)
 
 
-def _level_units(keys: Keys, derived: Keys) -> str | None:
-    kind, units = str(keys.get("typeOfLevel")), derived.get("unitsOfFirstFixedSurface")
+def _level_units(keys: Keys, about: Keys) -> str | None:
+    kind, units = str(keys.get("typeOfLevel")), about.get("unitsOfFirstFixedSurface")
     if keys["edition"] == 1 or kind in ("isobaricInhPa", "hybrid"):
         return _LEVEL_UNITS.get(kind)
     # ecCodes takes them from a table's text, which may as well be "sigma value".
