@@ -106,13 +106,13 @@ def test_a_tree_comes_back_in_its_own_formats_and_names(do):
     error = abs(values("plain/a.nc", "TS") - values("gone/a.nc", "TS")).max()
     assert 0 < error == record["variables"]["TS"]["max_error"] <= record["variables"]["TS"]["bound"]
     with netCDF4.Dataset("plain/classic") as old, netCDF4.Dataset("plain/atm/b.nc") as deflated:
-        assert (old.file_format, deflated.file_format) == ("NETCDF3_64BIT_OFFSET", "NETCDF4")
+        assert (old.file_format, deflated["TS"].filters()["zlib"]) == ("NETCDF3_64BIT_OFFSET", True)
     assert gzip.decompress(Path("plain/f.fits.gz").read_bytes()).startswith(b"SIMPLE")
     with h5py.File("plain/c.h5") as file:
         images = [file["x"][:], np.load("plain/d.npy"), tifffile.imread("plain/e.tif")]
     images += [
         fits.getdata("plain/f.fits.gz"),
-        xr.open_zarr("plain/g.zarr").x.values,
+        xr.open_zarr("plain/g.zarr", zarr_format=2).x.values,
     ]
     assert all(0 < abs(it - FIELD).max() <= 1e-3 * np.ptp(FIELD) for it in images)
     assert done(do("restore dst plain")) == {"kept": 16}

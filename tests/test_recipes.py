@@ -72,7 +72,7 @@ def test_each_variable_has_its_own_options(cook):
     """
     cook(recipe, "--chunks lat=24")
     store = zarr.open("out.zarr")
-    assert store["TS"].chunks == (2, 24, 64)
+    assert (store["TS"].chunks, store["TS"].shards) == ((2, 24, 64), (4, 24, 64))
     assert store["TS"][2, 3, 4] == kept
     assert (store["PRECT"].chunks, store["PRECT"].serializer.effort) == ((6, 24, 64), "fast")
     assert "gw" not in store
