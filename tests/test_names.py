@@ -13,7 +13,7 @@ from astropy.io import fits
 from zarr.metadata.migrate_v3 import migrate_v2_to_v3
 
 import boundpack as bp
-from boundpack.formats import catalogue, notes
+from boundpack.formats import catalogue, destinations, notes
 from boundpack.formats.files import Files
 
 pytestmark = pytest.mark.filterwarnings("ignore:Consolidated metadata")
@@ -80,9 +80,9 @@ def test_similar_names_stay_apart(run, target, names):
 
 def test_names_that_a_disk_takes_for_one(run, monkeypatch):
     write_hdf5(["t", "T"])
-    save = catalogue.put_in_folder
+    save = destinations.put_in_folder
     monkeypatch.setattr(
-        catalogue, "put_in_folder", lambda to, key, data: save(to, key.lower(), data)
+        destinations, "put_in_folder", lambda to, key, data: save(to, key.lower(), data)
     )
     assert "in another case" in run("compress in.h5 out.zarr", fails=True)
     assert os.listdir() == ["in.h5"]

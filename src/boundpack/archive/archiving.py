@@ -77,7 +77,7 @@ def archive(
                 for job in run.crashed:
                     run.take(job, _after_crash(pool, job), scratch, files)
             run.review(settings)
-            run.save(scratch)
+            run.save(scratch, last=True)
             run.finish()
     return run.totals
 
@@ -224,7 +224,7 @@ class _Run:
         for text in settings.recipe.unused(self._uses):
             self._watcher.warn(text)
 
-    def save(self, scratch: str) -> None:
+    def save(self, scratch: str, last: bool = False) -> None:
         """Folds the journal into the manifest."""
         if not self._manifest.changes:
             return
@@ -237,7 +237,8 @@ class _Run:
                     flush_folder(self._tree.location(it.item.path))
             os.chmod(draft, mode)
         self._tree.place(draft, NAME)
-        self._manifest.clear_journal()
+        if not last:  # the whole folder goes then, in far fewer requests
+            self._manifest.clear_journal()
 
     def finish(self) -> None:
         tree = self._tree

@@ -17,7 +17,7 @@ from .records import Record, from_line, to_line
 from .trees import Item, Tree
 
 NAME = "boundpack-manifest.jsonl"
-WORK = ".boundpack-unfinished"  # a folder that exists while a run is unfinished
+WORK = ".boundpack-work"  # a folder that exists while a run is unfinished
 JOURNAL = join(WORK, "journal")
 VERSION = 1
 

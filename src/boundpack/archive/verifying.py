@@ -5,12 +5,13 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from threading import Event
 
+from ..formats.signatures import identify
 from ..workers import thread_count
 from .manifest import NAME, WORK, Manifest
 from .packing import sentence
 from .records import Record
 from .trees import Item, LocalTree, Tree
-from .walk import is_zarr, walk
+from .walk import walk
 from .watching import Watcher
 
 UNFINISHED = "a run has not finished: run `boundpack archive` again"
@@ -25,9 +26,7 @@ class Verified:
 
 def is_archive(tree: Tree) -> bool:
     """Or any other folder that is no Zarr store."""
-    if not (top := tree.item("")):
-        raise FileNotFoundError(f"{tree.root} does not exist")
-    return top.kind == "folder" and (tree.item(NAME) is not None or not is_zarr(tree, ""))
+    return identify(tree.root) == "folder"
 
 
 def open_manifest(tree: Tree, manifest: Manifest, watcher: Watcher) -> None:
@@ -106,7 +105,7 @@ def _judge(
     try:
         fault = content_fault(record, *digest.result(), manifest)
     except (OSError, ValueError) as error:
-        fault = sentence(error)
+        fault = f"it cannot be read: {sentence(error)}"
     if fault:
         watcher.fail(record.output, fault)
     watcher.end(Item(record.output, "file", record.output_size), "verified")

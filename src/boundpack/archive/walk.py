@@ -4,11 +4,11 @@ import hashlib
 import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from posixpath import join
+from posixpath import basename, join
 
 from .. import remote
 from ..datasets.recipes import file_matches
-from .trees import Item, Tree, open_tree
+from .trees import Item, LocalTree, Tree, open_tree
 
 _ZARR_ROOTS = ("zarr.json", ".zgroup", ".zarray")
 
@@ -55,7 +55,9 @@ def current(tree: Tree, path: str, is_store: bool) -> Item | None:
 
 
 def is_zarr(tree: Tree, folder: str) -> bool:
-    return any(tree.item(join(folder, name)) for name in _ZARR_ROOTS)
+    if isinstance(tree, LocalTree):
+        return any(tree.item(join(folder, name)) for name in _ZARR_ROOTS)
+    return any(basename(it.path) in _ZARR_ROOTS for it in tree.entries(folder))  # in one request
 
 
 class Sources:

@@ -16,7 +16,9 @@ def bound_text(mode: str | None, bound: float | None) -> str | None:
 
 
 def sizes_text(before: int, after: int) -> str:
-    return f"{before:,} -> {after:,} bytes" + (f", ratio {before / after:.2f}" if after else "")
+    return f"{before:,} -> {after:,} bytes" + (
+        f", ratio {before / after:.2f}" if before and after else ""
+    )
 
 
 def counts_text(counts: Mapping[str, int]) -> str:

@@ -48,7 +48,11 @@ def verify(
     elif not quiet:
         for it in notes:
             click.echo(one_line(": ".join(filter(None, it.values()))))
-        verdict = f"DAMAGED, with {watcher.failed:,} faults" if watcher.failed else "no damage"
+        verdict = (
+            f"DAMAGED, with {watcher.failed:,} fault{'s' * (watcher.failed > 1)}"
+            if watcher.failed
+            else "no damage"
+        )
         within = f"{totals['files']:,} files, " * (totals["files"] != 1)
         click.echo(one_line(f"{location}: {verdict} ({within}{totals['nbytes']:,} bytes)"))
     return int(bool(watcher.failed))
