@@ -6,7 +6,7 @@ import sys
 import pytest
 from hypothesis import HealthCheck, settings
 
-from boundpack import DeviceError, cli, kernels
+from boundpack import DeviceError, _native, cli
 from boundpack.gpu import catalogue
 
 # PyTorch's threads spin while they wait, and would fight with the other test processes.
@@ -41,17 +41,23 @@ def pytest_addoption(parser):
     parser.addoption("--kernel", help="A Linux image with DMA-BUF heaps, to boot under qemu.")
 
 
-@pytest.fixture(params=kernels.builds())
-def build(request, monkeypatch):
+@pytest.fixture(autouse=True)
+def _fastest_kernels():
+    yield
+    _native.use_instruction_set(_native.instruction_sets()[0])
+
+
+@pytest.fixture(params=_native.instruction_sets())
+def build(request):
     """Runs a test on each build of the kernels."""
-    monkeypatch.setattr(kernels, "native", kernels.load(request.param))
+    _native.use_instruction_set(request.param)
     return request.param
 
 
 def _use(name, request, monkeypatch):
     """Returns what `device=` takes for a back end."""
-    if name in kernels.builds():
-        monkeypatch.setattr(kernels, "native", kernels.load(name))
+    if name in _native.instruction_sets():
+        _native.use_instruction_set(name)
         return "cpu"
     try:
         if name == "emulated_cuda":
@@ -73,9 +79,9 @@ def _back_end_fixture(names):
     return fixture
 
 
-back_end = _back_end_fixture([*kernels.builds(), *GPUS])  # all that decode
+back_end = _back_end_fixture([*_native.instruction_sets(), *GPUS])  # all that decode
 gpu = _back_end_fixture(GPUS)
-device = _back_end_fixture([kernels.builds()[0], "wgpu", "cuda"])  # all that users have
+device = _back_end_fixture([_native.instruction_sets()[0], "wgpu", "cuda"])  # all that users have
 real_gpu = _back_end_fixture(["wgpu", "cuda"])
 cuda = _back_end_fixture(["cuda"])
 wgpu = _back_end_fixture(["wgpu"])

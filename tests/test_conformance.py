@@ -21,7 +21,7 @@ from support import (
 )
 
 import boundpack as bp
-from boundpack import kernels
+from boundpack import _native
 from boundpack.array import reference
 from boundpack.array.encode import layers
 
@@ -150,8 +150,8 @@ def test_bytes_depend_on_neither_threads_nor_build(name, monkeypatch):
     x = make()
     x[..., 5:9] = np.nan
     blob, y = round_trip(x, threads=1, **options)
-    for build, threads in zip(kernels.builds() * 2, (2, 3, 16)):
-        monkeypatch.setattr(kernels, "native", kernels.load(build))
+    for build, threads in zip(_native.instruction_sets() * 2, (2, 3, 16)):
+        _native.use_instruction_set(build)
         assert bp.compress(x, threads=threads, **options) == blob
         assert same_bits(bp.decompress(blob, threads=threads), y)
 

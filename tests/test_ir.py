@@ -8,7 +8,7 @@ import pytest
 from programs import random_inputs, random_program
 
 import boundpack as bp
-from boundpack import ir, kernels
+from boundpack import _native, ir
 from boundpack.gpu.catalogue import open_device
 from boundpack.ir import Input, Node, Op, Type, serial
 from boundpack.ir.bytecode import Bytecode
@@ -22,7 +22,7 @@ LEAST = -(2**31)
 
 def run_lanes(code, inputs, parameters=()):
     outputs = np.empty((code.outputs, inputs.shape[1]), np.int32)
-    kernels.native.run_lanes(code.bind(parameters), np.ascontiguousarray(inputs), outputs)
+    _native.run_lanes(code.bind(parameters), np.ascontiguousarray(inputs), outputs)
     return outputs
 
 

@@ -10,7 +10,7 @@ from cases import GOLDEN
 from support import decoded, land, rain, random_key, round_trip, same_bits, series, smooth
 
 import boundpack as bp
-from boundpack import ir, kernels
+from boundpack import _native, ir
 from boundpack.array import reference
 from boundpack.array.encode import learned, part
 from boundpack.array.learned.cell import INPUTS
@@ -61,7 +61,7 @@ def test_every_form_of_the_network_answers_alike(spread, build):
     assert np.array_equal(reference.network.network(parameters, wide[1:])(wide[0]), expected)
     for as_bytecode in (False, True):
         outputs = np.empty((8, 3000), "i4")
-        kernels.native.run_lanes(runnable(rule, parameters, as_bytecode), inputs, outputs)
+        _native.run_lanes(runnable(rule, parameters, as_bytecode), inputs, outputs)
         assert np.array_equal(outputs, expected)
 
 

@@ -3,7 +3,6 @@
 import re
 
 import numpy as np
-import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
@@ -20,7 +19,7 @@ from strategies import (
 from support import assert_guarantees, max_error, round_trip, same_bits
 
 import boundpack as bp
-from boundpack import kernels
+from boundpack import _native
 from boundpack.array import reference
 
 
@@ -66,11 +65,10 @@ def test_every_build_and_the_reference_agree(case):
     x, options = case
     blob = bp.compress(x, **options)
     expected = reference.decode(blob)
-    for build in kernels.builds():
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(kernels, "native", kernels.load(build))
-            assert bp.compress(x, **options) == blob
-            assert same_bits(bp.decompress(blob), expected)
+    for build in reversed(_native.instruction_sets()):
+        _native.use_instruction_set(build)
+        assert bp.compress(x, **options) == blob
+        assert same_bits(bp.decompress(blob), expected)
 
 
 @given(cases(), st.data())

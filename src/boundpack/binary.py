@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from . import kernels
+from . import _native
 from .errors import CorruptStreamError, expect
 
 Buffer = bytes | bytearray | NDArray[np.uint8]
@@ -14,7 +14,7 @@ Buffer = bytes | bytearray | NDArray[np.uint8]
 
 def checksums(data: Buffer, bounds: Sequence[int], seed: int = 0) -> list[int]:
     """One checksum for each stretch between neighbouring bounds."""
-    sums: list[int] = kernels.native.checksums(data, bounds, seed % 2**32)
+    sums: list[int] = _native.checksums(data, bounds, seed % 2**32)
     return sums
 
 
@@ -42,7 +42,7 @@ class Writer:
         """A list of non-negative integers whose length the reader knows."""
         numbers = np.ascontiguousarray(values, np.int64)
         if numbers.size:
-            self.data += kernels.native.pack_numbers(numbers)
+            self.data += _native.pack_numbers(numbers)
 
     def signed_numbers(self, values: ArrayLike) -> None:
         numbers = np.asarray(values, np.int64)
@@ -122,7 +122,7 @@ class Reader:
         expect(count <= 8 * (len(self._data) - self._position), "a list runs past its descriptor")
         numbers = np.empty(count, np.int64)
         if count:
-            unpack = kernels.native.unpack_numbers
+            unpack = _native.unpack_numbers
             self._position += unpack(self._data, self._position, numbers, most, signed)
         return numbers
 

@@ -7,7 +7,7 @@ every mutation reaches the parser behind them.
 from importlib import import_module
 
 import boundpack as bp
-from boundpack import kernels
+from boundpack import _native
 from boundpack.binary import Writer, frame_layout
 
 TARGETS = (
@@ -39,16 +39,16 @@ def sections(data, count):
 
 def on_every_build(decode):
     """Even a crafted stream gives the same bits on each, or is refused by each."""
-    usual, results, refusal = kernels.native, set(), None
+    results, refusal = set(), None
     try:
-        for build in kernels.builds():
-            kernels.native = kernels.load(build)
+        for build in _native.instruction_sets():
+            _native.use_instruction_set(build)
             try:
                 results.add(decode().tobytes())
             except bp.Error as error:
                 results.add(type(refusal := error))
     finally:
-        kernels.native = usual
+        _native.use_instruction_set(_native.instruction_sets()[0])
     assert len(results) == 1, "the builds disagree"
     if refusal:
         raise refusal

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .. import kernels
+from .. import _native
 from ..binary import Reader
 from ..errors import expect
 from .boxes import Shape, Y, Z, ceil_div
@@ -123,9 +123,8 @@ class Band(NamedTuple):
 
     def native(self) -> Any:
         shape, block, anchored = self.geometry
-        stencil = self.geometry.stencil
-        return kernels.native.Band(
-            shape, block, self.low, self.high, anchored, self.precision, stencil, self.weights
+        return _native.Band(
+            shape, block, self.low, self.high, anchored, self.precision, self.weights
         )
 
 

@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from .. import kernels
+from .. import _native
 from ..progress import Progress
 from ..workers import Job, Workers
 from .boxes import TASK_CELLS, Box, shape_of, split, whole, within
@@ -145,7 +145,7 @@ class BoxDecoder:
 
     def _finish(self, piece: Box, words: list[Array], out: Array) -> None:
         corrections, classes = self._corrections, self._classes
-        kernels.native.reconstruct(
+        _native.reconstruct(
             self._grid,
             words,
             None if corrections is None else self._crop(corrections, piece),

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from math import isfinite
 from typing import Any, Self
 
-from .. import kernels
+from .. import _native
 from ..binary import Reader, Writer
 from ..errors import expect
 from .dtypes import DType, from_pattern
@@ -46,7 +46,7 @@ class Grid:
         return 1 + (self.low_bits > 0) + self.has_signs
 
     def native(self) -> Any:
-        return kernels.native.Grid(
+        return _native.Grid(
             self.dtype.kind,
             self.dtype.itemsize,
             self.linear,

@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from .. import kernels
+from .. import _native
 from ..binary import Reader, Writer
 from ..errors import expect
 from ..sources import Bytes
@@ -174,11 +174,11 @@ class LoadedLayer:
         if band.low == band.high:
             out[...] = band.low
             if step != 1 or bias:
-                kernels.native.restore_coefficients(out, step, bias)
+                _native.restore_coefficients(out, step, bias)
             return
         index = self._index[self.layer.rows[number]]
         arguments = self._payload, index, start_of(box), out, step, bias, holes
         if self._use and number in self._use:
-            kernels.native.decode_program_blocks(self._use.native(number, band), *arguments)
+            _native.decode_program_blocks(self._use.native(number, band), *arguments)
         else:
-            kernels.native.decode_blocks(band.native(), self.layer.entries, *arguments)
+            _native.decode_blocks(band.native(), self.layer.entries, *arguments)

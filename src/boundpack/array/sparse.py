@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from .. import kernels
+from .. import _native
 from ..binary import Reader, Writer
 from ..errors import expect
 from .band import Geometry, read_block_shape
@@ -58,7 +58,7 @@ class Sparse:
         lists = np.empty((3, *shape_of(entries)), np.int32)
         for number in range(3):
             loaded.decode(number, entries, lists[number])
-        kernels.native.scatter(
+        _native.scatter(
             self.shape, self.tile, self.bounds, entries[X].start, lists, start_of(piece), target
         )
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .. import kernels
+from .. import _native
 from ..binary import Reader, Writer
 
 CONTEXTS = 80
@@ -62,12 +62,12 @@ class Tables(NamedTuple):
 
     def decoder_entries(self) -> NDArray[np.int32]:
         entries = np.empty((CONTEXTS + 1, ENTRIES), np.int32)
-        kernels.native.build_entries(built_in_amplitudes(), *self, entries)
+        _native.build_entries(*self, entries)
         return entries
 
     def encoder_codes(self) -> NDArray[np.int32]:
         codes = np.empty((CONTEXTS + 1, SYMBOLS + 1), np.int32)
-        kernels.native.build_codes(built_in_amplitudes(), *self, codes)
+        _native.build_codes(*self, codes)
         return codes
 
     def write(self, writer: Writer) -> None:

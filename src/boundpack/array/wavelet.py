@@ -7,7 +7,7 @@ from math import prod
 
 import numpy as np
 
-from .. import kernels
+from .. import _native
 from ..workers import Workers
 from .boxes import TASK_CELLS, Box, Shape, X, ceil_div, shape_of, split, whole, within
 from .dtypes import Array
@@ -72,7 +72,7 @@ def _lift(
             for parity, high in halves.items()
             if axis != X and parity[axis] and parity[X] == column_parity
         ]
-        kernels.native.lift(pairs, inverse)
+        _native.lift(pairs, inverse)
 
     if tuple(axes) == (X,):
         return
@@ -95,7 +95,7 @@ def _split_jobs(
         for piece in split(whole(rows.shape), (1, 1, 1, rows.shape[X])):
             if X in axes:
                 high = halves[(*parity[:X], 1)]
-                yield partial(kernels.native.split_rows, rows[piece], low[piece], high[piece])
+                yield partial(_native.split_rows, rows[piece], low[piece], high[piece])
             else:
                 yield partial(np.copyto, low[piece], rows[piece])
 
@@ -126,5 +126,5 @@ def _merge(
             target[...] = low[(*rows, within(piece, window)[X])]
         elif target.size:
             merges.append((low[rows], halves[(*parity[:X], 1)][rows], target))
-    kernels.native.merge_rows(merges, piece[X].start - 2 * window[X].start)
+    _native.merge_rows(merges, piece[X].start - 2 * window[X].start)
     return out

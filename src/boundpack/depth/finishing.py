@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple, TypedDict
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from .. import kernels
+from .. import _native
 from ..arguments import flag
 from ..operands import is_tensor
 from ..pytorch import announce_write, lender_of
@@ -113,7 +113,7 @@ class Finisher:
         it, normal = self.prediction, out.get("normal")
         is_half = normal is not None and normal.itemsize == 2
         with self._watch.stage("finish"):
-            kernels.native.finish_rows(
+            _native.finish_rows(
                 *(it.points, it.normal, it.mask, self.camera.shift, it.metric_scale),
                 *(*self._tables, band.start, out["points"], out["depth"]),
                 *((None, out["normal"].view(np.uint16)) if is_half else (normal, None)),
@@ -143,7 +143,7 @@ class Finisher:
 
 
 def statistics_of(depth: Floats, mask: NDArray[np.bool_]) -> Statistics | None:
-    count, least, most, lower, upper = kernels.native.depth_statistics(depth, mask.view(np.uint8))
+    count, least, most, lower, upper = _native.depth_statistics(depth, mask.view(np.uint8))
     median = float(np.float32((lower + upper) / 2))
     return Statistics(count, least, most, median) if count else None
 

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import kernels
+from .. import _native
 from ..array.boxes import Box, ceil_div, cut, whole
 from ..array.dtypes import Array
 from ..errors import expect
@@ -185,7 +185,7 @@ def _decoded(header: _Header, stream: list[memoryview]) -> Iterator[tuple[Box, A
             band = rows[top : top + height]
             filtered = source.read(size := len(band) * (pitch + 1))
             expect(len(filtered) == size, "the PNG has too few rows")
-            kernels.native.png_unfilter(filtered, header.step, lines, 1)
+            _native.png_unfilter(filtered, header.step, lines, 1)
             shape = len(band), len(columns), header.shape[2]
             samples = bits.unpacked(lines[1 : 1 + len(band)], header.depth, prod(shape[1:]))
             key = tuple(slice(it.start, it.stop, it.step) for it in (band, columns))
@@ -274,7 +274,7 @@ def _deflated(header: _Header, image: Variable, feed: Feed) -> Iterator[bytes]:
             if len(band := _within(rows, box, values)[:, columns.start :: columns.step]):
                 lines = np.concatenate([above, bits.packed(band, header.depth)])
                 filtered = np.empty((len(band), lines.shape[1] + 1), np.uint8)
-                kernels.native.png_filter(lines, header.step, filtered)
+                _native.png_filter(lines, header.step, filtered)
                 above = lines[-1:]
                 if data := compressor.compress(filtered.data):
                     yield data

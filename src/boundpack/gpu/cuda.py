@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .. import kernels
+from .. import _native
 from ..errors import DeviceError
 from ..ir.cuda import MOST_WARPS, Cuda
 from ..ir.kernel import WARP, Kernel
@@ -228,7 +228,7 @@ class _CudaQueue(Queue):
             for place, data in pieces:
                 if (low := max(place, start)) < (high := min(place + len(data), stop)):
                     count = min((high - low) // _THREAD_BYTES + 1, threads, _MOST_THREADS)
-                    kernels.native.copy_bytes(
+                    _native.copy_bytes(
                         data[low - place : high - place], staged[low - start :], count
                     )
             runtime.setDevice(self._device.number)

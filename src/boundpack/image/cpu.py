@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .. import kernels
+from .. import _native
 from ..progress import Progress
 from ..workers import Workers
 from .model import GRIDS, LEVELS, MAIN, NEIGHBOURS, Layer, Model, Size, Striping, size_at
@@ -20,16 +20,16 @@ Shorts = NDArray[np.int16]
 _BAND = 64  # rows that a thread synthesizes at a time
 
 
-def _native(layer: Layer) -> Any:
-    return kernels.native.ImageLayer(layer.weights, layer.offsets.astype(np.int32), layer.shift)
+def _loaded(layer: Layer) -> Any:
+    return _native.ImageLayer(layer.weights, layer.offsets.astype(np.int32), layer.shift)
 
 
 class Coder:
     def __init__(self, model: Model, size: Size, striping: Striping) -> None:
         self._model, self._size, self._striping = model, size, striping
-        self._layers = layers = {name: _native(it) for name, it in model.layers.items()}
+        self._layers = layers = {name: _loaded(it) for name, it in model.layers.items()}
         shape = model.architecture
-        self._arm = kernels.native.ImageArm(
+        self._arm = _native.ImageArm(
             NEIGHBOURS[: shape.contexts],
             [layers[f"arm{number}"] for number in range(shape.arm_depth)],
             layers["arm_out"],
@@ -42,7 +42,7 @@ class Coder:
             return None
         height, width = grids[-1].shape
         features = np.empty((height, self._model.architecture.features, width), np.int16)
-        kernels.native.image_features(
+        _native.image_features(
             layer, grids, [it.level - level - 1 for it in GRIDS[: len(grids)]], features
         )
         return features
@@ -64,7 +64,7 @@ class Coder:
     def decode(self, tile: Tile, workers: Workers) -> list[Shorts]:
         counts = tile.counts.reshape(-1, self._striping.lanes)
         words = np.split(tile.words.astype(np.uint16), counts.sum(axis=1).cumsum()[:-1])
-        coders, grids = list(map(kernels.native.ImageLanes, words, counts)), list[Shorts]()
+        coders, grids = list(map(_native.ImageLanes, words, counts)), list[Shorts]()
         for number, (level, _) in enumerate(GRIDS):
             grid = np.zeros(size_at(self._size, level), np.int16)
             if tile.coded >> number & 1:
@@ -81,7 +81,7 @@ class Coder:
 
     def encode(self, grids: Sequence[Shorts], workers: Workers) -> Tile:
         counts = np.empty((self._striping.strips(self._size[0]), self._striping.lanes), np.int32)
-        coders, coded = [kernels.native.ImageSymbols(len(it)) for it in counts], 0
+        coders, coded = [_native.ImageSymbols(len(it)) for it in counts], 0
         for number, grid in enumerate(grids):
             if grid.any():
                 coded |= 1 << number
@@ -102,18 +102,16 @@ class Coder:
         def raise_plane(level: int) -> None:
             plane = grids[MAIN[level]]
             target = np.empty_like(plane) if level else planes[0]
-            kernels.native.image_prefilter(
-                pre, level if level < LEVELS - 1 else None, plane, target
-            )
+            _native.image_prefilter(pre, level if level < LEVELS - 1 else None, plane, target)
             for finer in reversed(range(level)):
                 plane = target
                 target = np.empty(size_at(self._size, finer), np.int16) if finer else planes[level]
-                kernels.native.image_upsample(up, finer, plane, target)
+                _native.image_upsample(up, finer, plane, target)
 
         workers.map(raise_plane, range(LEVELS))
         layers = [self._layers[name] for name in ("hidden", "color", "color_bypass")]
         layers += [it for name, it in self._layers.items() if name.startswith("refine")]
-        band = partial(kernels.native.image_synthesize, layers, planes)
+        band = partial(_native.image_synthesize, layers, planes)
         workers.map(lambda y: band(y, out[y : y + _BAND]), range(0, len(out), _BAND))
 
 

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .. import kernels
+from .. import _native
 from .flat import Flat
 from .graph import Op, Type
 from .instructions import Code, Instruction, select_instructions
@@ -64,7 +64,7 @@ class Bytecode:
     def bind(self, parameters: ArrayLike = ()) -> Any:
         """The native machine. The parameters must lie within their ranges."""
         numbers = np.concatenate([self._numbers, np.asarray(parameters, np.int64)])
-        return kernels.native.Machine(
+        return _native.load_bytecode(
             self._words,
             self._late_start,
             numbers[self._rows].astype(np.int32),

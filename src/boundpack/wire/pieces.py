@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .. import kernels
+from .. import _native
 from ..workers import Workers
 
 Buffer = bytes | bytearray | memoryview
@@ -55,7 +55,7 @@ def assemble(stretches: Sequence[Stretch], workers: Workers) -> bytes:
     # BytesIO adopts these untouched pages, and hands them back uncopied once no view is left.
     message = io.BytesIO(bytes(starts[-1]))
     target = np.frombuffer(message.getbuffer(), np.uint8)
-    kernels.native.prefer_huge_pages(target)
+    _native.prefer_huge_pages(target)
 
     def fill(number: int) -> None:
         at = starts[number]

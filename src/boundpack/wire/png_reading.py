@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .. import kernels
+from .. import _native
 from ..errors import expect
 from . import color_tags, deflate, engines
 from .limits import within
@@ -99,7 +99,7 @@ class Png:
         for top in range(0, self._height, rows):
             size = min(rows, self._height - top) * pitch
             expect(len(filtered := source.read(size)) == size, "the PNG has too few rows")
-            kernels.native.png_unfilter(filtered, step, lines, top)
+            _native.png_unfilter(filtered, step, lines, top)
         # This also takes the inflater to its checksum.
         expect(not source.read(1), "the PNG has more rows than its header gives")
         samples = lines.view(">u2").astype(np.uint16) if self._bits == 16 else lines

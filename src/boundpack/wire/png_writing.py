@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .. import kernels
+from .. import _native
 from ..workers import Workers
 from . import deflate, engines
 from .photos import Picture, picture_of
@@ -98,7 +98,7 @@ def _band(pixels: NDArray[Any], top: int, rows: int) -> _Band:
     lines = np.ascontiguousarray(window, pixels.dtype.newbyteorder(">"))
     lines = lines.reshape(len(lines), -1).view(np.uint8)
     filtered = np.empty((len(lines) - bool(top), lines.shape[1] + 1), np.uint8)
-    kernels.native.png_filter(lines, pixels[0, 0].nbytes, filtered)
+    _native.png_filter(lines, pixels[0, 0].nbytes, filtered)
     data = filtered.reshape(-1).data
     coded = chunk(b"IDAT", _ZLIB_HEADER * (not top), *deflate.deflated(data))
     return _Band(coded, engines.zlib.adler32(data), len(data))

@@ -5,7 +5,7 @@ Each step is a single IEEE operation in a fixed order, so a seed gives the same 
 
 import numpy as np
 
-from ... import kernels
+from ... import _native
 from ...progress import Progress
 from ..dtypes import Array
 from ..learned.network import MOST_PARAMETER, WIDTHS
@@ -42,7 +42,7 @@ class Descent:
         return self._bits(weights.astype(np.float32), groups, None) * self.groups / len(groups)
 
     def _bits(self, weights: Array, groups: Array, gradient: Array | None) -> float:
-        bits: float = kernels.native.network_bits(
+        bits: float = _native.network_bits(
             WIDTHS, weights, self._features, self._targets, groups, gradient
         )
         return bits

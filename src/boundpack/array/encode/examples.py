@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ... import kernels
+from ... import _native
 from ...ir import Builder, Input, Value, select, verify
 from ...ir.build import Operand
 from ...ir.bytecode import Bytecode
@@ -68,7 +68,7 @@ def _sample(
 
     def observe(number: int) -> bytes:
         its_seed = (seed * 0x9E3779B1 + number) % 2**32
-        rows: bytes = kernels.native.observe_block(band, it.values, it.holes, number, its_seed)
+        rows: bytes = _native.observe_block(band, it.values, it.holes, number, its_seed)
         return rows
 
     words = np.frombuffer(b"".join(workers.map(observe, chosen)), np.int32)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ... import kernels
+from ... import _native
 from ...workers import Workers
 from ..band import Band
 from ..boxes import Box, Shape, split, start_of, whole
@@ -138,13 +138,13 @@ class Quantised:
                 point = ends.get(to_pattern(pin.value + 0, grid.dtype), point)
             pinned.append((pin.native(grid.dtype), point))
         up = plan.up if plan.slides else min(max(plan.up + plan.shift, 0), 1)
-        return kernels.native.Rounding(up, plan.nest, pinned)
+        return _native.Rounding(up, plan.nest, pinned)
 
     def _words(self) -> list[Array]:
         values, grid, rounding = self.cells.values, self.plan.grid.native(), self._rounding()
         words = [np.empty(values.shape, np.int32) for _ in range(self.plan.grid.words)]
         self._workers.map(
-            lambda piece: kernels.native.quantise(
+            lambda piece: _native.quantise(
                 grid, rounding, values[piece], [w[piece] for w in words]
             ),
             split(whole(values.shape)),
@@ -166,7 +166,7 @@ class Quantised:
         (points,), holes = self._words(), self.cells.holes
         if holes is not None:
             self._workers.map(
-                lambda box: kernels.native.inpaint(points[box], holes[box]),
+                lambda box: _native.inpaint(points[box], holes[box]),
                 split(whole(points.shape), (1, 1, *points.shape[2:])),
             )
         return points
@@ -185,7 +185,7 @@ class Quantised:
         if self.plan.thrift and not geometry.anchored:
             quantise_thriftily(values, step, rounding, self.plan.thrift)
             return BandInput.of(geometry, values)
-        ends = kernels.native.quantise_coefficients(values, step, rounding)
+        ends = _native.quantise_coefficients(values, step, rounding)
         return BandInput(Band(geometry, *ends), values)
 
     def _deepened(self, pyramid: Pyramid, bands: list[Array], effort: Effort) -> Pyramid:
@@ -215,7 +215,7 @@ class Quantised:
         # Errors are scaled to about one, where their squares neither overflow nor vanish.
         typical = _typical_error(grid) or Fraction(tolerance.bound or 1)
         scale = power_of_two(min(max(-floor_log2(typical), -1022), 1022))
-        native = kernels.native.Tolerance(
+        native = _native.Tolerance(
             tolerance.limit,
             tolerance.relative,
             int(min(tolerance.limit, 2**64 - 1)),
@@ -227,7 +227,7 @@ class Quantised:
 
         def check(piece: Box) -> Any:
             hidden = None if holes is None else holes[piece]
-            return kernels.native.check(
+            return _native.check(
                 native_grid,
                 words(piece),
                 values[piece],
@@ -259,7 +259,7 @@ class Quantised:
             return lambda piece: [word[piece] for word in bands]
         self.bands = []
         self._workers.map(
-            lambda pair: kernels.native.restore_coefficients(pair[0], *pair[1].quantiser),
+            lambda pair: _native.restore_coefficients(pair[0], *pair[1].quantiser),
             list(zip(bands, self.pyramid.leaves)),
         )
         merge = self.pyramid.synthesise(bands, whole(self.pyramid.shape), self._workers)

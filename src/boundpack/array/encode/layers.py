@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from ... import kernels
+from ... import _native
 from ...progress import Progress
 from ...workers import Workers
 from ..band import Band, Geometry
@@ -40,7 +40,7 @@ class BandInput(NamedTuple):
 
     @classmethod
     def of(cls, geometry: Geometry, values: Array, holes: Array | None = None) -> "BandInput":
-        extremes = kernels.native.find_extremes("i", values, holes)
+        extremes = _native.find_extremes("i", values, holes)
         ends = [extremes.lowest, extremes.highest] if extremes else [0, 0]
         low, high = (end - (end >> 31 << 32) for end in ends)
         return cls(Band(geometry, low, high), values, holes)
@@ -98,7 +98,7 @@ def _count(
         histogram, raw_bits = np.zeros((CONTEXTS, SYMBOLS + 1), np.int64), 0
         for number, blocks in runs:
             _, values, holes, _ = inputs[number]
-            raw_bits += kernels.native.count_symbols(
+            raw_bits += _native.count_symbols(
                 bands[number].native(), values, holes, blocks[0], blocks[-1] + 1, stride, histogram
             )
         return histogram, raw_bits
@@ -139,7 +139,7 @@ def code_layer(
 
     def encode(run: _Run) -> bytes:
         it, blocks = inputs[run.band], run.blocks
-        payload: bytes = kernels.native.encode_blocks(
+        payload: bytes = _native.encode_blocks(
             bands[run.band].native(),
             None if it.noise else codes,
             _StateRule(),

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from ... import kernels
+from ... import _native
 from ...binary import Writer
 from ...errors import CorruptStreamError, LimitError
 from ...progress import Progress
@@ -164,13 +164,13 @@ def _encode(
     def encode(job: tuple[int, int, tuple[slice, ...]]) -> bytes:
         (number, block, box), (_, values, holes, _) = job, chosen[job[0]]
         native, index = natives[number], indexes[number]
-        words: bytes = kernels.native.encode_program_blocks(
+        words: bytes = _native.encode_program_blocks(
             native, rule, values, holes, block, block + 1, index
         )
         # Only decoding shows that a program gives one answer for all the slots of a symbol.
         decoded, hidden = np.empty(shape_of(box), np.int32), None if holes is None else holes[box]
         try:
-            kernels.native.decode_program_blocks(
+            _native.decode_program_blocks(
                 native, np.frombuffer(words, np.uint8), index, start_of(box), decoded, 1, 0, hidden
             )
             wrong = (decoded != values[box]) & (True if hidden is None else hidden == 0)

@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from ... import kernels
+from ... import _native
 from ...workers import Workers
 from ..boxes import Box, split, whole
 from ..dtypes import Array, patterns
@@ -68,9 +68,7 @@ def code_nudges(
         if not agrees or (exact[places] != found).any():
             return None
     places, decoded = np.arange(count, dtype=np.int32), np.empty((1, 1, 1, count), values.dtype)
-    kernels.native.reconstruct(
-        grid.native(), [places.reshape(decoded.shape)], None, None, (), decoded
-    )
+    _native.reconstruct(grid.native(), [places.reshape(decoded.shape)], None, None, (), decoded)
     nudges = (exact - decoded.ravel()).view(f"i{values.itemsize}").astype(np.int64)
     # Nudges drift slowly, so unused points cost least on a line between their neighbours.
     before = np.maximum.accumulate(np.where(used, places, used.argmax()))

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ... import kernels
+from ... import _native
 from ..dtypes import Array, DType, Number, from_pattern, to_pattern
 from ..grid import Grid
 from .survey import Survey
@@ -32,7 +32,7 @@ class Pin(NamedTuple):
     def native(self, dtype: DType) -> Any:
         lowest = self.lowest or (-0.0 if dtype.kind == "f" else 0)
         numbers = lowest, self.highest + 0, self.value + 0
-        return kernels.native.Pin(*(to_pattern(number, dtype) for number in numbers))
+        return _native.Pin(*(to_pattern(number, dtype) for number in numbers))
 
     def point_on(self, grid: Grid) -> int | None:
         """The nearest point that decodes to the value, if only by the clamp."""

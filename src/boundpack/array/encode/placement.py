@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ... import kernels
+from ... import _native
 from ..dtypes import Array, Number
 from .arithmetic import float_below, floor_log2, power_of_two, spacing
 from .front_end import Plan
@@ -107,7 +107,7 @@ def _search(
         else:
             heights = (pairs.astype(np.uint64) - np.uint64(int(base) % 2**64)).view(np.int64) * 1.0
         heights /= float_below(unit)
-    return kernels.native.place_lattice(
+    return _native.place_lattice(
         heights.clip(-_FURTHEST, _FURTHEST, out=heights),
         free.view(np.uint8),
         height(lowest),

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ... import kernels
+from ... import _native
 from ..band import LEAST_PRECISION, MOST_PRECISION, NARROW_SPAN, WEIGHT_BITS, Band
 from ..boxes import X
 from ..dtypes import Array
@@ -19,7 +19,7 @@ _BITS_PER_SHARE = 0.72  # saved per cell by cutting the squared error by a share
 
 
 def fit_predictor(band: Band, values: Array, holes: Array | None, effort: Effort) -> Band:
-    native, (_, _, anchored) = kernels.native, band.geometry
+    anchored = band.geometry.anchored
     if values.size < _FEWEST_CELLS * (1 if anchored else 2) or not effort.taps:
         return band
     # Details gain less from a predictor, and there are many bands of them.
@@ -27,7 +27,7 @@ def fit_predictor(band: Band, values: Array, holes: Array | None, effort: Effort
     taps = stencil if anchored else min(stencil, effort.detail_taps)
     wanted = min(max(values.size // effort.cells_per_sample, _FEWEST_SAMPLES), effort.samples)
     candidates = band._replace(weights=[1] * taps).native()
-    samples = native.sample_cells(candidates, values, holes, wanted // thrift)
+    samples = _native.sample_cells(candidates, values, holes, wanted // thrift)
     if samples.cells < 2 * taps:
         return band
     cells = values.size * samples.cells / samples.visited
@@ -35,8 +35,8 @@ def fit_predictor(band: Band, values: Array, holes: Array | None, effort: Effort
     least_gain = (_TAP_BITS / cells + effort.tap_bits) / _BITS_PER_SHARE + 1 / samples.cells
     products, fitted = np.empty((taps + 1, taps + 1)), None
     for _ in range(max(effort.rounds + 1 - thrift, 1)):
-        native.weighted_products(samples, fitted, _ERROR_FLOOR, products)
-        fitted, error = native.solve_greedily(products, effort.taps, least_gain)
+        _native.weighted_products(samples, fitted, _ERROR_FLOOR, products)
+        fitted, error = _native.solve_greedily(products, effort.taps, least_gain)
     weights = {tap: weight for tap, weight in enumerate(fitted or ()) if weight}
     # The most that the weights of one sign, the anchor's included, can add up to.
     bulk = 1 + (math.fsum(map(abs, weights.values())) + abs(math.fsum(weights.values()))) / 2

@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 
-from ... import kernels
+from ... import _native
 from ..dtypes import Array
 from .arithmetic import log2
 
@@ -14,7 +14,7 @@ _MOST_COUNTED = 3  # of a neighbour's size
 def quantise_thriftily(values: Array, step: int, rounding: float, thrift: float) -> None:
     """In place. To become one, a coefficient needs `thrift` more steps for each bit it costs."""
     sizes = np.abs(values)
-    kernels.native.quantise_coefficients(values, step, rounding)
+    _native.quantise_coefficients(values, step, rounding)
     own = np.minimum(np.abs(values), _MOST_COUNTED).astype(np.uint8)
     around, axes = own, [axis for axis in range(1, 4) if values.shape[axis] > 1]
     for axis in axes:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ... import kernels
+from ... import _native
 from ...workers import Workers
 from ..boxes import TASK_CELLS, Box, split, whole
 from ..dtypes import Array, DType, Number, from_pattern, patterns, to_pattern
@@ -106,7 +106,7 @@ class Survey:
     def draw_pairs(self, count: int) -> Array:
         """Some ordinary cells and their neighbours along x, as two rows."""
         pairs = np.empty((2, count), self.dtype)
-        found = kernels.native.draw_pairs(self.values, self._holes(), pairs.view(np.uint8))
+        found = _native.draw_pairs(self.values, self._holes(), pairs.view(np.uint8))
         return np.ascontiguousarray(pairs[:, :found])
 
     @cached_property
@@ -124,7 +124,7 @@ class Survey:
 
         def scan(piece: Box) -> Any:
             hidden = None if holes is None else holes[piece]
-            return kernels.native.find_interior(self.dtype.kind, self.values[piece], hidden, *outer)
+            return _native.find_interior(self.dtype.kind, self.values[piece], hidden, *outer)
 
         ends, reaching = [], []
         for piece, extremes in self._scanned:
@@ -270,7 +270,7 @@ class Survey:
 
         def scan(piece: Box) -> Any:
             hidden = None if holes is None else holes[piece]
-            return kernels.native.find_extremes(kind, self.values[piece], hidden)
+            return _native.find_extremes(kind, self.values[piece], hidden)
 
         scanned = zip(self._pieces, self._workers.map(scan, self._pieces))
         self._scanned = [(piece, extremes) for piece, extremes in scanned if extremes]

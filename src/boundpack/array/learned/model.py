@@ -9,7 +9,7 @@ from typing import Any, Self, TypeAlias
 
 import numpy as np
 
-from ... import kernels, remote
+from ... import _native, remote
 from ...atomic import atomic_file
 from ...binary import Reader, Writer, frame_layout
 from ...errors import CorruptStreamError, UnsupportedStreamError, expect
@@ -127,16 +127,16 @@ def is_network(rule: Rule) -> bool:
 
 def runnable(rule: Rule, parameters: Array, embedded: bool) -> Any:
     """For the CPU. What a stream carries always runs as bytecode, as in any other reader."""
-    return _runnable(kernels.native, rule, parameters.astype(np.int32).tobytes(), embedded)
+    return _runnable(rule, parameters.astype(np.int32).tobytes(), embedded)
 
 
 @lru_cache(32)
-def _runnable(native: Any, rule: Rule, words: bytes, embedded: bool) -> Any:
+def _runnable(rule: Rule, words: bytes, embedded: bool) -> Any:
     parameters = np.frombuffer(words, np.int32)
     if embedded or not is_network(rule):
         return rule.bytecode.bind(parameters)
     _, logistic, *_, bins = (np.array(table.values, np.int32) for table in rule.program.tables)
-    return native.Network(parameters, logistic, bins)
+    return _native.load_network(parameters, logistic, bins)
 
 
 def as_model(model: object) -> Model:

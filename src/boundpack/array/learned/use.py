@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
-from ... import kernels
+from ... import _native
 from ...binary import Reader, Writer
 from ...errors import LimitError, UnsupportedStreamError, expect
-from ..band import LANES, NEIGHBOURS, Band, Geometry
+from ..band import LANES, Band, Geometry
 from ..dtypes import Array
 
 if TYPE_CHECKING:
@@ -170,5 +170,4 @@ class ModelUse:
 
 
 def program_band(band: Band, program: Any, batch_weights: tuple[int, int]) -> Any:
-    neighbours = NEIGHBOURS[band.geometry.layout]
-    return kernels.native.ProgramBand(band.native(), program, neighbours, batch_weights)
+    return _native.ProgramBand(band.native(), program, batch_weights)

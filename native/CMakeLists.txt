@@ -1,0 +1,67 @@
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+find_package(Threads REQUIRED)
+
+set(instruction_sets portable)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$" AND CMAKE_SIZEOF_VOID_P EQUAL 8)
+  list(APPEND instruction_sets avx2)
+endif()
+math(EXPR version_number
+  "10000 * ${PROJECT_VERSION_MAJOR} + 100 * ${PROJECT_VERSION_MINOR} + ${PROJECT_VERSION_PATCH}")
+
+add_library(boundpack_settings INTERFACE)
+target_include_directories(boundpack_settings INTERFACE include core)
+target_link_libraries(boundpack_settings INTERFACE Threads::Threads)
+target_compile_definitions(boundpack_settings INTERFACE
+  BOUNDPACK_VERSION=${version_number} $<$<IN_LIST:avx2,${instruction_sets}>:BOUNDPACK_HAS_AVX2>)
+# Wrapping integers and unfused floats are part of the format: they make all builds agree.
+target_compile_options(boundpack_settings INTERFACE
+  -fwrapv -ffp-contract=off -fno-trapping-math -fno-math-errno -Wall -Wextra -Wno-psabi)
+
+# Builds a folder of kernels for each instruction set, as NAME_portable and NAME_avx2.
+#
+# Both builds hold copies of some inline functions, and a linker keeps the first that it meets. So
+# the AVX2 build is an archive that is linked last, and its copies never run on another processor.
+function(add_kernels name folder)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  add_library(${name}_portable OBJECT ${sources})
+  if(avx2 IN_LIST instruction_sets)
+    add_library(${name}_avx2 STATIC ${sources})
+    target_compile_options(${name}_avx2 PRIVATE -mavx2 -mpopcnt
+      # Otherwise GCC rebuilds vector constants from general registers inside the loops.
+      $<$<CXX_COMPILER_ID:GNU>:-mtune-ctrl=^inter_unit_moves_to_vec>)
+  else()
+    add_library(${name}_avx2 INTERFACE)
+  endif()
+  foreach(set ${instruction_sets})
+    target_link_libraries(${name}_${set} PRIVATE boundpack_settings)
+    target_include_directories(${name}_${set} PRIVATE ${folder}/..)
+    target_compile_definitions(${name}_${set} PRIVATE BOUNDPACK_ISA=${set})
+  endforeach()
+endfunction()
+
+add_kernels(kernels core/kernels/simd)
+# Otherwise GCC merges the instructions' ends, and their jumps become hard to predict.
+set_source_files_properties(core/kernels/simd/machine.cpp PROPERTIES
+  COMPILE_OPTIONS "$<$<CXX_COMPILER_ID:GNU>:-fno-crossjumping;-fno-gcse>")
+
+file(GLOB core_sources CONFIGURE_DEPENDS core/*/*.cpp)
+add_library(core OBJECT ${core_sources})
+target_link_libraries(core PRIVATE boundpack_settings)
+target_compile_definitions(core PRIVATE BPK_BUILDING_SHARED)
+target_compile_options(core PRIVATE $<$<CONFIG:Release>:-O2>)
+
+# Puts the whole core into a library or a program. Name its other libraries first.
+function(link_core target)
+  target_link_libraries(${target} PRIVATE boundpack_settings core kernels_portable kernels_avx2)
+endfunction()
+
+add_library(boundpack SHARED)
+link_core(boundpack)
+
+if(BOUNDPACK_PYTHON)
+  add_subdirectory(python)
+endif()

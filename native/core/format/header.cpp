@@ -1,0 +1,102 @@
+#include "format/header.hpp"
+
+namespace bpk {
+namespace {
+
+enum Flag {
+  kBigEndian = 1,
+  kMasked = 2,
+  kRewritable = 4,
+  kParted = 8,
+  kEmbedded = 16,
+  kNoted = 32
+};
+
+void read_shapes(Reader& reader, bool parted, Header& header) {
+  header.shape.resize(size_t(reader.up_to(BPK_MAX_RANK)));
+  // INT64_MAX itself is a size that is allowed.
+  int64_t bytes = header.type().size;
+  bool too_large = false;
+  for (int64_t& length : header.shape) {
+    length = int64_t(reader.uint());
+    too_large |= length < 0 || __builtin_mul_overflow(bytes, length ? length : 1, &bytes);
+  }
+  expect(!too_large, "the shape is impossibly large");
+  for (int64_t length : header.shape)
+    header.part_shape.push_back(parted && length > 1 ? reader.between(1, length)
+                                                     : std::max<int64_t>(length, 1));
+  expect(!cell_count(header.shape) || cell_count(header.part_shape) <= kMaxPartCells,
+         "the parts are too large");
+}
+
+}  // namespace
+
+Shape Header::part_counts() const {
+  Shape counts(shape.size());
+  for (size_t axis = 0; axis < shape.size(); ++axis)
+    counts[axis] = ceil_div(shape[axis], part_shape[axis]);
+  return counts;
+}
+
+Region Header::part_region(int64_t number) const {
+  Region region{shape, shape};
+  for (size_t axis = shape.size(); axis--;) {
+    const int64_t count = ceil_div(shape[axis], part_shape[axis]);
+    region.start[axis] = number % count * part_shape[axis], number /= count;
+    region.shape[axis] = std::min(part_shape[axis], shape[axis] - region.start[axis]);
+  }
+  return region;
+}
+
+Bytes Header::to_bytes() const {
+  const bool parted = parts() > 1;
+  Writer writer;
+  writer.uint(kFormatVersion), writer.uint(dtype);
+  writer.uint(kBigEndian * big_endian + kMasked * bool(fill) + kRewritable * rewritable +
+              kParted * parted + kEmbedded * bool(model) + kNoted * !note.empty());
+  writer.uint(shape.size());
+  for (int64_t length : shape) writer.uint(length);
+  for (size_t axis = 0; parted && axis < shape.size(); ++axis)
+    if (shape[axis] > 1) writer.uint(part_shape[axis]);
+  writer.uint(mode);
+  if (mode != BPK_LOSSLESS) writer.real(bound);
+  if (depends_on_range(mode)) writer.real(resolved);
+  if (fill) writer.fixed(*fill, type().size);
+  if (model) writer.uint(model->size()), writer.bytes(*model);
+  if (!note.empty()) writer.uint(note.size()), writer.bytes(note);
+  Bytes bytes = writer.frame(0);
+  bytes.insert(bytes.begin(), std::begin(kMagic), std::end(kMagic));
+  return bytes;
+}
+
+int64_t Header::size_of(ByteSpan head) {
+  expect(head.size >= 4 && std::equal(kMagic, kMagic + 4, head.data),
+         "this is not a boundpack array stream");
+  return 4 + frame_layout(head.slice(4, head.size - 4)).size;
+}
+
+Header Header::read(ByteSpan head) {
+  const int64_t size = size_of(head);
+  expect(size <= head.size, "the header is damaged or cut short");
+  Reader reader(head.slice(4, size - 4), 0, "header");
+  if (const uint64_t version = reader.uint(); version != kFormatVersion)
+    fail(BPK_UNSUPPORTED, "the stream has format version " + std::to_string(version) +
+                              ", and this boundpack reads " + std::to_string(kFormatVersion) +
+                              ": upgrade boundpack");
+  Header header;
+  header.dtype = bpk_dtype(reader.up_to(BPK_BOOL));
+  const int64_t flags = reader.up_to(63);
+  header.big_endian = flags & kBigEndian && header.type().size > 1;
+  header.rewritable = flags & kRewritable;
+  read_shapes(reader, flags & kParted, header);
+  header.mode = bpk_mode(reader.up_to(BPK_MAX_BYTES));
+  if (header.mode != BPK_LOSSLESS) header.bound = reader.real("the bound is no number");
+  if (depends_on_range(header.mode)) header.resolved = reader.real("the bound is no number");
+  if (flags & kMasked) header.fill = reader.fixed(header.type().size);
+  if (flags & kEmbedded) header.model = reader.take(reader.up_to(INT64_MAX)).copy();
+  if (flags & kNoted) header.note = reader.take(reader.up_to(INT64_MAX)).copy();
+  reader.finish();
+  return header;
+}
+
+}  // namespace bpk

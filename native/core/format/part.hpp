@@ -1,0 +1,70 @@
+// A part's descriptor: everything but its blocks.
+#pragma once
+
+#include <optional>
+
+#include "format/axis_map.hpp"
+#include "format/grid.hpp"
+#include "format/header.hpp"
+#include "format/layer.hpp"
+#include "format/payload.hpp"
+#include "format/pyramid.hpp"
+#include "format/sparse.hpp"
+
+namespace bpk {
+
+constexpr int64_t kMaxPointOffsets = 1 << 20;
+constexpr int64_t kStoredBlockCells = 1 << 14;
+
+// What the encoder measured on the decoded part. The decoder does not use it.
+struct MeasuredErrors {
+  uint64_t cells = 0;  // those that count: finite, not kept and not masked
+  double largest = 0, rms = 0;
+  double largest_share = 0;  // of the value, under a pointwise bound
+};
+
+// The format's "classes". Cells of class c > 0 are holes in the values, and decode to
+// palette[c - 1]. The band has length one along the batch or z axis if it is the same all along it.
+struct SpecialCells {
+  std::vector<uint64_t> palette;
+  bool first_is_mask = false;  // whether class 1 is a masked array's mask
+  Layer layer;
+};
+
+// The format's "nudges": for each point, the low and high word of what to add to its bit pattern.
+std::vector<Geometry> point_offset_geometries(const Grid& grid);
+
+// Without a pyramid, the values' bands hold the grid's points themselves: a lattice.
+struct CodedPart {
+  MeasuredErrors errors;
+  AxisMap axes;
+  Grid grid{};
+  std::optional<Pyramid> pyramid;
+  Layer values;
+  std::optional<SpecialCells> special;
+  std::optional<Sparse> corrections, patches;
+  std::optional<Layer> point_offsets;
+
+  // Those that it has, in the order of their blocks.
+  std::vector<const Layer*> layers() const;
+  Numbers block_sizes() const;
+  // The whole descriptor of part `number`.
+  Bytes frame(const Header& header, int64_t number, ByteSpan payload) const;
+};
+
+// A stored part holds each cell's value, followed in a masked array by a byte for its mask.
+inline int stored_cell_bytes(const Header& header) {
+  return header.type().size + bool(header.fill);
+}
+// The last block is padded to an even size.
+Numbers stored_block_sizes(const Header& header, int64_t cells);
+Bytes stored_frame(const Header& header, int64_t number, int64_t cells, ByteSpan payload);
+
+struct Part {
+  std::optional<CodedPart> coded;  // none if it is stored
+  PayloadIndex payload;
+
+  static Part read(ByteSpan frame, const Header& header, int64_t number);
+};
+
+}  // namespace bpk

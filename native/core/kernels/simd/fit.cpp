@@ -1,0 +1,163 @@
+// The loops behind fitting a predictor. Every sum has a fixed order, so all builds agree.
+#include <cmath>
+
+#include "block.hpp"
+#include "lanes.hpp"
+
+namespace bpk::BOUNDPACK_ISA {
+namespace {
+
+constexpr int kGroup = 4;
+constexpr int kRun = 2 * kGroup;  // cells sampled side by side
+typedef int32_t GroupInts __attribute__((vector_size(4 * kGroup)));
+
+INLINE Doubles magnitude(Doubles a) { return a < 0 ? -a : a; }
+
+}  // namespace
+
+// Neighbours beyond a block's planes or rows, and holes, give way to the anchor, as in the coder.
+Samples sample_cells(const Band& band, Cells<const int32_t> values, Cells<const uint8_t> holes,
+                     int64_t wanted) {
+  const int taps = int(band.taps.size());
+  Samples samples{taps, {}};
+  int left = 1, right = 0;
+  for (const Tap& tap : band.taps) left = std::max(left, -tap.dx), right = std::max(right, tap.dx);
+  const int64_t columns = values.shape[3] - left - right;
+  if (columns < kGroup) return samples;
+  const int groups = columns < kRun ? 1 : 2;
+  const uint32_t across = uint32_t(columns / (groups * kGroup));
+  const uint32_t height = uint32_t(values.shape[2]), depth = uint32_t(values.shape[1]);
+  const uint32_t block_height = uint32_t(band.blocks.tile[2]),
+                 block_depth = uint32_t(band.blocks.tile[1]);
+  const int64_t runs = values.shape[0] * depth * height * across;
+  const bool every_run = runs * groups * kGroup <= wanted;
+  samples.groups.resize((wanted + kRun) * (taps + 1));
+  int64_t filled = 0, offsets[kMostTaps], hole_offsets[kMostTaps];
+  for (int t = 0; t < taps; ++t) {
+    const Tap& tap = band.taps[t];
+    offsets[t] = tap.dz * values.stride[1] + tap.dy * values.stride[2] + tap.dx;
+    hole_offsets[t] = tap.dz * holes.stride[1] + tap.dy * holes.stride[2] + tap.dx;
+  }
+
+  // Flat cells say nothing about the weights, so sparse bands get more tries.
+  for (int64_t turn = 0; turn < std::min(runs, wanted / 3) && filled < wanted * (taps + 1);
+       ++turn) {
+    const uint32_t run =
+        uint32_t(every_run ? turn : uint64_t(uint32_t(turn + 1) * 0x9e3779b9u) * runs >> 32);
+    const uint32_t row = run / across, plane = row / height, y = row % height, z = plane % depth;
+    const int rows_above = int(y % block_height), planes_behind = int(z % block_depth);
+    const int rows_below = std::min<int>(block_height - 1 - rows_above, height - 1 - y);
+    uint32_t present = 0;
+    for (int t = 0; t < taps; ++t) {
+      const Tap& tap = band.taps[t];
+      present |=
+          uint32_t((-tap.dz <= planes_behind) & (-tap.dy <= rows_above) & (tap.dy <= rows_below))
+          << t;
+    }
+    for (int group = 0; group < groups; ++group) {
+      const int64_t x = left + (run % across * groups + group) * kGroup;
+      const int32_t* cell = values.row(plane / depth, z, y) + x;
+      const uint8_t* hole = holes ? holes.row(plane / depth, z, y) + x : nullptr;
+      auto solid = [hole](int64_t offset) {
+        return (load<int32_t>(hole + offset) & GroupInts{0xff, 0xff00, 0xff0000, ~0xffffff}) == 0;
+      };
+      const GroupInts usable = hole ? solid(0) & solid(-1) : ~GroupInts{};
+      const GroupInts anchor = band.anchored ? load<GroupInts>(cell - 1) : GroupInts{};
+      int32_t* differences = &samples.groups[filled];
+      GroupInts active{};
+      for (int t = 0; t < taps; ++t) {
+        const int32_t mask = -int32_t(present >> t & 1);
+        GroupInts difference =
+            (load<GroupInts>(cell + (offsets[t] & mask)) - anchor) & usable & mask;
+        if (hole) difference &= solid(hole_offsets[t] & mask);
+        store(differences + t * kGroup, difference);
+        active |= difference;
+      }
+      store(differences + taps * kGroup, (load<GroupInts>(cell) - anchor) & usable);
+      samples.visited += kGroup;
+      if (active[0] | active[1] | active[2] | active[3]) filled += kGroup * (taps + 1);
+    }
+  }
+  samples.groups.resize(filled);
+  return samples;
+}
+
+void weighted_products(const Samples& samples, const double* weights, double floor,
+                       double* products) {
+  constexpr int kBatch = 8;  // groups whose products are summed before memory is touched
+  const int taps = samples.taps, size = taps + 1;
+  const int64_t groups = samples.cells() / kGroup;
+  Doubles sums[(kMostTaps + 1) * (kMostTaps + 1)];
+  std::fill_n(sums, size * size, Doubles{});
+  for (int64_t first = 0; first < groups; first += kBatch) {
+    Doubles columns[kMostTaps + 1][kBatch], shares[kBatch];
+    for (int g = 0; g < kBatch; ++g) {
+      const bool real = first + g < groups;
+      for (int t = 0; t < size; ++t)
+        columns[t][g] =
+            real ? __builtin_convertvector(
+                       load<GroupInts>(&samples.groups[((first + g) * size + t) * kGroup]), Doubles)
+                 : Doubles{};
+      Doubles error = columns[taps][g];
+      if (weights) {
+        for (int t = 0; t < taps; ++t) error -= weights[t] * columns[t][g];
+        shares[g] = 1.0 / (floor + magnitude(error));
+      } else {
+        error = magnitude(error);
+        for (int t = 0; t < std::min(taps, 4); ++t) error += magnitude(columns[t][g]);
+        error = floor + 0.25 * error;
+        shares[g] = 1.0 / (error * error);
+      }
+    }
+    for (int i = 0; i < size; ++i) {
+      Doubles weighted[kBatch];
+      for (int g = 0; g < kBatch; ++g) weighted[g] = columns[i][g] * shares[g];
+      for (int j = 0; j <= i; ++j) {
+        Doubles sum = sums[i * size + j];
+        for (int g = 0; g < kBatch; ++g) sum += weighted[g] * columns[j][g];
+        sums[i * size + j] = sum;
+      }
+    }
+  }
+  for (int i = 0; i < size; ++i)
+    for (int j = 0; j <= i; ++j)
+      products[i * size + j] = products[j * size + i] = total(sums[i * size + j]);
+}
+
+// The sweep operator: sweeping a tap in or out updates the regression on the swept taps in place.
+double solve_greedily(const double* products, int taps, int most_taps, double least_gain,
+                      double* weights) {
+  const int size = taps + 1;
+  double m[kMostTaps + 1][kMostTaps + 1];
+  bool chosen[kMostTaps] = {};
+  for (int i = 0; i < size; ++i) std::copy_n(products + i * size, size, m[i]);
+  auto gain = [&](int t) { return m[t][taps] * m[t][taps] / std::fabs(m[t][t]); };
+  auto sweep = [&](int t) {
+    const double inverse = 1 / m[t][t], sign = chosen[t] ? -1 : 1;
+    for (int i = 0; i < size; ++i) {
+      if (i == t) continue;
+      const double factor = m[i][t] * inverse;
+      for (int j = 0; j < size; ++j) m[i][j] -= factor * m[t][j];
+      m[i][t] = sign * factor;
+    }
+    for (int j = 0; j < size; ++j) m[t][j] *= sign * inverse;
+    m[t][t] = -inverse;
+    chosen[t] = !chosen[t];
+  };
+  // Taps often help only together, so all go in first and the least useful come out.
+  int count = 0;
+  for (int t = 0; t < taps; ++t)
+    if (m[t][t] > 1e-12 * products[t * size + t]) sweep(t), ++count;
+  for (; count; --count) {
+    int weakest = -1;
+    for (int t = 0; t < taps; ++t)
+      if (chosen[t] && (weakest < 0 || gain(t) < gain(weakest))) weakest = t;
+    if (count <= most_taps && gain(weakest) > least_gain * m[taps][taps]) break;
+    sweep(weakest);
+  }
+  for (int t = 0; t < taps; ++t)
+    weights[t] = chosen[t] && std::isfinite(m[t][taps]) ? m[t][taps] : 0;
+  return m[taps][taps] > 0 ? m[taps][taps] : 0;
+}
+
+}  // namespace bpk::BOUNDPACK_ISA

@@ -1,0 +1,1 @@
+/* Include boundpack.h, not this. */

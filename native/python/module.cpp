@@ -1,0 +1,90 @@
+// The module boundpack._native: its errors, and what all the codecs share.
+#include <nanobind/stl/string.h>
+
+#include "base/workers.hpp"
+#include "binding.hpp"
+#include "kernels/kernels.hpp"
+
+namespace bpk {
+namespace {
+
+constexpr std::pair<const char*, InstructionSet> kInstructionSets[] = {
+    {"avx2", InstructionSet::kAvx2}, {"portable", InstructionSet::kPortable}};
+
+void bind_instruction_sets(nb::module_& m) {
+  m.def("instruction_sets", [] {
+    std::vector<std::string> names;
+    for (const auto& [name, set] : kInstructionSets)
+      if (is_available(set)) names.push_back(name);
+    return names;
+  });
+  m.def("use_instruction_set", [](const std::string& wanted) {
+    for (const auto& [name, set] : kInstructionSets)
+      if (wanted == name) return use_instruction_set(set);
+    fail(BPK_BAD_ARGUMENT, "there is no instruction set " + wanted);
+  });
+}
+
+void bind_bytes(nb::module_& m) {
+  m.def("checksums", [](Flat<const uint8_t> data, const Numbers& bounds, uint32_t seed) {
+    std::vector<uint32_t> sums;
+    Unlocked unlocked;
+    for (size_t i = 1; i < bounds.size(); ++i)
+      sums.push_back(checksum(span_of(data).slice(bounds[i - 1], bounds[i] - bounds[i - 1]), seed));
+    return sums;
+  });
+  m.def("pack_numbers", [](Flat<const int64_t> numbers) {
+    Writer writer;
+    writer.numbers({numbers.data(), numbers.data() + numbers.size()});
+    return as_bytes(writer.data);
+  });
+  // Returns how many bytes the numbers took.
+  m.def("unpack_numbers",
+        [](nb::bytes data, int64_t start, Flat<int64_t> out, int64_t most, bool zigzag) {
+          const int64_t size = int64_t(data.size());
+          Reader reader(ByteSpan(data.data(), size).slice(start, size - start), "list");
+          int64_t* next = out.data();
+          for (int64_t it : reader.numbers(int64_t(out.size()), most))
+            *next++ = zigzag ? it >> 1 ^ -(it & 1) : it;
+          return reader.position();
+        });
+  // Python's own threads would each have to win the GIL first.
+  m.def("copy_bytes", [](Flat<const uint8_t> source, Flat<uint8_t> target, int threads) {
+    require(source.size() <= target.size() && threads > 0, "the target is too small");
+    constexpr int64_t kPiece = 1 << 19;
+    const int64_t size = int64_t(source.size());
+    Unlocked unlocked;
+    Workers(threads).each(ceil_div(size, kPiece), [&](int64_t piece) {
+      const int64_t at = piece * kPiece;
+      std::memcpy(target.data() + at, source.data() + at, size_t(std::min(kPiece, size - at)));
+    });
+  });
+}
+
+void translate(const std::exception_ptr& thrown, void*) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const Error& error) {
+    if (error.status == BPK_BAD_ARGUMENT) return PyErr_SetString(PyExc_ValueError, error.what());
+    if (error.status == BPK_NO_MEMORY) return PyErr_SetString(PyExc_MemoryError, error.what());
+    const char* name = error.status == BPK_CORRUPT ? "CorruptStreamError"
+                       : error.status == BPK_LIMIT ? "LimitError"
+                                                   : "UnsupportedStreamError";
+    PyErr_SetString(nb::module_::import_("boundpack.errors").attr(name).ptr(), error.what());
+  }
+}
+
+}  // namespace
+}  // namespace bpk
+
+NB_MODULE(_native, m) {
+  using namespace bpk;
+  nb::set_leak_warnings(false);  // what a traceback or daemon thread holds at exit is no leak
+  nb::register_exception_translator(translate);
+  bind_instruction_sets(m);
+  bind_bytes(m);
+  bind_array_kernels(m);
+  bind_programs(m);
+  bind_images(m);
+  bind_serving(m);
+}
