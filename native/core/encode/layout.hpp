@@ -1,0 +1,41 @@
+// Chooses the shapes of things: parts, the axes' roles, blocks and pyramids.
+#pragma once
+
+#include <optional>
+
+#include "format/axis_map.hpp"
+#include "format/pyramid.hpp"
+
+namespace bpk {
+
+constexpr int64_t kPartCells = 1 << 25;  // with smaller ones, parsing would hold a GPU back
+
+// The user's limit on the blocks, on the four axes.
+using BlockLimit = std::optional<Index>;
+
+// Keeps the axes in order where it can, but gives the lanes long enough ones to work on.
+AxisMap choose_axis_map(const Shape& shape);
+// With another axis as z, or with two roles swapped where the lanes still have enough to do.
+std::vector<AxisMap> other_axis_maps(const AxisMap& axes);
+
+// Cuts the leading axes first, for plain reads, but leaves enough depth to predict from. A
+// `part_size` of 0 stands for the default.
+Shape choose_part_shape(const Shape& shape, int cell_bytes, int64_t part_size);
+
+// `flat` keeps each block within one plane. `large` ones have fewer borders, but are slower.
+Index choose_block(const Index& shape, const BlockLimit& limit = {}, bool flat = false,
+                   bool large = false);
+
+// What a pyramid should be like. With no axes to transform, there is none.
+struct Transform {
+  AxisSet axes = 0;
+  int depth = 0;
+  bool split_details_in_time = false;  // whether details are split further along z
+  int coarse_step_increase = 0;        // in sixteenths, for all levels but the finest
+};
+
+// None if there is nothing to transform.
+std::optional<Pyramid> choose_pyramid(const Index& shape, const Transform& transform, int64_t step,
+                                      const BlockLimit& limit, bool large);
+
+}  // namespace bpk
