@@ -54,6 +54,15 @@ target_link_libraries(core PRIVATE boundpack_settings)
 target_compile_definitions(core PRIVATE BPK_BUILDING_SHARED)
 target_compile_options(core PRIVATE $<$<CONFIG:Release>:-O2>)
 
+# The shipped model goes into the library as a list of its bytes.
+set(shipped_model ${PROJECT_SOURCE_DIR}/src/boundpack/array/learned/shipped.bpm)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${shipped_model})
+file(READ ${shipped_model} shipped_bytes HEX)
+string(REGEX REPLACE "(..)" "0x\\1," shipped_bytes ${shipped_bytes})
+file(CONFIGURE OUTPUT generated/shipped_model.inc CONTENT "${shipped_bytes}\n")
+set_source_files_properties(core/program/model.cpp PROPERTIES
+  INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR}/generated)
+
 # Puts the whole core into a library or a program. Name its other libraries first.
 function(link_core target)
   target_link_libraries(${target} PRIVATE boundpack_settings core kernels_portable kernels_avx2)
