@@ -1,0 +1,33 @@
+// Arithmetic that gives the same result on every machine, for whatever decides bytes. It uses only
+// integers and single IEEE operations.
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+#include <vector>
+
+namespace bpk {
+
+// That of frexp: 0 for zero, and otherwise one more than the floor of the magnitude's log2.
+inline int binary_exponent(double value) {
+  int exponent;
+  std::frexp(value, &exponent);
+  return exponent;
+}
+
+// Of a positive number, to about five decimals.
+inline double rough_log2(double value) {
+  int exponent;
+  const double mantissa = std::frexp(value, &exponent);
+  const double ratio = (mantissa - 0.7071067811865476) / (mantissa + 0.7071067811865476);
+  const double square = ratio * ratio;
+  return exponent - 0.5 + ratio * (2.885390082 + square * (0.961796694 + square * 0.589));
+}
+
+// Sorted places below `total`, spread evenly but in step with no period; all, if there are few.
+std::vector<int64_t> spread_places(int64_t count, int64_t total);
+
+// In linear time, and the quicker the fewer bytes of the keys vary.
+void radix_sort(std::vector<uint64_t>& keys);
+
+}  // namespace bpk

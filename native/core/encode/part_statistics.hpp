@@ -1,0 +1,111 @@
+// A first look at a part: its special cells, its range and a sample of its values.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "base/cells.hpp"
+#include "base/workers.hpp"
+#include "encode/number.hpp"
+#include "kernels/kernels.hpp"
+
+namespace bpk {
+
+// The cells that equal a value to keep. A float is first rounded to a float type.
+std::vector<uint64_t> kept_patterns(const std::vector<Number>& keep, CellType type);
+
+// Some ordinary cells and their neighbours along x, as bit patterns.
+struct Pairs {
+  std::vector<uint64_t> cells, neighbours;
+
+  size_t size() const { return cells.size(); }
+};
+
+// Cells of class c > 0 are special, and hold palette()[c - 1]; the rest are ordinary.
+// It works out some answers when they are first needed, so only one thread may ask.
+class PartStatistics {
+ public:
+  // The rows of `values` are contiguous and aligned, and it outlives this. `mask` may be absent, or
+  // have any strides; its cells stand for `fill`.
+  PartStatistics(CellType type, Cells<const void> values, Holes mask, std::optional<uint64_t> fill,
+                 std::vector<uint64_t> kept, Workers& workers);
+
+  const CellType type;
+  const Cells<const void> values;
+  const std::vector<uint64_t> kept;
+
+  // Absent if no cell is special. It is contiguous.
+  const Array<uint8_t>& classes() const { return classes_; }
+  const std::vector<uint64_t>& palette() const { return palette_; }
+  bool first_is_mask() const { return first_is_mask_; }
+  // The cells that errors are averaged over.
+  int64_t counted() const { return counted_; }
+  // The same, less those of undeclared fills.
+  int64_t ordinary() const { return counted_ - fill_cells_; }
+  // Whether no ordinary cell is left.
+  bool empty() const { return scanned_.empty(); }
+  bool varies() const { return !empty() && lowest_ < highest_; }
+  // An integer with only its top bit set passes for one.
+  bool may_have_zeros() const;
+  bool keeps(uint64_t pattern) const;
+
+  // These need an ordinary cell.
+  const Extremes& extremes() const { return extremes_; }
+  Number lowest() const { return lowest_; }
+  Number highest() const { return highest_; }
+  Number magnitude() const { return std::max(-lowest_, highest_); }
+  Exact width() const { return highest_.exact() - lowest_.exact(); }
+  const Pairs& pairs() const;
+  Pairs draw_pairs(int64_t count) const;
+  // Sorted, never empty, and without minus zero.
+  const std::vector<Number>& sample() const;
+  Number median() const { return sample()[sample().size() / 2]; }
+  bool has_three_values() const;
+  // The value next to the lowest or the highest one, which must differ.
+  Number nearest_other(Number end) const;
+  // The ordinary cells that are zero, or equal an end of the range. Where the sample has several,
+  // it gives an estimate.
+  int64_t count(Number value) const;
+
+  // Makes special cells of a value that counts towards the errors' mean, but needs no grid.
+  void mark_fill(Number value);
+  // Zeros' bit patterns are far from all others.
+  void mark_zeros();
+  // The special cells, and the non-finite ones that the palette has no room for.
+  Holes skipped() const { return uncounted_ ? uncounted_ : classes_; }
+
+ private:
+  struct Scanned {
+    Box piece;
+    Extremes extremes;
+  };
+  // The values next to the ends of the range, and how many cells lie at those ends.
+  struct NextToEnds {
+    Number lowest, highest;
+    int64_t at_lowest, at_highest;
+  };
+
+  void mark_masked(Holes mask, uint64_t fill);
+  int64_t mark(uint64_t pattern);
+  void mark_non_finite();
+  void measure();
+  const NextToEnds& next_to_ends() const;
+  int64_t zeros() const;
+
+  Workers& workers_;
+  const std::vector<Box> pieces_;
+  Array<uint8_t> classes_{}, uncounted_{};
+  std::vector<uint64_t> palette_;
+  bool first_is_mask_ = false;
+  int64_t counted_, fill_cells_ = 0;
+
+  std::vector<Scanned> scanned_;  // the pieces that have an ordinary cell
+  Extremes extremes_{};
+  Number lowest_, highest_;
+  mutable std::optional<Pairs> pairs_;
+  mutable std::vector<Number> sample_;
+  mutable std::optional<NextToEnds> next_to_ends_;
+  mutable std::optional<int64_t> zeros_;
+};
+
+}  // namespace bpk
