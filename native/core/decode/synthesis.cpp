@@ -1,0 +1,122 @@
+#include "decode/synthesis.hpp"
+
+#include "kernels/kernels.hpp"
+
+namespace bpk {
+namespace {
+
+constexpr AxisSet kColumns = axis_bit(kX);
+
+Array<int32_t> merged(const Synthesis& synthesis, const Box& box, Workers& workers) {
+  Array<int32_t> cells = Array<int32_t>::empty(box.shape());
+  synthesis.merge(box, cells, workers);
+  return cells;
+}
+
+// Takes the pyramid's bands off the end of the list.
+Synthesis synthesise(const Pyramid& pyramid, std::vector<Array<int32_t>>& bands, const Box& box,
+                     Workers& workers) {
+  const auto pop = [&bands] {
+    Array<int32_t> band = std::move(bands.back());
+    bands.pop_back();
+    return band;
+  };
+  const std::vector<Box> windows = pyramid.windows(box);
+  Array<int32_t> low = pop();
+  for (size_t level = pyramid.levels().size() - 1;; --level) {
+    const auto& details = pyramid.details(level);
+    std::vector<Array<int32_t>> halves(details.size() + 1);
+    halves[0] = std::move(low);
+    for (size_t number = details.size(); number--;) {
+      const Pyramid::Detail& detail = details[number];
+      const Box share = intersection(windows[level + 1], whole(detail.shape));
+      halves[number + 1] =
+          detail.branch ? merged(synthesise(*detail.branch, bands, share, workers), share, workers)
+                        : pop();
+    }
+    Synthesis synthesis(pyramid.levels()[level].axes, windows[level + 1], std::move(halves),
+                        workers);
+    if (!level) return synthesis;
+    low = merged(synthesis, windows[level], workers);
+  }
+}
+
+}  // namespace
+
+Synthesis::Synthesis(AxisSet axes, const Box& window, std::vector<Array<int32_t>> halves,
+                     Workers& workers)
+    : axes_(axes), window_(window) {
+  auto next = halves.begin();
+  for (AxisSet parity : parities(axes)) halves_[parity] = std::move(*next++);
+  if (axes == kColumns) return;
+  // Lifts along z and y in place, so that the halves stand for the even and the odd places.
+  const int columns = 1 + (axes & kColumns);
+  std::vector<std::pair<AxisSet, Box>> jobs;
+  for (AxisSet column = 0; column < columns; ++column) {
+    const Index& shape = halves_[column].shape;
+    Index unit{1, 1, 1, 32};
+    for (int axis : {kZ, kY})
+      if (axes & axis_bit(axis)) unit[axis] = shape[axis];
+    const int64_t cells = std::max(cell_count(shape) * columns / workers.count(), kTaskCells / 4);
+    for (const Box& piece : split(whole(shape), unit, cells)) jobs.emplace_back(column, piece);
+  }
+  const auto job = [this](const std::pair<AxisSet, Box>& it) { lift(it.first, it.second); };
+  if (halves_[0].size() < kTaskCells / 32)  // too few to wait for another thread
+    std::for_each(jobs.begin(), jobs.end(), job);
+  else
+    workers.each(jobs, job);
+}
+
+Synthesis Synthesis::of(const Pyramid& pyramid, std::vector<Array<int32_t>> bands, const Box& box,
+                        Workers& workers) {
+  require(bands.size() == pyramid.leaves().size(), "the bands are not the pyramid's");
+  return synthesise(pyramid, bands, box, workers);
+}
+
+void Synthesis::lift(AxisSet column, const Box& piece) const {
+  const auto share = [&](AxisSet parity) {
+    const Cells<int32_t>& half = halves_[parity];
+    return half.window(intersection(piece, whole(half.shape)));
+  };
+  for (int axis : {kZ, kY})
+    for (AxisSet parity = column; parity < 8; parity += 2)
+      if (!(parity & ~axes_) && parity & axis_bit(axis))
+        kernels().lift(share(parity ^ axis_bit(axis)), share(parity), axis, true);
+}
+
+void Synthesis::merge(const Box& piece, Cells<int32_t> out) const {
+  for (AxisSet parity = 0; parity < 8; parity += 2) {
+    if (parity & ~axes_) continue;
+    // The piece's rows of this parity, and where they lie in the halves.
+    Box rows = within(piece, window_), placed = whole(out.shape);
+    Index factors{1, 1, 1, 1};
+    for (int axis : {kZ, kY}) {
+      if (!(axes_ & axis_bit(axis))) continue;
+      const int64_t skipped = (piece.start[axis] ^ bool(parity & axis_bit(axis))) & 1;
+      const int64_t count = (out.shape[axis] - skipped + 1) / 2;
+      rows.start[axis] = (piece.start[axis] + skipped) / 2 - window_.start[axis];
+      rows.stop[axis] = rows.start[axis] + count;
+      placed.start[axis] = skipped, placed.stop[axis] = skipped + count, factors[axis] = 2;
+    }
+    if (!cell_count(placed.shape())) continue;
+    Cells<int32_t> target = out.window(placed);
+    for (int axis : {kZ, kY}) target.stride[axis] *= factors[axis];
+    const Cells<int32_t>& low = halves_[parity];
+    if (!(axes_ & kColumns)) {
+      copy_cells(low.window(rows), target, 4);
+      continue;
+    }
+    const auto whole_rows = [&rows](const Cells<int32_t>& half) {
+      rows.start[kX] = 0, rows.stop[kX] = half.shape[kX];
+      return half.window(rows);
+    };
+    const Cells<int32_t> evens = whole_rows(low), odds = whole_rows(halves_[parity | kColumns]);
+    kernels().merge_rows(evens, odds, piece.start[kX] - 2 * window_.start[kX], target);
+  }
+}
+
+void Synthesis::merge(const Box& box, Cells<int32_t> out, Workers& workers) const {
+  workers.each(split(box), [&](const Box& piece) { merge(piece, out.window(within(piece, box))); });
+}
+
+}  // namespace bpk
