@@ -28,8 +28,6 @@ class Model {
   std::shared_ptr<const Program> load(int kind, const ParameterChanges& changes) const;
 
  private:
-  Model(ByteSpan file, bool is_shipped);
-
   Fingerprint fingerprint_;
   std::shared_ptr<const VerifiedProgram> program_;
   std::array<std::vector<int32_t>, kBandKinds> parameters_;
