@@ -16,7 +16,6 @@ import pytest
 from memories import fixture_over, read
 
 import boundpack as bp
-from boundpack.tensor import dmabuf
 
 make = fixture_over(["dmabuf"])
 TESTS = Path(__file__).parent
@@ -57,7 +56,7 @@ def test_each_access_is_bracketed_by_sync_calls_that_the_kernel_accepts(make, mo
         flags.extend(struct.unpack("=Q", argument))
         return result
 
-    monkeypatch.setattr(dmabuf.fcntl, "ioctl", watched)
+    monkeypatch.setattr(fcntl, "ioctl", watched)
     for access in ("r", "w"):
         with tensor.map(access):
             pass

@@ -11,6 +11,7 @@ import re
 import subprocess
 import sys
 from importlib import import_module
+from importlib.util import resolve_name
 from pathlib import Path
 
 import click
@@ -26,7 +27,8 @@ MODULES = ["", ".depth", ".gpu", ".hdf5", ".image", ".ir", ".pillow", ".tensor",
 # Each imports only from those after it. All the other modules come last.
 LAYERS = [
     *("__main__", "cli", "advice", "archive", "datasets", "formats", "hdf5", "pillow", "plugins"),
-    *("meaning", "depth", "tiny", "image", "array", "wire", "outputs", "gpu", "tensor", "ir"),
+    *("meaning", "depth", "tiny", "image", "array", "wire", "outputs"),
+    *("tensor", "gpu", "memory", "ir"),
 ]
 UNCALLED_BY_USERS = ["__annotate_func__", "__post_init__", "__replace__", "__repr__"]
 NEVER_CALLED = ["Mapping", "Tensor", "Value"]  # functions make these
@@ -98,6 +100,20 @@ def test_names_signatures_and_flags_are_as_recorded():
     assert list(public()) == RECORD.read_text().splitlines()
 
 
+def imported(node, package):
+    """The full names that a statement imports, or that a call of `import_module` does."""
+    if isinstance(node, ast.Import):
+        return [it.name for it in node.names]
+    if isinstance(node, ast.ImportFrom):
+        module = resolve_name("." * node.level + (node.module or ""), package)
+        return [f"{module}.{it.name}" for it in node.names]
+    if isinstance(node, ast.Call) and ast.unparse(node.func).endswith("import_module"):
+        name = node.args[0]
+        start = name.values[0] if isinstance(name, ast.JoinedStr) else name
+        return [resolve_name(start.value, package)] if isinstance(start, ast.Constant) else []
+    return []
+
+
 def test_imports_point_one_way():
     def rank(name):
         return LAYERS.index(name) if name in LAYERS else len(LAYERS)
@@ -106,9 +122,9 @@ def test_imports_point_one_way():
     for path in set(root.rglob("*.py")) - {root / "__init__.py"}:
         parts = path.relative_to(root).with_suffix("").parts
         for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.ImportFrom) and node.level == len(parts):
-                for name in [node.module] if node.module else [it.name for it in node.names]:
-                    assert rank(name.partition(".")[0]) >= rank(parts[0]), f"{path}: {name}"
+            for name in imported(node, ".".join(["boundpack", *parts[:-1]])):
+                if name.startswith("boundpack."):
+                    assert rank(name.split(".")[1]) >= rank(parts[0]), f"{path}: {name}"
                     checked += 1
     assert checked > 300
 

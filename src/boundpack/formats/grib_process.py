@@ -4,12 +4,14 @@ GRIB has no checksums, and on a damaged message the library may print, abort or 
 """
 
 import atexit
+import faulthandler
 import os
 import pickle
 import signal
 import subprocess
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from importlib import import_module
 from typing import Any
 
@@ -97,6 +99,19 @@ def call(function: str, message: bytes) -> Any:
     return reply
 
 
+@contextmanager
+def _ending_after(seconds: float) -> Iterator[None]:
+    """Neither timer needs the GIL. Windows has none for processor time, so it takes the clock's."""
+    if hasattr(signal, "setitimer"):
+        signal.setitimer(signal.ITIMER_VIRTUAL, seconds)
+    else:
+        faulthandler.dump_traceback_later(seconds, exit=True)
+    try:
+        yield
+    finally:
+        faulthandler.cancel_dump_traceback_later()
+
+
 def _serve() -> None:
     with open(os.dup(1), "wb") as replies:
         os.dup2(2, 1)  # the library prints on both
@@ -116,9 +131,9 @@ def _serve() -> None:
                 function, message = pickle.load(sys.stdin.buffer)
             except EOFError:
                 return
-            signal.setitimer(signal.ITIMER_VIRTUAL, _SECONDS + len(message) / _BYTES_A_SECOND)
             try:
-                reply = getattr(library, function)(message)
+                with _ending_after(_SECONDS + len(message) / _BYTES_A_SECOND):
+                    reply = getattr(library, function)(message)
             except Exception as error:
                 reply = refusal(f"ecCodes cannot decode it ({str(error) or type(error).__name__})")
             send(reply)

@@ -13,8 +13,8 @@ from .. import _native
 from ..errors import DeviceError
 from ..ir.cuda import MOST_WARPS, Cuda
 from ..ir.kernel import WARP, Kernel
+from ..memory.layout import Layout
 from ..sources import Bytes
-from ..tensor.layout import Layout
 from .device import (
     MOST_BUFFER_BYTES,
     Buffer,

@@ -5,8 +5,7 @@ from typing import Any
 import cupy
 from cupy.cuda import runtime
 
-from ..tensor.form import Form
-from ..tensor.interchange import layout_at
+from ..memory.layout import Layout, layout_at
 from .catalogue import open_device
 from .cuda import CudaMemory
 
@@ -28,7 +27,7 @@ def borrowed(address: int, size: int, owner: object) -> CudaMemory:
     return CudaMemory(open_device(f"cuda:{number}"), pointer, size)
 
 
-def form_of(array: Any) -> Form:
+def shared(array: Any) -> tuple[CudaMemory, Layout]:
     """Its fence covers what has been queued on the array so far."""
     interface = {}
     if isinstance(array, cupy.ndarray):
@@ -47,7 +46,7 @@ def form_of(array: Any) -> Form:
     memory.read_only = bool(interface) and interface["data"][1]
     memory.cpu_access = "r" if memory.read_only else "rw"
     memory.fence.advance(event_on(interface.get("stream"), device), value=0)
-    return Form.part(memory, layout)
+    return memory, layout
 
 
 def event_on(stream: Any, device: Any) -> Any:

@@ -11,9 +11,9 @@ import numpy as np
 
 from ..errors import DeviceError
 from ..ir.kernel import Kernel
+from ..memory.base import Access, Lease, Memory
+from ..memory.layout import Layout
 from ..sources import Bytes
-from ..tensor.layout import Layout
-from ..tensor.memory import Access, Lease, Memory
 
 MOST_BUFFER_BYTES = 1 << 31  # kernels count elements in 32 bits
 

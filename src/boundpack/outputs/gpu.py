@@ -4,9 +4,9 @@ from contextlib import ExitStack
 from typing import Any
 
 from ..gpu.device import Device, DeviceMemory
+from ..memory.layout import Layout
 from ..pytorch import announce_write
 from ..tensor.form import Form
-from ..tensor.layout import Layout
 from ..tensor.tensor import Tensor, form_of
 from ..tensor.views import single
 from .rules import require_pair, require_rows, require_writable

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ..memory.layout import Layout
 from ..pytorch import announce_write
 from . import kinds
 from .form import Form
 from .images import with_pitch
-from .layout import Layout
 from .mapping import Mapping, check_allowed
 from .views import single
 

@@ -6,10 +6,10 @@ from dataclasses import asdict
 from typing import Any
 
 from ..errors import CorruptStreamError, UnsupportedStreamError, expect
+from ..memory.base import Memory
+from ..memory.layout import Layout, Shape, as_shape, whole_number
 from .form import Form, Origin
 from .images import Channels, Colorimetry, Image
-from .layout import Layout, Shape, as_shape, whole_number
-from .memory import Memory
 from .quantization import Quantization
 
 VERSION = 1

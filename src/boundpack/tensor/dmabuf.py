@@ -1,7 +1,6 @@
 """Linux's DMA-BUF: buffers that cameras, displays and GPUs share."""
 
 import errno
-import fcntl
 import os
 import select
 import struct
@@ -9,9 +8,9 @@ from contextlib import suppress
 from functools import partial
 
 from ..errors import DeviceError
-from .layout import Layout
-from .mapped import MappedMemory, closing_on_failure
-from .memory import Access, Bytes, Lease
+from ..memory.base import Access, Bytes, Lease
+from ..memory.layout import Layout
+from .mapped import MappedMemory, closing_on_failure, file_control
 
 _HEAPS = "/dev/dma_heap"
 _ALLOCATE, _SYNC = 0xC0184800, 0x40086200  # DMA_HEAP_IOCTL_ALLOC and DMA_BUF_IOCTL_SYNC
@@ -38,7 +37,7 @@ class DmaMemory(MappedMemory):
     def _sync(self, flags: int) -> None:
         while True:
             with suppress(InterruptedError, BlockingIOError):
-                fcntl.ioctl(self._fd, _SYNC, struct.pack("=Q", flags))
+                file_control().ioctl(self._fd, _SYNC, struct.pack("=Q", flags))
                 return
 
 
@@ -47,7 +46,7 @@ def is_dmabuf(fd: int) -> bool:
     with suppress(OSError), open(f"/proc/self/fdinfo/{fd}", "rb") as facts:
         return any(line.startswith(b"exp_name:") for line in facts)
     try:  # without /proc: only a DMA-BUF knows the call well enough to refuse these flags
-        fcntl.ioctl(fd, _SYNC, bytes(8))
+        file_control().ioctl(fd, _SYNC, bytes(8))
     except OSError as error:
         return error.errno == errno.EINVAL
     return False
@@ -62,7 +61,7 @@ def allocate(size: int, heap: str) -> DmaMemory:
     request = bytearray(_REQUEST.pack(max(size, 1), 0, os.O_RDWR | os.O_CLOEXEC, 0))
     try:
         with open(os.path.join(_HEAPS, heap), "rb", buffering=0) as device:
-            fcntl.ioctl(device, _ALLOCATE, request)
+            file_control().ioctl(device, _ALLOCATE, request)
     except OSError as error:
         raise DeviceError(
             f"the DMA-BUF heap {heap!r} gives no {size:,} bytes: {error.strerror}"

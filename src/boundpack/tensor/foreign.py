@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from .layout import Layout
-from .memory import Access, Bytes, Lease, Memory, bytes_at
+from ..memory.base import Access, Bytes, Lease, Memory, bytes_at
+from ..memory.layout import Layout
 
 MapCallback = Callable[[str], Any]
 UnmapCallback = Callable[[], object]

@@ -4,9 +4,9 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from ..memory.base import Memory
+from ..memory.layout import DType, Layout, Shape
 from .images import PLAIN_FORMATS, Channels, Colorimetry, Image
-from .layout import DType, Layout, Shape
-from .memory import Memory
 from .quantization import Quantization
 
 

@@ -43,7 +43,8 @@ class Ticket(NamedTuple):
 class _Desk:
     def __init__(self) -> None:
         self._open()
-        os.register_at_fork(after_in_child=self._forget)
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._forget)
         # A child process starts with no finalizers, and a queue may pickle only while they run.
         util.register_after_fork(self, _Desk._wait_at_exit)
         self._wait_at_exit()

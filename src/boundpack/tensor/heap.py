@@ -7,8 +7,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from .layout import Layout
-from .memory import Access, Bytes, Lease, Memory, bytes_at
+from ..memory.base import Access, Bytes, Lease, Memory, bytes_at
+from ..memory.layout import Layout
 
 ALIGNMENT = 64
 _lent: "weakref.WeakValueDictionary[int, HostMemory]" = weakref.WeakValueDictionary()

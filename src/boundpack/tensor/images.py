@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from math import prod
 from typing import NamedTuple, Self
 
-from .layout import DType, Layout, Shape, Walk, as_shape, in_cells, whole_number
+from ..memory.layout import DType, Layout, Shape, Walk, as_shape, in_cells, whole_number
 
 PITCH_ALIGNMENT = 64  # bytes; what GPUs and display controllers ask of a row
 _CHANNELS = {"grey": (), "rgb": (3,), "rgba": (4,), "bgra": (4,), "yuyv": (2,)}

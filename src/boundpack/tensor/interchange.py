@@ -4,12 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from ..memory.base import Anchor, Memory
+from ..memory.layout import layout_at
 from ..pytorch import is_torch, lender_of
-from . import dlpack, heap
+from . import dlpack, gpus, heap
 from .form import Form
-from .kinds import gpu
-from .layout import Layout
-from .memory import Anchor, Memory
 
 _HOST_DEVICES, _CUDA_DEVICES = (1, 3), (2, 13)  # DLPack's: CPU, pinned; CUDA, managed
 
@@ -41,17 +40,7 @@ def _of_any(array: Any) -> Form:
                 f"a {type(array).__name__} has no memory that a tensor could share"
             ) from None
         return _of_numpy(np.asarray(shared))
-    form: Form = gpu().form_of(array)
-    return form
-
-
-def layout_at(address: int, array: Any) -> Layout:
-    """Of a NumPy or CuPy array, with its lowest cell at the offset 0."""
-    if array.size and address % array.dtype.itemsize:
-        raise ValueError(f"the array is not aligned to its {array.dtype}")
-    strides = [stride if length > 1 else 0 for length, stride in zip(array.shape, array.strides)]
-    layout = Layout.parse(array.dtype, array.shape, None if array.flags.c_contiguous else strides)
-    return layout._replace(offset=-layout.span.start)
+    return Form.part(*gpus.shared(array))
 
 
 def _of_numpy(array: np.ndarray[Any, Any]) -> Form:

@@ -2,12 +2,11 @@
 
 import os
 from contextlib import suppress
-from importlib import import_module
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ..errors import DeviceError
-from . import dmabuf, heap, mapped
-from .memory import Memory
+from ..memory.base import Memory
+from . import dmabuf, gpus, heap, mapped
 
 _KINDS = {
     "heap": "this process's own, aligned to 64 bytes",
@@ -24,11 +23,6 @@ class MemoryKind(NamedTuple):
     name: str  # what `memory=` takes
     works: bool
     description: str  # or why it does not work
-
-
-def gpu() -> Any:
-    """The GPUs' side of tensors, which builds on this package and so loads on first use."""
-    return import_module("..gpu.tensors", __package__)
 
 
 def allocate(
@@ -57,7 +51,7 @@ def allocate(
         case "dmabuf":
             made = dmabuf.allocate(size, which)
         case _:
-            made = gpu().allocate(memory, size)
+            made = gpus.allocate(memory, size)
     made.name = name
     return made
 
@@ -65,6 +59,7 @@ def allocate(
 def adopt(fd: int) -> Memory:
     """Takes the descriptor, and closes it even on failure."""
     with mapped.closing_on_failure(fd):
+        mapped.file_control()
         return dmabuf.DmaMemory(fd) if dmabuf.is_dmabuf(fd) else mapped.adopt(fd)
 
 

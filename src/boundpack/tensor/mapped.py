@@ -2,7 +2,6 @@
 
 import ctypes
 import errno
-import fcntl
 import mmap
 import os
 import stat
@@ -13,17 +12,31 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from importlib import import_module
+from types import ModuleType
 
 import numpy as np
 
+from ..errors import DeviceError
+from ..memory.base import Bytes
 from .heap import HostMemory
-from .memory import Bytes
 
 # Linux's numbers. A Python that was built against an old C library, as conda's is, lacks them.
 _ADD_SEALS, _GET_SEALS = 1033, 1034
 _NO_SHRINKING, _NO_WRITING, _NO_NEW_WRITERS = 2, 8, 16
 _MEMFD_FLAGS = 3  # close on exec, and allow sealing
 _HAS_MEMFD = sys.platform == "linux"
+
+
+def file_control() -> ModuleType:
+    """`fcntl`. Each way to such memory asks for it first, so that Windows gets this error."""
+    try:
+        import fcntl
+    except ImportError:
+        raise DeviceError(
+            "shared memory, mapped files and DMA-BUF need a POSIX system, such as Linux or macOS: "
+            "use memory='heap', or Tensor.from_array on a numpy.memmap"
+        ) from None
+    return fcntl
 
 
 @contextmanager
@@ -38,7 +51,7 @@ def closing_on_failure(fd: int) -> Iterator[int]:
 def _seals(fd: int) -> int | None:
     """None unless the file lives in memory."""
     with suppress(OSError):
-        return fcntl.fcntl(fd, _GET_SEALS) if sys.platform == "linux" else None
+        return file_control().fcntl(fd, _GET_SEALS) if sys.platform == "linux" else None
     return None
 
 
@@ -46,6 +59,7 @@ class MappedMemory(HostMemory):
     """Takes the descriptor once it has been made, and closes it when nothing needs it."""
 
     def __init__(self, fd: int, kind: str, size: int | None = None) -> None:
+        fcntl = file_control()
         facts, mode = os.fstat(fd), fcntl.fcntl(fd, fcntl.F_GETFL) & os.O_ACCMODE
         if mode == os.O_WRONLY:
             raise ValueError("a descriptor that is open only for writing cannot be mapped")
@@ -89,6 +103,7 @@ def _libc() -> ctypes.CDLL:
 
 
 def allocate_shared(size: int, name: str | None) -> MappedMemory:
+    fcntl = file_control()
     if size > os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"):
         raise MemoryError(f"{size:,} bytes are more than this machine's memory")
     if _HAS_MEMFD:
@@ -108,6 +123,7 @@ def allocate_shared(size: int, name: str | None) -> MappedMemory:
 
 def allocate_file(size: int, path: str | os.PathLike[str] | None) -> MappedMemory:
     """A new file; without a path, a nameless one in the temporary folder."""
+    file_control()
     with tempfile.TemporaryFile() if path is None else open(path, "x+b") as file:
         try:
             with closing_on_failure(os.dup(file.fileno())) as fd:
@@ -120,6 +136,7 @@ def allocate_file(size: int, path: str | os.PathLike[str] | None) -> MappedMemor
 
 
 def open_file(path: str | os.PathLike[str], writable: bool) -> MappedMemory:
+    file_control()
     # Opening a pipe would wait for its other end.
     with closing_on_failure(
         os.open(path, os.O_NONBLOCK | (os.O_RDWR if writable else os.O_RDONLY))

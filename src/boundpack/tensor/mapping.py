@@ -11,10 +11,10 @@ from typing import Any, Generic, Self, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from ..memory.base import Access, Anchor, Bytes, Lease, checked_access
 from ..pytorch import announce_write
+from . import gpus
 from .form import Form
-from .kinds import gpu
-from .memory import Access, Anchor, Bytes, Lease, checked_access
 from .views import single
 
 Scalar = TypeVar("Scalar", bound=np.generic)
@@ -140,11 +140,11 @@ def on_cuda(form: Form, access: Access) -> Iterator[list[Form]]:
         finally:
             if "w" in access:
                 announce_write(form.lender)
-                memory.fence.advance(gpu().event_on(None, memory.device_name))
+                memory.fence.advance(gpus.event_on(None, memory.device_name))
         return
     address, size, lease = memory.begin_cuda(access)
     owner = weakref.ref(held := _Owner(lease))
-    forms = [form._replace(memory=gpu().borrowed(address, size, held, memory), mask=None)]
+    forms = [form._replace(memory=gpus.borrowed(address, size, held, memory), mask=None)]
     device = forms[0].memory.device_name
     del held
     try:
@@ -152,7 +152,7 @@ def on_cuda(form: Form, access: Access) -> Iterator[list[Form]]:
     finally:
         forms.clear()
         # The owner may take the memory away, so no work on it may be left.
-        event = gpu().event_on(None, device)
+        event = gpus.event_on(None, device)
         if "w" in access:
             memory.fence.advance(event)
         event.synchronize()

@@ -6,11 +6,11 @@ from multiprocessing import context, reduction
 from typing import Any
 
 from ..errors import Error
+from ..memory.base import Memory
 from . import handover, kinds
 from .descriptors import rebuild
 from .dmabuf import DmaMemory
 from .mapped import MappedMemory
-from .memory import Memory
 from .tensor import Tensor
 from .transfer import settled
 

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .layout import Layout, Shape, Walk, whole_number
+from ..memory.layout import Layout, Shape, Walk, whole_number
 
 
 @dataclass(frozen=True, init=False)

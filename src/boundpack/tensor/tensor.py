@@ -11,16 +11,16 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from ..arguments import flag
+from ..memory.base import Access, Memory
+from ..memory.fence import is_event
+from ..memory.layout import Layout, Shape, cell_type, whole_number
 from ..operands import array_of, cells_of, real_values
 from ..pytorch import announce_write
-from . import copies, descriptors, heap, interchange, kinds, mapped, transfer, views
-from .fence import is_event
+from . import copies, descriptors, gpus, heap, interchange, kinds, mapped, transfer, views
 from .foreign import ForeignMemory, MapCallback, UnmapCallback
 from .form import Form, Origin
 from .images import Colorimetry, Image, with_pitch
-from .layout import Layout, Shape, cell_type, whole_number
 from .mapping import Mapping, Scalar, on_cuda
-from .memory import Access, Memory
 from .quantization import Quantization
 
 Other = TypeVar("Other", bound=np.generic)
@@ -445,7 +445,7 @@ class Tensor(Generic[Scalar]):
         `stream` may also be an event. The fence goes up by one, or to `value` if that is higher.
         """
         memory, value = self._form.memory, None if value is None else whole_number("value", value)
-        event = stream if is_event(stream) else kinds.gpu().event_on(stream, memory.device_name)
+        event = stream if is_event(stream) else gpus.event_on(stream, memory.device_name)
         announce_write(self._form.lender)
         return memory.fence.advance(event, value)
 

@@ -9,10 +9,10 @@ from contextlib import ExitStack
 from typing import Any
 
 from ..errors import expect
+from ..memory.base import Memory
 from . import kinds
 from .descriptors import describe, rebuild
 from .form import Form
-from .memory import Memory
 
 _HEAD = struct.Struct("<4sI")  # the magic, and the descriptor's length
 _MAGIC = b"\x89BPT"
@@ -40,7 +40,8 @@ def adopt_all(fds: Iterable[int]) -> list[Memory]:
 
 
 def _check(channel: Any) -> None:
-    if not isinstance(channel, socket.socket) or channel.family != socket.AF_UNIX:
+    unix = getattr(socket, "AF_UNIX", None)  # Windows has none
+    if not isinstance(channel, socket.socket) or channel.family != unix:
         raise TypeError(f"only a Unix socket can pass memory, not {channel!r}")
 
 

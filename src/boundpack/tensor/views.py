@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from ..memory.layout import Layout, Shape, Walk, as_shape, cell_type, in_cells, whole_number
 from .form import Form, Origin, has_rows
 from .images import Colorimetry, Image, with_pitch
-from .layout import Layout, Shape, Walk, as_shape, cell_type, in_cells, whole_number
 from .quantization import Quantization
 
 

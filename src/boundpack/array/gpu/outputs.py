@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from ...gpu.device import Device, Queue
+from ...memory.layout import Layout
 from ...tensor.form import Form
-from ...tensor.layout import Layout
 from ...tensor.tensor import Tensor
 from ..boxes import Shape
 from ..header import Header

@@ -7,7 +7,7 @@ from math import prod
 from operator import mul
 from typing import NamedTuple, Self
 
-from ...tensor.layout import Layout
+from ...memory.layout import Layout
 from ..selection import Selection
 from .kernels.finish import FINISH_CELLS, Places
 from .pieces import Piece

@@ -175,3 +175,12 @@ class Layout(NamedTuple):
             strides.append(runs[-1][1])
             runs[-1] = [runs[-1][0] // length, runs[-1][1] * length]
         return self._replace(shape=shape, strides=tuple(reversed(strides)))
+
+
+def layout_at(address: int, array: Any) -> Layout:
+    """Of a NumPy or CuPy array, with its lowest cell at the offset 0."""
+    if array.size and address % array.dtype.itemsize:
+        raise ValueError(f"the array is not aligned to its {array.dtype}")
+    strides = [stride if length > 1 else 0 for length, stride in zip(array.shape, array.strides)]
+    layout = Layout.parse(array.dtype, array.shape, None if array.flags.c_contiguous else strides)
+    return layout._replace(offset=-layout.span.start)
