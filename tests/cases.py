@@ -131,6 +131,10 @@ VARIANTS = {
         _with_extremes((smooth(_SMALL, dtype="f8") * 1e17).astype("i8")),
         {"abs_error": 1e16},
     ),
+    "network_batches_small": (
+        _with(rain((3, 4, 24, 20)), land((3, 4, 24, 20)), np.nan),
+        CASES["network_batches"][1],
+    ),
     "network_line": ((rain((6000,)) * 200).astype("i2"), _BEST),
     "network_wide_sheet": ((rain((60, 90)) * 1e4).astype("i4"), _BEST),
     "network_wide_volume": ((rain((10, 20, 30)) * 1e3).astype("i4"), _BEST),
@@ -143,3 +147,8 @@ VARIANTS = {
         {"abs_error": 0.01, "block_shape": (32, 96), **_BEST},
     ),
 }
+
+
+def sized_for(device, name):
+    """A golden stream's name. wgpu may run on the CPU, where the network takes seconds a block."""
+    return "network_batches_small" if (device, name) == ("wgpu", "network_batches") else name

@@ -54,6 +54,13 @@ def build(request):
     return request.param
 
 
+def _kept_folder(name, request):
+    """It lasts between runs, unless pytest's cache is turned off."""
+    if hasattr(request.config, "cache"):
+        return request.config.cache.mkdir(name)
+    return request.getfixturevalue("tmp_path_factory").getbasetemp()
+
+
 def _use(name, request, monkeypatch):
     """Returns what `device=` takes for a back end."""
     if name in _native.instruction_sets():
@@ -63,6 +70,7 @@ def _use(name, request, monkeypatch):
         if name == "emulated_cuda":
             if not shutil.which("c++") or sys.platform != "linux" or platform.machine() != "x86_64":
                 raise DeviceError("the emulator needs x86-64 Linux and a C++ compiler")
+            monkeypatch.setattr(f"{name}.libraries", _kept_folder(name, request))
             monkeypatch.setitem(catalogue._BACK_ENDS, "cuda", name)
             monkeypatch.setattr(catalogue, "_opened", {})
         catalogue.open_device(device := name.removeprefix("emulated_"))

@@ -4,8 +4,9 @@ This takes the place of the CuPy back end, and says nothing about that or about 
 """
 
 import ctypes
+import hashlib
+import os
 import subprocess
-import tempfile
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -16,6 +17,8 @@ from boundpack.gpu.device import MOST_BUFFER_BYTES, Buffer, Device, Limits, Queu
 from boundpack.ir.cuda import Cuda
 
 _HEADER = Path(__file__).with_suffix(".hpp")
+_COMPILER = ["c++", "-shared", "-fPIC", "-w", "-xc++"]
+libraries = None  # the folder that keeps compiled kernels between runs; conftest.py names it
 
 
 @cache
@@ -23,23 +26,15 @@ def _compiled(kernel):
     arguments = [f"Pointer{{values[{n}]}}" for n in range(len(kernel.buffers))]
     arguments += [f"values[{len(kernel.buffers) + n}]" for n in range(kernel.arguments + 1)]
     call = f"void run_lane(const size_t* values) {{ {kernel.name}({', '.join(arguments)}); }}"
-    with tempfile.TemporaryDirectory() as folder:
-        library = f"{folder}/kernel.so"
-        command = [
-            "c++",
-            "-shared",
-            "-fPIC",
-            "-w",
-            "-include",
-            _HEADER,
-            "-xc++",
-            "-o",
-            library,
-            "-",
-        ]
-        subprocess.run(command, input=Cuda(kernel).source() + call, text=True, check=True)
-        # PyDLL keeps the GIL, since a kernel's lanes are global.
-        return ctypes.PyDLL(library).launch
+    source = Cuda(kernel).source() + call
+    key = hashlib.sha256(repr((_COMPILER, _HEADER.read_text(), source)).encode()).hexdigest()
+    if not (library := libraries / f"{key}.so").exists():
+        draft = library.with_suffix(f".{os.getpid()}")  # other test processes may want it too
+        command = [*_COMPILER, "-include", _HEADER, "-o", draft, "-"]
+        subprocess.run(command, input=source, text=True, check=True)
+        draft.replace(library)
+    # PyDLL keeps the GIL, since a kernel's lanes are global.
+    return ctypes.PyDLL(library).launch
 
 
 def _bytes(buffer):

@@ -6,6 +6,7 @@ from itertools import product
 import numpy as np
 
 import boundpack as bp
+from boundpack.gpu.catalogue import open_device
 
 FLOATS = ["f2", "f4", "f8"]
 INTEGERS = ["i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8"]
@@ -42,6 +43,11 @@ def same_bits(a, b):
         and np.asarray(a).tobytes() == np.asarray(b).tobytes()
         and np.array_equal(np.ma.getmaskarray(a), np.ma.getmaskarray(b))
     )
+
+
+def cuts_loops_short(device):
+    """Mesa's software driver ends a shader's loops after 65,535 trips in all."""
+    return device == "wgpu" and "llvmpipe" in open_device(device).description
 
 
 def on_host(result):

@@ -7,7 +7,7 @@ from functools import cache
 import crafting
 import numpy as np
 import pytest
-from cases import CASES, GOLDEN, VARIANTS
+from cases import CASES, GOLDEN, VARIANTS, sized_for
 from support import (
     FLOATS,
     INTEGERS,
@@ -36,28 +36,30 @@ def judged(blob):
     return reference.decode(blob)
 
 
-def assert_decodes_as_judged(blob, device):
+def assert_decodes_as_judged(blob, device, regions=3):
     """Whole, and in a few regions."""
     expected, rng = judged(blob), np.random.default_rng(0)
     assert same_bits(decoded(blob, device), expected)
-    for key in (random_key(expected.shape, rng) for _ in range(3)):
+    for key in (random_key(expected.shape, rng) for _ in range(regions)):
         assert same_bits(decoded(blob, device, key), expected[(*key, ...)]), key
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_a_case_decodes_as_the_reference_does(name, back_end):
+def test_a_case_decodes_as_the_reference_does(name, build):
     x, options, kind, sections = CASES[name]
     blob, _ = round_trip(x, **options)
     assert front_end(blob) == kind
     assert all(bp.info(blob).sections.get(section) for section in sections)
-    assert_decodes_as_judged(blob, back_end)
+    assert_decodes_as_judged(blob, "cpu")
 
 
 @pytest.mark.parametrize("name", CASES)
 def test_golden_streams_decode_to_their_recorded_values(name, back_end):
+    name = sized_for(back_end, name)
     blob = (GOLDEN / f"{name}.bpk").read_bytes()
-    expected = json.loads((GOLDEN / "digests.json").read_text())[name]
-    assert digest(decoded(blob, back_end)) == digest(judged(blob)) == expected
+    assert digest(judged(blob)) == json.loads((GOLDEN / "digests.json").read_text())[name]
+    is_slow = back_end == "wgpu" and name.startswith("network")
+    assert_decodes_as_judged(blob, back_end, regions=1 if is_slow else 3)
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from dataclasses import replace
 import crafting
 import numpy as np
 import pytest
-from cases import CASES, GOLDEN
+from cases import CASES, GOLDEN, sized_for
 from support import on_host, same_bits, smooth
 
 import boundpack as bp
@@ -61,7 +61,8 @@ def test_a_device_verifies_the_payload(name, gpu):
 
 @pytest.mark.parametrize("name", CASES)
 def test_a_crafted_stream_fares_the_same_on_a_device(name, real_gpu):
-    blob, rng = (GOLDEN / f"{name}.bpk").read_bytes(), np.random.default_rng(0)
+    blob = (GOLDEN / f"{sized_for(real_gpu, name)}.bpk").read_bytes()
+    rng = np.random.default_rng(0)
 
     def outcome(stream, device):
         try:

@@ -11,10 +11,10 @@ from unittest import mock
 import crafting
 import numpy as np
 import pytest
-from cases import CASES, GOLDEN
+from cases import CASES, GOLDEN, sized_for
 from hypothesis import given, settings
 from strategies import cases
-from support import decoded, land, on_host, random_key, same_bits, series, smooth
+from support import cuts_loops_short, decoded, land, on_host, random_key, same_bits, series, smooth
 
 import boundpack as bp
 from boundpack.array.gpu import decode, pieces
@@ -122,15 +122,16 @@ def test_the_least_workgroup_memory_that_webgpu_allows(shape, block, gpu, limit)
 def test_a_driver_that_cuts_loops_short_is_not_taken_for_damage(wgpu):
     shape = (256, 32, 32)
     blob = crafting.single_state_stream(shape)
-    try:
+    if cuts_loops_short(wgpu):
+        with pytest.raises(bp.DeviceError, match=r"llvmpipe.*stops a shader's loops.*another dev"):
+            decoded(blob, wgpu)
+    else:
         assert same_bits(decoded(blob, wgpu), bp.decompress(blob))
-    except bp.DeviceError as error:
-        assert "llvmpipe" in str(error)
-        assert "another device" in str(error)
 
 
 def test_many_streams_of_any_kinds_in_one_batch(device):
-    blobs = [golden(name) for name in CASES] + [bp.compress(np.empty((0, 2))), bp.compress(1.5)]
+    blobs = [golden(sized_for(device, name)) for name in CASES]
+    blobs += [bp.compress(np.empty((0, 2))), bp.compress(1.5)]
     mixed = [bp.upload(blob, device) if n % 3 == 1 else blob for n, blob in enumerate(blobs)]
     for blob, result in zip(blobs, bp.decompress_many(mixed), strict=True):
         assert same_bits(on_host(result), bp.decompress(blob))

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from programs import random_inputs, random_program
+from support import cuts_loops_short
 
 import boundpack as bp
 from boundpack import _native, ir
@@ -203,10 +204,12 @@ def test_a_long_loop_runs_to_its_end_or_is_refused(device):
             last.value = trip
         return last.value
 
-    try:
-        assert bp.gpu.run_program(ir.trace(last_trip, INT), 0, device=device)[0] == 65_999
-    except bp.DeviceError as error:
-        assert "llvmpipe" in str(error)
+    program = ir.trace(last_trip, INT)
+    if cuts_loops_short(device):
+        with pytest.raises(bp.DeviceError, match="llvmpipe"):
+            bp.gpu.run_program(program, 0, device=device)
+    else:
+        assert bp.gpu.run_program(program, 0, device=device)[0] == 65_999
 
 
 def test_a_program_may_be_built_from_lists_but_not_from_anything(device):
