@@ -53,6 +53,9 @@ add_library(core OBJECT ${core_sources})
 target_link_libraries(core PRIVATE boundpack_settings)
 target_compile_definitions(core PRIVATE BPK_BUILDING_SHARED)
 target_compile_options(core PRIVATE $<$<CONFIG:Release>:-O2>)
+# These have loops over many cells, which only this level turns into vector code.
+set_source_files_properties(core/encode/cell_scans.cpp core/encode/grids.cpp PROPERTIES
+  COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 
 # The shipped model goes into the library as a list of its bytes.
 set(shipped_model ${PROJECT_SOURCE_DIR}/src/boundpack/array/learned/shipped.bpm)

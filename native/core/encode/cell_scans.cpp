@@ -1,0 +1,142 @@
+#include "encode/cell_scans.hpp"
+
+namespace bpk {
+namespace {
+
+constexpr int kRun = 4096;  // cells, which 16 bits can count
+
+template <class Work>
+auto with_word(int size, Work work) {
+  return size == 1   ? work(uint8_t())
+         : size == 2 ? work(uint16_t())
+         : size == 4 ? work(uint32_t())
+                     : work(uint64_t());
+}
+
+// Sums count(b, z, y, x, cells) over runs of a window. Where `joined`, rows follow one another.
+template <class Count>
+int64_t sum_runs(Index shape, bool joined, Count count) {
+  if (joined) shape[kX] *= shape[kY], shape[kY] = 1;
+  int64_t total = 0;
+  each_row(shape, [&](int64_t b, int64_t z, int64_t y) {
+    for (int64_t x = 0; x < shape[kX]; x += kRun)
+      total += count(b, z, y, x, int(std::min<int64_t>(kRun, shape[kX] - x)));
+  });
+  return total;
+}
+
+template <class T>
+bool rows_follow(const Cells<T>& cells) {
+  return !cells || (cells.stride[kX] == 1 && cells.stride[kY] == cells.shape[kX]);
+}
+
+// The oldest vector instructions cannot compare 64 bits at once.
+template <class Word>
+bool is_zero(Word word) {
+  if constexpr (sizeof(Word) == 8) return (uint32_t(word) | uint32_t(word >> 32)) == 0;
+  return word == 0;
+}
+
+}  // namespace
+
+int64_t copy_mask(Holes mask, Cells<uint8_t> classes) {
+  const int64_t stride = mask.stride[kX];
+  return sum_runs(mask.shape, rows_follow(mask) && rows_follow(classes),
+                  [&](int64_t b, int64_t z, int64_t y, int64_t x, int cells) {
+                    const uint8_t* __restrict from = mask.row(b, z, y) + x * stride;
+                    uint8_t* __restrict to = classes.row(b, z, y) + x;
+                    uint16_t found = 0;
+                    if (stride == 1)
+                      for (int i = 0; i < cells; ++i) found += to[i] = from[i] != 0;
+                    else
+                      for (int i = 0; i < cells; ++i) found += to[i] = from[i * stride] != 0;
+                    return found;
+                  });
+}
+
+int64_t count_pattern(int size, Cells<const void> values, Holes skipped, uint64_t pattern,
+                      uint64_t relevant) {
+  static constexpr uint8_t kNoneSkipped[kRun] = {};
+  return with_word(size, [&](auto word) {
+    using Word = decltype(word);
+    const auto count = [&](int64_t b, int64_t z, int64_t y, int64_t x, int cells) {
+      const Word* run = values.as<const Word>().row(b, z, y) + x;
+      const uint8_t* hidden = skipped ? skipped.row(b, z, y) + x : kNoneSkipped;
+      uint16_t found = 0;
+      for (int i = 0; i < cells; ++i)
+        found += is_zero<Word>((run[i] & Word(relevant)) ^ Word(pattern)) & !hidden[i];
+      return found;
+    };
+    return sum_runs(values.shape, rows_follow(values) && rows_follow(skipped), count);
+  });
+}
+
+int64_t mark_pattern(int size, Cells<const void> values, uint64_t pattern, Cells<uint8_t> classes,
+                     uint8_t number) {
+  return with_word(size, [&](auto word) {
+    using Word = decltype(word);
+    const auto mark = [&, pattern, number](int64_t b, int64_t z, int64_t y, int64_t x, int cells) {
+      const Word* __restrict run = values.as<const Word>().row(b, z, y) + x;
+      uint8_t* __restrict marks = classes.row(b, z, y) + x;
+      const Word wanted = Word(pattern);
+      const uint8_t given = number;
+      uint16_t found = 0;
+      for (int i = 0; i < cells; ++i) {
+        const uint8_t is = is_zero<Word>(run[i] ^ wanted) & !marks[i];
+        marks[i] |= given & uint8_t(-is), found += is;
+      }
+      return found;
+    };
+    return sum_runs(values.shape, rows_follow(values) && rows_follow(classes), mark);
+  });
+}
+
+int64_t mark_uncounted(CellType type, Cells<const void> values, Holes classes,
+                       Cells<uint8_t> marks) {
+  return with_word(type.size, [&](auto word) {
+    using Word = decltype(word);
+    const auto mark = [&](int64_t b, int64_t z, int64_t y, int64_t x, int cells) {
+      const Word* __restrict run = values.as<const Word>().row(b, z, y) + x;
+      const uint8_t* __restrict special = classes.row(b, z, y) + x;
+      uint8_t* __restrict out = marks.row(b, z, y) + x;
+      const Word exponent = Word(type.infinity());
+      uint16_t found = 0;
+      for (int i = 0; i < cells; ++i)
+        found += out[i] = is_zero<Word>(~run[i] & exponent) | (special[i] != 0);
+      return found;
+    };
+    return sum_runs(values.shape, false, mark);
+  });
+}
+
+void widen_patterns(int size, const void* cells, size_t count, uint64_t* patterns) {
+  with_word(size, [&](auto word) {
+    std::copy_n(static_cast<const decltype(word)*>(cells), count, patterns);
+  });
+}
+
+std::vector<double> to_doubles(CellType type, const std::vector<uint64_t>& patterns) {
+  std::vector<double> values(patterns.size());
+  const auto convert = [&](auto one) {
+    std::transform(patterns.begin(), patterns.end(), values.begin(), one);
+  };
+  const auto single = [](uint64_t pattern) {
+    const uint32_t bits = uint32_t(pattern);
+    float value;
+    std::memcpy(&value, &bits, 4);
+    return double(value);
+  };
+  if (type.kind == 'u')
+    convert([](uint64_t pattern) { return double(pattern); });
+  else if (type.kind == 'i')
+    convert([type](uint64_t pattern) { return double(type.sign_extended(pattern)); });
+  else if (type.size == 2)
+    convert([type](uint64_t pattern) { return type.to_double(pattern); });
+  else if (type.size == 4)
+    convert(single);
+  else if (!values.empty())
+    std::memcpy(values.data(), patterns.data(), 8 * values.size());
+  return values;
+}
+
+}  // namespace bpk
