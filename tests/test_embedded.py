@@ -144,7 +144,7 @@ def test_kernels_of_programs_do_not_pile_up(wgpu):
     blob, y = _probed("sheet")
     decoded(blob, wgpu)
     before = len(plan.STEPS)
-    rule._remembered.cache_clear()
+    rule.rule_of.cache_clear()
     with bp.upload(blob, wgpu) as array:
         array.read()
         assert len(plan.STEPS) == before
@@ -154,18 +154,6 @@ def test_kernels_of_programs_do_not_pile_up(wgpu):
     programs._step.cache_clear()
     gc.collect()
     assert len(plan.STEPS) < before
-
-
-def test_a_program_is_verified_and_compiled_once():
-    blob, _ = _probed("sheet")
-    bp.decompress(blob)
-    with (
-        mock.patch.object(rule, "verify", side_effect=AssertionError),
-        mock.patch.object(rule, "Bytecode", side_effect=AssertionError),
-    ):
-        bp.decompress(_probed("sheet")[0])
-        with pytest.raises(AssertionError):
-            bp.decompress(_with_program(blob, _unchecked(lambda _, cell: bp.Symbol(1, 7, 77))))
 
 
 def _looping(*trips):
@@ -267,7 +255,7 @@ def _mutated(program, pick):
     nodes[place] = pick.choice(
         [
             node._replace(number=number),
-            node._replace(op=pick.choice(serial._OPS)),
+            node._replace(op=pick.choice(serial.OPS)),
             node._replace(type=pick.choice([*ir.Type])),
             node._replace(
                 sources=tuple(

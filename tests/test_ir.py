@@ -12,8 +12,6 @@ import boundpack as bp
 from boundpack import _native, ir
 from boundpack.gpu.catalogue import open_device
 from boundpack.ir import Input, Node, Op, Type, serial
-from boundpack.ir.bytecode import Bytecode
-from boundpack.ir.flat import flatten
 from boundpack.ir.graph import ARITHMETIC
 from boundpack.ir.long import Long
 
@@ -23,7 +21,7 @@ LEAST = -(2**31)
 
 def run_lanes(code, inputs, parameters=()):
     outputs = np.empty((code.outputs, inputs.shape[1]), np.int32)
-    _native.run_lanes(code.bind(parameters), np.ascontiguousarray(inputs), outputs)
+    _native.run_lanes(code.load(parameters), np.ascontiguousarray(inputs), outputs)
     return outputs
 
 
@@ -232,7 +230,7 @@ def test_bytecode_gives_what_the_interpreter_does(seed, build):
             ]
         ).astype("i4")
 
-    code = Bytecode(flatten(program, ir.verify(program)), len(inputs), late_input=seed % 9)
+    code = _native.CompiledProgram(serial.to_bytes(program), len(inputs), late_input=seed % 9)
     found = run_lanes(code, words(inputs, [it.type for it in program.inputs]))
     types = [program.nodes[place].type for place in program.outputs]
     assert np.array_equal(found, words(ir.interpret(program, *inputs), types))
@@ -265,7 +263,7 @@ def test_sums_of_products_in_bytecode(seed, build):
 
     program, rng = ir.trace(layers, *[short] * 3, INT, *[short] * 3), np.random.default_rng(seed)
     inputs, parameters = rng.integers(-(2**15), 2**15, (4, 70), "i4"), [-(2**15), 2**15 - 1, seed]
-    code = Bytecode(flatten(program, ir.verify(program)), 4, late_input=pick.choice([0, None]))
+    code = _native.CompiledProgram(serial.to_bytes(program), 4, late_input=pick.choice([0, -1]))
     assert np.array_equal(
         run_lanes(code, inputs, parameters), ir.interpret(program, *inputs, *parameters)
     )

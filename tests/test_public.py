@@ -42,7 +42,7 @@ def signature(function):
 
 def members(kind):
     if issubclass(kind, enum.Enum):
-        yield from (f".{it.name}" for it in kind if it not in {*ir.Op} - {*serial._OPS})
+        yield from (f".{it.name}" for it in kind if it not in {*ir.Op} - {*serial.OPS})
         return
     if issubclass(kind, tuple):
         yield f" is a tuple of {', '.join(kind._fields)}; defaults {kind._field_defaults}"

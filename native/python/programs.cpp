@@ -1,8 +1,12 @@
 // Python bindings for programs, the blocks that they code, and training.
 #include <nanobind/stl/shared_ptr.h>
+#include <nanobind/stl/string.h>
 
 #include "binding.hpp"
 #include "kernels/kernels.hpp"
+#include "program/model.hpp"
+#include "program/unroll.hpp"
+#include "program/verified_program.hpp"
 #include "side_kernels.hpp"
 
 namespace bpk {
@@ -10,11 +14,45 @@ namespace {
 
 using namespace program_words;
 
-template <class To, class T>
-std::vector<To> copied(const Flat<const T>& array) {
-  require(array.nbytes() % sizeof(To) == 0, "an array has the wrong size");
-  const To* first = reinterpret_cast<const To*>(array.data());
-  return {first, first + array.nbytes() / sizeof(To)};
+ByteSpan span_of(const nb::bytes& bytes) { return {bytes.data(), int64_t(bytes.size())}; }
+
+// These take any serialised program within the verifier's default limits.
+void bind_compiler(nb::module_& m) {
+  nb::class_<ir::Compiled>(m, "CompiledProgram")
+      .def(
+          "__init__",
+          [](ir::Compiled* compiled, nb::bytes program, int lane_inputs, int late_input) {
+            const ir::Graph graph = ir::Graph::read(span_of(program));
+            new (compiled) auto(ir::compile(graph, ir::verify(graph, {}), lane_inputs, late_input));
+          },
+          "program"_a, "lane_inputs"_a, "late_input"_a = -1)
+      .def_prop_ro("outputs", [](const ir::Compiled& it) { return it.code.outputs.size(); })
+      .def("load", &ir::Compiled::load);
+  // Returns the codes of each node's operation and type, its sources and its number; and the
+  // outputs.
+  m.def("unroll_program", [](nb::bytes program) {
+    const ir::Graph graph = ir::Graph::read(span_of(program));
+    const ir::Unrolled unrolled = ir::unroll(graph, ir::verify(graph, {}));
+    nb::list nodes;
+    for (const auto& [op, type, sources, number] : unrolled.nodes)
+      nodes.append(nb::make_tuple(int(op), int(type),
+                                  std::vector<int>(sources.begin(), sources.end()), number));
+    return nb::make_tuple(nodes, unrolled.outputs);
+  });
+}
+
+void bind_models(nb::module_& m) {
+  nb::class_<Model>(m, "Model")
+      .def("__init__", [](Model* model, nb::bytes file) { new (model) Model(span_of(file)); })
+      .def_prop_ro("fingerprint", [](const Model& it) { return hexadecimal(it.fingerprint()); })
+      .def_prop_ro("is_network", [](const Model& it) { return it.program().is_network(); })
+      .def_prop_ro("program_bytes",
+                   [](const Model& it) { return as_bytes(it.program_bytes().copy()); })
+      .def_prop_ro(
+          "work",
+          [](const Model& it) { return std::array{it.program().work(), it.program().late_work()}; })
+      .def("parameters", [](const Model& it, int kind) { return it.parameters(kind); })
+      .def("load", [](const Model& it, int kind) { return it.load(kind, {}); });
 }
 
 struct ProgramBand {
@@ -25,13 +63,6 @@ struct ProgramBand {
 
 void bind_runnables(nb::module_& m) {
   nb::class_<Program>(m, "Program");
-  m.def("load_bytecode", [](Flat<const int32_t> code, int late_start, Flat<const int32_t> rows,
-                            Flat<const int16_t> weights, Flat<const int32_t> tables,
-                            std::vector<int> inputs, std::vector<int> outputs) {
-    return kernels().load_bytecode({copied<Instruction>(code), late_start, copied<int32_t>(rows),
-                                    copied<int32_t>(weights), copied<int32_t>(tables), inputs,
-                                    outputs});
-  });
   m.def("load_network",
         [](Flat<const int32_t> parameters, Flat<const int32_t> logistic, Flat<const int32_t> bins) {
           return kernels().load_network(sized(parameters, NetworkShape::kParameters),
@@ -133,6 +164,8 @@ void bind_training(nb::module_& m) {
 
 void bind_programs(nb::module_& m) {
   bind_runnables(m);
+  bind_compiler(m);
+  bind_models(m);
   bind_blocks(m);
   bind_training(m);
 }

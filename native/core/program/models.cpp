@@ -18,27 +18,23 @@ bool codes_any_band(const Layer& layer) {
 
 }  // namespace
 
-void hold_to_work(const Layer& layer, const Model& model) {
-  for (size_t number = 0; number < layer.bands.size(); ++number) {
-    if (!layer.uses_model(number)) continue;
-    const Geometry geometry = layer.bands[number].geometry();
-    const auto [lanes, steps] = geometry.schedule();
-    int64_t step_work = 0, words = 0, cells = 1;
-    for (const BlockRecord* it = layer.rows(number); it != layer.rows(number + 1); ++it) {
-      if (!it->words) continue;
-      const int64_t turns = it->states < lanes ? ceil_div(lanes, it->states) : 0;
-      step_work += model.program().work() + model.program().late_work() * turns;
-      words += it->words;
-    }
-    for (int64_t length : geometry.shape) cells = capped_product(cells, length);
-    const int64_t work = capped_product(kLanes * steps, step_work);
-    const int64_t limit = std::min(capped_product(2 * kWorkPerByte, words),
-                                   capped_sum(capped_product(kWorkPerCell, cells), kWorkPerBand));
-    if (work > limit)
-      fail(BPK_LIMIT, "the stream's program would take " + with_commas(work) +
-                          " operations on one band, past the limit of " + with_commas(limit) +
-                          " for its bytes and cells");
+void hold_to_work(const Band& band, const BlockRecord* index, const Model& model) {
+  const auto [lanes, steps] = band.geometry().schedule();
+  int64_t step_work = 0, words = 0;
+  for (const BlockRecord* it = index; it != index + band.block_count(); ++it) {
+    if (!it->words) continue;
+    const int64_t turns = it->states < lanes ? ceil_div(lanes, it->states) : 0;
+    step_work += model.program().work() + model.program().late_work() * turns;
+    words += it->words;
   }
+  const int64_t work = capped_product(kLanes * steps, step_work);
+  const int64_t by_cells = capped_product(kWorkPerCell, cell_count(band.blocks.shape));
+  const int64_t limit =
+      std::min(capped_product(2 * kWorkPerByte, words), capped_sum(by_cells, kWorkPerBand));
+  if (work > limit)
+    fail(BPK_LIMIT, "the stream's program would take " + with_commas(work) +
+                        " operations on one band, past the limit of " + with_commas(limit) +
+                        " for its bytes and cells");
 }
 
 void Models::add(ByteSpan file) { add(std::make_shared<const Model>(file)); }
@@ -71,7 +67,8 @@ std::shared_ptr<const Model> Models::find(const ModelName& name) const {
 std::shared_ptr<const Model> Models::checked_model(const Layer& layer) const {
   if (!codes_any_band(layer)) return nullptr;
   std::shared_ptr<const Model> model = find(layer.use->name);
-  hold_to_work(layer, *model);
+  for (size_t number = 0; number < layer.bands.size(); ++number)
+    if (layer.uses_model(number)) hold_to_work(layer.bands[number], layer.rows(number), *model);
   return model;
 }
 

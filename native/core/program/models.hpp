@@ -41,7 +41,7 @@ class Models {
   std::vector<std::shared_ptr<const Model>> given_;
 };
 
-// Throws BPK_LIMIT if the bands that a model codes could keep a decoder busy out of all proportion.
-void hold_to_work(const Layer& layer, const Model& model);
+// Throws BPK_LIMIT if a band's blocks could keep a decoder busy out of all proportion.
+void hold_to_work(const Band& band, const BlockRecord* index, const Model& model);
 
 }  // namespace bpk

@@ -13,8 +13,8 @@ MOST_BYTES = 1 << 20  # once inflated
 MOST_ITEMS = 1 << 16
 
 # A code is a place in one of these lists.
-_TYPES = (Type.INT, Type.UINT, Type.BOOL, None)
-_OPS = [
+TYPES = (Type.INT, Type.UINT, Type.BOOL, None)
+OPS = [
     *[Op.CONSTANT, Op.INPUT, Op.LOOKUP, Op.VARIABLE, Op.READ, Op.WRITE, Op.LOOP, Op.END],
     *[Op.ADD, Op.SUBTRACT, Op.MULTIPLY, Op.MULTIPLY_HIGH, Op.MULTIPLY_FRACTION, Op.DIVIDE],
     *[Op.AND, Op.OR, Op.XOR, Op.SHIFT_LEFT, Op.SHIFT_RIGHT, Op.MINIMUM, Op.MAXIMUM, Op.ABSOLUTE],
@@ -27,13 +27,13 @@ def to_bytes(program: Program) -> bytes:
     writer = Writer()
     writer.signed(*map(len, (program.inputs, program.tables, program.nodes, program.outputs)))
     for low, high, kind in program.inputs:
-        writer.signed(_TYPES.index(kind), low, high)
+        writer.signed(TYPES.index(kind), low, high)
     for values, kind in program.tables:
-        writer.signed(_TYPES.index(kind), len(values), *map(sub, values, (0, *values)))
+        writer.signed(TYPES.index(kind), len(values), *map(sub, values, (0, *values)))
     # Differences from the last node of the same form repeat, in a network, and so deflate well.
     last: dict[int, tuple[int, ...]] = defaultdict(lambda: (0,) * 4)
     for op, its_kind, sources, number in program.nodes:
-        form = 16 * _OPS.index(op) + 4 * _TYPES.index(its_kind) + len(sources)
+        form = 16 * OPS.index(op) + 4 * TYPES.index(its_kind) + len(sources)
         writer.signed(form, *map(sub, (number, *sources), last[form]))
         last[form] = (number, *sources)
     writer.signed(*program.outputs)
@@ -50,7 +50,7 @@ def from_bytes(data: bytes) -> Program:
         return taken
 
     def value_type() -> Type:
-        if (code := take(1)[0]) not in range(len(_TYPES)) or (kind := _TYPES[code]) is None:
+        if (code := take(1)[0]) not in range(len(TYPES)) or (kind := TYPES[code]) is None:
             raise ProgramError("the program names an unknown type")
         return kind
 
@@ -68,10 +68,10 @@ def from_bytes(data: bytes) -> Program:
         tables.append(Table(tuple(accumulate(take(*take(1)))), kind))
     last: dict[int, list[int]] = defaultdict(lambda: [0] * 4)
     for _ in range(node_count):
-        if not 0 <= (form := take(1)[0]) < 16 * len(_OPS):
+        if not 0 <= (form := take(1)[0]) < 16 * len(OPS):
             raise ProgramError("the program names an unknown operation")
         number, *sources = last[form] = [a + b for a, b in zip(take(1 + form % 4), last[form])]
-        nodes.append(Node(_OPS[form // 16], _TYPES[form // 4 % 4], tuple(sources), number))
+        nodes.append(Node(OPS[form // 16], TYPES[form // 4 % 4], tuple(sources), number))
     outputs = take(output_count)
     if next(numbers, None) is not None:
         raise ProgramError("the program has bytes past its end")

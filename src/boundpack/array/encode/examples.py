@@ -3,15 +3,13 @@
 from collections.abc import Sequence
 from functools import cache
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ... import _native
-from ...ir import Builder, Input, Value, select, verify
+from ...ir import Builder, Input, Value, select, serial
 from ...ir.build import Operand
-from ...ir.bytecode import Bytecode
-from ...ir.flat import flatten
 from ...workers import Workers
 from ..dtypes import Array
 from ..learned.cell import INPUTS, MOST_DIFFERENCE, OUTPUTS, SLOTS, Cell, trace_cells
@@ -38,9 +36,9 @@ def _observe(builder: Builder, cell: Cell, more: Sequence[Value]) -> list[Operan
 
 
 @cache
-def _observer() -> Bytecode:
+def _observer() -> Any:
     program = trace_cells(_observe, Input(-MOST_DIFFERENCE, MOST_DIFFERENCE), Input(1, SLOTS))
-    return Bytecode(flatten(program, verify(program)), len(INPUTS) + 1)
+    return _native.CompiledProgram(serial.to_bytes(program), len(INPUTS) + 1)
 
 
 class Examples(NamedTuple):
@@ -64,7 +62,7 @@ def _sample(
     chosen = spread_places(count, blocks).tolist()
     seen = len(chosen) / blocks
     rate = min(max(round(SLOTS * wanted / (cells * seen)), 4 * _QUIET_SHARE), SLOTS)
-    band = program_band(it.band, _observer().bind([rate]), batch_weights)
+    band = program_band(it.band, _observer().load([rate]), batch_weights)
 
     def observe(number: int) -> bytes:
         its_seed = (seed * 0x9E3779B1 + number) % 2**32

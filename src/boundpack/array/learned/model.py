@@ -1,9 +1,8 @@
 """A model: a coding program, and its parameters for each kind of band."""
 
-import hashlib
 import os
 from collections.abc import Callable, Iterable
-from functools import cache, cached_property, lru_cache
+from functools import cache, lru_cache
 from importlib import resources
 from typing import Any, Self, TypeAlias
 
@@ -11,9 +10,9 @@ import numpy as np
 
 from ... import _native, remote
 from ...atomic import atomic_file
-from ...binary import Reader, Writer, frame_layout
-from ...errors import CorruptStreamError, UnsupportedStreamError, expect
-from ...ir import Builder, Program, ProgramError, serial, verify
+from ...binary import Writer
+from ...errors import CorruptStreamError
+from ...ir import Builder, Program, serial, verify
 from ..dtypes import Array
 from ..header import MODEL_MAGIC
 from .cell import Cell, Symbol, outputs_of, trace_cells
@@ -33,26 +32,8 @@ class Model:
     def __init__(self, data: bytes) -> None:
         if not isinstance(data, bytes | bytearray | memoryview):
             raise TypeError(f"Model takes bytes, not {type(data).__name__}; see Model.load")
-        self._data = data = bytes(data)
-        expect(data.startswith(MODEL_MAGIC), "this is not a boundpack model")
-        frame = data[len(MODEL_MAGIC) :]
-        expect(len(data) <= MOST_BYTES, "the model is too large")
-        expect(len(frame) >= 6 and frame_layout(frame)[1] == len(frame), "the model is damaged")
-        reader = Reader(frame, 0, "model")
-        if (version := reader.unsigned()) != VERSION:
-            raise UnsupportedStreamError(
-                f"the model has format version {version}, and this boundpack reads {VERSION}: "
-                "upgrade boundpack"
-            )
-        try:
-            self._rule = rule = rule_of(reader.take(reader.unsigned()))
-        except ProgramError as error:
-            raise CorruptStreamError(f"the model's program is refused: {error}") from None
-        rows = [reader.signed_numbers(len(rule.lowest), bits=32) for _ in range(BAND_KINDS)]
-        reader.finish()
-        self._parameters = np.array(rows)
-        within = (rule.lowest <= self._parameters) & (self._parameters <= rule.highest)
-        expect(within.all(), "a parameter of the model is out of its range")
+        self._data = bytes(data)
+        self._native = _native.Model(self._data)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
@@ -77,14 +58,14 @@ class Model:
         with atomic_file(path) as file:
             file.write(self._data)
 
-    @cached_property
+    @property
     def fingerprint(self) -> str:
         """The SHA-256 of the saved file, by which a stream names the model."""
-        return hashlib.sha256(self._data).hexdigest()
+        return str(self._native.fingerprint)
 
     @property
     def program(self) -> Program:
-        return self._rule.program
+        return rule_of(self._native.program_bytes).program
 
     def __bytes__(self) -> bytes:
         return self._data
@@ -102,9 +83,18 @@ class Model:
         return f"<Model {self.fingerprint}>"
 
 
+def native_of(model: Model) -> Any:
+    """The core's own, which has verified it."""
+    return model._native
+
+
+def parameters_of(model: Model) -> Array:
+    """A row for each kind of band."""
+    return np.array([model._native.parameters(kind) for kind in range(BAND_KINDS)], np.int64)
+
+
 def contents(model: Model) -> tuple[Rule, Array]:
-    """With a row of parameters for each kind of band."""
-    return model._rule, model._parameters
+    return rule_of(model._native.program_bytes), parameters_of(model)
 
 
 def model_bytes(program: bytes, parameters: Array) -> bytes:
@@ -134,7 +124,7 @@ def runnable(rule: Rule, parameters: Array, embedded: bool) -> Any:
 def _runnable(rule: Rule, words: bytes, embedded: bool) -> Any:
     parameters = np.frombuffer(words, np.int32)
     if embedded or not is_network(rule):
-        return rule.bytecode.bind(parameters)
+        return rule.bytecode.load(parameters.tolist())
     _, logistic, *_, bins = (np.array(table.values, np.int32) for table in rule.program.tables)
     return _native.load_network(parameters, logistic, bins)
 

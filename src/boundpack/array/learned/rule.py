@@ -1,63 +1,92 @@
-"""A coding program that has been verified, and what is compiled from it."""
+"""A coding program that the core has verified, in the forms that Python needs of it."""
 
-import hashlib
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...ir import Limits, ProgramError, Type, serial, verify
-from ...ir.bytecode import Bytecode
-from ...ir.flat import Flat, flatten
+from ... import _native
+from ...ir import Builder, Limits, Node, Op, Program, Table, Value, serial, verify
 from ...ir.verify import work_after
-from .cell import INPUTS, OUTPUTS, SLOT_INPUT
+from ..dtypes import Array
+from .cell import INPUTS, SLOT_INPUT
 
 LIMITS = Limits(nodes=1 << 14, table_entries=1 << 16, work=1 << 14, lookups=1 << 12, tables=64)
-MOST_PARAMETERS = 1 << 11  # so that they fit in any GPU's workgroup memory
+
+
+class Unrolled(NamedTuple):
+    """One straight line. Its inputs are not clamped: whoever runs it keeps them in their ranges."""
+
+    nodes: list[Node]
+    outputs: list[int]
+    tables: tuple[Table, ...]
+
+    def staged(
+        self, builder: Builder, argument: Callable[[int], Value], late_input: int
+    ) -> Callable[[Value], list[Value]]:
+        """Puts in the nodes that do not need one input. The function returned puts in the rest."""
+        late: list[bool] = []
+        for op, _, sources, number in self.nodes:
+            late.append((op, number) == (Op.INPUT, late_input) or any(late[it] for it in sources))
+        first_table = len(builder.tables)
+        builder.tables += self.tables
+        values: dict[int, Value] = {}
+
+        def put(stage: bool, argument: Callable[[int], Value]) -> list[Value]:
+            for place, (op, kind, sources, number) in enumerate(self.nodes):
+                if late[place] == stage and op is Op.INPUT:
+                    values[place] = argument(number)
+                elif late[place] == stage and kind:
+                    taken = map(values.__getitem__, sources)
+                    number += first_table * (op is Op.LOOKUP)
+                    values[place] = builder._value(op, kind, *taken, number=number)
+            return [values[place] for place in self.outputs if stage]
+
+        put(False, argument)
+        return lambda value: put(True, lambda _: value)
 
 
 @dataclass(frozen=True)
-class _Source:
-    digest: bytes
-    data: bytes = field(compare=False)
-
-
 class Rule:
-    def __init__(self, source: _Source) -> None:
-        """Raises `ProgramError` unless the program is safe to run on any cell."""
-        self._digest, self.data = source.digest, source.data
-        self.program = serial.from_bytes(source.data)
-        inputs, nodes, outputs = self.program.inputs, self.program.nodes, self.program.outputs
-        parameters = inputs[len(INPUTS) :]
-        if inputs[: len(INPUTS)] != INPUTS or any(it.type is not Type.INT for it in parameters):
-            raise ProgramError("the program does not take a cell's inputs")
-        if len(parameters) > MOST_PARAMETERS:
-            raise ProgramError(f"the program has more than {MOST_PARAMETERS:,} parameters")
-        self._proof = verify(self.program, LIMITS, wrapping=False)
-        if [nodes[place].type for place in outputs] != [Type.INT] * OUTPUTS:
-            raise ProgramError("the program does not give a symbol")
-        self.work, self.late_work = self._proof.work, work_after(self.program, SLOT_INPUT)
-        self.lowest = np.array([it.low for it in parameters], np.int64)
-        self.highest = np.array([it.high for it in parameters], np.int64)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Rule) and self._digest == other._digest
-
-    def __hash__(self) -> int:
-        return hash(self._digest)
+    data: bytes
 
     @cached_property
-    def flat(self) -> Flat:
-        return flatten(self.program, self._proof)
+    def program(self) -> Program:
+        return serial.from_bytes(self.data)
 
     @cached_property
-    def bytecode(self) -> Bytecode:
-        return Bytecode(self.flat, len(INPUTS), SLOT_INPUT)
+    def lowest(self) -> Array:
+        return np.array([it.low for it in self.program.inputs[len(INPUTS) :]], np.int64)
+
+    @cached_property
+    def highest(self) -> Array:
+        return np.array([it.high for it in self.program.inputs[len(INPUTS) :]], np.int64)
+
+    @cached_property
+    def work(self) -> int:
+        return verify(self.program).work
+
+    @cached_property
+    def late_work(self) -> int:
+        return work_after(self.program, SLOT_INPUT)
+
+    @cached_property
+    def bytecode(self) -> Any:
+        return _native.CompiledProgram(self.data, len(INPUTS), SLOT_INPUT)
+
+    @cached_property
+    def flat(self) -> Unrolled:
+        listed, outputs = _native.unroll_program(self.data)
+        nodes = [
+            Node(serial.OPS[op], serial.TYPES[kind], tuple(sources), number)
+            for op, kind, sources, number in listed
+        ]
+        return Unrolled(nodes, outputs, self.program.tables)
 
 
+@lru_cache(32)
 def rule_of(data: bytes) -> Rule:
-    """Programs with one SHA-256 are verified and compiled once."""
-    return _remembered(_Source(hashlib.sha256(data).digest(), data))
-
-
-_remembered = lru_cache(32)(Rule)
+    """Of a model's program, which is then parsed and unrolled once."""
+    return Rule(data)
