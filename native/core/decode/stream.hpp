@@ -12,8 +12,8 @@ namespace bpk {
 // A parsed descriptor, and where its part lies. Threads share it.
 class OpenPart : public Part {
  public:
-  // `frame` starts at `start` in the stream. Throws BPK_LIMIT if it needs more than `max_bytes`.
-  OpenPart(ByteSpan frame, int64_t start, const Header& header, int64_t number, int64_t max_bytes);
+  // `frame` starts at `start` in the stream.
+  OpenPart(ByteSpan frame, int64_t start, const Header& header, int64_t number, Allowance allowance);
   ~OpenPart();
 
   // A layer's decoding tables, by its place in CodedPart::layers. They are built on first use.
@@ -22,7 +22,7 @@ class OpenPart : public Part {
   int64_t number;
   Shape shape;
   int64_t payload_start;  // in the stream
-  int64_t memory;         // no less than the bytes that this holds
+  int64_t memory;         // about the most bytes that this holds
 
  private:
   mutable std::atomic<const std::vector<int32_t>*> entries_[5] = {};
@@ -35,7 +35,7 @@ class PartCache {
  public:
   SharedPart find(int64_t number);
   // The least recently used make room.
-  void add(SharedPart part, int64_t max_bytes);
+  void add(SharedPart part, Budget budget);
 
  private:
   std::vector<SharedPart> parts_;  // the most recent last

@@ -91,14 +91,15 @@ void Layer::write(Writer& writer) const {
   }
 }
 
-Layer Layer::read(Reader& reader, std::vector<Geometry> geometries, const ModelName& model) {
+Layer Layer::read(Reader& reader, Allowance& allowance, std::vector<Geometry> geometries, const ModelName& model) {
   std::optional<ModelUse> use;
-  if (model.origin != ModelName::kTables) use = ModelUse::read(reader, model, geometries);
+  if (model.origin != ModelName::kTables) use = ModelUse::read(reader, allowance, model, geometries);
   std::vector<Band> bands = read_bands(reader, geometries);
   int64_t blocks = 0;
   for (const Band& band : bands) blocks += band.block_count();
   // The list of sizes comes first, since it bounds what the index may take.
   Tables tables = blocks ? Tables::read(reader) : Tables();
+  allowance.take(blocks, Allowance::kMaxNumberBytes);
   const Numbers words = reader.numbers(blocks, kMaxWords);
   const Numbers states = reader.numbers(blocks - std::count(words.begin(), words.end(), 0), 4);
   Layer layer(std::move(bands));

@@ -42,7 +42,7 @@ void ModelUse::write(Writer& writer, const std::vector<Band>& layer_bands) const
   }
 }
 
-ModelUse ModelUse::read(Reader& reader, const ModelName& name, std::vector<Geometry>& geometries) {
+ModelUse ModelUse::read(Reader& reader, Allowance& allowance, const ModelName& name, std::vector<Geometry>& geometries) {
   ModelUse use{name, int(reader.between(1, kMaxBatches)), {}, {}};
   const Numbers flags = reader.numbers(int64_t(geometries.size()), 1);
   const int64_t count = 2 * std::count(flags.begin(), flags.end(), 1);
@@ -58,8 +58,10 @@ ModelUse ModelUse::read(Reader& reader, const ModelName& name, std::vector<Geome
   }
   for (int kind = 0; kind < kBandKinds; ++kind) {
     auto& [step, amounts] = use.changes[kind];
-    if (used[kind] && (step = reader.up_to(kMaxChangeStep)))
-      amounts = reader.signed_numbers(reader.up_to(INT64_MAX), kChangeBits);
+    if (!used[kind] || !(step = reader.up_to(kMaxChangeStep))) continue;
+    const int64_t length = reader.up_to(INT64_MAX);
+    allowance.take(length, sizeof amounts[0]);
+    amounts = reader.signed_numbers(length, kChangeBits);
   }
   return use;
 }

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "format/band.hpp"
+#include "format/budget.hpp"
 
 namespace bpk {
 
@@ -42,7 +43,7 @@ struct ModelUse {
 
   void write(Writer& writer, const std::vector<Band>& layer_bands) const;
   // It gives the blocks of the model's bands their batches.
-  static ModelUse read(Reader& reader, const ModelName& name, std::vector<Geometry>& geometries);
+  static ModelUse read(Reader& reader, Allowance& allowance, const ModelName& name, std::vector<Geometry>& geometries);
 };
 
 }  // namespace bpk

@@ -30,20 +30,20 @@ void write_special(Writer& writer, const SpecialCells& special, int size) {
   special.layer.write(writer);
 }
 
-SpecialCells read_special(Reader& reader, Index shape, int size) {
+SpecialCells read_special(Reader& reader, Allowance& allowance, Index shape, int size) {
   const int64_t flags = reader.up_to(7);
   const Index block = read_block_shape(reader);
   std::vector<uint64_t> palette(size_t(reader.between(1, 255)));
   for (uint64_t& pattern : palette) pattern = reader.fixed(size);
   if (flags & kSharedByBatch) shape[kBatch] = 1;
   if (flags & kSharedByZ) shape[kZ] = 1;
-  Layer layer = Layer::read(reader, {{shape, block, true}});
+  Layer layer = Layer::read(reader, allowance, {{shape, block, true}});
   const Band& band = layer.bands[0];
   expect(band.low >= 0 && band.high <= int(palette.size()), "a class is not in the palette");
   return {std::move(palette), bool(flags & kFirstIsMask), std::move(layer)};
 }
 
-CodedPart read_coded(Reader& reader, const Header& header, const Shape& part_shape) {
+CodedPart read_coded(Reader& reader, Allowance& allowance, const Header& header, const Shape& part_shape) {
   const ModelName model = ModelName::read(reader);
   const int64_t flags = reader.up_to(31);
   CodedPart part;
@@ -57,16 +57,16 @@ CodedPart read_coded(Reader& reader, const Header& header, const Shape& part_sha
   expect(grid.words() == 1 || !part.pyramid, "a pyramid's grid has more than one word");
   expect(part.pyramid || !(flags & kCorrections), "a lattice has corrections");
   part.values = Layer::read(
-      reader,
+      reader, allowance,
       part.pyramid ? part.pyramid->geometries()
                    : std::vector<Geometry>(grid.words(), {shape, read_block_shape(reader), true}),
       model);
-  if (flags & kSpecial) part.special = read_special(reader, shape, grid.size);
-  if (flags & kCorrections) part.corrections = Sparse::read(reader, shape);
-  if (flags & kPatches) part.patches = Sparse::read(reader, shape);
+  if (flags & kSpecial) part.special = read_special(reader, allowance, shape, grid.size);
+  if (flags & kCorrections) part.corrections = Sparse::read(reader, allowance, shape);
+  if (flags & kPatches) part.patches = Sparse::read(reader, allowance, shape);
   if (flags & kPointOffsets) {
     expect(!part.pyramid && grid.words() == 1 && grid.last < kMaxPointOffsets, "misplaced nudges");
-    part.point_offsets = Layer::read(reader, point_offset_geometries(grid));
+    part.point_offsets = Layer::read(reader, allowance, point_offset_geometries(grid));
   }
   return part;
 }
@@ -128,14 +128,14 @@ Bytes stored_frame(const Header& header, int64_t number, int64_t cells, ByteSpan
   return writer.frame(seed_of(number));
 }
 
-Part Part::read(ByteSpan frame, const Header& header, int64_t number) {
+Part Part::read(ByteSpan frame, const Header& header, int64_t number, Allowance& allowance) {
   Reader reader(frame, seed_of(number), "descriptor");
   const Shape shape = header.part_region(number).shape;
   const uint64_t kind = reader.uint();
   if (kind > kCoded)
     fail(BPK_UNSUPPORTED, "a part of kind " + std::to_string(kind) + " needs a newer boundpack");
   Part part;
-  if (kind == kCoded) part.coded = read_coded(reader, header, shape);
+  if (kind == kCoded) part.coded = read_coded(reader, allowance, header, shape);
   part.payload =
       PayloadIndex::read(reader, part.coded ? part.coded->block_sizes()
                                             : stored_block_sizes(header, cell_count(shape)));

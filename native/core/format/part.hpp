@@ -64,7 +64,7 @@ struct Part {
   std::optional<CodedPart> coded;  // none if it is stored
   PayloadIndex payload;
 
-  static Part read(ByteSpan frame, const Header& header, int64_t number);
+  static Part read(ByteSpan frame, const Header& header, int64_t number, Allowance& allowance);
 };
 
 }  // namespace bpk

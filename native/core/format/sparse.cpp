@@ -70,14 +70,15 @@ void Sparse::write(Writer& writer) const {
   write_block_shape(writer, tiles.tile), writer.numbers(counts), layer.write(writer);
 }
 
-Sparse Sparse::read(Reader& reader, const Index& shape) {
+Sparse Sparse::read(Reader& reader, Allowance& allowance, const Index& shape) {
   const Tiling tiles(shape, read_block_shape(reader));
+  allowance.take(tiles.size(), 4 * sizeof(int64_t));
   Numbers bounds{0};
   for (int64_t count : reader.numbers(tiles.size(), tiles.tile_cells()))
     bounds.push_back(bounds.back() + count);
   const int64_t entries = bounds.back();
   expect(entries > 0 && entries <= cell_count(shape), "a sparse list has an impossible length");
-  return {tiles, std::move(bounds), Layer::read(reader, geometries(entries))};
+  return {tiles, std::move(bounds), Layer::read(reader, allowance, geometries(entries))};
 }
 
 }  // namespace bpk

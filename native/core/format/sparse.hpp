@@ -26,7 +26,7 @@ struct Sparse {
   void scatter(const Piece& piece, const int32_t* lists, Cells<void> target, int cell_bytes) const;
 
   void write(Writer& writer) const;
-  static Sparse read(Reader& reader, const Index& shape);
+  static Sparse read(Reader& reader, Allowance& allowance, const Index& shape);
 };
 
 }  // namespace bpk

@@ -1,0 +1,14 @@
+// The two kinds of read.
+#pragma once
+
+#include "boundpack_reading.h"
+#include "decode/read.hpp"
+
+namespace bpk {
+
+std::unique_ptr<bpk_read> region_read(bpk_stream& stream, Selection selection);
+// As bpk_inspect_begin.
+std::unique_ptr<bpk_read> inspection(bpk_stream& stream, int64_t first, int64_t count,
+                                     bpk_part* parts, bool verify);
+
+}  // namespace bpk
