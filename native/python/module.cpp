@@ -6,6 +6,9 @@
 #include "kernels/kernels.hpp"
 
 namespace bpk {
+
+void bind_reading(nb::module_& m);
+
 namespace {
 
 constexpr std::pair<const char*, InstructionSet> kInstructionSets[] = {
@@ -87,4 +90,5 @@ NB_MODULE(_native, m) {
   bind_programs(m);
   bind_images(m);
   bind_serving(m);
+  bind_reading(m);
 }

@@ -10,6 +10,7 @@ namespace bpk {
 struct BoundStream {
   Flat<const uint8_t> head;
   std::unique_ptr<bpk_stream> stream;
+  uint64_t max_work_bytes;
 };
 
 // _native.Part

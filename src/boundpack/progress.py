@@ -14,6 +14,11 @@ class Progress:
         self._callback = callback
         self._reached = 0.0
 
+    @property
+    def listener(self) -> Callback | None:
+        """For native code, which need not take the GIL to report if this is None."""
+        return None if self._callback is None else self.report
+
     def report(self, fraction: float) -> None:
         if self._callback is not None and fraction > self._reached:
             self._reached = min(fraction, 1.0)

@@ -4,7 +4,7 @@ import io
 import os
 import threading
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
@@ -17,7 +17,7 @@ from .remote import is_url as is_url
 Bytes = NDArray[np.uint8]
 SourceLike = bytes | bytearray | memoryview | Bytes | str | os.PathLike[str] | BinaryIO
 
-FIRST_READ = 512  # bytes of a frame; most fit, which saves remote sources a request
+FIRST_READ = 512  # bytes; most headers fit, which saves remote sources a request
 NO_END = (1 << 62) + 1  # the size of a source that does not know its own
 WORD = 4  # bytes
 
@@ -73,6 +73,10 @@ class Source:
         expect(not self.landmarks or self.landmarks.agree(ranges, data), _REPLACED)
         return data
 
+    def lend(self) -> Bytes | None:
+        """All of it, uncounted, if it is in memory."""
+        return None
+
     def hold_to(self, landmarks: Landmarks) -> None:
         """From now on, it refuses to read any other stream than theirs."""
         expect(landmarks.size == self.size, _REPLACED)
@@ -108,6 +112,9 @@ class _Memory(Source):
             raise ValueError("the array is closed")
         pieces = [data[start:stop] for start, stop in ranges]
         return pieces[0] if len(pieces) == 1 else np.concatenate([data[:0], *pieces])
+
+    def lend(self) -> Bytes | None:
+        return self._data
 
     def close(self) -> None:
         self._data = None
@@ -178,28 +185,6 @@ class Url(Source):
         except remote.ReplacedError:
             raise CorruptStreamError(_REPLACED) from None
         return np.frombuffer(b"".join(pieces), np.uint8)
-
-
-class OpenEnded(Source):
-    """A stream whose size would take a request to find out. Its descriptors say where it ends."""
-
-    def __init__(self, head: bytes, fetch: Callable[[list[tuple[int, int]]], list[bytes]]) -> None:
-        """`fetch` gives each range's bytes, or fewer at the end."""
-        super().__init__(NO_END)
-        self._head, self._fetch = head, fetch
-
-    def _read(self, ranges: Sequence[tuple[int, int]]) -> Bytes:
-        head = self._head
-        later = [
-            (max(start, len(head)), stop) for start, stop in ranges if stop > max(start, len(head))
-        ]
-        pieces = [head[start:stop] for start, stop in ranges] + (
-            self._fetch(later) if later else []
-        )
-        data = b"".join(pieces)
-        # A frame's first read may pass the end. If the zeros are taken for real, a checksum fails.
-        missing = sum(stop - start for start, stop in ranges) - len(data)
-        return np.frombuffer(data + bytes(missing if 0 < missing < FIRST_READ else 0), np.uint8)
 
 
 def open_source(source: "SourceLike | Source") -> Source:

@@ -175,7 +175,8 @@ class BoxDecoder {
       const auto& [geometry, quantiser] = pyramid.leaves()[leaf];
       const size_t band = first_band + leaf;
       const Cells<int32_t>& cells = halves[half];
-      for (const Box& piece : split(shares[half], part_.values.bands[band].blocks.tile, task_cells_))
+      for (const Box& piece :
+           split(shares[half], part_.values.bands[band].blocks.tile, task_cells_))
         jobs.push_back([this, band, start = piece.start, by = quantiser,
                         out = cells.window(within(piece, shares[half]))] {
           loaded_.decode(part_.values, band, start, out, by);
@@ -261,7 +262,8 @@ int64_t pyramid_cells(const Pyramid& pyramid, const Box& box) {
     cells += cell_count(windows[level + 1].shape());
     for (const Pyramid::Detail& detail : pyramid.details(level)) {
       const Box share = intersection(windows[level + 1], whole(detail.shape));
-      cells += cell_count(share.shape()) + (detail.branch ? pyramid_cells(*detail.branch, share) : 0);
+      cells +=
+          cell_count(share.shape()) + (detail.branch ? pyramid_cells(*detail.branch, share) : 0);
     }
   }
   return cells;

@@ -95,8 +95,9 @@ class CodedPartJob : public PartJob {
               Cells<const uint8_t> mask) const {
     using Place = MergedAxis::Place;
     std::vector<std::pair<Place, int64_t>> stretches;
-    axes_[kX].each_stretch(piece.start[kX], piece.stop[kX],
-                           [&](Place place, int64_t count) { stretches.push_back({place, count}); });
+    axes_[kX].each_stretch(piece.start[kX], piece.stop[kX], [&](Place place, int64_t count) {
+      stretches.push_back({place, count});
+    });
     const Side& inner = axes_[kX].inner();
     each_row(piece.shape(), [&](int64_t b, int64_t z, int64_t y) {
       const Index row{b, z, y};
@@ -112,7 +113,8 @@ class CodedPartJob : public PartJob {
                      data_ + (first.offset + place.offset), inner.stride, count, size_);
         if (mask)
           copy_strided(mask.data + index, inner.step,
-                       mask_ + (first.mask_offset + place.mask_offset), inner.mask_stride, count, 1);
+                       mask_ + (first.mask_offset + place.mask_offset), inner.mask_stride, count,
+                       1);
       }
     });
   }

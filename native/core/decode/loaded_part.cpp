@@ -53,7 +53,8 @@ void LoadedPart::decode(const Layer& layer, size_t number, const Index& start, C
   }
   const size_t place = place_of(layer);
   const auto& [_, bytes, moved] = layers_[place];
-  const BlockRecord* index = (moved.empty() ? layer.index : moved).data() + layer.first_rows[number];
+  const BlockRecord* index =
+      (moved.empty() ? layer.index : moved).data() + layer.first_rows[number];
   if (layer.uses_model(number))
     programs_[number]->decode_blocks(band, *layer.use->bands[number], bytes.data, bytes.size, index,
                                      start, holes, quantiser, out);

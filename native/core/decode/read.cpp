@@ -9,7 +9,8 @@ namespace {
 constexpr int64_t kBatchParts = 1024;
 constexpr int64_t kProbeBytes = 512;  // most descriptors fit, which spares them a round
 constexpr int64_t kRoundBytes = 32 << 20;
-constexpr int64_t kSharedScratchBytes = 128 << 20;  // for all threads that work on parts of their own
+constexpr int64_t kSharedScratchBytes = 128
+                                        << 20;  // for all threads that work on parts of their own
 // Less work than this, in cells or in bytes of descriptors, is done before a thread has started.
 constexpr int64_t kMinSharedEffort = 1 << 16, kMinSharedFrameBytes = 1 << 13;
 
@@ -42,7 +43,7 @@ bpk_read::Stage bpk_read::advance(Stage stage, Workers& workers, const Progress&
     case Stage::kGroup:
       return begin_group(), Stage::kFrames;
     case Stage::kFrames:
-      return take_frames(workers, progress.standing()), Stage::kRound;
+      return take_frames(workers, progress.between(fraction(done_), 1).standing()), Stage::kRound;
     case Stage::kRound:
       return begin_round(), Stage::kBlocks;
     default:
@@ -82,7 +83,8 @@ void bpk_read::take_directory() {
   const auto start_of = [&](int64_t number) {
     if (!number) return uint64_t(stream_.parts_start());
     if (number == stream_.parts) return uint64_t(stream_.total);
-    return starts[size_t(std::lower_bound(listed_.begin(), listed_.end(), number) - listed_.begin())];
+    return starts[size_t(std::lower_bound(listed_.begin(), listed_.end(), number) -
+                         listed_.begin())];
   };
   for (Entry& entry : batch_) {
     if (entry.part) continue;
@@ -139,7 +141,8 @@ void bpk_read::take_frames(Workers& workers, const Progress& progress) {
     budget_.hold_part_to(entry.part->memory + fetched + entry.job->scratch_bytes);
   };
   Workers alone;
-  (bytes < kMinSharedFrameBytes ? alone : workers).each(int64_t(group_end_ - done_), plan, progress);
+  (bytes < kMinSharedFrameBytes ? alone : workers)
+      .each(int64_t(group_end_ - done_), plan, progress);
 }
 
 void bpk_read::parse(Entry& entry) {
@@ -182,7 +185,6 @@ void bpk_read::take_blocks(Workers& workers, const Progress& progress) {
     return !batch_[i].job || batch_[i].job->scratch_bytes <= small;
   };
   const auto effort = [&](size_t i) { return batch_[i].job ? batch_[i].job->effort : 0; };
-  const auto fraction = [&](size_t i) { return double(first_ + int64_t(i)) / double(parts_); };
   Workers alone;
   const auto run = [&](size_t i, const Progress& stretch) {
     Entry& entry = batch_[i];

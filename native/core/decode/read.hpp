@@ -33,7 +33,7 @@ struct bpk_read {
     int64_t number = 0;
     bpk::SharedPart part;
     int64_t start = 0, stop = 0, frame_size = 0;  // if it is not parsed yet
-    bpk::Bytes copy;                              // of the frame's start, unless that is in the head
+    bpk::Bytes copy;  // of the frame's start, unless that is in the head
     std::unique_ptr<bpk::PartJob> job;
     bpk::ByteSpan payload;
   };
@@ -49,6 +49,7 @@ struct bpk_read {
   void begin_round();
   void take_blocks(bpk::Workers& workers, const bpk::Progress& progress);
 
+  double fraction(size_t i) const { return double(first_ + int64_t(i)) / double(parts_); }
   bool needs_probe(const Entry& entry) const;
   bpk::ByteSpan frame_so_far(const Entry& entry) const;
   bool is_in_head(const Entry& entry) const;

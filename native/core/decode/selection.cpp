@@ -42,7 +42,8 @@ int64_t first_in_part(const Side& side, int64_t length, int64_t nth) {
 
 template <int kSize>
 void copy_each(const char* from, int64_t from_stride, char* to, int64_t to_stride, int64_t count) {
-  for (int64_t i = 0; i < count; ++i) std::memcpy(to + i * to_stride, from + i * from_stride, kSize);
+  for (int64_t i = 0; i < count; ++i)
+    std::memcpy(to + i * to_stride, from + i * from_stride, kSize);
 }
 
 }  // namespace
@@ -58,7 +59,8 @@ Selection Selection::of(const Header& header, const bpk_slice* slices, const bpk
   for (int axis = 0; axis < out.rank; ++axis) {
     const int64_t length = header.shape[size_t(axis)];
     sides.push_back(checked_side(slices ? slices[axis] : bpk_slice{0, length, 1}, length));
-    require(out.shape[axis] == sides.back().count, "the output's shape is not that of what is read");
+    require(out.shape[axis] == sides.back().count,
+            "the output's shape is not that of what is read");
     is_empty |= !sides.back().count;
   }
   if (is_empty) return selection;
@@ -145,8 +147,8 @@ void copy_strided(const void* from, int64_t from_stride, void* to, int64_t to_st
     (size == 1   ? copy_each<1>
      : size == 2 ? copy_each<2>
      : size == 4 ? copy_each<4>
-                 : copy_each<8>)(static_cast<const char*>(from), from_stride, static_cast<char*>(to),
-                                 to_stride, count);
+                 : copy_each<8>)(static_cast<const char*>(from), from_stride,
+                                 static_cast<char*>(to), to_stride, count);
 }
 
 }  // namespace bpk

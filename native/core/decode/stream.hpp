@@ -13,7 +13,8 @@ namespace bpk {
 class OpenPart : public Part {
  public:
   // `frame` starts at `start` in the stream.
-  OpenPart(ByteSpan frame, int64_t start, const Header& header, int64_t number, Allowance allowance);
+  OpenPart(ByteSpan frame, int64_t start, const Header& header, int64_t number,
+           Allowance allowance);
   ~OpenPart();
 
   // A layer's decoding tables, by its place in CodedPart::layers. They are built on first use.

@@ -91,9 +91,11 @@ void Layer::write(Writer& writer) const {
   }
 }
 
-Layer Layer::read(Reader& reader, Allowance& allowance, std::vector<Geometry> geometries, const ModelName& model) {
+Layer Layer::read(Reader& reader, Allowance& allowance, std::vector<Geometry> geometries,
+                  const ModelName& model) {
   std::optional<ModelUse> use;
-  if (model.origin != ModelName::kTables) use = ModelUse::read(reader, allowance, model, geometries);
+  if (model.origin != ModelName::kTables)
+    use = ModelUse::read(reader, allowance, model, geometries);
   std::vector<Band> bands = read_bands(reader, geometries);
   int64_t blocks = 0;
   for (const Band& band : bands) blocks += band.block_count();

@@ -29,7 +29,8 @@ struct Layer {
   Index block() const;
 
   void write(Writer& writer) const;
-  static Layer read(Reader& reader, Allowance& allowance, std::vector<Geometry> geometries, const ModelName& model = {});
+  static Layer read(Reader& reader, Allowance& allowance, std::vector<Geometry> geometries,
+                    const ModelName& model = {});
 };
 
 }  // namespace bpk

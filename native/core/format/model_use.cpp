@@ -42,7 +42,8 @@ void ModelUse::write(Writer& writer, const std::vector<Band>& layer_bands) const
   }
 }
 
-ModelUse ModelUse::read(Reader& reader, Allowance& allowance, const ModelName& name, std::vector<Geometry>& geometries) {
+ModelUse ModelUse::read(Reader& reader, Allowance& allowance, const ModelName& name,
+                        std::vector<Geometry>& geometries) {
   ModelUse use{name, int(reader.between(1, kMaxBatches)), {}, {}};
   const Numbers flags = reader.numbers(int64_t(geometries.size()), 1);
   const int64_t count = 2 * std::count(flags.begin(), flags.end(), 1);

@@ -43,7 +43,8 @@ struct ModelUse {
 
   void write(Writer& writer, const std::vector<Band>& layer_bands) const;
   // It gives the blocks of the model's bands their batches.
-  static ModelUse read(Reader& reader, Allowance& allowance, const ModelName& name, std::vector<Geometry>& geometries);
+  static ModelUse read(Reader& reader, Allowance& allowance, const ModelName& name,
+                       std::vector<Geometry>& geometries);
 };
 
 }  // namespace bpk

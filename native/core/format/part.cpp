@@ -43,7 +43,8 @@ SpecialCells read_special(Reader& reader, Allowance& allowance, Index shape, int
   return {std::move(palette), bool(flags & kFirstIsMask), std::move(layer)};
 }
 
-CodedPart read_coded(Reader& reader, Allowance& allowance, const Header& header, const Shape& part_shape) {
+CodedPart read_coded(Reader& reader, Allowance& allowance, const Header& header,
+                     const Shape& part_shape) {
   const ModelName model = ModelName::read(reader);
   const int64_t flags = reader.up_to(31);
   CodedPart part;
@@ -128,17 +129,23 @@ Bytes stored_frame(const Header& header, int64_t number, int64_t cells, ByteSpan
   return writer.frame(seed_of(number));
 }
 
-Part Part::read(ByteSpan frame, const Header& header, int64_t number, Allowance& allowance) {
-  Reader reader(frame, seed_of(number), "descriptor");
+Part Part::read_fields(Reader& reader, const Header& header, int64_t number, Allowance& allowance) {
   const Shape shape = header.part_region(number).shape;
   const uint64_t kind = reader.uint();
   if (kind > kCoded)
     fail(BPK_UNSUPPORTED, "a part of kind " + std::to_string(kind) + " needs a newer boundpack");
   Part part;
   if (kind == kCoded) part.coded = read_coded(reader, allowance, header, shape);
-  part.payload =
-      PayloadIndex::read(reader, part.coded ? part.coded->block_sizes()
-                                            : stored_block_sizes(header, cell_count(shape)));
+  part.payload.bounds = group_bounds(part.coded ? part.coded->block_sizes()
+                                                : stored_block_sizes(header, cell_count(shape)));
+  return part;
+}
+
+Part Part::read(ByteSpan frame, const Header& header, int64_t number, Allowance& allowance) {
+  Reader reader(frame, seed_of(number), "descriptor");
+  Part part = read_fields(reader, header, number, allowance);
+  part.payload.read_checksums(reader);
+  reader.finish();
   return part;
 }
 

@@ -64,6 +64,9 @@ struct Part {
   std::optional<CodedPart> coded;  // none if it is stored
   PayloadIndex payload;
 
+  // Up to the checksums of its blocks, which it leaves out.
+  static Part read_fields(Reader& reader, const Header& header, int64_t number,
+                          Allowance& allowance);
   static Part read(ByteSpan frame, const Header& header, int64_t number, Allowance& allowance);
 };
 

@@ -29,12 +29,9 @@ void PayloadIndex::verify(size_t group, ByteSpan bytes) const {
          "the stream is damaged: a block's checksum does not match");
 }
 
-PayloadIndex PayloadIndex::read(Reader& reader, const Numbers& block_sizes) {
-  PayloadIndex index{group_bounds(block_sizes), {}};
-  for (size_t group = 1; group < index.bounds.size(); ++group)
-    index.checksums.push_back(uint32_t(reader.fixed(4)));
-  reader.finish();
-  return index;
+void PayloadIndex::read_checksums(Reader& reader) {
+  for (size_t group = 1; group < bounds.size(); ++group)
+    checksums.push_back(uint32_t(reader.fixed(4)));
 }
 
 }  // namespace bpk

@@ -21,7 +21,8 @@ struct PayloadIndex {
   // `bytes` are those of the group.
   void verify(size_t group, ByteSpan bytes) const;
 
-  static PayloadIndex read(Reader& reader, const Numbers& block_sizes);
+  // One for each group of `bounds`.
+  void read_checksums(Reader& reader);
 };
 
 }  // namespace bpk

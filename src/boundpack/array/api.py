@@ -180,7 +180,17 @@ def decompress(
     It takes whatever `open` does, or an array that is open or uploaded. `device` is by default
     that of a `Tensor` given as `out`, or that array's, and otherwise "cpu".
     """
-    with _opened([blob], device or device_of(out), model, threads, max_output_bytes) as (array,):
+    device = device or device_of(out)
+    if isinstance(blob, CompressedArray):
+        with _opened([blob], device, model, threads, max_output_bytes) as (array,):
+            return array.read(..., out, progress=progress)
+    with CompressedArray(
+        blob,
+        device="cpu" if device is None else device,
+        model=model,
+        threads=threads,
+        max_output_bytes=max_output_bytes,
+    ) as array:
         return array.read(..., out, progress=progress)
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from math import isfinite, prod
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -21,6 +21,7 @@ MOST_PART_CELLS = 1 << 27
 MODES = ("lossless", "abs_error", "range_error", "pointwise_error", "rmse", "psnr", "max_bytes")
 RANGE_MODES = {"range_error": "abs_error", "psnr": "rmse"}  # and what each comes to
 
+_DTYPES = [[np.dtype(order + name) for name in TYPES] for order in "<>"]
 _BIG_ENDIAN, _MASKED, _REWRITABLE, _PARTED, _EMBEDDED, _NOTED = 1, 2, 4, 8, 16, 32
 
 
@@ -52,6 +53,12 @@ class Header:
     fill: int | None = None  # the fill value's bit pattern, if this is a masked array
     model: bytes | None = None  # if one is embedded
     note: bytes = b""  # about the file that the array came from; decoding ignores it
+
+    @classmethod
+    def of(cls, native: Any) -> Self:
+        """Of a stream that the core has opened."""
+        code, big_endian, shape, part_shape, mode, *rest = native.header_fields()
+        return cls(_DTYPES[big_endian][code], shape, part_shape, MODES[mode], *rest)
 
     @property
     def part_counts(self) -> Shape:

@@ -5,67 +5,77 @@ from typing import Any
 
 import numpy as np
 
+from .. import _native
 from ..errors import naming_stream
 from ..outputs.host import note_fill, write_into
 from ..outputs.rules import require_rows, require_writable
 from ..progress import Progress
 from ..workers import Workers
-from .boxes import Shape, as_key
-from .dtypes import Array, patterns, working_type
+from .boxes import Shape
+from .dtypes import Array, patterns
 from .header import Header
 from .selection import Selection
-from .stored import StoredPart
 from .stream import Stream
 
 
+class Region:
+    """A read that has begun, and the array that its steps fill. No selection stands for all."""
+
+    def __init__(self, native: Any, header: Header, selection: Selection | None, out: Any) -> None:
+        shape = header.shape if selection is None else selection.shape
+        self._result = _allocate(header, shape) if out is None else _checked(out, header, shape)
+        values, ranges = np.asarray(self._result), None
+        mask = None if header.fill is None else np.ma.getmaskarray(self._result)
+        if selection is not None:
+            ranges = [(taken.start, taken.step) for taken in selection.ranges]
+            values, mask = selection.align(values), None if mask is None else selection.align(mask)
+        self.read = native.begin_read(ranges, values, mask)
+
+    def result(self) -> Array:
+        """Once, after the last step."""
+        if not self._result.dtype.isnative:
+            patterns(np.asarray(self._result)).byteswap(inplace=True)
+        return self._result
+
+
 def read_one(
-    stream: Stream, selection: Selection, out: Any, threads: int, progress: Progress
+    stream: Stream, selection: Selection | None, out: Any, threads: int, progress: Progress
 ) -> Any:
+    def read_into(outs: Sequence[Any]) -> Array:
+        region = Region(stream.native, stream.header, selection, outs[0])
+        stream.finish(region.read, threads, progress)
+        return region.result()
+
     if out is None:
-        return _read(stream, selection, None, threads, progress)
-    masked = [stream.header.fill is not None]
-    write_into([out], lambda views: _read(stream, selection, views[0], threads, progress), masked)
+        return read_into([None])
+    write_into([out], read_into, [stream.header.fill is not None])
     note_fill(out, stream.header.fill_value)
     return out
 
 
-def _read(
-    stream: Stream, selection: Selection, out: Any, threads: int, progress: Progress
-) -> Array:
-    header, shape = stream.header, selection.shape
-    result = _allocate(header, shape) if out is None else _checked(out, header, shape)
-    data = np.asarray(result).view(working_type(header.dtype))
-    mask = None if header.fill is None else np.ma.getmaskarray(result)
-    if data.size:
-        target = data if data.flags.aligned else np.empty_like(data)
-        aligned_mask = None if mask is None else selection.align(mask)
-        _decode(stream, selection, selection.align(target), aligned_mask, threads, progress)
-        if not result.dtype.isnative:
-            patterns(target).byteswap(inplace=True)
-        if target is not data:
-            data[...] = target
-    progress.report(1.0)
-    return result
-
-
-def read_many(
-    streams: Sequence[Stream],
-    selections: Sequence[Selection],
-    out: Any,
-    threads: int,
-    progress: Progress,
-) -> Any:
-    """Threads take whole streams, which shares small ones out better than cutting each up."""
+def read_many(streams: Sequence[Stream], out: Any, threads: int, progress: Progress) -> Any:
+    """All of each. Those in memory are decoded in one call of the core."""
     count = len(streams)
 
     def read_into(outs: Sequence[Any]) -> list[Array]:
-        def read(number: int) -> Array:
+        regions = []
+        for number, (stream, its) in enumerate(zip(streams, outs)):
             with naming_stream(number, count):
-                own = max(threads // count, 1)
-                return _read(streams[number], selections[number], outs[number], own, Progress())
+                regions.append(Region(stream.native, stream.header, None, its))
+        # A file's first step decodes next to nothing, so it must not count as the whole.
+        ahead = sum(stream.source.in_memory for stream in streams) / count
+        reads = [region.read for region in regions]
+        wanted = _native.step_each(reads, threads, progress.between(0, ahead).listener)
 
-        with Workers(threads) as workers:
-            results = workers.map(read, range(count), progress)
+        def finish(number: int) -> None:
+            with naming_stream(number, count):
+                own = max(threads // len(unfinished), 1)
+                streams[number].finish(reads[number], own, wanted=wanted[number])
+
+        if unfinished := [number for number, ranges in enumerate(wanted) if ranges]:
+            with Workers(threads) as workers:
+                workers.map(finish, unfinished, progress.between(ahead, 1))
+        results = [region.result() for region in regions]
         progress.report(1.0)
         return results
 
@@ -106,25 +116,3 @@ def _checked(out: Array, header: Header, shape: Shape) -> Array:
     if isinstance(mask := np.ma.getmask(out), np.ndarray):
         mask[...] = False
     return out
-
-
-def _decode(
-    stream: Stream,
-    selection: Selection,
-    out: Array,
-    mask: Array | None,
-    threads: int,
-    progress: Progress,
-) -> None:
-    total, parts = stream.shares(selection)
-    with Workers(threads) as workers:
-        for done, (number, sides) in enumerate(parts):
-            part, taken = stream.part(number), [side.taken for side in sides]
-            placed = as_key(side.placed for side in sides)
-            part_mask = None if mask is None else mask[placed]
-            stretch = progress.between(done / total, (done + 1) / total)
-            if isinstance(part, StoredPart):
-                part.read(taken, out[placed], part_mask)
-            else:
-                part.read(taken, out[placed], part_mask, workers, stretch)
-            stretch.report(1.0)

@@ -4,13 +4,26 @@ import math
 from collections import Counter
 from contextlib import closing
 from dataclasses import dataclass
+from typing import NamedTuple
 
+from ..outputs.limits import output_limit
 from ..sources import SourceLike, open_source
-from .boxes import Shape, shape_of
+from .boxes import Shape
 from .dtypes import DType
 from .header import Header
-from .part import Errors
-from .stream import CodedPart, Stream
+from .stream import Stream
+
+# In the order of boundpack_reading.h. An outside model goes by its fingerprint.
+_KINDS = ("stored", "lattice", "wavelet")
+_MODELS = {1: "shipped", 3: "embedded"}
+_SECTIONS = ("values", "classes", "corrections", "patches", "nudges")
+
+
+class _Errors(NamedTuple):
+    cells: int
+    largest: float
+    rms: float
+    largest_share: float
 
 
 @dataclass(frozen=True)
@@ -47,22 +60,16 @@ def info(source: SourceLike) -> Info:
     models: Counter[str] = Counter()
     errors = []
     with closing(open_source(source)) as opened:
-        stream = Stream(opened)
+        stream = Stream(opened, output_limit=output_limit(None, 0))
         header = stream.header
         if header.model is not None:
             sections["decoder"] = len(header.model)
-        for number in range(header.parts):
-            entry = stream.part(number)
-            if isinstance(entry, CodedPart):
-                parts["wavelet" if entry.part.pyramid else "lattice"] += 1
-                sections.update({n: layer.payload_size for n, layer in entry.part.layers.items()})
-                errors.append(entry.part.errors)
-                if use := entry.part.values.use:
-                    models[use.name.fingerprint or use.name.origin.name.lower()] += 1
-            else:
-                parts["stored"] += 1
-                sections["values"] += int(entry.payload.sizes.sum())
-                errors.append(Errors(math.prod(shape_of(header.part_box(number)))))
+        for kind, origin, fingerprint, sizes, *measured in stream.part_fields():
+            parts[_KINDS[kind]] += 1
+            sections.update({name: size for name, size in zip(_SECTIONS, sizes) if size >= 0})
+            errors.append(_Errors(*measured))
+            if origin:
+                models[_MODELS.get(origin) or fingerprint.hex()] += 1
     rmse = _pooled_rms(errors)
     pointwise = header.mode == "pointwise_error"
     return Info(
@@ -88,7 +95,7 @@ def info(source: SourceLike) -> Info:
     )
 
 
-def _pooled_rms(errors: list[Errors]) -> float:
+def _pooled_rms(errors: list[_Errors]) -> float:
     cells = max(sum(part.cells for part in errors), 1)
     return math.hypot(*(part.rms * math.sqrt(part.cells / cells) for part in errors))
 

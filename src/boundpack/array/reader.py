@@ -1,8 +1,8 @@
 """A compressed array that decodes only what is asked of it."""
 
 import copy
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Sequence
+from contextlib import closing
 from functools import cache
 from math import prod
 from typing import TYPE_CHECKING, Any, Self
@@ -20,7 +20,7 @@ from . import host
 from .boxes import Shape
 from .dtypes import Array, DType, Number
 from .landmarks import find_landmarks
-from .selection import Selection, select
+from .selection import select
 from .stream import Stream
 
 if TYPE_CHECKING:
@@ -46,12 +46,12 @@ class CompressedArray:
         self._threads = thread_count(threads)
         self._limit = _output_limit(max_output_bytes, self._device)
         self._models = given_models(model)
-        self._stream: Stream | None = None
+        self._is_closed = False
         self._origin: Origin | None = None
         self._source, self._owns_source = open_source(source), True
         self._location = location_of(source)
         try:
-            stream = Stream(self._source, self._models)
+            stream = Stream(self._source, self._models, self._limit)
         except BaseException:
             self._source.close()
             raise
@@ -91,20 +91,25 @@ class CompressedArray:
     @property
     def bytes_read(self) -> int:
         """How much of the stream has been read so far."""
-        return self._source.bytes_read
+        return self._stream.bytes_read
 
     def read(self, key: Any = ..., out: Any = None, *, progress: Callback | None = None) -> Any:
         """Decodes `self[key]`, into `out` if that is given."""
         stream, origin = self._opened()
-        selection = select(key, self.shape)
+        selection = None if key is ... and origin is None else select(key, self.shape)
         reporter = Progress(self._progress if progress is None else progress)
         if out is None:
-            hold_to_limit(self._result_size(selection), self._limit)
-        with _one_version(stream):
-            if origin is None:
-                result = host.read_one(stream, selection, out, self._threads, reporter)
-                return result[()] if selection.scalar and out is None else result
-            return _gpu().read_one(_gpu().Request(origin, selection), out, self._threads, reporter)
+            shape = self.shape if selection is None else selection.shape
+            hold_to_limit(self._result_size(shape), self._limit)
+        parsed = stream.native.parts_parsed
+        if origin is None:
+            result = host.read_one(stream, selection, out, self._threads, reporter)
+            result = result[()] if selection and selection.scalar and out is None else result
+        else:
+            request = _gpu().Request(origin, selection)
+            result = _gpu().read_one(request, out, self._threads, reporter)
+        _require_one_version(stream, parsed)
+        return result
 
     def __getitem__(self, key: Any) -> Any:
         return self.read(key)
@@ -143,9 +148,9 @@ class CompressedArray:
 
     def close(self) -> None:
         """Closes the file, unless it came open, and frees what was uploaded."""
-        self._stream = self._origin = None
+        self._is_closed, self._origin = True, None
         if self._owns_source:
-            self._source.close()
+            self._stream.close()
 
     def __enter__(self) -> Self:
         return self
@@ -154,10 +159,10 @@ class CompressedArray:
         self.close()
 
     def _opened(self) -> "tuple[Stream, Origin | None]":
-        origin, stream = self._origin, self._stream
-        if stream is None:
+        origin = self._origin
+        if self._is_closed:
             raise ValueError("the array is closed")
-        return stream, origin
+        return self._stream, origin
 
     def _landmarks(self) -> Landmarks:
         """This array keeps to them too, so that it and its copies never differ."""
@@ -167,33 +172,34 @@ class CompressedArray:
             source.hold_to(landmarks)
         return landmarks
 
-    def _result_size(self, selection: Selection) -> int:
-        return prod(selection.shape) * (self.dtype.itemsize + (self._header.fill is not None))
+    def _result_size(self, shape: Shape) -> int:
+        return prod(shape) * (self.dtype.itemsize + (self._header.fill is not None))
 
     def _use(self, stream: Stream) -> None:
         self._header = stream.header
         self._stream = stream
         self._origin = _gpu().Origin(stream, self._device) if self._device else None
 
-    def _load(self) -> Stream:
+    def _load(self, outlives_source: bool = False) -> Stream:
         """Reads the whole source, just once, and closes it."""
         with closing(self._source) as source:
             data = source.read([(0, source.size)])
         # A device gets a copy of its own, but the CPU would see the caller change these bytes.
         self._source = open_source(data.copy() if source.in_memory and not self._device else data)
-        self._use(stream := Stream(self._source, self._models, remembered=None))
+        self._use(stream := Stream(self._source, self._models, self._limit, outlives_source))
         return stream
 
     def _upload(self) -> None:
-        stream = self._load()
-        for number in range(self._header.parts):
-            stream.part(number).verify()
+        stream = self._load(outlives_source=self._device is not None)
+        stream.verify(self._threads)
         if self._device:
+            for number in range(self._header.parts):
+                stream.part(number)
             self._origin = _gpu().Origin.uploaded(stream, self._device, self._threads)
             if self._location:
                 self._landmarks()
             self._source.close()
-        self._source.bytes_read = self._source.size
+        self._source.bytes_read += self._source.size - stream.bytes_read
 
     def _with(self, device: str, threads: int | None, max_output_bytes: int | None) -> Self:
         """For one read with the options that are given. It shares this one's source."""
@@ -242,13 +248,11 @@ def _reopened(
     return array
 
 
-@contextmanager
-def _one_version(stream: Stream) -> Iterator[None]:
+def _require_one_version(stream: Stream, parsed_before: int) -> None:
     """A part's checksums do not say which stream it is of, so a new part has its source checked."""
-    loaded = stream.part.cache_info().misses
-    yield
-    if stream.header.parts > 1 and stream.part.cache_info().misses > loaded:
-        stream.source.require_unchanged()
+    source = stream.source
+    if not source.in_memory and stream.header.parts > 1 and stream.native.parts_parsed > parsed_before:
+        source.require_unchanged()
 
 
 def read_many(
@@ -261,10 +265,9 @@ def read_many(
     """All of each array. They must be on one device."""
     device, count = arrays[0]._device if arrays else None, thread_count(threads)
     opened = [array._opened() for array in arrays]
-    selections = [select(..., array.shape) for array in arrays]
     limit = _output_limit(max_output_bytes, device)
     if out is None:
-        sizes = list(map(CompressedArray._result_size, arrays, selections))
+        sizes = [array._result_size(array.shape) for array in arrays]
         hold_to_limit(sum(sizes), limit)
         for size, array in zip(sizes, arrays):
             hold_to_limit(size, array._limit)
@@ -275,14 +278,16 @@ def read_many(
     if not arrays:
         progress.report(1.0)
         return [] if out is None else out
-    with ExitStack() as checks:
-        streams = [stream for stream, _ in opened]
-        for stream in streams:
-            checks.enter_context(_one_version(stream))
-        if device is None:
-            return host.read_many(streams, selections, out, count, progress)
-        requests = [_gpu().Request(origin, its) for (_, origin), its in zip(opened, selections)]
-        return _gpu().read_many(requests, out, count, progress)
+    streams = [stream for stream, _ in opened]
+    parsed = [stream.native.parts_parsed for stream in streams]
+    if device is None:
+        results = host.read_many(streams, out, count, progress)
+    else:
+        requests = [_gpu().Request(origin, select(..., it.header.shape)) for it, origin in opened]
+        results = _gpu().read_many(requests, out, count, progress)
+    for stream, before in zip(streams, parsed):
+        _require_one_version(stream, before)
+    return results
 
 
 @cache

@@ -1,87 +1,27 @@
-"""An open stream: its header, and its parts, which are read when first needed."""
+"""An open stream. The core names the byte ranges that it needs, and the source fetches them."""
 
-import itertools
 from collections.abc import Iterator, Sequence
-from functools import cached_property, lru_cache
-from math import prod
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..errors import UnsupportedStreamError
+from .. import _native
 from ..progress import Progress
-from ..sources import Source
-from ..workers import Workers
-from .boxes import Shape, shape_of
-from .decode import BoxDecoder
-from .dtypes import Array
-from .header import Header, part_span, read_frame
-from .learned.library import Library
-from .part import CODED, STORED, Part
-from .payload import Payload
-from .selection import Selection, Share, plan_runs, shares
-from .stored import StoredPart
+from ..sources import FIRST_READ, Source
+from .header import Header
 
 if TYPE_CHECKING:
     from .learned.model import Model
 
-_PARTS_REMEMBERED = 64
+Ranges = Sequence[tuple[int, int]]
+
+_MIN_WORK_BYTES, _MAX_WORK_BYTES = 4 << 30, 1 << 62
+_PARTS_LISTED = 4096  # at a time
 
 
-class CodedPart:
-    def __init__(self, part: Part, payload: Payload) -> None:
-        self.part, self.payload, self.view = part, payload, part.view
-
-    @cached_property
-    def reach(self) -> Shape:
-        """About how many more cells than its own a box costs, along each axis."""
-        reach = self.part.values.block
-        if self.part.pyramid:
-            # Blocks of coarser levels span more of the part.
-            axes = self.part.pyramid.levels[0].axes
-            reach = tuple(3 * size if axis in axes else size for axis, size in enumerate(reach))
-        return tuple(map(min, reach, self.view.shape))
-
-    def verify(self) -> None:
-        """Raises unless the part is intact, and its model is at hand."""
-        self.payload.fetch()
-        _ = self.part.values.runnable_use
-
-    def read(
-        self,
-        selection: list[range],
-        out: Array,
-        mask: Array | None,
-        workers: Workers,
-        progress: Progress,
-    ) -> None:
-        view = self.part.view
-        targets = [out] if mask is None else [out, mask]
-        aliases = [view.alias(target) for target in targets]
-        arranged = [
-            np.empty(view.merged(out.shape), target.dtype) if alias is None else alias
-            for target, alias in zip(targets, aliases)
-        ]
-        plan = plan_runs(view.indices(selection), self.reach)
-        count = prod(map(len, plan))
-        for done, runs in enumerate(itertools.product(*plan)):
-            box = tuple(run.span for run in runs)
-            placed = [cells[tuple(run.placed for run in runs)] for cells in arranged]
-            dense = placed[0].shape == shape_of(box)
-            decoded = placed if dense else [np.empty(shape_of(box), it.dtype) for it in placed]
-            BoxDecoder(self.part, self.payload, box, workers).decode(
-                decoded[0],
-                None if mask is None else decoded[1],
-                progress.between(done / count, (done + 1) / count),
-            )
-            if not dense:
-                for target, cells in zip(placed, decoded):
-                    for axis, run in enumerate(runs):
-                        cells = cells[(slice(None),) * axis + (run.taken,)]
-                    target[...] = cells
-        for target, alias, cells in zip(targets, aliases, arranged):
-            if alias is None:
-                view.assign(target, cells)
+def work_limit(output_limit: float | None) -> int:
+    """A stream may demand as much memory as a result may take, or what a large part needs."""
+    return int(min(max(output_limit or 0, _MIN_WORK_BYTES), _MAX_WORK_BYTES))
 
 
 class Stream:
@@ -89,37 +29,67 @@ class Stream:
         self,
         source: Source,
         models: "Sequence[Model]" = (),
-        remembered: int | None = _PARTS_REMEMBERED,
+        output_limit: float | None = None,
+        outlives_source: bool = False,
     ) -> None:
-        self.source = source
-        self.header, header_end = Header.read(source)
-        header, library = self.header, Library(models, self.header.model)
+        """One that outlives its source holds on to none of its bytes, but to every part."""
+        self.source, limit = source, work_limit(output_limit)
+        self._kept: dict[int, Any] | None = {} if outlives_source else None
+        head = None if outlives_source else source.lend()
+        self._is_lent, self._bytes_used = head is not None, 0
+        if head is None:
+            head = source.read([(0, min(source.size, FIRST_READ))])
+            head = head.copy() if outlives_source else head
+        while isinstance(native := _native.open_stream(head, source.size, limit), int):
+            head = np.concatenate([head, source.read([(len(head), native)])])
+        self.header = Header.of(native)
+        for model in models:
+            from .learned.model import native_of  # which most readers need not wait for
 
-        @lru_cache(remembered)
-        def part(number: int) -> CodedPart | StoredPart:
-            start, stop = part_span(source, header, header_end, number)
-            reader, start = read_frame(source, start, stop, number + 1, "descriptor")
-            shape, kind = shape_of(header.part_box(number)), reader.unsigned()
-            if kind == STORED:
-                return StoredPart(reader, header, shape, source, start, stop)
-            if kind != CODED:
-                raise UnsupportedStreamError(f"a part of kind {kind} needs a newer boundpack")
-            coded = Part.read(reader, header, shape, library.find)
-            return CodedPart(coded, Payload(reader, coded.block_sizes(), source, start, stop))
+            native.add_model(native_of(model))
+        self._native = native
 
-        self.part = part
+    @property
+    def native(self) -> Any:
+        if (native := self._native) is None:
+            raise ValueError("the array is closed")
+        return native
 
-    def shares(self, selection: Selection) -> tuple[int, Iterator[tuple[int, tuple[Share, ...]]]]:
-        """How many parts a selection touches; then each one's number and shares."""
-        if not all(selection.ranges):  # the other axes may still have any number of parts
-            return 0, iter(())
-        per_axis = list(map(shares, selection.ranges, self.header.part_shape))
-        counts = self.header.part_counts
+    @property
+    def bytes_read(self) -> int:
+        native = self._native if self._is_lent else None
+        return self.source.bytes_read + int(native.bytes_used if native else self._bytes_used)
 
-        def numbered(sides: tuple[Share, ...]) -> tuple[int, tuple[Share, ...]]:
-            number = 0
-            for side, count in zip(sides, counts):
-                number = number * count + side.part
-            return number, sides
+    def close(self) -> None:
+        self._bytes_used = self.bytes_read - self.source.bytes_read
+        self._native = self._kept = None
+        self.source.close()
 
-        return prod(map(len, per_axis)), map(numbered, itertools.product(*per_axis))
+    def finish(
+        self, read: Any, threads: int = 1, progress: Progress | None = None, wanted: Ranges = ()
+    ) -> None:
+        """Takes a read's steps. `wanted` is what its first one asked for, if that is taken."""
+        report = progress.listener if progress else None
+        wanted = wanted or read.step(None, threads, report)
+        while wanted:
+            wanted = read.step(self.source.read(wanted), threads, report)
+
+    def verify(self, threads: int) -> None:
+        """Raises unless every part is intact, and its model is at hand."""
+        self.finish(self.native.begin_inspection(0, self.header.parts, True), threads)
+
+    def part(self, number: int) -> Any:
+        """Its parsed descriptor, from which a GPU's work is planned."""
+        kept = {} if self._kept is None else self._kept
+        if number not in kept:
+            self.finish(read := self.native.begin_inspection(number, 1, False))
+            kept[number] = read.last_part()
+        return kept[number]
+
+    def part_fields(self) -> Iterator[tuple[Any, ...]]:
+        """Those of each part's `bpk_part`."""
+        parts = self.header.parts
+        for first in range(0, parts, _PARTS_LISTED):
+            read = self.native.begin_inspection(first, min(_PARTS_LISTED, parts - first), False)
+            self.finish(read)
+            yield from read.part_fields()

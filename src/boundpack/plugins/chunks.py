@@ -11,8 +11,9 @@ from ..arguments import flag
 from ..array import api
 from ..array.dtypes import Array, DType, Number
 from ..array.encode.options import MOST_KEPT, Options
+from ..array.header import Header
 from ..array.reader import CompressedArray
-from ..errors import UnsupportedStreamError, expect
+from ..errors import CorruptStreamError, UnsupportedStreamError
 from ..meaning import Meaning, Range, intersection, outside
 
 BOUNDS = ("abs_error", "pointwise_error", "rmse")  # HDF5's filter stores a place in this
@@ -210,9 +211,14 @@ def threads_for(chunk_bytes: int) -> int | None:
 def open_chunk(source: Any, shape: tuple[int, ...], dtype: DType) -> CompressedArray:
     """Raises unless the stream holds just such a chunk, in either byte order."""
     array = api.open(source, threads=threads_for(math.prod(shape) * dtype.itemsize))
-    found = array.shape, array.dtype.newbyteorder("="), array.fill_value
-    expect(
-        found == (shape, dtype.newbyteorder("="), None),
-        f"a chunk of shape {shape} and dtype {dtype} holds shape {array.shape} and {array.dtype}",
-    )
+    require_chunk(array._header, shape, dtype)
     return array
+
+
+def require_chunk(header: Header, shape: tuple[int, ...], dtype: DType) -> None:
+    found = header.shape, header.dtype.newbyteorder("="), header.fill
+    if found != (shape, dtype.newbyteorder("="), None):
+        raise CorruptStreamError(
+            f"a chunk of shape {shape} and dtype {dtype} holds shape {header.shape} and "
+            f"{header.dtype}"
+        )

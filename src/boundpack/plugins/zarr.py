@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from copy import copy
 from dataclasses import dataclass
 from functools import partial
@@ -21,10 +20,17 @@ from zarr.codecs import ShardingCodec, TransposeCodec
 from zarr.core.array_spec import ArraySpec
 from zarr.core.buffer import Buffer, NDBuffer
 
+from .. import _native
 from ..array.dtypes import Array, patterns, type_code
+from ..array.header import Header
+from ..array.host import Region
 from ..array.info import info
+from ..array.selection import select
+from ..array.stream import work_limit
+from ..errors import expect
+from ..outputs.limits import output_limit
+from ..workers import thread_count
 from ..meaning import Meaning
-from ..sources import OpenEnded
 from .callers import callers
 from .chunks import (
     Settings,
@@ -35,7 +41,9 @@ from .chunks import (
     open_chunk,
     options_of,
     refuse_filters,
+    require_chunk,
     stored_options,
+    threads_for,
     with_bound,
 )
 from .zarr_attributes import attributes_around, meaning_of
@@ -195,24 +203,7 @@ class ZarrCodec(
         if whole or len(head) != _HEAD_BYTES:
             return await asyncio.to_thread(_read, head.as_numpy_array(), selection, chunk_spec)
 
-        loop = asyncio.get_running_loop()
-
-        async def fetch(ranges: Sequence[tuple[int, int]]) -> list[bytes]:
-            requests = [
-                byte_getter.get(chunk_spec.prototype, RangeByteRequest(*it)) for it in ranges
-            ]
-            return [it.to_bytes() if it else b"" for it in await asyncio.gather(*requests)]
-
-        source = OpenEnded(
-            head.to_bytes(),
-            lambda ranges: asyncio.run_coroutine_threadsafe(fetch(ranges), loop).result(),
-        )
-        # The reader waits for the store, which may need the loop's own threads to be free.
-        own_thread = ThreadPoolExecutor(1)
-        try:
-            return await loop.run_in_executor(own_thread, _read, source, selection, chunk_spec)
-        finally:
-            own_thread.shutdown(wait=False)
+        return await _read_ranges(byte_getter, head.to_bytes(), selection, chunk_spec)
 
 
 def _filters(codecs: Iterable[Any]) -> Iterator[Any]:
@@ -274,4 +265,27 @@ def _read(source: Any, selection: tuple[Any, ...], spec: ArraySpec) -> NDBuffer:
     dtype, (box, rest) = spec.dtype.to_native_dtype(), _bounding(selection, spec.shape)
     with open_chunk(source, spec.shape, dtype) as array:
         values: Array = array[(*box, ...)][(*rest, ...)]
+    return spec.prototype.nd_buffer.from_numpy_array(values.astype(dtype, copy=False))
+
+
+async def _read_ranges(
+    chunk: ByteGetter, head: bytes, selection: tuple[Any, ...], spec: ArraySpec
+) -> NDBuffer:
+    """The chunk's size would take a request to find out, and its descriptors say where it ends."""
+
+    async def fetch(ranges: Sequence[tuple[int, int]]) -> bytes:
+        requests = [chunk.get(spec.prototype, RangeByteRequest(*it)) for it in ranges]
+        return b"".join(it.to_bytes() for it in await asyncio.gather(*requests) if it)
+
+    limit = work_limit(output_limit(None, 0))
+    while isinstance(native := _native.open_stream(head, None, limit), int):
+        head += await fetch([(len(head), native)])
+        expect(len(head) >= native, "the stream is cut short")
+    dtype, (box, rest) = spec.dtype.to_native_dtype(), _bounding(selection, spec.shape)
+    require_chunk(header := Header.of(native), spec.shape, dtype)
+    region = Region(native, header, select((*box, ...), spec.shape), None)
+    threads, fetched = thread_count(threads_for(prod(spec.shape) * dtype.itemsize)), None
+    while wanted := await asyncio.to_thread(region.read.step, fetched, threads, None):
+        fetched = await fetch(wanted)
+    values = region.result()[(*rest, ...)]
     return spec.prototype.nd_buffer.from_numpy_array(values.astype(dtype, copy=False))
