@@ -1,7 +1,7 @@
 """Damaged, crafted and newer streams."""
 
+import json
 import tracemalloc
-from dataclasses import replace
 
 import crafting
 import numpy as np
@@ -10,9 +10,8 @@ from cases import CASES, GOLDEN, sized_for
 from support import on_host, same_bits, smooth
 
 import boundpack as bp
-from boundpack import binary
-from boundpack.array import header, layer, part, payload
-from boundpack.array.learned.use import ModelName
+
+REFUSED = json.loads((GOLDEN / "refused/errors.json").read_text())
 
 
 def small_streams():
@@ -86,24 +85,20 @@ def test_each_fault_in_a_block_is_named(fault, back_end):
 def test_swapped_parts_are_caught():
     x = np.repeat([1.0, 2.0], 4096)
     blob = bp.compress(x, part_size=4096)
-    start = len(header.Header(x.dtype, x.shape, (4096,)).to_bytes()) + 8
-    middle = int.from_bytes(blob[start - 8 : start], "little")
+    start, middle = crafting.part_starts(blob)
     assert middle - start == len(blob) - middle
     with pytest.raises(bp.CorruptStreamError):
         bp.decompress(blob[:start] + blob[middle:] + blob[start:middle])
 
 
-@pytest.mark.parametrize(
-    ("module", "name", "newer"),
-    [(header, "VERSION", 7), (part, "CODED", 7), (layer, "TABLES", ModelName(7))],
-)
-def test_a_newer_stream_says_so(module, name, newer, monkeypatch):
-    with monkeypatch.context() as patch:
-        patch.setattr(module, name, newer)
-        blob = bp.compress(smooth((40, 40)), abs_error=0.1)
-    for read in (bp.decompress, bp.info):
-        with pytest.raises(bp.UnsupportedStreamError, match="7"):
-            read(blob)
+@pytest.mark.parametrize("name", REFUSED)
+def test_a_stream_that_must_be_refused_is(name):
+    """All but the faults in a block are found without decoding."""
+    error, message = REFUSED[name]
+    for read in [bp.decompress] + [bp.info] * (not name.startswith("block")):
+        with pytest.raises(getattr(bp, error)) as raised:
+            read(GOLDEN / f"refused/{name}.bpk")
+        assert str(raised.value) == message
 
 
 def test_a_size_past_the_limit_raises_before_allocating():
@@ -119,25 +114,11 @@ def test_a_size_past_the_limit_raises_before_allocating():
             array[0, :101]
 
 
-def test_a_crafted_shape_is_refused():
-    plain = header.Header(np.dtype("f8"), (2**30, 2**29), (2**30, 2**29))
-    for crafted in (plain, replace(plain, part_shape=(1, 2**20)), replace(plain, shape=(2**62, 4))):
-        with pytest.raises(bp.CorruptStreamError):
-            bp.decompress(crafted.to_bytes() + bytes(64))
-
-
-class _MatchesAnything(list):
-    def __eq__(self, other):
-        return True
-
-
 @pytest.mark.parametrize("name", CASES)
-def test_mutations_that_get_past_the_checksums_raise_or_decode(name, build, monkeypatch):
+def test_mutations_that_get_past_the_checksums_raise_or_decode(name, build):
     x, options, _, _ = CASES[name]
     blob, rng = bp.compress(x, **options), np.random.default_rng(0)
     descriptors = bp.info(blob).sections["headers"]
-    for module in (binary, payload):
-        monkeypatch.setattr(module, "checksums", lambda *_: _MatchesAnything())
     refusals = []
     for _ in range(150):
         mutant = bytearray(blob)
@@ -145,6 +126,7 @@ def test_mutations_that_get_past_the_checksums_raise_or_decode(name, build, monk
             mutant[place] = rng.choice(
                 [mutant[place] ^ 1 << rng.integers(8), rng.integers(256), 255]
             )
+        mutant = crafting.mended(mutant)
         try:
             with bp.open(mutant, max_output_bytes=1 << 24) as array:
                 assert array.read().shape == array.shape
@@ -152,5 +134,5 @@ def test_mutations_that_get_past_the_checksums_raise_or_decode(name, build, monk
             bp.info(mutant)
         except bp.Error as error:
             refusals.append(str(error))
-    assert refusals
+    assert 0 < len(refusals) < 150
     assert not any("checksum" in refusal for refusal in refusals)

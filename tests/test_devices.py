@@ -348,5 +348,5 @@ def test_a_single_cell_acts_as_a_number(device):
 
 
 def test_an_empty_array_of_countless_parts_decodes_at_once(back_end):
-    blob = Header(np.dtype("u1"), (2**40, 0), (1, 1), "lossless").to_bytes()
+    blob = crafting.header_bytes(Header(np.dtype("u1"), (2**40, 0), (1, 1)))
     assert bp.decompress(blob, device=back_end).shape == (2**40, 0)

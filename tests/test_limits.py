@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from crafting import header_bytes
 
 import boundpack as bp
 from boundpack.array.header import MODEL_MAGIC, Header
@@ -14,7 +15,7 @@ def zeros(*shape):
 
 
 def header(shape, part_shape):
-    return Header(BYTE, shape, part_shape).to_bytes()
+    return header_bytes(Header(BYTE, shape, part_shape))
 
 
 @pytest.mark.parametrize(

@@ -7,11 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 import fsspec
 import numpy as np
 import pytest
+from crafting import stored_stream
 from support import land, same_bits, series, smooth
 
 import boundpack as bp
-from boundpack.array.encode.part import store_part
-from boundpack.array.header import Header
 
 SHAPE = (130, 270, 390)
 
@@ -122,9 +121,7 @@ def test_a_stepped_read_costs_no_more_than_the_whole(block):
 
 def test_a_large_region_of_stored_cells_takes_memory_in_proportion():
     x = np.random.default_rng(0).integers(0, 256, (3, 2000, 2000), "u1")
-    header = Header(x.dtype, x.shape, x.shape)
-    part = store_part(header, 0, x, None)
-    with bp.open(header.to_bytes() + part.frame + part.payload) as array:
+    with bp.open(stored_stream(x)) as array:
         tracemalloc.start()
         region = array[:, 1:, ::-1]
         peak = tracemalloc.get_traced_memory()[1]

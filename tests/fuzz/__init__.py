@@ -6,9 +6,11 @@ every mutation reaches the parser behind them.
 
 from importlib import import_module
 
+from crafting import framed as framed
+
 import boundpack as bp
 from boundpack import _native
-from boundpack.binary import Writer, frame_layout
+from boundpack.binary import frame_layout
 
 TARGETS = (
     *("array", "program", "image", "photo", "tables"),
@@ -19,12 +21,6 @@ SEPARATOR = b"\xfa<>\xfa"  # between the sections of an input
 
 def target(name):
     return import_module(f".{name}", __name__)
-
-
-def framed(body, seed=0):
-    writer = Writer()
-    writer.data += body
-    return writer.frame(seed)
 
 
 def unframed(data):

@@ -1,17 +1,16 @@
 """Embedded models: a program before it is deflated, its parameters, and a stream that runs it."""
 
 import zlib
-from dataclasses import replace
 
+from crafting import with_header
 from rules import model_of, probe, staircase
 from support import smooth
 
 import boundpack as bp
 from boundpack import ir
-from boundpack.array.header import MODEL_MAGIC, Header
+from boundpack.array.header import MODEL_MAGIC
 from boundpack.array.learned.model import VERSION
 from boundpack.binary import Reader, Writer
-from boundpack.sources import open_source
 
 from . import SEPARATOR, on_every_build, sections
 
@@ -33,6 +32,5 @@ def check(data):
     writer.data += program + parameters
     model = bp.Model(MODEL_MAGIC + writer.frame(seed=0))
     assert ir.render(model.program, "cuda") and ir.render(model.program, "wgsl")
-    header, end = Header.read(open_source(blob))
-    blob = replace(header, model=bytes(model)).to_bytes() + blob[end:]
+    blob = with_header(blob, model=bytes(model))
     on_every_build(lambda: bp.decompress(blob, threads=1))

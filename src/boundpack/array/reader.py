@@ -251,7 +251,11 @@ def _reopened(
 def _require_one_version(stream: Stream, parsed_before: int) -> None:
     """A part's checksums do not say which stream it is of, so a new part has its source checked."""
     source = stream.source
-    if not source.in_memory and stream.header.parts > 1 and stream.native.parts_parsed > parsed_before:
+    if (
+        not source.in_memory
+        and stream.header.parts > 1
+        and stream.native.parts_parsed > parsed_before
+    ):
         source.require_unchanged()
 
 

@@ -28,9 +28,9 @@ from ..array.info import info
 from ..array.selection import select
 from ..array.stream import work_limit
 from ..errors import expect
+from ..meaning import Meaning
 from ..outputs.limits import output_limit
 from ..workers import thread_count
-from ..meaning import Meaning
 from .callers import callers
 from .chunks import (
     Settings,
