@@ -8,6 +8,7 @@
 namespace bpk {
 
 void bind_reading(nb::module_& m);
+void bind_planning(nb::module_& m);
 
 namespace {
 
@@ -91,4 +92,5 @@ NB_MODULE(_native, m) {
   bind_images(m);
   bind_serving(m);
   bind_reading(m);
+  bind_planning(m);
 }

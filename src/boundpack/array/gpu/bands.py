@@ -1,184 +1,137 @@
-"""Plans the decoding of a layer's bands."""
+"""Plans the decoding of a box's bands: their records, and the kernels that run them."""
 
 from collections.abc import Callable, Sequence
-from functools import cache
-from itertools import repeat
-from math import prod
-from typing import NamedTuple, Self
+from functools import cache, lru_cache
+from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
 
-from ..band import NARROW_CAP, NARROW_SPAN, STENCILS, WIDE_CAP, Geometry
-from ..boxes import BATCH, Box, X, shape_of, start_of, tile_counts, tiles_touched
-from ..dtypes import Array
-from ..layer import START, STATES, Layer
-from ..pyramid import Quantiser
+from ... import _native
+from ..learned.rule import rule_of
 from .kernels.block import BandJob, BlockRecord, Window
 from .kernels.blocks import OTHER_WORKGROUP_BYTES, blocks_kernel
+from .kernels.constants import NARROW_SPAN, STENCILS, Layout
 from .kernels.history import HistoryShape
+from .kernels.programmed import ProgramJob
 from .kernels.tabled import BlockKind
 from .kernels.tables import TABLE_GROUPS, TABLE_WORDS, TablesJob, tables_kernel
 from .kernels.wavefront import NARROW_REACH
-from .plan import Plan, Stage, packed, step_number
-from .programs import Programs
+from .plan import BoxPlan, Plan, Stage, packed, step_number, table_of
+from .programs import plan_program
 
-_JOB_WORDS, _RECORD_WORDS = len(BandJob._fields), len(BlockRecord._fields)
 _SLOWER = 8  # about, for a cell that a program decodes
-_PLAIN = Quantiser(1, 0)
-_NO_WEIGHTS = [0] * max(map(len, STENCILS.values()))
+_TAPS = max(map(len, STENCILS.values()))
+
+# Each band has one row of records: its window, its job, a program's job, and its weights.
+_FIELDS = *Window._fields, *BandJob._fields, *ProgramJob._fields
+_ROW = np.dtype([*[(name, "i8") for name in _FIELDS], ("taps", "i8", _TAPS)])
+_ROW_WORDS, _JOB_START = len(_FIELDS) + _TAPS, len(Window._fields)
+
+# The column of the core's bands that each word of a row is taken from. Addresses are set later.
+_AT = SimpleNamespace(**{name: it[1] // 8 for name, it in _native.PLANNED_BAND.fields.items()})
+_LATER = 0
+_ROW_COLUMNS = np.array(
+    [
+        *Window(
+            _LATER,
+            *range(_AT.start, _AT.start + 4),
+            *[first + axis for first in (_AT.extent, _AT.shape, _AT.block) for axis in (1, 2, 3)],
+        ),
+        *BandJob(
+            window=_LATER, weights=_LATER, records=_LATER, entries=_LATER, holes=_LATER,
+            spill=_LATER, low=_AT.low, high=_AT.high, cap=_AT.cap, anchored=_AT.anchored,
+            precision=_AT.precision, step=_AT.step, bias=_AT.bias,
+        ),
+        *ProgramJob(
+            parameters=_AT.first_parameter, block_batches=_AT.block, band_batches=_AT.shape,
+            window_batches=_AT.extent, near_weight=_AT.batch_weights,
+            far_weight=_AT.batch_weights + 1, earlier=_LATER, earlier_words=_LATER,
+        ),
+        *range(_AT.weights, _AT.weights + _TAPS),
+    ]
+)  # fmt: skip
+# And those by which a band's kernel is chosen.
+_TRAIT_COLUMNS = np.array(
+    [
+        *(_AT.layer, _AT.low, _AT.high, _AT.layout, _AT.block_width, _AT.block_cells),
+        *(_AT.blocks, _AT.single_states, _AT.first_parameter),
+    ]
+)
 
 
-class Placement(NamedTuple):
-    """A box of a band, and where in scratch memory it goes. It depends on geometry alone."""
-
-    target: int
-    cells: int
-    window: int  # its record's address
-    tiles: Box
-    groups: int
-    block_cells: int
-    history: HistoryShape  # if the band is narrow
-
-    @classmethod
-    def of(cls, plan: Plan, geometry: Geometry, box: Box, target: int | None = None) -> Self:
-        extents, (shape, block, _) = shape_of(box), geometry
-        block = (1, *block[1:])
-        cells, tiles, largest = prod(extents), tiles_touched(box, block), [*map(min, block, shape)]
-        target = plan.reserve(cells) if target is None else target
-        window = plan.record(Window(target, *start_of(box), *extents[1:], *shape[1:], *block[1:]))
-        history = HistoryShape.fitting(geometry.layout, largest[X])
-        return cls(target, cells, window, tiles, prod(shape_of(tiles)), prod(largest), history)
-
-    def spanning(self, batches: int) -> Self:
-        """For blocks of that many batches."""
-        tiles = tiles_touched(self.tiles, (batches, 1, 1, 1))
-        return self._replace(tiles=tiles, groups=prod(shape_of(tiles)))
-
-    def another(self, plan: Plan) -> Self:
-        """For a second band of the same geometry."""
-        target, start = plan.reserve(self.cells), 4 * self.window
-        window = plan.record([target])
-        plan.records += plan.records[start + 4 : start + 4 * len(Window._fields)]
-        return self._replace(target=target, window=window)
-
-
-def place_alike(plan: Plan, layer: Layer, box: Box) -> list[Placement]:
-    """One box of each band, where all have the same geometry. They lie evenly apart."""
-    first = Placement.of(plan, layer.bands[0].geometry, box)
-    return [first, *(first.another(plan) for _ in layer.bands[1:])]
-
-
-@cache
-def _block_steps(
-    history: HistoryShape,
-    wide: bool,
-    stage: int,
+def plan_bands(
+    plan: Plan,
+    source: BoxPlan,
+    bands: Any,
+    layers: Sequence[Any],
+    targets: Sequence[int],
+    holes: int | None,
     workgroup_bytes: int,
-    holes: bool,
+) -> None:
+    """`holes` is the address of that record, for a lattice's values with special cells."""
+    table = table_of(bands)
+    rows = table.take(_ROW_COLUMNS, 1).view(_ROW).ravel()
+    records = plan.record((), source.blocks.view(np.int64))
+    rows["target"], rows["holes"] = targets, holes or 0
+    rows["records"] = records + len(BlockRecord._fields) * bands["first_block"]
+    for layer in layers:
+        rows["entries"][layer.first_band : layer.end_band] = _plan_tables(plan, layer)
+    if program := source.program:
+        rule = rule_of(program)
+        rows["parameters"] += plan.record((), source.parameters)
+    first = len(plan.records) // 4
+    rows["window"] = windows = np.arange(first, first + len(rows) * _ROW_WORDS, _ROW_WORDS)
+    rows["weights"] = windows + len(_FIELDS)
+
+    # The special cells must be known before the values that they are holes in.
+    lattice = holes is not None
+    stages = [Stage.HOLES if lattice and it.name == "classes" else Stage.BLOCKS for it in layers]
+    tasks, constant = list[int](), []
+    for number, traits in enumerate(table.take(_TRAIT_COLUMNS, 1).tolist()):
+        place, low, high, layout, width, block_cells, blocks, singles, parameter = traits
+        job, has_holes = first + number * _ROW_WORDS + _JOB_START, lattice and not place
+        if low == high:
+            constant.append(number)
+        elif parameter >= 0:
+            step = plan_program(plan, rule, bands[number], rows[number], has_holes)
+            tasks += step, blocks, job, _SLOWER * block_cells
+        else:
+            wide = high - low >= NARROW_SPAN or abs(low) >= NARROW_REACH
+            spill, steps = _steps(layout, width, wide, stages[place], workgroup_bytes, has_holes)
+            if spill:
+                rows["spill"][number] = plan.reserve(blocks * spill)
+            if singles < blocks:
+                tasks += steps(False), blocks, job, block_cells
+            if singles:
+                tasks += steps(True), blocks, job, block_cells
+    plan.record((), rows.view(np.int64))
+    plan.tasks += packed(tasks)
+    for number in constant:
+        band = table[number].tolist()
+        low, step, bias = band[_AT.low], band[_AT.step], band[_AT.bias]
+        plan.fill(targets[number], band[_AT.cells], low * step + ((low > 0) - (low < 0)) * bias)
+
+
+@lru_cache(1024)
+def _steps(
+    layout: int, width: int, wide: bool, stage: int, workgroup_bytes: int, holes: bool
 ) -> tuple[int, Callable[[bool], int]]:
     """The scratch words for each block, and the step for blocks with or without a single state."""
-    history = history._replace(wide=wide)
+    history = HistoryShape.fitting(Layout(layout), width)._replace(wide=wide)
     spilled = 4 * history.words + OTHER_WORKGROUP_BYTES > workgroup_bytes
 
     @cache
     def step(single: bool) -> int:
-        kind = BlockKind(history, spilled, holes, single)
-        return step_number(stage, blocks_kernel(kind))
+        return step_number(stage, blocks_kernel(BlockKind(history, spilled, holes, single)))
 
     return history.words * spilled, step
 
 
-def plan_layer(
-    plan: Plan,
-    layer: Layer,
-    starts: Array,
-    placements: Sequence[Placement],
-    workgroup_bytes: int,
-    quantisers: Sequence[Quantiser] | None = None,
-    holes: int | None = None,
-    stage: Stage = Stage.BLOCKS,
-) -> None:
-    """`starts` are those of the layer's blocks, and `holes` is the address of that record."""
-    index, rows = layer.index.copy(), layer.rows
-    index[:, START] = starts
-    if use := layer.runnable_use:
-        programs = Programs(plan, use, shape_of(placements[0].tiles)[BATCH])
-        placements = [
-            it.spanning(use.batches if n in use else 1) for n, it in enumerate(placements)
-        ]
-    if sum([it.groups for it, its in zip(placements, rows) if its.start < its.stop]) < len(index):
-        index, rows = _touched_rows(layer, index, placements)
-    states = index[:, STATES].tolist()
-    records, entries = plan.record((), index), _plan_tables(plan, layer) if any(states) else 0
-    some_single, features = (
-        1 in states,
-        (stage, workgroup_bytes, holes is not None),
-    )
-    # One list for all the jobs, after zeros for the bands that have no weights.
-    first, words, tasks = len(plan.records) // 4, list(_NO_WEIGHTS), list[int]()
-    fills = []
-    for number, (band, place, (step, bias), its_rows) in enumerate(
-        zip(layer.bands, placements, quantisers or repeat(_PLAIN), rows)
-    ):
-        geometry, low, high, precision, weights = band
-        target, cells, window, _, groups, block_cells, history = place
-        if low == high:
-            fills.append((target, cells, low * step + ((low > 0) - (low < 0)) * bias))
-            continue
-        narrow, address = high - low < NARROW_SPAN, first + len(words)
-        if use and number in use:
-            spill, more = history._replace(wide=True).words, programs.job(number, geometry, groups)
-            tasks += (
-                programs.step(history, holes is not None),
-                groups,
-                address,
-                _SLOWER * block_cells,
-            )
-        else:
-            spill, steps = _block_steps(history, not narrow or abs(low) >= NARROW_REACH, *features)
-            singles, more = states[its_rows].count(1) if some_single else 0, ()
-            if singles < groups:
-                tasks += steps(False), groups, address, block_cells
-            if singles:
-                tasks += steps(True), groups, address, block_cells
-        words += BandJob(
-            window,
-            address + _JOB_WORDS + len(more) if precision else first,
-            records + its_rows.start * _RECORD_WORDS,
-            entries,
-            holes or 0,
-            spill and plan.reserve(groups * spill),
-            low,
-            high,
-            NARROW_CAP if narrow else WIDE_CAP,
-            geometry.anchored,
-            precision,
-            step,
-            bias,
-        )
-        words += more
-        words += weights
-    plan.record(words)
-    plan.tasks += packed(tasks)
-    for fill in fills:
-        plan.fill(*fill)
-
-
-def _touched_rows(
-    layer: Layer, index: Array, placements: Sequence[Placement]
-) -> tuple[Array, list[slice]]:
-    """The index cut down to the blocks that the windows touch, and each band's rows in that."""
-    kept, rows, count = [], [], 0
-    for band, its_rows, placement in zip(layer.bands, layer.rows, placements):
-        rows.append(slice(count, count := count + placement.groups * (band.blocks > 0)))
-        if band.blocks:
-            blocks = index[its_rows].reshape(*tile_counts(*band.geometry[:2]), -1)
-            kept.append(blocks[placement.tiles].reshape(placement.groups, -1))
-    return np.concatenate(kept), rows
-
-
-def _plan_tables(plan: Plan, layer: Layer) -> int:
+def _plan_tables(plan: Plan, layer: Any) -> int:
+    if not len(tables := layer.tables):
+        return 0
     entries = plan.reserve(TABLE_WORDS)
-    job = plan.record(TablesJob(entries, len(layer.tables.resolutions)), *layer.tables)
+    job = plan.record(TablesJob(entries, layer.resolutions), tables)
     plan.add(step_number(Stage.PREPARE, tables_kernel()), TABLE_GROUPS, job)
     return entries

@@ -80,10 +80,10 @@ class Batch:
         """The one uploaded buffer that holds all that is needed, if there is one."""
         buffers, bases = set[Buffer](), []
         for piece, read in self._entries:
-            stretches = piece.cells.plan.stretches
-            if read.origin.memory is None or len(stretches) != 1:
+            ranges = piece.cells.plan.ranges
+            if read.origin.memory is None or len(ranges) != 1:
                 return None
-            copies = list(read.origin.copies(stretches, 0))
+            copies = list(read.origin.copies(ranges, 0))
             if len(copies) > 1:
                 return None
             buffers.update(copy.source for copy in copies)
@@ -97,9 +97,9 @@ class Batch:
         for piece, read in self._entries:
             plan = piece.cells.plan
             if read.origin.memory is None:
-                fetched += read.origin.fetch(plan.stretches, base)
+                fetched += read.origin.fetch(plan.ranges, base)
             else:
-                copies += read.origin.copies(plan.stretches, base)
+                copies += read.origin.copies(plan.ranges, base)
             bases.append(base)
             base += plan.stream_size
         # In this order, since a write spoils what lies between its pieces.

@@ -11,18 +11,18 @@ from ...gpu.device import Device, DeviceMemory, Queue
 from ...outputs.gpu import Outputs
 from ...progress import Progress
 from ...tensor.tensor import Tensor, form_of
-from ..payload import DAMAGED_BLOCK
 from ..selection import Selection
 from .batch import Batch, Read
 from .kernels.tasks import Fault
 from .origin import Origin
-from .pieces import Piece, Side
+from .pieces import Piece
 from .schedule import Schedule
+from .shares import shares
 from .walks import Target
 
 _EAGER_CELLS = 1 << 26  # worth starting on, while the host still parses the rest
 _DAMAGE = {
-    Fault.CHECKSUM: DAMAGED_BLOCK,
+    Fault.CHECKSUM: "the stream is damaged: a block's checksum does not match",
     Fault.BLOCK_SIZE: "a block has an impossible size",
     Fault.BLOCK_START: "a block does not start as it should",
     Fault.SYMBOL: "a program's symbol does not hold its slot",
@@ -107,9 +107,8 @@ class Decoder:
             yield batch, done
 
     def _pieces(self, read: Read, owner: int, count: int) -> Iterator[tuple[Piece, float]]:
-        total, parts = read.origin.stream.shares(read.selection)
-        for done, (number, shares) in enumerate(parts):
-            sides = tuple([Side(share.taken, share.placed.start) for share in shares])
+        total, parts = shares(read.origin.stream.header, read.selection)
+        for done, (number, sides) in enumerate(parts):
             with naming_stream(owner, count):
                 pieces = list(read.origin.pieces(number, sides, self._room))
             for place, piece in enumerate(pieces, 1):

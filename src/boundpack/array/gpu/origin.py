@@ -7,10 +7,11 @@ from typing import Self
 from ...gpu.device import Copy, Device, DeviceMemory, Queue
 from ...sources import Bytes
 from ..stream import Stream
-from .parts import Setting
-from .pieces import Piece, Side, pieces
-from .plan import Stretch
+from .parts import Part, Setting
+from .pieces import Piece, pieces
+from .plan import ByteRange
 from .schedule import Schedule
+from .shares import Side
 
 _WORTH_SENDING_AHEAD = 1 << 20
 _PLANS_REMEMBERED = 256
@@ -29,7 +30,9 @@ class Origin:
         self.last_read: tuple[object, Schedule] | None = None
 
         def plan(number: int, sides: tuple[Side, ...], room: int) -> Iterator[Piece]:
-            return pieces(stream.part(number), list(sides), Setting(device.limits, room, verified))
+            return pieces(
+                Part.of(stream, number), list(sides), Setting(device.limits, room, verified)
+            )
 
         self.pieces: Callable[[int, tuple[Side, ...], int], Iterable[Piece]] = plan
         if verified:
@@ -54,17 +57,17 @@ class Origin:
         queue.write(memory.segments[0], [(0, source.read([(0, source.size)]))], threads)
         return Origin(self.stream, self.device, memory)
 
-    def fetch(self, stretches: list[Stretch], base: int) -> Iterator[tuple[int, Bytes]]:
-        """The stretches' bytes from the host, each with its place after `base`."""
-        data = self.stream.source.read([(start, stop) for start, stop, _ in stretches])
-        for start, stop, place in stretches:
+    def fetch(self, ranges: list[ByteRange], base: int) -> Iterator[tuple[int, Bytes]]:
+        """The ranges' bytes from the host, each with its place after `base`."""
+        data = self.stream.source.read([(start, stop) for start, stop, _ in ranges])
+        for start, stop, place in ranges:
             yield base + place, data[: stop - start]
             data = data[stop - start :]
 
-    def copies(self, stretches: list[Stretch], base: int) -> Iterator[Copy]:
+    def copies(self, ranges: list[ByteRange], base: int) -> Iterator[Copy]:
         """The same from the device, widened to whole words."""
         assert self.memory
-        for start, stop, place in stretches:
+        for start, stop, place in ranges:
             for segment, inside, share in self.memory.stretches(start & ~3, stop + 3 & ~3):
                 size = share.stop - share.start
                 yield Copy(segment, inside, base + (place & ~3) + share.start, size)

@@ -1,26 +1,21 @@
 """Plans a box of a part, up to the point where its cells are ready to be written out."""
 
+from collections.abc import Sequence
 from math import prod
 from operator import mul
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
-import numpy as np
-
+from ... import _native
 from ...gpu.device import Limits
-from ..boxes import Box, Shape, X, shape_of, start_of, tile_counts, tiles_touched, whole
-from ..dtypes import Array
-from ..footprint import Footprint
-from ..payload import Payload
-from ..sparse import Sparse
-from ..stored import BLOCK_CELLS, StoredPart
-from ..stream import CodedPart
-from .bands import place_alike, plan_layer
+from ..boxes import Box, Shape, X, shape_of, start_of
+from ..stream import Stream
+from .bands import plan_bands
 from .kernels.block import Holes
 from .kernels.finish import Coded, CodedSource, Listed, ListedSource, Mask, Source, Stored
-from .kernels.grid import GridKind, grid_words, word_pairs
+from .kernels.grid import Grid, GridKind, grid_words, word_pairs
 from .kernels.patterns import PATTERN_LANES, PatternsJob, patterns_kernel
 from .kernels.scatter import ScatterJob, scatter_kernel
-from .plan import Plan, Stage, aligned, step_number
+from .plan import BoxPlan, Plan, Stage, aligned, step_number, table_of
 from .synthesis import plan_synthesis
 
 # Looking a pattern up beats working it out, while the list stays in cache and is soon made.
@@ -34,11 +29,11 @@ class Frame(NamedTuple):
     strides: Shape
 
     @classmethod
-    def dense(cls, box: Box, address: int = 0) -> "Frame":
+    def dense(cls, start: Sequence[int], shape: Sequence[int], address: int = 0) -> "Frame":
         """One batch or plane has no stride, so that it serves for all that share it."""
-        batches, depth, height, width = shape_of(box)
+        batches, depth, height, width = shape
         strides = depth * height * width * (batches > 1), height * width * (depth > 1), width, 1
-        return cls(address - sum(map(mul, strides, start_of(box))), strides)
+        return cls(address - sum(map(mul, strides, start)), strides)
 
 
 _NOWHERE = Frame(0, (0, 0, 0, 0))
@@ -61,67 +56,76 @@ class Setting(NamedTuple):
     verified: bool  # as an uploaded stream is
 
 
-def plan_box(part: CodedPart | StoredPart, box: Box, setting: Setting) -> Cells:
-    if isinstance(part, CodedPart):
-        return _CodedPlanner(part, box, setting).cells()
-    plan, wanted = Plan(), np.zeros(len(part.payload.sizes), bool)
-    wanted[box[X].start // BLOCK_CELLS : (box[X].stop - 1) // BLOCK_CELLS + 1] = True
-    starts = _take(plan, part.payload, wanted, setting)
-    cell_size, size = part.cell_type.itemsize, part.cell_type["value"].itemsize
-    values = Stored(cell_size, 0, size, False)
-    mask = Stored(cell_size, size, 1, True) if cell_size > size else Mask(False)
-    return Cells(plan, plan.record((), starts), values, mask, Frame(0, (0, 0, 0, 1)), _NOWHERE)
+class Part(NamedTuple):
+    stream: Stream
+    native: Any
+    shape: list[int]
+    roles: list[int]  # for each of its axes, the one of batch, z, y and x that it is merged into
+    reach: list[int]  # about how many more cells than its own a box costs, along those four
+    payload_size: int
+
+    @classmethod
+    def of(cls, stream: Stream, number: int) -> Self:
+        return cls(stream, native := stream.part(number), *_native.outline_part(native))
 
 
-def _take(plan: Plan, payload: Payload, wanted: Array | None, setting: Setting) -> Array:
-    if wanted is None or not setting.verified or payload.size > setting.room // 2:
-        return plan.take(payload.locate(wanted), verify=not setting.verified)
-    # Then the whole payload can be used where it lies.
-    return np.where(wanted, plan.take(payload.locate(), verify=False), -1)
+def plan_box(part: Part, box: Box, setting: Setting) -> Cells:
+    # An uploaded payload that is taken whole can be used where it lies.
+    whole_payload = setting.verified and part.payload_size <= setting.room // 2
+    start, stop = start_of(box), [side.stop for side in box]
+    source = _native.BoxPlan(part.stream.native, part.native, start, stop, whole_payload)
+    if grid := source.grid:
+        return _CodedPlanner(source, Grid(**grid), start, shape_of(box), setting).cells()
+    plan, header = Plan(), part.stream.header
+    plan.take(source, verify=not setting.verified)
+    size, masked = header.dtype.itemsize, header.fill is not None
+    values = Stored(size + masked, 0, size, False)
+    mask = Stored(size + 1, size, 1, True) if masked else Mask(False)
+    starts = plan.record((), source.blocks["start"])
+    return Cells(plan, starts, values, mask, Frame(0, (0, 0, 0, 1)), _NOWHERE)
 
 
 class _CodedPlanner:
-    def __init__(self, coded: CodedPart, box: Box, setting: Setting) -> None:
-        self._part, self._box, self._workgroup_bytes = coded.part, box, setting.limits.workgroup
-        part, self._footprint = coded.part, Footprint(coded.part, box)
-        if part.pyramid:
-            self._plan, self._placements, self._words = plan_synthesis(part.pyramid, box)
-        else:
-            self._plan = Plan()
-            self._placements = place_alike(self._plan, part.values, box)
-            self._words = self._placements[0].target
-        starts = _take(self._plan, coded.payload, self._footprint.blocks(), setting)
-        self._starts = {}
-        for name, layer in part.layers.items():
-            self._starts[name], starts = starts[: len(layer.index)], starts[len(layer.index) :]
+    def __init__(
+        self, source: BoxPlan, grid: Grid, start: Shape, shape: Shape, setting: Setting
+    ) -> None:
+        self._source, self._grid, self._start, self._shape = source, grid, start, shape
+        self._setting, self._bands = setting, source.bands
+        self._layers = {layer.name: layer for layer in source.layers}
+        self._stride = aligned(prod(shape))  # from each of a cell's words to the next
+        self._is_lattice = not len(tree := source.tree)
+        # A lattice's words take the start of scratch memory.
+        self._plan, self._targets, self._words = (
+            (Plan(), list[int](), 0) if self._is_lattice else plan_synthesis(tree)
+        )
+        others = self._bands["cells"][len(self._targets) :]
+        self._targets += map(self._plan.reserve, others.tolist())
 
     def cells(self) -> Cells:
-        part, plan = self._part, self._plan
-        classes, stride = self._classes(), aligned(self._placements[0].cells)
-        holes, quantisers = None, None
-        if part.pyramid:
-            stride = aligned(prod(shape_of(self._box)))
-            quantisers = part.pyramid.quantisers
-        elif part.classes:
+        source, plan, layers, classes = self._source, self._plan, self._layers, self._classes()
+        plan.take(source, verify=not self._setting.verified)
+        holes = None
+        if self._is_lattice and "classes" in layers:
             holes = plan.record(Holes(classes.origin, *classes.strides[:X]))
-        plan_layer(
-            plan, part.values, self._starts["values"], self._placements,
-            self._workgroup_bytes, quantisers, holes,
+        plan_bands(
+            plan, source, self._bands, [*layers.values()], self._targets, holes,
+            self._setting.limits.workgroup,
         )  # fmt: skip
-        if part.corrections:
-            self._scatter("corrections", part.corrections, 0, self._words, part.grid.correction)
-        source, values = self._source(stride)
-        mask = Mask(bool(part.classes and part.classes.first_is_mask))
-        return Cells(plan, source, values, mask, Frame.dense(self._box), classes)
+        if "corrections" in layers:
+            self._scatter("corrections", 0, self._words, self._grid.correction)
+        address, values = self._patterns()
+        frame = Frame.dense(self._start, self._shape)
+        return Cells(plan, address, values, Mask(source.first_is_mask), frame, classes)
 
-    def _source(self, stride: int) -> tuple[int, Source]:
+    def _patterns(self) -> tuple[int, Source]:
         """How the box's words become bit patterns."""
-        part, plan, last = self._part, self._plan, self._part.grid.last
-        palette, kind = part.classes.palette if part.classes else (), GridKind.of(part.grid)
-        grid = plan.record(grid_words(part.grid, kind))
+        plan, last, stride = self._plan, self._grid.last, self._stride
+        palette, kind = self._source.palette, GridKind.of(self._grid)
+        grid = plan.record(grid_words(self._grid, kind))
         special = plan.record(word_pairs(0, *palette))
-        patches = self._patches(part.patches, stride) if part.patches else None
-        plain = kind.words == 1 and kind.size <= 4 and patches is None and not part.nudges
+        patches = self._patches() if "patches" in self._layers else None
+        has_offsets = "nudges" in self._layers
+        plain = kind.words == 1 and kind.size <= 4 and patches is None and not has_offsets
         if plain and last < min(_MOST_LISTED, stride // _CELLS_PER_LISTED):
             length = last + 1 + len(palette)
             job = PatternsJob(grid, special, last, length, plan.reserve(length))
@@ -129,52 +133,34 @@ class _CodedPlanner:
             plan.add(step, -(-length // PATTERN_LANES), plan.record(job))
             listed = ListedSource(self._words, job.target, last, len(palette))
             return plan.record(listed), Listed(kind.size, bool(palette))
-        nudges = self._bands("nudges", whole((1, 1, 1, last + 1))) if part.nudges else [0, 0]
+        offsets = self._targets_of("nudges") if has_offsets else [0, 0]
         source = CodedSource(
-            grid, self._words, stride, special, len(palette), patches or 0, *nudges
+            grid, self._words, stride, special, len(palette), patches or 0, *offsets
         )
-        return plan.record(source), Coded(
-            kind, bool(palette), patches is not None, bool(part.nudges)
-        )
+        return plan.record(source), Coded(kind, bool(palette), patches is not None, has_offsets)
 
-    def _bands(self, name: str, window: Box, stage: Stage = Stage.BLOCKS) -> list[int]:
-        """Decodes one window of each of a layer's bands, and returns their addresses."""
-        layer = self._part.layers[name]
-        placements = place_alike(self._plan, layer, window)
-        plan_layer(
-            self._plan, layer, self._starts[name], placements, self._workgroup_bytes, stage=stage
-        )
-        return [placement.target for placement in placements]
+    def _targets_of(self, name: str) -> list[int]:
+        layer = self._layers[name]
+        return self._targets[layer.first_band : layer.end_band]
 
     def _classes(self) -> Frame:
-        if not self._part.classes:
+        if "classes" not in self._layers:
             return _NOWHERE
-        window = self._footprint.class_window(self._part.classes)
-        stage = Stage.BLOCKS if self._part.pyramid else Stage.HOLES
-        return Frame.dense(window, *self._bands("classes", window, stage))
+        band = self._bands[number := self._layers["classes"].first_band]
+        return Frame.dense(band["start"].tolist(), band["extent"].tolist(), self._targets[number])
 
-    def _patches(self, sparse: Sparse, stride: int) -> int | None:
-        """Spreads them out over the box, unless it has none."""
-        if not sparse.pieces(self._box):
-            return None
-        words = 1 + (self._part.grid.dtype.itemsize == 8)
+    def _patches(self) -> int:
+        """Spreads them out over the box."""
+        words, stride = 1 + (self._grid.size == 8), self._stride
         target = self._plan.reserve(words * stride)
         self._plan.fill(target, words * stride, 0)
-        self._scatter("patches", sparse, words, target, target + stride)
+        self._scatter("patches", words, target, target + stride)
         return target
 
-    def _scatter(self, name: str, sparse: Sparse, words: int, target: int, second: int) -> None:
-        box, counts = self._box, tile_counts(sparse.shape, sparse.tile)
-        firsts, ends = sparse.bounds[:-1], sparse.bounds[1:]
-        if not self._footprint.is_whole:
-            tiles = tiles_touched(box, sparse.tile)
-            firsts, ends = (it.reshape(counts)[tiles].ravel() for it in (firsts, ends))
-        first, end = int(firsts[0]), int(ends[-1])
-        if first == end:
-            return
-        lists = self._bands(name, (*whole((1, 1, 1)), slice(first, end)))
-        corner = [at % size for at, size in zip(start_of(box)[1:], sparse.tile[1:])]
-        shapes = (*corner, *shape_of(box)[1:], *sparse.tile[1:])
-        job = ScatterJob._make((*lists, target, second, *shapes, len(firsts)))
-        address = self._plan.record(job, firsts - first, ends - firsts)
-        self._plan.add(step_number(Stage.SCATTER, scatter_kernel(words)), len(firsts), address)
+    def _scatter(self, name: str, words: int, target: int, second: int) -> None:
+        tile, entries = self._layers[name].tile[1:], self._layers[name].entries
+        corner = [at % size for at, size in zip(self._start[1:], tile)]
+        shapes = (*corner, *self._shape[1:], *tile)
+        job = ScatterJob._make((*self._targets_of(name), target, second, *shapes, len(entries)))
+        address = self._plan.record(job, table_of(entries).T)
+        self._plan.add(step_number(Stage.SCATTER, scatter_kernel(words)), len(entries), address)

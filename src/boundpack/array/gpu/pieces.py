@@ -1,6 +1,6 @@
 """Cuts what a selection takes from a part into pieces that are each worth, and fit, one plan."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from math import prod
 from operator import mul
@@ -9,19 +9,12 @@ from typing import NamedTuple
 from ...errors import DeviceError
 from ...gpu.device import MOST_BUFFER_BYTES
 from ..boxes import Box, shape_of, start_of
-from ..stored import StoredPart
-from ..stream import CodedPart
-from ..view import View
-from .parts import Cells, Setting, plan_box
+from .parts import Cells, Part, Setting, plan_box
 from .plan import TooLargeError
+from .shares import Side
 
 _WORTH_SKIPPING = 1 << 18  # cells in a gap; about what one more plan costs in time
 _MOST_CELL_BYTES = 128  # a plan that takes more than this for each cell is mostly fixed costs
-
-
-class Side(NamedTuple):
-    taken: range  # from the part, along one of its axes
-    placed: int  # where the first of those goes in the result
 
 
 class Piece(NamedTuple):
@@ -33,18 +26,18 @@ class Piece(NamedTuple):
     axes: tuple[tuple[int, int, int, int], ...]
 
 
-def _factors(view: View) -> list[int]:
+def _factors(part: Part) -> list[int]:
     """How far a step along each of the part's axes goes on the axis that it is merged into."""
     lengths, factors = [1] * 4, []
-    for length, role in zip(view.part_shape[::-1], view.roles[::-1]):
+    for length, role in zip(part.shape[::-1], part.roles[::-1]):
         factors.append(lengths[role])
         lengths[role] *= length
     return factors[::-1]
 
 
-def _bounding_box(view: View, factors: list[int], sides: list[Side]) -> Box:
+def _bounding_box(part: Part, factors: list[int], sides: list[Side]) -> Box:
     firsts, lasts = [0] * 4, [0] * 4
-    for (taken, _), role, factor in zip(sides, view.roles, factors):
+    for (taken, _), role, factor in zip(sides, part.roles, factors):
         firsts[role] += taken[0] * factor
         lasts[role] += taken[-1] * factor
     return tuple([slice(first, last + 1) for first, last in zip(firsts, lasts)])
@@ -56,13 +49,13 @@ def _cut(sides: list[Side], axis: int, size: int) -> Iterator[list[Side]]:
         yield [*sides[:axis], Side(taken[at : at + size], placed + at), *sides[axis + 1 :]]
 
 
-def pieces(part: CodedPart | StoredPart, sides: list[Side], setting: Setting) -> Iterator[Piece]:
+def pieces(part: Part, sides: list[Side], setting: Setting) -> Iterator[Piece]:
     """Each keeps within the setting's room, if cutting it further can bring that about."""
-    view, reach, factors = part.view, part.reach, _factors(part.view)
-    box = _bounding_box(view, factors, sides)
+    reach, factors = part.reach, _factors(part)
+    box = _bounding_box(part, factors, sides)
     extents = shape_of(box)
     # Of the axes that share a role, only the outermost can be cut to shrink the box.
-    outermost = {view.roles[a]: a for a in reversed(range(len(sides))) if len(sides[a].taken) > 1}
+    outermost = {part.roles[a]: a for a in reversed(range(len(sides))) if len(sides[a].taken) > 1}
 
     for role, axis in outermost.items():
         taken = sides[axis].taken
@@ -88,24 +81,24 @@ def pieces(part: CodedPart | StoredPart, sides: list[Side], setting: Setting) ->
             f"{setting.limits.buffer:,}: decode on 'cpu', or compress with a smaller block_shape"
         )
     else:
-        yield _piece(cells, box, view, factors, sides)
+        yield _piece(cells, box, part, factors, sides)
 
 
-def _cost(extents: tuple[int, ...], reach: tuple[int, ...], role: int) -> int:
+def _cost(extents: Sequence[int], reach: Sequence[int], role: int) -> int:
     """The cells that are decoded for each place along one axis."""
     return prod(
         max(n, extra) for axis, (n, extra) in enumerate(zip(extents, reach)) if axis != role
     )
 
 
-def _piece(cells: Cells, box: Box, view: View, factors: list[int], sides: list[Side]) -> Piece:
+def _piece(cells: Cells, box: Box, part: Part, factors: list[int], sides: list[Side]) -> Piece:
     (source, strides), (classes, class_strides) = cells.frame, cells.class_frame
     corner = start_of(box)
     source += sum(map(mul, corner, strides))
     classes += sum(map(mul, corner, class_strides))
     axes = [
         (number, len(taken), step * strides[role], step * class_strides[role])
-        for number, ((taken, _), role, factor) in enumerate(zip(sides, view.roles, factors))
+        for number, ((taken, _), role, factor) in enumerate(zip(sides, part.roles, factors))
         if len(taken) > 1 and (step := taken.step * factor)
     ]
     return Piece(cells, source, classes, tuple([side.placed for side in sides]), tuple(axes))

@@ -5,17 +5,19 @@ import struct
 from collections.abc import Sequence
 from enum import IntEnum
 from functools import cache
-from typing import NamedTuple
+from typing import Any
 from weakref import WeakValueDictionary
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ...ir.kernel import Kernel
 from ..dtypes import Array
-from ..payload import Extract
 from .kernels.checksum import ChecksumJob, checksum_kernel
 from .kernels.fill import FILL_CELLS, FillJob, fill_kernel
+
+BoxPlan = Any  # the core's, which native/core/decode/plan.hpp describes
+# A start and a stop in the stream, and their place in the plan's share of the stream buffer.
+ByteRange = tuple[int, int, int]
 
 _ALIGNMENT = 32  # words; a warp's loads then take whole cache lines
 
@@ -33,14 +35,6 @@ class Stage(IntEnum):
 
 class TooLargeError(Exception):
     """A plan outgrows its 32-bit addresses, so its box must be cut up."""
-
-
-class Stretch(NamedTuple):
-    """Bytes of the stream, and their place in the plan's share of the stream buffer."""
-
-    start: int
-    stop: int
-    place: int
 
 
 class Step:
@@ -77,11 +71,11 @@ class Plan:
         self.tasks = bytearray()
         self.steps: tuple[Step, ...] = ()  # those that run a stream's program, which must stay
         self.scratch = 0
-        self.stretches: list[Stretch] = []
+        self.ranges: list[ByteRange] = []
         self.stream_size = 0
 
     def copy(self) -> "Plan":
-        """Without the stretches of the stream."""
+        """Without the ranges of the stream."""
         plan = Plan()
         plan.records, plan.tasks, plan.scratch = self.records[:], self.tasks[:], self.scratch
         plan.steps = self.steps
@@ -113,30 +107,17 @@ class Plan:
         job = self.record(FillJob(target, cells, (value + 2**31) % 2**32 - 2**31))
         self.add(step_number(Stage.PREPARE, fill_kernel()), -(-cells // FILL_CELLS), job)
 
-    def take(self, extract: Extract, verify: bool) -> NDArray[np.int64]:
-        """Asks for an extract's bytes, and returns each block's start there in 16-bit words."""
-        joined, shifts = [0], []
-        for start, stop in extract.ranges:
-            # Devices copy whole words, so a stretch keeps its place within a word.
-            self.stretches.append(Stretch(start, stop, self.stream_size + start % 4))
-            shifts.append(self.stream_size + start % 4 - joined[-1])
-            joined.append(joined[-1] + stop - start)
-            self.stream_size += (stop + 3 & ~3) - (start & ~3)
-
-        def placed(places: Array) -> Array:
-            moved: Array = places + sum(shifts[:1])
-            if len(shifts) > 1:
-                moved = places + np.take(shifts, np.searchsorted(joined[1:-1], places, "right"))
-            return moved >> 1
-
-        if verify and (count := len(extract.checksums)):
-            bounds = extract.bounds
-            lists = placed(bounds[:-1]), bounds[1:] - bounds[:-1] >> 1, extract.checksums
+    def take(self, source: BoxPlan, verify: bool) -> None:
+        """Asks for the bytes that hold a box's blocks."""
+        self.ranges, self.stream_size = source.ranges, source.buffer_size
+        if verify and (count := len(groups := source.groups)):
             step = step_number(Stage.PREPARE, checksum_kernel())
-            self.add(step, count, self.record(ChecksumJob(count), *lists))
-        starts = placed(extract.starts)
-        starts[extract.starts < 0] = -1
-        return starts
+            self.add(step, count, self.record(ChecksumJob(count), table_of(groups).T))
+
+
+def table_of(records: Array) -> Array:
+    """The core's records, with a column for each of their numbers."""
+    return records.view(np.int64).reshape(-1, records.itemsize // 8)
 
 
 def aligned(words: int) -> int:

@@ -5,7 +5,7 @@ from typing import Generic, NamedTuple
 
 from ....ir import Value, clamp, maximum, minimum, select
 from ....ir.kernel import WARP
-from ...band import SKEW, Layout
+from .constants import SKEW, Layout
 from .tasks import Field, TaskBuilder, read_record, unravel
 
 

@@ -10,8 +10,8 @@ from typing import NamedTuple
 from ....ir import Value, maximum, select
 from ....ir.build import Operand
 from ....ir.kernel import WARP
-from ...band import SKEW, Layout
 from .block import Block, Share
+from .constants import SKEW, Layout
 from .tasks import below
 
 STRETCH = WARP  # steps

@@ -7,7 +7,7 @@ from typing import Generic, NamedTuple
 from ....ir import Value, clamp, minimum, select
 from ....ir.kernel import Kernel, Space
 from ....ir.long import Long
-from ...stored import BLOCK_CELLS
+from .constants import STORED_BLOCK_CELLS
 from .grid import GridKind, GridMap
 from .tasks import Field, TaskBuilder, read_record
 
@@ -130,7 +130,7 @@ def _listed_reader(k: TaskBuilder, kind: Listed, address: Value) -> Reader:
 
 def _stored_reader(k: TaskBuilder, kind: Stored, starts: Value) -> Reader:
     def read(places: Places[Value]) -> Callable[[], Long]:
-        block, cell = divmod(places.source, BLOCK_CELLS)
+        block, cell = divmod(places.source, STORED_BLOCK_CELLS)
         halves, words = k.stream.after(k.plan[starts + block]), [k.constant(0)] * 2
         for byte in range(kind.size):
             at = cell * kind.cell_size + kind.offset + byte

@@ -7,14 +7,30 @@ import numpy as np
 
 from ....ir import Value, bit_length, clamp, maximum, minimum, select
 from ....ir.long import Long
-from ...grid import Grid
 from .tasks import Field, TaskBuilder
+
+
+class Grid(NamedTuple):
+    """Point n, from 0 to `last`, is origin + n * step. Values are given as bit patterns."""
+
+    letter: str  # NumPy's kind: f, i or u
+    size: int
+    linear: bool
+    origin: int
+    step: int
+    exponent: int
+    last: int
+    lowest: int
+    highest: int
+    low_bits: int  # of n, kept in a second word
+    substitutes: list[list[int]]  # from, to
+    correction: int  # points per unit of correction
 
 
 class GridKind(NamedTuple):
     """All that a kernel must know of a grid before it is compiled."""
 
-    letter: str  # NumPy's kind: f, i or u
+    letter: str
     size: int
     linear: bool
     low_word: bool
@@ -23,13 +39,13 @@ class GridKind(NamedTuple):
 
     @classmethod
     def of(cls, grid: Grid) -> "GridKind":
-        dtype, modest = grid.dtype, False
-        if grid.linear and dtype.kind == "f" and dtype.itemsize < 8:
+        modest = False
+        if grid.linear and grid.letter == "f" and grid.size < 8:
             length = max(-grid.origin, grid.origin + grid.last * grid.step).bit_length()
-            facts = np.finfo(dtype)
+            facts = np.finfo(np.float16 if grid.size == 2 else np.float32)
             modest = length < 32 and facts.minexp <= grid.exponent < facts.maxexp - length
         flags = grid.linear, grid.low_bits > 0, bool(grid.substitutes), modest
-        return cls(dtype.kind, dtype.itemsize, *flags)
+        return cls(grid.letter, grid.size, *flags)
 
     @property
     def words(self) -> int:

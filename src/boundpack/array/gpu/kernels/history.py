@@ -5,16 +5,15 @@ from typing import NamedTuple
 from ....ir import Value, minimum, select
 from ....ir.build import Operand
 from ....ir.kernel import WARP
-from ...band import LARGEST_SHEET, LARGEST_VOLUME, SKEW, Layout
-from ...boxes import X
 from .block import Block
+from .constants import SKEW, WIDEST_SHEET, WIDEST_VOLUME, Layout
 from .diagonals import STRETCH, diagonal
 
 _GHOSTS = 3  # columns before lane 0, for the rows above it; they also end the row before
 _PITCH = _GHOSTS + WARP  # odd, so that a column's rows fall in different banks
 _LEAD = 3  # steps by which the foremost tap on the plane behind leads the cell behind
 _USUAL_WIDTHS = {Layout.VOLUME: 64, Layout.SHEET: 256, Layout.LINE: 0}
-_MOST_WIDTHS = {Layout.VOLUME: LARGEST_VOLUME[X], Layout.SHEET: LARGEST_SHEET[X], Layout.LINE: 0}
+_MOST_WIDTHS = {Layout.VOLUME: WIDEST_VOLUME, Layout.SHEET: WIDEST_SHEET, Layout.LINE: 0}
 
 
 class HistoryShape(NamedTuple):

@@ -5,7 +5,6 @@ from typing import Generic, NamedTuple
 
 from ....ir import Value, bit_length, clamp, minimum, select
 from ....ir.kernel import WARP, Array, Kernel
-from ...band import NEIGHBOURS, Offset
 from ...learned.cell import (
     INPUTS,
     MEMORIES,
@@ -19,6 +18,7 @@ from ...learned.cell import (
 from ...learned.rule import Rule
 from .block import BandJob, Block
 from .blocks import check_loops_still_run, unpack
+from .constants import NEIGHBOURS, Offset
 from .history import HistoryShape, front
 from .rans import RansReader, Sharing
 from .tasks import Fault, Field, TaskBuilder, below, read_record

@@ -4,9 +4,8 @@ from functools import partial
 from typing import NamedTuple
 
 from ....ir import Value, bit_length, clamp, maximum, minimum, select
-from ...band import SCALE_WEIGHTS
-from ...tables import DIRECT, ENTRIES, ESCAPE, FRACTION_LEVELS, SHIFTED_LEVEL
 from .block import Block
+from .constants import DIRECT, ENTRIES, ESCAPE, FRACTION_LEVELS, SCALE_WEIGHTS, SHIFTED_LEVEL
 from .history import HistoryShape
 from .rans import FLOOR, RansReader, Sharing
 from .tables import IDLE_CONTEXT, SLOT_BITS, Entry, entry_of

@@ -6,18 +6,11 @@ Built, they would outweigh a small stream many times over, so they exist only wh
 from functools import cache
 from typing import Generic, NamedTuple
 
+from .... import _native
 from ....ir import Value, bit_length, clamp, maximum, minimum, select
 from ....ir.kernel import Array, Kernel
 from ....ir.long import Long
-from ...tables import (
-    AMPLITUDE_BITS,
-    CONTEXTS,
-    DIRECT,
-    ENTRIES,
-    SHIFTED_LEVEL,
-    SYMBOLS,
-    built_in_amplitudes,
-)
+from .constants import AMPLITUDE_BITS, CONTEXTS, DIRECT, ENTRIES, SHIFTED_LEVEL, SYMBOLS
 from .tasks import Field, TaskBuilder, read_record
 
 IDLE_CONTEXT = CONTEXTS  # its entries are zero
@@ -75,7 +68,7 @@ def _weight(k: TaskBuilder, job: TablesJob[Value], counts: Array) -> Value:
     with k.repeat(k.item) as context:
         earlier.value += counts[context]
         changed.value += (counts[context] > 0).signed
-    built_in = k.table(built_in_amplitudes().ravel().tolist())
+    built_in = k.table(_native.built_in_amplitudes())
     amplitude = k.variable(select(k.lane < SYMBOLS, built_in(k.item * SYMBOLS + k.lane), 0))
     with k.when(k.lane < counts[k.item]):
         unit = (1 << AMPLITUDE_BITS) >> counts[CONTEXTS + changed.value]

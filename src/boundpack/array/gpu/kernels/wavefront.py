@@ -8,8 +8,8 @@ from typing import NamedTuple
 from ....ir import Value, clamp, maximum, minimum, select
 from ....ir.build import Operand
 from ....ir.kernel import WARP
-from ...band import SKEW, STENCILS, Layout, Offset
 from .block import Block, Share
+from .constants import SKEW, STENCILS, Layout, Offset
 from .diagonals import STRETCH, diagonal
 from .history import History, HistoryShape, front
 from .rans import RansReader
