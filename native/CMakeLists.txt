@@ -54,7 +54,8 @@ target_link_libraries(core PRIVATE boundpack_settings)
 target_compile_definitions(core PRIVATE BPK_BUILDING_SHARED)
 target_compile_options(core PRIVATE $<$<CONFIG:Release>:-O2>)
 # These have loops over many cells, which only this level turns into vector code.
-set_source_files_properties(core/encode/cell_scans.cpp core/encode/grids.cpp PROPERTIES
+set_source_files_properties(core/encode/cell_scans.cpp core/encode/grids.cpp
+  core/encode/rate_distortion.cpp core/encode/side_layers.cpp PROPERTIES
   COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 
 # The shipped model goes into the library as a list of its bytes.

@@ -1,5 +1,6 @@
 #include "decode/synthesis.hpp"
 
+#include "decode/lifting.hpp"
 #include "kernels/kernels.hpp"
 
 namespace bpk {
@@ -48,40 +49,13 @@ Synthesis::Synthesis(AxisSet axes, const Box& window, std::vector<Array<int32_t>
     : axes_(axes), window_(window) {
   auto next = halves.begin();
   for (AxisSet parity : parities(axes)) halves_[parity] = std::move(*next++);
-  if (axes == kColumns) return;
-  // Lifts along z and y in place, so that the halves stand for the even and the odd places.
-  const int columns = 1 + (axes & kColumns);
-  std::vector<std::pair<AxisSet, Box>> jobs;
-  for (AxisSet column = 0; column < columns; ++column) {
-    const Index& shape = halves_[column].shape;
-    Index unit{1, 1, 1, 32};
-    for (int axis : {kZ, kY})
-      if (axes & axis_bit(axis)) unit[axis] = shape[axis];
-    const int64_t cells = std::max(cell_count(shape) * columns / workers.count(), kTaskCells / 4);
-    for (const Box& piece : split(whole(shape), unit, cells)) jobs.emplace_back(column, piece);
-  }
-  const auto job = [this](const std::pair<AxisSet, Box>& it) { lift(it.first, it.second); };
-  if (halves_[0].size() < kTaskCells / 32)  // too few to wait for another thread
-    std::for_each(jobs.begin(), jobs.end(), job);
-  else
-    workers.each(jobs, job);
+  lift_halves(halves_, axes, true, workers);
 }
 
 Synthesis Synthesis::of(const Pyramid& pyramid, std::vector<Array<int32_t>> bands, const Box& box,
                         Workers& workers) {
   require(bands.size() == pyramid.leaves().size(), "the bands are not the pyramid's");
   return synthesise(pyramid, bands, box, workers);
-}
-
-void Synthesis::lift(AxisSet column, const Box& piece) const {
-  const auto share = [&](AxisSet parity) {
-    const Cells<int32_t>& half = halves_[parity];
-    return half.window(intersection(piece, whole(half.shape)));
-  };
-  for (int axis : {kZ, kY})
-    for (AxisSet parity = column; parity < 8; parity += 2)
-      if (!(parity & ~axes_) && parity & axis_bit(axis))
-        kernels().lift(share(parity ^ axis_bit(axis)), share(parity), axis, true);
 }
 
 void Synthesis::merge(const Box& piece, Cells<int32_t> out) const {

@@ -24,8 +24,6 @@ class Synthesis {
   void merge(const Box& box, Cells<int32_t> out, Workers& workers) const;
 
  private:
-  void lift(AxisSet column, const Box& piece) const;
-
   AxisSet axes_;
   Box window_;
   Array<int32_t> halves_[8];  // by parity

@@ -13,6 +13,12 @@ constexpr int64_t kPartCells = 1 << 25;  // with smaller ones, parsing would hol
 // The user's limit on the blocks, on the four axes.
 using BlockLimit = std::optional<Index>;
 
+// Along each axis.
+inline Index smaller(Index shape, const Index& limit) {
+  for (int axis = 0; axis < 4; ++axis) shape[axis] = std::min(shape[axis], limit[axis]);
+  return shape;
+}
+
 // Keeps the axes in order where it can, but gives the lanes long enough ones to work on.
 AxisMap choose_axis_map(const Shape& shape);
 // With another axis as z, or with two roles swapped where the lanes still have enough to do.
@@ -32,6 +38,12 @@ struct Transform {
   int depth = 0;
   bool split_details_in_time = false;  // whether details are split further along z
   int coarse_step_increase = 0;        // in sixteenths, for all levels but the finest
+
+  bool operator==(const Transform& other) const {
+    return axes == other.axes && depth == other.depth &&
+           split_details_in_time == other.split_details_in_time &&
+           coarse_step_increase == other.coarse_step_increase;
+  }
 };
 
 // None if there is nothing to transform.

@@ -9,10 +9,11 @@ namespace bpk {
 
 // Each cell's place among the distinct values, if those are few and no grid does as well. Otherwise
 // it is absent.
-Array<int32_t> dictionary_points(PartStatistics& statistics, double bound,
-                                 const std::optional<SourceGrid>& source, Workers& workers);
+Array<int32_t> dictionary_points(const PartStatistics& statistics, double bound,
+                                 const MaybeSource& source, Workers& workers);
 
-// What makes each point its cells' exact value. None if the cells of some point differ.
+// What makes each point its cells' exact value. None if the cells of some point differ. `points`
+// are in C order.
 std::optional<CodedLayer> code_point_offsets(const Grid& grid, Cells<const int32_t> points,
                                              const PartStatistics& statistics, const Effort& effort,
                                              Workers& workers);

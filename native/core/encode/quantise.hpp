@@ -1,26 +1,13 @@
 // Turns values into bands of integers by a plan, and checks what they will decode to.
 #pragma once
 
+#include "decode/synthesis.hpp"
 #include "encode/exact.hpp"
 #include "encode/layers.hpp"
-#include "encode/pins.hpp"
+#include "encode/part_cells.hpp"
 #include "encode/plan.hpp"
 
 namespace bpk {
-
-// A part's cells, or a sample of them. Those of class c > 0 are special: they are skipped, and
-// stand for palette[c - 1]. Rows are contiguous, and an array with no owner must outlive this.
-struct PartCells {
-  CellType type;
-  Array<const void> values;
-  Array<const uint8_t> classes;  // absent if no cell is special
-  BlockLimit block_limit;
-  std::vector<PinnedRange> pins;
-  std::vector<uint64_t> palette;
-
-  // With a class for each of these values, given as bit patterns. Zero stands for both zeros.
-  PartCells with_special(const std::vector<uint64_t>& patterns, Workers& workers) const;
-};
 
 // Places count cells tile by tile, and both lists are sorted by them.
 struct BoundViolations {
@@ -32,12 +19,20 @@ struct BoundViolations {
   double largest = 0, largest_share = 0;
   Exact root_squares;  // the root of the summed squared errors
   Exact error_sum;
-  Numbers corrections;  // place << 8 | amount as a byte
+  std::vector<uint64_t> corrections;  // place << 8 | amount as a byte
   std::vector<Patch> patches;
   // Under relative or rewritable limits: the cells that change, and their summed magnitudes.
   int64_t moved = 0;
   Exact magnitudes;
 };
+
+// A piece of a lattice's bands, for the kernels.
+template <class Word>
+Words<Word> words_of(const Grid& grid, const std::vector<BandInput>& bands, const Box& piece) {
+  const auto word = [&](const BandInput& it) { return it.values.Cells<int32_t>::window(piece); };
+  return {word(bands[0]), grid.low_bits ? word(bands[1]) : Cells<int32_t>(),
+          grid.has_signs() ? word(bands.back()) : Cells<int32_t>()};
+}
 
 class Quantised {
  public:
@@ -57,12 +52,23 @@ class Quantised {
   BoundViolations verify_bound(const ErrorLimits& limits);
 
  private:
+  std::optional<Pyramid> pyramid_of_depth(int depth) const;
+  Grid decoded_grid() const;
+  Rounding rounding() const;
+  void quantise_lattice();
+  Array<int32_t> filled_points() const;
+  void transform();
+  BandInput quantise_band(const Leaf& leaf, Array<int32_t> coefficients) const;
+  void deepen(std::vector<Array<int32_t>>& bands);
+  void synthesise();
+
   Plan plan_;
   PartCells cells_;
   Workers& workers_;
   Grid grid_;
   std::optional<Pyramid> pyramid_;
   std::vector<BandInput> bands_;
+  std::optional<Synthesis> synthesis_;  // of a pyramid's bands, once they are used up
 };
 
 }  // namespace bpk

@@ -1,0 +1,35 @@
+#include "decode/lifting.hpp"
+
+#include "kernels/kernels.hpp"
+
+namespace bpk {
+
+void lift_halves(const Array<int32_t> (&halves)[8], AxisSet axes, bool inverse, Workers& workers) {
+  if (axes == axis_bit(kX)) return;
+  const int columns = 1 + (axes & axis_bit(kX));
+  std::vector<std::pair<AxisSet, Box>> jobs;
+  for (AxisSet column = 0; column < columns; ++column) {
+    const Index& shape = halves[column].shape;
+    Index unit{1, 1, 1, 32};
+    for (int axis : {kZ, kY})
+      if (axes & axis_bit(axis)) unit[axis] = shape[axis];
+    const int64_t cells = std::max(cell_count(shape) * columns / workers.count(), kTaskCells / 4);
+    for (const Box& piece : split(whole(shape), unit, cells)) jobs.emplace_back(column, piece);
+  }
+  const auto lift = [&](const std::pair<AxisSet, Box>& job) {
+    const auto share = [&](AxisSet parity) {
+      const Cells<int32_t>& half = halves[parity];
+      return half.window(intersection(job.second, whole(half.shape)));
+    };
+    for (int axis : {inverse ? kZ : kY, inverse ? kY : kZ})
+      for (AxisSet parity = job.first; parity < 8; parity += 2)
+        if (!(parity & ~axes) && parity & axis_bit(axis))
+          kernels().lift(share(parity ^ axis_bit(axis)), share(parity), axis, inverse);
+  };
+  if (halves[0].size() < kTaskCells / 32)  // too few to wait for another thread
+    std::for_each(jobs.begin(), jobs.end(), lift);
+  else
+    workers.each(jobs, lift);
+}
+
+}  // namespace bpk

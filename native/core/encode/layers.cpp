@@ -1,0 +1,122 @@
+#include "encode/layers.hpp"
+
+#include "encode/exact_sum.hpp"
+#include "encode/predictor.hpp"
+#include "encode/table_fit.hpp"
+#include "kernels/kernels.hpp"
+
+namespace bpk {
+namespace {
+
+// A state costs three bytes, and more states decode faster.
+constexpr StateRule kStateRule{800, 2500, 4096, 1200};
+// Typical costs in a descriptor.
+constexpr int kBandBits = 100, kBlockBits = 160, kSymbolBits = 2;
+
+// Blocks of one band.
+struct Run {
+  size_t band;
+  int64_t first, stop;
+};
+
+// Of every `stride`th block.
+std::vector<Run> runs_of(const std::vector<Band>& bands, int64_t stride) {
+  std::vector<Run> runs;
+  for (size_t number = 0; number < bands.size(); ++number) {
+    const int64_t blocks = bands[number].block_count();
+    const int64_t length = stride * ceil_div(kTaskCells, bands[number].blocks.tile_cells());
+    for (int64_t first = std::min(stride, blocks) / 2; first < blocks; first += length)
+      runs.push_back({number, first, std::min(first + length, blocks)});
+  }
+  return runs;
+}
+
+std::vector<Band> fit_bands(const std::vector<BandInput>& inputs, const Effort& effort,
+                            Workers& workers) {
+  return workers.map(inputs, [&](const BandInput& it) {
+    return it.band.block_count() && !it.noise ? fit_predictor(it, effort) : it.band;
+  });
+}
+
+struct Symbols {
+  Numbers histogram = Numbers(kContexts * kSymbolStride);
+  int64_t raw_bits = 0;
+};
+
+// Those of every `stride`th block.
+Symbols count_symbols(const std::vector<BandInput>& inputs, const std::vector<Band>& bands,
+                      int64_t stride, Workers& workers) {
+  std::vector<Run> runs;
+  for (const Run& run : runs_of(bands, stride))
+    if (!inputs[run.band].noise) runs.push_back(run);
+  std::vector<Symbols> shares(std::clamp<size_t>(runs.size(), 1, size_t(workers.count())));
+  workers.each(int64_t(shares.size()), [&](int64_t share) {
+    Symbols& counted = shares[size_t(share)];
+    for (size_t number = size_t(share); number < runs.size(); number += shares.size()) {
+      const auto [band, first, stop] = runs[number];
+      counted.raw_bits +=
+          kernels().count_symbols(bands[band], inputs[band].values, inputs[band].skipped, first,
+                                  stop, stride, counted.histogram.data());
+    }
+  });
+  Symbols all = std::move(shares.back());
+  shares.pop_back();
+  for (const Symbols& share : shares) {
+    for (size_t at = 0; at < all.histogram.size(); ++at) all.histogram[at] += share.histogram[at];
+    all.raw_bits += share.raw_bits;
+  }
+  return all;
+}
+
+int64_t counting_stride(const std::vector<BandInput>& inputs, const Effort& effort) {
+  int64_t cells = 0;
+  for (const BandInput& it : inputs)
+    if (it.band.block_count() && !it.noise) cells += it.values.size();
+  // A stride with no small factor does not fall in step with the rows of blocks.
+  for (int64_t stride : {1, 3, 7, 13, 29, 61, 127})
+    if (cells <= stride * effort.counted_cells * 2) return stride;
+  return 509;
+}
+
+}  // namespace
+
+BandInput BandInput::of(const Geometry& geometry, Array<int32_t> values,
+                        Cells<const uint8_t> skipped) {
+  const Extremes ends = kernels().find_extremes('i', 4, values, skipped).value_or(Extremes{});
+  return {{geometry, int32_t(ends.lowest), int32_t(ends.highest)}, std::move(values), skipped};
+}
+
+CodedLayer code_layer(const std::vector<BandInput>& inputs, const Effort& effort, Workers& workers,
+                      const Progress& progress) {
+  CodedLayer coded{Layer(fit_bands(inputs, effort, workers)), {}};
+  Layer& layer = coded.layer;
+  if (layer.index.empty()) return coded;
+  const int64_t stride = counting_stride(inputs, effort);
+  layer.tables = fit_tables(count_symbols(inputs, layer.bands, stride, workers).histogram, stride);
+  const std::vector<int32_t> codes = layer.tables.encoder_codes();
+  const auto encode = [&](const Run& run) {
+    const BandInput& it = inputs[run.band];
+    return kernels().encode_blocks(layer.bands[run.band], it.noise ? nullptr : codes.data(),
+                                   kStateRule, it.values, it.skipped, run.first, run.stop,
+                                   layer.rows(run.band));
+  };
+  coded.payload = workers.map(runs_of(layer.bands, 1), encode, progress);
+  return coded;
+}
+
+double estimate_layer(const std::vector<BandInput>& inputs, const Effort& effort, double scale) {
+  Workers alone;
+  Effort brief = effort;
+  brief.rounds = 2;
+  const Symbols symbols = count_symbols(inputs, fit_bands(inputs, brief, alone), 1, alone);
+  const auto [entropy, kinds] = entropy_of(symbols.histogram);
+  std::vector<double> blocks;  // of each band that has any
+  for (const BandInput& it : inputs)
+    if (it.band.block_count()) blocks.push_back(1 + double(it.values.size()) * scale / 65536);
+  // A sample's entropy falls short by about 0.7 bits for each kind of symbol in it.
+  const double sampled = (entropy + double(symbols.raw_bits)) * scale + 0.7 * kinds * (scale - 1);
+  return sampled + kSymbolBits * kinds + kBandBits * int(blocks.size()) +
+         kBlockBits * exact_sum(blocks);
+}
+
+}  // namespace bpk

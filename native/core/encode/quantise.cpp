@@ -1,0 +1,154 @@
+#include "encode/quantise.hpp"
+
+#include "encode/analysis.hpp"
+#include "encode/grids.hpp"
+#include "encode/rate_distortion.hpp"
+#include "kernels/kernels.hpp"
+
+namespace bpk {
+namespace {
+
+constexpr int64_t kSmallestSplit = 2048;  // cells
+
+// Whether neighbours are nearly as far apart as two values drawn at random.
+bool is_noise(const BandInput& input) {
+  const int64_t size = input.values.size(), near = input.band.span() / 256;
+  int64_t pairs = 0, close = 0;
+  for (int64_t at = 0; at + 1 < size; at += 2 * (size / 2048 | 1), ++pairs)
+    close += std::abs(int64_t(input.values.data[at]) - input.values.data[at + 1]) <= near;
+  return 50 * close < pairs;
+}
+
+}  // namespace
+
+Quantised::Quantised(Plan plan, const PartCells& cells, Workers& workers)
+    : plan_(std::move(plan)),
+      cells_(cells.with_special(plan_.special, workers)),
+      workers_(workers),
+      grid_(decoded_grid()),
+      pyramid_(pyramid_of_depth(plan_.transform.depth)) {
+  pyramid_ ? transform() : quantise_lattice();
+}
+
+void Quantised::shift(double shift) {
+  plan_.shift = shift, grid_ = decoded_grid();
+  if (!pyramid_) quantise_lattice();
+}
+
+std::optional<Pyramid> Quantised::pyramid_of_depth(int depth) const {
+  Transform transform = plan_.transform;
+  transform.depth = depth;
+  return choose_pyramid(cells_.values.shape, transform, plan_.step, cells_.block_limit,
+                        plan_.large);
+}
+
+Grid Quantised::decoded_grid() const {
+  const Grid grid = clamped(plan_.grid, cells_.pins);
+  if (!plan_.slides || !plan_.shift) return grid;
+  return shifted(grid, Exact(plan_.shift) * plan_.step).value_or(grid);
+}
+
+Rounding Quantised::rounding() const {
+  const Grid grid = pyramid_ ? clamped(plan_.grid, cells_.pins) : grid_;
+  const double up = plan_.slides ? plan_.up : std::clamp(plan_.up + plan_.shift, 0.0, 1.0);
+  Rounding rounding{up, plan_.nest, {}};
+  for (const ValuePin& pin : cells_.pins) {
+    std::optional<int32_t> point = pin.point_on(grid);
+    if (!point) continue;
+    const Pin patterns = pin.patterns(grid);
+    if (pyramid_ && patterns.value == grid.lowest) point = 0;
+    if (pyramid_ && patterns.value == grid.highest) point = int32_t(grid.last);
+    rounding.pinned.emplace_back(patterns, *point);
+  }
+  return rounding;
+}
+
+void Quantised::quantise_lattice() {
+  const Index& shape = cells_.values.shape;
+  const Geometry geometry{shape, choose_block(shape, cells_.block_limit, plan_.flat, plan_.large),
+                          true};
+  while (int(bands_.size()) < plan_.grid.words())
+    bands_.push_back({{}, Array<int32_t>::empty(shape), cells_.classes});
+
+  const Rounding rule = rounding();
+  // Each word's ends are found while the piece is in the cache.
+  const auto ends = workers_.map(split(whole(shape)), [&](const Box& piece) {
+    kernels().quantise(plan_.grid, rule, cells_.values_in(piece),
+                       words_of<int32_t>(plan_.grid, bands_, piece));
+    std::array<std::optional<Extremes>, 3> found;
+    for (size_t word = 0; word < bands_.size(); ++word)
+      found[word] = kernels().find_extremes('i', 4, bands_[word].values.window(piece),
+                                            cells_.classes.window(piece));
+    return found;
+  });
+  for (size_t word = 0; word < bands_.size(); ++word) {
+    int32_t low = INT32_MAX, high = INT32_MIN;
+    for (const auto& found : ends)
+      if (const auto& it = found[word])
+        low = std::min(low, int32_t(it->lowest)), high = std::max(high, int32_t(it->highest));
+    bands_[word].band = low <= high ? Band(geometry, low, high) : Band(geometry, 0, 0);
+  }
+  if (plan_.grid.low_bits && !cells_.classes) bands_[1].noise = is_noise(bands_[1]);
+}
+
+Array<int32_t> Quantised::filled_points() const {
+  const Index& shape = cells_.values.shape;
+  const Rounding rule = rounding();
+  const auto points = Array<int32_t>::empty(shape);
+  workers_.each(split(whole(shape)), [&](const Box& piece) {
+    kernels().quantise(plan_.grid, rule, cells_.values_in(piece), {points.window(piece), {}, {}});
+  });
+  if (cells_.classes)
+    workers_.each(split(whole(shape), {1, 1, shape[kY], shape[kX]}), [&](const Box& planes) {
+      kernels().inpaint(points.window(planes), cells_.classes.window(planes));
+    });
+  return points;
+}
+
+void Quantised::transform() {
+  std::vector<Array<int32_t>> bands = analyse(*pyramid_, filled_points(), workers_);
+  if (plan_.deepen) deepen(bands);
+  bands_.resize(bands.size());
+  workers_.each(int64_t(bands.size()), [&](int64_t number) {
+    const size_t band = size_t(number);
+    bands_[band] = quantise_band(pyramid_->leaves()[band], std::move(bands[band]));
+  });
+}
+
+// In place.
+BandInput Quantised::quantise_band(const Leaf& leaf, Array<int32_t> coefficients) const {
+  const bool detail = !leaf.geometry.anchored;
+  const float rounding = detail ? float(plan_.rounding) : 0.5f;
+  if (detail && plan_.rate_weight) {
+    quantise_rate_distortion(coefficients, leaf.quantiser.step, rounding, plan_.rate_weight);
+    return BandInput::of(leaf.geometry, std::move(coefficients));
+  }
+  const auto ends = kernels().quantise_coefficients(coefficients, leaf.quantiser.step, rounding);
+  return {{leaf.geometry, ends[0], ends[1]}, std::move(coefficients), {}};
+}
+
+// Splits the lowest band, which is small enough to be judged whole, while that pays.
+void Quantised::deepen(std::vector<Array<int32_t>>& bands) {
+  const auto bits = [&](const Pyramid& pyramid, const std::vector<Array<int32_t>>& last_bands) {
+    std::vector<BandInput> inputs;
+    auto leaf = pyramid.leaves().end() - last_bands.size();
+    for (const Array<int32_t>& band : last_bands) {
+      const auto copy = Array<int32_t>::empty(band.shape);
+      copy_cells(band, copy, 4);
+      inputs.push_back(quantise_band(*leaf++, copy));
+    }
+    return estimate_layer(inputs, *plan_.deepen, 1);
+  };
+  while (pyramid_->levels().size() < kMaxLevels && bands.back().size() >= kSmallestSplit) {
+    std::optional<Pyramid> deeper = pyramid_of_depth(int(pyramid_->levels().size()) + 1);
+    if (deeper->levels().size() == pyramid_->levels().size()) return;
+    const Pyramid last_level(bands.back().shape, {deeper->levels().back()}, 0);
+    const std::vector<Array<int32_t>> halves = analyse(last_level, bands.back(), workers_);
+    if (bits(*deeper, halves) >= bits(*pyramid_, {bands.back()})) return;
+    pyramid_ = std::move(deeper);
+    bands.pop_back();
+    bands.insert(bands.end(), halves.begin(), halves.end());
+  }
+}
+
+}  // namespace bpk

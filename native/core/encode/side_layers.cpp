@@ -1,0 +1,111 @@
+#include "encode/side_layers.hpp"
+
+#include "encode/arithmetic.hpp"
+
+namespace bpk {
+namespace {
+
+constexpr int64_t kLargePart =
+    1 << 23;  // cells; beside their bytes, a few more blocks cost nothing
+constexpr Index kShortBlock{1, 1, 32, 192};  // any smaller, and it would get a single state
+
+// With length one along the batch and z axes, where they repeat.
+Cells<const uint8_t> without_repeats(Cells<const uint8_t> classes) {
+  for (int axis : {kBatch, kZ}) {
+    if (classes.shape[axis] == 1) continue;
+    Cells<const uint8_t> first = classes;
+    first.stride[axis] = 0;
+    bool same = true;
+    each_row(classes.shape, [&](int64_t b, int64_t z, int64_t y) {
+      same =
+          same && !std::memcmp(classes.row(b, z, y), first.row(b, z, y), size_t(classes.shape[kX]));
+    });
+    if (same) classes.shape[axis] = 1;
+  }
+  return classes;
+}
+
+BandInput band_of(Cells<const uint8_t> classes, const Index& block) {
+  const auto words = Array<int32_t>::empty(classes.shape);
+  each_row(classes.shape, [&](int64_t b, int64_t z, int64_t y) {
+    const uint8_t* __restrict from = classes.row(b, z, y);
+    int32_t* __restrict to = words.row(b, z, y);
+    for (int64_t x = 0, width = classes.shape[kX]; x < width; ++x) to[x] = from[x];
+  });
+  return BandInput::of({classes.shape, block, true}, words);
+}
+
+BoundViolations::Patch unpacked(uint64_t correction) {
+  return {int64_t(correction >> 8), int8_t(correction)};
+}
+
+BoundViolations::Patch unpacked(BoundViolations::Patch patch) { return patch; }
+
+template <class Entry>
+CodedSparse code_sparse(const std::vector<Entry>& entries, const Tiling& tiles, Effort effort,
+                        Workers& workers) {
+  if (entries.empty()) return {};
+  const std::vector<Geometry> geometries = Sparse::geometries(int64_t(entries.size()));
+  const auto lists = empty_bands(std::vector<Index>(3, geometries[0].shape));
+  Numbers bounds{0};
+  size_t at = 0;
+  for (int64_t tile = 0, cells = tiles.tile_cells(); tile < tiles.size(); ++tile) {
+    for (int64_t before = tile * cells - 1; at < entries.size(); ++at) {
+      const auto [place, amount] = unpacked(entries[at]);
+      if (place >= (tile + 1) * cells) break;
+      const uint64_t size = amount < 0 ? ~uint64_t(amount) : uint64_t(amount) - 1;
+      lists[0].data[at] = int32_t(amount < 0 ? before - place : place - before);
+      lists[1].data[at] = int32_t(size), lists[2].data[at] = int32_t(size >> 32);
+      before = place;
+    }
+    bounds.push_back(int64_t(at));
+  }
+  std::vector<BandInput> inputs;
+  for (size_t list = 0; list < 3; ++list)
+    inputs.push_back(BandInput::of(geometries[list], lists[list]));
+  effort.taps = 0;
+  CodedLayer coded = code_layer(inputs, effort, workers);
+  return {Sparse{tiles, std::move(bounds), std::move(coded.layer)}, std::move(coded.payload)};
+}
+
+}  // namespace
+
+CodedLayer code_classes(const PartCells& cells, const Effort& effort, Workers& workers) {
+  const Cells<const uint8_t> classes = without_repeats(cells.classes);
+  Index block = choose_block(classes.shape, cells.block_limit);
+  // A GPU cannot start on the values until these few blocks are done, so they should be short.
+  if (block[kZ] == 1 && cells.classes.size() >= std::max(kLargePart, 16 * classes.size()))
+    block = choose_block(classes.shape, smaller(block, kShortBlock));
+  return code_layer({band_of(classes, block)}, effort, workers);
+}
+
+double estimate_classes(Cells<const uint8_t> classes, const Effort& effort, double scale) {
+  classes = without_repeats(classes);
+  return estimate_layer({band_of(classes, choose_block(classes.shape))}, effort, scale);
+}
+
+CodedSparse code_corrections(const BoundViolations& found, const Index& shape, const Effort& effort,
+                             Workers& workers) {
+  return code_sparse(found.corrections, {shape, found.tile}, effort, workers);
+}
+
+CodedSparse code_patches(const BoundViolations& found, const Index& shape, const Effort& effort,
+                         Workers& workers) {
+  return code_sparse(found.patches, {shape, found.tile}, effort, workers);
+}
+
+double estimate_fixes(const BoundViolations& found, int64_t cells) {
+  double bits = 0;
+  for (const auto& patch : found.patches) bits += binary_exponent(double(patch.amount));
+  if (const double count = double(found.patches.size()))
+    bits += count * (rough_log2(double(cells) / count) + 2.5);
+  // Gaps adapt to their neighbours, so they cost about their own length and a sign.
+  int64_t lengths = 0, before = -1;
+  for (uint64_t correction : found.corrections) {
+    const int64_t place = unpacked(correction).place;
+    lengths += bit_length(place - before), before = place;
+  }
+  return bits + (double(lengths) + 2.9 * double(found.corrections.size()));
+}
+
+}  // namespace bpk
