@@ -44,6 +44,11 @@ def single_state_stream(shape):
     return _frozen(f"crafted/single_state_{_named(shape)}")
 
 
+def states_stream(name, states):
+    """A case in which every block has so many states, if it has the lanes for them."""
+    return _frozen(f"crafted/states_{states}_{name}")
+
+
 @cache
 def _grids():
     with zipfile.ZipFile(GOLDEN / "crafted/grids.zip") as archive:

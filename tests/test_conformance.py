@@ -23,7 +23,6 @@ from support import (
 import boundpack as bp
 from boundpack import _native
 from boundpack.array import reference
-from boundpack.array.encode import layers
 
 
 def digest(array):
@@ -75,15 +74,10 @@ def test_golden_variants_decode_to_their_recorded_values(name, build):
     test_golden_streams_decode_to_their_recorded_values(name, "cpu")
 
 
-@pytest.mark.parametrize(
-    "rule", [(0, 0, 0, 0), (0, 2**40, 0, 0), (2**40, 2**40, 0, 0), (0, 0, 2**40, 2**40)]
-)
+@pytest.mark.parametrize("states", [32, 16, 8, 1])
 @pytest.mark.parametrize("name", ["lattice_rain", "wavelet_coast", "lossless_float32"])
-def test_every_count_of_states_decodes_alike(name, rule, back_end, monkeypatch):
-    x, options, _, _ = CASES[name]
-    usual = bp.decompress(bp.compress(x, **options))
-    monkeypatch.setattr(layers, "_StateRule", lambda: rule)
-    blob = bp.compress(x, **options)
+def test_every_count_of_states_decodes_alike(name, states, back_end):
+    blob, usual = crafting.states_stream(name, states), judged(crafting.states_stream(name, 32))
     assert same_bits(decoded(blob, back_end), usual)
     assert same_bits(judged(blob), usual)
 
