@@ -1,10 +1,13 @@
 """Coding rules that exist nowhere in the package."""
 
+import zlib
+from dataclasses import replace
 from functools import cache
 
 import boundpack as bp
 from boundpack import ir
 from boundpack.array.learned.cell import inputs_of
+from boundpack.ir import serial
 
 
 def staircase(builder, cell):
@@ -39,3 +42,28 @@ def probe(builder, cell):
 @cache
 def model_of(rule):
     return bp.Model.from_rule(rule)
+
+
+def mutated(program, pick):
+    """A program's bytes, after a change to a node or to the numbers that list it."""
+    nodes = list(program.nodes)
+    node = nodes[place := pick.randrange(44, len(nodes))]
+    number = pick.choice([node.number + 1, node.number ^ 1 << pick.randrange(31), -1, 2**31 - 1])
+    nodes[place] = pick.choice(
+        [
+            node._replace(number=number),
+            node._replace(op=pick.choice(serial.OPS)),
+            node._replace(type=pick.choice([*ir.Type])),
+            node._replace(
+                sources=tuple(
+                    pick.choice([it, pick.randrange(-1, place + 2)]) for it in node.sources
+                )
+            ),
+        ]
+    )
+    if pick.random() < 0.75:
+        return serial.to_bytes(replace(program, nodes=nodes))
+    plain = bytearray(zlib.decompress(serial.to_bytes(program), -15))
+    at = pick.randrange(len(plain))
+    plain[at : at + pick.choice([0, 1, 1, 2])] = pick.randbytes(pick.choice([0, 1, 1]))
+    return zlib.compress(plain, wbits=-15)

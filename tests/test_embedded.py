@@ -9,7 +9,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from rules import model_of, probe, staircase
+from rules import model_of, mutated, probe, staircase
 from support import decoded, land, rain, random_key, round_trip, same_bits, series, smooth
 
 import boundpack as bp
@@ -247,31 +247,6 @@ def test_a_wrong_symbol_is_damage(back_end):
             decoded(_with_program(_probed("leaps", share)[0], program), back_end)
 
 
-def _mutated(program, pick):
-    """A program's bytes, after a change to a node or to the numbers that list it."""
-    nodes = list(program.nodes)
-    node = nodes[place := pick.randrange(44, len(nodes))]
-    number = pick.choice([node.number + 1, node.number ^ 1 << pick.randrange(31), -1, 2**31 - 1])
-    nodes[place] = pick.choice(
-        [
-            node._replace(number=number),
-            node._replace(op=pick.choice(serial.OPS)),
-            node._replace(type=pick.choice([*ir.Type])),
-            node._replace(
-                sources=tuple(
-                    pick.choice([it, pick.randrange(-1, place + 2)]) for it in node.sources
-                )
-            ),
-        ]
-    )
-    if pick.random() < 0.75:
-        return serial.to_bytes(replace(program, nodes=nodes))
-    plain = bytearray(zlib.decompress(serial.to_bytes(program), -15))
-    at = pick.randrange(len(plain))
-    plain[at : at + pick.choice([0, 1, 1, 2])] = pick.randbytes(pick.choice([0, 1, 1]))
-    return zlib.compress(plain, wbits=-15)
-
-
 def _outcome(decode, *arguments):
     try:
         return decode(*arguments).tobytes()
@@ -286,7 +261,7 @@ def _mutants(count):
     options = {"abs_error": 0.01, "embed_decoder": True}
     blob = bp.compress(x, model=model_of(staircase), **options)
     for _ in range(count):
-        program = _mutated(model_of(pick.choice([staircase, staircase, probe])).program, pick)
+        program = mutated(model_of(pick.choice([staircase, staircase, probe])).program, pick)
         try:
             model = bp.Model(model_bytes(program, np.zeros((6, 0))))
         except bp.CorruptStreamError:

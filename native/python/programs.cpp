@@ -48,9 +48,7 @@ void bind_models(nb::module_& m) {
       .def_prop_ro("is_network", [](const Model& it) { return it.program().is_network(); })
       .def_prop_ro("program_bytes",
                    [](const Model& it) { return as_bytes(it.program_bytes().copy()); })
-      .def_prop_ro(
-          "work",
-          [](const Model& it) { return std::array{it.program().work(), it.program().late_work()}; })
+      .def_prop_ro("work", [](const Model& it) { return it.program().work(); })
       .def("parameters", [](const Model& it, int kind) { return it.parameters(kind); })
       .def("load", [](const Model& it, int kind) { return it.load(kind, {}); });
 }

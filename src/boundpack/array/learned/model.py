@@ -12,15 +12,17 @@ from ... import _native, remote
 from ...atomic import atomic_file
 from ...binary import Writer
 from ...errors import CorruptStreamError
-from ...ir import Builder, Program, serial, verify
+from ...ir import Builder, Limits, Program, serial, verify
 from ..dtypes import Array
 from ..header import MODEL_MAGIC
 from .cell import Cell, Symbol, outputs_of, trace_cells
-from .rule import LIMITS, Rule, rule_of
+from .rule import Rule, rule_of
 
 VERSION = 1
 BAND_KINDS = 6
 MOST_BYTES = 1 << 21
+# As in native/core/program/verified_program.cpp.
+LIMITS = Limits(nodes=1 << 14, table_entries=1 << 16, work=1 << 14, lookups=1 << 12, tables=64)
 
 ModelLike: TypeAlias = "Model | str | os.PathLike[str] | bytes"
 Models: TypeAlias = "ModelLike | Iterable[ModelLike]"

@@ -8,12 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ... import _native
-from ...ir import Builder, Limits, Node, Op, Program, Table, Value, serial, verify
+from ...ir import Builder, Node, Op, Program, Table, Value, serial, verify
 from ...ir.verify import work_after
 from ..dtypes import Array
 from .cell import INPUTS, SLOT_INPUT
-
-LIMITS = Limits(nodes=1 << 14, table_entries=1 << 16, work=1 << 14, lookups=1 << 12, tables=64)
 
 
 class Unrolled(NamedTuple):
