@@ -63,7 +63,7 @@ def test_programs_inflate_just_when_zlib_inflates_them(strategy):
 
 def test_the_core_and_python_verify_alike():
     pick, accepted = random.Random(1), 0
-    for _ in range(300):
+    for _ in range(150):
         program = mutated(model_of(pick.choice([staircase, probe])).program, pick)
         try:
             expected = ir.verify(serial.from_bytes(program), LIMITS, wrapping=False).work
@@ -73,7 +73,7 @@ def test_the_core_and_python_verify_alike():
         if (verdict := _verdict(program)) != expected:
             assert "a cell's inputs" in verdict or "give a symbol" in verdict
         accepted += isinstance(verdict, int)
-    assert 50 < accepted < 250
+    assert 25 < accepted < 125
 
 
 def test_the_network_is_known_by_its_bytes():

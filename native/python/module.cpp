@@ -9,6 +9,7 @@ namespace bpk {
 
 void bind_reading(nb::module_& m);
 void bind_planning(nb::module_& m);
+void bind_learned(nb::module_& m);
 
 namespace {
 
@@ -89,6 +90,7 @@ NB_MODULE(_native, m) {
   bind_bytes(m);
   bind_array_kernels(m);
   bind_programs(m);
+  bind_learned(m);
   bind_images(m);
   bind_serving(m);
   bind_reading(m);

@@ -1,5 +1,6 @@
 #include "program/model.hpp"
 
+#include "base/cache_lock.hpp"
 #include "program/sha256.hpp"
 #include "program/verified_program.hpp"
 
@@ -33,20 +34,44 @@ Reader open_model(ByteSpan file) {
 
 ByteSpan take_program(Reader& reader) { return reader.take(reader.up_to(INT64_MAX)); }
 
-// A trained model has the shipped network's very bytes, and shares its one verified copy.
-std::shared_ptr<const VerifiedProgram> verified(ByteSpan program) {
+bool same_bytes(ByteSpan a, ByteSpan b) {
+  return std::equal(a.data, a.data + a.size, b.data, b.data + b.size);
+}
+
+// The chunks of a store are streams of their own, and would each verify the same program again.
+struct Cache {
+  std::shared_ptr<const Model> shipped;
+  std::array<std::shared_ptr<const VerifiedProgram>, 8> programs;  // the latest first
+};
+
+// Under lock_caches(). It is never destroyed, since threads may still be reading at exit.
+Cache& cache() {
+  static Cache* it = nullptr;
+  return it ? *it : *(it = new Cache);
+}
+
+std::shared_ptr<const VerifiedProgram> cached_program(ByteSpan bytes) {
+  const auto lock = lock_caches();
+  for (const auto& program : cache().programs)
+    if (program && same_bytes(program->bytes(), bytes)) return program;
+  return nullptr;
+}
+
+std::shared_ptr<const VerifiedProgram> verified(ByteSpan bytes) {
+  std::shared_ptr<const VerifiedProgram> program = cached_program(bytes);
+  if (program) return program;
+  // A trained model has the shipped network's very bytes.
   Reader shipped = open_model({kShippedFile, sizeof kShippedFile});
-  const ByteSpan network = take_program(shipped);
-  if (std::equal(program.data, program.data + program.size, network.data,
-                 network.data + network.size)) {
-    static const auto shared = std::make_shared<const VerifiedProgram>(network, true);
-    return shared;
-  }
+  const bool is_network = same_bytes(bytes, take_program(shipped));
   try {
-    return std::make_shared<const VerifiedProgram>(program, false);
+    program = std::make_shared<const VerifiedProgram>(bytes, is_network);
   } catch (const ir::ProgramError& error) {
     fail(BPK_CORRUPT, std::string("the model's program is refused: ") + error.what());
   }
+  const auto lock = lock_caches();
+  auto& programs = cache().programs;
+  std::move_backward(programs.begin(), programs.end() - 1, programs.end());
+  return programs[0] = program;
 }
 
 }  // namespace
@@ -65,10 +90,11 @@ Model::Model(ByteSpan file) {
   fingerprint_ = sha256(file);
 }
 
-const std::shared_ptr<const Model>& Model::shipped() {
-  static const auto model =
-      std::make_shared<const Model>(ByteSpan(kShippedFile, sizeof kShippedFile));
-  return model;
+std::shared_ptr<const Model> Model::shipped() {
+  if (const auto lock = lock_caches(); cache().shipped) return cache().shipped;
+  const auto model = std::make_shared<const Model>(ByteSpan(kShippedFile, sizeof kShippedFile));
+  const auto lock = lock_caches();
+  return cache().shipped = model;
 }
 
 ByteSpan Model::program_bytes() const { return program_->bytes(); }

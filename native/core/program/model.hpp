@@ -17,7 +17,7 @@ class Model {
  public:
   // Throws BPK_CORRUPT or BPK_UNSUPPORTED unless the model is safe to run on any cell.
   explicit Model(ByteSpan file);
-  static const std::shared_ptr<const Model>& shipped();
+  static std::shared_ptr<const Model> shipped();
 
   const Fingerprint& fingerprint() const { return fingerprint_; }
   const VerifiedProgram& program() const { return *program_; }

@@ -1,5 +1,6 @@
 #include "program/models.hpp"
 
+#include "base/cache_lock.hpp"
 #include "program/model.hpp"
 #include "program/verified_program.hpp"
 
@@ -40,16 +41,15 @@ void hold_to_work(const Band& band, const BlockRecord* index, const Model& model
 void Models::add(ByteSpan file) { add(std::make_shared<const Model>(file)); }
 
 void Models::add(std::shared_ptr<const Model> model) {
-  const std::lock_guard<std::mutex> lock(mutex_);
+  const auto lock = lock_caches();
   given_.push_back(std::move(model));
 }
 
 std::shared_ptr<const Model> Models::find(const ModelName& name) const {
   if (name.origin == ModelName::kShipped) return Model::shipped();
-  std::unique_lock<std::mutex> lock(mutex_);
+  auto lock = lock_caches();
   if (name.origin == ModelName::kEmbedded) {
     if (embedded_) return embedded_;
-    // Verifying may take milliseconds, and a fork must not find the lock held.
     lock.unlock();
     expect(!embedded_file_.empty(), "a part uses an embedded model, and the stream has none");
     const auto model = std::make_shared<const Model>(embedded_file_);

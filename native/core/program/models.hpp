@@ -2,7 +2,6 @@
 #pragma once
 
 #include <memory>
-#include <mutex>
 #include <vector>
 
 #include "format/layer.hpp"
@@ -36,7 +35,7 @@ class Models {
   std::shared_ptr<const Model> find(const ModelName& name) const;
 
   const Bytes embedded_file_;
-  mutable std::mutex mutex_;
+  // Both under lock_caches().
   mutable std::shared_ptr<const Model> embedded_;
   std::vector<std::shared_ptr<const Model>> given_;
 };
