@@ -64,7 +64,8 @@ bpk_status bpk_describe(const bpk_stream* stream, bpk_info* info) {
   info->masked = bool(header.fill), info->fill = header.fill.value_or(0);
   info->mode = header.mode, info->bound = header.bound, info->resolved = header.resolved;
   info->rewritable = header.rewritable, info->header_size = uint64_t(stream->header_end);
-  info->model = header.model ? header.model->data() : nullptr;
+  info->model = header.model ? "" : nullptr;  // an empty file may have no address
+  if (header.model && !header.model->empty()) info->model = header.model->data();
   info->model_size = header.model ? header.model->size() : 0;
   info->note = header.note.data(), info->note_size = header.note.size();
   info->parts_parsed = stream->parts_parsed, info->bytes_used = stream->bytes_used;

@@ -1,5 +1,6 @@
 #include "format/grid.hpp"
 
+#include <algorithm>
 #include <cmath>
 
 namespace bpk {
@@ -26,17 +27,17 @@ void Grid::write(Writer& writer) const {
 
 Grid Grid::read(Reader& reader, CellType type) {
   constexpr const char* kOutOfRange = "a grid is out of range";
+  constexpr const char* kBadNumber = "the descriptor holds a number out of range";
   Grid grid{type};
   const int flags = int(reader.up_to(65));
   grid.low_bits = flags / 2, grid.linear = flags % 2;
-  grid.step = reader.uint(), grid.last = reader.uint();
+  expect((grid.step = reader.uint()) > 0, kBadNumber);
   const uint64_t most = grid.low_bits ? UINT64_MAX >> (32 - grid.low_bits) : kMaxNarrow;
-  expect(grid.step && grid.last <= most, kOutOfRange);
+  expect((grid.last = reader.uint()) <= most, kBadNumber);
   grid.correction = int32_t(reader.up_to(kMaxNarrow));
   grid.origin = grid.linear ? uint64_t(reader.integer()) : reader.uint();
   const int64_t exponent = grid.linear ? reader.integer() : 0;
-  expect(kMinExponent <= exponent && exponent <= kMaxExponent, kOutOfRange);
-  grid.exponent = int(exponent);
+  grid.exponent = int(std::clamp<int64_t>(exponent, INT32_MIN, INT32_MAX));  // is_exact checks it
   grid.substitutes.resize(size_t(reader.up_to(kMaxSubstitutes)));
   grid.lowest = reader.fixed(type.size), grid.highest = reader.fixed(type.size);
   for (auto& [from, to] : grid.substitutes)

@@ -115,10 +115,11 @@ void Pyramid::write(Writer& writer) const {
 Pyramid Pyramid::read(Reader& reader, const Index& shape) {
   std::vector<Level> levels(size_t(reader.between(1, kMaxLevels)));
   const int bias = int(reader.up_to(255));
-  Index low = shape;
-  for (Level& level : levels) {
+  for (Level& level : levels)
     level = {AxisSet(reader.between(1, 7)), read_block_shape(reader),
              reader.between(1, kMaxLevelStep), int(reader.up_to(kMaxZSplits))};
+  Index low = shape;
+  for (const Level& level : levels) {
     for (int axis : {kZ, kY, kX})
       expect(!(level.axes & axis_bit(axis)) || low[axis] > 1, "a level has nothing to split");
     low = half_shape(low, level.axes, 0);
