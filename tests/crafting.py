@@ -99,7 +99,7 @@ def header_bytes(header):
 def opened_head(blob):
     """The core's stream, which knows no more of `blob` than its header, and where that ends."""
     end = len(MAGIC) + binary.frame_layout(blob[len(MAGIC) :])[1]
-    if isinstance(native := _native.open_stream(bytes(blob[:end]), None, 0), int):
+    if isinstance(native := _native.open_stream(bytes(blob[:end]), None, 1 << 30), int):
         raise bp.CorruptStreamError("the header is cut short")
     return native, end
 

@@ -205,7 +205,7 @@ nb::list step_each(const std::vector<BoundRead*>& reads, int threads, nb::handle
 
 void bind_reading(nb::module_& m) {
   // Now, since a fork would strand a thread that is making them.
-  built_in_amplitudes(), model_neighbours(Layout::kLine);
+  Tables().decoder_entries(), model_neighbours(Layout::kLine);
 
   m.def("open_stream", open_stream, "head"_a, "total"_a.none(), "max_work_bytes"_a);
   m.def("step_each", step_each, "reads"_a, "threads"_a, "progress"_a.none());

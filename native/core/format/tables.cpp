@@ -88,6 +88,16 @@ void each_context(const Tables& tables, Visit visit) {
   }
 }
 
+void fill_entries(int context, const int64_t* amplitudes, int32_t* entries) {
+  share_out(amplitudes, [&](int symbol, int first, int end) {
+    const int token = symbol % 2 ? (symbol + 1) / 2 : -symbol / 2;
+    const bool has_bits = std::abs(token) > (context < kShiftedContext ? kDirect : 0);
+    const int rest = kSlots - (end_slot(end) - first_slot(first));
+    std::fill_n(entries + context * kEntryStride + first, end - first + (end == kEntries),
+                token * (1 << 26) | has_bits * kHasBits | first << 15 | rest);
+  });
+}
+
 }  // namespace
 
 const int64_t* built_in_amplitudes() {
@@ -100,16 +110,18 @@ const int64_t* built_in_amplitudes() {
   return amplitudes.data();
 }
 
+// Most contexts of a small layer have no changes, and copying theirs is quicker than making them.
 std::vector<int32_t> Tables::decoder_entries() const {
-  std::vector<int32_t> entries((kContexts + 1) * kEntryStride);
-  each_context(*this, [&](int context, const int64_t* amplitudes) {
-    share_out(amplitudes, [&](int symbol, int first, int end) {
-      const int token = symbol % 2 ? (symbol + 1) / 2 : -symbol / 2;
-      const bool has_bits = std::abs(token) > (context < kShiftedContext ? kDirect : 0);
-      const int rest = kSlots - (end_slot(end) - first_slot(first));
-      std::fill_n(entries.data() + context * kEntryStride + first, end - first + (end == kEntries),
-                  token * (1 << 26) | has_bits * kHasBits | first << 15 | rest);
+  static const std::vector<int32_t> built_in = [] {
+    std::vector<int32_t> entries((kContexts + 1) * kEntryStride);
+    each_context(Tables(), [&](int context, const int64_t* amplitudes) {
+      fill_entries(context, amplitudes, entries.data());
     });
+    return entries;
+  }();
+  std::vector<int32_t> entries = built_in;
+  each_context(*this, [&](int context, const int64_t* amplitudes) {
+    if (counts[context]) fill_entries(context, amplitudes, entries.data());
   });
   return entries;
 }
