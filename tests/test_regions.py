@@ -40,8 +40,10 @@ def test_random_regions_equal_the_whole(stream):
             assert same_bits(array[key], whole[key])
 
 
-def test_a_small_region_costs_little_in_bytes_and_memory(stream):
+def test_a_small_region_costs_little_in_bytes_and_memory(stream, monkeypatch):
     blob, whole = stream
+    # tracemalloc does not see what the core takes, but its budget does.
+    monkeypatch.setattr("boundpack.array.stream.work_limit", lambda _: whole.nbytes // 10)
     tracemalloc.start()
     with bp.open(io.BytesIO(blob)) as array:
         assert same_bits(array[70:78, 70:78, 100:108], whole[70:78, 70:78, 100:108])
@@ -119,8 +121,9 @@ def test_a_stepped_read_costs_no_more_than_the_whole(block):
         assert array.bytes_read < len(blob) + 1024
 
 
-def test_a_large_region_of_stored_cells_takes_memory_in_proportion():
+def test_a_large_region_of_stored_cells_takes_memory_in_proportion(monkeypatch):
     x = np.random.default_rng(0).integers(0, 256, (3, 2000, 2000), "u1")
+    monkeypatch.setattr("boundpack.array.stream.work_limit", lambda _: x.size // 10)
     with bp.open(stored_stream(x)) as array:
         tracemalloc.start()
         region = array[:, 1:, ::-1]

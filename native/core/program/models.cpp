@@ -77,7 +77,7 @@ BandPrograms Models::programs(const Layer& layer) const {
   const std::shared_ptr<const Model> model = checked_model(layer);
   std::shared_ptr<const Program> by_kind[kBandKinds];
   for (size_t number = 0; number < programs.size(); ++number) {
-    if (!layer.uses_model(number)) continue;
+    if (!layer.uses_model(number) || !layer.bands[number].span()) continue;
     const int kind = kind_of(layer.bands[number].geometry());
     if (!by_kind[kind]) by_kind[kind] = model->load(kind, layer.use->changes[kind]);
     programs[number] = by_kind[kind];
