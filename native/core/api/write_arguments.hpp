@@ -1,0 +1,16 @@
+// Checks the arguments of the functions that write, and puts them in the core's terms.
+#pragma once
+
+#include "boundpack_writing.h"
+#include "encode/chunk.hpp"
+
+namespace bpk {
+
+// Of the array, only the dtype and shape count. A chunk's rules are left to `chunk_rules`.
+WriteOptions checked_options(const bpk_array* array, const bpk_options* options);
+std::optional<ChunkRules> chunk_rules(const bpk_options* options, const Header& header);
+// Of an array that must have this shape, and the header's dtype.
+Input checked_input(const bpk_array* array, const Header& header, const Shape& shape);
+void check_bound(bpk_mode mode, double bound);
+
+}  // namespace bpk

@@ -1,0 +1,106 @@
+#include "encode/input.hpp"
+
+namespace bpk {
+namespace {
+
+struct Axis {
+  int64_t length, stride, target_stride;
+};
+
+// Those longer than one, merged wherever the source allows. There is at least one.
+std::vector<Axis> fewest_axes(const Strided& cells, int pitch) {
+  std::vector<Axis> axes;
+  for (size_t number = 0; number < cells.shape.size(); ++number) {
+    Axis axis{cells.shape[number], cells.strides[number], 0};
+    if (axis.length == 1) continue;
+    if (!axes.empty() && axes.back().stride == axis.length * axis.stride)
+      axis.length *= axes.back().length, axes.pop_back();
+    axes.push_back(axis);
+  }
+  if (axes.empty()) axes.push_back({1, cells.cell_bytes, 0});
+  int64_t stride = pitch;
+  for (size_t number = axes.size(); number--; stride *= axes[number].length)
+    axes[number].target_stride = stride;
+  return axes;
+}
+
+template <int kBytes>
+void copy_tile(const Axis* axis, const Axis* last, const uint8_t* from, uint8_t* to) {
+  const auto [length, stride, target_stride] = *axis;
+  if (axis != last)
+    for (int64_t at = 0; at < length; ++at)
+      copy_tile<kBytes>(axis + 1, last, from + at * stride, to + at * target_stride);
+  else if (stride == kBytes && target_stride == kBytes)
+    std::memcpy(to, from, size_t(length) * kBytes);
+  else
+    for (int64_t at = 0; at < length; ++at)
+      std::memcpy(to + at * target_stride, from + at * stride, kBytes);
+}
+
+Strided with_role(const Strided& cells, const AxisMap& axes, int first, int last) {
+  Strided chosen{cells.data, {}, {}, cells.cell_bytes};
+  for (int role = first; role <= last; ++role)
+    for (size_t axis = 0; axis < cells.shape.size(); ++axis)
+      if (axes.roles[axis] == role)
+        chosen.shape.push_back(cells.shape[axis]), chosen.strides.push_back(cells.strides[axis]);
+  return chosen;
+}
+
+}  // namespace
+
+Strided Strided::window(const Region& region) const {
+  if (!data) return {};
+  int64_t offset = 0;
+  for (size_t axis = 0; axis < shape.size(); ++axis) offset += region.start[axis] * strides[axis];
+  return {data + offset, region.shape, strides, cell_bytes};
+}
+
+Array<const void> Strided::arranged(const AxisMap& axes, Workers& workers) const {
+  if (!data) return {};
+  Array<const void> shared{{data, axes.shape(), c_strides(axes.shape())}, nullptr};
+  bool fits = reinterpret_cast<uintptr_t>(data) % unsigned(cell_bytes) == 0;
+  for (int role = kBatch; role <= kX; ++role) {
+    const std::vector<Axis> merged = fewest_axes(with_role(*this, axes, role, role), cell_bytes);
+    fits &= merged.size() == 1 && merged[0].stride % cell_bytes == 0;
+    if (merged[0].length > 1) shared.stride[role] = merged[0].stride / cell_bytes;
+  }
+  if (fits && shared.stride[kX] == 1) return shared;
+  const auto copy = Array<void>::empty(shared.shape, cell_bytes);
+  with_role(*this, axes, kBatch, kX).copy_to(static_cast<uint8_t*>(copy.data), cell_bytes, workers);
+  return {copy, copy.owner};
+}
+
+// It copies cubes that stay in the cache, whichever way the source runs.
+void Strided::copy_to(uint8_t* target, int pitch, Workers& workers) const {
+  const std::vector<Axis> axes = fewest_axes(*this, pitch);
+  Shape tile, counts;
+  for (const Axis& axis : axes) tile.push_back(axis.length);
+  while (cell_count(tile) > kTaskCells / 4) {
+    int64_t& longest = *std::max_element(tile.begin(), tile.end());
+    longest = ceil_div(longest, 2);
+  }
+  for (size_t axis = 0; axis < axes.size(); ++axis)
+    counts.push_back(ceil_div(axes[axis].length, tile[axis]));
+  const auto copy = cell_bytes == 1   ? copy_tile<1>
+                    : cell_bytes == 2 ? copy_tile<2>
+                    : cell_bytes == 4 ? copy_tile<4>
+                                      : copy_tile<8>;
+  workers.each(cell_count(counts), [&](int64_t number) {
+    std::vector<Axis> its = axes;
+    int64_t from = 0, to = 0;
+    for (size_t axis = axes.size(); axis--; number /= counts[axis]) {
+      const int64_t start = number % counts[axis] * tile[axis];
+      its[axis].length = std::min(tile[axis], axes[axis].length - start);
+      from += start * axes[axis].stride, to += start * axes[axis].target_stride;
+    }
+    copy(&its.front(), &its.back(), data + from, target + to);
+  });
+}
+
+AxisMap as_rows(const Shape& shape) {
+  AxisMap axes{shape, std::vector<int>(shape.size(), kY)};
+  if (!shape.empty()) axes.roles.back() = kX;
+  return axes;
+}
+
+}  // namespace bpk

@@ -1,0 +1,27 @@
+// What the caller asks of a stream, once it has been checked.
+#pragma once
+
+#include "encode/layers.hpp"
+#include "encode/number.hpp"
+#include "format/header.hpp"
+
+// Python's coder for effort "best", a model, or training.
+struct bpk_learned_coder {
+  bpk::ValueCoder code;
+  std::optional<bpk::Bytes> embedded;  // the model's file, if the stream is to carry it
+  bool named = false;                  // whether the user chose the model, or asked to embed it
+};
+
+namespace bpk {
+
+struct WriteOptions {
+  Header header;             // all but its part shape and resolved bound
+  std::vector<Number> keep;  // finite, distinct and sorted
+  const Effort* effort = &kDefaultEffort;
+  std::optional<Shape> block_shape;
+  int64_t part_size = 0;
+  ValueCoder coder;  // may be empty
+  bool model_named = false;
+};
+
+}  // namespace bpk

@@ -1,0 +1,55 @@
+// Decides which passes over an array its stream takes, each from the results of those before.
+#pragma once
+
+#include "encode/extent.hpp"
+#include "encode/options.hpp"
+#include "encode/root_finding.hpp"
+#include "encode/strategy.hpp"
+
+namespace bpk {
+
+struct Pass {
+  enum Kind { kMeasure, kTry, kWrite } kind;
+  std::optional<Goal> goal;  // with none, the parts are stored
+  double start, stop;        // of its stretch of the progress
+};
+
+struct PassResult {
+  Extent extent;          // if it measured
+  int64_t size = 0;       // of the stream, if it did not
+  bool modelled = false;  // whether any part uses a model
+};
+
+// The most that the guarantees let a stream take.
+int64_t allowed_size(const Header& header);
+
+class Passes {
+ public:
+  explicit Passes(WriteOptions options);
+
+  // Their header and coder may change from one pass to the next.
+  const WriteOptions& options() const { return options_; }
+  // None once the stream is written.
+  const std::optional<Pass>& current() const { return current_; }
+  void finish(const PassResult& result);
+  // Of the last pass that wrote.
+  int64_t written_size() const { return written_size_; }
+
+ private:
+  void begin_fit(const Extent& extent);
+  void continue_fit(int64_t size);
+  void try_goal(const Goal& goal);
+  [[noreturn]] void refuse_budget() const;
+  void review(const PassResult& written);
+
+  WriteOptions options_;
+  std::optional<Pass> current_;
+  int64_t written_size_ = 0;
+
+  // For max_bytes: the search for the least error that fits, and the sizes that it has met.
+  std::optional<RootFinder> search_;
+  int64_t lossless_size_ = 0, last_size_ = 0;
+  double tried_progress_ = 0;
+};
+
+}  // namespace bpk
