@@ -103,7 +103,7 @@ BPK_API void bpk_write_end(bpk_write* write);
 typedef struct bpk_extent bpk_extent;
 
 /* Adds a piece to `*extent`, which is NULL before the first. Only kept values and `fill` count
- * among the options. */
+ * among the options, and a mask needs no fill. */
 BPK_API bpk_status bpk_measure(const bpk_array* piece, const bpk_options* options,
                                bpk_extent** extent, bpk_call* call);
 /* The BPK_ABS_ERROR that a BPK_RANGE_ERROR comes to, or the BPK_RMSE of a BPK_PSNR. */

@@ -77,5 +77,6 @@ void bind_array_kernels(nb::module_& m);
 void bind_programs(nb::module_& m);
 void bind_images(nb::module_& m);
 void bind_serving(nb::module_& m);
+void bind_writing(nb::module_& m);
 
 }  // namespace bpk

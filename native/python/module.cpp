@@ -89,6 +89,7 @@ NB_MODULE(_native, m) {
   bind_instruction_sets(m);
   bind_bytes(m);
   bind_array_kernels(m);
+  bind_writing(m);
   bind_programs(m);
   bind_learned(m);
   bind_images(m);

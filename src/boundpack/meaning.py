@@ -6,13 +6,12 @@ Readers, writers, codecs and bounds all work from this one description.
 from bisect import bisect_left
 from collections.abc import Iterable, Mapping
 from fractions import Fraction
-from math import inf
+from math import inf, nextafter
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from .array.dtypes import TYPES, Array, DType, Number
-from .array.encode.arithmetic import float_below
 
 PACKING = ("scale_factor", "add_offset")
 MARKS = ("_FillValue", "missing_value")
@@ -72,6 +71,12 @@ def intersection(*ranges: Range | None) -> Range | None:
 
 def outside(ends: Range, values: Array) -> Array:
     return np.asarray((values < ends[0]) | (values > ends[1]))
+
+
+def _float_below(value: Fraction) -> float:
+    """The largest finite float that is no more than a number that is not negative."""
+    nearest = float(min(value, Fraction(nextafter(inf, 0))))
+    return nextafter(nearest, 0) if nearest > value else nearest
 
 
 class Packing(NamedTuple):
@@ -174,9 +179,9 @@ class Meaning(NamedTuple):
                 )
             return max(bound - 4 * eps, 0.0)
         if self.dtype.kind == "f":  # their size, and so that of the rounding, is not known
-            return float_below(Fraction(bound) * 7 / 8 / scale)
+            return _float_below(Fraction(bound) * 7 / 8 / scale)
         plain, safe = (
-            float_below(max((Fraction(bound) - less) / scale - Fraction(rounded, 2), Fraction(0)))
+            _float_below(max((Fraction(bound) - less) / scale - Fraction(rounded, 2), Fraction(0)))
             for less in (0, Fraction(2 * self._rounding()))
         )
         # Integers change by whole steps, so the margin seldom matters.

@@ -154,7 +154,6 @@ Input checked_input(const bpk_array* array, const Header& header, const Shape& s
   require(checked_shape(array) == shape, "the part does not have the shape of the box");
   require(array->dtype == header.dtype, "the part does not have the array's dtype");
   require(array->data || !cell_count(shape), "the array's data is NULL");
-  require(header.fill || !array->mask, "an array with a mask needs a fill value in its options");
   return {strided(array->data, shape, array->strides, header.type().size),
           strided(array->mask, shape, array->mask_strides, 1)};
 }

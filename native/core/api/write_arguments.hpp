@@ -3,6 +3,11 @@
 
 #include "boundpack_writing.h"
 #include "encode/chunk.hpp"
+#include "encode/extent.hpp"
+
+struct bpk_extent {
+  bpk::Extent extent;
+};
 
 namespace bpk {
 

@@ -12,10 +12,6 @@ struct bpk_write {
   bool failed = false;
 };
 
-struct bpk_extent {
-  Extent extent;
-};
-
 namespace {
 
 // Beyond what the guarantees allow, since a header can have 64 axes.
@@ -47,7 +43,8 @@ struct StepProgress {
 size_t bpk_compress_bound(const bpk_array* array, const bpk_options* options) {
   size_t bound = 0;
   guarded(nullptr, [&](Call&) {
-    bound = addressable(capped_sum(allowed_size(checked_options(array, options).header), kHeaderRoom));
+    bound =
+        addressable(capped_sum(allowed_size(checked_options(array, options).header), kHeaderRoom));
   });
   return bound;
 }

@@ -45,6 +45,8 @@ void StreamWriter::begin_pass() {
 void StreamWriter::take(const Input& part, Workers& workers, const Progress& progress) {
   const Pass& pass = *passes_.current();
   const WriteOptions& options = passes_.options();
+  require(header().fill || !part.mask.data,
+          "an array with a mask needs a fill value in its options");
   const int64_t number = taken_++;
   const Progress stretch = progress.between(pass.start, pass.stop)
                                .between(double(number) / parts_, double(taken_) / parts_);

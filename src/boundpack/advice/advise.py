@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ..array.dtypes import Number
-from ..array.encode.options import Options
+from ..array.options import Options
 from ..datasets.inputs import Choice
 from ..datasets.recipes import Recipe
 from ..progress import Progress

@@ -10,7 +10,6 @@ import numpy as np
 from ..archive.formats import Destination, destination
 from ..array.boxes import Box, cut, shape_of, whole
 from ..array.dtypes import Array
-from ..array.encode.arithmetic import spread_places
 from ..datasets.chunking import choose_chunks
 from ..datasets.inputs import Choice, load
 from ..datasets.recipes import Recipe
@@ -51,7 +50,9 @@ def sample_boxes(
         return []
     boxes = cut(whole(variable.shape), choose_chunks(variable, {}, exact=exact))
     if len(boxes) > count:
-        places = spread_places(count, len(boxes)) + int(turn * _GOLDEN % 1 * len(boxes))
+        # Multiples of the golden ratio spread evenly, but in step with no period.
+        places = np.sort(np.arange(1, count + 1) * 0x9E3779B9 % 2**32 * len(boxes) >> 32)
+        places += int(turn * _GOLDEN % 1 * len(boxes))
         boxes = [boxes[it % len(boxes)] for it in dict.fromkeys(places.tolist())]
     return [_cropped(it, cells // len(boxes), turn + at) for at, it in enumerate(boxes)]
 

@@ -4,7 +4,7 @@ import io
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import TYPE_CHECKING, Any, BinaryIO, Literal, Unpack
+from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 import numpy as np
 
@@ -14,8 +14,9 @@ from ..outputs.devices import device_name, device_of
 from ..progress import Callback, Progress
 from ..sources import SourceLike
 from .dtypes import Number
-from .encode.options import Keywords, Options
+from .options import Keywords, Options
 from .reader import CompressedArray, given_models, read_many
+from .writer import stream_of, write_stream
 
 if TYPE_CHECKING:
     from .learned.model import ModelLike, Models
@@ -86,12 +87,6 @@ def compress(
     return stream_of(x, options)
 
 
-def stream_of(x: Any, options: Options) -> bytes:
-    buffer = io.BytesIO()
-    _write(x, options, buffer)
-    return buffer.getvalue()
-
-
 def save(path: str | os.PathLike[str], x: Any, **options: Unpack[Keywords]) -> None:
     """Writes what `compress` would return to a file, which appears whole or not at all.
 
@@ -100,14 +95,7 @@ def save(path: str | os.PathLike[str], x: Any, **options: Unpack[Keywords]) -> N
     """
     parsed = Options.parse(**options)
     with atomic_file(path) as file:
-        _write(x, parsed, file)
-
-
-def _write(x: Any, options: Options, file: BinaryIO) -> None:
-    # Readers need not wait for the encoder to load.
-    from .encode.stream import write_stream
-
-    write_stream(x, options, file)
+        write_stream(x, parsed, file)
 
 
 def open(

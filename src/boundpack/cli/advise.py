@@ -13,7 +13,7 @@ from ..advice.estimates import Estimate
 from ..advice.quantities import Quantity
 from ..advice.trials import Trials
 from ..array.dtypes import Number
-from ..array.encode.options import EFFORTS
+from ..array.options import EFFORTS
 from ..atomic import atomic_file
 from ..datasets.outputs import check_output, exists
 from ..datasets.ranges import FEWEST_BOUNDS

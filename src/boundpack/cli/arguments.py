@@ -9,7 +9,7 @@ import click
 import numpy as np
 
 from ..arguments import parse_size
-from ..array.encode.options import EFFORTS
+from ..array.options import EFFORTS
 from ..datasets import bounds
 from ..datasets.inputs import Choice
 

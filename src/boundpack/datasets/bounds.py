@@ -7,7 +7,7 @@ from posixpath import basename
 from typing import Any, NamedTuple
 
 from ..array.dtypes import Number
-from ..array.encode.options import Options
+from ..array.options import Options
 from ..formats import cf, references
 from ..formats.dataset import Dataset, Variable
 from .inputs import check_names

@@ -5,8 +5,8 @@ from math import prod
 from posixpath import basename
 
 from ..array.boxes import BATCH, Box, Shape, Z, ceil_div
-from ..array.encode.layout import choose_view
 from ..array.header import MOST_PART_CELLS
+from ..array.writer import axis_roles
 from ..formats.dataset import Variable
 
 _CHUNK_CELLS = 1 << 21  # HDF5 decodes a whole chunk for any read
@@ -20,7 +20,7 @@ def choose_chunks(variable: Variable, asked: Mapping[str, int], exact: bool = Fa
     fixed = [asked.get(path, asked.get(basename(path))) for path in variable.dims]
     for axis, length in enumerate(variable.exact_chunks * exact):
         fixed[axis] = fixed[axis] or length
-    counts, roles = [1] * len(shape), choose_view(shape).roles
+    counts, roles = [1] * len(shape), axis_roles(shape)
     most = _CHUNK_CELLS if variable.numeric else _CHUNK_CELLS // 8
 
     def chunks() -> Shape:

@@ -128,7 +128,7 @@ def _encode(
     stream = first_write(
         coding.settings,
         cells,
-        [coding.fill],
+        coding.fill,
         note=MARK,
         part_size=cells.size,
         threads=1,

@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 
 from ..arguments import flag, whole_number
 from ..array.boxes import Shape, ceil_div
-from ..array.encode.options import Options
+from ..array.options import Options
 from ..formats import cf
 from ..formats.dataset import Dataset, Variable
 from ..formats.feed import Coding

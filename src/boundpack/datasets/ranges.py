@@ -8,13 +8,11 @@ from typing import Any
 import numpy as np
 
 from ..array.dtypes import Array, Number, working_type
-from ..array.encode.extent import Extent
-from ..array.encode.survey import Survey, kept_patterns
+from ..array.extent import Extent
 from ..array.header import RANGE_MODES
 from ..formats.dataset import Variable
 from ..meaning import Range, outside
 from ..progress import Progress
-from ..workers import Workers
 from .bounds import Bound, Decision, kept_values, prepared
 from .runners import Runner, Task
 
@@ -24,11 +22,8 @@ _GLANCE_BYTES = 1 << 22  # to read at a time, where the first values mostly sett
 
 
 def measure(keep: Sequence[Number], valid: Range | None, values: Array) -> Extent:
-    cells = np.ascontiguousarray(values).view(working_type(values.dtype))
-    cells = cells.reshape(1, 1, -1, *cells.shape[-1:])
-    invalid = outside(valid, cells) if valid else None
-    survey = Survey(cells, invalid, 0, kept_patterns(keep, cells.dtype), Workers(1))
-    return Extent.of(survey)
+    cells = values.view(working_type(values.dtype))
+    return Extent.of(cells, outside(valid, cells) if valid else None, keep)
 
 
 def physical_ends(variable: Variable, extent: Extent) -> tuple[Number, ...]:

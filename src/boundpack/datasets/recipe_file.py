@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..arguments import flag, parse_size, whole_number
-from ..array.encode.options import Options
+from ..array.options import Options
 from ..formats import catalogue
 from ..formats.files import open_stream
 from .bounds import MODES

@@ -9,7 +9,7 @@ from functools import cached_property
 from posixpath import basename
 from typing import Any, Self
 
-from ..array.encode.options import Options
+from ..array.options import Options
 from ..formats.dataset import Dataset
 from .bounds import OTHERS, Bound
 from .inputs import Choice

@@ -11,10 +11,9 @@ from typing import Any
 import numpy as np
 
 from ..array.boxes import Box, cut, whole
-from ..array.encode.layout import choose_part_shape
-from ..array.encode.options import MOST_KEPT, Options
-from ..array.encode.stream import write_stream
 from ..array.header import RANGE_MODES
+from ..array.options import MOST_KEPT, Options
+from ..array.writer import part_shape, write_stream
 from ..atomic import atomic_file
 from ..formats import catalogue, cf, channels, references
 from ..formats.dataset import REFERS, Dataset, Variable
@@ -22,8 +21,7 @@ from ..formats.files import Files
 from ..formats.obstacles import listed
 from ..formats.rechunk import for_boxes
 from ..formats.stream import note_of
-from ..meaning import LIMITS, MARKS, Missing, Range
-from ..plugins.chunks import strays
+from ..meaning import LIMITS, MARKS, Missing, Range, outside
 from ..progress import Progress
 from . import provenance
 from .bounds import OTHERS, Bound, Decision, assign, in_stored_units, kept_values, prepared
@@ -85,7 +83,9 @@ def _within_range(
     """For a range in physical units, which readers do not mask, and which no cell may cross."""
     keep = {*Options.parse(keep=keywords.get("keep")).keep}
     for box in variable.boxes():
-        keep |= strays(variable.read(files, box), valid_range)
+        # No value leaves the range of those that are not kept.
+        values = variable.read(files, box)
+        keep.update(np.unique(values[outside(valid_range, values)])[: MOST_KEPT + 1].tolist())
         if len(keep) > MOST_KEPT:
             return Bound(), keywords
     return bound, keywords | {"keep": keep}
@@ -179,7 +179,7 @@ def _lossless(variable: Variable, like: Options, files: Files) -> bytes:
 def _for_parts(variable: Variable, options: Options, files: Files) -> Variable:
     if 0 in variable.shape:
         return variable
-    part = choose_part_shape(variable.shape, variable.dtype.itemsize, options.part_size)
+    part = part_shape(variable.shape, variable.dtype, options)
     return for_boxes(variable, cut(whole(variable.shape), part), files)
 
 

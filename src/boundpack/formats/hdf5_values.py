@@ -65,7 +65,7 @@ class Source:
                 return data
             # The filter has failed on these values, so HDF5 has stored them as they were.
             cells = np.frombuffer(data, array.dtype).reshape(array.chunks)
-            return first_write(Settings(), cells, [])
+            return first_write(Settings(), cells)
 
     def open(self, files: Files) -> tuple[OpenFile, Any]:
         opened = files.open(open_file, self.location)

@@ -10,11 +10,13 @@ import numpy as np
 from ..arguments import flag
 from ..array import api
 from ..array.dtypes import Array, DType, Number
-from ..array.encode.options import MOST_KEPT, Options
 from ..array.header import Header
+from ..array.inputs import pattern_of
+from ..array.options import MOST_KEPT, Chunk, Options
 from ..array.reader import CompressedArray
+from ..array.writer import stream_of
 from ..errors import CorruptStreamError, UnsupportedStreamError
-from ..meaning import Meaning, Range, intersection, outside
+from ..meaning import Meaning, intersection
 
 BOUNDS = ("abs_error", "pointwise_error", "rmse")  # HDF5's filter stores a place in this
 _WHOLE_VARIABLE_BOUNDS = ("range_error", "psnr", "max_bytes")
@@ -150,42 +152,28 @@ def compress_chunk(
     settings: Settings, chunk: Array, fill: Any = None, exact: bool = False
 ) -> bytes:
     """`fill` is the store's fill value, where the codec is told it."""
-    kept = [] if fill is None else [fill]
-    if settings.rmse and chunk.size:
-        # Padding must not count in the mean. If a chunk has any, then its last cell is padding.
-        kept.append(chunk.flat[-1])
     # A sealed chunk may hold values that were decoded, and that have used up their error.
-    exact = exact or settings.sealed
-    return first_write(settings, chunk, kept, exact, threads=threads_for(chunk.nbytes))
+    exact, threads = exact or settings.sealed, threads_for(chunk.nbytes)
+    return first_write(settings, chunk, fill, exact, padded_with_fill=False, threads=threads)
 
 
 def first_write(
     settings: Settings,
     chunk: Array,
-    kept: Iterable[Any],
+    fill: Any = None,
     exact: bool = False,
     note: bytes = b"",
+    padded_with_fill: bool = True,
     **more: Any,
 ) -> bytes:
     """Of values that have no error yet. `more` are options of `compress`."""
-    keep = {*settings.keep, *(np.asarray(it).item() for it in kept)}
-    mode, bound = ("lossless", 0.0) if exact else bound_of(settings)
-    if bound and settings.valid_range:
-        keep |= strays(chunk, settings.valid_range)
-    if len(keep) > MOST_KEPT:
-        keep, bound = set(), 0
+    mode, bound = bound_of(settings)
     more |= {"effort": settings.effort, "block_shape": settings.block_shape}
     more |= {mode: bound} if bound else {}
-    options = Options.parse(keep=keep, rewritable=settings.rewritable, **more)
-    return api.stream_of(chunk, replace(options, note=note))
-
-
-def strays(values: Array, valid_range: Range) -> set[Number]:
-    """The values outside a range, or more of them than can be kept.
-
-    No value leaves the range of those that are not kept, so with these kept none crosses it.
-    """
-    return {*np.unique(values[outside(valid_range, values)])[: 2 * MOST_KEPT].tolist()}
+    options = Options.parse(keep=settings.keep, rewritable=settings.rewritable, **more)
+    pattern = None if fill is None else pattern_of(fill, chunk.dtype)
+    rules = Chunk(pattern, settings.valid_range, exact, padded_with_fill)
+    return stream_of(chunk, replace(options, note=note, chunk=rules))
 
 
 def _valid_range(given: Any) -> tuple[float, float] | None:

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ...operands import array_of, is_tensor
-from ..boxes import Box, Shape, as_key, shape_of
-from ..dtypes import Array, DType, patterns, type_code, working_type
+from ..operands import array_of, is_tensor
+from .boxes import Box, Shape, as_key, shape_of
+from .dtypes import Array, DType, patterns, type_code, working_type
 
 
 def declared_fill(variable: Any) -> Any:
@@ -17,6 +17,14 @@ def declared_fill(variable: Any) -> Any:
         if (values := np.asarray(value).ravel()).dtype.kind in "fiu" and values.size:
             return values[0]
     return None
+
+
+def pattern_of(fill: Any, dtype: DType) -> int:
+    """The bits of a fill value, cast to the dtype. With none, they are zeros."""
+    type_code(dtype)
+    with np.errstate(all="ignore"):
+        value = np.array(0 if fill is None else fill).astype(dtype.newbyteorder("="))
+    return int(patterns(value))
 
 
 class Input:
@@ -31,20 +39,21 @@ class Input:
         self.shape: Shape = tuple(int(length) for length in self._array.shape)
         # What a reader hands out can differ from what it declares, as with packed netCDF.
         probe = self._array
-        if not isinstance(probe, np.ndarray):
+        self.is_array = isinstance(probe, np.ndarray)
+        if not self.is_array:
             probe = self._slice(tuple(slice(0, min(length, 1)) for length in self.shape))
         self.dtype: DType = self._array.dtype if probe is np.ma.masked else probe.dtype
         type_code(self.dtype)
         self.fill: int | None = None  # as a bit pattern
         if hasattr(x, "set_auto_mask") and x.mask:
-            self.fill = self._pattern(declared_fill(x))
+            self.fill = pattern_of(declared_fill(x), self.dtype)
         elif hasattr(probe, "mask"):
-            self.fill = self._pattern(
-                None if probe is np.ma.masked else np.ma.asarray(probe).fill_value
+            self.fill = pattern_of(
+                None if probe is np.ma.masked else np.ma.asarray(probe).fill_value, self.dtype
             )
 
     def read(self, box: Box) -> tuple[Array, Array | None]:
-        """The values, in the working type, and the mask of a masked array."""
+        """The values, in the working type, and the mask if there is one."""
         self._release_pages()
         part = self._slice(box)
         if part.shape != shape_of(box):
@@ -52,18 +61,14 @@ class Input:
         if self.fill is None and hasattr(part, "mask") and np.any(part.mask):
             raise ValueError("only some slices of the input are masked arrays")
         values = np.asarray(part).astype(self.dtype.newbyteorder("="), copy=False)
-        mask = None if self.fill is None else np.ma.getmaskarray(part)
-        return values.view(working_type(self.dtype)), mask
+        mask = None if self.fill is None else np.ma.getmask(part)
+        masked = mask is not None and mask is not np.ma.nomask
+        return values.view(working_type(self.dtype)), np.asarray(mask) if masked else None
 
     def _slice(self, box: Box) -> Array:
         key = box[0] if len(box) == 1 else box
         part = self._array[as_key(box) if isinstance(self._array, np.ndarray) else key]
         return array_of(part, "the array")
-
-    def _pattern(self, fill: Any) -> int:
-        with np.errstate(all="ignore"):
-            value = np.array(0 if fill is None else fill).astype(self.dtype.newbyteorder("="))
-        return int(patterns(value))
 
     def _release_pages(self) -> None:
         """Keeps what has been read of a mapped file from piling up in this process's memory."""

@@ -1,0 +1,132 @@
+"""Hands an array and its options to the native encoder."""
+
+import io
+from collections.abc import Callable, Sequence
+from math import prod
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
+
+import numpy as np
+
+from .. import _native
+from .boxes import Shape, whole
+from .dtypes import Array, DType, Number, type_code, working_type
+from .header import MODES
+from .inputs import Input
+from .options import Chunk, Options
+
+if TYPE_CHECKING:
+    from .learned.bands import ValueCoder
+
+_EFFORT_CODES = {"default": 0, "fast": 1, "best": 2}
+_ONE_CALL_BYTES = 1 << 25  # up to here a second copy of the stream costs less than the steps do
+
+
+class Job(NamedTuple):
+    """The fields of the C API's structs."""
+
+    dtype: int
+    shape: Shape
+    keep: list[float]
+    keep_cells: bytes
+    mode: int = 0
+    bound: float = 0.0
+    effort: int = 0
+    rewritable: bool = False
+    fill: int | None = None  # as a bit pattern
+    block_shape: list[int] | None = None
+    part_size: int = 0
+    note: bytes = b""
+    big_endian: bool = False
+    chunk: Chunk | None = None
+    coder: "ValueCoder | None" = None
+    embedded: bytes | None = None
+    model_named: bool = False
+    threads: int = 1
+    progress: Callable[[float], None] | None = None
+
+
+def stream_of(x: Any, options: Options) -> bytes:
+    source = Input(x)
+    small = source.is_array and prod(source.shape) * source.dtype.itemsize <= _ONE_CALL_BYTES
+    if small or options.chunk:
+        job = _job(source, options)
+        with np.errstate(under="ignore"):
+            stream: bytes = _native.compress(job, source.read(whole(source.shape)))
+        return stream
+    buffer = io.BytesIO()
+    _write(source, options, buffer)
+    return buffer.getvalue()
+
+
+def write_stream(
+    x: Any, options: Options, file: BinaryIO, coder: "ValueCoder | None" = None
+) -> None:
+    """`file` must be empty and seekable. `coder` stands in for the options' model."""
+    _write(Input(x), options, file, coder)
+
+
+def _write(
+    source: Input, options: Options, file: BinaryIO, coder: "ValueCoder | None" = None
+) -> None:
+    def read(start: Shape, shape: Shape) -> tuple[Array, Array | None]:
+        return source.read(tuple(slice(at, at + length) for at, length in zip(start, shape)))
+
+    with np.errstate(under="ignore"):
+        file.seek(_native.write_stream(_job(source, options, coder), read, file))
+    file.truncate()
+
+
+def _job(source: Input, options: Options, coder: "ValueCoder | None" = None) -> Job:
+    block_shape, embedded = options.block_shape, None
+    if block_shape is not None and len(block_shape) != len(source.shape):
+        raise ValueError(
+            f"block_shape has {len(block_shape)} lengths, "
+            f"but the array has {len(source.shape)} axes"
+        )
+    named = bool(options.model or options.embed_decoder)
+    if not coder and (named or options.effort == "best"):
+        # The other efforts need not wait for the IR to load.
+        from .learned.coder import ModelCoder
+
+        coder = chosen = ModelCoder.of(options)
+        embedded = bytes(chosen.model) if options.embed_decoder else None
+    return Job(
+        type_code(source.dtype),
+        source.shape,
+        *split_keep(options.keep, source.dtype),
+        mode=MODES.index(options.mode),
+        bound=options.bound,
+        effort=_EFFORT_CODES[options.effort],
+        rewritable=options.rewritable,
+        fill=source.fill,
+        block_shape=None if block_shape is None else [min(it, 2**62) for it in block_shape],
+        part_size=options.part_size or 0,
+        note=options.note,
+        big_endian=source.dtype.str[0] == ">",
+        chunk=options.chunk,
+        coder=coder,
+        embedded=embedded,
+        model_named=named,
+        threads=min(options.threads, 2**30),
+        progress=options.progress.listener,
+    )
+
+
+def split_keep(keep: Sequence[Number], dtype: DType) -> tuple[list[float], bytes]:
+    """As doubles, and as cells for the integers that no double holds."""
+    doubles = [float(it) for it in keep if dtype.kind == "f" or float(it) == it]
+    if len(doubles) == len(keep):
+        return doubles, b""
+    limits = np.iinfo(working_type(dtype))
+    long = [it for it in keep if float(it) != it and limits.min <= it <= limits.max]
+    return doubles, np.array(long, limits.dtype).tobytes()
+
+
+def part_shape(shape: Shape, dtype: DType, options: Options) -> Shape:
+    """The boxes in which an array is first read."""
+    return tuple(_native.choose_part_shape(shape, dtype.itemsize, options.part_size or 0))
+
+
+def axis_roles(shape: Shape) -> tuple[int, ...]:
+    """Which of the codec's four axes each one becomes."""
+    return tuple(_native.choose_axis_roles(shape))
