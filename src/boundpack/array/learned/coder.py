@@ -14,7 +14,7 @@ from .fine_tune import NO_CHANGES, Changes, fine_tune
 from .model import BAND_KINDS, Model, native_of, parameters_of, shipped
 
 if TYPE_CHECKING:
-    from ..encode.options import Options
+    from ..options import Options
 
 _MIN_GAIN = 0.005  # bits for each cell, to be worth the network's time
 _MIN_TUNED_BYTES = 1500
