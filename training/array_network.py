@@ -20,8 +20,8 @@ import netCDF4
 import numpy as np
 from synthetic import synthetic_field
 
-from boundpack.array.encode.descent import UNIT, random_words
 from boundpack.array.learned import network
+from boundpack.array.learned.descent import UNIT, random_words
 from boundpack.array.learned.model import BAND_KINDS, Model, model_bytes
 from boundpack.array.options import Options
 from boundpack.array.train import SPREAD, Collector
