@@ -42,9 +42,10 @@ BoundViolations::Patch unpacked(uint64_t correction) {
 BoundViolations::Patch unpacked(BoundViolations::Patch patch) { return patch; }
 
 template <class Entry>
-CodedSparse code_sparse(const std::vector<Entry>& entries, const Tiling& tiles, Effort effort,
-                        Workers& workers) {
+CodedSparse code_sparse(const std::vector<Entry>& entries, const Index& shape,
+                        const Index& tile_shape, Effort effort, Workers& workers) {
   if (entries.empty()) return {};
+  const Tiling tiles(shape, tile_shape);
   const std::vector<Geometry> geometries = Sparse::geometries(int64_t(entries.size()));
   const auto lists = empty_bands(std::vector<Index>(3, geometries[0].shape));
   Numbers bounds{0};
@@ -86,12 +87,12 @@ double estimate_classes(Cells<const uint8_t> classes, const Effort& effort, doub
 
 CodedSparse code_corrections(const BoundViolations& found, const Index& shape, const Effort& effort,
                              Workers& workers) {
-  return code_sparse(found.corrections, {shape, found.tile}, effort, workers);
+  return code_sparse(found.corrections, shape, found.tile, effort, workers);
 }
 
 CodedSparse code_patches(const BoundViolations& found, const Index& shape, const Effort& effort,
                          Workers& workers) {
-  return code_sparse(found.patches, {shape, found.tile}, effort, workers);
+  return code_sparse(found.patches, shape, found.tile, effort, workers);
 }
 
 double estimate_fixes(const BoundViolations& found, int64_t cells) {
