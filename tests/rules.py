@@ -3,9 +3,12 @@
 import zlib
 from dataclasses import replace
 from functools import cache
+from typing import NamedTuple
+from unittest import mock
 
 import boundpack as bp
 from boundpack import ir
+from boundpack.array import reference
 from boundpack.array.learned.cell import inputs_of
 from boundpack.ir import serial
 
@@ -67,3 +70,32 @@ def mutated(program, pick):
     at = pick.randrange(len(plain))
     plain[at : at + pick.choice([0, 1, 1, 2])] = pick.randbytes(pick.choice([0, 1, 1]))
     return zlib.compress(plain, wbits=-15)
+
+
+class ModelUse(NamedTuple):
+    bands: int  # in the layer
+    batches: int
+    batch_weights: list  # of each band that the model codes
+    tuned: bool
+
+
+class _FoundError(Exception):
+    """Spares the slow decoding of the blocks."""
+
+
+def model_use(blob):
+    """How a stream's first part uses its model, as the reference decoder reads that; or None."""
+    read_use = reference.models.Model.read_use
+
+    def stop_at_use(model, fields, bands):
+        codings = read_use(model, fields, bands).values()
+        weights = [it.batch_weights for it in codings]
+        tuned = any(it.rule.args[0].tolist() not in model._rows for it in codings)
+        raise _FoundError(ModelUse(len(bands), max(it.batches for it in codings), weights, tuned))
+
+    with mock.patch.object(reference.models.Model, "read_use", stop_at_use):
+        try:
+            reference.decode(blob)
+        except _FoundError as found:
+            return found.args[0]
+    return None

@@ -3,28 +3,24 @@
 import gc
 import random
 import zlib
-from dataclasses import replace
 from functools import cache
 from unittest import mock
 
 import numpy as np
 import pytest
-from rules import model_of, mutated, probe, staircase
+from crafting import with_header
+from rules import model_of, model_use, mutated, probe, staircase
 from support import decoded, land, rain, random_key, round_trip, same_bits, series, smooth
 
 import boundpack as bp
 from boundpack import ir
 from boundpack.array import reference
-from boundpack.array.encode import learned, part
 from boundpack.array.gpu import plan, programs
-from boundpack.array.header import Header
-from boundpack.array.learned import rule, use
+from boundpack.array.learned import coder
 from boundpack.array.learned.cell import outputs_of, trace_cells
 from boundpack.array.learned.model import model_bytes
-from boundpack.array.stream import Stream
-from boundpack.array.view import View
+from boundpack.array.learned.verified_program import verified_program
 from boundpack.ir import serial
-from boundpack.sources import open_source
 
 
 def _holed(x):
@@ -53,22 +49,16 @@ _PROBED = {
 @cache
 def _probed(name, share=100):
     x, options = _PROBED[name]
-    # So small an array would otherwise have no batches.
-    in_order = View(x.shape, tuple(range(4 - x.ndim, 4)))
-    with (
-        mock.patch.object(learned, "_StateRule", lambda: (share, 60_000)),
-        mock.patch.multiple(part, choose_view=lambda _: in_order, other_views=lambda _: []),
-    ):
+    with mock.patch.object(coder, "_StateRule", lambda: (share, 60_000)):
         blob, y = round_trip(x, model=model_of(probe), embed_decoder=True, **options)
     assert bp.info(blob).models == {"embedded": 1}
-    assert Stream(open_source(blob)).part(0).part.values.block[0] == (3 if name == "batches" else 1)
+    assert model_use(blob).batches == (3 if name == "batches" else 1)
     return blob, y
 
 
 def _with_program(blob, program):
     """The same stream, carrying a program's bytes that nothing has checked."""
-    header, end = Header.read(open_source(blob))
-    return replace(header, model=model_bytes(program, np.zeros((6, 0)))).to_bytes() + blob[end:]
+    return with_header(blob, model=model_bytes(program, np.zeros((6, 0))))
 
 
 def _unchecked(function):
@@ -112,8 +102,7 @@ def test_the_embedded_network_adds_little_and_needs_nothing_else(effort):
     blob, y = round_trip(x, embed_decoder=True, **options)
     assert set(bp.info(blob).models) == {"embedded"}
     assert len(blob) <= len(bp.compress(x, **options)) + 16_000
-    with mock.patch("boundpack.array.learned.model.shipped", side_effect=AssertionError):
-        assert same_bits(bp.decompress(blob), y)
+    assert same_bits(bp.decompress(blob), y)
 
 
 @pytest.mark.parametrize("x", [smooth((50, 40)), np.ones((300, 300))], ids=["small", "constant"])
@@ -144,7 +133,7 @@ def test_kernels_of_programs_do_not_pile_up(wgpu):
     blob, y = _probed("sheet")
     decoded(blob, wgpu)
     before = len(plan.STEPS)
-    rule.rule_of.cache_clear()
+    verified_program.cache_clear()
     with bp.upload(blob, wgpu) as array:
         array.read()
         assert len(plan.STEPS) == before
@@ -219,7 +208,7 @@ def test_a_few_bytes_cannot_ask_for_much_work(device):
     }
     with pytest.raises(ValueError, match="no reader would run"):
         bp.compress(smooth((40, 500)), block_shape=(1, 500), **options)
-    with mock.patch.object(use.ModelUse, "hold_to_work"):
+    with mock.patch.object(coder.ModelCoder, "_excess_work", return_value=None):
         blob = bp.compress(x, **options)
     with pytest.raises(bp.LimitError, match="operations on one band"):
         bp.decompress(blob, device=device)

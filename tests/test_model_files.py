@@ -10,7 +10,7 @@ from rules import model_of, mutated, probe, staircase
 
 import boundpack as bp
 from boundpack import ir
-from boundpack.array.learned.model import LIMITS, model_bytes, native_of, parameters_of, shipped
+from boundpack.array.learned.model import LIMITS, model_bytes, native_of
 from boundpack.ir import serial
 
 _NO_PARAMETERS = np.zeros((6, 0), np.int64)
@@ -74,10 +74,3 @@ def test_the_core_and_python_verify_alike():
             assert "a cell's inputs" in verdict or "give a symbol" in verdict
         accepted += isinstance(verdict, int)
     assert 25 < accepted < 125
-
-
-def test_the_network_is_known_by_its_bytes():
-    parameters = parameters_of(shipped()) // 2
-    trained = bp.Model(model_bytes(native_of(shipped()).program_bytes, parameters))
-    repacked = bp.Model(model_bytes(zlib.compress(_plain(shipped()), 1, -15), parameters))
-    assert native_of(trained).is_network and not native_of(repacked).is_network

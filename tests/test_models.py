@@ -2,22 +2,22 @@
 
 import hashlib
 import pickle
+import zlib
 from functools import cache
 
 import numpy as np
 import pytest
 from cases import GOLDEN
+from rules import model_use
 from support import decoded, land, rain, random_key, round_trip, same_bits, series, smooth
 
 import boundpack as bp
 from boundpack import _native, ir
 from boundpack.array import reference
-from boundpack.array.encode import learned, part
+from boundpack.array.learned import coder
 from boundpack.array.learned.cell import INPUTS
-from boundpack.array.learned.model import contents, runnable, shipped
+from boundpack.array.learned.model import model_bytes, native_of, parameters_of, shipped
 from boundpack.array.learned.network import network_program
-from boundpack.array.stream import Stream
-from boundpack.sources import open_source
 
 
 def _speckled(seed, shape=(120, 160)):
@@ -29,10 +29,6 @@ def _speckled(seed, shape=(120, 160)):
 @cache
 def _trained(seed=0):
     return bp.train(map(_speckled, range(4)), abs_error=0.004, seed=seed)
-
-
-def _use(blob):
-    return Stream(open_source(blob)).part(0).part.values.use
 
 
 def test_the_shipped_file_holds_the_network_s_program():
@@ -50,18 +46,21 @@ def test_the_network_cannot_overflow_whatever_its_parameters():
 
 @pytest.mark.parametrize("spread", [0, 200, 2047])
 def test_every_form_of_the_network_answers_alike(spread, build):
-    (rule, rows), rng = contents(shipped()), np.random.default_rng(spread)
+    rows, rng = parameters_of(shipped()), np.random.default_rng(spread)
     parameters = rng.integers(-spread, spread + 1, rows.shape[1]) if spread else rows[5]
     sizes = [rng.integers(it.low, it.high + 1, 3000) >> rng.integers(0, 32, 3000) for it in INPUTS]
     inputs = np.array([rng.integers(1, 2**15, 3000), *sizes[1:]], "i4")
     inputs[1:, :500] = [rng.choice(it[:2], 500) for it in INPUTS[1:]]
-    expected = ir.interpret(rule.program, *inputs, *parameters)
+    expected = ir.interpret(shipped().program, *inputs, *parameters)
     assert np.all((expected[0] <= inputs[0]) & (inputs[0] < expected[1]))
     wide = inputs.astype("i8")
     assert np.array_equal(reference.network.network(parameters, wide[1:])(wide[0]), expected)
-    for as_bytecode in (False, True):
-        outputs = np.empty((8, 3000), "i4")
-        _native.run_lanes(runnable(rule, parameters, as_bytecode), inputs, outputs)
+    # In other bytes the core does not know the network, and runs it as bytecode.
+    known = native_of(shipped()).program_bytes
+    for program in (known, zlib.compress(zlib.decompress(known, -15), 1, -15)):
+        model = native_of(bp.Model(model_bytes(program, np.tile(parameters, (6, 1)))))
+        assert model.is_network == (program == known)
+        _native.run_lanes(model.load(0), inputs, outputs := np.empty((8, 3000), "i4"))
         assert np.array_equal(outputs, expected)
 
 
@@ -83,8 +82,8 @@ def test_fitted_weights_travel_in_the_stream_only_where_they_pay():
         bp.compress(x, abs_error=0.004, effort="best") for x in (_speckled(9), rain((30, 40)))
     )
     assert bp.info(large).models == {"shipped": 1}
-    assert any(changes.step for changes in _use(large).changes.values())
-    assert not _use(small) or not any(changes.step for changes in _use(small).changes.values())
+    assert model_use(large).tuned
+    assert not (use := model_use(small)) or not use.tuned
 
 
 @pytest.mark.parametrize("shape", [(), (3,), (40, 3), (900,), (30, 40), (5, 9, 30)], ids=str)
@@ -117,15 +116,15 @@ def test_the_network_serves_every_kind_of_bound(options):
     assert same_bits(reference.decode(blob), y)
 
 
-def test_taps_reach_along_a_fourth_axis(monkeypatch):
-    """Noise that is the same from one batch to the next, and that no other axis predicts."""
-    shape = (8, 12, 40, 48)
-    x = smooth(shape, noise=0.002) + smooth(shape[1:], noise=0.5)
-    monkeypatch.setattr(part, "other_views", lambda view: [])
+def test_taps_reach_along_a_fourth_axis():
+    """Each of two noises is the same along one outer axis, and only one of those can be z."""
+    shape = (8, 8, 40, 48)
+    first, second = (smooth(shape[1:], seed, noise=0.5) for seed in (1, 2))
+    x = smooth(shape, noise=0.002) + first + second[:, None]
     blob, y = round_trip(x, abs_error=0.01, effort="best")
     apart = bp.compress(x, abs_error=0.01, effort="best", block_shape=(1, *shape[1:]))
-    assert _use(blob).batches == 8 and len(blob) < 0.5 * len(apart)
-    assert all(abs(near + far - 64) < 4 for near, far in _use(blob).batch_weights.values())
+    assert (use := model_use(blob)).batches == 8 and len(blob) < 0.5 * len(apart)
+    assert all(abs(near + far - 64) < 4 for near, far in use.batch_weights)
     rng = np.random.default_rng(0)
     for key in (random_key(shape, rng) for _ in range(8)):
         assert same_bits(decoded(blob, "cpu", key), y[(*key, ...)])
@@ -134,8 +133,8 @@ def test_taps_reach_along_a_fourth_axis(monkeypatch):
 def test_a_region_of_words_that_span_batches_and_words_that_do_not(device):
     x = smooth((3, 16, 32, 40), noise=0.01, dtype="f8")
     blob = bp.compress(x, effort="best")
-    values = Stream(open_source(blob)).part(0).part.values
-    assert {band.geometry.block[0] > 1 for band in values.bands if band.blocks} == {False, True}
+    use = model_use(blob)
+    assert use.batches > 1 and len(use.batch_weights) < use.bands
     assert same_bits(decoded(blob, device, np.s_[1, 3:5, 2:9, 7:9]), x[1, 3:5, 2:9, 7:9])
 
 
@@ -240,7 +239,7 @@ def test_a_damaged_model_file_is_refused(tmp_path):
 
 @pytest.mark.parametrize("share", [0, 10**9])
 def test_the_network_with_the_most_and_the_fewest_states(share, back_end, monkeypatch):
-    monkeypatch.setattr(learned, "_StateRule", lambda: (share, 60_000))
+    monkeypatch.setattr(coder, "_StateRule", lambda: (share, 60_000))
     x = _speckled(2, (70, 200))
     x[land(x.shape)] = 0
     blob, y = round_trip(x, abs_error=1e-4, effort="fast", model=shipped())
@@ -250,7 +249,7 @@ def test_the_network_with_the_most_and_the_fewest_states(share, back_end, monkey
 
 if __name__ == "__main__" and not (folder := GOLDEN / "outside").exists():
     # With a state for each lane, the reference decoder runs the program only once a step.
-    learned._StateRule = lambda: (0, 60_000)
+    coder._StateRule = lambda: (0, 60_000)
     folder.mkdir()
     _trained().save(folder / "model.bpm")
     x = _speckled(9)[:32, :96]

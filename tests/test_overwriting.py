@@ -49,7 +49,7 @@ def test_an_output_that_appears_is_kept(line, monkeypatch, capsys):
             Path(target).write_text("theirs")
         left.update({k: it for k, it in contents().items() if ".partial" not in k})
 
-    monkeypatch.setattr("boundpack.array.train.train", lambda *_, **__: b"a model")
+    monkeypatch.setattr("boundpack.array.learned.train.train", lambda *_, **__: b"a model")
     meanwhile(monkeypatch, other_job)
     assert cli.run(line.split()) == 1
     assert f"{target}: it has appeared meanwhile" in capsys.readouterr().err

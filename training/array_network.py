@@ -23,8 +23,8 @@ from synthetic import synthetic_field
 from boundpack.array.learned import network
 from boundpack.array.learned.descent import UNIT, random_words
 from boundpack.array.learned.model import BAND_KINDS, Model, model_bytes
+from boundpack.array.learned.train import SPREAD, Collector
 from boundpack.array.options import Options
-from boundpack.array.train import SPREAD, Collector
 from boundpack.ir import serial
 from boundpack.progress import Progress
 
@@ -67,11 +67,11 @@ def first_parameters() -> np.ndarray:
 
 
 def trained_parameters() -> np.ndarray:
-    collector = Collector(seed=0, most_examples=6_000_000)
+    collector = Collector(seed=0, max_examples=6_000_000)
     for x in arrays():
         for bound in SPREAD:
             collector.add(x, Options.parse(range_error=bound, effort="best"))
-    return collector.fit(first_parameters(), Progress(), most_steps=60_000, rate=0.005, pull=0)
+    return collector.fit(first_parameters(), Progress(), max_steps=60_000, rate=0.005, pull=0)
 
 
 def main() -> None:

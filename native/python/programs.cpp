@@ -1,9 +1,8 @@
-// Python bindings for programs, the blocks that they code, and training.
+// Python bindings for programs, models and training.
 #include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string.h>
 
 #include "binding.hpp"
-#include "kernels/kernels.hpp"
 #include "program/model.hpp"
 #include "program/unroll.hpp"
 #include "program/verified_program.hpp"
@@ -11,8 +10,6 @@
 
 namespace bpk {
 namespace {
-
-using namespace program_words;
 
 ByteSpan span_of(const nb::bytes& bytes) { return {bytes.data(), int64_t(bytes.size())}; }
 
@@ -53,20 +50,8 @@ void bind_models(nb::module_& m) {
       .def("load", [](const Model& it, int kind) { return it.load(kind, {}); });
 }
 
-struct ProgramBand {
-  Band band;
-  std::shared_ptr<const Program> program;
-  BatchWeights weights;
-};
-
 void bind_runnables(nb::module_& m) {
   nb::class_<Program>(m, "Program");
-  m.def("load_network",
-        [](Flat<const int32_t> parameters, Flat<const int32_t> logistic, Flat<const int32_t> bins) {
-          return kernels().load_network(sized(parameters, NetworkShape::kParameters),
-                                        sized(logistic, NetworkShape::kLogisticEntries),
-                                        sized(bins, NetworkShape::kBins));
-        });
   m.def("run_lanes", [](const Program& program, Flat<const int32_t> inputs, Flat<int32_t> out) {
     require(inputs.ndim() == 2, "not rows");
     for (int input : program.inputs) require(size_t(input) < inputs.shape(0), "too few inputs");
@@ -74,64 +59,6 @@ void bind_runnables(nb::module_& m) {
     const int64_t count = inputs.shape(1);
     program.run_lanes(inputs.data(), count, sized(out, count * program.outputs.size()));
   });
-}
-
-void bind_blocks(nb::module_& m) {
-  nb::class_<ProgramBand>(m, "ProgramBand")
-      .def("__init__", [](ProgramBand* learned, const Band& band,
-                          std::shared_ptr<const Program> program, BatchWeights weights) {
-        require(program->row_count >= kResidual && program->outputs.size() >= kOutputs &&
-                    band.span() < 1u << 31,
-                "not a coding program");
-        for (int input : program->inputs) require(input <= kResidual, "too many inputs");
-        new (learned) ProgramBand{band, program, weights};
-      });
-  m.def(
-      "decode_program_blocks",
-      [](const ProgramBand& learned, Flat<const uint8_t> payload, Flat<const int64_t> index,
-         Index start, Window<int32_t> out, int32_t step, int32_t bias,
-         Maybe<Window<const uint8_t>> holes) {
-        const Tiling& blocks = learned.band.blocks;
-        const auto cells = rows<int32_t>(out);
-        require_inside(start, cells.shape, blocks.shape);
-        Unlocked unlocked;
-        learned.program->decode_blocks(
-            learned.band, learned.weights, payload.data(), payload.size(),
-            reinterpret_cast<const BlockRecord*>(sized(index, 4 * blocks.size())), start,
-            rows(holes, cells.shape), {step, bias}, cells);
-      },
-      "band"_a, "payload"_a, "index"_a, "start"_a, "out"_a.noconvert(), "step"_a, "bias"_a,
-      "holes"_a.none());
-  m.def(
-      "encode_program_blocks",
-      [](const ProgramBand& learned, std::array<int64_t, 2> rule, Window<const int32_t> values,
-         Maybe<Window<const uint8_t>> holes, int64_t first, int64_t stop, Flat<int64_t> index) {
-        const Tiling& blocks = learned.band.blocks;
-        require(first >= 0 && stop <= blocks.size(), "blocks out of range");
-        return as_bytes([&] {
-          Unlocked unlocked;
-          return learned.program->encode_blocks(
-              learned.band, learned.weights, {rule[0], rule[1]}, rows(values, blocks.shape),
-              rows(holes, blocks.shape), first, stop,
-              reinterpret_cast<BlockRecord*>(sized(index, 4 * blocks.size())));
-        }());
-      },
-      "band"_a, "rule"_a, "values"_a, "holes"_a.none(), "first"_a, "stop"_a, "index"_a.noconvert());
-  m.def(
-      "observe_block",
-      [](const ProgramBand& learned, Window<const int32_t> values,
-         Maybe<Window<const uint8_t>> holes, int64_t number, uint32_t seed) {
-        const Tiling& blocks = learned.band.blocks;
-        require(number >= 0 && number < blocks.size(), "blocks out of range");
-        require(learned.program->row_count > kResidual, "not an observer");
-        return as_bytes([&] {
-          Unlocked unlocked;
-          return learned.program->observe_block(learned.band, learned.weights,
-                                                rows(values, blocks.shape),
-                                                rows(holes, blocks.shape), number, seed);
-        }());
-      },
-      "band"_a, "values"_a, "holes"_a.none(), "number"_a, "seed"_a);
 }
 
 void bind_training(nb::module_& m) {
@@ -164,7 +91,6 @@ void bind_programs(nb::module_& m) {
   bind_runnables(m);
   bind_compiler(m);
   bind_models(m);
-  bind_blocks(m);
   bind_training(m);
 }
 

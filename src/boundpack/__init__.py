@@ -21,7 +21,7 @@ _MODULES = {
     "CompressedArray": ".array.reader",
     **dict.fromkeys(("Cell", "Symbol"), ".array.learned.cell"),
     "Model": ".array.learned.model",
-    "train": ".array.train",
+    "train": ".array.learned.train",
     "compress_dataset": ".datasets.api",
     "encoding": ".datasets.encoding",
     "VariableSummary": ".datasets.convert",
@@ -36,8 +36,8 @@ if TYPE_CHECKING:
     from .array.info import Info, info
     from .array.learned.cell import Cell, Symbol
     from .array.learned.model import Model
+    from .array.learned.train import train
     from .array.reader import CompressedArray
-    from .array.train import train
     from .datasets.api import compress_dataset
     from .datasets.convert import VariableSummary
     from .datasets.encoding import encoding

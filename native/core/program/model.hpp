@@ -21,7 +21,7 @@ class Model {
 
   const Fingerprint& fingerprint() const { return fingerprint_; }
   const VerifiedProgram& program() const { return *program_; }
-  // As the file has it. In Python, `rule_of` takes these bytes.
+  // As the file has it.
   ByteSpan program_bytes() const;
   // With a part's changes, each within its range.
   std::vector<int32_t> parameters(int kind, const ParameterChanges& changes = {}) const;

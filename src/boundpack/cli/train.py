@@ -62,7 +62,7 @@ def train(
     for range errors from 1e-2 to 1e-4; for lossless, pass --abs-error 0.
     """
     # The other commands need not wait for the trainer to load.
-    from ..array.train import train as train_model
+    from ..array.learned.train import train as train_model
 
     choice = take_choice(options)
     locations = list_inputs(sources, (), raw=choice.dtype is not None).files

@@ -60,19 +60,6 @@ def verify(program: Program, limits: Limits | None = None, *, wrapping: bool = T
     return Proof(work, lookups, tests, ranges, frozenset(overflows))
 
 
-def work_after(program: Program, input_number: int) -> int:
-    """How many of the nodes run for one lane have a value that depends on an input."""
-    depends, work = dict[int, bool](), 0
-    for place, _ in execution(program):
-        op, _, sources, number = program.nodes[place]
-        if op is Op.WRITE:
-            place, sources = sources[0], sources[1:]
-        own = op is Op.INPUT and number == input_number
-        depends[place] = own or any(map(depends.__getitem__, sources))
-        work += depends[place]
-    return work
-
-
 def _hold(name: str, count: int, limit: int) -> None:
     if count > limit:
         raise ProgramError(f"the program has {count:,} {name}, past the limit of {limit:,}")

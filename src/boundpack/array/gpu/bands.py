@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ... import _native
-from ..learned.rule import rule_of
+from ..learned.verified_program import verified_program
 from .kernels.block import BandJob, BlockRecord, Window
 from .kernels.blocks import OTHER_WORKGROUP_BYTES, blocks_kernel
 from .kernels.constants import NARROW_SPAN, STENCILS, Layout
@@ -78,7 +78,7 @@ def plan_bands(
     for layer in layers:
         rows["entries"][layer.first_band : layer.end_band] = _plan_tables(plan, layer)
     if program := source.program:
-        rule = rule_of(program)
+        rule = verified_program(program)
         rows["parameters"] += plan.record((), source.parameters)
     first = len(plan.records) // 4
     rows["window"] = windows = np.arange(first, first + len(rows) * _ROW_WORDS, _ROW_WORDS)

@@ -4,7 +4,7 @@ from functools import lru_cache
 from typing import Any
 
 from ...ir.kernel import WARP
-from ..learned.rule import Rule
+from ..learned.verified_program import VerifiedProgram
 from .kernels.constants import Layout
 from .kernels.diagonals import STRETCH
 from .kernels.history import HistoryShape
@@ -12,7 +12,7 @@ from .kernels.programmed import ProgramKind, programmed_kernel
 from .plan import Plan, Stage, Step
 
 
-def plan_program(plan: Plan, rule: Rule, band: Any, row: Any, holes: bool) -> int:
+def plan_program(plan: Plan, rule: VerifiedProgram, band: Any, row: Any, holes: bool) -> int:
     """Gives the band's row its scratch memory, and returns its step. It adds no record."""
     history = HistoryShape.fitting(Layout(band["layout"]), band["block_width"])._replace(wide=True)
     blocks, has_batches = int(band["blocks"]), int(row["block_batches"]) > 1

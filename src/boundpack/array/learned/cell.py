@@ -7,9 +7,9 @@ from ...ir import Builder, Input, Program, Value, trace
 from ...ir.build import Operand
 
 SLOTS = 1 << 15
-MEMORIES, MOST_MEMORY = 4, 1 << 28
-MOST_DIFFERENCE = (1 << 20) - 1
-MOST_ERROR = 8 * MOST_DIFFERENCE + 4
+MEMORIES, MAX_MEMORY = 4, 1 << 28
+MAX_DIFFERENCE = (1 << 20) - 1
+MAX_ERROR = 8 * MAX_DIFFERENCE + 4
 
 INPUTS = (
     Input(1, SLOTS - 1),
@@ -17,10 +17,10 @@ INPUTS = (
     Input(-4, 3),
     *[Input(low=0)] * 2,
     Input(0, 15),
-    *[Input(-MOST_ERROR - 3, MOST_ERROR + 3)] * 2,
-    *[Input(-MOST_MEMORY, MOST_MEMORY)] * MEMORIES,
-    *[Input(-MOST_DIFFERENCE, MOST_DIFFERENCE)] * 16,
-    *[Input(-MOST_ERROR, MOST_ERROR)] * 16,
+    *[Input(-MAX_ERROR - 3, MAX_ERROR + 3)] * 2,
+    *[Input(-MAX_MEMORY, MAX_MEMORY)] * MEMORIES,
+    *[Input(-MAX_DIFFERENCE, MAX_DIFFERENCE)] * 16,
+    *[Input(-MAX_ERROR, MAX_ERROR)] * 16,
 )
 SLOT_INPUT = 0
 OUTPUTS = 4 + MEMORIES

@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from enum import IntEnum
 from typing import TYPE_CHECKING, NamedTuple, Self
 
-import numpy as np
-
 from ...errors import LimitError
 from ...progress import Progress
 from .bands import CodedBand, CodedLayer, ModelBand, PartBands
@@ -89,7 +87,6 @@ class ModelCoder(NamedTuple):
             return error
         return None
 
-    @np.errstate(under="ignore")
     def _tune(self, part: PartBands, bands: Sequence[ModelBand]) -> dict[int, Changes]:
         total, cells = sum(it.tabled_size for it in bands), sum(it.cells for it in bands)
         passes = min(max(_PASSES_PER_CELL * cells, _MIN_PASSES), _MAX_PASSES)

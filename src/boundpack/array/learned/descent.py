@@ -9,7 +9,7 @@ from ... import _native
 from ...progress import Progress
 from ..dtypes import Array
 from .examples import GROUP, Examples
-from .network import MOST_PARAMETER, WIDTHS
+from .network import MAX_PARAMETER, WIDTHS
 
 UNIT = 256  # a weight of one, as a parameter
 _WARM_UP = 20  # steps
@@ -63,7 +63,7 @@ class Descent:
         self._seed += 1
         draws = random_words(self._seed, steps * batch) % np.uint64(self.groups)
         groups = draws.astype(np.int64).reshape(steps, batch)
-        most, rates = MOST_PARAMETER / UNIT, np.asarray(rate, np.float32)
+        most, rates = MAX_PARAMETER / UNIT, np.asarray(rate, np.float32)
         for step in range(steps):
             self._bits(weights, groups[step], gradient)
             gradient *= self.groups / batch

@@ -11,7 +11,7 @@ from ...ir import Builder, Input, Value, select, serial
 from ...ir.build import Operand
 from ..dtypes import Array
 from .bands import ModelBand, PartBands
-from .cell import INPUTS, MOST_DIFFERENCE, OUTPUTS, SLOTS, Cell, trace_cells
+from .cell import INPUTS, MAX_DIFFERENCE, OUTPUTS, SLOTS, Cell, trace_cells
 from .network import surroundings
 
 GROUP = 64  # examples that the kernel takes at a time
@@ -34,7 +34,7 @@ def _observe(builder: Builder, cell: Cell, more: Sequence[Value]) -> list[Operan
 
 @cache
 def _observer() -> Any:
-    program = trace_cells(_observe, Input(-MOST_DIFFERENCE, MOST_DIFFERENCE), Input(1, SLOTS))
+    program = trace_cells(_observe, Input(-MAX_DIFFERENCE, MAX_DIFFERENCE), Input(1, SLOTS))
     return _native.CompiledProgram(serial.to_bytes(program), len(INPUTS) + 1)
 
 

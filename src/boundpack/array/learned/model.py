@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable
-from functools import cache, lru_cache
+from functools import cache
 from importlib import resources
 from typing import Any, Self, TypeAlias
 
@@ -16,11 +16,11 @@ from ...ir import Builder, Limits, Program, serial, verify
 from ..dtypes import Array
 from ..header import MODEL_MAGIC
 from .cell import Cell, Symbol, outputs_of, trace_cells
-from .rule import Rule, rule_of
+from .verified_program import verified_program
 
 VERSION = 1
 BAND_KINDS = 6
-MOST_BYTES = 1 << 21
+MAX_BYTES = 1 << 21
 # As in native/core/program/verified_program.cpp.
 LIMITS = Limits(nodes=1 << 14, table_entries=1 << 16, work=1 << 14, lookups=1 << 12, tables=64)
 
@@ -40,10 +40,10 @@ class Model:
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
         if remote.is_url(location := os.fsdecode(path)):
-            data = remote.read(location, 0, MOST_BYTES + 1).data
+            data = remote.read(location, 0, MAX_BYTES + 1).data
         else:
             with open(location, "rb") as file:
-                data = file.read(MOST_BYTES + 1)
+                data = file.read(MAX_BYTES + 1)
         try:
             return cls(data)
         except CorruptStreamError as error:
@@ -67,7 +67,7 @@ class Model:
 
     @property
     def program(self) -> Program:
-        return rule_of(self._native.program_bytes).program
+        return verified_program(self._native.program_bytes).program
 
     def __bytes__(self) -> bytes:
         return self._data
@@ -95,10 +95,6 @@ def parameters_of(model: Model) -> Array:
     return np.array([model._native.parameters(kind) for kind in range(BAND_KINDS)], np.int64)
 
 
-def contents(model: Model) -> tuple[Rule, Array]:
-    return rule_of(model._native.program_bytes), parameters_of(model)
-
-
 def model_bytes(program: bytes, parameters: Array) -> bytes:
     writer = Writer()
     writer.unsigned(VERSION, len(program))
@@ -111,24 +107,6 @@ def model_bytes(program: bytes, parameters: Array) -> bytes:
 @cache
 def shipped() -> Model:
     return Model(resources.files(__package__).joinpath("shipped.bpm").read_bytes())
-
-
-def is_network(rule: Rule) -> bool:
-    return rule == contents(shipped())[0]
-
-
-def runnable(rule: Rule, parameters: Array, embedded: bool) -> Any:
-    """For the CPU. What a stream carries always runs as bytecode, as in any other reader."""
-    return _runnable(rule, parameters.astype(np.int32).tobytes(), embedded)
-
-
-@lru_cache(32)
-def _runnable(rule: Rule, words: bytes, embedded: bool) -> Any:
-    parameters = np.frombuffer(words, np.int32)
-    if embedded or not is_network(rule):
-        return rule.bytecode.load(parameters.tolist())
-    _, logistic, *_, bins = (np.array(table.values, np.int32) for table in rule.program.tables)
-    return _native.load_network(parameters, logistic, bins)
 
 
 def as_model(model: object) -> Model:

@@ -10,14 +10,14 @@ from typing import NamedTuple
 
 from ...ir import Builder, Input, Program, Type, Value, clamp, minimum
 from ...ir.build import Operand
-from .cell import MOST_DIFFERENCE, MOST_ERROR, SLOTS, Cell, Symbol, outputs_of, trace_cells
+from .cell import MAX_DIFFERENCE, MAX_ERROR, SLOTS, Cell, Symbol, outputs_of, trace_cells
 from .mixture import Component, find_symbol, logarithm
 
 WIDTHS = (32, 16, 16, 5)
 WEIGHTS = sum((inputs + 1) * units for inputs, units in pairwise(WIDTHS))  # with the biases
 GAINS = 2  # of the lanes' corrections; the parameters after the weights
-MOST_PARAMETER = 2047
-_MOST_FEATURE, _MOST_ACTIVATION = 1024, 2048
+MAX_PARAMETER = 2047
+_MAX_FEATURE, _MAX_ACTIVATION = 1024, 2048
 _LEAN_RATE, _SPREAD_RATE = 6, 6  # a lane remembers about 2^rate cells
 
 
@@ -36,9 +36,9 @@ def surroundings(builder: Builder, cell: Cell) -> Surroundings:
 
     def relative(value: Value, shift: int = 8) -> Value:
         """Eighths, or with a shift of 11 whole units, over twice the scale."""
-        return clamp((value << shift).multiply_high(inverse), -_MOST_FEATURE, _MOST_FEATURE)
+        return clamp((value << shift).multiply_high(inverse), -_MAX_FEATURE, _MAX_FEATURE)
 
-    before = clamp(cell.memory[0], 0, 16 * MOST_ERROR)
+    before = clamp(cell.memory[0], 0, 16 * MAX_ERROR)
     lane_scale = before + sizes[0] - (before >> 4)
     differences = [relative(it, 11) for it in cell.differences[:12]]
     west, north, third, fourth = cell.differences[:4]
@@ -50,10 +50,10 @@ def surroundings(builder: Builder, cell: Cell) -> Surroundings:
         (log_scale >> 1) - 512,
         relative(sum(sizes[8:], sizes[7]) >> 3),
         relative(before >> 4),
-        relative(clamp(cell.prediction, -MOST_DIFFERENCE, MOST_DIFFERENCE), 11),
+        relative(clamp(cell.prediction, -MAX_DIFFERENCE, MAX_DIFFERENCE), 11),
         relative(cell.fraction),
-        relative(minimum(cell.above, MOST_DIFFERENCE), 11),
-        (logarithm((minimum(cell.below, MOST_DIFFERENCE) << 3) + 1) >> 2) - 512,
+        relative(minimum(cell.above, MAX_DIFFERENCE), 11),
+        (logarithm((minimum(cell.below, MAX_DIFFERENCE) << 3) + 1) >> 2) - 512,
         (logarithm(sum(map(abs, differences[:4]), builder.constant(64))) >> 1) - 1024,
         repeats << 8,
         builder.table([n.bit_count() << 8 for n in range(8)])(cell.absent & 7),
@@ -72,7 +72,7 @@ def _layers(values: list[Value], parameters: Sequence[Value]) -> list[Value]:
             for value in inputs[1:]:
                 total += value * next(given)
             total = (total >> 8) + bias
-            values.append(clamp(total, 0, _MOST_ACTIVATION) if depth < len(WIDTHS) else total)
+            values.append(clamp(total, 0, _MAX_ACTIVATION) if depth < len(WIDTHS) else total)
     return values
 
 
@@ -105,4 +105,4 @@ def _rule(builder: Builder, cell: Cell, parameters: Sequence[Value]) -> list[Ope
 
 
 def network_program() -> Program:
-    return trace_cells(_rule, *[Input(-MOST_PARAMETER, MOST_PARAMETER)] * (WEIGHTS + GAINS))
+    return trace_cells(_rule, *[Input(-MAX_PARAMETER, MAX_PARAMETER)] * (WEIGHTS + GAINS))

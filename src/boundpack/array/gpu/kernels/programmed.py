@@ -7,15 +7,15 @@ from ....ir import Value, bit_length, clamp, minimum, select
 from ....ir.kernel import WARP, Array, Kernel
 from ...learned.cell import (
     INPUTS,
+    MAX_DIFFERENCE,
+    MAX_MEMORY,
     MEMORIES,
-    MOST_DIFFERENCE,
-    MOST_MEMORY,
     SLOT_INPUT,
     SLOTS,
     Cell,
     inputs_of,
 )
-from ...learned.rule import Rule
+from ...learned.verified_program import VerifiedProgram
 from .block import BandJob, Block
 from .blocks import check_loops_still_run, unpack
 from .constants import NEIGHBOURS, Offset
@@ -41,7 +41,7 @@ class ProgramJob(NamedTuple, Generic[Field]):
 
 
 class ProgramKind(NamedTuple):
-    rule: Rule
+    rule: VerifiedProgram
     history: HistoryShape  # always wide, and in scratch memory: a step is long enough to hide that
     holes: bool
 
@@ -49,7 +49,7 @@ class ProgramKind(NamedTuple):
 def programmed_kernel(kind: ProgramKind) -> Kernel:
     """Parameters are read from memory, so one kernel serves every part that uses the program."""
     k = TaskBuilder(f"run_program_on_{kind.history.layout.name.lower()}s", WARP)
-    block, count = Block(k, kind.history.layout), len(kind.rule.lowest)
+    block, count = Block(k, kind.history.layout), kind.rule.parameter_count
     job: ProgramJob[Value] = read_record(ProgramJob, k.job.after(len(BandJob._fields)))[0]
     parameters = k.workgroup_array("parameters", max(count, 1))
     (start, words, states, _), window = block.record, block.window
@@ -98,12 +98,14 @@ class _Delays:
         return [cells[row][age] for row, age in self._ages]
 
 
-def _within(value: Value, most: int = MOST_DIFFERENCE) -> Value:
+def _within(value: Value, most: int = MAX_DIFFERENCE) -> Value:
     return clamp(value, -most, most)
 
 
 class _Coder:
-    def __init__(self, block: Block, job: ProgramJob[Value], rule: Rule, parameters: Array) -> None:
+    def __init__(
+        self, block: Block, job: ProgramJob[Value], rule: VerifiedProgram, parameters: Array
+    ) -> None:
         self._block, self._job, self._rule, self._parameters = block, job, rule, parameters
         self.reader, self._k = _SymbolReader(block), block.k
         self._memory = [block.k.variable(0) for _ in range(MEMORIES)]
@@ -129,7 +131,7 @@ class _Coder:
         cell = self._cell(place, prediction, (eighths & 7) - 4, earlier)
 
         inputs = inputs_of(cell)
-        ask = self._rule.flat.staged(
+        ask = self._rule.unrolled.staged(
             k,
             lambda n: inputs[n] if n < len(INPUTS) else self._parameters[n - len(INPUTS)],
             SLOT_INPUT,
@@ -137,7 +139,7 @@ class _Coder:
         slot, (base, bits, *memory) = self.reader.symbol(place.coded, ask)
         asked = place.coded & (slot != 0)
         for variable, new in zip(self._memory, memory):
-            variable.value = select(asked, _within(new, MOST_MEMORY), variable.value)
+            variable.value = select(asked, _within(new, MAX_MEMORY), variable.value)
         count = select(asked, bits & 31, select(place.coded, bit_length(self._block.span), 0))
         height = select(asked, cell.below + base, 0) + self.reader.raw_bits(count)
 

@@ -3,15 +3,11 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import NamedTuple
 
 from ... import _native
-from ...ir import Builder, Node, Op, Program, Table, Value, serial, verify
-from ...ir.verify import work_after
-from ..dtypes import Array
-from .cell import INPUTS, SLOT_INPUT
+from ...ir import Builder, Node, Op, Program, Table, Value, serial
+from .cell import INPUTS
 
 
 class Unrolled(NamedTuple):
@@ -47,35 +43,19 @@ class Unrolled(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Rule:
+class VerifiedProgram:
     data: bytes
 
     @cached_property
     def program(self) -> Program:
         return serial.from_bytes(self.data)
 
-    @cached_property
-    def lowest(self) -> Array:
-        return np.array([it.low for it in self.program.inputs[len(INPUTS) :]], np.int64)
+    @property
+    def parameter_count(self) -> int:
+        return len(self.program.inputs) - len(INPUTS)
 
     @cached_property
-    def highest(self) -> Array:
-        return np.array([it.high for it in self.program.inputs[len(INPUTS) :]], np.int64)
-
-    @cached_property
-    def work(self) -> int:
-        return verify(self.program).work
-
-    @cached_property
-    def late_work(self) -> int:
-        return work_after(self.program, SLOT_INPUT)
-
-    @cached_property
-    def bytecode(self) -> Any:
-        return _native.CompiledProgram(self.data, len(INPUTS), SLOT_INPUT)
-
-    @cached_property
-    def flat(self) -> Unrolled:
+    def unrolled(self) -> Unrolled:
         listed, outputs = _native.unroll_program(self.data)
         nodes = [
             Node(serial.OPS[op], serial.TYPES[kind], tuple(sources), number)
@@ -85,6 +65,6 @@ class Rule:
 
 
 @lru_cache(32)
-def rule_of(data: bytes) -> Rule:
+def verified_program(data: bytes) -> VerifiedProgram:
     """Of a model's program, which is then parsed and unrolled once."""
-    return Rule(data)
+    return VerifiedProgram(data)

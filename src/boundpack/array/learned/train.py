@@ -4,34 +4,29 @@ import io
 import math
 import operator
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any, BinaryIO, Unpack, cast
 
 import numpy as np
 
-from ..arguments import whole_number
-from ..progress import Progress
-from ..workers import Workers
-from .boxes import Shape
-from .dtypes import Array
-from .encode.arithmetic import ordered_sum
-from .encode.descent import UNIT, Descent, random_words
-from .encode.examples import GROUP, Examples, take_examples
-from .encode.layers import BandInput, CodedLayer
-from .encode.learned import arrange_batches, candidates
-from .encode.options import Effort, Keywords, Options
-from .encode.stream import write_stream
-from .header import MODES
-from .layer import WORDS
-from .learned.model import Model, contents, is_network, model_bytes, shipped
-from .learned.network import WEIGHTS
-from .learned.use import kind_of
+from ...arguments import whole_number
+from ...progress import Progress
+from ..dtypes import Array
+from ..header import MODES
+from ..options import Keywords, Options
+from ..writer import write_stream
+from .bands import PartBands
+from .coder import candidates
+from .descent import UNIT, Descent, random_words
+from .examples import GROUP, Examples, ordered_sum, take_examples
+from .model import Model, model_bytes, native_of, parameters_of, shipped
+from .network import WEIGHTS
 
 SPREAD = (1e-2, 1e-3, 1e-4)  # of range errors, for a model that is trained with no bound
-_EXAMPLES_PER_PART, _MOST_EXAMPLES = 300_000, 2_000_000  # the latter for each kind of band
-_FEWEST_EXAMPLES = 2000
+_EXAMPLES_PER_PART, _MAX_EXAMPLES = 300_000, 2_000_000  # the latter for each kind of band
+_MIN_EXAMPLES = 2000
 _SMALL_PART = 4000  # bytes; parts count equally, except those about this small
-_BATCH, _EPOCHS, _MOST_STEPS, _RATE = 16, 40, 30_000, 0.006
+_BATCH, _EPOCHS, _MAX_STEPS, _RATE = 16, 40, 30_000, 0.006
 # Bits for each cell, to move a weight by one. It keeps a few parts from being learnt by heart.
 _PULL = 4e-4
 
@@ -53,8 +48,8 @@ def train(arrays: Iterable[Any], *, seed: int = 0, **options: Unpack[Keywords]) 
     seed = whole_number("seed", seed, least=0)
     if hasattr(arrays, "dtype") or isinstance(arrays, str | bytes | os.PathLike | dict):
         raise TypeError("train takes a list of arrays; for one array, pass [x]")
-    rule, start = contents(parsed.model or shipped())
-    if not is_network(rule):
+    start = parsed.model or shipped()
+    if not native_of(start).is_network:
         raise ValueError("only a model that came from train can be trained further")
     named = any(options.get(mode) is not None for mode in MODES)
     bounds: list[dict[str, float]] = [{}] if named else [{"range_error": it} for it in SPREAD]
@@ -73,9 +68,9 @@ def train(arrays: Iterable[Any], *, seed: int = 0, **options: Unpack[Keywords]) 
                 turn / len(bounds), (turn + 1) / len(bounds)
             )
             collector.add(x, Options.parse(**{**options, **bound, "progress": stretch.report}))
-    parameters = collector.fit(start, parsed.progress.between(0.5, 1))
+    parameters = collector.fit(parameters_of(start), parsed.progress.between(0.5, 1))
     parsed.progress.report(1.0)
-    return Model(model_bytes(rule.data, parameters))
+    return Model(model_bytes(native_of(start).program_bytes, parameters))
 
 
 class _Discarded(io.RawIOBase):
@@ -98,44 +93,27 @@ class _Discarded(io.RawIOBase):
 class Collector:
     """Stands in for a model while arrays are encoded, and keeps examples of their bands."""
 
-    def __init__(self, seed: int, most_examples: int = _MOST_EXAMPLES) -> None:
-        self._seed, self._most, self._parts = seed, most_examples, 0
+    def __init__(self, seed: int, max_examples: int = _MAX_EXAMPLES) -> None:
+        self._seed, self._max_examples, self._parts = seed, max_examples, 0
         self._examples: dict[int, list[Examples]] = {}
         self._shares: dict[int, float] = {}  # of the examples that are still kept
 
     def add(self, x: Any, options: Options) -> None:
         write_stream(x, options, cast(BinaryIO, _Discarded()), self)
 
-    def __call__(
-        self,
-        inputs: Sequence[BandInput],
-        tabled: CodedLayer,
-        block_limit: Shape | None,
-        effort: Effort,
-        workers: Workers,
-        progress: Progress,
-    ) -> CodedLayer:
-        layer, self._parts = tabled.layer, self._parts + 1
-        if not (chosen := candidates(inputs, tabled, optional=True)):
-            return tabled
-        weights = arrange_batches(chosen, block_limit, effort, workers)[1]
-        for number, it in chosen.items():
-            kind, size = (
-                kind_of(it.band.geometry),
-                2 * int(layer.index[layer.rows[number], WORDS].sum()),
-            )
-            share, seed = (
-                self._shares.setdefault(kind, 1.0),
-                self._seed + 1000 * self._parts + number,
-            )
-            wanted = min(_EXAMPLES_PER_PART * size / layer.payload_size, it.values.size) * share
-            examples = take_examples(it, weights[number], int(wanted) + 1, seed, workers)
-            self._keep(kind, examples.weighted(1e5 / (layer.payload_size + _SMALL_PART)))
-        return tabled
+    def __call__(self, part: PartBands) -> None:
+        self._parts += 1
+        total = sum(it.tabled_size for it in part.bands())
+        for band in candidates(part, optional=True):
+            share = self._shares.setdefault(band.kind, 1.0)
+            wanted = min(_EXAMPLES_PER_PART * band.tabled_size / total, band.cells) * share
+            seed = self._seed + 1000 * self._parts + band.number
+            examples = take_examples(part, band, int(wanted) + 1, seed)
+            self._keep(band.kind, examples.weighted(1e5 / (total + _SMALL_PART)))
 
     def _keep(self, kind: int, examples: Examples) -> None:
         (kept := self._examples.setdefault(kind, [])).append(examples)
-        if sum(len(it.targets) for it in kept) > self._most:
+        if sum(len(it.targets) for it in kept) > self._max_examples:
             features, targets = Examples.joined(kept)
             half = random_words(self._seed + self._parts, len(targets)) < 2**63
             kept[:] = [Examples(features[half], targets[half]).weighted(2)]
@@ -145,7 +123,7 @@ class Collector:
         self,
         start: Array,
         progress: Progress,
-        most_steps: int = _MOST_STEPS,
+        max_steps: int = _MAX_STEPS,
         rate: float = _RATE,
         pull: float = _PULL,
     ) -> Array:
@@ -153,9 +131,7 @@ class Collector:
         counts = {
             kind: sum(len(it.targets) for it in kept) for kind, kept in self._examples.items()
         }
-        kinds = sorted(
-            (it for it in counts if counts[it] >= _FEWEST_EXAMPLES), key=counts.__getitem__
-        )
+        kinds = sorted((it for it in counts if counts[it] >= _MIN_EXAMPLES), key=counts.__getitem__)
         if not kinds:
             raise ValueError(
                 "there is too little to train on: the arrays are few, small or constant"
@@ -171,7 +147,7 @@ class Collector:
                 pull * ordered_sum(examples.targets[:, 2].astype(float)) / math.sqrt(self._parts)
             )
             del examples
-            steps = min(_EPOCHS * counts[kind] // (_BATCH * GROUP), most_steps)
+            steps = min(_EPOCHS * counts[kind] // (_BATCH * GROUP), max_steps)
             stretch = progress.between(done / len(kinds), (done + 1) / len(kinds))
             weights = descent.run(
                 home, steps, _BATCH, rate, stretch, home if pull else None, its_pull
