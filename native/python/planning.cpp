@@ -17,6 +17,7 @@ struct Field {
 
 template <class Record>
 nb::handle record_type;  // the module's attribute keeps it alive
+nb::handle make_array;   // numpy.ndarray, which is quicker than a view with another dtype
 
 template <class Record>
 void bind_record(nb::module_& m, const char* name, std::initializer_list<Field> fields) {
@@ -39,7 +40,8 @@ auto array_of(std::vector<Record> Owner::* member) {
     const std::vector<Record>& items = nb::cast<const Owner&>(self).*member;
     using Words = nb::ndarray<nb::numpy, const int64_t>;
     nb::object words = Words(items.data(), {items.size() * sizeof(Record) / 8}, self).cast();
-    if constexpr (!std::is_same_v<Record, int64_t>) words = words.attr("view")(record_type<Record>);
+    if constexpr (!std::is_same_v<Record, int64_t>)
+      words = make_array(items.size(), record_type<Record>, words);
     return words;
   };
 }
@@ -141,6 +143,7 @@ void bind_plan(nb::module_& m) {
 }  // namespace
 
 void bind_planning(nb::module_& m) {
+  make_array = nb::object(nb::module_::import_("numpy").attr("ndarray")).release();
   bind_records(m);
   bind_plan(m);
   // Its shape, its axes' roles, how far a box's cost reaches, and its payload's size.

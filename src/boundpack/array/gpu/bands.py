@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ... import _native
+from ..dtypes import Array
 from ..learned.verified_program import verified_program
 from .kernels.block import BandJob, BlockRecord, Window
 from .kernels.blocks import OTHER_WORKGROUP_BYTES, blocks_kernel
@@ -63,7 +64,7 @@ _TRAIT_COLUMNS = np.array(
 def plan_bands(
     plan: Plan,
     source: BoxPlan,
-    bands: Any,
+    bands: Array,
     layers: Sequence[Any],
     targets: Sequence[int],
     holes: int | None,
@@ -71,8 +72,9 @@ def plan_bands(
 ) -> None:
     """`holes` is the address of that record, for a lattice's values with special cells."""
     table = table_of(bands)
-    rows = table.take(_ROW_COLUMNS, 1).view(_ROW).ravel()
-    records = plan.record((), source.blocks.view(np.int64))
+    words = table.take(_ROW_COLUMNS, 1)
+    rows: Array = np.ndarray(len(words), _ROW, words)
+    records = plan.record((), table_of(source.blocks))
     rows["target"], rows["holes"] = targets, holes or 0
     rows["records"] = records + len(BlockRecord._fields) * bands["first_block"]
     for layer in layers:
@@ -105,7 +107,7 @@ def plan_bands(
                 tasks += steps(False), blocks, job, block_cells
             if singles:
                 tasks += steps(True), blocks, job, block_cells
-    plan.record((), rows.view(np.int64))
+    plan.record((), words)
     plan.tasks += packed(tasks)
     for number in constant:
         band = table[number].tolist()

@@ -95,7 +95,8 @@ class Plan:
 
     def record(self, numbers: Sequence[int], *arrays: Array) -> int:
         address = len(self.records) // 4
-        self.records += packed(numbers)
+        if numbers:
+            self.records += packed(numbers)
         for more in arrays:
             self.records += more.astype("<i4").tobytes()
         return address
@@ -117,7 +118,7 @@ class Plan:
 
 def table_of(records: Array) -> Array:
     """The core's records, with a column for each of their numbers."""
-    return records.view(np.int64).reshape(-1, records.itemsize // 8)
+    return np.ndarray((len(records), records.itemsize // 8), np.int64, records)
 
 
 def aligned(words: int) -> int:

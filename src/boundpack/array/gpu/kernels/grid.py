@@ -93,11 +93,11 @@ def grid_words(grid: Grid, kind: GridKind) -> list[int]:
         if kind.letter == "i":
             pattern = (pattern - (negative << bits)) % 2**kind.key_bits
         keys.append(pattern ^ kind.key_flips[negative])
-    return [
-        *word_pairs(grid.origin, grid.step, grid.last, *keys),
-        *(grid.low_bits, grid.exponent, len(grid.substitutes)),
-        *word_pairs(*(pattern for pair in grid.substitutes for pattern in pair)),
-    ]
+    words = word_pairs(grid.origin, grid.step, grid.last, *keys)
+    words += grid.low_bits, grid.exponent, len(grid.substitutes)
+    for pair in grid.substitutes:
+        words += word_pairs(*pair)
+    return words
 
 
 def _narrowed(number: Long, bits: int) -> Long:
