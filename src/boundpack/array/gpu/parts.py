@@ -66,7 +66,8 @@ class Part(NamedTuple):
 
     @classmethod
     def of(cls, stream: Stream, number: int) -> Self:
-        return cls(stream, native := stream.part(number), *_native.outline_part(native))
+        native = stream.part(number)
+        return cls(stream, native, *_native.outline_part(native))
 
 
 def plan_box(part: Part, box: Box, setting: Setting) -> Cells:
