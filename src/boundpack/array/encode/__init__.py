@@ -1,1 +1,0 @@
-"""The encoder: every choice that the format leaves open."""
