@@ -89,6 +89,7 @@ std::optional<EncodedPart> Assembler::run(const Plan& plan, const PartCells& cel
       4 * uint64_t(found->patches.size()) > grid.last + 256)
     offsets = code_point_offsets(grid, quantised.bands()[0].values, statistics, effort, workers);
   if (offsets) found->patches.clear();
+  quantised.release_bands();  // the payload can have their memory
   return assemble(*this, quantised.cells(), grid, quantised.pyramid(), std::move(values), *found,
                   std::move(offsets));
 }

@@ -96,9 +96,11 @@ CodedLayer code_layer(const std::vector<BandInput>& inputs, const Effort& effort
   const std::vector<int32_t> codes = layer.tables.encoder_codes();
   const auto encode = [&](const Run& run) {
     const BandInput& it = inputs[run.band];
-    return kernels().encode_blocks(layer.bands[run.band], it.noise ? nullptr : codes.data(),
-                                   kStateRule, it.values, it.skipped, run.first, run.stop,
-                                   layer.rows(run.band));
+    std::vector<uint16_t> words = kernels().encode_blocks(
+        layer.bands[run.band], it.noise ? nullptr : codes.data(), kStateRule, it.values, it.skipped,
+        run.first, run.stop, layer.rows(run.band));
+    words.shrink_to_fit();  // so that the next run grows in memory that is already mapped
+    return words;
   };
   coded.payload = workers.map(runs_of(layer.bands, 1), encode, progress);
   return coded;

@@ -50,6 +50,8 @@ class Quantised {
   void shift(double shift);
   // Decodes as a reader will, and lists the misses. This uses up a pyramid's bands.
   BoundViolations verify_bound(const ErrorLimits& limits);
+  // After this, it can neither shift nor verify.
+  void release_bands() { bands_.clear(), synthesis_.reset(); }
 
  private:
   std::optional<Pyramid> pyramid_of_depth(int depth) const;
