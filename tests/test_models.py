@@ -117,10 +117,9 @@ def test_the_network_serves_every_kind_of_bound(options):
 
 
 def test_taps_reach_along_a_fourth_axis():
-    """Each of two noises is the same along one outer axis, and only one of those can be z."""
-    shape = (8, 8, 40, 48)
-    first, second = (smooth(shape[1:], seed, noise=0.5) for seed in (1, 2))
-    x = smooth(shape, noise=0.002) + first + second[:, None]
+    """Noise that repeats along both outer axes. Whichever is z, its first planes need the taps."""
+    shape = (8, 8, 48, 48)
+    x = np.tile(smooth(shape[2:], noise=0.5), (8, 8, 1, 1))
     blob, y = round_trip(x, abs_error=0.01, effort="best")
     apart = bp.compress(x, abs_error=0.01, effort="best", block_shape=(1, *shape[1:]))
     assert (use := model_use(blob)).batches == 8 and len(blob) < 0.5 * len(apart)

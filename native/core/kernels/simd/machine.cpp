@@ -14,7 +14,7 @@ struct Machine final : Runnable {
 };
 
 // Each operation, its words of linked code, and its meaning for the accumulator a and the rows b
-// and c. They are in the order of `Code` in src/boundpack/ir/instructions.py, from 1.
+// and c. They are in the order of `Code` in program/selection.hpp, from 1.
 #define EACH_OPERATION(X)                                          \
   X(Add, 1, a + b)                                                 \
   X(Subtract, 1, a - b)                                            \
