@@ -15,7 +15,7 @@ from cases import GOLDEN
 import boundpack as bp
 from boundpack import _native, binary
 from boundpack.array.dtypes import type_code
-from boundpack.array.header import MAGIC, MODES, RANGE_MODES, Header
+from boundpack.array.header import MAGIC, MODEL_MAGIC, MODES, RANGE_MODES, Header
 
 FAULTS = {
     "impossible size": "block_size",
@@ -141,6 +141,8 @@ def mended(blob):
                 (checksum,) = binary.checksums(blob, [start, end - 4], seed)
                 blob[end - 4 : end] = checksum.to_bytes(4, "little")
 
+    if (model := blob.find(MODEL_MAGIC, 0, 1024)) > 0:
+        seal(model + len(MODEL_MAGIC), 0)
     seal(len(MAGIC), 0)
     try:
         native, starts = opened_head(blob)[0], part_starts(blob)

@@ -19,7 +19,7 @@ def thread_count(threads: int | None) -> int:
     if threads is None:
         usable = getattr(os, "sched_getaffinity", None)
         return len(usable(0)) if usable else os.cpu_count() or 1
-    return whole_number("threads", threads)
+    return min(whole_number("threads", threads), 2**31 - 1)  # which the core takes as an int
 
 
 class _Batch(Generic[Item, Result]):
