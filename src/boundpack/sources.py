@@ -18,7 +18,6 @@ Bytes = NDArray[np.uint8]
 SourceLike = bytes | bytearray | memoryview | Bytes | str | os.PathLike[str] | BinaryIO
 
 FIRST_READ = 512  # bytes; most headers fit, which saves remote sources a request
-NO_END = (1 << 62) + 1  # the size of a source that does not know its own
 WORD = 4  # bytes
 
 _REPLACED = "the stream has been replaced or changed since the array was opened: open it again"
