@@ -20,6 +20,9 @@ target_compile_definitions(boundpack_settings INTERFACE
 # Wrapping integers and unfused floats are part of the format: they make all builds agree.
 target_compile_options(boundpack_settings INTERFACE
   -fwrapv -ffp-contract=off -fno-trapping-math -fno-math-errno -Wall -Wextra -Wno-psabi)
+if(CMAKE_SIZEOF_VOID_P EQUAL 4 AND CMAKE_SYSTEM_PROCESSOR MATCHES "86|AMD64")
+  target_compile_options(boundpack_settings INTERFACE -msse2 -mfpmath=sse)  # the x87 rounds twice
+endif()
 
 # Builds a folder of kernels for each instruction set, as NAME_portable and NAME_avx2.
 #
@@ -70,11 +73,27 @@ set_source_files_properties(core/program/model.cpp PROPERTIES
 # Puts the whole core into a library or a program. Name its other libraries first.
 function(link_core target)
   target_link_libraries(${target} PRIVATE boundpack_settings core kernels_portable kernels_avx2)
+  if(NOT APPLE AND NOT WIN32)
+    target_link_options(${target} PRIVATE LINKER:--version-script=${CMAKE_CURRENT_FUNCTION_LIST_DIR}/exports.map)
+  endif()
 endfunction()
 
 add_library(boundpack SHARED)
 link_core(boundpack)
 
+add_library(hdf5_filter OBJECT hdf5/filter.cpp hdf5/library.cpp)
+target_link_libraries(hdf5_filter PRIVATE boundpack_settings PUBLIC ${CMAKE_DL_LIBS})
+add_library(h5boundpack MODULE hdf5/plugin.cpp)
+target_compile_definitions(h5boundpack PRIVATE BPK_BUILDING_SHARED)
+target_link_libraries(h5boundpack PRIVATE hdf5_filter)
+link_core(h5boundpack)
+
 if(BOUNDPACK_PYTHON)
   add_subdirectory(python)
 endif()
+if(BOUNDPACK_FUZZ)
+  add_executable(fuzz ../tests/native/fuzz.cpp)
+  target_link_options(fuzz PRIVATE -fsanitize=fuzzer)
+  link_core(fuzz)
+endif()
+include(install.cmake)

@@ -35,7 +35,7 @@ def pytest_addoption(parser):
         "--require",
         action="append",
         default=[],
-        choices=[*GPUS, "opengl", "dmabuf", "s3"],
+        choices=[*GPUS, "opengl", "dmabuf", "s3", "programs"],
         help="Fail without this.",
     )
     parser.addoption("--kernel", help="A Linux image with DMA-BUF heaps, to boot under qemu.")

@@ -10,6 +10,7 @@ namespace bpk {
 void bind_reading(nb::module_& m);
 void bind_planning(nb::module_& m);
 void bind_learned(nb::module_& m);
+void bind_hdf5(nb::module_& m);
 
 namespace {
 
@@ -92,6 +93,7 @@ NB_MODULE(_native, m) {
   bind_writing(m);
   bind_programs(m);
   bind_learned(m);
+  bind_hdf5(m);
   bind_images(m);
   bind_serving(m);
   bind_reading(m);

@@ -1,16 +1,18 @@
 """Importing this makes h5py, h5netcdf and netCDF4 read and write boundpack's HDF5 filter."""
 
+import atexit
 import logging
+import sys
 import weakref
-from collections.abc import Callable, Sequence
-from ctypes import c_size_t, c_uint
-from functools import partial
+from collections.abc import Sequence
+from ctypes import c_size_t, c_uint, c_void_p
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 
+from . import _native
 from .array.dtypes import DType
 from .meaning import Meaning, Missing, default_fill
 from .plugins.callers import xarray_variable
@@ -20,22 +22,20 @@ from .plugins.chunks import (
     compress_chunk,
     for_variable,
     is_lossy,
-    open_chunk,
     options_of,
     refuse_physical,
     with_bound,
 )
 from .plugins.hdf5_library import Library
-from .plugins.hdf5_parameters import Chunks, pack, unpack
+from .plugins.hdf5_parameters import FILTER_ID, Chunks, pack, unpack
 from .plugins.netcdf_attributes import attributes_of
 
 __all__ = ["FILTER_ID", "options", "set_filter"]
 
-FILTER_ID = 45_136  # in the range for private use
 _EXTENSIONS = {"h5py": "h5py.h5z", "netCDF4": "netCDF4._netCDF4"}
 # netCDF creates a dataset only when its file is next written to, and attributes may come until
 # then. So set_filter ends the parameters with this word, `physical` and the variable's two ids,
-# and _prepare replaces those. No description of chunks holds such a word there.
+# and _for_new_dataset replaces those. No description of chunks holds such a word there.
 # `options` ends them with this word alone, unless the bound is said to be in stored units.
 _PENDING = 0xFFFF_FFFF
 # Attributes may come later still, so these are the open files' variables: their settings as given
@@ -81,28 +81,43 @@ def set_filter(variable: Any, **settings: Any) -> None:
     _defined.setdefault(file, {}).setdefault(ids[1], {})[ids[0]] = given
 
 
-def _prepare(library: Library, properties: int, datatype: int) -> bool:
-    """As a dataset is created, adds what its chunks are to the parameters."""
-    number, flags, words = library.first_filter(properties)
-    if number != FILTER_ID:
-        raise ValueError(
-            "boundpack must be the first filter, or it would not see the values: turn shuffle off"
-        )
-    settings, chunks = unpack(words, with_chunks=False)[0], library.chunks(properties, datatype)
-    rest = words[len(pack(settings)) :]
-    tag: Sequence[int] = ()
-    if len(rest) == 4 and rest[0] == _PENDING and library is _libraries.get("netCDF4"):
-        given, tag = Settings(**options_of(settings), physical=bool(rest[1])), rest[3:]
-        attrs = attributes_of(library.calls, *rest[2:])
+def _for_new_dataset(words: Sequence[int], request: Sequence[int]) -> Sequence[int]:
+    """The filter asks this as a dataset is created, with the words from `_PENDING` on."""
+    settings, chunks = _unpacked(words)
+    if len(request) == 4:
+        _, physical, group, number = request
+        given = Settings(**options_of(settings), physical=bool(physical))
+        attrs = attributes_of(_libraries["netCDF4"].calls, group, number)
         settings = _for_netcdf(given, attrs, chunks.dtype, _fill(chunks))
-        _created[rest[2], rest[3]] = (*pack(settings, chunks), *tag)
-    elif rest == [_PENDING] and is_lossy(settings):
-        variable = xarray_variable()
-        if variable is not None:
-            given = Settings(**options_of(settings), physical=True)
-            settings = for_variable(given, Meaning.of(chunks.dtype, variable.attrs), _fill(chunks))
-    library.modify_filter(properties, FILTER_ID, flags, (*pack(settings, chunks), *tag))
-    return True
+        words = _created[group, number] = (*pack(settings, chunks), number)
+    elif is_lossy(settings) and (variable := xarray_variable()) is not None:
+        given = Settings(**options_of(settings), physical=True)
+        meaning = Meaning.of(chunks.dtype, variable.attrs)
+        words = pack(for_variable(given, meaning, _fill(chunks)), chunks)
+    return words
+
+
+def _for_chunk(words: Sequence[int]) -> Sequence[int]:
+    """It asks this before it writes a chunk of a variable that `set_filter` has defined."""
+    settings, chunks = _unpacked(words)
+    return pack(_with_late_attributes(settings, chunks, words), chunks)
+
+
+def _compress_best(words: Sequence[int], data: bytes) -> bytes:
+    """It leaves the best effort to Python, which can fit a network."""
+    settings, chunks = _unpacked(words)
+    chunk = np.frombuffer(data, chunks.dtype).reshape(chunks.shape)
+    return compress_chunk(settings, chunk, _fill(chunks))
+
+
+def _report(message: str) -> None:
+    logging.getLogger("boundpack").error(message)
+
+
+def _unpacked(words: Sequence[int]) -> tuple[Settings, Chunks]:
+    settings, chunks = unpack(words, with_chunks=True)
+    assert chunks
+    return settings, chunks
 
 
 def _fill(chunks: Chunks) -> Any:
@@ -134,27 +149,15 @@ def _for_netcdf(given: Settings, attrs: dict[str, Any], dtype: DType, fill: Any 
     return for_variable(given, Meaning.of(dtype, attrs, masked), fill)
 
 
-def _code(decoding: bool, words: Sequence[int], data: bytes) -> Any:
-    settings, chunks = unpack(words, with_chunks=True)
-    assert chunks
-    shape, dtype, _ = chunks
-    if decoding:
-        with open_chunk(data, shape, dtype) as array:
-            return array.read().astype(dtype, copy=False).reshape(-1).view(np.uint8)
-    chunk = np.frombuffer(data, dtype).reshape(shape)
-    stream = compress_chunk(_with_late_attributes(settings, chunks, words), chunk, _fill(chunks))
-    return np.frombuffer(stream, np.uint8)
-
-
-def _reporting(library: Library, work: Callable[..., Any], *arguments: Any) -> Any:
-    """No exception can pass through HDF5, and netCDF does not pass on its messages."""
+@atexit.register
+def _leave() -> None:
+    """HDF5 closes the last files once Python has gone, so chunks that need it are written now."""
     try:
-        return work(*arguments)
-    except Exception as error:
-        message = f"boundpack: {str(error) or type(error).__name__}"
-        logging.getLogger("boundpack").error(message)
-        library.push_error(message)
-        return None
+        for file in [*_defined]:
+            if file.isopen():
+                file.sync()
+    finally:
+        _native.set_hdf5_host(None)
 
 
 def _register() -> dict[str, Library]:
@@ -162,13 +165,10 @@ def _register() -> dict[str, Library]:
     found = [name for name in _EXTENSIONS if find_spec(name)]
     if not found:
         raise ImportError("boundpack.hdf5 needs h5py or netCDF4: install boundpack[hdf5]")
-    shim, libraries = import_module("._hdf5", __package__), {}
-    for slot, name in enumerate(found):
-        library = libraries[name] = Library(import_module(_EXTENSIONS[name]))
-        prepare = partial(_reporting, library, partial(_prepare, library))
-        library.register(
-            shim.filter_class(slot > 0, FILTER_ID, prepare, partial(_reporting, library, _code))
-        )
+    libraries = {name: Library(import_module(_EXTENSIONS[name])) for name in found}
+    _native.set_hdf5_host(sys.modules[__name__])
+    for it in libraries.values():
+        it.check(it.calls.H5Zregister(c_void_p(_native.hdf5_filter_class())))
     return libraries
 
 

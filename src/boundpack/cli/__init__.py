@@ -15,6 +15,7 @@ from .advise import advise
 from .archive import archive, restore
 from .compare import compare
 from .compress import compress
+from .config import config
 from .decompress import decompress
 from .devices import devices
 from .image import image
@@ -31,7 +32,7 @@ _ENDING_SIGNALS = ("SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2", "SIGXCPU", "SIGALR
 @click.group(
     commands=[
         *(advise, archive, verify, restore, compress, decompress, compare),
-        *(info, train, devices, image, tiny),
+        *(info, config, train, devices, image, tiny),
     ],
     context_settings={"help_option_names": ["-h", "--help"]},
 )

@@ -11,6 +11,7 @@ from ..array.dtypes import TYPES, DType, type_code
 from ..errors import CorruptStreamError, UnsupportedStreamError
 from .chunks import BOUNDS, Settings
 
+FILTER_ID = 45_136  # in the range for private use
 VERSION = 1
 _EFFORTS = ("default", "fast", "best")
 # Version; bound, effort, rewritable, sealed; error and valid range; the number of kept values.

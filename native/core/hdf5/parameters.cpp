@@ -1,0 +1,120 @@
+#include "hdf5/parameters.hpp"
+
+#include <cmath>
+#include <cstring>
+
+#include "api/call.hpp"
+
+namespace bpk::hdf5 {
+namespace {
+
+constexpr unsigned kVersion = 1;
+constexpr bpk_mode kModes[] = {BPK_ABS_ERROR, BPK_POINTWISE_ERROR, BPK_RMSE};
+constexpr size_t kHeadWords = 9, kChunkWords = 3;
+constexpr const char* kDamaged = "the filter's parameters are damaged or cut short";
+
+unsigned four_bytes(unsigned a, unsigned b, unsigned c, unsigned d) {
+  return a | b << 8 | c << 16 | d << 24;
+}
+
+unsigned byte_of(unsigned word, int place) { return word >> 8 * place & 255; }
+
+void append(Words& words, const void* eight_bytes) {
+  words.resize(words.size() + 2);
+  std::memcpy(&words[words.size() - 2], eight_bytes, 8);
+}
+
+double real_at(const Words& words, size_t place) {
+  double value;
+  std::memcpy(&value, &words[place], 8);
+  return value;
+}
+
+void check(const Settings& it) {
+  require(std::isfinite(it.bound) && it.bound >= 0, "the bound must be finite and not negative");
+  require(it.mode != BPK_POINTWISE_ERROR || it.bound < 1, "pointwise_error must be below 1");
+  require(!it.rewritable || !it.bound || it.mode == BPK_ABS_ERROR,
+          "only abs_error can hold if a chunk is written in pieces");
+  require(it.keep.size() < BPK_MAX_KEPT, "keep takes at most 63 values beside the fill value");
+  require(!std::isnan(it.valid_range[0]) && !std::isnan(it.valid_range[1]),
+          "valid_range cannot end at NaN");
+}
+
+}  // namespace
+
+Words Settings::words() const {
+  const unsigned code = unsigned(std::find(kModes, kModes + 3, mode) - kModes);
+  require(code < 3, "a filter sees one chunk at a time: use abs_error, pointwise_error or rmse");
+  Words words{kVersion, four_bytes(code, effort, rewritable, sealed)};
+  for (double it : {bound, valid_range[0], valid_range[1]}) append(words, &it);
+  words.push_back(unsigned(keep.size()));
+  for (double it : keep) append(words, &it);
+  return words;
+}
+
+Settings Settings::read(const Words& words) {
+  if (words.empty()) return {};
+  if (words[0] > kVersion)
+    fail(BPK_UNSUPPORTED,
+         "filter parameters of version " + std::to_string(words[0]) + " need a newer boundpack");
+  expect(words.size() >= kHeadWords && words[8] <= (words.size() - kHeadWords) / 2, kDamaged);
+  const unsigned flags = words[1];
+  expect(byte_of(flags, 0) < 3 && byte_of(flags, 1) <= BPK_EFFORT_BEST, kDamaged);
+  const bool sealed = byte_of(flags, 3);
+  Settings settings{kModes[byte_of(flags, 0)],
+                    real_at(words, 2),
+                    bpk_effort(byte_of(flags, 1)),
+                    byte_of(flags, 2) && !sealed,
+                    sealed,
+                    {real_at(words, 4), real_at(words, 6)},
+                    {}};
+  for (size_t i = 0; i < words[8]; ++i) settings.keep.push_back(real_at(words, kHeadWords + 2 * i));
+  check(settings);
+  return settings;
+}
+
+Words Chunks::words() const {
+  Words words{four_bytes(dtype, big_endian, bool(fill), unsigned(shape.size()))};
+  append(words, fill.value_or(std::array<uint8_t, 8>{}).data());
+  for (int64_t length : shape) words.push_back(unsigned(length));
+  return words;
+}
+
+Chunks Chunks::read(const Words& words) {
+  expect(words.size() >= kChunkWords && byte_of(words[0], 0) <= BPK_BOOL &&
+             byte_of(words[0], 3) <= words.size() - kChunkWords,
+         kDamaged);
+  const auto first = words.begin() + kChunkWords;
+  Chunks chunks{bpk_dtype(byte_of(words[0], 0)),
+                byte_of(words[0], 1) > 0,
+                {},
+                {first, first + byte_of(words[0], 3)}};
+  if (byte_of(words[0], 2)) std::memcpy(chunks.fill.emplace().data(), &words[1], 8);
+  return chunks;
+}
+
+}  // namespace bpk::hdf5
+
+bpk_status bpk_hdf5_parameters(const bpk_options* options, int written_once,
+                               unsigned words[BPK_HDF5_MAX_WORDS], size_t* count, bpk_call* call) {
+  return bpk::guarded(call, [&](bpk::Call&) {
+    bpk::require(words && count, "words and count must not be NULL");
+    bpk::hdf5::Settings settings;
+    settings.rewritable = !written_once;
+    if (options) {
+      bpk::require(options->size >= sizeof *options, "bpk_options.size is not its size");
+      bpk::require(unsigned(options->effort) <= BPK_EFFORT_BEST, "there is no such effort");
+      bpk::require(options->keep || !options->keep_count, "keep must not be NULL");
+      bpk::require(!options->keep_cell_count, "through HDF5, kept values are doubles: use keep");
+      if (options->mode != BPK_LOSSLESS)
+        settings.mode = options->mode, settings.bound = options->bound;
+      settings.effort = options->effort;
+      settings.keep.assign(options->keep, options->keep + options->keep_count);
+      if (const double* range = options->chunk ? options->chunk->valid_range : nullptr)
+        settings.valid_range = {range[0], range[1]};
+    }
+    bpk::hdf5::check(settings);
+    const bpk::hdf5::Words packed = settings.words();
+    *count = size_t(std::copy(packed.begin(), packed.end(), words) - words);
+  });
+}

@@ -1,0 +1,40 @@
+// The HDF5 filter's 32-bit parameters: the user's settings, and then what a dataset adds.
+#pragma once
+
+#include <array>
+#include <optional>
+#include <vector>
+
+#include "base/boxes.hpp"
+#include "base/bytes.hpp"
+#include "boundpack_hdf5.h"
+
+namespace bpk::hdf5 {
+
+using Words = std::vector<unsigned>;
+
+struct Settings {
+  bpk_mode mode = BPK_ABS_ERROR;
+  double bound = 0;
+  bpk_effort effort = BPK_EFFORT_DEFAULT;
+  bool rewritable = true, sealed = false;
+  std::array<double, 2> valid_range{-__builtin_inf(), __builtin_inf()};
+  std::vector<double> keep;
+
+  Words words() const;
+  // It throws unless they make sense. No words at all stand for the defaults.
+  static Settings read(const Words& words);
+};
+
+struct Chunks {
+  bpk_dtype dtype;
+  bool big_endian;
+  std::optional<std::array<uint8_t, 8>> fill;  // as it lies in a chunk
+  Shape shape;
+
+  Words words() const;
+  // From those that follow the settings.
+  static Chunks read(const Words& words);
+};
+
+}  // namespace bpk::hdf5

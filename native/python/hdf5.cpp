@@ -1,0 +1,68 @@
+// The HDF5 filter, with Python as its host.
+#include "../hdf5/filter.hpp"
+#include "binding.hpp"
+
+namespace bpk {
+namespace hdf5 {
+namespace {
+
+constexpr unsigned kPending = 0xffffffff;  // begins a request from boundpack.hdf5
+
+class Python final : public Host {
+ public:
+  nb::handle module;  // none once Python begins to exit, after which HDF5 may still close files
+
+  void report(const char* message) override {
+    if (!module) return;
+    nb::gil_scoped_acquire locked;
+    call<nb::object>("_report", message);
+  }
+  Words for_new_dataset(Words words, const Words& request) override {
+    const bool asked = module && !request.empty() && request[0] == kPending;
+    return asked ? call<Words>("_for_new_dataset", words, request) : words;
+  }
+  Words for_chunk(Words words) override {
+    return module ? call<Words>("_for_chunk", words) : words;
+  }
+  std::optional<Bytes> compress_best(const Words& words, ByteSpan chunk) override {
+    if (!module) return {};
+    nb::gil_scoped_acquire locked;
+    const auto stream =
+        call<nb::bytes>("_compress_best", words, nb::bytes(chunk.data, size_t(chunk.size)));
+    return ByteSpan(stream.data(), int64_t(stream.size())).copy();
+  }
+
+ private:
+  template <class Result, class... Arguments>
+  Result call(const char* name, const Arguments&... arguments) {
+    nb::gil_scoped_acquire locked;
+    nb::error_scope pending;
+    try {
+      return nb::cast<Result>(module.attr(name)(arguments...));
+    } catch (const nb::python_error& error) {
+      if (!error.matches(PyExc_KeyboardInterrupt))
+        fail(BPK_BAD_ARGUMENT, nb::str(error.value()).c_str());
+      PyErr_SetInterrupt();  // it cannot pass through HDF5, so it is pressed again for HDF5's
+                             // caller
+      fail(BPK_CANCELLED, "interrupted");
+    }
+  }
+} python;
+
+}  // namespace
+
+Host& host() { return python; }
+
+}  // namespace hdf5
+
+void bind_hdf5(nb::module_& m) {
+  m.def("hdf5_filter_class", [] { return reinterpret_cast<uintptr_t>(&hdf5::kFilterClass); });
+  m.def(
+      "set_hdf5_host",
+      [](nb::object module) {
+        hdf5::python.module = module.is_none() ? nb::handle() : module.release();
+      },
+      "module"_a.none());
+}
+
+}  // namespace bpk
