@@ -6,7 +6,9 @@ set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 find_package(Threads REQUIRED)
 
 set(instruction_sets portable)
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$" AND CMAKE_SIZEOF_VOID_P EQUAL 8)
+# On Windows, GCC does not align the stack as AVX2 needs.
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$" AND CMAKE_SIZEOF_VOID_P EQUAL 8
+   AND NOT (WIN32 AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU"))
   list(APPEND instruction_sets avx2)
 endif()
 math(EXPR version_number
@@ -73,7 +75,9 @@ set_source_files_properties(core/program/model.cpp PROPERTIES
 # Puts the whole core into a library or a program. Name its other libraries first.
 function(link_core target)
   target_link_libraries(${target} PRIVATE boundpack_settings core kernels_portable kernels_avx2)
-  if(NOT APPLE AND NOT WIN32)
+  if(MINGW)
+    target_link_options(${target} PRIVATE -static)  # so that no DLL of the compiler is needed
+  elseif(NOT APPLE AND NOT WIN32)
     target_link_options(${target} PRIVATE LINKER:--version-script=${CMAKE_CURRENT_FUNCTION_LIST_DIR}/exports.map)
   endif()
 endfunction()

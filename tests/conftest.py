@@ -38,6 +38,9 @@ def pytest_addoption(parser):
         choices=[*GPUS, "opengl", "dmabuf", "s3", "programs"],
         help="Fail without this.",
     )
+    parser.addoption(
+        "--system", action="append", default=[], help="aarch64 or windows, to build for."
+    )
     parser.addoption("--kernel", help="A Linux image with DMA-BUF heaps, to boot under qemu.")
 
 

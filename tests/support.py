@@ -1,15 +1,23 @@
 """Inputs for the tests, and an exact judge of the guarantees."""
 
+import shutil
 from fractions import Fraction
 from itertools import product
 
 import numpy as np
+import pytest
 
 import boundpack as bp
 from boundpack.gpu.catalogue import open_device
 
 FLOATS = ["f2", "f4", "f8"]
 INTEGERS = ["i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8"]
+
+
+def need_program(name, request):
+    if not shutil.which(name):
+        required = "programs" in request.config.getoption("require")
+        (pytest.fail if required else pytest.skip)(f"{name} is not installed")
 
 
 def smooth(shape, seed=0, noise=0.0, dtype="f4", offset=0.0, waves=3.0):

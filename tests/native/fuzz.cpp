@@ -12,16 +12,22 @@
 #include "kernels/kernels.hpp"
 #include "program/model.hpp"
 
-#define CHECK(condition) ((condition) ? void() : (std::fputs(#condition "\n", stderr), std::abort()))
+#define CHECK(condition) \
+  ((condition) ? void() : (std::fputs(#condition "\n", stderr), std::abort()))
 
 namespace {
 
 using namespace bpk;
 
 constexpr int64_t kMaxCells = 1 << 17;  // to decode, which keeps a run short
-constexpr std::string_view kModelMagic = "\x89" "BPM", kProgramMagic = "PROG", kSeparator = "||||";
+constexpr std::string_view kModelMagic =
+                               "\x89"
+                               "BPM",
+                           kProgramMagic = "PROG", kSeparator = "||||";
 
-bpk_call limited(int threads = 1) { return {sizeof(bpk_call), threads, 1 << 28, nullptr, nullptr, {}}; }
+bpk_call limited(int threads = 1) {
+  return {sizeof(bpk_call), threads, 1 << 28, nullptr, nullptr, {}};
+}
 
 // Mutations must reach what lies behind the checksums, so those are computed afresh.
 int64_t mend_frame(Bytes& bytes, int64_t start, uint32_t seed) {
@@ -35,14 +41,16 @@ int64_t mend_frame(Bytes& bytes, int64_t start, uint32_t seed) {
 void mend_part(Bytes& bytes, const Header& header, int64_t number, int64_t start) {
   const int64_t size = mend_frame(bytes, start, uint32_t(number + 1)), end = start + size;
   const PayloadIndex index = Part::read(ByteSpan(bytes).slice(start, size), header, number).payload;
-  if (number == header.parts() - 1 && index.size() < 1 << 20) bytes.resize(size_t(end + index.size()));
+  if (number == header.parts() - 1 && index.size() < 1 << 20)
+    bytes.resize(size_t(end + index.size()));
   const size_t length = 4 * index.checksums.size();
   if (!length) return;
   uint8_t* sums = &bytes[size_t(end - 4) - length];
   sums -= std::memcmp(sums, index.checksums.data(), length) != 0;  // padding follows them
   for (size_t group = 0; group < index.checksums.size(); ++group) {
     const int64_t first = index.bounds[group];
-    const uint32_t sum = checksum(ByteSpan(bytes).slice(end + first, index.bounds[group + 1] - first));
+    const uint32_t sum =
+        checksum(ByteSpan(bytes).slice(end + first, index.bounds[group + 1] - first));
     std::memcpy(sums + 4 * group, &sum, 4);
   }
   mend_frame(bytes, start, uint32_t(number + 1));
@@ -51,7 +59,8 @@ void mend_part(Bytes& bytes, const Header& header, int64_t number, int64_t start
 void mend_stream(Bytes& bytes) try {
   const auto model = std::search(bytes.begin(), bytes.end(), kModelMagic.begin(), kModelMagic.end(),
                                  [](uint8_t a, char b) { return a == uint8_t(b); });
-  if (model - bytes.begin() < 200 && model != bytes.end()) mend_frame(bytes, model - bytes.begin() + 4, 0);
+  if (model - bytes.begin() < 200 && model != bytes.end())
+    mend_frame(bytes, model - bytes.begin() + 4, 0);
   const int64_t end = 4 + mend_frame(bytes, 4, 0);
   const Header header = Header::read(bytes);
   for (int64_t number = 0; number < std::min<int64_t>(header.parts(), 16); ++number) {
@@ -64,7 +73,8 @@ void mend_stream(Bytes& bytes) try {
 }
 
 // Of the slices; none if the stream is refused. Unless `whole`, the library must ask for its bytes.
-std::optional<Bytes> read(const Bytes& bytes, bool whole, const std::vector<bpk_slice>& slices, int threads) {
+std::optional<Bytes> read(const Bytes& bytes, bool whole, const std::vector<bpk_slice>& slices,
+                          int threads) {
   bpk_call call = limited(threads);
   bpk_stream* stream = nullptr;
   uint64_t head = whole ? bytes.size() : 0;
@@ -81,8 +91,14 @@ std::optional<Bytes> read(const Bytes& bytes, bool whole, const std::vector<bpk_
   for (const bpk_slice& it : slices) shape.push_back(it.count);
   const size_t cells = size_t(cell_count(shape)), size = cells * CellType::of(info.dtype).size;
   Bytes values(size + 1), mask(cells + 1);
-  const bpk_array out{sizeof out, info.dtype, info.rank, shape.data(), values.data(), nullptr,
-                      info.masked ? mask.data() : nullptr, nullptr};
+  const bpk_array out{sizeof out,
+                      info.dtype,
+                      info.rank,
+                      shape.data(),
+                      values.data(),
+                      nullptr,
+                      info.masked ? mask.data() : nullptr,
+                      nullptr};
   bpk_read* reading = nullptr;
   status = bpk_read_begin(stream, slices.data(), &out, &reading, &call);
   Bytes fetched;
@@ -115,7 +131,9 @@ void try_stream(Bytes bytes) {
   const Shape shape(info.shape, info.shape + info.rank);
   bpk_close(stream);
   uint32_t chance = checksum(bytes);
-  const auto below = [&](int64_t limit) { return (chance = chance * 1664525 + 1013904223) / 256 % limit; };
+  const auto below = [&](int64_t limit) {
+    return (chance = chance * 1664525 + 1013904223) / 256 % limit;
+  };
   const bool all = cell_count(shape) <= kMaxCells && below(2);
   std::vector<bpk_slice> slices;
   int64_t room = 64;  // cells of a region, each of which may lie in a part of its own
@@ -148,7 +166,8 @@ void try_model(Bytes file) try {
 // DEFLATE can hold it as it is.
 void try_program(std::string_view text) {
   const std::string_view plain = text.substr(0, std::min<size_t>(text.find(kSeparator), 65535));
-  const std::string_view parameters = text.substr(std::min(plain.size() + kSeparator.size(), text.size()));
+  const std::string_view parameters =
+      text.substr(std::min(plain.size() + kSeparator.size(), text.size()));
   Writer body;
   body.uint(1), body.uint(plain.size() + 5);
   body.fixed(1, 1), body.fixed(plain.size(), 2), body.fixed(~plain.size(), 2);
@@ -166,19 +185,31 @@ void try_array(const uint8_t* data, size_t size) {
   const Shape lengths{1 + data[1] % 5, 1 + data[2] % 24, data[3] % 80};
   const Shape shape(lengths.begin() + data[4] % 4, lengths.end());
   const size_t cells = size_t(cell_count(shape));
-  Bytes values(cells * type.size + 1), decoded(values.size()), mask(cells + 1), decoded_mask(mask.size());
+  Bytes values(cells * type.size + 1), decoded(values.size()), mask(cells + 1),
+      decoded_mask(mask.size());
   for (size_t at = 0; at + 1 < values.size(); ++at) values[at] = data[16 + at % (size - 16)];
-  for (size_t cell = 0; cell < cells; ++cell) mask[cell] = data[5] & 1 && values[cell * type.size] % 5 == 0;
+  for (size_t cell = 0; cell < cells; ++cell)
+    mask[cell] = data[5] & 1 && values[cell * type.size] % 5 == 0;
   const uint64_t fill = data[6];
   const double keep = int8_t(data[7]);
   bpk_options options{};
-  options.size = sizeof options, options.mode = bpk_mode(data[8] % 7), options.effort = bpk_effort(data[9] % 16 ? data[9] % 2 : 2);
-  options.bound = options.mode == BPK_MAX_BYTES ? 16 * data[10] : std::ldexp(data[10], int8_t(data[11]) * (data[5] & 2 ? 8 : 1) - 8);
+  options.size = sizeof options, options.mode = bpk_mode(data[8] % 7),
+  options.effort = bpk_effort(data[9] % 16 ? data[9] % 2 : 2);
+  options.bound = options.mode == BPK_MAX_BYTES
+                      ? 16 * data[10]
+                      : std::ldexp(data[10], int8_t(data[11]) * (data[5] & 2 ? 8 : 1) - 8);
   options.rewritable = data[5] & 4, options.keep = &keep, options.keep_count = data[5] >> 3 & 1;
-  options.fill = data[5] & 1 ? &fill : nullptr, options.part_size = data[5] & 16 ? 64 + 16 * data[12] : 0;
+  options.fill = data[5] & 1 ? &fill : nullptr,
+  options.part_size = data[5] & 16 ? 64 + 16 * data[12] : 0;
   const auto array = [&](Bytes& cells_at, Bytes& mask_at) {
-    return bpk_array{sizeof(bpk_array), dtype, int(shape.size()), shape.data(), cells_at.data(), nullptr,
-                     options.fill ? mask_at.data() : nullptr, nullptr};
+    return bpk_array{sizeof(bpk_array),
+                     dtype,
+                     int(shape.size()),
+                     shape.data(),
+                     cells_at.data(),
+                     nullptr,
+                     options.fill ? mask_at.data() : nullptr,
+                     nullptr};
   };
   const bpk_array in = array(values, mask), out = array(decoded, decoded_mask);
   Bytes stream(bpk_compress_bound(&in, &options));
@@ -191,14 +222,17 @@ void try_array(const uint8_t* data, size_t size) {
   CHECK(bpk_decompress(stream.data(), used, &out, &call) == BPK_OK && mask == decoded_mask);
   for (size_t cell = 0; cell < cells; ++cell) {
     uint64_t a = 0, b = 0;
-    std::memcpy(&a, &values[cell * type.size], type.size), std::memcpy(&b, &decoded[cell * type.size], type.size);
+    std::memcpy(&a, &values[cell * type.size], type.size),
+        std::memcpy(&b, &decoded[cell * type.size], type.size);
     if (mask[cell] || a == b) continue;
     CHECK(options.mode != BPK_LOSSLESS && type.is_finite(a));
     const double x = type.to_double(a), y = type.to_double(b);
-    const uint64_t steps = std::max(type.order(a), type.order(b)) - std::min(type.order(a), type.order(b));
+    const uint64_t steps =
+        std::max(type.order(a), type.order(b)) - std::min(type.order(a), type.order(b));
     const double error = type.is_float() ? std::abs(x - y) : double(steps);
     if (options.mode == BPK_ABS_ERROR) CHECK(error <= options.bound);
-    if (options.mode == BPK_POINTWISE_ERROR) CHECK(error <= options.bound * std::abs(x) * (1 + 0x1p-50));
+    if (options.mode == BPK_POINTWISE_ERROR)
+      CHECK(error <= options.bound * std::abs(x) * (1 + 0x1p-50));
   }
 }
 

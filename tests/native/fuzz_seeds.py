@@ -18,7 +18,12 @@ def program_of(model):
     while True:
         size, shift, at = size | (model[at] & 127) << shift, shift + 7, at + 1
         if model[at - 1] < 128:
-            return b"PROG" + zlib.decompress(model[at : at + size], -15) + b"||||" + model[at + size : -4]
+            return (
+                b"PROG"
+                + zlib.decompress(model[at : at + size], -15)
+                + b"||||"
+                + model[at + size : -4]
+            )
 
 
 def seeds():

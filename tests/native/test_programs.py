@@ -3,7 +3,6 @@
 import os
 import re
 import shlex
-import shutil
 import subprocess
 from pathlib import Path
 
@@ -13,7 +12,7 @@ import numpy as np
 import pytest
 import xarray as xr
 from cases import GOLDEN
-from support import land, same_bits, smooth
+from support import land, need_program, same_bits, smooth
 
 import boundpack as bp
 from boundpack import hdf5
@@ -30,9 +29,7 @@ def shell(run, request):
 
     def shell(line, *more, fails=False):
         words = [*shlex.split(line), *map(str, more)]
-        if not shutil.which(words[0]):
-            required = "programs" in request.config.getoption("require")
-            (pytest.fail if required else pytest.skip)(f"{words[0]} is not installed")
+        need_program(words[0], request)
         done = subprocess.run(words, env=environment, capture_output=True)
         assert bool(done.returncode) == fails, done.stderr.decode()
         return done.stderr if fails else done.stdout
@@ -86,7 +83,8 @@ def test_they_read_the_files_of_the_first_release(shell):
 
 
 @pytest.mark.parametrize(
-    "line", ["nccopy -c time/3,lat/40,lon/60 -F t,{nccopy}", "h5repack -l t:CHUNK=3x40x60 -f t:{h5repack}"]
+    "line",
+    ["nccopy -c time/3,lat/40,lon/60 -F t,{nccopy}", "h5repack -l t:CHUNK=3x40x60 -f t:{h5repack}"],
 )
 def test_they_write_through_the_filter(run, shell, plain, line):
     flags = {it: run(f"config --{it} --abs-error 0.05").strip() for it in ("nccopy", "h5repack")}
@@ -121,7 +119,9 @@ def test_the_fortran_examples(run, shell):
     shell(f"gfortran {module} {EXAMPLES}/fortran/write_netcdf.f90 {netcdf} {libs} -o write")
     shell("./write out.nc")
     step, j, i = np.indices((12, 96, 144)) + 1
-    error = abs(stored("out.nc", "temperature") - 280 - 20 * np.sin(i / 15 + step / 4) * np.cos(j / 11))
+    error = abs(
+        stored("out.nc", "temperature") - 280 - 20 * np.sin(i / 15 + step / 4) * np.cos(j / 11)
+    )
     assert 0.005 < error.max() < 0.0101 and os.path.getsize("out.nc") < step.size
     shell(f"gfortran -fcheck=all {module} {Path(__file__).with_suffix('.f90')} {libs} -o arrays")
     assert b"not negative" in shell("./arrays x.bpk")

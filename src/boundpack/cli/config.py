@@ -13,7 +13,7 @@ from . import arguments
 from .tables import print_json
 
 
-def _places() -> dict[str, str]:
+def places() -> dict[str, str]:
     package = Path(_native.__file__).parent
     lib, include = package / "lib", package / "include"
     rpath = "" if os.name == "nt" else f" -Wl,-rpath,{lib}"
@@ -40,7 +40,7 @@ def _places() -> dict[str, str]:
 def config(abs_error: float | None, keep: tuple[float, ...], as_json: bool, **asked: Any) -> None:
     """Prints what is asked for on one line, or else everything."""
     words = ",".join(map(str, packed := pack(Settings(abs_error=abs_error, keep=keep))))
-    said = _places() | {
+    said = places() | {
         "nccopy": f"{FILTER_ID},{words}",
         "h5repack": f"UD={FILTER_ID},0,{len(packed)},{words}",
     }
