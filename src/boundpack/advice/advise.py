@@ -9,6 +9,7 @@ from ..array.dtypes import Number
 from ..array.encode.options import Options
 from ..datasets.inputs import Choice
 from ..datasets.recipes import Recipe
+from ..formats.obstacles import listed
 from ..progress import Progress
 from .census import Census, take_census
 from .estimates import Estimate, Estimator
@@ -45,6 +46,26 @@ def advise(
     """Links to files outside a tree are followed, unless the advice is for `archive`."""
     keep, for_recipe = Options.parse(keep=keep).keep, for_recipe or quota is not None
     census = take_census(locations, choice, follow_links=not for_recipe)
+    try:
+        return _advice(census, choice, keep, effort, quota, for_recipe, threads, progress)
+    finally:
+        if census.troubles:
+            names, first = listed([*census.troubles]), next(iter(census.troubles.values()))
+            warnings.warn(
+                f"what cannot be converted counts at its size: {names} ({first})", stacklevel=2
+            )
+
+
+def _advice(
+    census: Census,
+    choice: Choice,
+    keep: tuple[Number, ...],
+    effort: str,
+    quota: int | None,
+    for_recipe: bool,
+    threads: int | None,
+    progress: Progress,
+) -> Advice:
     reader = Reader(census, choice, Recipe(reading_rules(choice)))
     seen = survey(reader, keep, progress.between(0, 0.15))
     found = quantities(seen)

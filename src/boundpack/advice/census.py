@@ -43,6 +43,7 @@ class Census:
     complete: bool = True  # whether the pool has every file that is not empty
     lone: bool = False  # whether the source is one file or store, and no tree
     idle: set[str] = field(default_factory=set)  # what was to be excluded, and is no file
+    troubles: dict[str, str] = field(default_factory=dict)  # met in sampled files, by path
 
     def strata(self, families: int, least_share: float) -> tuple[list[File], Strata]:
         """The largest families of files are sampled apart, and the rest by their suffixes."""

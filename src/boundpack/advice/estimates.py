@@ -72,6 +72,7 @@ class _Conversion:
         self._dataset, self._written, self._skipped = Dataset(), 0, 0
         self.nbytes, self.variance, self.manifest = float(file.size), 0.0, 0
         self.by_rule, self.work, self.converted = Counter[int](), _COPY_WORK, False
+        self.trouble: str | None = None
         self._pass()
 
     def choose(self, name: str, boxes: list[Box]) -> list[Box]:
@@ -112,6 +113,7 @@ class _Conversion:
             if not is_of_the_file(error):
                 raise
             self.nbytes, self.variance, self.converted = self._file.size, 0, False
+            self.trouble = str(error)
         self._dataset = Dataset()
 
     def _convert(self, files: Files) -> None:
@@ -169,6 +171,9 @@ class Estimator:
         while True:
             for at in (it.drawn for it in strata.strata if it.drawn not in tried):
                 tried[at] = _Conversion(files[at], self.choice, recipe, self.threads)
+            self.census.troubles |= {
+                files[k].path: it.trouble for k, it in tried.items() if it.trouble
+            }
             kept = {at for at, it in tried.items() if self._is_kept(it, sizes[at])}
             ratios = {at: it.nbytes / sizes[at] if at in kept else 1 for at, it in tried.items()}
             between = strata.variances(ratios, sizes)

@@ -83,7 +83,7 @@ class Search:
         """Lower if the sample leaves much doubt. A lone file is also to fit without a manifest."""
         aim = _AIM * self._quota + self._estimator.census.lone * estimate.manifest / 2
         share = self._margin(estimate) / estimate.nbytes
-        return min(aim, self._quota / (1 + share) - _DEVIATION * self._quota)
+        return min(aim, 0.99 * self._quota, self._quota / (1 + share) - _DEVIATION * self._quota)
 
     def _hits(self, estimate: Estimate) -> bool:
         doubt = 1.5 * estimate.deviation + self._estimator.census.lone * estimate.manifest / 2

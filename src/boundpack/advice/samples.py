@@ -16,6 +16,7 @@ from ..datasets.inputs import Choice, load
 from ..datasets.recipes import Recipe
 from ..formats.dataset import Dataset, Variable, given
 from ..formats.files import Files
+from ..remote import is_url
 from .census import File
 
 _OF_THE_MACHINE = (errno.ENOSPC, errno.EFBIG, errno.EDQUOT, errno.EMFILE, errno.ENOMEM)
@@ -25,8 +26,11 @@ _GOLDEN = (5**0.5 - 1) / 2
 
 def is_of_the_file(error: Exception) -> bool:
     """`archive` copies a file after such an error."""
-    ours = isinstance(error, ImportError | MemoryError)
-    return not ours and getattr(error, "errno", None) not in _OF_THE_MACHINE
+    if isinstance(error, FileNotFoundError | PermissionError):
+        return True
+    if isinstance(error, OSError):  # a server that fails says nothing of the file's size
+        return error.errno not in _OF_THE_MACHINE and not is_url(str(error.filename))
+    return not isinstance(error, ImportError | MemoryError)
 
 
 def open_file(file: File, choice: Choice, recipe: Recipe, files: Files) -> Destination:

@@ -1,7 +1,6 @@
 """Looks at the variables of some files: their units, their ranges, and how their values spread."""
 
 import math
-import warnings
 from dataclasses import dataclass, field
 from posixpath import basename
 from typing import NamedTuple
@@ -16,7 +15,6 @@ from ..datasets.recipes import Recipe
 from ..formats import cf, references
 from ..formats.dataset import Dataset, Variable
 from ..formats.files import Files
-from ..formats.obstacles import listed
 from ..progress import Progress
 from .census import Census, File
 from .samples import flat_sample, is_of_the_file, load_file, open_file, sample_boxes
@@ -80,7 +78,7 @@ class Reader:
 def survey(reader: Reader, keep: tuple[Number, ...], progress: Progress) -> Survey:
     census, chosen = reader.census, _files_to_see(reader.census)
     result = Survey(complete=census.complete and len(chosen) == len(census.pool))
-    unreadable, outlines = [], []
+    outlines: list[Dataset] = []
     for turn, file in enumerate(chosen):
         try:
             with Files() as files:
@@ -90,11 +88,8 @@ def survey(reader: Reader, keep: tuple[Number, ...], progress: Progress) -> Surv
         except Exception as error:
             if census.lone or not is_of_the_file(error):
                 raise
-            unreadable.append((file.path, error))
+            census.troubles[file.path] = str(error)
         progress.report((turn + 1) / len(chosen))
-    if unreadable:
-        names, first = listed([path for path, _ in unreadable]), unreadable[0][1]
-        warnings.warn(f"what cannot be read counts at its size: {names} ({first})", stacklevel=2)
     if result.complete and outlines and not census.lone:
         check_names(outlines, reader.choice.variables)
         check_excluded(outlines, sorted(census.idle))
