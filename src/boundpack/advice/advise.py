@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -46,58 +47,48 @@ def advise(
     """Links to files outside a tree are followed, unless the advice is for `archive`."""
     keep, for_recipe = Options.parse(keep=keep).keep, for_recipe or quota is not None
     census = take_census(locations, choice, follow_links=not for_recipe)
-    try:
-        return _advice(census, choice, keep, effort, quota, for_recipe, threads, progress)
-    finally:
-        if census.troubles:
-            names, first = listed([*census.troubles]), next(iter(census.troubles.values()))
-            warnings.warn(
-                f"what cannot be converted counts at its size: {names} ({first})", stacklevel=2
-            )
-
-
-def _advice(
-    census: Census,
-    choice: Choice,
-    keep: tuple[Number, ...],
-    effort: str,
-    quota: int | None,
-    for_recipe: bool,
-    threads: int | None,
-    progress: Progress,
-) -> Advice:
-    reader = Reader(census, choice, Recipe(reading_rules(choice)))
-    seen = survey(reader, keep, progress.between(0, 0.15))
-    found = quantities(seen)
-    if not found and (census.lone or not for_recipe):
-        raise ValueError("the input has no variable that holds numbers")
-    ruled = [it for it in found if it.width and not it.passed]
-    largest = set(map(id, sorted(ruled, key=lambda it: -it.nbytes)[:_MOST_RULES]))
-    if not census.lone and len(found) > _MOST_RULES:
-        found = [it for it in found if id(it) in largest]
-    trials = try_bounds(found, reader, keep, effort, threads, progress.between(0.15, 0.5))
-    options: dict[str, Any] = {"keep": list(keep)} if keep else {}
-    plan = Plan(
-        [it for it in found if id(it) in largest],
-        [its for it, its in zip(found, trials) if id(it) in largest],
-        replace(choice, exclude=sorted(census.idle)),
-        options | ({} if effort == "default" else {"effort": effort}),
-        open_ended=not seen.complete or len(ruled) > _MOST_RULES,
-    )
-    estimator = Estimator(census, choice, threads)
-    if quota is not None:
-        plan, estimate = _fit(plan, estimator, quota, progress.between(0.5, 1))
-        return Advice(census, found, trials, plan, quota, estimate, None)
-    try:
-        estimate, lossless = (
-            roughly(it, estimator)[1] for it in (plan.cautious(), plan.lossless())
+    with ExitStack() as stack:
+        stack.callback(_warn_of_troubles, census)  # they may be why a quota cannot be met
+        reader = Reader(census, choice, Recipe(reading_rules(choice)))
+        seen = survey(reader, keep, progress.between(0, 0.15))
+        found = quantities(seen)
+        if not found and (census.lone or not for_recipe):
+            raise ValueError("the input has no variable that holds numbers")
+        ruled = [it for it in found if it.width and not it.passed]
+        largest = set(map(id, sorted(ruled, key=lambda it: -it.nbytes)[:_MOST_RULES]))
+        if not census.lone and len(found) > _MOST_RULES:
+            found = [it for it in found if id(it) in largest]
+        trials = try_bounds(found, reader, keep, effort, threads, progress.between(0.15, 0.5))
+        options: dict[str, Any] = {"keep": list(keep)} if keep else {}
+        plan = Plan(
+            [it for it in found if id(it) in largest],
+            [its for it, its in zip(found, trials) if id(it) in largest],
+            replace(choice, exclude=sorted(census.idle)),
+            options | ({} if effort == "default" else {"effort": effort}),
+            open_ended=not seen.complete or len(ruled) > _MOST_RULES,
         )
-    except ImportError as error:
-        if for_recipe:
-            raise
-        warnings.warn(f"there are no totals, since {error}", stacklevel=2)
-        return Advice(census, found, trials, plan.cautious(), None, None, None)
-    return Advice(census, found, trials, plan.cautious(), None, estimate, lossless)
+        estimator = Estimator(census, choice, threads)
+        if quota is not None:
+            plan, estimate = _fit(plan, estimator, quota, progress.between(0.5, 1))
+            return Advice(census, found, trials, plan, quota, estimate, None)
+        try:
+            estimate, lossless = (
+                roughly(it, estimator)[1] for it in (plan.cautious(), plan.lossless())
+            )
+        except ImportError as error:
+            if for_recipe:
+                raise
+            warnings.warn(f"there are no totals, since {error}", stacklevel=2)
+            return Advice(census, found, trials, plan.cautious(), None, None, None)
+        return Advice(census, found, trials, plan.cautious(), None, estimate, lossless)
+
+
+def _warn_of_troubles(census: Census) -> None:
+    if census.troubles:
+        names, first = listed([*census.troubles]), next(iter(census.troubles.values()))
+        warnings.warn(
+            f"what cannot be converted counts at its size: {names} ({first})", stacklevel=2
+        )
 
 
 def _fit(plan: Plan, estimator: Estimator, quota: int, progress: Progress) -> Fit:

@@ -187,7 +187,7 @@ def _draw_row(panels: Any, subject: Subject, box: Box, dataset: Dataset, files: 
     along = _dimension(subject.original, subject.plane.axes[-1]) if subject.plane.axes else "cells"
     titles = ("original", "decoded", "error", "error histogram", f"power spectrum along {along}")
     for panel, title in zip(panels, titles):
-        panel.set_title(_shown(title), **_TEXT)
+        panel.set_title(_shown(title, 32), **_TEXT)
 
 
 def _draw_field(panel: Any, across: Array, upward: Array, values: Array, scale: Any) -> Any:
