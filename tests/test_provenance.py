@@ -188,14 +188,17 @@ def test_streams_are_copied_between_containers(run, flags, options):
     make(cells=np.ma.masked_greater(X, 300), **options)
     run(f"compress in.nc a.nc {flags} --chunks time=2 --chunks x=32")
     for source, target, again in (
-        ("a.nc", "b.h5", ""),
-        ("b.h5", "c.nc", flags),
-        ("c.nc", "d.zarr", ""),
+        ("a.nc", "b.zarr", ""),
+        ("b.zarr", "c.h5", flags),
+        ("c.h5", "d.nc", ""),
     ):
         assert ADDS not in run(f"compress {source} {target} {again}")
         assert streams(target) == streams("a.nc") and bound_in(run, target) == bound_in(run, "a.nc")
         assert np.array_equal(xr.load_dataset(target).t, xr.load_dataset("a.nc").t, equal_nan=True)
-    run("compare in.nc d.zarr")
+    run("compress d.nc e.zarr --shards time=4")
+    run("compress e.zarr f.nc")
+    assert streams("f.nc") == streams("a.nc")
+    run("compare in.nc f.nc")
 
 
 @pytest.mark.parametrize("flags", ["", "--abs-error 0.5 --chunks y=7"])

@@ -24,7 +24,7 @@ def error_reached(stream: Info, scale: float = 1, total: Loss | None = None) -> 
     """`total` is the bound against the first original, if there was loss before this stream."""
     if total:
         own = "no new error" if stream.mode == "lossless" else error_reached(stream, scale)
-        return f"{own}; with earlier loss, {total.rounded}"
+        return f"{own}; with the earlier loss, {total.rounded} in all"
     if stream.mode == "lossless":
         return "lossless"
     figures = [f"max error {stream.max_error * scale:.6g}", f"RMSE {stream.rmse * scale:.6g}"]

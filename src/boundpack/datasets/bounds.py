@@ -146,8 +146,3 @@ def in_stored_units(variable: Variable, bound: Bound) -> Bound:
     """Of a prepared variable, under a bound that does not depend on its range."""
     value = variable.meaning.stored_bound(*bound)
     return Bound(bound.mode, value) if value else Bound()
-
-
-def in_physical_units(variable: Variable, bound: Bound) -> Bound:
-    scaled = bound.mode in ("abs_error", "rmse")
-    return Bound(bound.mode, bound.value * variable.meaning.scale) if scaled else bound

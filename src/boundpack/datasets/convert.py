@@ -61,11 +61,9 @@ def convert(
     surveying = 0.25 if modes & {*RANGE_MODES} else 0.02
     decided = plan.decide(dataset, request, run, progress.between(0, surveying))
     for name, it in dataset.variables.items():
-        bound = decided[name].bound
-        if (loss_of(it) and not bound.value) or copying.is_met(
-            it, bound, request.for_variable(name)
-        ):
-            decided[name] = Decision()
+        bound, own = decided[name].bound, request.for_variable(name)
+        if copying.is_met(it, bound, own) or (loss_of(it) and not bound.value):
+            decided[name] = Decision()  # it gets no new error, yet must not be called exact
     warn_of_second_loss(dataset, {name: it.bound for name, it in decided.items()})
     data = set(references.data_variables(dataset))
     copies = _copies(dataset, decided, data, request, kind)
