@@ -14,7 +14,6 @@ from astropy.io import fits
 from ..array.boxes import Box
 from ..array.dtypes import Array
 from ..meaning import numbers
-from ..progress import Progress
 from . import fits_cells, fits_checksum, fits_loss, fits_tiles, references
 from .dataset import REFERS, Attributes, Dataset, Piece, Variable, native
 from .feed import Feed
@@ -233,18 +232,8 @@ def _write_unit(file: BinaryIO, header: Header, variable: Variable | None, feed:
         variable = fits_cells.stored(variable, header, feed.files)
     if "CHECKSUM" in header and "DATASUM" not in header and header.data_size:
         header.set("DATASUM", "0")  # without it, astropy sums the header alone
-    if not (variable and tile):
-        return _write_untiled(file, header, variable, feed)
-    if header.keywords("CHECKSUM|DATASUM"):  # which are those of the untiled image
-        with open(path := feed.files.scratch(), "w+b") as untiled:
-            _write_untiled(untiled, header, variable, feed)
-        dtype = variable.dtype.newbyteorder(">")
-        variable = Flat(path, len(bytes(header)), dtype, variable.shape).variable()
-        feed = Feed(feed.files, 0, Progress())
-    fits_tiles.write(file, header, variable, tile, feed)
-
-
-def _write_untiled(file: BinaryIO, header: Header, variable: Variable | None, feed: Feed) -> None:
+    if variable and tile:
+        return fits_tiles.write(file, header, variable, tile, feed)
     start = file.tell()
     file.write(bytes(header))
     if variable:

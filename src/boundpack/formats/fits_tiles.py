@@ -19,8 +19,7 @@ from .fits_header import BLOCK, Header
 
 TILES = "boundpack_fits_tiles"  # an attribute: the shape of the original's tiles
 
-_LAYOUT = r"SIMPLE|XTENSION|BITPIX|NAXIS\d*|[PG]COUNT|EXTEND|BLOCKED|CHECKSUM|DATASUM"
-_RENAMED = {"XTENSION": "ZTENSION", "CHECKSUM": "ZHECKSUM"}  # the others gain a Z
+_LAYOUT = r"SIMPLE|XTENSION|BITPIX|NAXIS\d*|[PG]COUNT|EXTEND|BLOCKED"
 _MOST_SHORT_HEAP = 1 << 30  # bytes of cells, well within what 32-bit offsets reach
 
 
@@ -79,11 +78,13 @@ def _table_header(image: Header, tile: Shape, rows: Array) -> Header:
         **{f"ZTILE{axis}": side for axis, side in enumerate(reversed(tile), 1)},
         "ZCMPTYPE": "GZIP_2",
         **({"ZQUANTIZ": "NONE"} if image.get("BITPIX") < 0 else {}),
+        # The sums of the untiled image are dropped, and the table gets its own.
         "CHECKSUM": "0",
         "DATASUM": "0",
     }
     for keyword, value in cards.items():
         table.set(keyword, value)
     rest = Header(str(image))
-    rest.rename(_LAYOUT, lambda it: _RENAMED.get(it, f"Z{it}"))
+    rest.remove("CHECKSUM|DATASUM")
+    rest.rename(_LAYOUT, lambda it: "ZTENSION" if it == "XTENSION" else f"Z{it}")
     return Header(str(table).removesuffix("END") + str(rest))
