@@ -75,8 +75,8 @@ def test_rain_gets_a_relative_bound_and_only_data_gets_any(run):
     assert rules() == [{"match": "t", "abs_error": 3e-4}, {"match": "pr", "pointwise_error": 1e-3}]
     assert "orders of magnitude" in report["variables"]["pr"]["why"]
     run("compress a.nc b.nc --recipe r.toml")
-    assert report["source_bytes"] == size("a.nc")
-    assert report["expected_bytes"] == pytest.approx(size("b.nc"), rel=0.03)
+    assert report["source_nbytes"] == size("a.nc")
+    assert report["expected_nbytes"] == pytest.approx(size("b.nc"), rel=0.03)
     assert "--force" in run("advise a.nc --write-recipe r.toml", fails=True)
     assert "may be data" in run("advise a.nc --write-recipe b.nc --force", fails=True)
     assert "cautious" in run("advise a.nc --write-recipe r.toml --force -v pr --keep 7")

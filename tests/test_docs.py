@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from boundpack.archive import workers
+
 ROOT = Path(__file__).parent.parent
 PAGES = ["arrays", "datasets", "images", "ir", "models", "serving", "stores", "tensors", "tiny"]
 
@@ -21,6 +23,36 @@ def test_python_examples_run(page, tmp_path, monkeypatch):
         pytest.importorskip("torch")
     for example in examples:
         exec(example, {})
+
+
+def test_the_tutorial_runs(run, monkeypatch):
+    page = (ROOT / "docs/tutorial.md").read_text()
+    subprocess.run([sys.executable, ROOT / "examples/sample_data.py", "climate"], check=True)
+    monkeypatch.setattr(workers, "_Processes", lambda _, __, report: workers._Here(report))
+    first, *commands = re.findall(r"^\$ boundpack (.*)", page, re.MULTILINE)
+    assert "Wrote recipe.toml" in run(first)
+    Path("recipe.toml").write_text(re.findall(r"```toml\n(.*?)```", page, re.DOTALL)[-1])
+    printed = "".join(map(run, commands))
+    assert all(it in printed and it in page for it in ("3 compressed", "no damage", "3 restored"))
+    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], names := {})
+    assert 299 < names["sea"].mean() < 303
+    names["sea"].close()
+
+
+def test_links_lead_somewhere():
+    def anchors(page):
+        titles = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+        return {re.sub(r"[^\w\- ]", "", it.lower()).replace(" ", "-") for it in titles}
+
+    for page in (*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")):
+        text = re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
+        for path, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", text):
+            target = page.parent / path if path else page
+            assert target.exists() and (not anchor or anchor in anchors(target)), (
+                page,
+                path,
+                anchor,
+            )
 
 
 def test_ci_runs_the_readme_s_test_command():

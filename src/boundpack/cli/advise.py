@@ -126,9 +126,9 @@ def _as_json(advice: Advice, recipe: str | None) -> dict[str, Any]:
     return {
         "variables": variables,
         "files": advice.census.files,
-        "source_bytes": advice.census.nbytes,
-        "lossless_bytes": total(advice.lossless),
-        "expected_bytes": total(advice.estimate),
+        "source_nbytes": advice.census.nbytes,
+        "lossless_nbytes": total(advice.lossless),
+        "expected_nbytes": total(advice.estimate),
         "standard_error": round(advice.estimate.deviation) if advice.estimate else None,
         "max_bytes": advice.quota,
         "recipe": recipe and shown(recipe),

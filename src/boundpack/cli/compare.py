@@ -93,8 +93,8 @@ def _as_json(report: Report, before: int, after: int) -> dict[str, Any]:
         "variables": variables,
         "faults": report.faults,
         "not_compared": report.not_compared,
-        "source_bytes": before,
-        "output_bytes": after,
+        "source_nbytes": before,
+        "nbytes": after,
     }
 
 

@@ -77,7 +77,7 @@ def _describe_dataset(source: str, as_json: bool) -> None:
 def info(source: str, as_json: bool) -> None:
     """Describes a compressed array, dataset or image without decoding it, or names a model file."""
     kind = identify(source) if is_url(source) or os.path.exists(source) else None
-    if kind in ("Zarr", "HDF5"):
+    if kind in ("Zarr", "HDF5", "GRIB"):
         _describe_dataset(source, as_json)
         return
     if kind == "boundpack image":
