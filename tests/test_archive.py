@@ -23,7 +23,7 @@ from support import smooth
 from trees import RECIPE, flip, history, snapshot, values
 
 from boundpack import cli
-from boundpack.archive import packing, workers
+from boundpack.archive import converting, workers
 from boundpack.archive.manifest import NAME, WORK
 
 ARCHIVE = "archive src dst --recipe r.toml"
@@ -175,6 +175,130 @@ def test_nothing_else_is_overwritten(do):
     assert done(do("restore dst src --force")) == {"kept": 3}
 
 
+def test_a_tree_that_is_mostly_alike_is_still_another(do):
+    do(ARCHIVE)
+    shutil.copytree("src", "other")
+    flip("other/README", 0)  # with the same size and time
+    assert "another tree" in faults(do("archive other dst --recipe r.toml", fails=True))["README"]
+    shutil.copytree("src", "third")
+    Path("third/README").write_text("Three runs.")
+    assert "another tree" in do("archive third dst --recipe r.toml", fails=True)
+    assert Path("dst/README").read_text() == "Two runs."
+
+
+def test_a_copy_of_an_original_in_the_archive_is_kept(do):
+    os.mkdir("dst"), shutil.copy("src/a.nc", "dst")
+    assert "in the way" in faults(do(ARCHIVE, fails=True))["a.nc"]
+    assert Path("dst/a.nc").read_bytes() == Path("src/a.nc").read_bytes()
+
+
+def test_what_was_taken_from_the_archive_does_not_lose_again(do):
+    do(ARCHIVE)
+    before = records()["a.nc"], records()["atm/b.nc"]
+    shutil.rmtree("src"), do("restore dst src"), shutil.copy("dst/a.nc", "src")
+    assert done(do(ARCHIVE)) == {"unchanged": 3}
+    assert (records()["a.nc"], records()["atm/b.nc"]) == before
+
+
+def test_a_damaged_source_replaces_a_good_copy_only_by_force(do):
+    np.save("src/small.npy", FIELD[0])
+    do(ARCHIVE)
+    good = Path("dst/small.npy").read_bytes()
+    for size in (200, 0):
+        os.truncate("src/small.npy", size)
+        assert "output is kept" in faults(do(ARCHIVE, fails=True))["small.npy"]
+    assert Path("dst/small.npy").read_bytes() == good
+    os.truncate("src/a.nc", 9000)
+    Path("r.toml").write_text(f'[[rule]]\nfiles = "a.nc"\ncopy = true\n{RECIPE}')
+    assert faults(do(ARCHIVE, fails=True)).keys() == {"small.npy"}
+    assert done(do(f"{ARCHIVE} --force")) == {"copied": 1, "unchanged": 3}
+
+
+def store(path):
+    import zarr
+
+    zarr.create_group(path).create_array("x", data=FIELD, chunks=(80, 200), compressors=None)
+
+
+def test_a_store_that_is_half_deleted_keeps_its_output(do):
+    store("lone/g.zarr")
+    do("archive lone dst")
+    before = snapshot("dst/g.zarr")
+    os.remove("lone/g.zarr/x/c/0/0")
+    assert "partly deleted" in faults(do("archive lone dst", fails=True))["g.zarr"]
+    os.remove("lone/g.zarr/zarr.json"), Path("lone/g.zarr/notes").touch()
+    assert faults(do("archive lone dst", fails=True)).keys() == {"g.zarr"}
+    assert snapshot("dst/g.zarr") == before
+
+
+@pytest.mark.parametrize("source", ["lone", "lone/g.zarr"])
+def test_a_store_with_links_is_copied_file_by_file(do, source):
+    store("lone/g.zarr")
+    os.rename("lone/g.zarr/x/c/0/0", "chunk")
+    os.symlink("../../../../../chunk", "lone/g.zarr/x/c/0/0")
+    (warning,) = do(f"archive {source} dst")["warnings"]
+    assert "links out of the tree" in warning
+    do("verify dst"), do("restore dst plain")
+    assert snapshot("plain/g.zarr") == snapshot("lone/g.zarr")
+
+
+def test_a_tree_that_changes_during_the_run_is_not_done(do, monkeypatch):
+    write = converting.write_store
+
+    def write_and_meddle(*arguments):
+        write(*arguments), Path("src/new").touch(), Path("src/README").write_text("Three runs.")
+
+    monkeypatch.setattr(converting, "write_store", write_and_meddle)
+    assert faults(do(ARCHIVE, fails=True)).keys() == {"README", "new"}
+    assert done(do(ARCHIVE)) == {"copied": 2, "unchanged": 2}
+
+
+def test_nothing_reaches_a_source_through_a_link_in_the_archive(do):
+    do(ARCHIVE)
+    shutil.rmtree("dst/atm"), os.symlink("../src/atm", "dst/atm"), os.chmod("src/atm", 0o700)
+    before = snapshot("src")
+    assert faults(do(ARCHIVE, fails=True)).keys() == {"atm"}
+    assert snapshot("src") == before
+
+
+def test_flat_files_come_back_whatever_their_names_and_first_bytes(do):
+    np.save(f"src/{'n' * 251}.npy", FIELD)
+    Path("src/a.raw").write_bytes(raw := b"\x1f\x8b\x08" + bytes(99_997))
+    rules = 'files = "*.raw"\nshape = [25000]\ndtype = ">i4"', 'files = "*.nc"\nformat = "bpk"'
+    Path("r.toml").write_text("".join(f"[[rule]]\n{it}\n" for it in rules))
+    assert done(do(ARCHIVE)) == {"compressed": 2, "copied": 3}  # a stream would lose coordinates
+    Path("dst/stray").touch()
+    assert "not restored" in do("restore dst plain")["warnings"][0]
+    assert Path("plain/a.raw").read_bytes() == raw
+    assert np.array_equal(np.load(f"plain/{'n' * 251}.npy"), FIELD)
+
+
+def test_grib_comes_back_beside_a_later_file_of_its_output_s_name(do):
+    from boundpack.archive.manifest import Manifest
+    from boundpack.archive.records import Record
+    from boundpack.archive.restoring import _as_restored
+    from boundpack.archive.trees import Item, LocalTree
+
+    with Manifest(LocalTree("dst")) as manifest:
+        manifest.put(grib := Record(Item("x", "file"), output="x.nc", format="grib"))
+        assert _as_restored(grib, manifest).path == "x.nc"
+        manifest.put(Record(Item("x.nc", "file"), output="x.nc.1"))
+        assert _as_restored(grib, manifest).path == "x.1.nc"
+
+
+def test_idle_names_and_shadowed_bounds_are_reported_for_the_whole_archive(do):
+    rules = (
+        'match = ["TS", "gwt"]\nfiles = "a.nc"\nvariables = ["TS", "PRECL"]\nabs_error = 0.1',
+        'match = "*"',
+        'files = "b.nc"\nformat = "hdf5"\nabs_error = 1',
+    )
+    Path("r.toml").write_text("".join(f"[[rule]]\n{it}\n" for it in rules))
+    said = do(ARCHIVE)["warnings"]
+    assert [it.split()[3] for it in said] == ["gwt", "PRECL", "the"]
+    os.remove("src/a.nc")
+    assert do(ARCHIVE)["warnings"] == said
+
+
 def test_a_bad_file_does_not_stop_the_rest(do):
     Path("src/bad.nc").write_bytes(cut := Path("src/a.nc").read_bytes()[:9000])
     os.mkfifo("src/pipe")
@@ -188,21 +312,21 @@ def test_a_bad_file_does_not_stop_the_rest(do):
 
 
 def test_an_output_that_fails_its_check_is_not_recorded(do, monkeypatch):
-    write = packing.write_store
+    write = converting.write_store
 
     def write_wrongly(dataset, draft, *more):
         write(dataset, draft, *more)
         with h5py.File(draft, "r+") as file:
             file["TS"][0, 0, 0] = 0
 
-    monkeypatch.setattr(packing, "write_store", write_wrongly)
+    monkeypatch.setattr(converting, "write_store", write_wrongly)
     assert "past the bound" in faults(do(ARCHIVE, fails=True))["a.nc"]
     assert Path("dst/a.nc").read_bytes() == Path("src/a.nc").read_bytes()
 
 
 def test_a_source_that_changes_meanwhile_is_not_recorded(do, monkeypatch):
-    write = packing.write_store
-    monkeypatch.setattr(packing, "write_store", lambda *it: (write(*it), os.utime("src/a.nc")))
+    write = converting.write_store
+    monkeypatch.setattr(converting, "write_store", lambda *it: (write(*it), os.utime("src/a.nc")))
     assert "changed while it was read" in faults(do(ARCHIVE, fails=True))["a.nc"]
     assert faults(do("verify dst", fails=True)).keys() == {"a.nc"}
 

@@ -3,17 +3,17 @@
 import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from .. import remote
 from ..datasets.recipes import Recipe, fingerprint
+from ..formats.dataset import scopes
 from .formats import SUFFIXES
 from .manifest import NAME, WORK, Manifest
 from .packing import Packed, Packing, Settings, is_intact, sentence
 from .records import Record
-from .trees import Item, LocalTree, Tree, flush_folder, keep_metadata, open_tree, refuse_nesting
+from .trees import Item, LocalTree, Tree, flush_folder, open_tree, refuse_nesting
 from .walk import Sources
 from .watching import Watcher
 from .work_folder import working_in
@@ -66,7 +66,7 @@ def archive(
                     run.finish()
                 raise
             count, threads = share_cores(jobs, threads or int(scheduler is not None), files)
-            settings = Settings(sources.tree, tree, recipe, run.origin, threads, quick)
+            settings = Settings(sources.tree, tree, recipe, run.origin, threads, quick, force)
             run.save(scratch)
             watcher.begin(files, nbytes)
             trees = [sources.tree, tree]
@@ -76,6 +76,7 @@ def archive(
                 # A crash may be another file's doing, so each of these gets a try on its own.
                 for job in run.crashed:
                     run.take(job, _after_crash(pool, job), scratch, files)
+            run.look_again()
             run.review(settings)
             run.save(scratch, last=True)
             run.finish()
@@ -93,7 +94,7 @@ class _Run:
     def __init__(self, sources: Sources, tree: Tree, manifest: Manifest, watcher: Watcher) -> None:
         self._sources, self._tree, self._manifest, self._watcher = sources, tree, manifest, watcher
         self.origin = fingerprint(remote.canonical(sources.tree.root))
-        self.totals, self.crashed, self._uses = Totals(), list[Packing](), set[str]()
+        self.totals, self.crashed = Totals(), list[Packing]()
         self._unlisted: dict[str, str] = {}  # folders that could not be read
 
     def list_sources(self) -> tuple[int, int]:
@@ -113,29 +114,35 @@ class _Run:
 
     def refuse_another_tree(self, force: bool) -> None:
         """Its files would pass for changed ones, and replace what may be the only copies."""
-        alike = Counter[bool]()
+        unlike = 0
         for it in () if force else self._manifest.listing():
             old = self._manifest.get(it.path)
             if old and old.sha256 and old.origin != self.origin:
-                alike[(old.item.size, old.item.mtime_ns) == (it.size, it.mtime_ns)] += 1
-        if alike[False] > alike[True]:
+                unlike += (old.item.size, old.item.mtime_ns) != (it.size, it.mtime_ns)
+        if unlike:
             raise ValueError(
-                f"{self._tree.root} was made from another tree, and {alike[False]:,} of its files "
+                f"{self._tree.root} was made from another tree, and {unlike:,} of its files "
                 "could be replaced: name a new DST, or pass --force"
             )
 
     def jobs(self, settings: Settings) -> Iterator[Packing]:
-        for item in self._manifest.listing():
-            old = self._manifest.get(item.path)
+        manifest, blocked = self._manifest, set[str]()  # folders in whose place is something else
+        for item in manifest.listing():
+            if blocked and not blocked.isdisjoint(scopes(item.path)):
+                continue
+            old = manifest.get(item.path)
             try:
                 old = self._if_same_kind(item, old)
                 if item.kind in _FILES:
-                    names = {it: self._free_name(item.path, it) for it in ("", *SUFFIXES.values())}
+                    names = {
+                        it: manifest.free_name(item.path, it) for it in ("", *SUFFIXES.values())
+                    }
                     self._watcher.start(item.path)
                     yield Packing(settings, item, old, names)
                 else:
                     self._mirror(item, old)
             except (OSError, ValueError) as error:
+                blocked.update([item.path] * (item.kind == "folder"))
                 self._fail(replace(old or Record(item), fault=sentence(error)))
 
     def _if_same_kind(self, item: Item, old: Record | None) -> Record | None:
@@ -147,12 +154,6 @@ class _Run:
         if old.output:
             self._tree.remove(old.output)
         return None
-
-    def _free_name(self, path: str, suffix: str) -> str:
-        name, number = path + suffix, 0
-        while self._manifest.is_taken(name, path):
-            name = f"{path}.{(number := number + 1)}{suffix}"
-        return name
 
     def _mirror(self, item: Item, old: Record | None) -> None:
         """An object store has folders and links only in the manifest."""
@@ -169,10 +170,21 @@ class _Run:
                 raise ValueError("what is in its way is not the archive's, so it is kept")
             if not there or (there.link, there.mtime_ns) != (item.link, item.mtime_ns):
                 tree.link(item)
-        if item.path in self._unlisted:
-            raise ValueError(self._unlisted[item.path])
+        source = self._sources.tree
+        if (
+            item.link
+            and isinstance(source, LocalTree)
+            and source.leads_out(source.location(item.path))
+        ):
+            self._watcher.warn_of_file(
+                item.path, "it links out of the tree, so only the link is kept"
+            )
         item = replace(item, atime_ns=old.item.atime_ns) if old else item
-        self._note(Record(item, output=item.path if isinstance(tree, LocalTree) else None), old)
+        record = Record(item, output=item.path if isinstance(tree, LocalTree) else None)
+        if item.path in self._unlisted:
+            self._fail(replace(old or Record(item), fault=self._unlisted[item.path]))
+        else:
+            self._note(record, old)
 
     def _note(self, record: Record, old: Record | None, journalled: bool = False) -> None:
         if journalled or record != old:
@@ -189,7 +201,6 @@ class _Run:
             self.crashed.append(job)
             return
         record, path = packed.record, job.item.path
-        self._uses.update(record.uses)
         for text in packed.warnings:
             self._watcher.warn_of_file(path, text)
         if record.fault:
@@ -204,9 +215,28 @@ class _Run:
         if self._manifest.changes > max(_FEWEST_TO_FOLD, files // 4):
             self.save(scratch)
 
+    def look_again(self) -> None:
+        """A run may take days, and its status must speak for the tree as it is at the end."""
+
+        def report(item: Item, why: str) -> None:
+            if not ((record := self._manifest.get(item.path)) and record.fault):
+                self.totals.actions["failed"] += 1
+                self._watcher.fail(item.path, why)
+
+        for it in self._sources.items(lambda item, error: report(item, sentence(error))):
+            listed = self._manifest.listed(it.path)
+            if not listed:
+                report(it, "it has appeared during the run, so run it again")
+            elif it.kind != "folder" and it.version != listed.version:
+                record = self._manifest.get(it.path)
+                if not record or it.version != record.item.version:
+                    report(it, "it has changed during the run, so run it again")
+
     def review(self, settings: Settings) -> None:
         """Adds up the whole archive, with the files whose sources have gone."""
+        uses = set[str]()
         for record in self._manifest.records():
+            uses.update(record.uses if record.recipe == settings.recipe.fingerprint else ())
             item, output = record.item, record.output
             if not self._manifest.listed(item.path):
                 if record.fault and not record.sha256:
@@ -221,7 +251,7 @@ class _Run:
                 self.totals.source_nbytes += item.size
                 self.totals.nbytes += record.output_size
                 self.totals.reasons.update(filter(None, [record.reason]))
-        for text in settings.recipe.unused(self._uses):
+        for text in settings.recipe.unused(uses):
             self._watcher.warn(text)
 
     def save(self, scratch: str, last: bool = False) -> None:
@@ -248,5 +278,4 @@ class _Run:
             flush_folder(tree.root)
             for it in self._manifest.records(backwards=True):
                 if it.item.kind == "folder" and it.output is not None:
-                    with suppress(FileNotFoundError):
-                        keep_metadata(tree.location(it.output), it.item)
+                    tree.close_folder(it.item)

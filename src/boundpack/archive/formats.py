@@ -1,11 +1,14 @@
 """Which files of a tree are compressed, into what, and which are copied as they are."""
 
 import gzip
+import os
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from math import prod
 from posixpath import basename
 
+from ..array.dtypes import DType
 from ..atomic import is_draft
 from ..datasets.inputs import Choice, select
 from ..datasets.recipes import Recipe
@@ -13,6 +16,7 @@ from ..formats import catalogue
 from ..formats.dataset import Dataset
 from ..formats.files import Files, open_stream
 from ..formats.signatures import identify
+from ..remote import is_url
 
 # By what `catalogue.read` finds: the format's name in a manifest, and its container.
 _FORMATS = {
@@ -25,6 +29,7 @@ _FORMATS = {
 SUFFIXES = {"netcdf": ".nc", "hdf5": ".h5", "zarr": ".zarr", "bpk": ".bpk"}
 # Masks, overviews and cameras' raw files are TIFF too, and only their names tell.
 _TIFF_NAMES = (".tif", ".tiff", ".geotiff", ".gtiff", ".btf", ".tf8")
+_FLAT = ("npy", "raw")
 _HEAD_BYTES = 1 << 12
 
 NO_ARRAYS = "it is in no format of arrays"
@@ -51,6 +56,12 @@ class Destination:
             "" if self.container == self.format and not self.gzipped else SUFFIXES[self.container]
         )
 
+    @property
+    def swapped(self) -> DType | None:
+        """The cells' type in npy or raw binary, if it is not native. Not every store keeps it."""
+        flat = self.dataset.variables.values() if self.dataset and self.kind in _FLAT else ()
+        return next((it.file_dtype for it in flat if not it.dtype.names), None)
+
 
 def destination(location: str, file: str, recipe: Recipe, files: Files) -> Destination:
     """`file` is its path in the tree. This raises if the file is damaged."""
@@ -58,7 +69,11 @@ def destination(location: str, file: str, recipe: Recipe, files: Files) -> Desti
     if said.get("copy"):
         return Destination("the recipe says so")
     gzipped = (found := identify(location)) == "gzip"
-    found = "raw" if choice.shape else _inside_gzip(location, files) if gzipped else found
+    if choice.shape and choice.dtype is not None:  # raw values may look like gzip by chance
+        found, size = "raw", prod(choice.shape) * choice.dtype.itemsize
+        gzipped = gzipped and (is_url(location) or os.path.getsize(location) != size)
+    elif gzipped:
+        found = _inside_gzip(location, files)
     if found == "boundpack":
         return Destination(COMPRESSED)
     if found not in _FORMATS or is_draft(basename(file)) or _is_borrowed(found, file):
@@ -87,6 +102,10 @@ def _with_container(chosen: Destination, container: str) -> Destination:
             catalogue.check(container, dataset)
     except ValueError as error:
         obstacles.append(str(error))
+    if container == "bpk" and chosen.kind not in _FLAT:
+        obstacles.append("the format bpk, which holds all of only npy and raw binary")
+    if (cells := chosen.choice.dtype) is not None and cells.names and not cells.isnative:
+        obstacles.append("the byte order of its fields")
     if obstacles:
         return replace(chosen, reason="not all of it can be converted", obstacle=_first(obstacles))
     return replace(chosen, container=container)

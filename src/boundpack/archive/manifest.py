@@ -9,7 +9,7 @@ import os
 import pickle
 import sqlite3
 from collections.abc import Iterable, Iterator
-from posixpath import join
+from posixpath import basename, join
 from typing import Any, Self, cast
 
 from ..errors import UnsupportedStreamError
@@ -23,6 +23,7 @@ VERSION = 1
 
 _PAGE = 200  # rows in hand
 _LONGEST_LINE = 1 << 28
+_LONGEST_NAME = 255  # bytes
 
 
 def journal_path(path: str) -> str:
@@ -61,10 +62,10 @@ class Manifest:
 
     def load(self) -> None:
         """Takes every record that is whole. One that is torn in the journal is just done again."""
-        if self.exists:
+        if self._tree.item(NAME):  # another run may have ended since this one began
             self.damage = self._read()
         self.changes = int(bool(self.damage))
-        if self.unfinished and self._tree.item(JOURNAL):
+        if self._tree.item(JOURNAL):
             for it in self._tree.entries(JOURNAL):
                 if said := from_line(b"".join(self._tree.blocks(it.path))):
                     self.put(Record.of(said), journalled=True)
@@ -149,6 +150,13 @@ class Manifest:
     def listed(self, path: str) -> Item | None:
         return cast(Item | None, self._one("item from listing where path", os.fsencode(path)))
 
+    def free_name(self, path: str, suffix: str) -> str:
+        """For the output of `path`."""
+        name, number = _with_suffix(path, suffix), 0
+        while self.is_taken(name, path):
+            name = _with_suffix(path, f".{(number := number + 1)}{suffix}")
+        return name
+
     def is_taken(self, name: str, path: str) -> bool:
         """Whether the output of `path` cannot have this name."""
         owner = self.with_output(name)
@@ -164,6 +172,13 @@ class Manifest:
             yield from (pickle.loads(it) for _, it in rows)
             query = f"{select} where path {beyond} ? {page}"
             rows = self._db.execute(query, [rows[-1][0]]).fetchall()
+
+
+def _with_suffix(path: str, suffix: str) -> str:
+    """A name gives up its end where a disk would find it too long."""
+    while suffix and len(os.fsencode(basename(path) + suffix)) > _LONGEST_NAME:
+        path = path[:-1]
+    return path + suffix
 
 
 def _lines(blocks: Iterable[bytes]) -> Iterator[bytes]:

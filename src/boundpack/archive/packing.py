@@ -1,31 +1,24 @@
 """A worker's job for one file: write its output, check it, put it in place and record it."""
 
 import errno
-import math
 import warnings
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from posixpath import basename
 from typing import Literal
 
-from ..datasets.checking import Report, check_loaded
-from ..datasets.compressing import write_store
-from ..datasets.outputs import is_compressed
 from ..datasets.recipes import Recipe
-from ..datasets.runners import open_runner
-from ..datasets.single import save_variable
-from ..formats import catalogue
 from ..formats.files import Files
 from ..progress import Progress
-from .formats import SUFFIXES, Destination, destination
+from .converting import Converter, decode
+from .formats import NO_ARRAYS, SUFFIXES, Destination, destination
 from .manifest import add_to_journal
 from .records import Record
 from .trees import Item, LocalTree, Tree, keep_metadata
-from .walk import current
+from .walk import current, has_only_lost_files
 from .work_folder import scratch_of
 
-_FIGURES = ("bound", "max_error", "rmse", "bias")
+_NO_SMALLER = "it would not shrink"
 # Another try may succeed, so the file is not copied for these.
 _OF_THE_MACHINE = (errno.ENOSPC, errno.EFBIG, errno.EDQUOT, errno.EMFILE, errno.ENOMEM)
 
@@ -38,6 +31,7 @@ class Settings:
     origin: str
     threads: int
     quick: bool
+    force: bool
 
 
 @dataclass(frozen=True)
@@ -106,45 +100,81 @@ class _Packer:
         return found
 
     def run(self) -> Packed:
-        item, old, recipe = self._item, self._old, self._recipe
-        intact = bool(old and is_intact(self._target, old, self._job.settings.quick))
-        if old and old.sha256 and old.item.stamp and _version(old.item) == _version(item):
-            digest = old.sha256
-            if intact and not old.trouble and old.recipe == recipe.fingerprint:
-                return self._unchanged(old)
-            self._stage()
-        else:
-            digest = self._stage()
-        record = Record(item, digest, self._job.settings.origin, recipe=recipe.fingerprint)
-        same = old if old and intact and old.sha256 == digest else None
-        found, trouble = Destination("it cannot be converted"), self._job.trouble
+        item, recipe, settings = self._item, self._recipe, self._job.settings
+        old = (
+            self._old if self._old and is_intact(self._target, self._old, settings.quick) else None
+        )
+        untouched = old and item.stamp and old.item.version == item.version
+        if old and untouched and not old.trouble and old.recipe == recipe.fingerprint:
+            return self._unchanged(old)
+        record = Record(item, self._stage(), settings.origin, recipe=recipe.fingerprint)
+        same = old if old and old.sha256 == record.sha256 else None
+        found, trouble, converted = Destination("it cannot be converted"), self._job.trouble, None
         try:
             if not trouble:
                 found = destination(self._location, item.path, recipe, self._files)
-            uses, effect = (
-                recipe.uses(found.whole, item.path),
-                recipe.effect(found.whole, item.path),
-            )
-            record = replace(record, uses=sorted(uses), effect=effect, reason=found.reason)
+            uses = sorted(recipe.uses(found.whole, item.path))
+            effect = recipe.effect(found.whole, item.path)
+            record = replace(record, uses=uses, effect=effect, reason=found.reason)
             if same and not same.trouble and same.effect == effect:
-                return self._unchanged(replace(same, recipe=record.recipe, uses=record.uses))
-            if found.container and (converted := self._convert(found, record)):
-                return self._finish(converted, "output" + SUFFIXES[found.container], found)
+                return self._unchanged(replace(same, recipe=record.recipe, uses=uses))
+            if old and not same and not trouble and self._came_from(old, record):
+                warnings.warn("it was taken from the archive, so its output stays", stacklevel=1)
+                return Packed(replace(old, fault=None), "unchanged")
+            converted = self._convert(found, record) if found.container else None
         except (ImportError, MemoryError):
             raise
         except Exception as error:
             if getattr(error, "errno", None) in _OF_THE_MACHINE:
                 raise
             trouble = sentence(error).replace(f"cannot read {self._location}: ", "cannot read it: ")
-        if old and old.container and intact and (trouble or not (same or found.whole)):
-            raise ValueError(
-                f"{trouble or 'it no longer holds arrays'}; its earlier output is kept"
-            )
-        reason = "it cannot be converted" if trouble else found.reason or "it would not shrink"
+        if old and (why := self._why_to_keep(old, bool(same), found, trouble)):
+            raise ValueError(f"{why}; its earlier output is kept, unless you pass --force")
+        self._warn_of(found)
+        if converted and found.container:
+            return self._finish(converted, "output" + SUFFIXES[found.container], found)
+        reason = "it cannot be converted" if trouble else found.reason or _NO_SMALLER
         record = replace(record, reason=reason, trouble=trouble)
+        return self._copy(record, same if same and not same.container else None, found)
+
+    def _came_from(self, old: Record, record: Record) -> bool:
+        """Whether the source is the output or its restored copy, which would lose a second time."""
+        assert old.output
+        if self._job.settings.force and old.recipe != record.recipe:
+            return False
+        if record.sha256 == old.output_sha256:
+            return True
+        if not old.variables:
+            return False
+        name = decode(old, self._target.location(old.output), self._scratch, Progress())
+        digest = self._scratch.digest(name, self._is_store)[1]
+        self._scratch.remove(name)
+        return digest == record.sha256
+
+    def _why_to_keep(
+        self, old: Record, same: bool, found: Destination, trouble: str | None
+    ) -> str | None:
+        """An intact output may be all that is left of its original."""
+        if self._job.settings.force:
+            return None
+        if trouble and (old.container or not (same or old.trouble)):
+            return trouble
+        if same:
+            return None
+        if old.origin != self._job.settings.origin:
+            return "another tree had a different file of this name"
+        if found.reason == NO_ARRAYS and (old.container or old.reason == _NO_SMALLER):
+            return "it no longer holds arrays"
+        if self._is_store and has_only_lost_files(self._item, old.item):
+            return "it has lost files and gained none, as if it were partly deleted"
+        return None
+
+    def _warn_of(self, found: Destination) -> None:
         if found.obstacle:
             warnings.warn(f"it is copied, because of {found.obstacle}", stacklevel=1)
-        return self._copy(record, same if same and not same.container else None, found)
+        if isinstance(self._source, LocalTree) and found.kind == "HDF5" and found.whole:
+            for it in filter(self._source.leads_out, found.whole.companions):
+                warnings.warn(f"it reads from {it}, which is not in the tree", stacklevel=1)
 
     def _stage(self) -> str:
         """Gives the source's digest. A remote file is fetched once, as it is read several times."""
@@ -169,29 +199,12 @@ class _Packer:
     def _convert(self, found: Destination, record: Record) -> Record | None:
         """None if the output would be no smaller."""
         assert found.dataset and found.whole and found.container
-        dataset, files, threads = found.dataset, self._files, self._job.settings.threads
+        converter = Converter(found, self._files, self._job.settings.threads)
         draft = self._scratch.location(name := "output" + SUFFIXES[found.container])
-        request = self._recipe.request(dataset, self._item.path)
-        writing = self._progress.between(0, 0.7)
-        if found.container == "bpk":
-            part_size = self._recipe.of_file(self._item.path).get("part_size")
-            more = {"threads": threads, "part_size": part_size, "progress": writing.report}
-            if any(it.model and not it.embed_decoder for it in request.own.values()):
-                raise ValueError("an archive must stand alone, so add embed_decoder = true")
-            save_variable(dataset, found.kind, found.choice, draft, False, request, more, files)
-        else:
-            write_store(dataset, draft, found.container, False, request, files, writing, threads)
+        converter.write(draft, self._recipe, self._item.path, self._progress.between(0, 0.7))
         size, digest = self._scratch.digest(name, found.container == "zarr")
         if size >= self._item.size:
             return None
-        if not (report := self._compare(found, draft, self._progress.between(0.7, 1))).held:
-            faults = [f"{it.variable}: {it.fault}" for it in report.rows if it.fault]
-            raise ValueError(f"its output has failed the check ({[*faults, *report.faults][0]})")
-        lossy = {
-            it.variable: {"mode": it.mode} | {k: _finite(getattr(it, k)) for k in _FIGURES}
-            for it in report.rows
-            if it.bound
-        }
         everything = found.whole.variables.keys() | found.whole.obstacles.keys()
         return replace(
             record,
@@ -201,16 +214,10 @@ class _Packer:
             container=found.container,
             format=found.format,
             gzipped=found.gzipped,
-            variables=lossy,
-            excluded=sorted(everything - dataset.variables.keys()),
+            dtype=None if found.swapped is None else found.swapped.str,
+            variables=converter.check(draft, self._progress.between(0.7, 1)),
+            excluded=sorted(everything - found.dataset.variables.keys()),
         )
-
-    def _compare(self, found: Destination, output: str, progress: Progress) -> Report:
-        assert found.dataset
-        with open_runner(self._files, self._job.settings.threads) as run:
-            return check_loaded(
-                found.dataset, found.kind, output, found.choice, {}, (), self._files, run, progress
-            )
 
     def _copy(self, record: Record, same: Record | None, found: Destination) -> Packed:
         """`same` is the record of a copy that is there already."""
@@ -231,7 +238,7 @@ class _Packer:
     def _finish(self, record: Record, name: str, found: Destination) -> Packed:
         target, old, output = self._target, self._old, record.output
         assert output
-        if _version(self._look()) != _version(self._item):
+        if self._look().version != self._item.version:
             raise ValueError("it has changed while it was read")
         if not (old and old.output == output):
             self._require_free(record, found)
@@ -251,31 +258,19 @@ class _Packer:
         return Packed(record, "compressed" if record.container else "copied", journalled=True)
 
     def _require_free(self, record: Record, found: Destination) -> None:
-        """A file without a record is replaced only if it was made from this very source."""
+        """A file without a record is replaced only if it was made from this very source.
+
+        One that equals the source is not: it may be the source, by another mount.
+        """
         assert record.output
         if not (there := self._target.item(record.output)):
             return
         if there.kind == ("folder" if record.is_folder else "file"):
-            digest = self._target.digest(record.output, record.is_folder)[1]
-            if digest in (record.sha256, record.output_sha256):
+            if record.is_folder and not any(self._target.entries(record.output)):
                 return
-            with suppress(ValueError, OSError):
-                if found.dataset and self._is_output_of(
-                    found, self._target.location(record.output)
-                ):
-                    return
+            if self._target.digest(record.output, record.is_folder)[1] == record.output_sha256:
+                return
+            converter = Converter(found, self._files, self._job.settings.threads)
+            if converter.has_made(self._target.location(record.output)):
+                return
         raise ValueError(f"{record.output} is in the way, and is not the archive's, so it is kept")
-
-    def _is_output_of(self, found: Destination, location: str) -> bool:
-        assert found.dataset
-        there, _ = catalogue.read(location, self._files)
-        alike = there.variables.keys() == found.dataset.variables.keys()
-        return alike and is_compressed(location) and self._compare(found, location, Progress()).held
-
-
-def _version(item: Item) -> tuple[object, ...]:
-    return item.size, item.mtime_ns, item.stamp
-
-
-def _finite(value: float | None) -> float | None:
-    return value if value is not None and math.isfinite(value) else None

@@ -25,6 +25,7 @@ class Record:
     container: str | None = None  # None for a copy
     format: str | None = None
     gzipped: bool = False
+    dtype: str | None = None  # of npy or raw binary, if its byte order is not native
     variables: dict[str, dict[str, Any]] = field(default_factory=dict)  # those under a bound
     excluded: list[str] = field(default_factory=list)
     reason: str | None = None  # why it is a copy

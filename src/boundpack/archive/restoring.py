@@ -1,26 +1,23 @@
 """`restore`: gives back an archived tree in its own formats and names."""
 
-import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from posixpath import dirname
 from typing import Any
 
 from .. import remote
-from ..datasets.decompressing import write_plain
-from ..datasets.inputs import Choice, load
 from ..datasets.recipes import file_matches
 from ..formats.dataset import scopes
-from ..formats.files import Files
 from ..progress import Progress
+from .converting import decode
 from .formats import SUFFIXES
 from .manifest import WORK, Manifest
 from .packing import sentence
 from .records import Record
 from .trees import Item, LocalTree, Tree, flush_folder, keep_metadata, open_tree, refuse_nesting
-from .verifying import open_manifest
+from .verifying import open_manifest, unrecorded
 from .watching import Watcher
 from .work_folder import scratch_of, working_in
 from .workers import Crash, open_pool, run_all, share_cores
@@ -46,16 +43,8 @@ class _Unpacking:
     archive: Tree
     target: Tree
     record: Record
+    item: Item  # as it is restored. Progress counts the size that it had.
     force: bool
-
-    @property
-    def item(self) -> Item:
-        """As it is restored. Progress counts the size that it had."""
-        record = self.record
-        if record.format != "grib":
-            return record.item
-        name = record.output if record.container == "netcdf" else None
-        return replace(record.item, path=name or record.item.path + SUFFIXES["netcdf"])
 
     def __call__(self, progress: Progress) -> _Unpacked:
         try:
@@ -83,8 +72,7 @@ class _Unpacking:
             raise ValueError(f"{record.output} is damaged")
         draft = stored
         if record.container:
-            draft = "plain" + ".gz" * record.gzipped
-            self._decode(tree.location(stored), scratch.location(draft), progress)
+            draft = decode(record, tree.location(stored), scratch, progress)
         made = scratch.digest(draft, is_store)
         if there and found == made:
             return _Unpacked("kept", made[0])
@@ -96,13 +84,6 @@ class _Unpacking:
         if isinstance(target, LocalTree) and is_store:
             keep_metadata(target.location(item.path), item)
         return _Unpacked("restored", made[0])
-
-    def _decode(self, stored: str, draft: str, progress: Progress) -> None:
-        assert self.record.format
-        kind = "netcdf" if self.record.format == "grib" else self.record.format
-        with Files() as files:
-            dataset, _ = load([stored], files, Choice())
-            write_plain(dataset, draft, kind, False, files, progress)
 
 
 def restore(
@@ -124,7 +105,11 @@ def restore(
         scratch = _prepare(tree, manifest, stack, watcher)
         watcher.begin(files, nbytes)
         count, _ = share_cores(jobs, None, files)
-        todo = (_Unpacking(archive, tree, it, force) for it in _chosen(manifest) if it.sha256)
+        todo = (
+            _Unpacking(archive, tree, it, _as_restored(it, manifest), force)
+            for it in _chosen(manifest)
+            if it.sha256
+        )
         with open_pool([archive, tree], count, scheduler, scratch, watcher.advance) as pool:
             for job, result in run_all(pool, _announced(todo, watcher)):
                 if isinstance(result, Crash):
@@ -142,7 +127,20 @@ def restore(
                 watcher.fail(it.item.path, f"it is not in the archive as it last was: {it.fault}")
             elif it.item.kind == "link":
                 _link(tree, it.item, force, watcher)
+        for path in () if only else unrecorded(archive, manifest):
+            watcher.warn_of_file(path, "it is not in the manifest, so it is not restored")
     return totals
+
+
+def _as_restored(record: Record, manifest: Manifest) -> Item:
+    """GRIB becomes netCDF, under a name that no other file has."""
+    if record.format != "grib":
+        return record.item
+    name, number = manifest.free_name(record.item.path, SUFFIXES["netcdf"]), 0
+    while manifest.get(name):  # a file that came to the tree later
+        number += 1
+        name = manifest.free_name(record.item.path, f".{number}{SUFFIXES['netcdf']}")
+    return replace(record.item, path=name)
 
 
 def _announced(jobs: Iterator[_Unpacking], watcher: Watcher) -> Iterator[_Unpacking]:
@@ -194,12 +192,9 @@ def _prepare(tree: Tree, manifest: Manifest, stack: ExitStack, watcher: Watcher)
 
 def _close_folders(tree: LocalTree, manifest: Manifest, keep_top: bool) -> None:
     for it in _chosen(manifest, backwards=True):
-        there = tree.item(it.item.path)
-        if there and there.kind == it.item.kind == "folder" and (it.item.path or not keep_top):
-            flush_folder(location := tree.location(it.item.path))
-            if os.path.realpath(location) == location:
-                with suppress(PermissionError):  # it is another user's
-                    keep_metadata(location, it.item)
+        if it.item.kind == "folder" and (it.item.path or not keep_top):
+            tree.close_folder(it.item)
+    flush_folder(tree.root)
 
 
 def _link(tree: Tree, item: Item, force: bool, watcher: Watcher) -> None:

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from concurrent.futures import CancelledError
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from posixpath import dirname, join
 from threading import Event
 from typing import Literal
@@ -33,6 +34,10 @@ class Item:
     uid: int | None = None
     gid: int | None = None
     link: str | None = None
+
+    @property
+    def version(self) -> tuple[object, ...]:
+        return self.kind, self.size, self.mtime_ns, self.stamp
 
 
 class Tree(ABC):
@@ -136,6 +141,8 @@ class LocalTree(Tree):
     def place(self, draft: str, path: str) -> None:
         target = self._within(path)
         if os.path.lexists(target) and (os.path.isdir(draft) or os.path.isdir(target)):
+            if os.path.isdir(target) and not os.path.islink(target):
+                os.chmod(target, 0o700)  # a folder must be writable to be moved
             os.rename(target, f"{draft}.old")  # which goes with the draft's folder
         os.replace(draft, target)
 
@@ -153,6 +160,19 @@ class LocalTree(Tree):
             raise ValueError(f"{self.location(item.path)} is in the way of a folder")
         elif found.mode is not None and found.mode & 0o700 != 0o700:
             os.chmod(self._within(item.path), found.mode | 0o700)
+
+    def close_folder(self, item: Item) -> None:
+        """Gives it the item's mode and times, unless something else has taken its place."""
+        if os.path.realpath(location := self.location(item.path)) == location:
+            flush_folder(location)
+            if os.path.isdir(location):
+                with suppress(PermissionError):  # it is another user's
+                    keep_metadata(location, item)
+
+    def leads_out(self, location: str) -> bool:
+        """Whether it exists, and lies elsewhere once links are followed."""
+        inside = Path(os.path.realpath(location)).is_relative_to(self.root)
+        return not inside and os.path.exists(location)
 
     def link(self, item: Item) -> None:
         assert item.link is not None
@@ -223,8 +243,17 @@ def refuse_nesting(source: Tree, target: Tree) -> None:
     first, second = (
         remote.canonical(it.root).replace(os.sep, "/").rstrip("/") + "/" for it in (source, target)
     )
-    if first.startswith(second) or second.startswith(first):
+    mounted = _is_mounted_in(source, target) or _is_mounted_in(target, source)
+    if mounted or first.startswith(second) or second.startswith(first):
         raise ValueError(f"one of {source.root} and {target.root} is within the other")
+
+
+def _is_mounted_in(inner: Tree, outer: Tree) -> bool:
+    """A folder may have two names, by a second mount or on a disk that ignores case."""
+    if not (isinstance(inner, LocalTree) and isinstance(outer, LocalTree) and outer.item("")):
+        return False
+    around = Path(inner.root), *Path(inner.root).parents
+    return any(it.exists() and it.samefile(outer.root) for it in around)
 
 
 def keep_metadata(location: str, item: Item) -> None:

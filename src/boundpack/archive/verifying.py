@@ -1,6 +1,7 @@
 """`verify` for a tree: every byte against the manifest, with no original."""
 
 from collections import deque
+from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from threading import Event
@@ -11,7 +12,7 @@ from .manifest import NAME, WORK, Manifest
 from .packing import sentence
 from .records import Record
 from .trees import Item, LocalTree, Tree
-from .walk import walk
+from .walk import OnError, walk
 from .watching import Watcher
 
 UNFINISHED = "a run has not finished: run `boundpack archive` again"
@@ -44,7 +45,12 @@ def verify_tree(tree: Tree, watcher: Watcher, jobs: int | None = None) -> Verifi
     totals, count = Verified(), thread_count(jobs)
     with Manifest(tree) as manifest:
         open_manifest(tree, manifest, watcher)
-        _list_outputs(tree, manifest, watcher)
+        for found in _contents(
+            tree, manifest, lambda it, error: watcher.fail(it.path, sentence(error))
+        ):
+            manifest.add_to_listing([found])
+            if _is_surplus(tree, manifest, found):
+                watcher.fail(found.path, "it is not in the manifest")
         for it in manifest.records():
             if it.sha256:
                 totals.files, totals.nbytes = totals.files + 1, totals.nbytes + it.output_size
@@ -67,23 +73,27 @@ def verify_tree(tree: Tree, watcher: Watcher, jobs: int | None = None) -> Verifi
                     _judge(*pending.popleft(), manifest, watcher)
             finally:
                 stopped.set()
-    totals.nbytes += found.size if (found := tree.item(NAME)) else 0
+    totals.nbytes += own.size if (own := tree.item(NAME)) else 0
     return totals
 
 
-def _list_outputs(tree: Tree, manifest: Manifest, watcher: Watcher) -> None:
+def unrecorded(tree: Tree, manifest: Manifest) -> Iterator[str]:
+    """The files of an archive that its manifest does not know."""
+    found = _contents(tree, manifest, lambda *_: None)
+    return (it.path for it in found if it.kind != "folder" and _is_surplus(tree, manifest, it))
+
+
+def _contents(tree: Tree, manifest: Manifest, on_error: OnError) -> Iterator[Item]:
     def is_store(path: str) -> bool:
         return bool((record := manifest.with_output(path)) and record.is_folder)
 
-    def on_error(item: Item, error: Exception) -> None:
-        watcher.fail(item.path, sentence(error))
+    return walk(tree, is_store, lambda path: path in (NAME, WORK), on_error)
 
-    for it in walk(tree, is_store, lambda path: path in (NAME, WORK), on_error):
-        manifest.add_to_listing([it])
-        record = manifest.with_output(it.path) or manifest.get(it.path)
-        known = record and (record.output == it.path or record.item.kind == it.kind == "folder")
-        if not known and (it.kind != "folder" or isinstance(tree, LocalTree)):
-            watcher.fail(it.path, "it is not in the manifest")
+
+def _is_surplus(tree: Tree, manifest: Manifest, found: Item) -> bool:
+    record = manifest.with_output(found.path) or manifest.get(found.path)
+    known = record and (record.output == found.path or record.item.kind == found.kind == "folder")
+    return not known and (found.kind != "folder" or isinstance(tree, LocalTree))
 
 
 def _kind_fault(tree: Tree, record: Record, found: Item | None) -> str | None:

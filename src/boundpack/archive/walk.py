@@ -4,6 +4,7 @@ import hashlib
 import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from posixpath import basename, join
 
 from .. import remote
@@ -30,23 +31,37 @@ def walk(
             yield item
             continue
         try:
-            if is_store(item.path):
-                yield as_store(tree, item)
-            else:
-                yield item
-                yield from walk(tree, is_store, skip, on_error, item.path)
-        except OSError as error:
+            marked = is_store(item.path)
+            yield (found := as_store(tree, item) if marked else item)
+            if found.kind == "folder":
+                yield from walk(tree, _never if marked else is_store, skip, on_error, item.path)
+        except (OSError, RecursionError) as error:
             if on_error is None:
                 raise
             on_error(item, error)
 
 
+def _never(path: str) -> bool:
+    """Within a store, an array is no store of its own."""
+    return False
+
+
 def as_store(tree: Tree, folder: Item) -> Item:
-    size = stamp = 0
+    """One that holds links or special files stays a folder, since no store could keep them."""
+    size = newest = stamp = 0
     for it in tree.files(folder.path):
+        if it.kind != "file":
+            return folder
         seen = ascii((it.path, it.size, it.mtime_ns, it.stamp)).encode()
         size, stamp = size + it.size, stamp ^ int.from_bytes(hashlib.sha256(seen).digest()[:8])
-    return replace(folder, kind="store", size=size, stamp=f"{stamp:016x}")
+        newest = max(newest, it.mtime_ns or 0)
+    return replace(folder, kind="store", size=size, stamp=f"{newest:020d}-{stamp:016x}")
+
+
+def has_only_lost_files(store: Item, before: Item) -> bool:
+    """Whether it is smaller, though none of its files is newer."""
+    now, then = ((it.stamp or "").partition("-")[0] for it in (store, before))
+    return store.size < before.size and now <= then
 
 
 def current(tree: Tree, path: str, is_store: bool) -> Item | None:
@@ -79,8 +94,9 @@ class Sources:
 
     def items(self, on_error: OnError | None = None) -> Iterator[Item]:
         yield self.top
-        if not self.top.path:
-            yield from walk(self.tree, lambda it: is_zarr(self.tree, it), self._skip, on_error)
+        if self.top.kind == "folder":
+            is_store = partial(is_zarr, self.tree) if self.tree is self.named else _never
+            yield from walk(self.tree, is_store, self._skip, on_error, self.top.path)
 
     def _skip(self, path: str) -> bool:
         matching = {it for it in self._exclude if file_matches(path, it.rstrip("/"))}

@@ -210,7 +210,7 @@ def serve() -> None:
         try:
             while True:
                 jobs.put(pickle.load(sys.stdin.buffer))
-        except EOFError:
+        finally:  # a job that is cut short raises more than EOFError
             os._exit(1)
 
     tempfile.tempdir, storage_options = pickle.load(sys.stdin.buffer)

@@ -26,7 +26,7 @@ def _refuse_both(options: dict[str, Any]) -> None:
 @click.option("--threads", type=click.IntRange(1), help="For each job; by default its share.")
 @arguments.scheduler_option
 @click.option("--quick", is_flag=True, help="Trust earlier outputs that have the right size.")
-@click.option("-f", "--force", is_flag=True, help="Go on though DST was made from another tree.")
+@click.option("-f", "--force", is_flag=True, help="Replace outputs that may be the only copies.")
 @arguments.json_option
 @arguments.quiet_option
 def archive(

@@ -14,10 +14,11 @@ from ..formats.dataset import Dataset
 from .bounds import OTHERS, Bound
 from .inputs import Choice
 from .plan import Request
-from .recipe_file import BOUNDS, OPTIONS, RecipeFile, Rule
+from .recipe_file import BOUNDS, OPTIONS, SELECTORS, RecipeFile, Rule
 
 _OF_FILES = ("copy", "format", "shape", "dtype", "concat_dim", "variables", "exclude", "part_size")
 _BY_DIMENSION = ("chunks", "shards")
+_CHOOSING = ("variables", "exclude")
 _MOST_REPORTED = 10
 
 
@@ -60,14 +61,10 @@ class Recipe:
     def choice(self, file: str, datasets: Iterable[Dataset] = ()) -> Choice:
         """A name that none of the `datasets` has means nothing."""
         said = self.of_file(file)
-        paths = [
-            path
-            for it in (datasets if said.keys() & {"variables", "exclude"} else ())
-            for path in (*it.variables, *it.obstacles, *filter(None, it.groups))
-        ]
+        paths = [path for it in datasets for path in _paths(it)] if said.keys() & _CHOOSING else []
         wanted, unwanted = (
             [f"/{it}" for it in dict.fromkeys(paths) if _name_matches(it, said.get(key, ()))]
-            for key in ("variables", "exclude")
+            for key in _CHOOSING
         )
         if paths and "variables" in said and not wanted:
             raise ValueError(f"it has none of the recipe's variables, {said['variables']}")
@@ -115,17 +112,18 @@ class Recipe:
             raise ValueError(f"{self._place(number)}: {error}") from None
 
     def uses(self, dataset: Dataset | None, file: str) -> set[str]:
-        """The rules that apply, by number, and the dimensions that they name and find."""
-        numbers = {number for number, rule in self._for(file) if rule.keys() & {*_OF_FILES}}
-        found = set(map(str, numbers))
-        for path, number in self.winners(dataset, file).items() if dataset else ():
-            assert dataset
+        """The rules that apply, by number, and the names in them that find something."""
+        rules = dict(self._for(file))
+        found = {str(number) for number, rule in rules.items() if _is_only_of_files(rule)}
+        if not dataset:
+            return found
+        for path, number in self.winners(dataset, file).items():
             dims = {it for dim in dataset.variables[path].dims for it in (dim, basename(dim))}
-            found.add(str(number))
+            found |= {str(number), *_finding(number, rules[number], "match", [path])}
             for key in _BY_DIMENSION:
-                found |= {
-                    f"{number} {key} {it}" for it in self.rules[number].get(key, ()) if it in dims
-                }
+                found |= {f"{number} {key} {it}" for it in rules[number].get(key, ()) if it in dims}
+        for number in [number for number, rule in rules.items() if "variables" in rule][:1]:
+            found |= _finding(number, rules[number], "variables", _paths(dataset))
         return found
 
     def unused(self, uses: Collection[str]) -> list[str]:
@@ -133,18 +131,19 @@ class Recipe:
         idle: list[tuple[tuple[int | str, ...], str]] = []
         for number, rule in enumerate(self.rules):
             if str(number) not in uses:
-                what = ", ".join(
-                    it for key in ("match", "standard_name", "files") for it in rule.get(key, ())
-                )
+                what = ", ".join(it for key in SELECTORS for it in rule.get(key, ()))
                 idle.append(
                     ((number,), f"the rule for {what} matches nothing that no earlier one takes")
                 )
                 continue
-            for key in _BY_DIMENSION:
-                for name in rule.get(key, ()):
-                    if f"{number} {key} {name}" not in uses:
+            for key in (*["match"] * (not _is_only_of_files(rule)), "variables", *_BY_DIMENSION):
+                for name in (it for it in rule.get(key, ()) if f"{number} {key} {it}" not in uses):
+                    if key in _BY_DIMENSION:
                         text = f"none of the rule's variables has the dimension {name}"
                         idle.append(((number, key, name), text))
+                    else:
+                        text = f"{name} in {key} matches nothing that no earlier rule takes"
+                        idle.append(((number, key), text))
         said = [f"{self._place(*keys)}: {text}" for keys, text in idle[:_MOST_REPORTED]]
         rest = len(idle) - len(said)
         return said + [f"so it is with {rest} more of the recipe's rules"] * bool(rest)
@@ -172,6 +171,20 @@ def fingerprint(value: Any) -> str:
     return hashlib.sha256(ascii(value).encode()).hexdigest()[:16]
 
 
+def _is_only_of_files(rule: Rule) -> bool:
+    """Such a rule has its effect even if it wins no variable."""
+    return bool(rule.keys() & _OF_FILES) and rule.keys().isdisjoint((*BOUNDS, *OPTIONS))
+
+
+def _paths(dataset: Dataset) -> list[str]:
+    return [*dataset.variables, *dataset.obstacles, *filter(None, dataset.groups)]
+
+
+def _finding(number: int, rule: Rule, key: str, paths: Sequence[str]) -> set[str]:
+    names = (it for it in rule.get(key, ()) if any(_name_matches(path, [it]) for path in paths))
+    return {f"{number} {key} {it}" for it in names}
+
+
 def _comparable(rule: Rule) -> dict[str, Any]:
     return {key: it.fingerprint if key == "model" else it for key, it in sorted(rule.items())}
 
@@ -180,7 +193,7 @@ def _spelling(path: str, pattern: str) -> str:
     """A pattern with a slash is for whole paths, and any other for names in any group."""
     if "/" not in pattern:
         return basename(path)
-    return f"/{path}" if pattern.startswith("/") else path
+    return "/" + path.removeprefix("/") if pattern.startswith("/") else path
 
 
 def _names_exactly(path: str, patterns: Iterable[str]) -> bool:

@@ -1,0 +1,94 @@
+"""From a source to its output and back, and the check of the one against the other."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ..datasets.checking import Report, check_loaded
+from ..datasets.compressing import write_store
+from ..datasets.decompressing import write_plain
+from ..datasets.inputs import Choice, load
+from ..datasets.outputs import is_compressed
+from ..datasets.recipes import Recipe
+from ..datasets.runners import open_runner
+from ..datasets.single import save_variable
+from ..formats import catalogue
+from ..formats.files import Files
+from ..progress import Progress
+from .formats import Destination
+from .records import Record
+from .trees import LocalTree
+
+_FIGURES = ("bound", "max_error", "rmse", "bias")
+
+
+@dataclass(frozen=True)
+class Converter:
+    found: Destination
+    files: Files
+    threads: int
+
+    def write(self, draft: str, recipe: Recipe, file: str, progress: Progress) -> None:
+        found, files, threads = self.found, self.files, self.threads
+        assert found.dataset and found.container
+        request = recipe.request(dataset := found.dataset, file)
+        if found.container != "bpk":
+            write_store(dataset, draft, found.container, False, request, files, progress, threads)
+            return
+        if any(it.model and not it.embed_decoder for it in request.own.values()):
+            raise ValueError("an archive must stand alone, so add embed_decoder = true")
+        part_size = recipe.of_file(file).get("part_size")
+        more = {"threads": threads, "part_size": part_size, "progress": progress.report}
+        save_variable(dataset, found.kind, found.choice, draft, False, request, more, files)
+
+    def check(self, output: str, progress: Progress) -> dict[str, dict[str, Any]]:
+        """Gives the errors of the variables that are under a bound."""
+        if not (report := self._compare(output, progress)).held:
+            faults = [f"{it.variable}: {it.fault}" for it in report.rows if it.fault]
+            raise ValueError(f"its output has failed the check ({[*faults, *report.faults][0]})")
+        return {
+            it.variable: {"mode": it.mode} | {k: _finite(getattr(it, k)) for k in _FIGURES}
+            for it in report.rows
+            if it.bound
+        }
+
+    def has_made(self, output: str) -> bool:
+        """Whether it was made from this very source, under whatever bound."""
+        if not self.found.dataset:
+            return False
+        try:
+            there, _ = catalogue.read(output, self.files)
+            alike = there.variables.keys() == self.found.dataset.variables.keys()
+            return alike and is_compressed(output) and self._compare(output, Progress()).held
+        except (ValueError, OSError):
+            return False
+
+    def _compare(self, output: str, progress: Progress) -> Report:
+        found, files = self.found, self.files
+        assert found.dataset
+        with open_runner(files, self.threads) as run:
+            return check_loaded(
+                found.dataset, found.kind, output, found.choice, {}, (), files, run, progress
+            )
+
+
+def decode(record: Record, output: str, scratch: LocalTree, progress: Progress) -> str:
+    """Writes it in its original's format, and gives the name that it has in `scratch`."""
+    assert record.format
+    kind = "netcdf" if record.format == "grib" else record.format
+    name = "plain" + ".gz" * record.gzipped
+    with Files() as files:
+        dataset, _ = load([output], files, Choice())
+        if record.dtype:
+            dataset.variables = {
+                k: replace(it, file_dtype=np.dtype(record.dtype))
+                for k, it in dataset.variables.items()
+            }
+        write_plain(dataset, scratch.location(name), kind, False, files, progress)
+    return name
+
+
+def _finite(value: float | None) -> float | None:
+    return value if value is not None and math.isfinite(value) else None
