@@ -214,6 +214,26 @@ def test_a_damaged_source_replaces_a_good_copy_only_by_force(do):
     assert done(do(f"{ARCHIVE} --force")) == {"copied": 1, "unchanged": 3}
 
 
+def test_a_new_file_does_not_replace_a_deleted_one_of_its_name(do):
+    do(ARCHIVE), os.remove("src/README"), do(ARCHIVE)
+    Path("src/README").write_text("Another run.")
+    assert "then deleted" in faults(do(ARCHIVE, fails=True))["README"]
+    assert Path("dst/README").read_text() == "Two runs."
+
+
+def test_a_tiff_follows_its_sidecar(do):
+    import rasterio
+
+    os.mkdir("maps"), tifffile.imwrite("maps/a.tif", FIELD)
+    for west in (10, 500):
+        Path("maps/a.tfw").write_text(f"2\n0\n0\n-2\n{west + 1}\n20\n")
+        do("archive maps dst")
+    assert done(do("archive maps dst")) == {"unchanged": 2}
+    do("restore dst plain")
+    with rasterio.open("plain/a.tif") as image:
+        assert image.bounds.left == 500
+
+
 def store(path):
     import zarr
 

@@ -242,7 +242,8 @@ class _Run:
                 if record.fault and not record.sha256:
                     self._manifest.drop(item.path)
                     continue
-                self._note(replace(record, fault=None), record)
+                gone = record.gone or self._is_deleted(record)
+                self._note(replace(record, fault=None, gone=gone), record)
                 self.totals.source_gone += item.kind in _FILES
                 if item.kind in _FILES and not is_intact(self._tree, record, settings.quick):
                     self.totals.actions["failed"] += 1
@@ -253,6 +254,13 @@ class _Run:
                 self.totals.reasons.update(filter(None, [record.reason]))
         for text in settings.recipe.unused(uses):
             self._watcher.warn(text)
+
+    def _is_deleted(self, record: Record) -> bool:
+        """And not just excluded, or in a folder that cannot be read."""
+        try:
+            return record.origin == self.origin and not self._sources.tree.item(record.item.path)
+        except OSError:
+            return False
 
     def save(self, scratch: str, last: bool = False) -> None:
         """Folds the journal into the manifest."""

@@ -14,7 +14,7 @@ from .converting import Converter, decode
 from .formats import NO_ARRAYS, SUFFIXES, Destination, destination
 from .manifest import add_to_journal
 from .records import Record
-from .trees import Item, LocalTree, Tree, keep_metadata
+from .trees import Item, LocalTree, Tree, keep_metadata, open_tree
 from .walk import current, has_only_lost_files
 from .work_folder import scratch_of
 
@@ -84,6 +84,17 @@ def is_intact(tree: Tree, record: Record, quick: bool = False) -> bool:
     return quick or tree.digest(record.output, record.is_folder)[1] == record.output_sha256
 
 
+def _sidecar_digests(found: Destination) -> list[str]:
+    """A TIFF's output says what they say, so it is out of date once they change."""
+    taken = found.whole.companions if found.whole and found.container else ()
+    return sorted(open_tree(it).digest("")[1] for it in taken)
+
+
+def _still_holds(old: Record, new: Record) -> bool:
+    """Of one source. A sidecar that has been deleted is no change, as the archive keeps it."""
+    return not old.trouble and old.effect == new.effect and {*new.sidecars} <= {*old.sidecars}
+
+
 class _Packer:
     def __init__(self, job: Packing, folder: str, files: Files, progress: Progress) -> None:
         self._job, self._files, self._progress = job, files, progress
@@ -101,10 +112,9 @@ class _Packer:
 
     def run(self) -> Packed:
         item, recipe, settings = self._item, self._recipe, self._job.settings
-        old = (
-            self._old if self._old and is_intact(self._target, self._old, settings.quick) else None
-        )
-        untouched = old and item.stamp and old.item.version == item.version
+        intact = self._old and is_intact(self._target, self._old, settings.quick)
+        old = self._old if intact else None
+        untouched = old and item.stamp and old.item.version == item.version and not old.sidecars
         if old and untouched and not old.trouble and old.recipe == recipe.fingerprint:
             return self._unchanged(old)
         record = Record(item, self._stage(), settings.origin, recipe=recipe.fingerprint)
@@ -116,7 +126,8 @@ class _Packer:
             uses = sorted(recipe.uses(found.whole, item.path))
             effect = recipe.effect(found.whole, item.path)
             record = replace(record, uses=uses, effect=effect, reason=found.reason)
-            if same and not same.trouble and same.effect == effect:
+            record = replace(record, sidecars=_sidecar_digests(found))
+            if same and _still_holds(same, record):
                 return self._unchanged(replace(same, recipe=record.recipe, uses=uses))
             if old and not same and not trouble and self._came_from(old, record):
                 warnings.warn("it was taken from the archive, so its output stays", stacklevel=1)
@@ -163,6 +174,8 @@ class _Packer:
             return None
         if old.origin != self._job.settings.origin:
             return "another tree had a different file of this name"
+        if old.gone:
+            return "a different file of this name was archived and then deleted"
         if found.reason == NO_ARRAYS and (old.container or old.reason == _NO_SMALLER):
             return "it no longer holds arrays"
         if self._is_store and has_only_lost_files(self._item, old.item):
@@ -194,7 +207,7 @@ class _Packer:
             if there and (item.mode, item.mtime_ns) != (there.mode, there.mtime_ns):
                 keep_metadata(self._target.location(old.output), item)
         origin = self._job.settings.origin
-        return Packed(replace(old, item=item, origin=origin, fault=None), "unchanged")
+        return Packed(replace(old, item=item, origin=origin, fault=None, gone=False), "unchanged")
 
     def _convert(self, found: Destination, record: Record) -> Record | None:
         """None if the output would be no smaller."""

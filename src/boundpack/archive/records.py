@@ -28,9 +28,11 @@ class Record:
     dtype: str | None = None  # of npy or raw binary, if its byte order is not native
     variables: dict[str, dict[str, Any]] = field(default_factory=dict)  # those under a bound
     excluded: list[str] = field(default_factory=list)
+    sidecars: list[str] = field(default_factory=list)  # the digests of those that it took in
     reason: str | None = None  # why it is a copy
     trouble: str | None = None  # the error that made it one
     fault: str | None = None  # why the source, as it last was, is not in the archive
+    gone: bool = False  # whether a run has found the source deleted
     recipe: str | None = None  # the fingerprints of the recipe and of its effect on this file
     effect: str | None = None
     uses: list[str] = field(default_factory=list)
