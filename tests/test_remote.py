@@ -1,5 +1,6 @@
 """URLs, against an HTTP server on loopback, and a Dask cluster of local processes."""
 
+import gc
 import io
 import multiprocessing
 import os
@@ -27,6 +28,7 @@ import boundpack as bp
 from boundpack import remote
 from boundpack.formats import hdf5_inventory
 from boundpack.formats.files import Files
+from boundpack.formats.hdf5_opening import open_file
 from boundpack.progress import Progress
 from boundpack.remote import web
 
@@ -272,6 +274,28 @@ def test_datasets_by_url(server, run, format):
     back = values("back.nc")
     assert_within({name: values("in.nc")[name] for name in back}, back, {"sst": 0.1})
     assert "absent.nc does not exist" in run(f"compress {server.url}/absent.nc x.zarr", fails=True)
+
+
+def test_no_other_thread_collects_garbage_while_h5py_waits_for_a_server(server, run):
+    """It would wait for h5py's lock if it found one of h5py's objects, and the reader for it."""
+    write_ocean("in.nc", "NETCDF4")
+    threads, thresholds = [], gc.get_threshold()
+
+    def note(phase, info):
+        threads.append(threading.current_thread())
+
+    with Files() as files:
+        opened = files.open(open_file, f"{server.url}/in.nc")
+        gc.callbacks.append(note)
+        gc.set_threshold(1)
+        try:
+            assert opened.file["sst"][...].size
+            cycles = [[] for _ in range(20_000)]
+            files.open(open_file, f"{server.url}/in.nc")
+        finally:
+            gc.set_threshold(*thresholds)
+            gc.callbacks.remove(note)
+    assert cycles and {*threads} == {threading.current_thread()} and gc.isenabled()
 
 
 def test_a_listed_folder_is_joined_and_no_credential_shows(server, run):

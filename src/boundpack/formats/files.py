@@ -11,6 +11,7 @@ from typing import Any, BinaryIO, Self, TypeVar, cast
 
 from .. import remote
 from ..errors import Error
+from .garbage import collect_if_due
 
 Opened = TypeVar("Opened")
 
@@ -27,6 +28,7 @@ def open_binary(location: str) -> BinaryIO:
 
     class Ranged(AbstractBufferedFile):  # type: ignore[misc]
         def _fetch_range(self, start: int, end: int) -> bytes:
+            collect_if_due()
             span = min(start, version.size), min(end, version.size)
             (data,) = remote.read_ranges(location, [span], version)
             if len(data) < span[1] - span[0]:
@@ -98,6 +100,7 @@ class Files:
         self, opener: Callable[[str], AbstractContextManager[Opened]], location: str
     ) -> Opened:
         """The result is good until the next call."""
+        collect_if_due()
         key = opener, location
         if key not in self._open:
             if len(self._open) == _MOST_OPEN:

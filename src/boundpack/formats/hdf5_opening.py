@@ -9,7 +9,7 @@ import h5py
 
 from ..errors import expect
 from ..sources import is_url
-from . import hdf5_comments, hdf5_digests, hdf5_record
+from . import garbage, hdf5_comments, hdf5_digests, hdf5_record
 from .files import open_binary
 from .hdf5_record import Entry, Inventory
 from .hdf5_references import Paths
@@ -24,7 +24,12 @@ class OpenFile:
 
     def __init__(self, location: str, stack: ExitStack) -> None:
         self._location, self._stack = location, stack
-        self._remote = stack.enter_context(open_binary(location)) if is_url(location) else None
+        self._remote = None
+        if is_url(location):
+            # First, so that a collection that has begun ends before the server's first answer.
+            stack.enter_context(garbage.collected_by_readers())
+            self._remote = stack.enter_context(open_binary(location))
+        self.as_netcdf: bool | None = None  # once its tree has been walked
         # The datasets whose sources and filters are known to be there, and those that are at hand.
         self.checked = dict[bytes, Any]()
 

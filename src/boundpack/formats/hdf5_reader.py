@@ -18,6 +18,7 @@ from .dataset import REFERS, Attributes, Dataset, Dimension, Variable
 from .files import Files
 from .flat import trailing
 from .hdf5_cells import swap_rows
+from .hdf5_opening import open_file
 from .hdf5_seal import read_at, seal
 from .hdf5_tree import Tree
 from .hdf5_types import describe, has_foreign_rows
@@ -32,7 +33,8 @@ def read(location: str, files: Files) -> Dataset:
 
 def is_netcdf(location: str, files: Files) -> bool:
     """Whether a file is to come back as netCDF-4, and not as plain HDF5."""
-    return Tree(location, files).as_netcdf
+    known = files.open(open_file, location).as_netcdf
+    return Tree(location, files).as_netcdf if known is None else known
 
 
 class _Reader:

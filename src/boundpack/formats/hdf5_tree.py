@@ -62,7 +62,7 @@ class Tree:
         as_hdf5 = location.lower().endswith((".h5", ".hdf5", ".he5"))
         marked = any(_NETCDF_MARKS & it.bookkeeping for it in self.members.values())
         self.netcdf = marked or (not as_hdf5 and self._is_old_netcdf())
-        self.as_netcdf = self.netcdf and not as_hdf5
+        self.as_netcdf = self.opened.as_netcdf = self.netcdf and not as_hdf5
 
     def is_foreign(self, path: str) -> bool:
         """Whether it lies in another file."""
