@@ -11,6 +11,7 @@ from astropy.io import fits
 from support import max_error
 
 import boundpack as bp
+from boundpack.meaning import Meaning
 
 READERS = {
     "npy": np.load,
@@ -132,3 +133,11 @@ def test_a_second_array_in_an_npy_is_not_dropped(run):
         np.save(file, [1, 2])
         np.save(file, [3, 4])
     assert "trailing_bytes" in run("compress in.npy out.bpk", fails=True)
+
+
+def test_a_meaning_follows_attributes_that_change_in_place():
+    dtype, attrs = np.dtype("i2"), {"scale_factor": 0.5, "valid_range": np.int16([0, 9])}
+    assert Meaning.of(dtype, attrs).packing.coarsest == np.float64
+    attrs["scale_factor"], attrs["valid_range"][1] = np.float32(0.5), 5
+    meaning = Meaning.of(dtype, attrs)
+    assert meaning.packing.coarsest == np.float32 and meaning.valid_range == (0, 5)

@@ -6,6 +6,7 @@ Readers, writers, codecs and bounds all work from this one description.
 from bisect import bisect_left
 from collections.abc import Iterable, Mapping
 from fractions import Fraction
+from functools import lru_cache
 from math import inf
 from typing import Any, NamedTuple, Self
 
@@ -17,7 +18,8 @@ from .array.encode.arithmetic import float_below
 PACKING = ("scale_factor", "add_offset")
 MARKS = ("_FillValue", "missing_value")
 LIMITS = ("valid_min", "valid_max", "valid_range")
-ATTRIBUTES = (*PACKING, *MARKS, *LIMITS, "_Unsigned")  # all that CF says of the values
+_NUMERIC = (*PACKING, *MARKS, *LIMITS)
+ATTRIBUTES = (*_NUMERIC, "_Unsigned")  # all that CF says of the values
 _OF_IMAGES = ("fits_", "nifti_", "png_", "tiff_")  # how the attributes from these formats start
 _CALENDARS = {"gregorian": "standard", "noleap": "365_day", "all_leap": "366_day"}
 
@@ -120,26 +122,13 @@ class Meaning(NamedTuple):
         """`fill` is what cells hold that were never written."""
         if f"{dtype.kind}{dtype.itemsize}" not in TYPES:
             return cls(dtype)
-        packing = _packing(dtype, attrs)
-        marks = [it for name in MARKS for it in as_cells(attrs.get(name), dtype).tolist()]
+        marked = dtype.itemsize > 1 and fill is not None and fill == default_fill(dtype)
         # An image may pass through netCDF, whose default fill is then just a saturated pixel.
-        image = any(str(name).startswith(_OF_IMAGES) for name in attrs)
-        if dtype.itemsize > 1 and fill is not None and fill == default_fill(dtype) and not image:
-            marks.append(default_fill(dtype).item())
-        stored = stored_limits(dtype, attrs)
-        # A range that the stored type cannot hold is in other units, and readers ignore it.
-        limits = _range({name: as_cells(it, dtype) for name, it in stored.items()})
-        missing = Missing(tuple(dict.fromkeys(it for it in marks if it == it)), limits)
-        ranges = [limits]
-        if others := {name: numbers(attrs[name]) for name in {*LIMITS} & attrs.keys() - {*stored}}:
-            assert packing
-            ranges.append(_integers_within(_range(others), dtype, packing))
-            if all(may_be_stored(it, dtype, packing) for it in others.values()):
-                ranges.append(_range(others))
-        if str(attrs.get("_Unsigned")).lower() == {"i": "true", "u": "false"}.get(dtype.kind):
-            # Values with the top bit set wrap around, so they must not mix with the others.
-            ranges.append((0, (1 << 8 * dtype.itemsize - 1) - 1))
-        return cls(dtype, packing, missing, intersection(*ranges))
+        marked = marked and not any(str(name).startswith(_OF_IMAGES) for name in attrs)
+        said = {name: numbers(attrs[name]) for name in _NUMERIC if name in attrs}
+        frozen = tuple((name, it.dtype, it.tobytes()) for name, it in said.items())
+        unsigned = str(attrs.get("_Unsigned")).lower()
+        return cls(dtype, *_parts(dtype, frozen, unsigned, "fits_hdu" in attrs, bool(marked)))
 
     @property
     def scale(self) -> float:
@@ -205,6 +194,40 @@ class Meaning(NamedTuple):
         assert valid
         largest = 2 * max(map(abs, valid)) * self.scale + abs(float(self.packing.offset))
         return float(largest) * float(np.finfo(self.packing.coarsest).eps)
+
+
+@lru_cache(1024)
+def _parts(
+    dtype: DType,
+    frozen: tuple[tuple[str, DType, bytes], ...],
+    unsigned: str,
+    of_fits: bool,
+    marked: bool,
+) -> tuple[Packing | None, Missing, Range | None]:
+    """Remembered by the attributes' values, since readers change attributes in place.
+
+    If `marked`, netCDF's default fill is a mark.
+    """
+    attrs: dict[str, Any] = {name: np.frombuffer(data, its) for name, its, data in frozen}
+    attrs |= {"fits_hdu": True} if of_fits else {}
+    packing = _packing(dtype, attrs)
+    marks = [it for name in MARKS for it in as_cells(attrs.get(name), dtype).tolist()]
+    if marked:
+        marks.append(default_fill(dtype).item())
+    stored = stored_limits(dtype, attrs)
+    # A range that the stored type cannot hold is in other units, and readers ignore it.
+    limits = _range({name: as_cells(it, dtype) for name, it in stored.items()})
+    missing = Missing(tuple(dict.fromkeys(it for it in marks if it == it)), limits)
+    ranges = [limits]
+    if others := {name: numbers(attrs[name]) for name in {*LIMITS} & attrs.keys() - {*stored}}:
+        assert packing
+        ranges.append(_integers_within(_range(others), dtype, packing))
+        if all(may_be_stored(it, dtype, packing) for it in others.values()):
+            ranges.append(_range(others))
+    if unsigned == {"i": "true", "u": "false"}.get(dtype.kind):
+        # Values with the top bit set wrap around, so they must not mix with the others.
+        ranges.append((0, (1 << 8 * dtype.itemsize - 1) - 1))
+    return packing, missing, intersection(*ranges)
 
 
 def _packing(dtype: DType, attrs: Mapping[str, Any]) -> Packing | None:
