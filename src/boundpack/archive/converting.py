@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..datasets.checking import Report, check_loaded
+from ..datasets.checking import Report, check
 from ..datasets.compressing import write_store
 from ..datasets.decompressing import write_plain
 from ..datasets.inputs import Choice, load
@@ -69,7 +69,7 @@ class Converter:
         found, files = self.found, self.files
         assert found.dataset
         with open_runner(files, self.threads) as run:
-            return check_loaded(
+            return check(
                 found.dataset, found.kind, output, found.choice, {}, (), files, run, progress
             )
 

@@ -12,6 +12,7 @@ from ..datasets.checking import Report, check
 from ..datasets.compare import Comparison
 from ..datasets.details import Details
 from ..datasets.folders import list_inputs, size_on_disk
+from ..datasets.inputs import load
 from ..datasets.outputs import check_output
 from ..datasets.runners import open_runner
 from ..extras import needing
@@ -70,7 +71,8 @@ def compare(
     with Files() as files, open_runner(files, threads) as run:
         with progress_line("comparing", as_json, size_on_disk(inputs)) as show:
             how = choice, bounds, models, files, run, Progress(show)
-            report = check(sources, compressed, *how, detailed=True)
+            original, kind = load(sources, files, choice, compressed)
+            report = check(original, kind, compressed, *how, detailed=True)
         sizes = size_on_disk([*inputs, *report.original.companions]), size_on_disk([compressed])
         if as_json:
             print_json(_as_json(report, *sizes))

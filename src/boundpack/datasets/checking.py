@@ -13,7 +13,7 @@ from ..progress import Progress
 from .bounds import OTHERS, Bound, Decision, assign
 from .compare import Comparison, Holds, compare
 from .descriptions import dataset_faults
-from .inputs import Choice, load, only_variable
+from .inputs import Choice, only_variable
 from .planes import Plane, planes
 from .runners import Runner
 from .times import comparable
@@ -43,25 +43,6 @@ class Report:
 
 
 def check(
-    sources: Sequence[str],
-    compressed: str,
-    choice: Choice,
-    bounds: Mapping[str, Bound],
-    models: Sequence[str],
-    files: Files,
-    run: Runner,
-    progress: Progress,
-    detailed: bool = False,
-) -> Report:
-    """Against `bounds`, or if there are none, against those that the copy declares.
-
-    If `detailed`, each row has its `details`, which about double the time.
-    """
-    loaded = load(sources, files, choice, compressed)
-    return check_loaded(*loaded, compressed, choice, bounds, models, files, run, progress, detailed)
-
-
-def check_loaded(
     original: Dataset,
     original_kind: str,
     compressed: str,
@@ -73,7 +54,11 @@ def check_loaded(
     progress: Progress,
     detailed: bool = False,
 ) -> Report:
-    """For a caller that has the result of `load`, which is a quarter of a small file's check."""
+    """Against `bounds`, or if there are none, against those that the copy declares.
+
+    The original and its kind are as `load` gives them. If `detailed`, each row has its `details`,
+    which about double the time.
+    """
     copy, kind = _read_copy(compressed, choice, models, files)
     if not any(map(channels.share_of, copy.variables.values())):
         original = channels.reunited(original)
