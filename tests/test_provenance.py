@@ -19,6 +19,7 @@ from support import max_error, smooth
 
 import boundpack as bp
 import boundpack.hdf5
+from boundpack.array.header import with_note
 from boundpack.formats.loss import Loss
 
 pytestmark = pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
@@ -219,6 +220,29 @@ def test_padding_and_absent_chunks_get_the_right_fill_value(run):
         assert np.array_equal(file["t"], read("a.h5")[2]) and (file["t"][:3] == 7).all()
         stream = file["t"].id.read_direct_chunk((6, 0, 0))[1]
         assert (bp.decompress(stream)[2] == file["t"].fillvalue).all()
+
+
+@pytest.mark.filterwarnings("ignore:Consolidated metadata")
+def test_copied_streams_are_told_from_those_that_a_codec_writes_later(run):
+    for name, values in ("a", X), ("b", X + 1):
+        dataset = xr.Dataset({"t": (("z", "y", "x"), values)})
+        dataset.to_zarr(f"{name}.zarr", encoding=bp.encoding(dataset))
+        run(f"compress {name}.zarr {name}_copy.zarr")
+    dataset.to_zarr("b_copy.zarr", append_dim="z")  # the same bytes, in another place
+    assert "no damage" in run("verify b_copy.zarr")
+    os.replace("a_copy.zarr/t/c/0/0/0", "b_copy.zarr/t/c/0/0/0")
+    assert "another place or store" in run("verify b_copy.zarr", fails=True)
+
+
+def test_a_stream_of_many_parts_can_be_marked():
+    marked = with_note(stream := bp.compress(X, part_size=1500), b"\0")
+    assert len(marked) == len(stream) + 2 and np.array_equal(bp.decompress(marked), X)
+
+
+def test_a_bpk_names_the_coordinates_that_it_lacks(run):
+    xr.Dataset({"t": (("z", "y", "x"), X)}, {"z": np.arange(len(X))}).to_netcdf("in.nc")
+    assert "lacks the coordinates z" in run("compress in.nc a.bpk")
+    assert "lacks" not in run("compress in.nc b.bpk -v t")
 
 
 def test_a_damaged_stream_is_not_copied(run):

@@ -1,6 +1,6 @@
 """A stream's header, and the directory that says where its parts lie."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import isfinite, prod
 from typing import Self
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from ..binary import Reader, Writer, frame_layout
 from ..errors import UnsupportedStreamError, expect
-from ..sources import FIRST_READ, Source
+from ..sources import FIRST_READ, Source, open_source
 from .boxes import Box, Shape, tile_counts
 from .dtypes import TYPES, DType, Number, from_pattern, type_code, working_type
 
@@ -140,6 +140,16 @@ class Header:
 def directory_size(header: Header) -> int:
     """The directory holds the start of every part but the first."""
     return 8 * max(header.parts - 1, 0)
+
+
+def with_note(stream: bytes, note: bytes) -> bytes:
+    """Unless it has one. No part depends on the header's bytes, so the parts only move."""
+    header, end = Header.read(open_source(stream))
+    if header.note:
+        return stream
+    head, stop = replace(header, note=note).to_bytes(), end + directory_size(header)
+    starts = np.frombuffer(stream[end:stop], "<i8") + (len(head) - end)
+    return b"".join([head, starts.astype("<u8").tobytes(), stream[stop:]])
 
 
 def part_span(source: Source, header: Header, header_end: int, number: int) -> tuple[int, int]:

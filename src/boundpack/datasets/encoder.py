@@ -9,6 +9,7 @@ import numpy as np
 
 from ..array.boxes import Box, cut, shape_of, start_of, whole, within
 from ..array.dtypes import Array, DType
+from ..array.header import with_note
 from ..array.info import info
 from ..formats.dataset import Dataset, Variable, native
 from ..formats.feed import Chunk, Coding, Feed
@@ -107,6 +108,7 @@ def _copy(
         return exactly(np.full(shape_of(box), fill, dtype))
     with reading(f"a chunk of {name}"), open_chunk(stream, coding.chunks, dtype) as array:
         cells = native(array[...])[whole(shape_of(box))]
+    stream = with_note(stream, MARK)  # a codec may later write the same bytes in another place
     copy = _Encoded(Chunk(name, start_of(box), stream), cells.nbytes, info(stream).max_error)
     return exactly(cells)._replace(max_error=copy.max_error) if repad else copy
 

@@ -119,6 +119,12 @@ def _refuse_to_leave_out(dataset: Dataset, name: str, image: bool, held: Collect
             f"this output holds one array, so {listed(rest)} would be left out: end OUT in .zarr "
             f"or .nc to keep all, or choose {name} with --variable"
         )
+    if dropped := [path for path in variables if path not in held]:
+        warnings.warn(
+            f"this output holds one array, so it lacks the coordinates {listed(dropped)}: "
+            "end OUT in .zarr or .nc to keep them",
+            stacklevel=2,
+        )
 
 
 def _bound_of(dataset: Dataset, name: str, request: Request, limited: bool) -> Bound:
