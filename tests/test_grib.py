@@ -338,6 +338,27 @@ def test_a_bound_is_physical_and_passes_by_codes_and_spectra(convert):
     assert_same(dataset.vo, messages["vo"])
 
 
+@pytest.mark.parametrize("between", ["a.nc", "a.h5", "a.zarr"])
+def test_a_later_bound_passes_by_codes_and_spectra_too(run, tmp_path, between):
+    codes = message(values=np.arange(144.0) % 13 * 20, paramId=260015)
+    spectrum = message("sh_ml_grib2", paramId=138, bitsPerValue=16)
+    (tmp_path / "in.grib").write_bytes(message(values=waves(144)) + codes + spectrum)
+    run(f"compress in.grib {between}")
+    said = run(f"compress {between} b.nc --abs-error 0.1")
+    assert "ptype (integers or flags)" in said and "vo (spherical harmonics)" in said
+
+
+@pytest.mark.parametrize("store", ["a.nc", "a.zarr"])
+def test_a_plain_file_is_deflated(run, tmp_path, store):
+    (tmp_path / "in.grib").write_bytes(data := message("regular_gg_ml_grib2", smooth(8192)))
+    run(f"compress in.grib {store}")
+    run(f"decompress {store} plain.nc")
+    with netCDF4.Dataset("plain.nc") as file:
+        assert file["t"].filters()["zlib"] and file["t"].filters()["shuffle"]
+        assert np.array_equal(file["t"][...].ravel(), decoded(data))
+        assert not any(it.startswith("boundpack") for it in file["t"].ncattrs())
+
+
 def test_a_grid_that_cannot_be_placed_keeps_its_keys(convert):
     data = message("GRIB2", gridDefinitionTemplateNumber=30, Nx=4, Ny=3, DxInMetres=0)
     with pytest.warns(UserWarning, match="lambert grid .* gets no coordinates"):

@@ -94,7 +94,8 @@ def passed_by(dataset: Dataset) -> dict[str, str]:
         elif name not in data:
             reasons[name] = "a coordinate"
         elif not references.takes_general_bound(it):
-            reasons[name] = "integers or flags"
+            spectral = references.is_spectral(it.attrs.get("GRIB_gridType"))
+            reasons[name] = "spherical harmonics" if spectral else "integers or flags"
         elif it.exact is None and largest and _is_helper(name, it, largest):
             reasons[name] = "weights or a small helper"
     return reasons

@@ -4,13 +4,15 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from math import prod
 from typing import Any
 
 import numpy as np
 
-from . import grib_cells
+from ..array.boxes import shape_of
+from . import grib_cells, notes
 from .dataset import Attributes, Dataset, Variable
 from .files import Files, reading
 from .grib_coordinates import Coordinates, Frame, ambiguous_axes
@@ -33,6 +35,8 @@ _PARAMETER_CODES = {
     2: ("discipline", "parameterCategory", "parameterNumber"),
 }
 _NO_NAMES = (None, "unknown", "~")
+_FEW_BYTES = 1 << 12  # deflate would save less than an index of chunks takes
+_CHUNK_BYTES = 1 << 20  # unless a single field has more
 
 
 def read(paths: Mapping[str, str], files: Files) -> Dataset:
@@ -63,8 +67,17 @@ def read(paths: Mapping[str, str], files: Files) -> Dataset:
         made.append((stem, _variable(kind, layout, grid.keys, outer, frames[kind.grid])))
     variables = {coordinates.free_name(stem): it for stem, it in made}
     dataset.groups[""] = {"Conventions": "CF-1.11"} | _take_common([*variables.values()])
-    dataset.variables |= variables
+    dataset.variables = {k: _deflated(it) for k, it in (dataset.variables | variables).items()}
     return dataset
+
+
+def _deflated(variable: Variable) -> Variable:
+    """The original was packed, so a plain file is not to spend eight bytes on each value."""
+    if variable.nbytes < _FEW_BYTES or not variable.numeric:
+        return variable
+    chunks = shape_of(variable.boxes(most=_CHUNK_BYTES)[0])
+    attrs = notes.added(variable.attrs, notes.STORAGE, chunks=chunks, codec=("zlib", 4), shuffle=1)
+    return replace(variable, attrs=attrs)
 
 
 def _reason(strays: list[tuple[str, Stray]], several: bool) -> str:

@@ -11,6 +11,7 @@ from fractions import Fraction
 from math import prod
 from typing import Any, BinaryIO, NamedTuple
 
+from . import references
 from .grib_messages import Heading, Place, Stray, message_of, read_span, scan
 from .grib_process import Undecodable, call
 
@@ -146,8 +147,7 @@ def sides(grid: Keys) -> tuple[int, int] | None:
 
 
 def is_spectral(grid: Keys) -> bool:
-    kind = str(grid.get("gridType"))
-    return kind == "sh" or kind.endswith(("_sh", "_bf"))
+    return references.is_spectral(grid.get("gridType"))
 
 
 def _points(grid: Keys) -> int:

@@ -42,7 +42,7 @@ def read(tree: Tree, path: str, dims: tuple[str, ...], files: Files) -> Variable
         source.piece,
         attrs,
         node.chunks and node.chunks + cell,
-        exact=h5py.check_enum_dtype(dtype) is not None or None,
+        exact=h5py.check_enum_dtype(dtype) is not None or "exact" in member.comment or None,
         type_name=type_path and basename(type_path),
         stored=Stored(*bound_of(settings)) if settings else None,
         stored_size=partial(hdf5_values.stored_size, source),

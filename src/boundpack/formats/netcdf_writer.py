@@ -29,6 +29,7 @@ from .hdf5_writer import RESERVED_ON_SCALES, create_dataset, put_in_order
 from .names import unfit_names
 from .netcdf_types import Types, is_definable, noted_type, noted_types, storable
 from .notes import Notes
+from .references import is_exact_by_format
 
 _RESERVED = {
     *RESERVED_ON_SCALES,
@@ -181,6 +182,7 @@ class _Writer:
             set_filter(made, **options_of(coding.settings), physical=False)
         self._set_attributes(made, attrs, name, unfit_fill=fill is None)
         self._comments[name]["unmarked"] = unmarked and variable.dtype.itemsize > 1
+        self._comments[name]["exact"] = is_exact_by_format(variable)
 
     def _limits(self, variable: Variable) -> tuple[int | None, ...]:
         dimensions = (self._dataset.dimensions[it] for it in variable.dims)

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from math import prod
 from posixpath import basename, dirname, join, normpath
 from typing import NamedTuple
@@ -248,6 +249,16 @@ def data_variables(dataset: Dataset) -> list[str]:
         for name, it in dataset.variables.items()
         if it.numeric and it.shape and name not in described
     ]
+
+
+def is_spectral(grid_type: object) -> bool:
+    """By GRIB's key `gridType`."""
+    return str(grid_type) == "sh" or str(grid_type).endswith(("_sh", "_bf"))
+
+
+def is_exact_by_format(variable: Variable) -> bool:
+    """Whether only its reader knows that a general bound passes it by, so a file must note that."""
+    return bool(variable.exact) and takes_general_bound(replace(variable, exact=None))
 
 
 def takes_general_bound(variable: Variable) -> bool:
