@@ -1,6 +1,6 @@
 """Archives 2,000 netCDF files of 1 MB: killed on the way, on two jobs, and beside a larger tree.
 
-python benchmarks/archiving.py [FOLDER]     # needs 4 GB of disk there
+python benchmarks/archiving.py [FOLDER] [--only CHECK]     # needs 4 GB of disk there
 """
 
 import argparse
@@ -106,24 +106,35 @@ def report(what: str, figures: tuple[float, float, float]) -> None:
     print("{}: {:.1f} s; {:.0f} MB, and {:.0f} MB in a worker".format(what, *figures))
 
 
+def two_jobs(count: int) -> None:
+    apart = timed(archive("src/0", "half0", 1), archive("src/1", "half1", 1))
+    report("two separate runs", apart)
+    report(f"two jobs, {count:,} files", together := timed(archive("src", "whole")))
+    print(f"two jobs have {apart[0] / together[0]:.2f} of the speed of two separate runs")
+    report("a second run", timed(archive("src", "whole")))
+
+
+def memory(count: int) -> None:
+    report(f"{min(count // 2, 100)} files", timed(archive("src/0/0", "part")))
+    many_small_files(5 * count)
+    many_small_files(25 * count)
+
+
+CHECKS = {"kills": killed_thrice, "jobs": two_jobs, "memory": memory}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", nargs="?")
     parser.add_argument("--files", type=int, default=2000)
+    parser.add_argument("--only", choices=CHECKS)
     given = parser.parse_args()
     with tempfile.TemporaryDirectory(dir=given.folder) as folder:
         os.chdir(folder)
         Path("r.toml").write_text(RECIPE)
         write_tree(given.files)
-        killed_thrice(given.files)
-        apart = timed(archive("src/0", "half0", 1), archive("src/1", "half1", 1))
-        report("two separate runs", apart)
-        report("two jobs", together := timed(archive("src", "whole")))
-        print(f"two jobs have {apart[0] / together[0]:.2f} of the speed of two separate runs")
-        report("a twentieth of the tree", timed(archive("src/0/0", "part")))
-        report("a second run", timed(archive("src", "whole")))
-        for count in (5 * given.files, 25 * given.files):
-            many_small_files(count)
+        for name in [given.only] if given.only else CHECKS:
+            CHECKS[name](given.files)
 
 
 if __name__ == "__main__":
