@@ -110,6 +110,13 @@ def test_a_lost_chunk_is_found(run, store):
     assert_refused(store, "is lost")
 
 
+def test_a_deleted_variable_is_left_out_only_by_name(run, store):
+    with h5py.File(store, "r+") as file:
+        del file["height"]
+    assert "has lost it" in run(f"decompress {store} plain.nc", fails=True)
+    run(f"decompress {store} plain.nc --exclude height")
+
+
 def test_lost_records_and_variables_are_found(store):
     with h5py.File(store, "r+") as file:
         file["t"].resize(5, 0)

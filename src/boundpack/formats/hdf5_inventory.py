@@ -14,7 +14,7 @@ from ..sources import is_url
 from . import hdf5_cells, hdf5_chunks, hdf5_digests
 from .files import Files
 from .hdf5_opening import OpenFile, open_file
-from .hdf5_record import ABSENT, Entry
+from .hdf5_record import Entry
 from .hdf5_seal import seal
 from .hdf5_sources import sources
 from .inventory import Finding
@@ -74,7 +74,8 @@ class _Check:
                 intact = opened.sealed or (ends.end == inventory.end and inventory.fits(raw))
             if not intact:
                 yield Finding("unknown", "", _EDITED)
-                yield from self._absences()
+                for path, held in opened.deleted():
+                    yield Finding("damaged" if held else "changed", path, "it has been deleted")
             elif ends.size == ends.end:
                 yield Finding("changed", "", "it has been opened for writing")
         for path, node in opened.paths.nodes.items():
@@ -83,16 +84,6 @@ class _Check:
                 yield from _finding_damage(path, partial(self._of_object, path, node, entry))
             if entry and entry.chunks:
                 yield from _finding_damage(path, partial(self._of_chunks, path, node, entry))
-
-    def _absences(self) -> Iterator[Finding]:
-        opened = self._opened
-        assert opened.inventory
-        for entry in opened.inventory.entries:
-            if entry.path in opened.recorded_nodes or entry.path in opened.paths.nodes:
-                continue
-            with opened.raw() as raw:
-                held = entry.digest_count and entry.recorded(raw) != ABSENT
-            yield Finding("damaged" if held else "changed", entry.path, "it has been deleted")
 
     def _of_object(self, path: str, node: Any, entry: Entry | None) -> Iterator[Finding]:
         """Of all but the chunks that have digests."""

@@ -11,7 +11,7 @@ from ..errors import expect
 from ..sources import is_url
 from . import garbage, hdf5_comments, hdf5_digests, hdf5_record
 from .files import open_binary
-from .hdf5_record import Entry, Inventory
+from .hdf5_record import ABSENT, Entry, Inventory
 from .hdf5_references import Paths
 from .hdf5_seal import UNFINISHED, Ends, read_ends
 
@@ -91,6 +91,14 @@ class OpenFile:
                     found[path] = entry
                     break
         return found
+
+    def deleted(self) -> Iterator[tuple[str, bool]]:
+        """The paths of what the inventory has and the file lacks, and whether each held values."""
+        for entry in self.inventory.entries if self.inventory and not self.sealed else ():
+            if entry.path not in self.recorded_nodes and entry.path not in self.paths.nodes:
+                with self.raw() as raw:
+                    held = bool(entry.digest_count) and entry.recorded(raw) != ABSENT
+                yield entry.path, held
 
     @cached_property
     def recorded_nodes(self) -> dict[str, Any]:

@@ -41,6 +41,7 @@ class _Reader:
     def __init__(self, tree: Tree, files: Files) -> None:
         self._tree, self._files = tree, files
         self.dataset = Dataset(obstacles=tree.obstacles, companions=tree.companions)
+        tree.obstacles |= {k: "the store has lost it" for k, held in tree.opened.deleted() if held}
         self._add_groups()
         self._add_variables()
         self._note_order()
