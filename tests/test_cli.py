@@ -1,6 +1,7 @@
 """The command line."""
 
 import json
+import os
 import re
 import subprocess
 import sys
@@ -261,3 +262,31 @@ def test_training_and_using_a_model(run):
 )
 def test_only_keywords_become_flags(message, shown):
     assert describe(ValueError(message)) == shown
+
+
+@pytest.mark.parametrize("store", ["a.h5", "a.nc", "a.zarr"])
+@pytest.mark.parametrize("dtype", [">f4", ">i4,<i2,>f8"])
+def test_a_store_keeps_the_byte_order_of_npy(run, store, dtype):
+    np.save("in.npy", cells := np.arange(50).astype(dtype))
+    run(f"compress in.npy {store}")
+    run(f"decompress {store} back.npy")
+    run(f"decompress {store} back.raw")
+    assert Path("back.npy").read_bytes() == Path("in.npy").read_bytes()
+    assert Path("back.raw").read_bytes() == cells.tobytes()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+def test_a_local_name_is_only_a_name(run):
+    np.save("in.npy", cells := np.arange(50.0))
+    np.save("other.npy", -cells)
+    run("compress other.npy a --format zarr")
+    run("compress in.npy a::b.zarr")
+    os.mkdir(folder := "\udcff")
+    run(f"decompress a::b.zarr {folder}/plain.nc")
+    with netCDF4.Dataset("classic.nc", "w", format="NETCDF3_CLASSIC") as file:
+        file.createVariable("data", "f8", [file.createDimension("x", 50)])[:] = cells
+    os.rename("classic.nc", f"{folder}/classic.nc")
+    for name in "plain", "classic":
+        run(f"compress {folder}/{name}.nc {folder}/{name}.h5")
+        run(f"decompress {folder}/{name}.h5 {name}.npy")
+        assert np.array_equal(np.load(f"{name}.npy"), cells)

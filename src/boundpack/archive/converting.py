@@ -1,10 +1,8 @@
 """From a source to its output and back, and the check of the one against the other."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
-
-import numpy as np
 
 from ..datasets.checking import Report, check
 from ..datasets.compressing import write_store
@@ -81,11 +79,6 @@ def decode(record: Record, output: str, scratch: LocalTree, progress: Progress) 
     name = "plain" + ".gz" * record.gzipped
     with Files() as files:
         dataset, _ = load([output], files, Choice())
-        if record.dtype:
-            dataset.variables = {
-                k: replace(it, file_dtype=np.dtype(record.dtype))
-                for k, it in dataset.variables.items()
-            }
         write_plain(dataset, scratch.location(name), kind, False, files, progress)
     return name
 

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field, replace
 from math import prod
 from posixpath import basename
 
-from ..array.dtypes import DType
 from ..atomic import is_draft
 from ..datasets.inputs import Choice, select
 from ..datasets.recipes import Recipe
@@ -56,12 +55,6 @@ class Destination:
             "" if self.container == self.format and not self.gzipped else SUFFIXES[self.container]
         )
 
-    @property
-    def swapped(self) -> DType | None:
-        """The cells' type in npy or raw binary, if it is not native. Not every store keeps it."""
-        flat = self.dataset.variables.values() if self.dataset and self.kind in _FLAT else ()
-        return next((it.file_dtype for it in flat if not it.dtype.names), None)
-
 
 def destination(location: str, file: str, recipe: Recipe, files: Files) -> Destination:
     """`file` is its path in the tree. This raises if the file is damaged."""
@@ -104,8 +97,6 @@ def _with_container(chosen: Destination, container: str) -> Destination:
         obstacles.append(str(error))
     if container == "bpk" and chosen.kind not in _FLAT:
         obstacles.append("the format bpk, which holds all of only npy and raw binary")
-    if (cells := chosen.choice.dtype) is not None and cells.names and not cells.isnative:
-        obstacles.append("the byte order of its fields")
     if obstacles:
         return replace(chosen, reason="not all of it can be converted", obstacle=_first(obstacles))
     return replace(chosen, container=container)

@@ -227,7 +227,6 @@ class _Packer:
             container=found.container,
             format=found.format,
             gzipped=found.gzipped,
-            dtype=None if found.swapped is None else found.swapped.str,
             variables=converter.check(draft, self._progress.between(0.7, 1)),
             excluded=sorted(everything - found.dataset.variables.keys()),
         )

@@ -25,7 +25,6 @@ class Record:
     container: str | None = None  # None for a copy
     format: str | None = None
     gzipped: bool = False
-    dtype: str | None = None  # of npy or raw binary, if its byte order is not native
     variables: dict[str, dict[str, Any]] = field(default_factory=dict)  # those under a bound
     excluded: list[str] = field(default_factory=list)
     sidecars: list[str] = field(default_factory=list)  # the digests of those that it took in

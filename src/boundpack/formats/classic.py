@@ -20,9 +20,15 @@ from .flat import trailing
 library_lock = threading.RLock()  # netCDF's C library is not safe in threads
 
 
+def open_netcdf(path: str, mode: Any = "r", **options: Any) -> Any:
+    """netCDF4 would refuse a name that is not UTF-8, but Latin-1 passes any bytes on."""
+    name = os.fsencode(path).decode("latin-1")
+    return netCDF4.Dataset(name, mode, encoding="latin-1", **options)
+
+
 def _open(path: str) -> Any:
     try:
-        return netCDF4.Dataset(path)
+        return open_netcdf(path)
     except OSError as error:
         raise ValueError(error.strerror) from error
 

@@ -1,10 +1,12 @@
 """A NumPy type as JSON, with its fields' offsets and the marks that h5py puts on it."""
 
+from contextlib import suppress
 from typing import Any, cast
 
 import numpy as np
 
 from ..array.dtypes import DType
+from .notes import UNFIT
 
 _STRINGS = {"str": str, "bytes": bytes}
 
@@ -45,3 +47,11 @@ def described(description: Any) -> DType:
     if (inner := marks.get("vlen")) is not None:
         marks["vlen"] = _STRINGS.get(str(inner)) or described(inner)
     return np.dtype(str(description["type"]), metadata=marks)
+
+
+def in_noted_order(description: Any, dtype: DType) -> DType | None:
+    """None unless the description is of that type, whatever the order of its bytes."""
+    with suppress(*UNFIT):
+        if (noted := described(description)).newbyteorder("=") == dtype:
+            return noted
+    return None

@@ -7,16 +7,19 @@ import json
 import re
 from collections.abc import Callable, Collection
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from . import notes
 from .attributes import from_json, to_json
-from .dataset import Attributes
+from .dataset import Attributes, Variable
+from .dtypes import describe
 from .hdf5_attributes import as_numbers, default_form, is_texts
 from .names import rename_attributes
 from .notes import UNFIT, Notes
+from .references import takes_general_bound
 
 _MARK = b"boundpack "
 _ROOM = 60_000  # a comment must fit in a header message, of 64 KiB
@@ -47,6 +50,15 @@ def write(owner: Any, said: Notes) -> None:
         owner.attrs[_OVERFLOW] = json.dumps(said)
     elif said:
         owner.file.id.set_comment(_path(owner), text)
+
+
+def of_variable(variable: Variable) -> Notes:
+    """What only the reader of its first format has known."""
+    swapped = variable.file_dtype
+    return {
+        "exact": variable.exact and takes_general_bound(replace(variable, exact=None)),
+        "file_dtype": None if swapped is None else describe(swapped),
+    }
 
 
 def point_to_inventory(file: Any, address: int) -> None:

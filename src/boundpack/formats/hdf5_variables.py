@@ -14,6 +14,7 @@ from ..plugins.chunks import bound_of
 from ..plugins.hdf5_parameters import unpack
 from . import hdf5_annotations, hdf5_fills, hdf5_storage, hdf5_values, notes, signedness
 from .dataset import Attributes, Stored, Streams, Variable
+from .dtypes import in_noted_order
 from .files import Files
 from .hdf5_sources import filters
 from .hdf5_tree import Tree
@@ -44,6 +45,7 @@ def read(tree: Tree, path: str, dims: tuple[str, ...], files: Files) -> Variable
         node.chunks and node.chunks + cell,
         exact=h5py.check_enum_dtype(dtype) is not None or "exact" in member.comment or None,
         type_name=type_path and basename(type_path),
+        file_dtype=in_noted_order(member.comment.get("file_dtype"), dtype),
         stored=Stored(*bound_of(settings)) if settings else None,
         stored_size=partial(hdf5_values.stored_size, source),
     )

@@ -42,7 +42,6 @@ from .hdf5_types import (
 )
 from .names import free_name, unfit_names, without_zeros
 from .notes import UNFIT, Notes
-from .references import is_exact_by_format
 
 RESERVED = {"", DRAFT, *BOOKKEEPING}  # names of attributes
 RESERVED_ON_SCALES = {*RESERVED, *OF_SCALES}
@@ -147,7 +146,7 @@ class _Writer:
             reserved = RESERVED_ON_SCALES if axes[path].is_scale else RESERVED
             # `hdf5_released` would otherwise take such rows for swapped.
             foreign = has_foreign_rows(stored_dtype(arrays[path].id.get_type()))
-            more = {"true_rows": foreign, "exact": is_exact_by_format(it)}
+            more = {"true_rows": foreign} | hdf5_comments.of_variable(it)
             self._describe(path, it.attrs, reserved, dims=named and it.dims, **more)
         fill_in(arrays, output, self._variables, self._feed, notes.HDF5)
         self._arrange()

@@ -10,7 +10,6 @@ from posixpath import basename, dirname, join
 from typing import Any
 
 import h5py
-import netCDF4
 import numpy as np
 
 from ..hdf5 import set_filter
@@ -18,7 +17,7 @@ from ..meaning import as_cells
 from ..plugins.chunks import options_of
 from ..plugins.hdf5_library import Library
 from . import cf, hdf5_attributes, hdf5_comments, hdf5_storage, netcdf_models, notes, signedness
-from .classic import library_lock
+from .classic import library_lock, open_netcdf
 from .dataset import Attributes, Dataset, Variable
 from .feed import Feed
 from .hdf5_filling import fill_in, open_to_write
@@ -29,7 +28,6 @@ from .hdf5_writer import RESERVED_ON_SCALES, create_dataset, put_in_order
 from .names import unfit_names
 from .netcdf_types import Types, is_definable, noted_type, noted_types, storable
 from .notes import Notes
-from .references import is_exact_by_format
 
 _RESERVED = {
     *RESERVED_ON_SCALES,
@@ -71,7 +69,7 @@ def write(path: str, dataset: Dataset, feed: Feed) -> None:
     model: Any = "NETCDF4" if feed.compressing else netcdf_models.choose(dataset)
     with _naming("the file"):
         with library_lock:
-            file = netCDF4.Dataset(path, "w", format=model, auto_complex=model == "NETCDF4")
+            file = open_netcdf(path, "w", format=model, auto_complex=model == "NETCDF4")
         try:
             with library_lock:
                 writer = _Writer(file, dataset, feed)
@@ -127,6 +125,7 @@ class _Writer:
             with _naming(f"the variable {name}"):
                 dims = [dimensions[it] for it in variable.dims]
                 self._define(groups[dirname(name)], name, variable, dims)
+            self._comments[name] |= hdf5_comments.of_variable(variable)
         self._free_room()
 
     def _free_room(self) -> None:
@@ -182,7 +181,6 @@ class _Writer:
             set_filter(made, **options_of(coding.settings), physical=False)
         self._set_attributes(made, attrs, name, unfit_fill=fill is None)
         self._comments[name]["unmarked"] = unmarked and variable.dtype.itemsize > 1
-        self._comments[name]["exact"] = is_exact_by_format(variable)
 
     def _limits(self, variable: Variable) -> tuple[int | None, ...]:
         dimensions = (self._dataset.dimensions[it] for it in variable.dims)

@@ -3,7 +3,6 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from math import prod
 from posixpath import basename, dirname, join, normpath
 from typing import NamedTuple
@@ -254,11 +253,6 @@ def data_variables(dataset: Dataset) -> list[str]:
 def is_spectral(grid_type: object) -> bool:
     """By GRIB's key `gridType`."""
     return str(grid_type) == "sh" or str(grid_type).endswith(("_sh", "_bf"))
-
-
-def is_exact_by_format(variable: Variable) -> bool:
-    """Whether only its reader knows that a general bound passes it by, so a file must note that."""
-    return bool(variable.exact) and takes_general_bound(replace(variable, exact=None))
 
 
 def takes_general_bound(variable: Variable) -> bool:

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from json import JSONDecodeError
+from pathlib import Path
 from posixpath import basename, dirname, join
 from typing import Any
 
@@ -42,7 +43,8 @@ def quietly() -> Iterator[None]:
 
 @contextmanager
 def open_store(location: str) -> Iterator[Any]:
-    store = RemoteStore(location) if is_url(location) else location
+    # Zarr takes text with :: in it for a chain of URLs.
+    store = RemoteStore(location) if is_url(location) else Path(location)
     with quietly():
         root = _unconsolidated(zarr.open(store, mode="r"))
     yield root

@@ -82,7 +82,7 @@ def _of_variable(dataset: Dataset, path: str, variable: Variable) -> Notes:
         "cells": None if evident else cells,
         "enumeration": enumeration and cells["marks"]["enum"],
         "type": variable.type_name,
-        "file_dtype": variable.file_dtype and variable.file_dtype.str,
+        "file_dtype": None if variable.file_dtype is None else describe(variable.file_dtype),
         "has_fill": False if variable.numeric and variable.fill is None else None,
         "fill": strict(to_json({"": variable.fill})) if other_fill else None,
         "dimensions": list(variable.dims) if tuple(nearest) != variable.dims else None,

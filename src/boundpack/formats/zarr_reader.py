@@ -31,7 +31,7 @@ from .dataset import (
     native,
     scopes,
 )
-from .dtypes import described
+from .dtypes import described, in_noted_order
 from .files import Files, reading
 from .flat import NAME
 from .zarr_checks import AllDigests, Checker, Written
@@ -176,7 +176,7 @@ def _add(dataset: Dataset, name: str, array: Any, source: _Source, notes: Notes)
         array.chunks,
         exact=notes.get("exact"),
         type_name=notes.get("type"),
-        file_dtype=np.dtype(notes["file_dtype"]) if "file_dtype" in notes else None,
+        file_dtype=in_noted_order(notes.get("file_dtype"), dtype),
         stored_size=partial(_stored_size, source.location, source.key),
     )
     if variable.numeric and array.fill_value is not None and notes.get("has_fill", True):
