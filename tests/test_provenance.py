@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from pathlib import Path
 
 import h5py
@@ -239,10 +240,19 @@ def test_a_stream_of_many_parts_can_be_marked():
     assert len(marked) == len(stream) + 2 and np.array_equal(bp.decompress(marked), X)
 
 
-def test_a_bpk_names_the_coordinates_that_it_lacks(run):
-    xr.Dataset({"t": (("z", "y", "x"), X)}, {"z": np.arange(len(X))}).to_netcdf("in.nc")
-    assert "lacks the coordinates z" in run("compress in.nc a.bpk")
-    assert "lacks" not in run("compress in.nc b.bpk -v t")
+def test_a_bpk_keeps_the_coordinates_of_its_only_variable(run):
+    days = np.datetime64("2000-01-01", "ns") + np.arange(len(X)) * np.timedelta64(1, "D")
+    coords = {"z": days, "height": 2.5, "lat": (("y", "x"), X[0] / 7)}
+    (dataset := xr.Dataset({"t": (("z", "y", "x"), X)}, coords)).to_netcdf("in.nc")
+    run("compress in.nc a.bpk --abs-error 0.5"), run("compare in.nc a.bpk")
+    run("decompress a.bpk a.nc"), run("decompress a.bpk a.npy")
+    back = xr.load_dataset("a.nc")
+    assert all(back[it].identical(dataset[it]) for it in coords)
+    assert 0 < abs(back.t - X).max() <= 0.5
+    assert np.array_equal(np.load("a.npy"), back.t)
+    dataset.assign_coords(station="Oslo").to_netcdf("text.nc")
+    assert "station would be left out" in run("compress text.nc b.bpk", fails=True)
+    run("compress text.nc b.bpk -v t")
 
 
 def test_a_damaged_stream_is_not_copied(run):
@@ -263,6 +273,7 @@ def test_a_bpk_carries_its_bound(run):
     run("decompress b.zarr p.nc")
     assert read("p.nc")[1]["boundpack_error"] == SENTENCE
     for said in (run("compress p.nc c.bpk"), run("info c.bpk"), run("compare in.nc c.bpk")):
+        said = re.sub(r"(?m)^time .*", "", said)  # the coordinate
         assert "abs_error 0.5" in said and "lossless" not in said
     run("compress in.nc d.bpk --max-bytes 2000")
     run("decompress d.bpk q.nc")

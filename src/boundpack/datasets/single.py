@@ -100,8 +100,8 @@ def open_array(location: str, choice: Choice) -> Iterator[Any]:
         yield _Cells(variable, files, missing)
 
 
-def _refuse_to_leave_out(dataset: Dataset, name: str, image: bool, held: Collection[str]) -> None:
-    """All but the coordinates of a dataset's only data variable."""
+def _coordinates(dataset: Dataset, name: str, image: bool, held: Collection[str]) -> list[str]:
+    """Of a dataset's only data variable, which go into the note. Anything else is refused."""
     variables, coordinates = dataset.variables, set[str]()
     if not image:
         coordinates = {path for path, it in variables.items() if it.numeric and it.shape}
@@ -110,6 +110,8 @@ def _refuse_to_leave_out(dataset: Dataset, name: str, image: bool, held: Collect
             coordinates |= {*references.referred_to(dataset, path)}
         coordinates -= {*references.data_variables(dataset)}
         coordinates -= {*np.ravel(variables[name].attrs.get(REFERS, ())).tolist()}
+        # The note holds numbers, and no groups.
+        coordinates &= {k for k, it in variables.items() if it.numeric and "/" not in k + name}
     rest = [path for path in variables if path not in held and path not in coordinates]
     rest += [
         f"the attributes of {path}" for path, attrs in dataset.groups.items() if path and attrs
@@ -119,12 +121,7 @@ def _refuse_to_leave_out(dataset: Dataset, name: str, image: bool, held: Collect
             f"this output holds one array, so {listed(rest)} would be left out: end OUT in .zarr "
             f"or .nc to keep all, or choose {name} with --variable"
         )
-    if dropped := [path for path in variables if path not in held]:
-        warnings.warn(
-            f"this output holds one array, so it lacks the coordinates {listed(dropped)}: "
-            "end OUT in .zarr or .nc to keep them",
-            stacklevel=2,
-        )
+    return [path for path in variables if path not in held]
 
 
 def _bound_of(dataset: Dataset, name: str, request: Request, limited: bool) -> Bound:
@@ -208,7 +205,7 @@ def save_variable(
     names = channels.siblings(dataset, name)
     carried = channels.belonging(dataset, name) if kind in _WITH_MASKS else []
     if not choice.variables:
-        _refuse_to_leave_out(dataset, name, image, {*names, *carried})
+        carried = [*carried, *_coordinates(dataset, name, image, {*names, *carried})]
     limited, missing = keywords.get("max_bytes") is not None, None
     held, asked = {path: dataset.variables[path] for path in (*names, *carried)}, []
     for path in (it for it in names if it not in carried):
