@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from pathlib import Path
 
 import h5py
@@ -19,6 +20,7 @@ from support import max_error, smooth
 
 import boundpack as bp
 import boundpack.hdf5
+from boundpack._native import with_note
 from boundpack.formats.loss import Loss
 
 pytestmark = pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
@@ -188,14 +190,17 @@ def test_streams_are_copied_between_containers(run, flags, options):
     make(cells=np.ma.masked_greater(X, 300), **options)
     run(f"compress in.nc a.nc {flags} --chunks time=2 --chunks x=32")
     for source, target, again in (
-        ("a.nc", "b.h5", ""),
-        ("b.h5", "c.nc", flags),
-        ("c.nc", "d.zarr", ""),
+        ("a.nc", "b.zarr", ""),
+        ("b.zarr", "c.h5", flags),
+        ("c.h5", "d.nc", ""),
     ):
         assert ADDS not in run(f"compress {source} {target} {again}")
         assert streams(target) == streams("a.nc") and bound_in(run, target) == bound_in(run, "a.nc")
         assert np.array_equal(xr.load_dataset(target).t, xr.load_dataset("a.nc").t, equal_nan=True)
-    run("compare in.nc d.zarr")
+    run("compress d.nc e.zarr --shards time=4")
+    run("compress e.zarr f.nc")
+    assert streams("f.nc") == streams("a.nc")
+    run("compare in.nc f.nc")
 
 
 @pytest.mark.parametrize("flags", ["", "--abs-error 0.5 --chunks y=7"])
@@ -218,6 +223,38 @@ def test_padding_and_absent_chunks_get_the_right_fill_value(run):
         assert (bp.decompress(stream)[2] == file["t"].fillvalue).all()
 
 
+@pytest.mark.filterwarnings("ignore:Consolidated metadata")
+def test_copied_streams_are_told_from_those_that_a_codec_writes_later(run):
+    for name, values in ("a", X), ("b", X + 1):
+        dataset = xr.Dataset({"t": (("z", "y", "x"), values)})
+        dataset.to_zarr(f"{name}.zarr", encoding=bp.encoding(dataset))
+        run(f"compress {name}.zarr {name}_copy.zarr")
+    dataset.to_zarr("b_copy.zarr", append_dim="z")  # the same bytes, in another place
+    assert "no damage" in run("verify b_copy.zarr")
+    os.replace("a_copy.zarr/t/c/0/0/0", "b_copy.zarr/t/c/0/0/0")
+    assert "another place or store" in run("verify b_copy.zarr", fails=True)
+
+
+def test_a_stream_of_many_parts_can_be_marked():
+    marked = with_note(stream := bp.compress(X, part_size=1500), b"\0")
+    assert len(marked) == len(stream) + 2 and np.array_equal(bp.decompress(marked), X)
+
+
+def test_a_bpk_keeps_the_coordinates_of_its_only_variable(run):
+    days = np.datetime64("2000-01-01", "ns") + np.arange(len(X)) * np.timedelta64(1, "D")
+    coords = {"z": days, "height": 2.5, "lat": (("y", "x"), X[0] / 7)}
+    (dataset := xr.Dataset({"t": (("z", "y", "x"), X)}, coords)).to_netcdf("in.nc")
+    run("compress in.nc a.bpk --abs-error 0.5"), run("compare in.nc a.bpk")
+    run("decompress a.bpk a.nc"), run("decompress a.bpk a.npy")
+    back = xr.load_dataset("a.nc")
+    assert all(back[it].identical(dataset[it]) for it in coords)
+    assert 0 < abs(back.t - X).max() <= 0.5
+    assert np.array_equal(np.load("a.npy"), back.t)
+    dataset.assign_coords(station="Oslo").to_netcdf("text.nc")
+    assert "station would be left out" in run("compress text.nc b.bpk", fails=True)
+    run("compress text.nc b.bpk -v t")
+
+
 def test_a_damaged_stream_is_not_copied(run):
     encoding = bp.encoding(dataset := xr.Dataset({"t": (("z", "y", "x"), X)}), abs_error=0.5)
     dataset.to_zarr("a.zarr", encoding=encoding, consolidated=False)
@@ -236,6 +273,7 @@ def test_a_bpk_carries_its_bound(run):
     run("decompress b.zarr p.nc")
     assert read("p.nc")[1]["boundpack_error"] == SENTENCE
     for said in (run("compress p.nc c.bpk"), run("info c.bpk"), run("compare in.nc c.bpk")):
+        said = re.sub(r"(?m)^time .*", "", said)  # the coordinate
         assert "abs_error 0.5" in said and "lossless" not in said
     run("compress in.nc d.bpk --max-bytes 2000")
     run("decompress d.bpk q.nc")

@@ -3,6 +3,7 @@
 
 #include "base/workers.hpp"
 #include "binding.hpp"
+#include "format/note.hpp"
 #include "kernels/kernels.hpp"
 
 namespace bpk {
@@ -38,6 +39,10 @@ void bind_bytes(nb::module_& m) {
     for (size_t i = 1; i < bounds.size(); ++i)
       sums.push_back(checksum(span_of(data).slice(bounds[i - 1], bounds[i] - bounds[i - 1]), seed));
     return sums;
+  });
+  m.def("with_note", [](nb::bytes stream, nb::bytes note) {
+    return as_bytes(
+        with_note({stream.data(), int64_t(stream.size())}, {note.data(), int64_t(note.size())}));
   });
   m.def("pack_numbers", [](Flat<const int64_t> numbers) {
     Writer writer;

@@ -27,9 +27,11 @@ class Record:
     gzipped: bool = False
     variables: dict[str, dict[str, Any]] = field(default_factory=dict)  # those under a bound
     excluded: list[str] = field(default_factory=list)
+    sidecars: list[str] = field(default_factory=list)  # the digests of those that it took in
     reason: str | None = None  # why it is a copy
     trouble: str | None = None  # the error that made it one
     fault: str | None = None  # why the source, as it last was, is not in the archive
+    gone: bool = False  # whether a run has found the source deleted
     recipe: str | None = None  # the fingerprints of the recipe and of its effect on this file
     effect: str | None = None
     uses: list[str] = field(default_factory=list)

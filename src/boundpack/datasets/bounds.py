@@ -94,7 +94,8 @@ def passed_by(dataset: Dataset) -> dict[str, str]:
         elif name not in data:
             reasons[name] = "a coordinate"
         elif not references.takes_general_bound(it):
-            reasons[name] = "integers or flags"
+            spectral = references.is_spectral(it.attrs.get("GRIB_gridType"))
+            reasons[name] = "spherical harmonics" if spectral else "integers or flags"
         elif it.exact is None and largest and _is_helper(name, it, largest):
             reasons[name] = "weights or a small helper"
     return reasons
@@ -146,8 +147,3 @@ def in_stored_units(variable: Variable, bound: Bound) -> Bound:
     """Of a prepared variable, under a bound that does not depend on its range."""
     value = variable.meaning.stored_bound(*bound)
     return Bound(bound.mode, value) if value else Bound()
-
-
-def in_physical_units(variable: Variable, bound: Bound) -> Bound:
-    scaled = bound.mode in ("abs_error", "rmse")
-    return Bound(bound.mode, bound.value * variable.meaning.scale) if scaled else bound

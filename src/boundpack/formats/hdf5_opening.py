@@ -9,9 +9,9 @@ import h5py
 
 from ..errors import expect
 from ..sources import is_url
-from . import hdf5_comments, hdf5_digests, hdf5_record
+from . import garbage, hdf5_comments, hdf5_digests, hdf5_record
 from .files import open_binary
-from .hdf5_record import Entry, Inventory
+from .hdf5_record import ABSENT, Entry, Inventory
 from .hdf5_references import Paths
 from .hdf5_seal import UNFINISHED, Ends, read_ends
 
@@ -24,7 +24,12 @@ class OpenFile:
 
     def __init__(self, location: str, stack: ExitStack) -> None:
         self._location, self._stack = location, stack
-        self._remote = stack.enter_context(open_binary(location)) if is_url(location) else None
+        self._remote = None
+        if is_url(location):
+            # First, so that a collection that has begun ends before the server's first answer.
+            stack.enter_context(garbage.collected_by_readers())
+            self._remote = stack.enter_context(open_binary(location))
+        self.as_netcdf: bool | None = None  # once its tree has been walked
         # The datasets whose sources and filters are known to be there, and those that are at hand.
         self.checked = dict[bytes, Any]()
 
@@ -86,6 +91,14 @@ class OpenFile:
                     found[path] = entry
                     break
         return found
+
+    def deleted(self) -> Iterator[tuple[str, bool]]:
+        """The paths of what the inventory has and the file lacks, and whether each held values."""
+        for entry in self.inventory.entries if self.inventory and not self.sealed else ():
+            if entry.path not in self.recorded_nodes and entry.path not in self.paths.nodes:
+                with self.raw() as raw:
+                    held = bool(entry.digest_count) and entry.recorded(raw) != ABSENT
+                yield entry.path, held
 
     @cached_property
     def recorded_nodes(self) -> dict[str, Any]:

@@ -146,7 +146,8 @@ class _Writer:
             reserved = RESERVED_ON_SCALES if axes[path].is_scale else RESERVED
             # `hdf5_released` would otherwise take such rows for swapped.
             foreign = has_foreign_rows(stored_dtype(arrays[path].id.get_type()))
-            self._describe(path, it.attrs, reserved, dims=named and it.dims, true_rows=foreign)
+            more = {"true_rows": foreign} | hdf5_comments.of_variable(it)
+            self._describe(path, it.attrs, reserved, dims=named and it.dims, **more)
         fill_in(arrays, output, self._variables, self._feed, notes.HDF5)
         self._arrange()
 

@@ -250,6 +250,11 @@ def data_variables(dataset: Dataset) -> list[str]:
     ]
 
 
+def is_spectral(grid_type: object) -> bool:
+    """By GRIB's key `gridType`."""
+    return str(grid_type) == "sh" or str(grid_type).endswith(("_sh", "_bf"))
+
+
 def takes_general_bound(variable: Variable) -> bool:
     """Of a data variable."""
     if variable.exact is not None:
