@@ -1,7 +1,5 @@
 #include "encode/fills.hpp"
 
-#include "encode/cell_scans.hpp"
-
 namespace bpk {
 namespace {
 
@@ -34,8 +32,12 @@ class FillCodes {
 
   bool too_many() const { return codes_.size() > kMaxCodes; }
 
+  bool is_far(Number value) const {
+    return value.to_double() < below_ || value.to_double() > above_;
+  }
+
   void add(Number value) {
-    if (value.to_double() < below_ || value.to_double() > above_) {
+    if (is_far(value)) {
       if (too_many()) return;
       const auto place = std::lower_bound(codes_.begin(), codes_.end(), value);
       if (place == codes_.end() || *place != value) codes_.insert(place, value);
@@ -67,19 +69,12 @@ std::vector<Number> fill_codes(const PartStatistics& statistics, Number end, dou
   // The sample spares most parts the look at every cell.
   if (codes.result(floor).empty()) return {};
 
-  const CellType type = statistics.type;
-  for (const Box& piece : split(whole(statistics.values.shape), {1, 1, 1, 1}, kTaskCells / 16)) {
-    const Cells<const void> cells = statistics.values.window(piece, type.size);
-    const Holes skipped = statistics.skipped().window(piece);
-    std::vector<uint64_t> patterns(size_t(cells.shape[kX]));
-    each_row(cells.shape, [&](int64_t b, int64_t z, int64_t y) {
-      const void* row = cells.window({{b, z, y, 0}, {}}, type.size).data;
-      widen_patterns(type.size, row, patterns.size(), patterns.data());
-      const uint8_t* hidden = skipped.row(b, z, y);
-      for (size_t x = 0; x < patterns.size(); ++x)
-        if (!hidden || !hidden[x]) codes.add(from_pattern(patterns[x], type));
-    });
-    if (codes.too_many()) break;
+  // Each pass takes the next value in from both ends.
+  for (Number low = statistics.lowest(), high = statistics.highest(); low <= high;) {
+    codes.add(low), codes.add(high);
+    if (low == high || codes.too_many() || !(codes.is_far(low) || codes.is_far(high))) break;
+    const auto inner = statistics.between(low, high);
+    low = inner.lowest, high = inner.highest;
   }
   return codes.result(floor);
 }

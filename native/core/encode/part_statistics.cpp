@@ -99,27 +99,30 @@ const std::vector<Number>& PartStatistics::sample() const {
   return sample_;
 }
 
-// Only the pieces that reach an end of the range need another look.
-const PartStatistics::NextToEnds& PartStatistics::next_to_ends() const {
-  if (next_to_ends_) return *next_to_ends_;
+// Only the pieces that reach a limit need another look.
+PartStatistics::Between PartStatistics::between(Number low, Number high) const {
   // Both zeros are one value.
-  const uint64_t bottom = plain_pattern(lowest_, type);
-  const uint64_t top = highest_ == 0 ? to_pattern(-0.0, type) : extremes_.highest;
+  const uint64_t bottom = plain_pattern(low, type), top = to_pattern(high == 0 ? -0.0 : high, type);
   const auto scan = [&](const Scanned& it) -> Interior {
-    const auto [low, high, smallest, bits] = it.extremes;
-    if (from_pattern(low, type) != lowest_ && from_pattern(high, type) != highest_)
-      return {{{low, high}}, 0, 0};
+    const auto [lowest, highest, smallest, bits] = it.extremes;
+    if (low < from_pattern(lowest, type) && from_pattern(highest, type) < high)
+      return {{{lowest, highest}}, 0, 0};
     return kernels().find_interior(type.kind, type.size, values.window(it.piece, type.size),
                                    skipped().window(it.piece), bottom, top);
   };
-  NextToEnds next{highest_, lowest_, 0, 0};
+  Between inner{high, low, 0, 0};
   for (const Interior& found : workers_.map(scanned_, scan)) {
-    next.at_lowest += found.below, next.at_highest += found.above;
+    inner.below += found.below, inner.above += found.above;
     if (!found.ends) continue;
-    next.lowest = std::min(next.lowest, from_pattern((*found.ends)[0], type));
-    next.highest = std::max(next.highest, from_pattern((*found.ends)[1], type));
+    inner.lowest = std::min(inner.lowest, from_pattern((*found.ends)[0], type));
+    inner.highest = std::max(inner.highest, from_pattern((*found.ends)[1], type));
   }
-  return next_to_ends_.emplace(next);
+  return inner;
+}
+
+const PartStatistics::Between& PartStatistics::next_to_ends() const {
+  if (!next_to_ends_) next_to_ends_ = between(lowest_, highest_);
+  return *next_to_ends_;
 }
 
 bool PartStatistics::has_three_values() const {
@@ -137,8 +140,8 @@ int64_t PartStatistics::count(Number value) const {
       sample().begin(), sample().end(), value,
       [=](Number a, Number b) { return roughly ? a.to_double() < b.to_double() : a < b; });
   if (stop - first >= kSeveral) return (stop - first) * ordinary() / int64_t(sample().size());
-  if (value == lowest_) return next_to_ends().at_lowest;
-  return value == highest_ ? next_to_ends().at_highest : zeros();
+  if (value == lowest_) return next_to_ends().below;
+  return value == highest_ ? next_to_ends().above : zeros();
 }
 
 int64_t PartStatistics::zeros() const {

@@ -63,6 +63,12 @@ class PartStatistics {
   bool has_three_values() const;
   // The value next to the lowest or the highest one, which must differ.
   Number nearest_other(Number end) const;
+  // The ends of the values that lie strictly between two, which swap places if there are none.
+  struct Between {
+    Number lowest, highest;
+    int64_t below, above;  // how many cells lie at the lower limit or beyond it, and at the upper
+  };
+  Between between(Number low, Number high) const;
   // The ordinary cells that are zero, or equal an end of the range. Where the sample has several,
   // it gives an estimate.
   int64_t count(Number value) const;
@@ -71,25 +77,20 @@ class PartStatistics {
   void mark_fill(Number value);
   // Zeros' bit patterns are far from all others.
   void mark_zeros();
-  // The special cells, and the non-finite ones that the palette has no room for.
-  Holes skipped() const { return uncounted_ ? uncounted_ : classes_; }
 
  private:
   struct Scanned {
     Box piece;
     Extremes extremes;
   };
-  // The values next to the ends of the range, and how many cells lie at those ends.
-  struct NextToEnds {
-    Number lowest, highest;
-    int64_t at_lowest, at_highest;
-  };
 
+  // The special cells, and the non-finite ones that the palette has no room for.
+  Holes skipped() const { return uncounted_ ? uncounted_ : classes_; }
   void mark_masked(Holes mask, uint64_t fill);
   int64_t mark(uint64_t pattern);
   void mark_non_finite();
   void measure();
-  const NextToEnds& next_to_ends() const;
+  const Between& next_to_ends() const;
   int64_t zeros() const;
 
   Workers& workers_;
@@ -104,7 +105,7 @@ class PartStatistics {
   Number lowest_, highest_;
   mutable std::optional<Pairs> pairs_;
   mutable std::vector<Number> sample_;
-  mutable std::optional<NextToEnds> next_to_ends_;
+  mutable std::optional<Between> next_to_ends_;
   mutable std::optional<int64_t> zeros_;
 };
 
