@@ -18,7 +18,7 @@ from support import same_bits, smooth
 
 import boundpack as bp
 from boundpack import hdf5, workers
-from boundpack.datasets import convert
+from boundpack.datasets import encoder
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork")
 X = smooth((40, 90, 130), noise=0.01)
@@ -145,7 +145,7 @@ def test_a_failure_ends_the_chunks_that_other_threads_are_encoding(tmp_path, mon
                 threading.Event().wait(0.01)
         ended.append(stopped.typename)
 
-    monkeypatch.setattr(convert, "first_write", encode)
+    monkeypatch.setattr(encoder, "first_write", encode)
     np.save(tmp_path / "x.npy", X)
     with pytest.raises(KeyboardInterrupt):
         bp.compress_dataset(
