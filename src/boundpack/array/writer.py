@@ -42,7 +42,7 @@ class Job(NamedTuple):
     embedded: bytes | None = None
     model_named: bool = False
     threads: int = 1
-    progress: Callable[[float], None] | None = None
+    progress: Callable[[float], object] | None = None
 
 
 def stream_of(x: Any, options: Options) -> bytes:
