@@ -20,13 +20,13 @@ import netCDF4
 import numpy as np
 from synthetic import synthetic_field
 
+from boundpack._util.progress import Progress
 from boundpack.array.learned import network
 from boundpack.array.learned.descent import UNIT, random_words
 from boundpack.array.learned.model import BAND_KINDS, Model, model_bytes
 from boundpack.array.learned.train import SPREAD, Collector
 from boundpack.array.options import Options
 from boundpack.ir import serial
-from boundpack.progress import Progress
 
 VARIABLES = {
     "A1B_north_america.nc": ["air_temperature"],

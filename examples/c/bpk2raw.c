@@ -4,7 +4,6 @@
  *     ./bpk2raw STREAM [MODEL] > values.raw
  */
 #include <boundpack.h>
-#include <boundpack_reading.h>
 #include <stdio.h>
 #include <stdlib.h>
 

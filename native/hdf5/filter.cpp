@@ -6,7 +6,7 @@
 
 #include "api/call.hpp"
 #include "base/cell_type.hpp"
-#include "boundpack_reading.h"
+#include "boundpack.h"
 
 namespace bpk::hdf5 {
 namespace {

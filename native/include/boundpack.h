@@ -84,11 +84,211 @@ typedef struct {
 /* 10000 * major + 100 * minor + patch */
 BPK_API unsigned bpk_version(void);
 
+/* ---- Compressing: a whole array at once, one chunk of a store, or an array beyond memory. ---- */
+
+#define BPK_MAX_KEPT 64
+
+/* For an array that is one chunk of a store, such as HDF5 or Zarr. A chunk is lossless if more than
+ * BPK_MAX_KEPT values would have to be kept. BPK_RANGE_ERROR, BPK_PSNR and BPK_MAX_BYTES are
+ * refused, since they speak of a whole variable. */
+typedef struct {
+  size_t size;
+  const void* fill;          /* the store's fill value, as one cell, or NULL. It is kept. */
+  const double* valid_range; /* its two ends, or NULL. No value crosses either. */
+  /* Not zero for a chunk that may hold decoded values, which have used up their error, as those of
+   * a sealed variable may. It is then lossless. */
+  int exact;
+  /* Padding must not count under BPK_RMSE, so the last cell's value is kept. Not zero to say that
+   * any padding holds `fill`, which spares that. */
+  int padded_with_fill;
+} bpk_chunk;
+
+/* Zeros are the defaults. A cell is a value of the array's dtype, in the host's byte order. */
+typedef struct {
+  size_t size;
+  bpk_mode mode;
+  double bound;      /* an error of 0 is lossless */
+  bpk_effort effort; /* BPK_EFFORT_BEST searches longer, but only Python adds the network */
+  /* Not zero if BPK_ABS_ERROR must hold against the values first written, however often they are
+   * decoded, edited and compressed again. */
+  int rewritable;
+  /* Values that come back exactly, and that no other cell decodes to; NaN and the infinities always
+   * do. For floats they are first rounded to the dtype. At most BPK_MAX_KEPT in both lists. */
+  const double* keep;
+  size_t keep_count;
+  const void* keep_cells; /* for 64-bit integers that no double holds */
+  size_t keep_cell_count;
+  /* One cell, which makes this a masked array: what its masked cells decode to. A mask needs it. */
+  const void* fill;
+  const int64_t* block_shape; /* the most that a block spans along each axis, or NULL */
+  int64_t part_size;          /* the most values in a part, which bounds memory; at most 2^27 */
+  const void* note;           /* bytes for the header, which decoding ignores */
+  size_t note_size;
+  int big_endian; /* only recorded: not zero to have Python hand the result out that way */
+  const bpk_chunk* chunk;
+  const struct bpk_learned_coder* learned_coder; /* NULL; it is for Python's binding */
+} bpk_options;
+
+/* In all of these, an array may have any strides and alignment, and is not written to. NULL options
+ * are the defaults. */
+
+/* No stream of an array of this dtype and shape is larger. 0 if the arguments are wrong, or if no
+ * size_t holds the result. */
+BPK_API size_t bpk_compress_bound(const bpk_array* array, const bpk_options* options);
+
+/* `*size` is the room at `to`, and then the stream's size. If the room is too small, the status is
+ * BPK_LIMIT, and `*size` is what it takes. */
+BPK_API bpk_status bpk_compress(const bpk_array* array, const bpk_options* options, void* to,
+                                size_t* size, bpk_call* call);
+
+/* A stream that is being written, a part at a time. The caller does the I/O:
+ *
+ *   bpk_write_begin(&array, &options, &write, NULL);
+ *   while (bpk_write_step(write, part, &next, NULL) == BPK_OK && next.action != BPK_WRITE_DONE)
+ *     do what `next` asks;
+ *   bpk_write_end(write);
+ *
+ * Some bounds take several passes, so a box may be asked for again, and bytes may be replaced. */
+typedef struct bpk_write bpk_write;
+
+typedef enum {
+  BPK_WRITE_WANTS_BOX, /* pass the values in the box to the next step */
+  BPK_WRITE_HAS_BYTES, /* store the bytes at the offset */
+  BPK_WRITE_DONE       /* the stream ends at the offset: cut off whatever lies beyond */
+} bpk_write_action;
+
+/* Its pointers hold until the next step. */
+typedef struct {
+  bpk_write_action action;
+  const int64_t *start, *shape; /* of the box, along each axis */
+  const void* bytes;
+  size_t byte_count;
+  uint64_t offset;
+} bpk_write_request;
+
+/* If the array has data, which a chunk must, no box is asked for, and the data and mask must last
+ * until the end. Everything else is copied. */
+BPK_API bpk_status bpk_write_begin(const bpk_array* array, const bpk_options* options,
+                                   bpk_write** write, bpk_call* call);
+/* `part` is read only if the last step asked for a box. Progress counts the whole stream. After a
+ * failure, only bpk_write_end is left to call. */
+BPK_API bpk_status bpk_write_step(bpk_write* write, const bpk_array* part, bpk_write_request* next,
+                                  bpk_call* call);
+BPK_API void bpk_write_end(bpk_write* write);
+
+/* The range of a variable that is seen a piece at a time, for one bound that all its chunks share.
+ * It leaves out what is masked, kept or not finite, and fill values that nobody declared. */
+typedef struct bpk_extent bpk_extent;
+
+/* Adds a piece to `*extent`, which is NULL before the first. Only kept values and `fill` count
+ * among the options, and a mask needs no fill. */
+BPK_API bpk_status bpk_measure(const bpk_array* piece, const bpk_options* options,
+                               bpk_extent** extent, bpk_call* call);
+/* The BPK_ABS_ERROR that a BPK_RANGE_ERROR comes to, or the BPK_RMSE of a BPK_PSNR. */
+BPK_API bpk_status bpk_resolve_bound(const bpk_extent* extent, bpk_mode mode, double bound,
+                                     double* resolved, bpk_call* call);
+BPK_API void bpk_extent_free(bpk_extent* extent);
+
+/* ---- Reading streams: whole, or by region. ---- */
+
+/* An open stream. Any number of threads may read from one at a time. */
+typedef struct bpk_stream bpk_stream;
+/* One read from a stream, for one thread at a time. */
+typedef struct bpk_read bpk_read;
+
+/* What a stream's header says. The pointers are valid until the stream is closed. */
+typedef struct {
+  size_t size;
+  bpk_dtype dtype;
+  int rank;
+  const int64_t* shape;
+  const int64_t* part_shape; /* reads that cover whole parts decode nothing twice */
+  int64_t parts;
+  int big_endian; /* whether the original was; values are decoded in the host's order regardless */
+  int masked;
+  uint64_t fill; /* the bit pattern of the masked values */
+  bpk_mode mode;
+  double bound;    /* as it was named */
+  double resolved; /* in the array's units, for BPK_RANGE_ERROR and BPK_PSNR */
+  int rewritable;
+  uint64_t header_size;
+  const void* model; /* an embedded model's file, or NULL */
+  size_t model_size;
+  const void* note; /* about the file that the array came from */
+  size_t note_size;
+  /* So far: the descriptors parsed, and the bytes used of those that bpk_open was given. */
+  uint64_t parts_parsed, bytes_used;
+} bpk_info;
+
+typedef enum { BPK_PART_STORED, BPK_PART_LATTICE, BPK_PART_WAVELET } bpk_part_kind;
+typedef enum {
+  BPK_MODEL_NONE, BPK_MODEL_SHIPPED, BPK_MODEL_OUTSIDE, BPK_MODEL_EMBEDDED
+} bpk_model_origin;
+enum {
+  BPK_VALUES, BPK_SPECIAL_CELLS, BPK_CORRECTIONS, BPK_PATCHES, BPK_POINT_OFFSETS, BPK_SECTIONS
+};
+
+/* What a part's descriptor says. */
+typedef struct {
+  bpk_part_kind kind;
+  bpk_model_origin model;
+  uint8_t fingerprint[32];        /* the SHA-256 of an outside model's file */
+  int64_t sections[BPK_SECTIONS]; /* the bytes of each, or -1 if the part has none */
+  /* As the writer measured them, on the `cells` values that are finite, not kept and not masked. */
+  uint64_t cells;
+  double max_error, rmse, max_pointwise_error;
+} bpk_part;
+
+/* Decodes a whole stream. `out` must have its dtype and shape. Without a mask in `out`, masked
+ * values come back as the fill value. */
+BPK_API bpk_status bpk_decompress(const void* from, size_t size, const bpk_array* out,
+                                  bpk_call* call);
+
+/* Opens a stream of `total` bytes, or of BPK_UNKNOWN_SIZE, from its first `size`. They are not
+ * copied: keep them until bpk_close. If they do not hold the header, it returns BPK_NEED_BYTES and
+ * sets *head_needed, unless that is NULL, to how many to come back with. 512 nearly always do. */
+BPK_API bpk_status bpk_open(const void* bytes, size_t size, uint64_t total, bpk_stream** stream,
+                            uint64_t* head_needed, bpk_call* call);
+BPK_API bpk_status bpk_describe(const bpk_stream* stream, bpk_info* info);
+/* Gives a stream a model's file (.bpm), which is copied. */
+BPK_API bpk_status bpk_add_model(bpk_stream* stream, const void* model, size_t size,
+                                 bpk_call* call);
+/* End the stream's reads first. It takes NULL. */
+BPK_API void bpk_close(bpk_stream* stream);
+
+/* Begins to decode a region: a slice for each axis, whose step may be negative, or NULL for all.
+ * The shape of `out` must be the slices' counts. Its values and mask are written by the steps. */
+BPK_API bpk_status bpk_read_begin(bpk_stream* stream, const bpk_slice* slices, const bpk_array* out,
+                                  bpk_read** read, bpk_call* call);
+/* Begins to read the descriptors of `count` parts from number `first` on. The steps describe them
+ * in `parts`, unless that is NULL. With `verify`, they also check the parts' checksums, and that
+ * their models are at hand. Nothing is decoded. */
+BPK_API bpk_status bpk_inspect_begin(bpk_stream* stream, int64_t first, int64_t count,
+                                     bpk_part* parts, int verify, bpk_read** read, bpk_call* call);
+/* Works until the read is done (BPK_OK), or needs bytes that bpk_open was not given. Then it
+ * returns BPK_NEED_BYTES with `*count` ranges of the stream, valid until the next step. Pass their
+ * bytes, one range after another, as `fetched`, which is not kept. Leave out what lies past the
+ * end of the stream. The first step takes no bytes. After a failure, only bpk_read_end remains. */
+BPK_API bpk_status bpk_read_step(bpk_read* read, const void* fetched, size_t size,
+                                 const bpk_range** wanted, size_t* count, bpk_call* call);
+/* At any time. It takes NULL. */
+BPK_API void bpk_read_end(bpk_read* read);
+
+/* ---- The parameters of boundpack's filter for HDF5 and netCDF-4. ---- */
+
+#define BPK_HDF5_FILTER 45136
+#define BPK_HDF5_MAX_WORDS (9 + 2 * BPK_MAX_KEPT)
+
+/* Fills `words` for H5Pset_filter or nc_def_var_filter, and sets `*count`. Only the mode, bound,
+ * effort, `keep` and the chunk's valid range count. The bound holds however often HDF5 writes a
+ * chunk. If each is `written_once` and whole, say so: smooth data then take far less room, and
+ * BPK_POINTWISE_ERROR and BPK_RMSE are allowed. */
+BPK_API bpk_status bpk_hdf5_parameters(const bpk_options* options, int written_once,
+                                       unsigned words[BPK_HDF5_MAX_WORDS], size_t* count,
+                                       bpk_call* call);
+
 #ifdef __cplusplus
 }
 #endif
-
-#include "boundpack_read.h"
-#include "boundpack_write.h"
 
 #endif

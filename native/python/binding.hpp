@@ -73,7 +73,6 @@ inline void require_inside(const Index& start, const Index& size, const Index& s
             "window out of range");
 }
 
-void bind_array_kernels(nb::module_& m);
 void bind_programs(nb::module_& m);
 void bind_images(nb::module_& m);
 void bind_serving(nb::module_& m);

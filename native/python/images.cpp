@@ -33,7 +33,7 @@ void bind_networks(nb::module_& m) {
         require(weights.ndim() == 2 && weights.size() > 0 && shift >= 0 && shift < 31,
                 "not a layer");
         const int outputs = weights.shape(0), inputs = weights.shape(1);
-        require(outputs <= kMostWidth && inputs <= kMostWidth, "the layer is too wide");
+        require(outputs <= kMaxWidth && inputs <= kMaxWidth, "the layer is too wide");
         const int32_t *w = weights.data(), *first = sized(offsets, outputs);
         Layer layer{outputs, inputs, shift, {w, w + weights.size()}, {first, first + outputs}, {}};
         for (int output = 0; output < outputs; ++output, w += inputs)
@@ -92,7 +92,7 @@ void bind_latents(nb::module_& m) {
           "add",
           [](Symbols& symbols, const Arm& arm, Maybe<Flat<int16_t>> features, Flat<int16_t> grid) {
             require(std::all_of(grid.data(), grid.data() + grid.size(),
-                                [](int it) { return it >= -kMostLatent && it <= kMostLatent; }),
+                                [](int it) { return it >= -kMaxLatent && it <= kMaxLatent; }),
                     "a latent is out of range");
             Unlocked unlocked;
             side_kernels().add_symbols(symbols, arm, features_of(arm, features, plane(grid)),

@@ -1,4 +1,4 @@
-// Binds boundpack_reading.h.
+// Binds boundpack.h.
 #include "reading.hpp"
 
 #include <nanobind/stl/shared_ptr.h>
@@ -6,7 +6,7 @@
 #include <string>
 
 #include "api/call.hpp"
-#include "boundpack_reading.h"
+#include "boundpack.h"
 #include "decode/read.hpp"
 #include "program/model.hpp"
 #include "python_call.hpp"

@@ -1,4 +1,4 @@
-// boundpack_writing.h, for array/writer.py and array/extent.py.
+// boundpack.h, for array/writer.py and array/extent.py.
 #include "api/write_arguments.hpp"
 #include "encode/layout.hpp"
 #include "learned.hpp"

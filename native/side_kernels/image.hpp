@@ -8,8 +8,8 @@
 
 namespace bpk::image {
 
-constexpr int kPeak = 32767, kLatentBits = 7, kMostLatent = 255, kSlope = 2;
-constexpr int kMostWidth = 48;
+constexpr int kPeak = 32767, kLatentBits = 7, kMaxLatent = 255, kSlope = 2;
+constexpr int kMaxWidth = 48;
 constexpr int kBits = 15, kSlots = 1 << kBits;
 
 struct Layer {

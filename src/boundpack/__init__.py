@@ -4,8 +4,8 @@ from contextlib import nullcontext
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from ._util.extras import needing
 from .errors import CorruptStreamError, DeviceError, Error, LimitError, UnsupportedStreamError
-from .extras import needing
 
 # These load on first use, which keeps `import boundpack` quick.
 _MODULES = {
@@ -25,13 +25,15 @@ _MODULES = {
     "compress_dataset": ".datasets.api",
     "encoding": ".datasets.encoding",
     "VariableSummary": ".datasets.convert",
-    "NumcodecsCodec": ".plugins.numcodecs",
-    "ZarrCodec": ".plugins.zarr",
+    "NumcodecsCodec": ".adapters.numcodecs",
+    "ZarrCodec": ".adapters.zarr",
 }
 _SUBMODULES = ("depth", "gpu", "image", "ir", "tensor", "tiny", "wire")
 
 if TYPE_CHECKING:
     from . import depth, gpu, image, ir, tensor, tiny, wire
+    from .adapters.numcodecs import NumcodecsCodec as NumcodecsCodec
+    from .adapters.zarr import ZarrCodec as ZarrCodec
     from .array.api import compress, decompress, decompress_many, open, save, upload
     from .array.info import Info, info
     from .array.learned.cell import Cell, Symbol
@@ -42,8 +44,6 @@ if TYPE_CHECKING:
     from .datasets.convert import VariableSummary
     from .datasets.encoding import encoding
     from .gpu.catalogue import DeviceInfo, devices
-    from .plugins.numcodecs import NumcodecsCodec as NumcodecsCodec
-    from .plugins.zarr import ZarrCodec as ZarrCodec
     from .tensor.images import Colorimetry
     from .tensor.kinds import MemoryKind, memory_kinds
     from .tensor.quantization import Quantization

@@ -13,10 +13,9 @@ from typing import Any
 import numpy as np
 
 from . import _native
-from .array.dtypes import DType
-from .meaning import Meaning, Missing, default_fill
-from .plugins.callers import xarray_variable
-from .plugins.chunks import (
+from ._util.dtypes import DType
+from .adapters.callers import xarray_variable
+from .adapters.chunks import (
     Settings,
     bound_of,
     compress_chunk,
@@ -26,9 +25,10 @@ from .plugins.chunks import (
     refuse_physical,
     with_bound,
 )
-from .plugins.hdf5_library import Library
-from .plugins.hdf5_parameters import FILTER_ID, Chunks, pack, unpack
-from .plugins.netcdf_attributes import attributes_of
+from .adapters.hdf5_library import Library
+from .adapters.hdf5_parameters import FILTER_ID, Chunks, pack, unpack
+from .adapters.netcdf_attributes import attributes_of
+from .meaning import Meaning, Missing, default_fill
 
 __all__ = ["FILTER_ID", "options", "set_filter"]
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from .array.dtypes import TYPES, Array, DType, Number
+from ._util.dtypes import TYPES, Array, DType, Number
 
 PACKING = ("scale_factor", "add_offset")
 MARKS = ("_FillValue", "missing_value")

@@ -3,8 +3,8 @@
 from typing import IO, Any
 
 from . import image
+from ._util.extras import needing
 from .errors import Error
-from .extras import needing
 from .image.stream import MAGIC
 
 with needing("image", "the Pillow plugin"):

@@ -6,8 +6,7 @@
 #include <cstring>
 #include <string_view>
 
-#include "boundpack_reading.h"
-#include "boundpack_writing.h"
+#include "boundpack.h"
 #include "format/part.hpp"
 #include "kernels/kernels.hpp"
 #include "program/model.hpp"

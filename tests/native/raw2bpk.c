@@ -3,7 +3,6 @@
  *     raw2bpk IN OUT DTYPE MODE BOUND EFFORT REWRITABLE KEEPS_ZERO PART_SIZE LENGTH...
  */
 #include <boundpack.h>
-#include <boundpack_writing.h>
 #include <stdio.h>
 #include <stdlib.h>
 

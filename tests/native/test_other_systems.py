@@ -15,16 +15,15 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
-from cases import GOLDEN
-from support import need_program
-from test_encoder_digests import INPUTS, OPTIONS, RECORD
+from encoder_inputs import INPUTS, OPTIONS, RECORD
+from support import GOLDEN, ROOT, need_program
 
 import boundpack as bp
-from boundpack.array.dtypes import type_code
+from boundpack._util.dtypes import type_code
 from boundpack.array.header import MODES
 from boundpack.cli.config import places
 
-ROOT = Path(__file__).resolve().parents[2]
+pytestmark = pytest.mark.slow
 
 
 class System(NamedTuple):

@@ -11,8 +11,7 @@ import netCDF4
 import numpy as np
 import pytest
 import xarray as xr
-from cases import GOLDEN
-from support import land, need_program, same_bits, smooth
+from support import GOLDEN, land, need_program, same_bits, smooth
 
 import boundpack as bp
 from boundpack import hdf5

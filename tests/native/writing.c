@@ -1,6 +1,5 @@
-/* What only a C caller can reach of boundpack_writing.h. It prints each check that fails. */
-#include <boundpack_reading.h>
-#include <boundpack_writing.h>
+/* What only a C caller can reach of boundpack.h. It prints each check that fails. */
+#include <boundpack.h>
 #include <math.h>
 #include <stdio.h>
 #include <string.h>

@@ -20,7 +20,7 @@ from boundpack.tiny.tables import PROBABILITY_BITS, Row, Tables
 
 UNIT = Own.unit  # of every integer activation
 PEAK, HALF_RANGE = (1 << 15) - 1, 1 << 30  # the most that an input of a layer, and a sum, can be
-MOST_SYMBOL = 1023
+MAX_SYMBOL = 1023
 MASKS = stage_masks(Own.latent)[:, np.newaxis]
 _FULL_NOISE_AT = 1 / 3  # a symbol nearer to zero gets less, or noise would wake the unused ones
 
@@ -127,7 +127,7 @@ class Integers(Floats):
     def prediction(self, stage, features, known):
         means, log_scales = network.prediction(self, stage, features, known)
         step = round(network.LOG_SCALE_STEP * UNIT)
-        above = log_scales - (round(network.LEAST_LOG_SCALE * UNIT) - step // 2)
+        above = log_scales - (round(network.MIN_LOG_SCALE * UNIT) - step // 2)
         return means, above.clip(0, step * network.SCALES - 1) / step
 
 
@@ -175,7 +175,7 @@ def soft_symbols(values, noise, softness):
 
 def nats_of(symbols, log_scales):
     """Along a line between the two nearest integers' costs, so that no fraction comes free."""
-    above = (log_scales - network.LEAST_LOG_SCALE).relu() + network.LEAST_LOG_SCALE
+    above = (log_scales - network.MIN_LOG_SCALE).relu() + network.MIN_LOG_SCALE
     sharpness, distances = (above * -1).exp(), symbols.abs()
     lower = distances.op("Floor")
 
@@ -210,7 +210,7 @@ def settle(builder, weights):
 
     def whole(values):
         shrunk = values - values.op("Sign") * values.op("Abs").op("Min", given["softness"])
-        return shrunk.op("Round").clip(-MOST_SYMBOL, MOST_SYMBOL).cast("int32")
+        return shrunk.op("Round").clip(-MAX_SYMBOL, MAX_SYMBOL).cast("int32")
 
     hyper, step = whole(given["z"]), ops.whole_step("log_step")
     features, known = ops.features(hyper), builder.constant(0, "int32")
@@ -232,7 +232,7 @@ def sender_graph(weights):
 
 
 def logistic_row(log_scale):
-    scale, total = math.exp(max(log_scale, network.LEAST_LOG_SCALE)), 1 << PROBABILITY_BITS
+    scale, total = math.exp(max(log_scale, network.MIN_LOG_SCALE)), 1 << PROBABILITY_BITS
     reach = max(math.ceil(9 * scale), 1)
     below = 1 / (1 + np.exp(-(np.arange(-reach, reach + 2) - 0.5) / scale))
     counts = np.rint(np.append(np.diff(below), 2 * below[0]) * total).clip(1).astype(int)
@@ -241,7 +241,7 @@ def logistic_row(log_scale):
 
 
 def tables_of(weights):
-    least, step = network.LEAST_LOG_SCALE, network.LOG_SCALE_STEP
+    least, step = network.MIN_LOG_SCALE, network.LOG_SCALE_STEP
     hyper = list(map(logistic_row, dial_table(weights, "hyper_log_scale").ravel()))
     latent = [logistic_row(least + step * it) for it in range(network.SCALES)]
     return Tables(Own.streams, hyper, latent, least, step)

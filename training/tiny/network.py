@@ -16,7 +16,7 @@ WIDE, NARROW, THIN = 128, 48, 16  # channels at 16 x 16, 32 x 32 and 64 x 64
 CONTEXT = 96  # in the entropy model
 PATCH, ANALYSIS_BLOCKS, SYNTHESIS_BLOCKS = SIDE // GRID, 4, 3
 # The logs of the scales of the logistic distributions that the coder's tables hold.
-LEAST_LOG_SCALE, LOG_SCALE_STEP, SCALES = -3.25, 3 / 32, 64
+MIN_LOG_SCALE, LOG_SCALE_STEP, SCALES = -3.25, 3 / 32, 64
 
 
 def _blocks(name, channels, count):

@@ -22,7 +22,7 @@ _LATENT_SCALE = 2.8 / network.PATCH
 # From here on the symbols are fixed, and the scales and the synthesis learn from rounded ones.
 # Rounding gives the means no true gradient, and they would drift away.
 _ROUNDED_FROM, _LEARNING_LAST = 0.92, ("scale", "synthesis")
-_LEAST_NOISY_LOG_SCALE = -6  # lower than the tables go, or noise would charge for unused latents
+_MIN_NOISY_LOG_SCALE = -6  # lower than the tables go, or noise would charge for unused latents
 
 
 def first_weights(photos):
@@ -85,8 +85,8 @@ def costs(ops, images, masks, rounded):
 
     def bits(symbols, log_scales):
         if rounded:
-            return bits_of(symbols.round(), log_scales, network.LEAST_LOG_SCALE)
-        return bits_of(symbols + torch.rand_like(symbols) - 0.5, log_scales, _LEAST_NOISY_LOG_SCALE)
+            return bits_of(symbols.round(), log_scales, network.MIN_LOG_SCALE)
+        return bits_of(symbols + torch.rand_like(symbols) - 0.5, log_scales, _MIN_NOISY_LOG_SCALE)
 
     latent, hyper = network.analysis(ops, images)
     step, hyper_step = ops.dial("log_step").exp(), ops.dial("hyper_log_step").exp()

@@ -1,4 +1,4 @@
-// The functions of boundpack_reading.h.
+// The functions of boundpack.h.
 #include "api/call.hpp"
 #include "decode/reads.hpp"
 

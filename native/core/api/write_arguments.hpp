@@ -1,7 +1,7 @@
 // Checks the arguments of the functions that write, and puts them in the core's terms.
 #pragma once
 
-#include "boundpack_writing.h"
+#include "boundpack.h"
 #include "encode/chunk.hpp"
 #include "encode/extent.hpp"
 

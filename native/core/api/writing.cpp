@@ -1,4 +1,4 @@
-// The functions of boundpack_writing.h.
+// The functions of boundpack.h.
 #include "api/call.hpp"
 #include "api/write_arguments.hpp"
 #include "encode/part_encoder.hpp"

@@ -16,10 +16,10 @@ struct PlannedBand {
   int64_t block_cells, block_width, block_steps;
   int64_t low, high, cap, step, bias;
   int64_t precision;
-  std::array<int64_t, kMostTaps> weights;  // for its stencil, and then zeros
-  int64_t first_block, blocks;             // those that the window touches, in C order
-  int64_t single_states;                   // how many of those have one rANS state
-  int64_t first_parameter;                 // or -1, if the tables code it
+  std::array<int64_t, kMaxTaps> weights;  // for its stencil, and then zeros
+  int64_t first_block, blocks;            // those that the window touches, in C order
+  int64_t single_states;                  // how many of those have one rANS state
+  int64_t first_parameter;                // or -1, if the tables code it
   std::array<int64_t, 2> batch_weights;
 };
 

@@ -1,7 +1,7 @@
 // The two kinds of read.
 #pragma once
 
-#include "boundpack_reading.h"
+#include "boundpack.h"
 #include "decode/read.hpp"
 
 namespace bpk {

@@ -1,6 +1,6 @@
 #include "encode/chunk.hpp"
 
-#include "boundpack_writing.h"
+#include "boundpack.h"
 
 namespace bpk {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <deque>
 
-#include "boundpack_writing.h"
+#include "boundpack.h"
 #include "encode/input.hpp"
 #include "encode/passes.hpp"
 

@@ -77,8 +77,7 @@ void Band::set_weights(int new_precision, const Numbers& weights) {
   require(weights.size() <= offsets.size(), "too many weights");
   precision = new_precision, taps.clear();
   for (size_t i = 0; i < weights.size(); ++i)
-    if (weights[i])
-      taps.push_back({offsets[i], int32_t(weights[i])});
+    if (weights[i]) taps.push_back({offsets[i], int32_t(weights[i])});
 }
 
 Numbers Band::weights() const {

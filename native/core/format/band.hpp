@@ -11,7 +11,7 @@ namespace bpk {
 constexpr int kLanes = 32;
 constexpr int kSkew = 2;  // steps by which each lane trails the one before
 constexpr int kWidestVolume = 128;
-constexpr int kMostTaps = 24;
+constexpr int kMaxTaps = 24;
 constexpr int kMinPrecision = 4, kMaxPrecision = 16;
 constexpr int kWeightBits = 22;  // sign included
 

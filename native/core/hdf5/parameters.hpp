@@ -7,7 +7,7 @@
 
 #include "base/boxes.hpp"
 #include "base/bytes.hpp"
-#include "boundpack_hdf5.h"
+#include "boundpack.h"
 
 namespace bpk::hdf5 {
 

@@ -39,7 +39,7 @@ void predict(const Arm& arm, const Batch& inputs, int16_t* means, int16_t* table
     auto within = [](Widened it, int least, int most) {
       return min(max(narrowed(it), shorts(least)), shorts(most));
     };
-    constexpr int kLimit = 128 * kMostLatent;
+    constexpr int kLimit = 128 * kMaxLatent;
     const Shorts raised = ((within(mean + bypassed[run][0], -kLimit, kLimit) + 2) >> 2) + 16;
     const Shorts row = (within(scale + bypassed[run][1], 0, 16 * 63) + 8) >> 4;
     store(means + run * kShorts, raised);
@@ -85,7 +85,7 @@ INLINE void walk(const Arm& arm, const int16_t* features, Plane grid, Code code)
       }
       if (y < bottom) to[y] = from[at];
     }
-    const int16_t* inputs[kMostWidth];
+    const int16_t* inputs[kMaxWidth];
     for (int c = 0; c < contexts; ++c) {
       const auto [up, right] = arm.neighbours[c];
       inputs[c] = ring + ((step + right - kSlope * up) & (kRing - 1)) * pitch + kReach - up;
@@ -130,9 +130,9 @@ void decode_latents(Lanes& coder, const Arm& arm, const int16_t* features, Plane
          if (it.ends[rank] == kSlots) {
            const int raw = lane.state % kSlots >> kRawShift;
            take(coder, lane, raw << kRawShift, (raw + 1) << kRawShift);
-           value = raw - kMostLatent;
+           value = raw - kMaxLatent;
          }
-         return cell = std::clamp(value, -kMostLatent, kMostLatent);
+         return cell = std::clamp(value, -kMaxLatent, kMaxLatent);
        });
 }
 
@@ -145,7 +145,7 @@ void add_symbols(Symbols& coder, const Arm& arm, const int16_t* features, Plane 
     auto& symbols = coder.lanes[y % coder.lanes.size()];
     symbols.push_back({uint16_t(start), uint16_t(it.ends[rank] - start)});
     if (it.ends[rank] == kSlots)
-      symbols.push_back({uint16_t((value + kMostLatent) << kRawShift), 1 << kRawShift});
+      symbols.push_back({uint16_t((value + kMaxLatent) << kRawShift), 1 << kRawShift});
     return value;
   });
 }

@@ -13,7 +13,7 @@ constexpr int kRuns = 2, kBatch = kRuns * kShorts;  // cells that go through a l
 
 // A batch of cells, with two channels to a word.
 struct Batch {
-  Widened pairs[kMostWidth / 2][kRuns];
+  Widened pairs[kMaxWidth / 2][kRuns];
 
   // input(channel) points to that channel's cells.
   template <class Input>

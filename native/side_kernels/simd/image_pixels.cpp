@@ -144,10 +144,10 @@ void synthesize(const std::vector<Layer>& layers, const std::vector<Plane>& plan
   };
   Batch inputs, hidden;
   Widened bypassed[3][kRuns]{};
-  int16_t tail[kMostWidth][kBatch]{};
+  int16_t tail[kMaxWidth][kBatch]{};
   const int count = planes.size();
   for (int y = top; y < top + rows; pad(y++)) {
-    const int16_t* from[kMostWidth];
+    const int16_t* from[kMaxWidth];
     for (int c = 0; c < count; ++c) from[c] = planes[c].row(y);
     int16_t* const to = line(after, y, 0);
     for (int x = 0; x < width; x += kBatch) {

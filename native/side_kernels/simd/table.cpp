@@ -7,7 +7,7 @@ namespace bpk::BOUNDPACK_ISA {
 namespace image {
 DECLARE(decode_latents)
 DECLARE(add_symbols) DECLARE(features) DECLARE(prefilter) DECLARE(upsample) DECLARE(synthesize)
-}
+}  // namespace image
 namespace serving {
 DECLARE(filter_row) DECLARE(unfilter_row) DECLARE(finish_rows) DECLARE(depth_statistics)
 }

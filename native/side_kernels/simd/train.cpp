@@ -14,9 +14,9 @@ typedef float Reals __attribute__((vector_size(32)));
 typedef int32_t Wholes __attribute__((vector_size(32)));
 typedef int16_t Halves __attribute__((vector_size(16)));
 constexpr int kCount = 8, kVectors = kExamplesAtOnce / kCount;
-constexpr float kUnit = 1.0f / 256, kMostActivation = 8, kMostOctaves = 8;
+constexpr float kUnit = 1.0f / 256, kMaxActivation = 8, kMaxOctaves = 8;
 constexpr float kLn2 = 0.69314718f;
-constexpr float kLeastChance = 1.0f / (1 << 24);  // about what an escape costs
+constexpr float kMinChance = 1.0f / (1 << 24);  // about what an escape costs
 
 struct Row {
   Reals at[kVectors];
@@ -48,7 +48,7 @@ struct Component {
   Reals chance, by_mean, by_sharpness;
 
   INLINE Component(Reals start, Reals end, Reals mean, Reals octaves) {
-    const Reals bounded = within(octaves, -kMostOctaves, kMostOctaves);
+    const Reals bounded = within(octaves, -kMaxOctaves, kMaxOctaves);
     const Reals sharpness = power_of_two(bounded);
     // The left tail is the one that floats resolve.
     const Reals side = start + end > mean + mean ? Reals{} - 1.0f : Reals{} + 1.0f;
@@ -71,7 +71,7 @@ INLINE Reals mixture_bits(const Row* outputs, const float* targets, Row* slopes)
     const Component first(target(0), target(1), outputs[0].at[v], outputs[1].at[v]);
     const Component second(target(0), target(1), outputs[2].at[v], outputs[3].at[v]);
     const Reals share = sigmoid(outputs[4].at[v]), rest = 1.0f - share;
-    const Reals chance = share * first.chance + rest * second.chance + kLeastChance;
+    const Reals chance = share * first.chance + rest * second.chance + kMinChance;
     const Reals slope = target(2) / (chance * -kLn2);
     bits -= logarithm(chance) * target(2);
     slopes[0].at[v] = slope * share * first.by_mean;
@@ -137,7 +137,7 @@ double network_bits(const std::vector<int>& widths, const float* parameters, Exa
       for (int unit = 0, count = widths[layer]; unit < widths[layer + 1]; ++unit, at += count + 1) {
         Row sum = weighted_sum(parameters[at], values + first, count, parameters + at + 1, 1);
         if (layer < layers - 1)
-          EACH(v, kVectors) sum.at[v] = within(sum.at[v], 0, kMostActivation);
+          EACH(v, kVectors) sum.at[v] = within(sum.at[v], 0, kMaxActivation);
         values[first + count + unit] = sum;
       }
     const float* targets = examples.targets + *group * 3 * kExamplesAtOnce;
@@ -152,7 +152,7 @@ double network_bits(const std::vector<int>& widths, const float* parameters, Exa
         const Row sum = weighted_sum(0, later, outputs, parameters + at + 1 + i, count + 1);
         EACH(v, kVectors) {
           const Reals value = values[first + i].at[v];
-          slopes[first + i].at[v] = (value > 0) & (value < kMostActivation) ? sum.at[v] : Reals{};
+          slopes[first + i].at[v] = (value > 0) & (value < kMaxActivation) ? sum.at[v] : Reals{};
         }
       }
     }

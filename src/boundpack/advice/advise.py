@@ -6,12 +6,12 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ..array.dtypes import Number
+from .._util.dtypes import Number
+from .._util.progress import Progress
 from ..array.options import Options
+from ..datasets.formats.obstacles import listed
 from ..datasets.inputs import Choice
 from ..datasets.recipes import Recipe
-from ..formats.obstacles import listed
-from ..progress import Progress
 from .census import Census, take_census
 from .estimates import Estimate, Estimator
 from .quantities import Quantity, quantities
@@ -20,7 +20,7 @@ from .rules import Plan, reading_rules
 from .sightings import Reader, survey
 from .trials import Trials, try_bounds
 
-_MOST_RULES = 500  # smaller variables share the last one
+_MAX_RULES = 500  # smaller variables share the last one
 
 
 @dataclass(frozen=True)
@@ -55,8 +55,8 @@ def advise(
         if not found and (census.lone or not for_recipe):
             raise ValueError("the input has no variable that holds numbers")
         ruled = [it for it in found if it.width and not it.passed]
-        largest = set(map(id, sorted(ruled, key=lambda it: -it.nbytes)[:_MOST_RULES]))
-        if not census.lone and len(found) > _MOST_RULES:
+        largest = set(map(id, sorted(ruled, key=lambda it: -it.nbytes)[:_MAX_RULES]))
+        if not census.lone and len(found) > _MAX_RULES:
             found = [it for it in found if id(it) in largest]
         trials = try_bounds(found, reader, keep, effort, threads, progress.between(0.15, 0.5))
         options: dict[str, Any] = {"keep": list(keep)} if keep else {}
@@ -65,7 +65,7 @@ def advise(
             [its for it, its in zip(found, trials) if id(it) in largest],
             replace(choice, exclude=sorted(census.idle)),
             options | ({} if effort == "default" else {"effort": effort}),
-            open_ended=not seen.complete or len(ruled) > _MOST_RULES,
+            open_ended=not seen.complete or len(ruled) > _MAX_RULES,
         )
         estimator = Estimator(census, choice, threads)
         if quota is not None:

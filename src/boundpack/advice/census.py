@@ -19,7 +19,7 @@ from ..datasets.inputs import Choice
 from .strata import Strata
 
 _POOL = 50_000
-_MOST_SUFFIXES = 1000
+_MAX_SUFFIXES = 1000
 _OWN_SUFFIXES = 64  # that are sampled apart, since one kind may be copied and another shrink
 _MONTH = re.compile(r"(?<!\d)\d{4}[-_./]?(0[1-9]|1[0-2])")  # in a date
 _NUMBER = re.compile(r"\d+")
@@ -82,7 +82,7 @@ def take_census(locations: Sequence[str], choice: Choice, follow_links: bool) ->
     totals, firsts, threshold = Counter[str](), dict[str, File](), 0.0
     for file in _files(locations, choice.exclude, follow_links, census):
         suffix = _suffix(file.path)
-        suffix = suffix if suffix in totals or len(totals) < _MOST_SUFFIXES else ""
+        suffix = suffix if suffix in totals or len(totals) < _MAX_SUFFIXES else ""
         totals[suffix] += file.size
         firsts.setdefault(suffix, file)
         digest = hashlib.blake2s(os.fsencode(file.path), digest_size=6).digest()

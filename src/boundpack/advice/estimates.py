@@ -7,19 +7,19 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from ..array.boxes import Box, Shape, shape_of, start_of
+from .._util.boxes import Box, Shape, shape_of, start_of
+from .._util.progress import Progress
 from ..datasets.bounds import assign
 from ..datasets.convert import convert
 from ..datasets.folders import size_on_disk
+from ..datasets.formats.dataset import Dataset
+from ..datasets.formats.files import Files
+from ..datasets.formats.write_source import Chunk
 from ..datasets.inputs import Choice
 from ..datasets.plan import Request
 from ..datasets.ranges import settled
 from ..datasets.recipes import Recipe
 from ..datasets.runners import Runner, open_runner
-from ..formats.dataset import Dataset
-from ..formats.feed import Chunk
-from ..formats.files import Files
-from ..progress import Progress
 from .census import Census, File
 from .samples import flat_sample, is_of_the_file, open_file, sample_boxes
 from .sightings import CHUNKS
@@ -27,7 +27,7 @@ from .strata import Strata, most_uncertain
 
 # Work is counted in bytes of values. Opening and writing take as long as these would.
 _FILE_WORK, _VARIABLE_WORK, _COPY_WORK = 2 << 20, 1 << 19, 1 << 17
-_FAMILIES, _LEAST_SHARE = 50, 0.01  # of those that are sampled apart
+_FAMILIES, _MIN_SHARE = 50, 0.01  # of those that are sampled apart
 _LARGE = 1 << 26  # bytes of a variable whose range is taken from a sample
 _INDEX_BYTES = 60  # for each chunk, in the container
 _OF_A_CONVERSION, _OF_A_VARIABLE = 15, 138  # bytes in the manifest
@@ -166,7 +166,7 @@ class Estimator:
 
     def estimate(self, recipe: Recipe, enough: Callable[[Estimate], bool]) -> Estimate:
         """The sample grows until the estimate is good enough, or holds everything."""
-        files, strata = self.census.strata(_FAMILIES, _LEAST_SHARE)
+        files, strata = self.census.strata(_FAMILIES, _MIN_SHARE)
         sizes, tried = [it.size for it in files], dict[int, _Conversion]()
         while True:
             for at in (it.drawn for it in strata.strata if it.drawn not in tried):

@@ -8,7 +8,7 @@ from posixpath import basename
 
 from ..datasets.recipes import file_matches
 
-_MOST_PATTERNS = 20
+_MAX_PATTERNS = 20
 _NUMBERS = re.compile(r"\d+(?:[-_.:T]\d+)*")
 _NO_TEXT = re.compile("[\ud800-\udfff]")  # bytes of a name that are not UTF-8
 
@@ -38,7 +38,7 @@ def separating(paths: tuple[str, ...], others: tuple[str, ...], complete: bool) 
             continue
         tried = [*_patterns(path), *[literal(basename(path)), f"/{literal(path)}"] * complete]
         fitting = [it for it in tried if not any(file_matches(other, it) for other in others)]
-        if not fitting or len(found) == _MOST_PATTERNS:
+        if not fitting or len(found) == _MAX_PATTERNS:
             return None
         found.append(max(fitting, key=lambda it: sum(file_matches(own, it) for own in paths)))
     return found

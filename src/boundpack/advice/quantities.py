@@ -9,7 +9,7 @@ from functools import cached_property
 from posixpath import basename
 from statistics import median_low
 
-from ..array.dtypes import Number
+from .._util.dtypes import Number
 from .patterns import separating
 from .sightings import Sighting, Survey
 
@@ -22,7 +22,7 @@ _AMOUNT = re.compile(
 _WIDE, _WIDE_AMOUNT = 50, 8
 _CONTRARY, _CONTRARY_AMOUNT = 0.005, 0.2  # models leave some slightly negative amounts
 _CLEARLY = 8  # times: a gap between ranges, or a spread's distance from the limit
-_MOST_SPAN = 30  # of the ranges that can share an absolute bound
+_MAX_SPAN = 30  # of the ranges that can share an absolute bound
 
 
 @dataclass
@@ -77,7 +77,7 @@ class Quantity:
 
     @property
     def absolute_mode(self) -> str:
-        unlike = self.mixed or (self.widths and self.widths[-1] > _MOST_SPAN * self.widths[0])
+        unlike = self.mixed or (self.widths and self.widths[-1] > _MAX_SPAN * self.widths[0])
         return "range_error" if unlike else "abs_error"
 
     @property

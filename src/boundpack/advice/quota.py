@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 from typing import NamedTuple
 
-from ..progress import Progress
+from .._util.progress import Progress
 from .estimates import Estimate, Estimator
 from .rules import CAUTIOUS, COARSEST, FINEST, Plan
 
@@ -15,8 +15,8 @@ _SLACK = 0.015  # from the aim, for an exact estimate
 
 _SURELY = 3  # standard errors
 _MANIFEST_DOUBT = 0.04
-_LEAST_WORK = 1 << 28  # so that small trees are converted whole, and rare files are met
-_MOST_WORK = (3 << 30, 16 << 30)  # for one estimate: a thousandth of the tree, within these
+_MIN_WORK = 1 << 28  # so that small trees are converted whole, and rare files are met
+_MAX_WORK = (3 << 30, 16 << 30)  # for one estimate: a thousandth of the tree, within these
 _ROUNDS = 14
 _STEP = 0.02  # of the level's logarithm, within which a size can only jump
 
@@ -48,8 +48,8 @@ def roughly(plan: Plan, estimator: Estimator) -> Fit:
     """To a few per cent."""
 
     def enough(it: Estimate) -> bool:
-        precise = it.deviation < 0.02 * it.nbytes and it.work > _LEAST_WORK / 4
-        return precise or it.work > _LEAST_WORK
+        precise = it.deviation < 0.02 * it.nbytes and it.work > _MIN_WORK / 4
+        return precise or it.work > _MIN_WORK
 
     return Fit(plan, estimator.estimate(plan.recipe, enough))
 
@@ -57,7 +57,7 @@ def roughly(plan: Plan, estimator: Estimator) -> Fit:
 class Search:
     def __init__(self, quota: int, estimator: Estimator, progress: Progress) -> None:
         self._quota, self._estimator, self._progress = quota, estimator, progress
-        self._most_work = min(max(estimator.census.nbytes / 1000, _MOST_WORK[0]), _MOST_WORK[1])
+        self._most_work = min(max(estimator.census.nbytes / 1000, _MAX_WORK[0]), _MAX_WORK[1])
         self._known: dict[str, Estimate] = {}
 
     def fit(self, plan: Plan) -> Fit:
@@ -97,7 +97,7 @@ class Search:
             if settled and far > (_SURELY + 1) * it.deviation + 0.02 * self._quota:
                 return True
             precise = it.deviation <= _DEVIATION * self._quota or (lossless and self._fits(it))
-            return (precise and it.work >= _LEAST_WORK) or it.work >= self._most_work
+            return (precise and it.work >= _MIN_WORK) or it.work >= self._most_work
 
         if (key := (recipe := plan.recipe).fingerprint) not in self._known:
             self._known[key] = self._estimator.estimate(recipe, enough)

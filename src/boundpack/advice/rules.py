@@ -7,7 +7,7 @@ from typing import Any
 
 from ..datasets.bounds import Bound
 from ..datasets.inputs import Choice
-from ..datasets.ranges import FEWEST_BOUNDS
+from ..datasets.ranges import MIN_BOUNDS
 from ..datasets.recipe_file import Rule
 from ..datasets.recipes import Recipe
 from .patterns import as_glob, literal
@@ -15,9 +15,9 @@ from .quantities import Quantity
 from .trials import Trials, expected_size, round_errors
 
 # A level is an absolute bound as a share of the range. Relative bounds are ten times the level.
-CAUTIOUS, FINEST, COARSEST = 1e-4, 1e-17, 1 / FEWEST_BOUNDS
+CAUTIOUS, FINEST, COARSEST = 1e-4, 1e-17, 1 / MIN_BOUNDS
 RELATIVE = 10
-_MOST_RELATIVE = 0.3
+_MAX_RELATIVE = 0.3
 _THREE_DIGITS = Context(3, ROUND_FLOOR)
 
 
@@ -63,7 +63,7 @@ class Plan:
         if mode == "abs_error":  # no wider than the files of narrow range can take
             level = min(level * quantity.width, COARSEST * quantity.widths[0])
         elif mode == "pointwise_error":
-            level = min(level * RELATIVE, _MOST_RELATIVE)
+            level = min(level * RELATIVE, _MAX_RELATIVE)
         return Bound(mode, _rounded(level))
 
     @property
@@ -114,6 +114,6 @@ def _spares(quantity: Quantity, bound: Bound) -> bool:
     for it in quantity.sightings:
         nearest_zero = max(it.lowest or 0, -(it.highest or 0), 0)
         unit = {"abs_error": 1, "range_error": it.width, "pointwise_error": nearest_zero}
-        if not 0 < it.width < math.inf or it.width < FEWEST_BOUNDS * bound.value * unit[bound.mode]:
+        if not 0 < it.width < math.inf or it.width < MIN_BOUNDS * bound.value * unit[bound.mode]:
             return False
     return True

@@ -7,14 +7,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from .._util.boxes import Box, cut, shape_of, whole
+from .._util.dtypes import Array
 from ..archive.formats import Destination, destination
-from ..array.boxes import Box, cut, shape_of, whole
-from ..array.dtypes import Array
 from ..datasets.chunking import choose_chunks
+from ..datasets.formats.dataset import Dataset, Variable, given
+from ..datasets.formats.files import Files
 from ..datasets.inputs import Choice, load
 from ..datasets.recipes import Recipe
-from ..formats.dataset import Dataset, Variable, given
-from ..formats.files import Files
 from ..remote import is_url
 from .census import File
 

@@ -7,22 +7,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..array.dtypes import Array, Number
+from .._util.dtypes import Array, Number
+from .._util.progress import Progress
 from ..datasets.bounds import Bound, kept_values, passed_by, prepared
+from ..datasets.formats import cf, references
+from ..datasets.formats.dataset import Dataset, Variable
+from ..datasets.formats.files import Files
 from ..datasets.inputs import Choice, check_excluded, check_names, select
 from ..datasets.ranges import measure, physical_ends
 from ..datasets.recipes import Recipe
-from ..formats import cf, references
-from ..formats.dataset import Dataset, Variable
-from ..formats.files import Files
-from ..progress import Progress
 from .census import Census, File
 from .samples import flat_sample, is_of_the_file, load_file, open_file, sample_boxes
 
 _ALL_FILES = 300  # so few are all looked at
 _FAMILIES, _MORE_FILES = 200, 64
 _CELLS = 1 << 27  # to read in all
-_LEAST_CELLS = 1 << 16  # of each variable in a file
+_MIN_CELLS = 1 << 16  # of each variable in a file
 CHUNKS = 4  # of each variable, if there are no other files to sample
 
 
@@ -120,7 +120,7 @@ def _look(
     data = references.choices(dataset) if reader.census.lone else references.data_variables(dataset)
     allowed = select(dataset, Choice(exclude=choice.exclude)).variables
     wanted = {*(named if choice.variables else data)} & allowed.keys()
-    cells, found = max(_CELLS // count // max(len(wanted), 1), _LEAST_CELLS), []
+    cells, found = max(_CELLS // count // max(len(wanted), 1), _MIN_CELLS), []
     for name, it in dataset.variables.items():
         sighting = Sighting(file, name, name in wanted and it.numeric, passed.get(name))
         if sighting.wanted:
@@ -157,7 +157,7 @@ def _described(
 
 def _spread(values: Array, lowest: Number, highest: Number) -> tuple[float, float]:
     """Zeros do not count."""
-    values = values[:: values.size // _LEAST_CELLS | 1].astype(float)
+    values = values[:: values.size // _MIN_CELLS | 1].astype(float)
     values = values[(lowest <= values) & (values <= highest)] * (1 if highest > -lowest else -1)
     if not (sizes := values[values > 0]).size:
         return 0.0, 0.0

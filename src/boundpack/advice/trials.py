@@ -9,16 +9,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._util.dtypes import Array, Number
+from .._util.progress import Progress
 from ..array import api
-from ..array.dtypes import Array, Number
 from ..array.info import info
 from ..datasets.bounds import Bound, in_stored_units, kept_values, prepared
-from ..datasets.ranges import FEWEST_BOUNDS
+from ..datasets.formats.dataset import Variable, given
+from ..datasets.formats.files import Files
+from ..datasets.ranges import MIN_BOUNDS
 from ..datasets.runners import Task, checkpoint, open_runner
-from ..formats.dataset import Variable, given
-from ..formats.files import Files
 from ..meaning import outside
-from ..progress import Progress
 from .census import File
 from .quantities import Quantity
 from .samples import holding, sample_boxes
@@ -27,7 +27,7 @@ from .sightings import CHUNKS, Reader
 _ROWS = 9  # two to a decade, from a few hundredths of the range down
 _SHARES = (0.1, 0.03, 0.01, 1e-3, 1e-4)  # relative bounds
 _CELLS = 1 << 22  # of all the samples
-_LEAST_CELLS = 1 << 16  # of one quantity's
+_MIN_CELLS = 1 << 16  # of one quantity's
 
 
 class Trial(NamedTuple):
@@ -59,7 +59,7 @@ def try_bounds(
     threads: int | None,
     progress: Progress,
 ) -> list[Trials]:
-    cells = max(_CELLS // max(len(quantities), 1), _LEAST_CELLS)
+    cells = max(_CELLS // max(len(quantities), 1), _MIN_CELLS)
     visits = defaultdict[File, list[tuple[int, int, int]]](list)  # quantity, turn and turns
     for number, it in enumerate(quantities):
         chosen = _files_to_try(it)
@@ -96,7 +96,7 @@ def round_errors(width: float) -> list[float]:
         return []
     top = math.floor(math.log10(width))
     ladder = [float(f"{digit}e{power}") for power in range(top, top - 8, -1) for digit in (3, 1)]
-    return [error for error in ladder if 0 < error <= width / FEWEST_BOUNDS][:_ROWS]
+    return [error for error in ladder if 0 < error <= width / MIN_BOUNDS][:_ROWS]
 
 
 def _bounds(quantity: Quantity) -> list[Bound]:

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from ..datasets.bounds import Bound
+from ..datasets.formats.obstacles import listed
 from ..datasets.recipe_file import Rule
-from ..formats.obstacles import listed
 from .advise import Advice
 from .estimates import Estimate
 from .quantities import Quantity

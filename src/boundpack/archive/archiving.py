@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from .. import remote
+from ..datasets.formats.dataset import scopes
 from ..datasets.recipes import Recipe, fingerprint
-from ..formats.dataset import scopes
 from .formats import SUFFIXES
 from .manifest import NAME, WORK, Manifest
 from .packing import Packed, Packing, Settings, is_intact, sentence
@@ -19,7 +19,7 @@ from .watching import Watcher
 from .work_folder import working_in
 from .workers import Crash, open_pool, run_all, share_cores
 
-_FEWEST_TO_FOLD = 1000  # records in the journal; more for a large manifest, so that time is linear
+_MIN_TO_FOLD = 1000  # records in the journal; more for a large manifest, so that time is linear
 _FILES = ("file", "store")
 
 
@@ -212,7 +212,7 @@ class _Run:
             self.totals.troubled += 1
             self._watcher.fail(path, f"{record.trouble}; it is copied as it is")
         self._watcher.end(job.item, packed.action)
-        if self._manifest.changes > max(_FEWEST_TO_FOLD, files // 4):
+        if self._manifest.changes > max(_MIN_TO_FOLD, files // 4):
             self.save(scratch)
 
     def look_again(self) -> None:

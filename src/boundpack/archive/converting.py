@@ -4,17 +4,17 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+from .._util.progress import Progress
 from ..datasets.checking import Report, check
 from ..datasets.compressing import write_store
 from ..datasets.decompressing import write_plain
+from ..datasets.formats import catalogue
+from ..datasets.formats.files import Files
 from ..datasets.inputs import Choice, load
 from ..datasets.outputs import is_compressed
 from ..datasets.recipes import Recipe
 from ..datasets.runners import open_runner
 from ..datasets.single import save_variable
-from ..formats import catalogue
-from ..formats.files import Files
-from ..progress import Progress
 from .formats import Destination
 from .records import Record
 from .trees import LocalTree

@@ -8,13 +8,13 @@ from dataclasses import dataclass, field, replace
 from math import prod
 from posixpath import basename
 
-from ..atomic import is_draft
+from .._util.atomic import is_draft
+from ..datasets.formats import catalogue
+from ..datasets.formats.dataset import Dataset
+from ..datasets.formats.files import Files, open_stream
+from ..datasets.formats.signatures import identify
 from ..datasets.inputs import Choice, select
 from ..datasets.recipes import Recipe
-from ..formats import catalogue
-from ..formats.dataset import Dataset
-from ..formats.files import Files, open_stream
-from ..formats.signatures import identify
 from ..remote import is_url
 
 # By what `catalogue.read` finds: the format's name in a manifest, and its container.
@@ -129,6 +129,6 @@ def _is_borrowed(kind: str, file: str) -> bool:
 def _is_netcdf(location: str, file: str, gzipped: bool, files: Files) -> bool:
     if gzipped:
         return catalogue.named_format(file) == "netcdf"
-    from ..formats.hdf5_reader import is_netcdf
+    from ..datasets.formats.hdf5_reader import is_netcdf
 
     return is_netcdf(location, files)

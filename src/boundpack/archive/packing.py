@@ -7,9 +7,9 @@ from dataclasses import dataclass, field, replace
 from posixpath import basename
 from typing import Literal
 
+from .._util.progress import Progress
+from ..datasets.formats.files import Files
 from ..datasets.recipes import Recipe
-from ..formats.files import Files
-from ..progress import Progress
 from .converting import Converter, decode
 from .formats import NO_ARRAYS, SUFFIXES, Destination, destination
 from .manifest import add_to_journal

@@ -8,9 +8,9 @@ from posixpath import dirname
 from typing import Any
 
 from .. import remote
+from .._util.progress import Progress
+from ..datasets.formats.dataset import scopes
 from ..datasets.recipes import file_matches
-from ..formats.dataset import scopes
-from ..progress import Progress
 from .converting import decode
 from .formats import SUFFIXES
 from .manifest import WORK, Manifest

@@ -6,8 +6,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from threading import Event
 
-from ..formats.signatures import identify
-from ..workers import thread_count
+from .._util.workers import thread_count
+from ..datasets.formats.signatures import identify
 from .manifest import NAME, WORK, Manifest
 from .packing import sentence
 from .records import Record

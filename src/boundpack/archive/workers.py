@@ -19,9 +19,9 @@ from dataclasses import dataclass
 from functools import partial
 from typing import IO, Any, Protocol
 
+from .._util.progress import Progress
+from .._util.workers import thread_count
 from ..datasets.runners import connect
-from ..progress import Progress
-from ..workers import thread_count
 from .trees import Tree
 
 _START = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"

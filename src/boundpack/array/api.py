@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 import numpy as np
 
-from ..atomic import atomic_file
+from .._util.atomic import atomic_file
+from .._util.dtypes import Number
+from .._util.progress import Callback, Progress
+from .._util.sources import SourceLike
 from ..errors import naming_stream
 from ..outputs.devices import device_name, device_of
-from ..progress import Callback, Progress
-from ..sources import SourceLike
-from .dtypes import Number
 from .options import Keywords, Options
 from .reader import CompressedArray, given_models, read_many
 from .writer import stream_of, write_stream

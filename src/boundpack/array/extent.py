@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from .. import _native
-from .dtypes import Array, Number, type_code
+from .._util.dtypes import Array, Number, type_code
 from .header import MODES
 from .writer import Job, split_keep
 

@@ -6,11 +6,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from .boxes import Shape, tile_counts
-from .dtypes import TYPES, DType, Number, from_pattern, working_type
+from .._util.boxes import Shape, tile_counts
+from .._util.dtypes import TYPES, DType, Number, from_pattern, working_type
 
 MAGIC, MODEL_MAGIC = b"\x89BPK", b"\x89BPM"
-MOST_PART_CELLS = 1 << 27
+MAX_PART_CELLS = 1 << 27
 
 # A mode's place in this list is its code in a stream.
 MODES = ("lossless", "abs_error", "range_error", "pointwise_error", "rmse", "psnr", "max_bytes")

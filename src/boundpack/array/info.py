@@ -6,10 +6,10 @@ from contextlib import closing
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from .._util.boxes import Shape
+from .._util.dtypes import DType
+from .._util.sources import SourceLike, open_source
 from ..outputs.limits import output_limit
-from ..sources import SourceLike, open_source
-from .boxes import Shape
-from .dtypes import DType
 from .header import Header
 from .stream import Stream
 

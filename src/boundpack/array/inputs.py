@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from .._util.boxes import Box, Shape, as_key, shape_of
+from .._util.dtypes import Array, DType, patterns, type_code, working_type
 from ..operands import array_of, is_tensor
-from .boxes import Box, Shape, as_key, shape_of
-from .dtypes import Array, DType, patterns, type_code, working_type
 
 
 def declared_fill(variable: Any) -> Any:

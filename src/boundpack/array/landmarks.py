@@ -5,9 +5,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from ..binary import frame_layout
+from .._util.binary import frame_layout
+from .._util.sources import WORD, Landmarks, Source
 from ..errors import CorruptStreamError
-from ..sources import WORD, Landmarks, Source
 from .header import MAGIC, Header
 
 _FRAME_HEAD = 6  # bytes, which give a frame's length

@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, TypedDict
 
 import numpy as np
 
-from ..arguments import flag, whole_number
-from ..progress import Callback, Progress
-from ..workers import thread_count
-from .dtypes import Number
-from .header import MODES, MOST_PART_CELLS
+from .._util.arguments import flag, whole_number
+from .._util.dtypes import Number
+from .._util.progress import Callback, Progress
+from .._util.workers import thread_count
+from .header import MAX_PART_CELLS, MODES
 
 if TYPE_CHECKING:
     from .learned.model import Model, ModelLike
 
-MOST_KEPT = 64
+MAX_KEPT = 64
 EFFORTS = ("fast", "default", "best")
 
 
@@ -79,8 +79,8 @@ class Options:
                 f"effort must be one of {', '.join(map(repr, EFFORTS))}, not {effort!r}"
             )
         part_size = keywords.get("part_size")
-        if part_size is not None and whole_number("part_size", part_size) > MOST_PART_CELLS:
-            raise ValueError(f"part_size must be at most {MOST_PART_CELLS}, not {part_size}")
+        if part_size is not None and whole_number("part_size", part_size) > MAX_PART_CELLS:
+            raise ValueError(f"part_size must be at most {MAX_PART_CELLS}, not {part_size}")
         return cls(
             mode=mode,
             bound=bound,
@@ -138,8 +138,8 @@ def _kept(keep: Any) -> tuple[Number, ...]:
     single = isinstance(keep, str | bytes) or not np.iterable(keep)
     values = {_number("keep", value) for value in ([keep] if single else keep)}
     finite = sorted(value for value in values if math.isfinite(value))
-    if len(finite) > MOST_KEPT:
-        raise ValueError(f"keep takes at most {MOST_KEPT} values, not {len(finite)}")
+    if len(finite) > MAX_KEPT:
+        raise ValueError(f"keep takes at most {MAX_KEPT} values, not {len(finite)}")
     return tuple(finite)
 
 

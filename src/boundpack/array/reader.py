@@ -9,23 +9,23 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from .._util.boxes import Shape
+from .._util.dtypes import Array, DType, Number
+from .._util.progress import Callback, Progress
+from .._util.sources import Landmarks, SourceLike, location_of, open_source
+from .._util.workers import thread_count
 from ..errors import Error
 from ..operands import array_of
 from ..outputs.devices import gpu_named
 from ..outputs.limits import hold_to_limit, output_limit
-from ..progress import Callback, Progress
-from ..sources import Landmarks, SourceLike, location_of, open_source
-from ..workers import thread_count
-from . import host
-from .boxes import Shape
-from .dtypes import Array, DType, Number
+from . import cpu
 from .landmarks import find_landmarks
 from .selection import select
 from .stream import Stream
 
 if TYPE_CHECKING:
     from ..gpu.device import Device
-    from .gpu.origin import Origin
+    from .gpu.device_stream import DeviceStream
     from .learned.model import Model, Models
 
 
@@ -47,7 +47,7 @@ class CompressedArray:
         self._limit = _output_limit(max_output_bytes, self._device)
         self._models = given_models(model)
         self._is_closed = False
-        self._origin: Origin | None = None
+        self._origin: DeviceStream | None = None
         self._source, self._owns_source = open_source(source), True
         self._location = location_of(source)
         try:
@@ -103,7 +103,7 @@ class CompressedArray:
             hold_to_limit(self._result_size(shape), self._limit)
         parsed = stream.native.parts_parsed
         if origin is None:
-            result = host.read_one(stream, selection, out, self._threads, reporter)
+            result = cpu.read_one(stream, selection, out, self._threads, reporter)
             result = result[()] if selection and selection.scalar and out is None else result
         else:
             request = _gpu().Request(origin, selection)
@@ -158,7 +158,7 @@ class CompressedArray:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _opened(self) -> "tuple[Stream, Origin | None]":
+    def _opened(self) -> "tuple[Stream, DeviceStream | None]":
         origin = self._origin
         if self._is_closed:
             raise ValueError("the array is closed")
@@ -178,7 +178,7 @@ class CompressedArray:
     def _use(self, stream: Stream) -> None:
         self._header = stream.header
         self._stream = stream
-        self._origin = _gpu().Origin(stream, self._device) if self._device else None
+        self._origin = _gpu().DeviceStream(stream, self._device) if self._device else None
 
     def _load(self, outlives_source: bool = False) -> Stream:
         """Reads the whole source, just once, and closes it."""
@@ -195,7 +195,7 @@ class CompressedArray:
         if self._device:
             for number in range(self._header.parts):
                 stream.part(number)
-            self._origin = _gpu().Origin.uploaded(stream, self._device, self._threads)
+            self._origin = _gpu().DeviceStream.uploaded(stream, self._device, self._threads)
             if self._location:
                 self._landmarks()
             self._source.close()
@@ -285,7 +285,7 @@ def read_many(
     streams = [stream for stream, _ in opened]
     parsed = [stream.native.parts_parsed for stream in streams]
     if device is None:
-        results = host.read_many(streams, out, count, progress)
+        results = cpu.read_many(streams, out, count, progress)
     else:
         requests = [_gpu().Request(origin, select(..., it.header.shape)) for it, origin in opened]
         results = _gpu().read_many(requests, out, count, progress)

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .boxes import Shape, as_key
-from .dtypes import Array
+from .._util.boxes import Shape, as_key
+from .._util.dtypes import Array
 
 
 class Selection(NamedTuple):

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .. import _native
-from ..progress import Progress
-from ..sources import FIRST_READ, Source
+from .._util.progress import Progress
+from .._util.sources import FIRST_READ, Source
 from .header import Header
 
 if TYPE_CHECKING:

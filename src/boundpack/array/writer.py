@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 import numpy as np
 
 from .. import _native
-from .boxes import Shape, whole
-from .dtypes import Array, DType, Number, type_code, working_type
+from .._util.boxes import Shape, whole
+from .._util.dtypes import Array, DType, Number, type_code, working_type
 from .header import MODES
 from .inputs import Input
 from .options import Chunk, Options

@@ -6,18 +6,18 @@ from typing import Any
 
 import click
 
+from .._util.atomic import atomic_file
+from .._util.dtypes import Number
+from .._util.progress import Progress
 from ..advice import wording
 from ..advice.advise import Advice
 from ..advice.advise import advise as work_out
 from ..advice.estimates import Estimate
 from ..advice.quantities import Quantity
 from ..advice.trials import Trials
-from ..array.dtypes import Number
 from ..array.options import EFFORTS
-from ..atomic import atomic_file
 from ..datasets.outputs import check_output, exists
-from ..datasets.ranges import FEWEST_BOUNDS
-from ..progress import Progress
+from ..datasets.ranges import MIN_BOUNDS
 from ..remote import shown
 from . import arguments
 from .messages import one_line, progress_line
@@ -157,7 +157,7 @@ def _print_trials(label: str, quantity: Quantity, trials: Trials) -> None:
         click.echo(one_line(f"It stays exact ({passed}) unless named: --abs-error {name}=X"))
     elif width:
         _say(wording.suits_text(quantity))
-        click.echo(f"A plain --abs-error over about {width / FEWEST_BOUNDS:.2g} passes it by.")
+        click.echo(f"A plain --abs-error over about {width / MIN_BOUNDS:.2g} passes it by.")
     click.echo()
 
 

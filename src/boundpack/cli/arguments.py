@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import click
 import numpy as np
 
-from ..arguments import parse_size
+from .._util.arguments import parse_size
 from ..array.options import EFFORTS
 from ..datasets import bounds
 from ..datasets.inputs import Choice

@@ -7,19 +7,19 @@ from typing import Any
 
 import click
 
-from ..atomic import atomic_file
+from .._util.atomic import atomic_file
+from .._util.extras import needing
+from .._util.progress import Progress
 from ..datasets.checking import Report, check
 from ..datasets.compare import Comparison
 from ..datasets.details import Details
 from ..datasets.folders import list_inputs, size_on_disk
+from ..datasets.formats import references
+from ..datasets.formats.files import Files
+from ..datasets.formats.obstacles import listed
 from ..datasets.inputs import load
 from ..datasets.outputs import check_output
 from ..datasets.runners import open_runner
-from ..extras import needing
-from ..formats import references
-from ..formats.files import Files
-from ..formats.obstacles import listed
-from ..progress import Progress
 from ..remote import canonical
 from . import arguments
 from .decompress import model_option
@@ -27,7 +27,7 @@ from .messages import one_line, progress_line, warn
 from .narrow import print_narrow
 from .tables import bound_text, print_json
 
-_MOST_PLOTTED = 8
+_MAX_PLOTTED = 8
 _PICTURES = ("png", "pdf", "svg", "jpg", "jpeg")
 
 
@@ -164,10 +164,10 @@ def _plot(path: str, force: bool, report: Report, files: Files) -> None:
     rows = rows or [it for it in measured if it.variable in data] or measured
     if not rows:
         raise ValueError("there is no variable to plot")
-    if len(rows) > _MOST_PLOTTED:
-        warn(f"{one_line(path)} shows {_MOST_PLOTTED} of {len(rows)} variables: choose with -v")
+    if len(rows) > _MAX_PLOTTED:
+        warn(f"{one_line(path)} shows {_MAX_PLOTTED} of {len(rows)} variables: choose with -v")
     subjects = {}
-    for row in sorted(rows, key=lambda it: it.held)[:_MOST_PLOTTED]:
+    for row in sorted(rows, key=lambda it: it.held)[:_MAX_PLOTTED]:
         original, decoded = report.pairs[row.variable]
         assert decoded and row.details
         cell = row.details.worst_cell or (0,) * len(original.shape)

@@ -8,21 +8,21 @@ from typing import Any, NamedTuple
 
 import click
 
+from .._util.progress import Progress
 from ..array.info import Info, info
 from ..datasets.compressing import by_recipe, with_recipe, write_store
 from ..datasets.convert import Outcome
 from ..datasets.folders import list_inputs, size_on_disk
+from ..datasets.formats import catalogue
+from ..datasets.formats.dataset import Dataset
+from ..datasets.formats.files import Files
+from ..datasets.formats.loss import Loss
+from ..datasets.formats.stream import total_loss
 from ..datasets.inputs import load
 from ..datasets.outputs import check_output, exists, is_compressed
 from ..datasets.plan import Request
 from ..datasets.recipes import Recipe
 from ..datasets.single import save_variable
-from ..formats import catalogue
-from ..formats.dataset import Dataset
-from ..formats.files import Files
-from ..formats.loss import Loss
-from ..formats.stream import total_loss
-from ..progress import Progress
 from ..remote import name_of
 from . import arguments
 from .info import error_reached

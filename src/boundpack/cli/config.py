@@ -7,8 +7,8 @@ from typing import Any
 import click
 
 from .. import _native
-from ..plugins.chunks import Settings
-from ..plugins.hdf5_parameters import FILTER_ID, pack
+from ..adapters.chunks import Settings
+from ..adapters.hdf5_parameters import FILTER_ID, pack
 from . import arguments
 from .tables import print_json
 

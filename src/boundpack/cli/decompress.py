@@ -7,21 +7,21 @@ from typing import Any
 
 import click
 
+from .._util.atomic import is_draft
+from .._util.progress import Progress
+from .._util.sources import is_url
 from ..array import api
-from ..atomic import is_draft
 from ..datasets.decompressing import write_plain
 from ..datasets.folders import size_on_disk
+from ..datasets.formats import catalogue, channels, references, stream
+from ..datasets.formats.dataset import Dataset, Variable
+from ..datasets.formats.files import Files
+from ..datasets.formats.loss import loss_of
+from ..datasets.formats.signatures import IS_FITTED_IMAGE, IS_UNFINISHED, identify
 from ..datasets.inputs import check_names, load, select
 from ..datasets.outputs import check_output
 from ..errors import CorruptStreamError
-from ..formats import catalogue, channels, references, stream
-from ..formats.dataset import Dataset, Variable
-from ..formats.files import Files
-from ..formats.loss import loss_of
-from ..formats.signatures import IS_FITTED_IMAGE, IS_UNFINISHED, identify
-from ..progress import Progress
 from ..remote import shown
-from ..sources import is_url
 from .arguments import json_option, output_options, take_choice, variable_options
 from .messages import one_line, progress_line, warn
 from .tables import print_json

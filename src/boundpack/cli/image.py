@@ -7,9 +7,9 @@ import click
 import numpy as np
 
 from .. import image as codec
-from ..atomic import atomic_file
+from .._util.atomic import atomic_file
+from ..datasets.formats.files import reading
 from ..datasets.outputs import check_output
-from ..formats.files import reading
 from .arguments import json_option, output_options
 from .messages import progress_line
 from .pictures import exact_format_of, opened_picture, refuse_picture_name, save_picture

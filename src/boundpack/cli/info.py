@@ -7,14 +7,14 @@ from typing import Any
 
 import click
 
+from .._util.sources import is_url
 from ..array.info import Info
 from ..array.info import info as read_info
-from ..formats import catalogue
-from ..formats.files import Files
-from ..formats.loss import Loss, loss_of
-from ..formats.signatures import identify
-from ..formats.stream import total_loss
-from ..sources import is_url
+from ..datasets.formats import catalogue
+from ..datasets.formats.files import Files
+from ..datasets.formats.loss import Loss, loss_of
+from ..datasets.formats.signatures import identify
+from ..datasets.formats.stream import total_loss
 from .image import describe as describe_image
 from .messages import one_line
 from .tables import bound_text, print_json, print_table

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 import click
 from tqdm import tqdm
 
-from ..progress import Callback
+from .._util.progress import Callback
 from ..remote import without_credentials
 
 _QUIET_SECONDS = 1.0  # shorter work shows no progress

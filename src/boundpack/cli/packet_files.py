@@ -6,26 +6,26 @@ import sys
 from pathlib import Path
 
 from .. import remote
+from ..datasets.formats.files import open_binary
+from ..datasets.formats.signatures import IS_FITTED_IMAGE
 from ..errors import CorruptStreamError, LimitError
-from ..formats.files import open_binary
-from ..formats.signatures import IS_FITTED_IMAGE
 from ..image.stream import MAGIC as IMAGE_MAGIC
 from ..tiny import Reassembler
 from ..tiny.packets import is_packet
 
 SUFFIX = ".packet"
 
-_MOST_BYTES = 1 << 22
+_MAX_BYTES = 1 << 22
 _DECORATION = re.compile(r"#.*|\b0[xX]|[\s:,\"']")
 
 
 def _read(source: str) -> bytes:
     if source == "-":
-        data = sys.stdin.buffer.read(_MOST_BYTES + 1)
+        data = sys.stdin.buffer.read(_MAX_BYTES + 1)
     else:
         with open_binary(source) as file:
-            data = file.read(_MOST_BYTES + 1)
-    if len(data) > _MOST_BYTES:
+            data = file.read(_MAX_BYTES + 1)
+    if len(data) > _MAX_BYTES:
         raise LimitError(f"{source} is far too large to be a photo or its packets")
     return data
 

@@ -8,7 +8,7 @@ from typing import Any, BinaryIO
 
 from numpy.typing import NDArray
 
-from ..formats.files import open_binary
+from ..datasets.formats.files import open_binary
 from ..wire.colors import in_srgb
 from ..wire.samples import pillow
 

@@ -8,7 +8,7 @@ import click
 
 from .. import remote
 from .. import tiny as codec
-from ..atomic import atomic_file, atomic_path
+from .._util.atomic import atomic_file, atomic_path
 from ..datasets.outputs import check_output
 from ..tiny.family import LONGER_SIDE
 from .arguments import json_option, output_options

@@ -5,12 +5,12 @@ from typing import Any
 
 import click
 
-from ..atomic import atomic_file
+from .._util.atomic import atomic_file
 from ..datasets.folders import list_inputs, size_on_disk
+from ..datasets.formats.signatures import identify
 from ..datasets.inputs import Choice
 from ..datasets.outputs import check_output, is_file
 from ..datasets.single import open_array
-from ..formats.signatures import identify
 from .arguments import (
     encoder_options,
     error_options,

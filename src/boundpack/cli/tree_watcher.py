@@ -6,8 +6,8 @@ from typing import Any, Self
 from ..archive.trees import Item
 from .messages import complain, one_line, progress_bar, warn
 
-_MOST_KINDS = 100  # of warnings that are shown
-_MOST_KEPT = 10_000  # failures for JSON; standard error has them all
+_MAX_KINDS = 100  # of warnings that are shown
+_MAX_KEPT = 10_000  # failures for JSON; standard error has them all
 
 
 class TreeWatcher:
@@ -52,7 +52,7 @@ class TreeWatcher:
 
     def fail(self, path: str, why: str) -> None:
         self.failed += 1
-        self.failures += [{"path": path, "fault": why}] * (self.failed <= _MOST_KEPT)
+        self.failures += [{"path": path, "fault": why}] * (self.failed <= _MAX_KEPT)
         complain(f"{path}: {why}")
 
     def warn(self, text: str) -> None:
@@ -62,7 +62,7 @@ class TreeWatcher:
     def warn_of_file(self, path: str, text: str) -> None:
         if text in self._repeats:
             self._repeats[text] += 1
-        elif len(self._repeats) < _MOST_KINDS:
+        elif len(self._repeats) < _MAX_KINDS:
             self._repeats[text] = 0
             self.warn(f"{path}: {text}")
         else:

@@ -6,11 +6,11 @@ from typing import Any
 import click
 
 from .. import remote
+from .._util.progress import Progress
 from ..archive.trees import open_tree
 from ..archive.verifying import is_archive, verify_tree
 from ..datasets.folders import size_on_disk
 from ..datasets.verifying import verify_file
-from ..progress import Progress
 from . import arguments
 from .decompress import model_option
 from .messages import one_line, progress_line

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from ..array.dtypes import Array
-from ..formats import cf
-from ..formats.conventions import role_of, texts
-from ..formats.dataset import NAMELESS, REFERS, Attributes, Variable
-from ..formats.files import Files
+from .._util.dtypes import Array
 from ..meaning import calendar
+from .formats import cf
+from .formats.conventions import role_of, texts
+from .formats.dataset import NAMELESS, REFERS, Attributes, Variable
+from .formats.files import Files
 
 FORMAT_NOTES = ("boundpack_", "hdf5_", "netcdf_", "zarr_")  # on how a file stores things
 

@@ -6,11 +6,11 @@ from posixpath import basename, dirname
 
 import numpy as np
 
-from ..formats import cf, references
-from ..formats.dataset import Dataset, Dimension
-from ..formats.files import Files
-from ..formats.references import Resolver
 from .agreement import same_values
+from .formats import cf, references
+from .formats.dataset import Dataset, Dimension
+from .formats.files import Files
+from .formats.references import Resolver
 from .harmonise import Named
 
 _COUNTS = ("node_count", "part_node_count")

@@ -4,16 +4,16 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
-from ..arguments import flag
-from ..array.dtypes import Number
-from ..formats import catalogue
-from ..formats.dataset import Dataset
-from ..formats.files import Files
-from ..progress import Callback, Progress
+from .._util.arguments import flag
+from .._util.dtypes import Number
+from .._util.progress import Callback, Progress
 from . import bounds
 from .compressing import by_recipe, with_recipe, write_store
 from .convert import VariableSummary
 from .folders import list_inputs
+from .formats import catalogue
+from .formats.dataset import Dataset
+from .formats.files import Files
 from .inputs import Choice, check_excluded, check_names, load, select
 from .outputs import check_output, is_compressed, is_file
 from .plan import Request
@@ -122,7 +122,7 @@ def _load(
         return dataset, [*list_inputs(locations, choice.exclude).files, *dataset.companions], file
     if not type(source).__module__.startswith("xarray") and not hasattr(source, "data_vars"):
         raise TypeError(f"expected an xarray Dataset or paths, not {type(source).__name__}")
-    from ..formats import xarray
+    from .formats import xarray
 
     dataset = xarray.read(source)
     check_names([dataset], choice.variables)

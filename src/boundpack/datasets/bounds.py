@@ -6,10 +6,10 @@ from math import prod
 from posixpath import basename
 from typing import Any, NamedTuple
 
-from ..array.dtypes import Number
+from .._util.dtypes import Number
 from ..array.options import Options
-from ..formats import cf, references
-from ..formats.dataset import Dataset, Variable
+from .formats import cf, references
+from .formats.dataset import Dataset, Variable
 from .inputs import check_names
 
 MODES = ("abs_error", "range_error", "pointwise_error", "rmse", "psnr")

@@ -8,18 +8,18 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from ..formats.dataset import Dataset
-from ..formats.files import Files
-from ..progress import Progress
+from .._util.progress import Progress
 from .bounds import Bound, assign
 from .convert import VariableSummary, convert
+from .formats.dataset import Dataset
+from .formats.files import Files
 from .inputs import Choice, select
 from .plan import Request
-from .ranges import FEWEST_BOUNDS
+from .ranges import MIN_BOUNDS
 from .runners import Runner
 
 _NEAR = 0.97  # of the size, at which the search ends
-_MOST_TRIALS = 12
+_MAX_TRIALS = 12
 _FINEST = 2.0**-60  # of the range
 
 Trial = Callable[[Bound], VariableSummary | None]  # None if it is left to the format's own codec
@@ -36,7 +36,7 @@ def within_sizes(
     for name, decision in assign(dataset, request.bounds, request.plain).items():
         if decision.bound.mode == "max_bytes":
             trial = partial(_trial, dataset, name, request.for_variable(name), kind, files, run)
-            loosest = 1 / FEWEST_BOUNDS if decision.plain else 1.0
+            loosest = 1 / MIN_BOUNDS if decision.plain else 1.0
             most = int(decision.bound.value)
             if (bound := _search(trial, most, dataset.variables[name].nbytes, loosest)) is None:
                 raise ValueError(f"{name} does not fit in {most:,} bytes and keep its meaning")
@@ -66,7 +66,7 @@ def _search(trial: Trial, most: int, raw_nbytes: int, loosest: float) -> Bound |
         return None
     best, low, high = Bound("range_error", loosest), math.log(_FINEST), math.log(loosest)
     under = fitting.nbytes
-    for count in range(_MOST_TRIALS):
+    for count in range(_MAX_TRIALS):
         if under >= _NEAR * most:
             break
         # The first steps halve, since the size is flat beyond the values' own precision.

@@ -4,15 +4,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
+from .._util.progress import Progress
 from ..array import api
-from ..formats import catalogue, channels, references, stream, tiff_mask
-from ..formats.dataset import Dataset, Variable
-from ..formats.files import Files
-from ..formats.signatures import identify
-from ..progress import Progress
 from .bounds import OTHERS, Bound, Decision, assign
 from .compare import Comparison, Holds, compare
 from .descriptions import dataset_faults
+from .formats import catalogue, channels, references, stream, tiff_mask
+from .formats.dataset import Dataset, Variable
+from .formats.files import Files
+from .formats.signatures import identify
 from .inputs import Choice, only_variable
 from .planes import Plane, planes
 from .runners import Runner
@@ -65,7 +65,7 @@ def check(
     if kind in ("npy", "raw", "NIfTI"):
         original = tiff_mask.applied(original, files)
     if kind == "NIfTI":
-        from ..formats import nifti
+        from .formats import nifti
 
         original = nifti.as_written(original)
     noted = stream.original_name(compressed, files) if kind == "boundpack" else None

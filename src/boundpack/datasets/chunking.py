@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from math import prod
 from posixpath import basename
 
-from ..array.boxes import BATCH, Box, Shape, Z, ceil_div
-from ..array.header import MOST_PART_CELLS
+from .._util.boxes import BATCH, Box, Shape, Z, ceil_div
+from ..array.header import MAX_PART_CELLS
 from ..array.writer import axis_roles
-from ..formats.dataset import Variable
+from .formats.dataset import Variable
 
 _CHUNK_CELLS = 1 << 21  # HDF5 decodes a whole chunk for any read
 _DEPTH = 32  # planes that a chunk keeps before its planes are cut, to predict from
@@ -33,7 +33,7 @@ def choose_chunks(variable: Variable, asked: Mapping[str, int], exact: bool = Fa
     while prod(lengths := chunks()) > most and any(lengths[axis] > 1 for axis in free):
         longest = max(free, key=lengths.__getitem__)
         counts[longest] += 1 + counts[longest] // 64
-    if prod(lengths) > MOST_PART_CELLS:
+    if prod(lengths) > MAX_PART_CELLS:
         raise ValueError(f"chunks of shape {lengths} are too large: at most 2^27 cells")
     return lengths
 

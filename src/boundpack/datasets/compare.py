@@ -10,21 +10,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..array.boxes import TASK_CELLS, Box, Shape, as_key, cut, shape_of, split, whole, within
-from ..array.dtypes import Array
-from ..formats import catalogue, cf
-from ..formats.dataset import Piece, Variable
-from ..formats.files import Files
-from ..formats.loss import Loss, between
-from ..formats.rechunk import for_boxes
+from .._util.boxes import TASK_CELLS, Box, Shape, as_key, cut, shape_of, split, whole, within
+from .._util.dtypes import Array
+from .._util.progress import Progress
 from ..meaning import Meaning, Missing, outside
-from ..progress import Progress
 from .agreement import equal
 from .bounds import Decision
 from .chunking import slabs
 from .descriptions import variable_faults
 from .details import Axes, Details, Survey, Tally, survey
 from .differences import difference, largest_size, norm, total
+from .formats import catalogue, cf
+from .formats.dataset import Piece, Variable
+from .formats.files import Files
+from .formats.loss import Loss, between
+from .formats.rechunk import for_boxes
 from .ranges import settled
 from .runners import Runner, Task
 from .widening import widened_like

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from ..formats import catalogue
-from ..formats.dataset import Dataset
-from ..formats.files import Files
-from ..progress import Progress
+from .._util.progress import Progress
 from .budgets import within_sizes
 from .convert import Outcome, convert
 from .folders import list_inputs
+from .formats import catalogue
+from .formats.dataset import Dataset
+from .formats.files import Files
 from .inputs import Choice
 from .plan import Request
 from .recipes import Recipe

@@ -5,17 +5,17 @@ import warnings
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from .._util.progress import Progress
 from ..array.header import RANGE_MODES
-from ..formats import catalogue, references
-from ..formats.dataset import Dataset, Stored
-from ..formats.feed import Coding
-from ..formats.files import Files
-from ..formats.loss import loss_of
-from ..formats.obstacles import listed
-from ..progress import Progress
 from . import copying, plan, provenance
 from .bounds import Bound, Decision, in_stored_units, prepared
 from .encoder import Encoder, Sampler
+from .formats import catalogue, references
+from .formats.dataset import Dataset, Stored
+from .formats.files import Files
+from .formats.loss import loss_of
+from .formats.obstacles import listed
+from .formats.write_source import Coding
 from .runners import Runner
 from .widening import widened
 

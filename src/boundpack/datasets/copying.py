@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from dataclasses import replace
 from posixpath import basename
 
-from ..formats.dataset import Dataset, Variable
-from ..formats.feed import Coding
-from ..formats.loss import of_codec
-from ..plugins.chunks import bound_of, for_variable
+from ..adapters.chunks import bound_of, for_variable
 from . import plan
 from .bounds import Bound
+from .formats.dataset import Dataset, Variable
+from .formats.loss import of_codec
+from .formats.write_source import Coding
 from .plan import Request
 
 # A bound that was worked out again from decoded values, or from packed ones, is a little off.

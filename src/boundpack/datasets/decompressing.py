@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ..formats import catalogue, channels, tiff_mask
-from ..formats.dataset import Dataset
-from ..formats.feed import Feed
-from ..formats.files import Files
-from ..formats.obstacles import refuse
-from ..progress import Progress
+from .._util.progress import Progress
 from . import provenance
+from .formats import catalogue, channels, tiff_mask
+from .formats.dataset import Dataset
+from .formats.files import Files
+from .formats.obstacles import refuse
+from .formats.write_source import Feed
 from .inputs import only_variable
 from .widening import OutgrownError, narrowed
 

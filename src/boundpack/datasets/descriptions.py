@@ -10,15 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from ..formats import cf
-from ..formats.attributes import to_json
-from ..formats.dataset import NAMELESS, Attributes, Dataset, Variable
-from ..formats.loss import loss_of
-from ..formats.loss import recorded as recorded_loss
-from ..formats.obstacles import listed
 from ..meaning import ATTRIBUTES
 from . import provenance
 from .agreement import FORMAT_NOTES
+from .formats import cf
+from .formats.attributes import to_json
+from .formats.dataset import NAMELESS, Attributes, Dataset, Variable
+from .formats.loss import loss_of
+from .formats.loss import recorded as recorded_loss
+from .formats.obstacles import listed
 from .joined_attributes import RECORD, recorded
 
 # These describe a container or a join, so a faithful copy may differ in them.
@@ -123,7 +123,7 @@ def _same_gist(name: str, ours: Any, theirs: Any) -> bool:
     found = re.fullmatch(r"fits_header_\d+|nifti_header|png_chunks|tiff_tags", name)
     if not (found and isinstance(ours, str) and isinstance(theirs, str)):
         return False
-    gist = import_module(f"..formats.{name.partition('_')[0]}", __package__).gist
+    gist = import_module(f".formats.{name.partition('_')[0]}", __package__).gist
     return gist(theirs) in (None, gist(ours))  # None if it says too little to be compared
 
 

@@ -10,11 +10,11 @@ from typing import IO, NamedTuple
 
 import numpy as np
 
-from ..array.boxes import Box, Shape, start_of
-from ..array.dtypes import Array, Number
-from ..formats.dataset import Variable
+from .._util.boxes import Box, Shape, start_of
+from .._util.dtypes import Array, Number
 from ..meaning import Packing
 from .differences import difference, largest_size, norm
+from .formats.dataset import Variable
 
 Axes = tuple[int, ...]
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ..array.dtypes import Array
+from .._util.dtypes import Array
 
 
 def difference(x: Array, y: Array) -> Array:

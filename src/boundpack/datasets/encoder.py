@@ -8,18 +8,18 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from .._native import with_note
-from ..array.boxes import Box, cut, shape_of, start_of, whole, within
-from ..array.dtypes import Array, DType
+from .._util.boxes import Box, cut, shape_of, start_of, whole, within
+from .._util.dtypes import Array, DType
+from .._util.progress import Progress
+from ..adapters.chunks import first_write, open_chunk
 from ..array.info import info
-from ..formats.dataset import Dataset, Variable, native
-from ..formats.feed import Chunk, Coding, Feed
-from ..formats.files import Files, reading
-from ..formats.inventory import MARK
-from ..formats.rechunk import for_boxes
-from ..plugins.chunks import first_write, open_chunk
-from ..progress import Progress
 from . import plan
 from .chunking import slabs
+from .formats.dataset import Dataset, Variable, native
+from .formats.files import Files, reading
+from .formats.inventory import MARK
+from .formats.rechunk import for_boxes
+from .formats.write_source import Chunk, Coding, Feed
 from .runners import Runner, Task, checkpoint
 
 

@@ -8,19 +8,19 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ..arguments import flag
-from ..array.dtypes import Array, Number
-from ..extras import needing
-from ..formats import cf, references
-from ..formats.conventions import role_of
-from ..formats.dataset import Dataset, Variable
-from ..formats.files import Files
+from .._util.arguments import flag
+from .._util.dtypes import Array, Number
+from .._util.extras import needing
+from .._util.progress import Progress
+from ..adapters.chunks import Settings, for_variable, options_of
 from ..meaning import ATTRIBUTES, Meaning, outside
-from ..plugins.chunks import Settings, for_variable, options_of
-from ..progress import Progress
 from . import bounds, plan
 from .api import PerVariable
 from .bounds import Bound, kept_values, passed_by
+from .formats import cf, references
+from .formats.conventions import role_of
+from .formats.dataset import Dataset, Variable
+from .formats.files import Files
 from .runners import Runner, Task, open_runner
 from .widening import widened
 
@@ -58,7 +58,7 @@ def encoding(
         raise ValueError(f"format must be one of {', '.join(map(repr, _FORMATS))}, not {format!r}")
     if not type(dataset).__module__.startswith("xarray") and not hasattr(dataset, "data_vars"):
         raise TypeError(f"expected an xarray Dataset, not {type(dataset).__name__}")
-    from ..formats import xarray
+    from .formats import xarray
 
     rewritable = flag("rewritable", rewritable)
     named = dict(zip(bounds.MODES, (abs_error, range_error, pointwise_error, rmse, psnr)))
@@ -174,8 +174,8 @@ def _codec(format: str, settings: Settings, chunks: tuple[int, ...]) -> dict[str
 
         return hdf5.options(**options) | {"chunksizes": chunks}
     with needing("zarr", "this format"):
-        from ..plugins.numcodecs import NumcodecsCodec
-        from ..plugins.zarr import ZarrCodec
+        from ..adapters.numcodecs import NumcodecsCodec
+        from ..adapters.zarr import ZarrCodec
     if format == "zarr2":
         return {"compressors": NumcodecsCodec(**options), "filters": None, "chunks": chunks}
     return {"serializer": ZarrCodec(**options), "compressors": None, "chunks": chunks}

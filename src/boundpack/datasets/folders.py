@@ -6,12 +6,12 @@ from math import prod
 from typing import NamedTuple
 
 from .. import remote
-from ..atomic import is_draft
-from ..formats import catalogue
-from ..formats.dataset import Dataset
-from ..formats.obstacles import listed
-from ..formats.signatures import identify
+from .._util.atomic import is_draft
 from .agreement import FORMAT_NOTES
+from .formats import catalogue
+from .formats.dataset import Dataset
+from .formats.obstacles import listed
+from .formats.signatures import identify
 
 
 class Contents(NamedTuple):
@@ -114,7 +114,7 @@ def partly_taken(hdf5: Mapping[str, Dataset], inputs: Mapping[str, Dataset]) -> 
     sources = {path: it for path, it in hdf5.items() if path not in inputs}
     if not sources:
         return {}
-    from ..formats.hdf5_coverage import Coverage
+    from .formats.hdf5_coverage import Coverage
 
     coverage, reasons = Coverage(), {}
     for path, dataset in hdf5.items():

@@ -8,13 +8,13 @@ from posixpath import basename
 
 import numpy as np
 
-from ..array.boxes import Box, Shape, shape_of
-from ..array.dtypes import Array
-from ..formats import cf, references
-from ..formats.dataset import Attributes, Dataset, Dimension, Piece, Variable
-from ..formats.files import Files
+from .._util.boxes import Box, Shape, shape_of
+from .._util.dtypes import Array
 from ..meaning import LIMITS, Missing, stored_limits
 from .agreement import agree, is_wide, same_encoding
+from .formats import cf, references
+from .formats.dataset import Attributes, Dataset, Dimension, Piece, Variable
+from .formats.files import Files
 
 Named = dict[str, Dataset]  # by the file's name
 

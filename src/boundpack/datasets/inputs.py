@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 from posixpath import basename, dirname
 
 from .. import remote
-from ..array.boxes import Shape
-from ..array.dtypes import DType
-from ..formats import catalogue, references
-from ..formats.dataset import Dataset, scopes
-from ..formats.files import Files
-from ..formats.obstacles import listed, refuse
+from .._util.boxes import Shape
+from .._util.dtypes import DType
 from .folders import list_inputs, partly_taken
+from .formats import catalogue, references
+from .formats.dataset import Dataset, scopes
+from .formats.files import Files
+from .formats.obstacles import listed, refuse
 from .join import join
 
 

@@ -11,14 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from ..array.boxes import Box, Shape, as_key, shape_of
-from ..array.dtypes import Array, DType
-from ..formats import references
-from ..formats.dataset import NAMELESS, Dataset, Dimension, Piece, Variable
-from ..formats.files import Files
+from .._util.boxes import Box, Shape, as_key, shape_of
+from .._util.dtypes import Array, DType
 from . import provenance
 from .agreement import check_group, check_meaning, same_axes, same_values
 from .along import dimensions_to_join, order
+from .formats import references
+from .formats.dataset import NAMELESS, Dataset, Dimension, Piece, Variable
+from .formats.files import Files
 from .harmonise import Named, in_one_encoding, with_one_text_length
 from .joined_attributes import RECORD, Spans, combined, record, with_external_variables
 from .times import in_one_time_unit

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from ..formats.attributes import to_json
-from ..formats.conventions import texts
-from ..formats.dataset import Attributes, Dataset
-from ..formats.notes import STORAGE
 from ..meaning import numbers
 from .agreement import same_attribute
+from .formats.attributes import to_json
+from .formats.conventions import texts
+from .formats.dataset import Attributes, Dataset
+from .formats.notes import STORAGE
 from .harmonise import Named
 
 RECORD = "boundpack_joined"  # an attribute of the root group, in JSON
@@ -43,7 +43,7 @@ def combined(what: str, base: Attributes, parts: list[Attributes]) -> Attributes
         if any(name.startswith(f"{kind}_") for name in differing):
             attrs = {k: v for k, v in attrs.items() if not k.startswith(f"{kind}_")}
             try:
-                attrs |= import_module(f"..formats.{kind}", __package__).shared(parts)
+                attrs |= import_module(f".formats.{kind}", __package__).shared(parts)
             except ValueError as error:
                 raise ValueError(f"cannot join {what}: {error}") from error
     return attrs

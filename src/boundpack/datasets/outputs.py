@@ -6,10 +6,10 @@ from pathlib import Path
 
 from .. import remote
 from ..errors import Error
-from ..formats import catalogue
-from ..formats.destinations import refuse_other_folder
-from ..formats.files import Files
-from ..formats.signatures import identify
+from .formats import catalogue
+from .formats.destinations import refuse_other_folder
+from .formats.files import Files
+from .formats.signatures import identify
 
 
 @remote.hiding_credentials()
@@ -76,12 +76,12 @@ def is_compressed(path: str) -> bool:
 
 def _has_inventory(location: str, kind: str, files: Files) -> bool:
     if kind == "HDF5":
-        from ..formats.hdf5_opening import open_file
+        from .formats.hdf5_opening import open_file
 
         return bool(files.open(open_file, location).inventory)
     if kind == "Zarr":
-        from ..formats.zarr_listing import open_store
-        from ..formats.zarr_notes import INVENTORY, NOTES
+        from .formats.zarr_listing import open_store
+        from .formats.zarr_notes import INVENTORY, NOTES
 
         notes = files.open(open_store, location).attrs.get(NOTES)
         return isinstance(notes, dict) and INVENTORY in notes

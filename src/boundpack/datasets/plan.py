@@ -8,17 +8,17 @@ from math import prod
 from posixpath import basename
 from typing import Any, ClassVar
 
-from ..arguments import flag, whole_number
-from ..array.boxes import Shape, ceil_div
+from .._util.arguments import flag, whole_number
+from .._util.boxes import Shape, ceil_div
+from .._util.progress import Progress
+from ..adapters.chunks import Settings, for_variable
 from ..array.options import Options
-from ..formats import cf
-from ..formats.dataset import Dataset, Variable
-from ..formats.feed import Coding
 from ..meaning import Range
-from ..plugins.chunks import Settings, for_variable
-from ..progress import Progress
 from .bounds import FEW_CELLS, Bound, Decision, assign, kept_values
 from .chunking import choose_chunks
+from .formats import cf
+from .formats.dataset import Dataset, Variable
+from .formats.write_source import Coding
 from .ranges import settled
 from .runners import Runner
 

@@ -4,9 +4,9 @@ import re
 from posixpath import basename
 from typing import NamedTuple
 
-from ..formats import references
-from ..formats.conventions import Role
-from ..formats.dataset import Dataset, Variable
+from .formats import references
+from .formats.conventions import Role
+from .formats.dataset import Dataset, Variable
 
 _EASTWARD = re.compile(
     r"degrees?[_ ]?(east|e)|(.*_)?(c|t|u|v|x)?lon(g|gitude)?(_.*|cell)?|projection_x_.*|x",

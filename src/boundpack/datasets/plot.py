@@ -11,16 +11,16 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 from matplotlib.figure import Figure
 
-from ..array.boxes import Box, Shape
-from ..array.dtypes import Array
-from ..formats import cf, references
-from ..formats.dataset import NAMELESS, Dataset, Variable
-from ..formats.files import Files
+from .._util.boxes import Box, Shape
+from .._util.dtypes import Array
 from ..meaning import calendar
+from .formats import cf, references
+from .formats.dataset import NAMELESS, Dataset, Variable
+from .formats.files import Files
 from .planes import Plane
 
-_MOST_SIDE = 2048  # of the plane that is drawn
-_MOST_POINTS = 1 << 18  # of a line, or of cells that are drawn one by one
+_MAX_SIDE = 2048  # of the plane that is drawn
+_MAX_POINTS = 1 << 18  # of a line, or of cells that are drawn one by one
 _PICTURES = ("tiff_", "png_")  # how the attributes start where the first row is the top
 _PRESSURES = ("pa", "hpa", "mb", "mbar", "millibar", "millibars", "dbar")
 # Names may hold dollar signs, which are not mathematics.
@@ -63,7 +63,7 @@ def _shown(text: str, most: int = 40) -> str:
 def _window(subject: Subject) -> Box:
     """As much of the plane as can be drawn, around its worst cell."""
     axes, box = subject.plane.axes, []
-    most = _MOST_SIDE if len(axes) == 2 else _MOST_POINTS
+    most = _MAX_SIDE if len(axes) == 2 else _MAX_POINTS
     for axis, (length, at) in enumerate(zip(subject.original.shape, subject.cell)):
         size = min(length, most) if axis in axes else 1
         start = min(max(at - size // 2, 0), length - size)
@@ -196,7 +196,7 @@ def _draw_field(panel: Any, across: Array, upward: Array, values: Array, scale: 
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "The input coordinates to pcolormesh")
             return panel.pcolormesh(*mesh, values, shading="nearest", rasterized=True, **scale)
-    step = -(-values.size // _MOST_POINTS)
+    step = -(-values.size // _MAX_POINTS)
     points = [it.ravel()[::step] for it in np.broadcast_arrays(across, upward, values)]
     area = min(max(8e4 / points[0].size, 0.5), 40)  # in square points, so as to fill the panel
     panel.margins(0.01)

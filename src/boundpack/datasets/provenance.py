@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from ..formats import notes
-from ..formats.attributes import strict, to_json
-from ..formats.dataset import Attributes, Dataset, Stored, Variable
-from ..formats.loss import HISTORY, Loss, cover, loss_of, of_codec, recorded, stating, stored_as
+from .formats import notes
+from .formats.attributes import strict, to_json
+from .formats.dataset import Attributes, Dataset, Stored, Variable
+from .formats.loss import HISTORY, Loss, cover, loss_of, of_codec, recorded, stating, stored_as
 
 WITHDRAWN = "boundpack_withdrawn"  # an attribute, in JSON: the claims that the original made
 

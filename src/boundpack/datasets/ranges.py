@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from ..array.dtypes import Array, Number, working_type
+from .._util.dtypes import Array, Number, working_type
+from .._util.progress import Progress
 from ..array.extent import Extent
 from ..array.header import RANGE_MODES
-from ..formats.dataset import Variable
 from ..meaning import Range, outside
-from ..progress import Progress
 from .bounds import Bound, Decision, kept_values, prepared
+from .formats.dataset import Variable
 from .runners import Runner, Task
 
-FEWEST_BOUNDS = 20  # that a range must span; a plain bound would wipe out a narrower variable
+MIN_BOUNDS = 20  # that a range must span; a plain bound would wipe out a narrower variable
 _SLACK = 0.999  # so that rounding does not decide for a range of just that many
 _GLANCE_BYTES = 1 << 22  # to read at a time, where the first values mostly settle the matter
 
@@ -115,6 +115,6 @@ def _wiped_out(variable: Variable, bound: Bound, extent: Extent) -> str | None:
     (low, high), error = ends, _resolved(variable, bound, extent).value
     if bound.mode == "pointwise_error":
         error *= max(low, -high, 0)  # that of the value nearest zero
-    if low < high and high - low >= _SLACK * FEWEST_BOUNDS * error:
+    if low < high and high - low >= _SLACK * MIN_BOUNDS * error:
         return None
-    return f"its range, {high - low:.3g}, is under {FEWEST_BOUNDS} times the bound"
+    return f"its range, {high - low:.3g}, is under {MIN_BOUNDS} times the bound"

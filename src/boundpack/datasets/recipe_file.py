@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from ..arguments import flag, parse_size, whole_number
+from .._util.arguments import flag, parse_size, whole_number
 from ..array.options import Options
-from ..formats import catalogue
-from ..formats.files import open_stream
 from .bounds import MODES
+from .formats import catalogue
+from .formats.files import open_stream
 from .plan import Request
 
 Rule = dict[str, Any]
@@ -31,7 +31,7 @@ OPTIONS = {
     "embed_decoder",
 }
 _OF_THE_RUN = ("threads", "jobs", "scheduler", "force", "overwrite", "quiet")
-_MOST_BYTES = 1 << 24
+_MAX_BYTES = 1 << 24
 
 
 def _names(key: str, value: Any) -> list[str]:
@@ -102,10 +102,10 @@ class RecipeFile:
     def __init__(self, location: str) -> None:
         self._location = location
         with open_stream(location) as file:
-            data = file.read(_MOST_BYTES + 1)
+            data = file.read(_MAX_BYTES + 1)
         if not data.strip():
             raise ValueError(f"{location} is empty")
-        if len(data) > _MOST_BYTES:
+        if len(data) > _MAX_BYTES:
             raise ValueError(f"{location} is too large to be a recipe")
         try:
             self._lines = [it.decode() for it in data.decode("utf-8-sig").encode().splitlines()]

@@ -10,8 +10,8 @@ from posixpath import basename
 from typing import Any, Self
 
 from ..array.options import Options
-from ..formats.dataset import Dataset
 from .bounds import OTHERS, Bound
+from .formats.dataset import Dataset
 from .inputs import Choice
 from .plan import Request
 from .recipe_file import BOUNDS, OPTIONS, SELECTORS, RecipeFile, Rule
@@ -19,7 +19,7 @@ from .recipe_file import BOUNDS, OPTIONS, SELECTORS, RecipeFile, Rule
 _OF_FILES = ("copy", "format", "shape", "dtype", "concat_dim", "variables", "exclude", "part_size")
 _BY_DIMENSION = ("chunks", "shards")
 _CHOOSING = ("variables", "exclude")
-_MOST_REPORTED = 10
+_MAX_REPORTED = 10
 
 
 class Recipe:
@@ -144,7 +144,7 @@ class Recipe:
                     else:
                         text = f"{name} in {key} matches nothing that no earlier rule takes"
                         idle.append(((number, key), text))
-        said = [f"{self._place(*keys)}: {text}" for keys, text in idle[:_MOST_REPORTED]]
+        said = [f"{self._place(*keys)}: {text}" for keys, text in idle[:_MAX_REPORTED]]
         rest = len(idle) - len(said)
         return said + [f"so it is with {rest} more of the recipe's rules"] * bool(rest)
 

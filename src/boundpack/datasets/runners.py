@@ -9,11 +9,11 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any, NamedTuple
 
-from ..array.dtypes import Array
-from ..extras import needing
-from ..formats.dataset import Piece
-from ..formats.files import Files
-from ..workers import thread_count
+from .._util.dtypes import Array
+from .._util.extras import needing
+from .._util.workers import thread_count
+from .formats.dataset import Piece
+from .formats.files import Files
 
 
 class Task(NamedTuple):

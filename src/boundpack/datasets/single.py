@@ -10,22 +10,22 @@ from typing import Any
 
 import numpy as np
 
-from ..array.boxes import Box, cut, whole
+from .._util.atomic import atomic_file
+from .._util.boxes import Box, cut, whole
+from .._util.progress import Progress
 from ..array.header import RANGE_MODES
-from ..array.options import MOST_KEPT, Options
+from ..array.options import MAX_KEPT, Options
 from ..array.writer import part_shape, write_stream
-from ..atomic import atomic_file
-from ..formats import catalogue, cf, channels, references
-from ..formats.dataset import REFERS, Dataset, Variable
-from ..formats.files import Files
-from ..formats.obstacles import listed
-from ..formats.rechunk import for_boxes
-from ..formats.stream import note_of
 from ..meaning import LIMITS, MARKS, Missing, Range, outside
-from ..progress import Progress
 from . import provenance
 from .bounds import OTHERS, Bound, Decision, assign, in_stored_units, kept_values, prepared
 from .convert import warn_of_second_loss
+from .formats import catalogue, cf, channels, references
+from .formats.dataset import REFERS, Dataset, Variable
+from .formats.files import Files
+from .formats.obstacles import listed
+from .formats.rechunk import for_boxes
+from .formats.stream import note_of
 from .inputs import Choice, load, only_variable
 from .plan import Request
 from .ranges import settled
@@ -85,8 +85,8 @@ def _within_range(
     for box in variable.boxes():
         # No value leaves the range of those that are not kept.
         values = variable.read(files, box)
-        keep.update(np.unique(values[outside(valid_range, values)])[: MOST_KEPT + 1].tolist())
-        if len(keep) > MOST_KEPT:
+        keep.update(np.unique(values[outside(valid_range, values)])[: MAX_KEPT + 1].tolist())
+        if len(keep) > MAX_KEPT:
             return Bound(), keywords
     return bound, keywords | {"keep": keep}
 

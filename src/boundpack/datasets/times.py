@@ -13,13 +13,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..array.dtypes import Array, DType
-from ..extras import needing
-from ..formats import cf, references
-from ..formats.dataset import Dataset, Variable
-from ..formats.files import reading
+from .._util.dtypes import Array, DType
+from .._util.extras import needing
 from ..meaning import LIMITS, MARKS, Missing, as_cells, calendar, default_fill
 from .agreement import agree, is_wide, same_encoding
+from .formats import cf, references
+from .formats.dataset import Dataset, Variable
+from .formats.files import reading
 from .harmonise import Named, as_limits
 from .joined_attributes import recorded
 

@@ -5,15 +5,15 @@ from importlib import import_module
 from pathlib import Path
 
 from .. import remote
+from .._util.atomic import is_draft
+from .._util.boxes import as_key, cut, whole
+from .._util.extras import needing
+from .._util.progress import Progress
 from ..array import api
-from ..array.boxes import as_key, cut, whole
-from ..atomic import is_draft
 from ..errors import CorruptStreamError
-from ..extras import needing
-from ..formats.files import Files
-from ..formats.inventory import Finding
-from ..formats.signatures import identify
-from ..progress import Progress
+from .formats.files import Files
+from .formats.inventory import Finding
+from .formats.signatures import identify
 
 
 def verify_file(
@@ -24,7 +24,7 @@ def verify_file(
         yield Finding("damaged", "", "it is the draft of an output that was never finished")
     elif kind in ("Zarr", "HDF5"):
         with needing(kind.lower(), "this format"):
-            module = import_module(f"..formats.{kind.lower()}_inventory", __package__)
+            module = import_module(f".formats.{kind.lower()}_inventory", __package__)
         with Files() as files:
             yield from module.verify(location, files, progress, threads)
     elif kind in ("boundpack", "boundpack image", "boundpack model"):

@@ -12,10 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..array.dtypes import Array, DType, Number
-from ..formats import cf
-from ..formats.attributes import from_json, to_json
-from ..formats.dataset import Attributes, Variable
+from .._util.dtypes import Array, DType, Number
 from ..meaning import (
     ATTRIBUTES,
     LIMITS,
@@ -26,6 +23,9 @@ from ..meaning import (
     may_be_stored,
     stored_limits,
 )
+from .formats import cf
+from .formats.attributes import from_json, to_json
+from .formats.dataset import Attributes, Variable
 
 Moves = Sequence[tuple[Number, Number]]  # marks of missing cells: as they were, and as they are
 

@@ -15,7 +15,7 @@ from xarray.backends import BackendArray, BackendEntrypoint
 from xarray.core import indexing
 
 if TYPE_CHECKING:
-    from ..formats.dataset import Variable
+    from .formats.dataset import Variable
 
 if find_spec("h5py") or find_spec("netCDF4"):
     import_module("..hdf5", __package__)
@@ -31,7 +31,7 @@ class _Lazy(BackendArray):
 
     def _read(self, key: tuple[int | slice, ...]) -> Any:
         """xarray passes no negative steps."""
-        from ..formats.files import Files
+        from .formats.files import Files
 
         taken = [range(length)[it] for it, length in zip(key, self.shape)]
         box = tuple(
@@ -62,9 +62,9 @@ class Backend(BackendEntrypoint):
         decode_timedelta: bool | None = None,
         decode_coords: bool = True,
     ) -> xr.Dataset:
-        from ..formats import stream
-        from ..formats.files import Files
-        from ..sources import location_of
+        from .._util.sources import location_of
+        from .formats import stream
+        from .formats.files import Files
 
         if (location := location_of(filename_or_obj)) is None:
             raise TypeError(f"expected a path or a URL, not {type(filename_or_obj).__name__}")

@@ -7,17 +7,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from .._util.binary import Reader, Writer, frame_layout
+from .._util.workers import Workers
 from ..array.api import compress, decompress, open
-from ..binary import Reader, Writer, frame_layout
 from ..errors import UnsupportedStreamError, expect
 from ..wire.limits import within
-from ..workers import Workers
 from . import normals
 from .finishing import DepthMap
 from .prediction import Floats
 
 MAGIC, VERSION = b"\x89BPD", 1
-_LEAST_DEGREES, _MOST_DEGREES = 0.01, 45
+_MIN_DEGREES, _MAX_DEGREES = 0.01, 45
 _BAND_PIXELS = 1 << 15
 
 
@@ -33,10 +33,10 @@ def check_errors(depth_error: float, normal_error: float | None) -> None:
     if not isinstance(depth_error, Real) or not 0 <= depth_error < math.inf:
         raise ValueError(f"depth_error must be a number of metres, 0 or more, not {depth_error!r}")
     if normal_error is not None and not (
-        isinstance(normal_error, Real) and _LEAST_DEGREES <= normal_error <= _MOST_DEGREES
+        isinstance(normal_error, Real) and _MIN_DEGREES <= normal_error <= _MAX_DEGREES
     ):
         raise ValueError(
-            f"normal_error must be from {_LEAST_DEGREES} to {_MOST_DEGREES} degrees, or None to "
+            f"normal_error must be from {_MIN_DEGREES} to {_MAX_DEGREES} degrees, or None to "
             f"leave the normals out, not {normal_error!r}"
         )
 

@@ -23,8 +23,8 @@ _DISTANCES = np.linspace(-16, 7, 47)
 _BISECTIONS = 24
 _SUSPECTS = 0.01  # the share of the nearest, and of the widest, that may be wild
 _WILD = 0.25  # of the photo's half-diagonal: a sample that lands further off is no evidence
-_LEAST_SPREAD = 0.02  # of the inverse depths; a network's smooth errors can make up less relief
-_MOST_DOUBT = 0.05  # the standard error of the focal length, as a share of it
+_MIN_SPREAD = 0.02  # of the inverse depths; a network's smooth errors can make up less relief
+_MAX_DOUBT = 0.05  # the standard error of the focal length, as a share of it
 
 
 @dataclass(frozen=True)
@@ -127,7 +127,7 @@ class _Samples(NamedTuple):
         mean = np.average(inverse, weights=weights)
         spread = math.sqrt(np.average((inverse / mean - 1) ** 2, weights=weights))
         noise = math.sqrt(np.square(self.misses(solution)).mean() / 2)
-        return spread < _LEAST_SPREAD or noise > _MOST_DOUBT * spread * math.sqrt(weights.sum())
+        return spread < _MIN_SPREAD or noise > _MAX_DOUBT * spread * math.sqrt(weights.sum())
 
 
 def recover_camera(prediction: Prediction, *, fov: float | None = None) -> Camera:

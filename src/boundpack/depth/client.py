@@ -5,24 +5,24 @@ from typing import Any
 
 import numpy as np
 
+from .._util.workers import Workers
 from ..errors import CorruptStreamError, expect
-from ..wire.limits import MOST_PIXELS, within
+from ..wire.limits import MAX_PIXELS, within
 from ..wire.npz_reading import read_npz
 from ..wire.pieces import Buffer, view_of
 from ..wire.png_reading import Png
 from ..wire.png_writing import SIGNATURE
 from ..wire.text import read_base64
-from ..workers import Workers
 from . import bounded
 from .finishing import DepthMap, statistics_of
 from .prediction import Floats
 from .resizing import projected, rays
 from .responses import PNG_KEYWORD
 
-_MOST_PIXEL_BYTES, _OTHER_BYTES = 12 + 4 + 12 + 1, 1 << 12  # in an archive
+_MAX_PIXEL_BYTES, _OTHER_BYTES = 12 + 4 + 12 + 1, 1 << 12  # in an archive
 
 
-def decode(body: Buffer, *, max_pixels: int = MOST_PIXELS, threads: int | None = None) -> DepthMap:
+def decode(body: Buffer, *, max_pixels: int = MAX_PIXELS, threads: int | None = None) -> DepthMap:
     """Recognises the encoding by content. Points that it lacks are rebuilt from the depth."""
     view = view_of(body, "a response's body")
     within(0, max_pixels, "max_pixels", "a depth map has more than {} pixels")
@@ -82,7 +82,7 @@ def _from_png(file: Png) -> DepthMap:
 def _from_npz(
     archive: Buffer, degenerate: str | None, max_pixels: int, threads: int | None
 ) -> DepthMap:
-    most = _MOST_PIXEL_BYTES * max_pixels + _OTHER_BYTES
+    most = _MAX_PIXEL_BYTES * max_pixels + _OTHER_BYTES
     arrays = read_npz(archive, max_bytes=most, threads=threads)
     size = arrays["depth"].shape if "depth" in arrays else ()
     shapes = {"points": (*size, 3), "depth": size, "normal": (*size, 3), "mask": size}

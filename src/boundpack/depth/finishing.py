@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from .. import _native
-from ..arguments import flag
+from .._util.arguments import flag
+from .._util.workers import Workers
 from ..operands import is_tensor
 from ..pytorch import announce_write, lender_of
 from ..wire.npy import Header
-from ..workers import Workers
 from .camera import Camera, recover_camera
 from .prediction import Floats, Prediction
 from .resizing import Resizing, rays

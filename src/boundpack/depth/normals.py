@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from .prediction import Floats
 
 _SLACK = 2e-5  # radians, for rounding in float32
-_LEAST_RADIUS = np.float32(1e-6)
+_MIN_RADIUS = np.float32(1e-6)
 _SINE_TERMS = [np.float32((-1) ** n / math.factorial(2 * n + 1)) for n in range(6)]
 _QUARTER = np.float32(math.pi / 2)
 
@@ -29,7 +29,7 @@ def _sine(angles: Floats) -> Floats:
 
 
 def radii(latitudes: Floats) -> Floats:
-    return np.maximum(_sine(_QUARTER - np.abs(latitudes)), _LEAST_RADIUS)
+    return np.maximum(_sine(_QUARTER - np.abs(latitudes)), _MIN_RADIUS)
 
 
 def step_error(degrees: float) -> float:

@@ -7,7 +7,8 @@ from typing import Any, Literal, NamedTuple, Unpack, get_args
 
 import numpy as np
 
-from ..arguments import flag
+from .._util.arguments import flag
+from .._util.workers import Workers
 from ..operands import unmasked
 from ..wire.archive import Archive, Piece
 from ..wire.npy import Header
@@ -15,7 +16,6 @@ from ..wire.npz_writing import bytes_of, npz
 from ..wire.pieces import Buffer, Pieces
 from ..wire.png_writing import png
 from ..wire.text import json_body
-from ..workers import Workers
 from . import bounded
 from .finishing import Arrays, DepthMap, Finisher, Keywords, Statistics
 from .prediction import Floats, Prediction

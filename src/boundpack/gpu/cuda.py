@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from .. import _native
+from .._util.sources import Bytes
 from ..errors import DeviceError
-from ..ir.cuda import MOST_WARPS, Cuda
+from ..ir.cuda import MAX_WARPS, Cuda
 from ..ir.kernel import WARP, Kernel
 from ..memory.layout import Layout
-from ..sources import Bytes
 from .device import (
-    MOST_BUFFER_BYTES,
+    MAX_BUFFER_BYTES,
     Buffer,
     Copy,
     Device,
@@ -42,11 +42,11 @@ _FAILURES = (
     nvrtc.NVRTCError,
     cupy.cuda.compiler.CompileException,
 )
-_LIMITS = Limits(MOST_BUFFER_BYTES, workgroup=48 << 10, groups=2**31 - 1)
+_LIMITS = Limits(MAX_BUFFER_BYTES, workgroup=48 << 10, groups=2**31 - 1)
 _SIDE_STREAMS = 24  # for one queue
 _ABREAST = 6  # launches of one stage
 _STAGED_BYTES = 1 << 27  # of pinned memory for one write
-_THREAD_BYTES, _MOST_THREADS = 1 << 21, 8  # for staging
+_THREAD_BYTES, _MAX_THREADS = 1 << 21, 8  # for staging
 
 
 @contextmanager
@@ -123,7 +123,7 @@ class _CudaDevice(Device):
         except (RuntimeError, OSError, ImportError) as error:
             raise DeviceError(f"CuPy cannot compile kernels ({error}): install NVRTC") from error
         # Two thread blocks should fit a processor.
-        most = MOST_WARPS if kernel.lanes == WARP else 1
+        most = MAX_WARPS if kernel.lanes == WARP else 1
         rows = min(max((self._shared_bytes - 1024) // max(2 * size, 1), 1), most)
         function.max_dynamic_shared_size_bytes = rows * size
         return function.kernel, rows
@@ -227,7 +227,7 @@ class _CudaQueue(Queue):
         def send(stream: Any) -> None:
             for place, data in pieces:
                 if (low := max(place, start)) < (high := min(place + len(data), stop)):
-                    count = min((high - low) // _THREAD_BYTES + 1, threads, _MOST_THREADS)
+                    count = min((high - low) // _THREAD_BYTES + 1, threads, _MAX_THREADS)
                     _native.copy_bytes(
                         data[low - place : high - place], staged[low - start :], count
                     )

@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._util.sources import Bytes
 from ..errors import DeviceError
 from ..ir.kernel import Kernel
 from ..memory.base import Access, Lease, Memory
 from ..memory.layout import Layout
-from ..sources import Bytes
 
-MOST_BUFFER_BYTES = 1 << 31  # kernels count elements in 32 bits
+MAX_BUFFER_BYTES = 1 << 31  # kernels count elements in 32 bits
 
 
 class OutOfMemoryError(DeviceError):

@@ -11,13 +11,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._util.sources import Bytes
 from ..errors import DeviceError
 from ..ir.kernel import Kernel, Space
 from ..ir.language import table_words
 from ..ir.wgsl import Wgsl
-from ..sources import Bytes
 from .device import (
-    MOST_BUFFER_BYTES,
+    MAX_BUFFER_BYTES,
     Buffer,
     Copy,
     Device,
@@ -92,7 +92,7 @@ class _WgpuDevice(Device):
         adapter = _adapters()[number]
         info, granted = adapter.info, {name: adapter.limits[name] for name in _RAISED_LIMITS}
         whole, bound, workgroup, groups = granted.values()
-        limits = Limits(min(whole, bound, MOST_BUFFER_BYTES) // 256 * 256, workgroup, groups)
+        limits = Limits(min(whole, bound, MAX_BUFFER_BYTES) // 256 * 256, workgroup, groups)
         software = ", in software" * (info["adapter_type"] == "CPU")
         description = f"{info['device']} on {info['backend_type']}{software}"
         super().__init__(f"wgpu:{number}", description, limits)

@@ -8,22 +8,22 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from ..arguments import whole_number
-from ..binary import Writer
-from ..extras import needing
+from .._util.arguments import whole_number
+from .._util.binary import Writer
+from .._util.extras import needing
+from .._util.progress import Callback, Progress
+from .._util.sources import SourceLike, open_source
+from .._util.workers import thread_count
 from ..outputs.devices import device_name, device_of
 from ..outputs.host import write_into
 from ..outputs.limits import hold_to_limit, output_limit
 from ..outputs.rules import require_writable
-from ..progress import Callback, Progress
-from ..sources import SourceLike, open_source
 from ..wire.color_tags import from_colorimetry
 from ..wire.colors import are_alike
 from ..wire.photos import pixels_of
-from ..workers import thread_count
 from . import cpu
 from .model import STRIP_ROWS
-from .stream import LEAST_TILE, MOST_PIXELS, MOST_PROFILE, MOST_SIDE, MOST_TILE, Stream
+from .stream import MAX_PIXELS, MAX_PROFILE, MAX_SIDE, MAX_TILE, MIN_TILE, Stream
 
 if TYPE_CHECKING:
     from .gpu import OnDevice
@@ -79,21 +79,21 @@ def encode(
         _real("seconds", seconds, 1e-3, 1e9),
         None if steps is None else whole_number("steps", steps),
         None if lanes is None else whole_number("lanes", lanes, 1, STRIP_ROWS),
-        whole_number("tile_size", tile_size, LEAST_TILE, MOST_TILE),
+        whole_number("tile_size", tile_size, MIN_TILE, MAX_TILE),
         str(device),
         whole_number("seed", seed, 0, 2**63 - 1),
         thread_count(threads),
     )
     pixels, profile = pixels_of(image)
-    if max(pixels.shape) > MOST_SIDE or math.prod(pixels.shape[:2]) > MOST_PIXELS:
+    if max(pixels.shape) > MAX_SIDE or math.prod(pixels.shape[:2]) > MAX_PIXELS:
         raise ValueError(
-            f"an image has at most 2^26 pixels and {MOST_SIDE:,} on a side, not {pixels.shape[:2]}"
+            f"an image has at most 2^26 pixels and {MAX_SIDE:,} on a side, not {pixels.shape[:2]}"
         )
     if not isinstance(icc_profile, bytes | bytearray | memoryview | None):
         raise TypeError(f"icc_profile must be bytes, not {type(icc_profile).__name__}")
     profile = profile if icc_profile is None else bytes(icc_profile)
-    if profile and len(profile) >= MOST_PROFILE:
-        raise ValueError(f"the colour profile must be under {MOST_PROFILE:,} bytes")
+    if profile and len(profile) >= MAX_PROFILE:
+        raise ValueError(f"the colour profile must be under {MAX_PROFILE:,} bytes")
     with needing("fit", "encoding an image"):
         from .fit.picture import fit
         from .fit.plan import Request

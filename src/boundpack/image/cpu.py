@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _native
-from ..progress import Progress
-from ..workers import Workers
+from .._util.progress import Progress
+from .._util.workers import Workers
 from .model import GRIDS, LEVELS, MAIN, NEIGHBOURS, Layer, Model, Size, Striping, size_at
 from .stream import Stream, Tile
 from .tables import tables

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from .._util.progress import Progress
 from ..errors import DeviceError, expect
 from ..gpu.device import Buffer, Device, DeviceMemory, Launch, Queue
 from ..ir.cuda import Cuda
 from ..ir.wgsl import Wgsl
-from ..progress import Progress
 from ..tensor.tensor import Tensor, form_of
 from .kernels.common import Step
 from .kernels.generator import Generator
@@ -20,7 +20,7 @@ from .model import Ints
 from .stream import Stream
 from .tables import tables
 
-_MOST_SCRATCH = 1 << 30  # bytes
+_MAX_SCRATCH = 1 << 30  # bytes
 
 
 @cache
@@ -67,7 +67,7 @@ class OnDevice:
         if max(self._tile_bytes, words.nbytes) > device.limits.buffer:
             raise DeviceError(f"the image's tiles are too large for {device.name}: decode on 'cpu'")
         self._batch = min(
-            self._tiles, max(min(_MOST_SCRATCH, device.limits.buffer) // self._tile_bytes, 1)
+            self._tiles, max(min(_MAX_SCRATCH, device.limits.buffer) // self._tile_bytes, 1)
         )
         with device.queue() as queue:
             self._words = queue.upload(words)

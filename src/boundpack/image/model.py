@@ -10,7 +10,7 @@ Ints = NDArray[np.int32]
 Size = tuple[int, int]  # height and width
 
 LEVELS = 7  # of the pyramid, from full resolution to 1/64
-MOST_LATENT = 255
+MAX_LATENT = 255
 LATENT_BITS, COLOR_BITS = 7, 12  # of fraction: in latents and the ARM; in the synthesis
 PEAK = (1 << 15) - 1  # every activation saturates here, which bounds every sum
 STRIP_ROWS = 64  # as the encoder chooses

@@ -6,16 +6,16 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ..binary import Reader, Writer, frame_layout
+from .._util.binary import Reader, Writer, frame_layout
 from ..errors import CorruptStreamError, UnsupportedStreamError, expect
 from .model import GRIDS, LEAST, MOST, Architecture, Ints, Layer, Model, Size, Striping, has_bias
 
 MAGIC = b"\x89BPI"
 VERSION = 1
-MOST_PIXELS, MOST_SIDE = 1 << 26, (1 << 16) - 1
-LEAST_TILE, MOST_TILE, MOST_STRIP = 32, 2048, 256
-MOST_PROFILE = 1 << 22  # bytes
-_WEIGHT_BITS, MOST_SHIFT = 16, 24
+MAX_PIXELS, MAX_SIDE = 1 << 26, (1 << 16) - 1
+MIN_TILE, MAX_TILE, MAX_STRIP = 32, 2048, 256
+MAX_PROFILE = 1 << 22  # bytes
+_WEIGHT_BITS, MAX_SHIFT = 16, 24
 
 
 class Tile(NamedTuple):
@@ -46,11 +46,11 @@ def write_layer(writer: Writer, name: str, layer: Layer) -> None:
 
 
 def _read_layer(reader: Reader, name: str, shape: tuple[int, int]) -> Layer:
-    shift = reader.unsigned(MOST_SHIFT)
+    shift = reader.unsigned(MAX_SHIFT)
     weights = reader.signed_numbers(shape[0] * shape[1], _WEIGHT_BITS).reshape(shape)
     bias_shift, biases = 0, np.zeros(shape[0], np.int64)
     if has_bias(name):
-        bias_shift, biases = reader.unsigned(MOST_SHIFT), reader.signed_numbers(shape[0], 30)
+        bias_shift, biases = reader.unsigned(MAX_SHIFT), reader.signed_numbers(shape[0], 30)
     layer = Layer(weights.astype(np.int32), shift, biases.astype(np.int32), bias_shift)
     expect(layer.fits(name), f"the sums of the layer {name} could overflow")
     return layer
@@ -72,7 +72,7 @@ class Stream(NamedTuple):
     @property
     def icc_profile(self) -> bytes | None:
         try:
-            data = (inflater := zlib.decompressobj()).decompress(self.profile, MOST_PROFILE)
+            data = (inflater := zlib.decompressobj()).decompress(self.profile, MAX_PROFILE)
         except zlib.error:
             raise CorruptStreamError("the colour profile is damaged") from None
         expect(inflater.eof or not self.profile, "the colour profile is cut short or too large")
@@ -102,12 +102,12 @@ class Stream(NamedTuple):
             raise UnsupportedStreamError(
                 f"an image of format version {version} needs a newer boundpack"
             )
-        height, width = (reader.unsigned(MOST_SIDE, least=1) for _ in range(2))
-        expect(height * width <= MOST_PIXELS, "the image has too many pixels")
+        height, width = (reader.unsigned(MAX_SIDE, least=1) for _ in range(2))
+        expect(height * width <= MAX_PIXELS, "the image has too many pixels")
         down, across = (
-            reader.unsigned(min(n, MOST_TILE), min(n, LEAST_TILE)) for n in (height, width)
+            reader.unsigned(min(n, MAX_TILE), min(n, MIN_TILE)) for n in (height, width)
         )
-        rows = reader.unsigned(MOST_STRIP, least=2)
+        rows = reader.unsigned(MAX_STRIP, least=2)
         expect(rows % 2 == 0, "a strip has an odd number of rows")
         striping = Striping(rows, reader.unsigned(rows, least=1))
         lanes = striping.lanes * striping.strips(down)

@@ -10,7 +10,7 @@ from .model import Ints
 
 BITS = 15
 SCALES, FRACTIONS = 64, 17  # ln b from -5 in eighths; the mean's distance from an integer in 32nds
-MOST_RANKS = 255
+MAX_RANKS = 255
 RAW_BITS = 9  # that follow an escape
 _PRECISION = 30
 
@@ -30,12 +30,12 @@ def tables() -> Tables:
     ]
     ratios = np.array([int(context.multiply(context.exp(it), 1 << _PRECISION)) for it in steps])
     # tails[d] is the mass further than d / 32 from the mean, on one side.
-    tails = np.empty((16 * MOST_RANKS + 64, SCALES), np.int64)
+    tails = np.empty((16 * MAX_RANKS + 64, SCALES), np.int64)
     tails[0] = 1 << _PRECISION - 1
     for distance in range(1, len(tails)):
         tails[distance] = tails[distance - 1] * ratios >> _PRECISION
     # Ranks 1, 2, 3, ... are +1, -1, +2, ..., where plus is the side that the mean leans to.
-    ranks, fractions = np.arange(1, MOST_RANKS), np.arange(FRACTIONS)[:, None]
+    ranks, fractions = np.arange(1, MAX_RANKS), np.arange(FRACTIONS)[:, None]
     near = 32 * ((ranks + 1) // 2) - 16 + np.where(ranks % 2, -fractions, fractions)
     masses = np.moveaxis(tails[near] - tails[near + 32], 2, 0).reshape(-1, len(ranks))
     rows = []

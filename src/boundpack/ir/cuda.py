@@ -12,7 +12,7 @@ from .graph import Op, Type
 from .kernel import WARP, Declaration, Space
 from .language import Language, table_words
 
-MOST_WARPS = 8  # in a thread block, that are workgroups of their own
+MAX_WARPS = 8  # in a thread block, that are workgroups of their own
 
 _ELEMENTS = {8: "unsigned char", 16: "unsigned short", 32: "unsigned"}
 _ACCESSES = {
@@ -105,7 +105,7 @@ class Cuda(Language):
         warps = kernel.lanes == WARP
         # A shuffle tells the compiler that the whole warp agrees.
         row = "__shfl_sync(~0u, threadIdx.y, 0)" if warps else "0u"
-        bounds = f"{WARP * MOST_WARPS}, {2 - kernel.large}" if warps else kernel.lanes
+        bounds = f"{WARP * MAX_WARPS}, {2 - kernel.large}" if warps else kernel.lanes
         lines = [
             *(helper for op, helper in _HELPERS.items() if op in self.ops),
             *[_LOOKUP % words] * bool(kernel.tables),

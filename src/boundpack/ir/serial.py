@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from itertools import accumulate, islice
 from operator import sub
 
-from ..binary import Writer
+from .._util.binary import Writer
 from .graph import Input, Node, Op, Program, ProgramError, Table, Type
 
-MOST_BYTES = 1 << 20  # once inflated
-MOST_ITEMS = 1 << 16
+MAX_BYTES = 1 << 20  # once inflated
+MAX_ITEMS = 1 << 16
 
 # A code is a place in one of these lists.
 TYPES = (Type.INT, Type.UINT, Type.BOOL, None)
@@ -45,7 +45,7 @@ def from_bytes(data: bytes) -> Program:
     numbers = _numbers(_inflated(data))
 
     def take(count: int) -> list[int]:
-        if not 0 <= count <= MOST_BYTES or len(taken := list(islice(numbers, count))) < count:
+        if not 0 <= count <= MAX_BYTES or len(taken := list(islice(numbers, count))) < count:
             raise ProgramError("the program is cut short")
         return taken
 
@@ -56,9 +56,9 @@ def from_bytes(data: bytes) -> Program:
 
     inputs, tables, nodes = list[Input](), list[Table](), list[Node]()
     input_count, table_count, node_count, output_count = counts = take(4)
-    if not 0 <= min(counts) <= max(counts) <= MOST_ITEMS:
+    if not 0 <= min(counts) <= max(counts) <= MAX_ITEMS:
         raise ProgramError(
-            f"the program has more than {MOST_ITEMS:,} nodes, tables, inputs or outputs"
+            f"the program has more than {MAX_ITEMS:,} nodes, tables, inputs or outputs"
         )
     for _ in range(input_count):
         kind, (low, high) = value_type(), take(2)
@@ -81,11 +81,11 @@ def from_bytes(data: bytes) -> Program:
 def _inflated(data: bytes) -> bytes:
     inflater = zlib.decompressobj(wbits=-15)
     try:
-        plain = inflater.decompress(data, MOST_BYTES + 1)
+        plain = inflater.decompress(data, MAX_BYTES + 1)
     except zlib.error as error:
         raise ProgramError(f"the program does not inflate: {error}") from None
-    if len(plain) > MOST_BYTES:
-        raise ProgramError(f"the program inflates to more than {MOST_BYTES:,} bytes")
+    if len(plain) > MAX_BYTES:
+        raise ProgramError(f"the program inflates to more than {MAX_BYTES:,} bytes")
     if not inflater.eof or inflater.unused_data:
         raise ProgramError("the program does not end with its bytes")
     return plain

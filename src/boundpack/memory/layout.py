@@ -7,12 +7,12 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ..arguments import integer
+from .._util.arguments import integer
 
 Shape = tuple[int, ...]
 DType = np.dtype[Any]
 
-MOST_AXES = 32
+MAX_AXES = 32
 _TYPES = ("f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "b1")
 
 
@@ -44,8 +44,8 @@ def as_shape(shape: Any, least: int = 0) -> Shape:
     lengths = tuple(
         whole_number("a length", n, least) for n in (shape if np.iterable(shape) else [shape])
     )
-    if len(lengths) > MOST_AXES:
-        raise ValueError(f"a tensor has at most {MOST_AXES} axes, not {len(lengths)}")
+    if len(lengths) > MAX_AXES:
+        raise ValueError(f"a tensor has at most {MAX_AXES} axes, not {len(lengths)}")
     if prod(filter(None, lengths)) >= 1 << 60:
         raise ValueError(f"shape {lengths} is impossibly large")
     return lengths

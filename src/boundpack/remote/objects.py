@@ -8,8 +8,8 @@ from contextlib import closing
 from functools import partial
 from threading import Event
 
-from ..extras import needing
-from ..workers import Workers
+from .._util.extras import needing
+from .._util.workers import Workers
 from .client import Client, Entry, Reply, opened
 from .retrying import take_for_running
 from .urls import child, is_chained, is_web, parent, shown

@@ -26,8 +26,8 @@ from .transfers import Transfers, uninterrupted
 from .urls import shown
 
 PART_BYTES = 16 << 20
-_MOST_PARTS = 10_000
-_MOST_DELETED = 1000  # keys in a request
+_MAX_PARTS = 10_000
+_MAX_DELETED = 1000  # keys in a request
 _LARGEST_COPY = 5 << 30  # bytes in a request
 _HADOOP_MARKER = "_$folder$"
 _PASSING_CODES = ("SlowDown", "RequestTimeout", "InternalError", "ConditionalRequestConflict")
@@ -199,7 +199,7 @@ class S3Client(Client):
         self._call(method, Key=self._key, **fields)
 
     def _write_parts(self, source: bytes | str, size: int, overwrite: bool) -> None:
-        step = max(PART_BYTES, -(-size // _MOST_PARTS))
+        step = max(PART_BYTES, -(-size // _MAX_PARTS))
         upload: dict[str, str] = {}
         tags: dict[int, str] = {}
         parts = S3Client(self.url, self.system, self.path)
@@ -241,7 +241,7 @@ class S3Client(Client):
                 raise OSError(reason)
 
         keys = ({"Key": self._prefix + name} for name in names)
-        while batch := list(islice(keys, _MOST_DELETED)):
+        while batch := list(islice(keys, _MAX_DELETED)):
             self.request(partial(attempt, batch))
 
     def remove(self) -> None:

@@ -7,8 +7,8 @@ from threading import Event
 from typing import Self
 
 _THREADS = 8
-_MOST_WAITING = 64
-_MOST_BYTES = 64 << 20
+_MAX_WAITING = 64
+_MAX_BYTES = 64 << 20
 
 
 class Transfers:
@@ -26,8 +26,8 @@ class Transfers:
         """`nbytes` is the memory that it holds. This may raise an earlier one's error."""
         while self._pending and (
             self._pending[0][0].done()
-            or len(self._pending) >= _MOST_WAITING
-            or self._bytes + nbytes > _MOST_BYTES
+            or len(self._pending) >= _MAX_WAITING
+            or self._bytes + nbytes > _MAX_BYTES
         ):
             self._finish_oldest()
         self._pending.append((self._pool.submit(request), nbytes))

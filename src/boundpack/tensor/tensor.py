@@ -10,7 +10,7 @@ from typing import Any, Generic, Literal, Self, TypedDict, TypeVar, Unpack, get_
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from ..arguments import flag
+from .._util.arguments import flag
 from ..memory.base import Access, Memory
 from ..memory.fence import is_event
 from ..memory.layout import Layout, Shape, cell_type, whole_number

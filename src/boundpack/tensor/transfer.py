@@ -16,7 +16,7 @@ from .form import Form
 
 _HEAD = struct.Struct("<4sI")  # the magic, and the descriptor's length
 _MAGIC = b"\x89BPT"
-_MOST_BYTES, _MOST_PACKET = 1 << 24, 1 << 18
+_MAX_BYTES, _MAX_PACKET = 1 << 24, 1 << 18
 _NOTES_BYTES = 1024  # for the descriptors, and any credentials that come with them
 
 
@@ -48,7 +48,7 @@ def _check(channel: Any) -> None:
 def send(form: Form, channel: socket.socket) -> None:
     _check(channel)
     fds, body = [it.fileno() for it in form.memories], settled(form).encode()
-    most = _MOST_BYTES if channel.type == socket.SOCK_STREAM else _MOST_PACKET - _HEAD.size
+    most = _MAX_BYTES if channel.type == socket.SOCK_STREAM else _MAX_PACKET - _HEAD.size
     if len(body) > most:
         raise ValueError(f"the descriptor takes {len(body):,} bytes, and at most {most:,} can pass")
     message = _HEAD.pack(_MAGIC, len(body)) + body
@@ -63,7 +63,7 @@ def receive(channel: socket.socket) -> Form:
         _NOTES_BYTES,
         getattr(socket, "MSG_CMSG_CLOEXEC", 0),
     )
-    data, notes, flags, _ = channel.recvmsg(_HEAD.size if stream else _MOST_PACKET, room, flags)
+    data, notes, flags, _ = channel.recvmsg(_HEAD.size if stream else _MAX_PACKET, room, flags)
     for level, kind, payload in notes:
         if (level, kind) == (socket.SOL_SOCKET, socket.SCM_RIGHTS):
             fds.frombytes(payload[: len(payload) // fds.itemsize * fds.itemsize])
@@ -74,7 +74,7 @@ def receive(channel: socket.socket) -> Form:
             raise EOFError("the socket's other end is closed")
         data += _more(channel, _HEAD.size - len(data)) if stream else b""
         magic, length = _HEAD.unpack(data[: _HEAD.size].ljust(_HEAD.size))
-        expect(magic == _MAGIC and length <= _MOST_BYTES, "the message is not a tensor")
+        expect(magic == _MAGIC and length <= _MAX_BYTES, "the message is not a tensor")
         body = _more(channel, length) if stream else data[_HEAD.size :]
         expect(len(body) == length, "the tensor's descriptor is cut short")
         if flags & socket.MSG_CTRUNC:

@@ -3,7 +3,7 @@
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
-from ..progress import Callback
+from .._util.progress import Callback
 from ..wire.pieces import Buffer
 from .bundle import Bundle, Pixels
 from .install import PathLike

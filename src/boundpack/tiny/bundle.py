@@ -11,14 +11,14 @@ from typing import Any, Literal, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ..arguments import integer
+from .._util.arguments import integer
+from .._util.progress import Callback, Progress
+from .._util.workers import thread_count
 from ..errors import CorruptStreamError, Error, LimitError
-from ..progress import Callback, Progress
 from ..wire.colors import in_srgb
 from ..wire.photos import pixels_of
 from ..wire.pieces import Buffer, view_of
 from ..wire.samples import as_rgb, pillow
-from ..workers import thread_count
 from .aeic import Aeic
 from .family import LONGER_SIDE, Floats, Size
 from .graphs import OPTIMIZATIONS, Graph, load_runtime
@@ -31,7 +31,7 @@ Pixels = NDArray[np.uint8]
 
 _BUILT_IN = Path(__file__).with_name("default")
 _HALVES = {"entropy": ("sender", "receiver"), "synthesis": ("synthesis",)}
-_MOST_BYTES, _MOST_SIDE = 1 << 20, 1 << 13
+_MAX_BYTES, _MAX_SIDE = 1 << 20, 1 << 13
 
 
 class Received(NamedTuple):
@@ -150,7 +150,7 @@ class Bundle:
         self._require(SENDING, "send")
         load_runtime()  # first, since its extra brings Pillow too
         pixels, side = as_rgb(in_srgb(*pixels_of(image, LONGER_SIDE))), self._family.side
-        most, report = min(most, _MOST_BYTES), Progress(progress)
+        most, report = min(most, _MAX_BYTES), Progress(progress)
         square = pillow().fromarray(pixels).resize((side, side), pillow().Resampling.LANCZOS)
         planes = (np.asarray(square, np.float32).transpose(2, 0, 1) / np.float32(255) - 0.5) * 2
         with self._lock:
@@ -161,7 +161,7 @@ class Bundle:
 
     def receive(self, blob: Buffer, *, progress: Callback | None = None) -> Received:
         """The first half of `decode`. It opens only the receiver graph."""
-        if len(view := view_of(blob, "a photo")) > _MOST_BYTES:
+        if len(view := view_of(blob, "a photo")) > _MAX_BYTES:
             raise LimitError(f"{len(view):,} bytes are far too many for a photo in packets")
         header, streams = self._family.parse(view.tobytes())
         self._require(["receiver"], "receive")
@@ -184,10 +184,8 @@ class Bundle:
                 f"a latent of this bundle has finite values of shape {shape}, not {values.shape}: "
                 "take one from its `receive`"
             )
-        if np.shape(size) != (2,) or not all(it in range(1, _MOST_SIDE + 1) for it in size):
-            raise ValueError(
-                f"size must be a height and width from 1 to {_MOST_SIDE}, not {size!r}"
-            )
+        if np.shape(size) != (2,) or not all(it in range(1, _MAX_SIDE + 1) for it in size):
+            raise ValueError(f"size must be a height and width from 1 to {_MAX_SIDE}, not {size!r}")
         self._require(["synthesis", "weights"], "receive")
         with self._lock:
             self.release("entropy")

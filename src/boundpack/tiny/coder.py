@@ -11,7 +11,7 @@ from .tables import DIGIT_BITS, PROBABILITY_BITS, SKIPPED, Ints, Row
 
 _LOW, _SLOTS = 1 << 23, 1 << PROBABILITY_BITS
 _BASE = 1 << DIGIT_BITS
-_MOST_DIGITS, _LEAST_SYMBOL, _MOST_SYMBOL = 9, -(1 << 15), (1 << 15) - 1
+_MAX_DIGITS, _MIN_SYMBOL, _MAX_SYMBOL = 9, -(1 << 15), (1 << 15) - 1
 _DERAILED = (
     "the photo is damaged, or was made with another bundle or on a device that rounds otherwise"
 )
@@ -28,7 +28,7 @@ class Encoder:
         self._steps: list[list[tuple[int, int, int]]] = [[] for _ in range(streams)]
 
     def add(self, symbols: Ints, rows: Ints, table: Sequence[Row]) -> None:
-        if symbols.min() < _LEAST_SYMBOL or symbols.max() > _MOST_SYMBOL:
+        if symbols.min() < _MIN_SYMBOL or symbols.max() > _MAX_SYMBOL:
             raise ValueError("the sender graph gave a symbol beyond 16 bits: check the bundle")
         for steps, share in zip(self._steps, _shares(len(symbols), len(self._steps))):
             coded = rows[share] != SKIPPED
@@ -86,12 +86,12 @@ class _Stream:
         if slot < len(counts) - 2:
             return slot + offset
         count = digit = self._digit()
-        while digit == _BASE - 1 and count <= _MOST_DIGITS:
+        while digit == _BASE - 1 and count <= _MAX_DIGITS:
             count += (digit := self._digit())
-        expect(count <= _MOST_DIGITS, _DERAILED)
+        expect(count <= _MAX_DIGITS, _DERAILED)
         number = sum(self._digit() << DIGIT_BITS * it for it in range(count))
         symbol = offset + (-(number + 1) // 2 if number % 2 else slot + number // 2)
-        expect(_LEAST_SYMBOL <= symbol <= _MOST_SYMBOL, _DERAILED)
+        expect(_MIN_SYMBOL <= symbol <= _MAX_SYMBOL, _DERAILED)
         return symbol
 
 

@@ -6,8 +6,8 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from .._util.progress import Progress
 from ..errors import UnsupportedStreamError
-from ..progress import Progress
 from .coder import Decoder, Encoder
 from .graphs import Contract, Graph
 from .stages import STAGES, Shape, stage_places

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from .._util.extras import needing
+from .._util.progress import Progress
 from ..errors import UnsupportedStreamError
-from ..extras import needing
-from ..progress import Progress
 
 Arrays = dict[str, NDArray[Any]]
 

@@ -7,10 +7,10 @@ import urllib.request
 from pathlib import Path
 from typing import BinaryIO
 
-from ..arguments import flag
-from ..atomic import atomic_file
+from .._util.arguments import flag
+from .._util.atomic import atomic_file
+from .._util.progress import Callback, Progress
 from ..errors import CorruptStreamError
-from ..progress import Callback, Progress
 from .manifest import AEIC, NAME, SENDING, File, manifest_in
 
 PathLike = str | os.PathLike[str]

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .._util.progress import Progress
 from ..errors import UnsupportedStreamError, expect
-from ..progress import Progress
 from .family import LONGER_SIDE, OURS, Family, Floats, Header, Prediction, Size
 from .graphs import Contract, Graph, Port
 from .search import RATES, TASKS, Search

@@ -6,13 +6,13 @@ from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ..arguments import flag
+from .._util.arguments import flag
 from ..wire.pieces import Buffer, view_of
 from .bundle import Bundle, is_damaged
 from .install import PathLike
 
 PACKET_BYTES = 163
-BODY_BYTES, MOST_PACKETS = 158, 15
+BODY_BYTES, MAX_PACKETS = 158, 15
 
 _HEADER_BYTES, _SENDER_BYTES = 4, 2
 _Key = tuple[bytes, int, Hashable]  # sender, number and channel
@@ -43,7 +43,7 @@ def to_packets(
         parity: Adds a packet that makes up for the loss of any one.
     """
     data = view_of(blob, "a photo").tobytes()
-    if len(data) not in range(1, (most := BODY_BYTES * MOST_PACKETS) + 1):
+    if len(data) not in range(1, (most := BODY_BYTES * MAX_PACKETS) + 1):
         raise ValueError(f"packets carry from 1 to {most:,} bytes, not {len(data):,}")
     if (number := secrets.randbelow(256) if number is None else number) not in range(256):
         raise ValueError(f"number must be from 0 to 255, not {number!r}")

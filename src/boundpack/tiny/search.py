@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..progress import Progress
+from .._util.progress import Progress
 from .family import Floats
 from .graphs import Arrays, Graph
 from .tables import Ints
@@ -27,7 +27,7 @@ _SOFTNESS, _NOISE = (0.26, 0.1), (0.12, 0.02)  # at the start and the end
 _HARD = 1e-3
 _FIXED_BYTES = 6.5  # of the header and the coder's state
 _SIZE_SLOPE = 0.65  # of the log of the size against the log of the price
-_GAIN, _MOST_STEER = 2, math.log(100)  # the latents lag behind the price, so it is overdone
+_GAIN, _MAX_STEER = 2, math.log(100)  # the latents lag behind the price, so it is overdone
 _GUESSES, _ROUNDS = 4, (0.05, 0.85, 0.89, 0.93, 0.97)  # the rounds' shares of the progress
 _KEPT_SHARE = 0.93
 _NEAR = 0.15  # an excess that shrinking removes with little harm
@@ -125,7 +125,7 @@ class Search:
         return least
 
     def _correct(self, excess: float) -> None:
-        self._steer = min(max(self._steer - _GAIN * excess, -_MOST_STEER), _MOST_STEER)
+        self._steer = min(max(self._steer - _GAIN * excess, -_MAX_STEER), _MAX_STEER)
 
     def _descend(self, latents: Arrays) -> int:
         """Moves the latents, and returns their last size."""

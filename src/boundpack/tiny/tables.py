@@ -15,7 +15,7 @@ SKIPPED = -1  # the row of a symbol that is zero, and is not written
 
 _MAGIC, _VERSION, _END = b"AEICCDF\1", 1, b"END\0"
 _MAPPING = struct.Struct("<4s2dI2f")
-_MOST_STREAMS, _MOST_OFFSET = 16, 1 << 15
+_MAX_STREAMS, _MAX_OFFSET = 16, 1 << 15
 
 
 class Row(NamedTuple):
@@ -78,7 +78,7 @@ class Tables(NamedTuple):
         *kind, streams, groups = numbers(5).tolist()
         if [*kind, groups] != [_VERSION, PROBABILITY_BITS, DIGIT_BITS, 2]:
             raise UnsupportedStreamError("the tables are of a kind that needs a newer boundpack")
-        expect(0 < streams <= _MOST_STREAMS, "the tables name an impossible number of streams")
+        expect(0 < streams <= _MAX_STREAMS, "the tables name an impossible number of streams")
         hyper, latent = group(), group()
         mark, least_log, log_step, count, skip_below, floor = _MAPPING.unpack(
             numbers(_MAPPING.size // 4).tobytes()
@@ -92,7 +92,7 @@ class Tables(NamedTuple):
 
 def _row(padded: Ints, length: int, offset: int) -> Row:
     counts = padded[:length].astype(np.int64)
-    sound = 2 < length <= len(padded) and abs(offset) <= _MOST_OFFSET and not padded[length:].any()
+    sound = 2 < length <= len(padded) and abs(offset) <= _MAX_OFFSET and not padded[length:].any()
     rises = sound and (counts[0], counts[-1]) == (0, 1 << PROBABILITY_BITS)
     expect(rises and (np.diff(counts) > 0).all(), "a row of the tables does not rise to 65,536")
     return Row(offset, counts.tolist())

@@ -12,7 +12,7 @@ import numpy as np
 
 from .color_tags import CodePoints
 
-_TIFF_BITS, _HEAD_BYTES, _MOST_PROFILE = 258, 1 << 20, 1 << 24
+_TIFF_BITS, _HEAD_BYTES, _MAX_PROFILE = 258, 1 << 20, 1 << 24
 _GAP = rb"(?:\s|#[^\r\n]*+)++"
 # What a file's header has if its samples are deep.
 _DEEP_HEADS = {
@@ -92,7 +92,7 @@ def _read(file: IO[bytes], format: str) -> Header:
         length, kind, at, size = _BMP_HEADER.unpack_from(head)
         if length >= _BMP_HEADER.size - _BMP_START and kind == b"DEBM":
             file.seek(_BMP_START + at)
-            return header._replace(profile=file.read(min(size, _MOST_PROFILE)))
+            return header._replace(profile=file.read(min(size, _MAX_PROFILE)))
     return header
 
 

@@ -12,7 +12,7 @@ _D50 = np.array([0.9642, 1.0, 0.8249])  # the white of a profile's XYZ
 _BRADFORD = np.array(
     [[0.8951, 0.2664, -0.1614], [-0.7502, 1.7135, 0.0367], [0.0389, -0.0685, 1.0296]]
 )
-_HEADER_BYTES, _MOST_TAGS = 128, 100
+_HEADER_BYTES, _MAX_TAGS = 128, 100
 _COLORANTS, _CURVES = (b"rXYZ", b"gXYZ", b"bXYZ"), (b"rTRC", b"gTRC", b"bTRC")
 _PARAMETERS = 1, 3, 4, 5, 7  # of each kind of parametric curve
 _LEVELS = np.linspace(0, 1, 256)
@@ -86,7 +86,7 @@ class Space(NamedTuple):
     @classmethod
     def parse(cls, profile: bytes) -> Self | None:
         """None for a profile of another kind, such as one of tables, and for a damaged one."""
-        count = min(int.from_bytes(profile[_HEADER_BYTES:][:4]), _MOST_TAGS)
+        count = min(int.from_bytes(profile[_HEADER_BYTES:][:4]), _MAX_TAGS)
         try:
             entries = struct.iter_unpack(">4s2I", profile[_HEADER_BYTES + 4 :][: 12 * count])
             tags = {name: slice(at, at + size) for name, at, size in entries}

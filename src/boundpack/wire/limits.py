@@ -1,10 +1,10 @@
 """The limits on what a request may hold."""
 
-from ..arguments import integer
+from .._util.arguments import integer
 from ..errors import LimitError
 
-MOST_REQUEST_BYTES, MOST_PIXELS = 1 << 26, 1 << 26
-MOST_ARRAY_BYTES, MOST_ARRAYS = 1 << 30, 1024
+MAX_REQUEST_BYTES, MAX_PIXELS = 1 << 26, 1 << 26
+MAX_ARRAY_BYTES, MAX_ARRAYS = 1 << 30, 1024
 
 
 def within(amount: int, limit: int, name: str, what: str) -> None:

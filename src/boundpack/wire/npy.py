@@ -14,7 +14,7 @@ from ..errors import CorruptStreamError, LimitError, UnsupportedStreamError, exp
 # Each version's bytes of length, and its encoding.
 _VERSIONS = {1: (2, "latin-1"), 2: (4, "latin-1"), 3: (4, "utf-8")}
 _PYTHON_2_LONG = re.compile(rb"(?<=\d)L(?=[,)])(?![^']*'[,)])")
-_ALIGNMENT, _MOST_TEXT = 64, 10_000  # as in NumPy
+_ALIGNMENT, _MAX_TEXT = 64, 10_000  # as in NumPy
 # Python's parser answers deep nesting with the last two, and a program may make warnings errors.
 _PARSING_ERRORS = (
     ValueError,
@@ -50,8 +50,8 @@ class Header(NamedTuple):
         start = bytes(take(8))
         expect(start[:6] == MAGIC_PREFIX and start[6] in _VERSIONS, f"{name} is not an npy file")
         width, encoding = _VERSIONS[start[6]]
-        if (size := int.from_bytes(take(width), "little")) > _MOST_TEXT:
-            raise LimitError(f"{name} has a header of {size:,} bytes; the most is {_MOST_TEXT:,}")
+        if (size := int.from_bytes(take(width), "little")) > _MAX_TEXT:
+            raise LimitError(f"{name} has a header of {size:,} bytes; the most is {_MAX_TEXT:,}")
         text = bytes(take(size))
         try:
             fields = ast.literal_eval(_PYTHON_2_LONG.sub(b"", text).decode(encoding))

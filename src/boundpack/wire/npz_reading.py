@@ -9,23 +9,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .._util.workers import Workers
 from ..errors import CorruptStreamError, LimitError, UnsupportedStreamError, expect
-from ..workers import Workers
 from . import deflate, engines
-from .limits import MOST_ARRAY_BYTES, MOST_ARRAYS, within
+from .limits import MAX_ARRAY_BYTES, MAX_ARRAYS, within
 from .npy import Header
 from .pieces import Buffer, view_of
 
 _LOCAL_HEADER = struct.Struct("<4s22x2H")
-_END_BYTES, _MOST_EMPTY_CELLS = 22, 1 << 16
+_END_BYTES, _MAX_EMPTY_CELLS = 22, 1 << 16
 _ENTRY_BYTES, _TAIL_BYTES = 512, 1 << 17  # ample, for a directory's entry and for its comment
 
 
 def read_npz(
     data: Buffer,
     *,
-    max_bytes: int = MOST_ARRAY_BYTES,
-    max_arrays: int = MOST_ARRAYS,
+    max_bytes: int = MAX_ARRAY_BYTES,
+    max_arrays: int = MAX_ARRAYS,
     threads: int | None = None,
 ) -> dict[str, NDArray[Any]]:
     """All of an archive's arrays, which share no memory with `data`.
@@ -104,7 +104,7 @@ class _Member:
         header = Header.read(self._take, self._name)
         (dtype, shape, turned), size = header, header.nbytes
         expect(size == self._left, f"{self._name} does not have the size that its header gives")
-        if not size and math.prod(shape) > _MOST_EMPTY_CELLS:
+        if not size and math.prod(shape) > _MAX_EMPTY_CELLS:
             raise LimitError(f"{self._name} has {math.prod(shape):,} cells that hold nothing")
         cells = np.empty(size, np.uint8)
         for at in range(0, size, deflate.PIECE):

@@ -10,10 +10,10 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ..arguments import flag
-from ..atomic import atomic_file
+from .._util.arguments import flag
+from .._util.atomic import atomic_file
+from .._util.workers import Workers
 from ..operands import unmasked
-from ..workers import Workers
 from .archive import Archive, Piece
 from .deflate import PIECE
 from .npy import Header

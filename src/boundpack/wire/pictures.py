@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..arguments import flag
+from .._util.arguments import flag
 from ..errors import CorruptStreamError, Error, LimitError
 from .colors import in_srgb, is_srgb
 from .deep_colors import deep_samples
-from .limits import MOST_PIXELS, MOST_REQUEST_BYTES, within
+from .limits import MAX_PIXELS, MAX_REQUEST_BYTES, within
 from .photos import Picture
 from .pieces import Buffer, view_of
 from .pillow_images import is_narrowed, profile_of, refuse_hidden_channels, samples_of
@@ -30,8 +30,8 @@ def read_image(
     data: Buffer,
     *,
     rgb: bool | None = None,
-    max_bytes: int = MOST_REQUEST_BYTES,
-    max_pixels: int = MOST_PIXELS,
+    max_bytes: int = MAX_REQUEST_BYTES,
+    max_pixels: int = MAX_PIXELS,
 ) -> NDArray[Any]:
     """An upright picture in sRGB, as uint8 of shape (height, width, 3) if that holds all of it.
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .. import _native
-from ..workers import Workers
+from .._util.workers import Workers
 
 Buffer = bytes | bytearray | memoryview
 # Some bytes of a message: how many, and what makes them.

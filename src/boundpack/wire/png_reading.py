@@ -17,7 +17,7 @@ _CHANNELS = {color: channels for channels, color in COLOR_TYPES.items()}
 _INDEXED = 3
 _CHUNK_START = struct.Struct(">I4s")
 _BAND = 1 << 17  # bytes that are inflated and unfiltered together, in the cache
-_MOST_CHUNKS, _MOST_PROFILE = 1 << 17, 1 << 22
+_MAX_CHUNKS, _MAX_PROFILE = 1 << 17, 1 << 22
 # These can change the pixels that are meant, so Pillow reads a file that has one.
 _UNUSUAL = {b"tRNS", b"eXIf", b"acTL"}
 _ORIENTING = re.compile(
@@ -29,7 +29,7 @@ _CRITICAL = {b"IHDR", b"PLTE", b"IDAT", b"IEND"}
 class Png:
     """Checks every chunk, and the number of pixels."""
 
-    def __init__(self, data: memoryview, max_pixels: int, max_chunks: int = _MOST_CHUNKS) -> None:
+    def __init__(self, data: memoryview, max_pixels: int, max_chunks: int = _MAX_CHUNKS) -> None:
         self.chunks: list[tuple[bytes, memoryview]] = []  # in their order
         self._chunks: dict[bytes, list[memoryview]] = {}
         at, count = len(SIGNATURE), 0
@@ -70,8 +70,8 @@ class Png:
         if packed:
             stream = memoryview(packed.partition(b"\0")[2][1:])
             inflater = deflate.Inflater([stream], deflate.WITH_ADLER, "the PNG's colour profile")
-            info["icc_profile"] = profile = inflater.read(_MOST_PROFILE + 1)
-            within(len(profile), _MOST_PROFILE, "the most", "the profile has {} bytes or more")
+            info["icc_profile"] = profile = inflater.read(_MAX_PROFILE + 1)
+            within(len(profile), _MAX_PROFILE, "the most", "the profile has {} bytes or more")
         if len(gamma) == 4:
             info["gamma"] = int.from_bytes(gamma) / 100_000
         if len(primaries) == 32:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from .. import _native
-from ..workers import Workers
+from .._util.workers import Workers
 from . import deflate, engines
 from .photos import Picture, picture_of
 from .pieces import Buffer, Pieces
@@ -20,7 +20,7 @@ COLOR_TYPES = {1: 0, 2: 4, 3: 2, 4: 6}  # by channels
 IHDR = struct.Struct(">2I5B")
 
 _ZLIB_HEADER = b"\x78\x01"
-_MOST_SIDE = 1 << 24  # which keeps a row within a chunk's length
+_MAX_SIDE = 1 << 24  # which keeps a row within a chunk's length
 _MODES = "L", "LA", "RGB", "RGBA", "I;16", "I;16B", "I;16L"  # of Pillow
 
 
@@ -66,10 +66,10 @@ def _checked(image: Any) -> Picture:
     if pixels.dtype.kind != "u" or pixels.itemsize > 2:
         raise TypeError(f"a PNG holds uint8 or uint16, not {pixels.dtype}")
     shaped = pixels[..., np.newaxis] if pixels.ndim == 2 else pixels
-    if shaped.ndim != 3 or shaped.shape[2] > 4 or not shaped.size or max(shaped.shape) > _MOST_SIDE:
+    if shaped.ndim != 3 or shaped.shape[2] > 4 or not shaped.size or max(shaped.shape) > _MAX_SIDE:
         raise ValueError(
             f"a PNG has the shape (height, width) or (height, width, 1 to 4), with sides from 1 "
-            f"to {_MOST_SIDE:,}, not {pixels.shape}"
+            f"to {_MAX_SIDE:,}, not {pixels.shape}"
         )
     return Picture(shaped, profile)
 

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .._util.extras import needing
 from ..errors import UnsupportedStreamError
-from ..extras import needing
 
 _ORIENTATION = 274  # a tag of EXIF
 _TURNS = {

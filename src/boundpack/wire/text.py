@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from .._util.workers import Workers
 from ..errors import CorruptStreamError
-from ..workers import Workers
 from . import engines
-from .limits import MOST_REQUEST_BYTES, within
+from .limits import MAX_REQUEST_BYTES, within
 from .pieces import Buffer, Pieces, Stretch, assemble, view_of
 
 _TO_STANDARD, _BLANKS = bytes.maketrans(b"-_", b"+/"), b" \t\r\n"
-_MOST_PREFIX = 256  # of a data URL
+_MAX_PREFIX = 256  # of a data URL
 
 
 def json_body(fields: Mapping[str, Any], *, threads: int | None = None) -> bytes:
@@ -73,11 +73,11 @@ def _tokens(value: Any, path: str) -> Iterator[str | Pieces]:
             raise type(error)(f"JSON cannot hold {path}, which is {value!r:.80}") from None
 
 
-def read_base64(text: str | Buffer, *, max_bytes: int = MOST_REQUEST_BYTES) -> bytes:
+def read_base64(text: str | Buffer, *, max_bytes: int = MAX_REQUEST_BYTES) -> bytes:
     """Also takes a data URL, the URL-safe alphabet, line breaks, and missing padding."""
     source = text if isinstance(text, str) else view_of(text, "base64 that is not a string")
     # Line breaks cannot fill a third of the text, so longer text is refused unread.
-    least = (len(source) - _MOST_PREFIX) // 2
+    least = (len(source) - _MAX_PREFIX) // 2
     within(least, max_bytes, "max_bytes", "the base64 holds at least {} bytes")
     try:
         data: bytes = engines.base64.b64decode(source, validate=True)
@@ -89,7 +89,7 @@ def read_base64(text: str | Buffer, *, max_bytes: int = MOST_REQUEST_BYTES) -> b
 
 def _leniently(source: Buffer) -> bytes:
     text = bytes(source).lstrip()
-    if text[:5].lower() == b"data:" and (at := text[:_MOST_PREFIX].lower().find(b";base64,")) > 0:
+    if text[:5].lower() == b"data:" and (at := text[:_MAX_PREFIX].lower().find(b";base64,")) > 0:
         text = text[at + len(b";base64,") :]
     text = text.translate(_TO_STANDARD, _BLANKS).rstrip(b"=")
     try:

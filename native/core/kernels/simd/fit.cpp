@@ -32,7 +32,7 @@ Samples sample_cells(const Band& band, Cells<const int32_t> values, Cells<const 
   const int64_t runs = values.shape[0] * depth * height * across;
   const bool every_run = runs * groups * kGroup <= wanted;
   samples.groups.resize((wanted + kRun) * (taps + 1));
-  int64_t filled = 0, offsets[kMostTaps], hole_offsets[kMostTaps];
+  int64_t filled = 0, offsets[kMaxTaps], hole_offsets[kMaxTaps];
   for (int t = 0; t < taps; ++t) {
     const Tap& tap = band.taps[t];
     offsets[t] = tap.dz * values.stride[1] + tap.dy * values.stride[2] + tap.dx;
@@ -87,10 +87,10 @@ void weighted_products(const Samples& samples, const double* weights, double flo
   constexpr int kBatch = 8;  // groups whose products are summed before memory is touched
   const int taps = samples.taps, size = taps + 1;
   const int64_t groups = samples.cells() / kGroup;
-  Doubles sums[(kMostTaps + 1) * (kMostTaps + 1)];
+  Doubles sums[(kMaxTaps + 1) * (kMaxTaps + 1)];
   std::fill_n(sums, size * size, Doubles{});
   for (int64_t first = 0; first < groups; first += kBatch) {
-    Doubles columns[kMostTaps + 1][kBatch], shares[kBatch];
+    Doubles columns[kMaxTaps + 1][kBatch], shares[kBatch];
     for (int g = 0; g < kBatch; ++g) {
       const bool real = first + g < groups;
       for (int t = 0; t < size; ++t)
@@ -128,8 +128,8 @@ void weighted_products(const Samples& samples, const double* weights, double flo
 double solve_greedily(const double* products, int taps, int most_taps, double least_gain,
                       double* weights) {
   const int size = taps + 1;
-  double m[kMostTaps + 1][kMostTaps + 1];
-  bool chosen[kMostTaps] = {};
+  double m[kMaxTaps + 1][kMaxTaps + 1];
+  bool chosen[kMaxTaps] = {};
   for (int i = 0; i < size; ++i) std::copy_n(products + i * size, size, m[i]);
   auto gain = [&](int t) { return m[t][taps] * m[t][taps] / std::fabs(m[t][t]); };
   auto sweep = [&](int t) {

@@ -6,7 +6,7 @@ namespace bpk::BOUNDPACK_ISA {
 namespace {
 
 constexpr int kMiddle = Network::kLogisticEntries / 2;
-constexpr int32_t kMostFeature = 1024, kMostActivation = 2048;
+constexpr int32_t kMaxFeature = 1024, kMaxActivation = 2048;
 
 INLINE Ints bulge(Ints fraction) { return multiply_pairs(fraction * 88, 256 - fraction) >> 16; }
 
@@ -45,7 +45,7 @@ __attribute__((noinline)) void hidden_layer(const Network::Unit<kInputs>* units,
     weigh(units[2 * i], pairs, even);
     asm("" ::: "memory");  // likewise, the pairs are best loaded again
     weigh(units[2 * i + 1], pairs, odd);
-    EACH(v, kRowVectors) out[i][v] = pair(even[v], odd[v], 0, kMostActivation);
+    EACH(v, kRowVectors) out[i][v] = pair(even[v], odd[v], 0, kMaxActivation);
   }
 }
 
@@ -103,21 +103,21 @@ class NetworkEvaluator final : public Evaluator {
     auto eighths = [&](Ints value) { return multiply_high(value << 8, inverse); };
     auto units = [&](Ints value) { return multiply_high(value << 11, inverse); };
     auto put = [&](int i, Ints low, Ints high) {
-      return features[i][v] = pair(low, high, -kMostFeature, kMostFeature);
+      return features[i][v] = pair(low, high, -kMaxFeature, kMaxFeature);
     };
     ROLLED(i, 0, 6) put(i, units(in(kDifferences + 2 * i)), units(in(kDifferences + 2 * i + 1)));
     ROLLED(i, 0, 4) put(6 + i, eighths(in(kErrors + 2 * i)), eighths(in(kErrors + 2 * i + 1)));
 
-    const Ints before = clamp(in(kMemory), 0, 16 * (8 * kMostDifference + 4));
+    const Ints before = clamp(in(kMemory), 0, 16 * (8 * kMaxDifference + 4));
     result(kNextMemory)[v] = before + size(0) - (before >> 4);
     const Ints far = (size(7) + size(8) + size(9) + size(10) + size(11)) >> 3;
-    const Ints most = splat(kMostDifference), below = min(in(kBelow), most);
+    const Ints most = splat(kMaxDifference), below = min(in(kBelow), most);
     auto sizes = [&](int i) { return abs(features[i][v] << 16 >> 16) + abs(features[i][v] >> 16); };
     auto same = [&](int i, int j) { return in(kDifferences + i) == in(kDifferences + j); };
     const Ints absent = in(kAbsent), earlier = eighths(in(kEarlier));
     log_scale_[v] = logarithm(scale);
-    features[10][v] = pair((log_scale_[v] >> 1) - 512, clamp(eighths(far), 0, kMostFeature),
-                           INT16_MIN, INT16_MAX);
+    features[10][v] =
+        pair((log_scale_[v] >> 1) - 512, clamp(eighths(far), 0, kMaxFeature), INT16_MIN, INT16_MAX);
     put(11, eighths(before >> 4), units(min(max(in(kPrediction), -most), most)));
     put(12, eighths(in(kFraction)), units(min(in(kAbove), most)));
     put(13, (logarithm(below * 8 + 1) >> 2) - 512,

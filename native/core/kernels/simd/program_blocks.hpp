@@ -9,7 +9,7 @@ namespace bpk::BOUNDPACK_ISA {
 using namespace program_words;
 
 constexpr int kSlots = 1 << kProbabilityBits;
-constexpr int32_t kMostDifference = (1 << 20) - 1, kMostMemory = 1 << 28;
+constexpr int32_t kMaxDifference = (1 << 20) - 1, kMaxMemory = 1 << 28;
 
 struct ProgramBand {
   const Band& band;

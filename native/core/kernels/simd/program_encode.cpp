@@ -100,7 +100,7 @@ class Observer final : public Visitor {
       program.input(kSlot)[v] = Ints(Uints(random_[v]) >> 17);
       const Ints residual = values[v] - program.input(kPrediction)[v];
       program.input(kResidual)[v] =
-          min(max(residual, splat(-kMostDifference)), splat(kMostDifference));
+          min(max(residual, splat(-kMaxDifference)), splat(kMaxDifference));
     }
     program.run_early();
     for (int v = 0; v < kRowVectors; ++v) {

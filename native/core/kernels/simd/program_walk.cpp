@@ -18,7 +18,7 @@ void Walk::remember(const LaneRow& mask) {
   for (int i = 0; i < kMemories; ++i)
     EACH(v, kRowVectors)
       memory_[i][v] =
-          select(mask[v], within(program.output(kNextMemory + i)[v], kMostMemory), memory_[i][v]);
+          select(mask[v], within(program.output(kNextMemory + i)[v], kMaxMemory), memory_[i][v]);
 }
 
 // A cell's note is twice its error, plus one. So it is zero just where no cell was coded.
@@ -36,9 +36,8 @@ INLINE void Walk::look_around(const Model& model) {
       EACH(v, kRowVectors) inputs[kErrors + i][v] = Model::at(notes, v) >> 1;
     if (used >> (kDifferences + i) & 1)
       EACH(v, kRowVectors)
-        inputs[kDifferences + i][v] =
-            within(Model::at(values, v) - prediction[v], kMostDifference) &
-            ~(Model::at(notes, v) == 0);
+        inputs[kDifferences + i][v] = within(Model::at(values, v) - prediction[v], kMaxDifference) &
+                                      ~(Model::at(notes, v) == 0);
   }
   EACH(v, kRowVectors) inputs[kAbsent][v] = absent[v];
 }
@@ -72,9 +71,9 @@ void Walk::run_batch(Model& model, int steps, bool first, int32_t* series, Visit
       visitor.visit(model.coded, values);
     }
     EACH(v, kRowVectors) {
-      notes[v] = (within(values[v] - prediction[v], kMostDifference) * 8 - fraction[v]) * 2 + 1;
+      notes[v] = (within(values[v] - prediction[v], kMaxDifference) * 8 - fraction[v]) * 2 + 1;
       if (!earlier) continue;
-      const Ints error = within(values[v] - model.prediction[v], kMostDifference) * 8 - rest[v];
+      const Ints error = within(values[v] - model.prediction[v], kMaxDifference) * 8 - rest[v];
       const Ints near = error & model.coded[v];
       earlier[1][v] = first ? near : earlier[0][v], earlier[0][v] = near;
     }

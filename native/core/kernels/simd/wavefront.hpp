@@ -237,7 +237,7 @@ class Wavefront {
 
   // The oldest first: their loads need not wait for the last step.
   void place_taps(const Band& band, int dz) {
-    std::pair<int, int32_t> sorted[kMostTaps + 1];
+    std::pair<int, int32_t> sorted[kMaxTaps + 1];
     int count = 0;
     for (const Tap& tap : band.taps)
       if (tap.dz == dz && (dz || kSkew * tap.dy + tap.dx < -1))
@@ -413,7 +413,7 @@ class Wavefront {
   // A bit for each recent row that is not all zero, and likewise around the plane behind.
   uint64_t noise_, noise_seen_;
   bool noisy_rows_[kWidestVolume + 24] = {};
-  PlacedTaps taps_[kMostTaps];
+  PlacedTaps taps_[kMaxTaps];
   alignas(32) Word hole_rows_[Words::kSteps * kLanes];
 };
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ... import _native
-from ..dtypes import Array
+from ..._util.dtypes import Array
 from ..learned.verified_program import verified_program
 from .kernels.block import BandJob, BlockRecord, Window
 from .kernels.blocks import OTHER_WORKGROUP_BYTES, blocks_kernel

@@ -7,18 +7,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..._util.dtypes import Array
+from ..._util.sources import Bytes
 from ...gpu.device import Buffer, Copy, Queue
 from ...ir.kernel import Kernel
-from ...sources import Bytes
-from ..dtypes import Array
 from ..selection import Selection
+from .device_stream import DeviceStream
 from .kernels.finish import WalkJob, finish_kernel
 from .kernels.tasks import Task
-from .origin import Origin
+from .output_copy import Target, walks
 from .pieces import Piece
 from .plan import STEPS, Plan, Stage
 from .schedule import Call, Schedule
-from .walks import Target, walks
 
 _Finishes = dict[tuple[Kernel, tuple[int, int]], int]
 
@@ -26,7 +26,7 @@ _Finishes = dict[tuple[Kernel, tuple[int, int]], int]
 class Read(NamedTuple):
     """Where a piece comes from and goes to."""
 
-    origin: Origin
+    origin: DeviceStream
     selection: Selection
     values: Target | None
     mask: Target | None

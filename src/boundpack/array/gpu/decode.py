@@ -4,20 +4,20 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any
 
+from ..._util.progress import Progress
 from ...errors import naming_stream
 from ...gpu.device import Device, OutOfMemoryError, Queue
 from ...outputs.gpu import Outputs, given_tensors, rows_of
 from ...outputs.rules import require_flags
-from ...progress import Progress
 from ...tensor.tensor import form_of, label
 from .decoder import Decoder, Request
-from .origin import Origin
+from .device_stream import DeviceStream
 from .outputs import check_fit, new_tensors
 
-__all__ = ["Origin", "Request", "read_many", "read_one"]
+__all__ = ["DeviceStream", "Request", "read_many", "read_one"]
 
 # Bytes for each buffer of a batch. The most takes 512^3 cells, whose blocks just fill a large GPU.
-_MOST_ROOM, _LEAST_ROOM = 5 << 28, 1 << 22
+_MAX_ROOM, _MIN_ROOM = 5 << 28, 1 << 22
 
 
 def read_one(request: Request, out: Any, threads: int, progress: Progress) -> Any:
@@ -27,7 +27,7 @@ def read_one(request: Request, out: Any, threads: int, progress: Progress) -> An
 def read_many(requests: Sequence[Request], out: Any, threads: int, progress: Progress) -> Any:
     """`out` is a list with an output for each request, or one output with a row for each."""
     device = requests[0].origin.device
-    room, outputs = min(_MOST_ROOM, device.limits.buffer), list[Outputs]()
+    room, outputs = min(_MAX_ROOM, device.limits.buffer), list[Outputs]()
     with ExitStack() as mappings:
         while True:
             try:
@@ -36,7 +36,7 @@ def read_many(requests: Sequence[Request], out: Any, threads: int, progress: Pro
                     Decoder(device, queue, room, threads, progress).decode(requests, outputs)
                 break
             except OutOfMemoryError:
-                if (room := room // 4) < _LEAST_ROOM:
+                if (room := room // 4) < _MIN_ROOM:
                     raise
         for fence in {form_of(values).memory.fence for values, _ in outputs}:
             fence.advance()

@@ -6,19 +6,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..._util.progress import Progress
 from ...errors import CorruptStreamError, DeviceError, Error, naming_stream
 from ...gpu.device import Device, DeviceMemory, Queue
 from ...outputs.gpu import Outputs
-from ...progress import Progress
 from ...tensor.tensor import Tensor, form_of
 from ..selection import Selection
 from .batch import Batch, Read
+from .device_stream import DeviceStream
 from .kernels.tasks import Fault
-from .origin import Origin
+from .output_copy import Target
 from .pieces import Piece
 from .schedule import Schedule
 from .shares import shares
-from .walks import Target
 
 _EAGER_CELLS = 1 << 26  # worth starting on, while the host still parses the rest
 _DAMAGE = {
@@ -33,7 +33,7 @@ _DAMAGE = {
 
 
 class Request(NamedTuple):
-    origin: Origin
+    origin: DeviceStream
     selection: Selection
 
 

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from ..._util.boxes import Shape
 from ...gpu.device import Device, Queue
 from ...memory.layout import Layout
 from ...tensor.form import Form
 from ...tensor.tensor import Tensor
-from ..boxes import Shape
 from ..header import Header
 
 _ALIGNMENT = 256  # bytes; what libraries expect of an array that they did not allocate

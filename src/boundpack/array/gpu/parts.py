@@ -6,8 +6,8 @@ from operator import mul
 from typing import Any, NamedTuple, Self
 
 from ... import _native
+from ..._util.boxes import Box, Shape, X, shape_of, start_of
 from ...gpu.device import Limits
-from ..boxes import Box, Shape, X, shape_of, start_of
 from ..stream import Stream
 from .bands import plan_bands
 from .kernels.block import Holes
@@ -19,7 +19,7 @@ from .plan import BoxPlan, Plan, Stage, aligned, step_number, table_of
 from .synthesis import plan_synthesis
 
 # Looking a pattern up beats working it out, while the list stays in cache and is soon made.
-_MOST_LISTED, _CELLS_PER_LISTED = 1 << 14, 64
+_MAX_LISTED, _CELLS_PER_LISTED = 1 << 14, 64
 
 
 class Frame(NamedTuple):
@@ -127,7 +127,7 @@ class _CodedPlanner:
         patches = self._patches() if "patches" in self._layers else None
         has_offsets = "nudges" in self._layers
         plain = kind.words == 1 and kind.size <= 4 and patches is None and not has_offsets
-        if plain and last < min(_MOST_LISTED, stride // _CELLS_PER_LISTED):
+        if plain and last < min(_MAX_LISTED, stride // _CELLS_PER_LISTED):
             length = last + 1 + len(palette)
             job = PatternsJob(grid, special, last, length, plan.reserve(length))
             step = step_number(Stage.PREPARE, patterns_kernel(kind))

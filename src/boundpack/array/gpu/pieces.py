@@ -6,15 +6,15 @@ from math import prod
 from operator import mul
 from typing import NamedTuple
 
+from ..._util.boxes import Box, shape_of, start_of
 from ...errors import DeviceError
-from ...gpu.device import MOST_BUFFER_BYTES
-from ..boxes import Box, shape_of, start_of
+from ...gpu.device import MAX_BUFFER_BYTES
 from .parts import Cells, Part, Setting, plan_box
 from .plan import TooLargeError
 from .shares import Side
 
 _WORTH_SKIPPING = 1 << 18  # cells in a gap; about what one more plan costs in time
-_MOST_CELL_BYTES = 128  # a plan that takes more than this for each cell is mostly fixed costs
+_MAX_CELL_BYTES = 128  # a plan that takes more than this for each cell is mostly fixed costs
 
 
 class Piece(NamedTuple):
@@ -66,11 +66,11 @@ def pieces(part: Part, sides: list[Side], setting: Setting) -> Iterator[Piece]:
                 yield from pieces(part, single, setting)
             return
 
-    cells, size = None, MOST_BUFFER_BYTES + 1
+    cells, size = None, MAX_BUFFER_BYTES + 1
     with suppress(TooLargeError):
         cells = plan_box(part, box, setting)
         size = max(cells.plan.sizes)
-    shrinks = size > setting.room and size < _MOST_CELL_BYTES * prod(extents)
+    shrinks = size > setting.room and size < _MAX_CELL_BYTES * prod(extents)
     if outermost and (shrinks or size > setting.limits.buffer):
         axis = outermost[max(outermost, key=lambda role: extents[role] / reach[role])]
         for half in _cut(sides, axis, (len(sides[axis].taken) + 1) // 2):

@@ -10,8 +10,8 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
+from ..._util.dtypes import Array
 from ...ir.kernel import Kernel
-from ..dtypes import Array
 from .kernels.checksum import ChecksumJob, checksum_kernel
 from .kernels.fill import FILL_CELLS, FillJob, fill_kernel
 

@@ -5,7 +5,7 @@ from itertools import product
 from math import prod
 from typing import NamedTuple
 
-from ..boxes import tile_counts
+from ..._util.boxes import tile_counts
 from ..header import Header
 from ..selection import Selection
 

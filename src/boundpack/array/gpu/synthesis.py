@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ... import _native
-from ..dtypes import Array
+from ..._util.dtypes import Array
 from .kernels.merge import MergeJob, Runs, merge_kernel
 from .plan import Plan, Stage, aligned, step_number
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from enum import IntEnum
 from typing import TYPE_CHECKING, NamedTuple, Self
 
+from ..._util.progress import Progress
 from ...errors import LimitError
-from ...progress import Progress
 from .bands import CodedBand, CodedLayer, ModelBand, PartBands
 from .examples import Examples, fit_batch_weights, take_examples
 from .fine_tune import NO_CHANGES, Changes, fine_tune

@@ -6,8 +6,8 @@ Each step is a single IEEE operation in a fixed order, so a seed gives the same 
 import numpy as np
 
 from ... import _native
-from ...progress import Progress
-from ..dtypes import Array
+from ..._util.dtypes import Array
+from ..._util.progress import Progress
 from .examples import GROUP, Examples
 from .network import MAX_PARAMETER, WIDTHS
 

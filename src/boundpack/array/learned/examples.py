@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ... import _native
+from ..._util.dtypes import Array
 from ...ir import Builder, Input, Value, select, serial
 from ...ir.build import Operand
-from ..dtypes import Array
 from .bands import ModelBand, PartBands
 from .cell import INPUTS, MAX_DIFFERENCE, OUTPUTS, SLOTS, Cell, trace_cells
 from .network import surroundings

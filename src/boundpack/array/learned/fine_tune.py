@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...binary import Writer
-from ...progress import Progress
-from ..dtypes import Array
+from ..._util.binary import Writer
+from ..._util.dtypes import Array
+from ..._util.progress import Progress
 from .descent import UNIT, Descent
 from .examples import GROUP, Examples
 from .network import GAINS, WEIGHTS, WIDTHS

@@ -9,11 +9,11 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 
 from ... import _native, remote
-from ...atomic import atomic_file
-from ...binary import Writer
+from ..._util.atomic import atomic_file
+from ..._util.binary import Writer
+from ..._util.dtypes import Array
 from ...errors import CorruptStreamError
 from ...ir import Builder, Limits, Program, serial, verify
-from ..dtypes import Array
 from ..header import MODEL_MAGIC
 from .cell import Cell, Symbol, outputs_of, trace_cells
 from .verified_program import verified_program

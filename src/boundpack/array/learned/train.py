@@ -9,9 +9,9 @@ from typing import Any, BinaryIO, Unpack, cast
 
 import numpy as np
 
-from ...arguments import whole_number
-from ...progress import Progress
-from ..dtypes import Array
+from ..._util.arguments import whole_number
+from ..._util.dtypes import Array
+from ..._util.progress import Progress
 from ..header import MODES
 from ..options import Keywords, Options
 from ..writer import write_stream

@@ -2,7 +2,7 @@
 
 import time
 
-from ...progress import Progress
+from ..._util.progress import Progress
 
 
 class Budget:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from ..cpu import Shorts
-from ..model import MOST_LATENT
+from ..model import MAX_LATENT
 from . import rate, synthesis
 from .canvas import Canvas
 from .networks import Networks, Weights
@@ -18,7 +18,7 @@ _LATENT_RATE, _NETWORK_RATE = 0.3, 0.01
 _BRISK_STEPS = 1000  # after these the networks slow down, or long fits would drift
 _DECAYS = 0.5, 0.97  # with more momentum, latents jitter and cost more bits
 _FLOOR_BITS = 2  # a latent whose slope is worth fewer moves at less than the full pace
-MOST_NORM = 0.1  # of the networks' gradient
+MAX_NORM = 0.1  # of the networks' gradient
 
 
 class Estimate(NamedTuple):
@@ -96,9 +96,9 @@ class Descent:
         gradients = torch.autograd.grad(mse + rate_weight * bits / self.pixels, fitted)
         with torch.no_grad():
             latents -= self._adam.step(gradients[0] * self.pixels) * latent_pace
-            latents.clamp_(-MOST_LATENT, MOST_LATENT)
+            latents.clamp_(-MAX_LATENT, MAX_LATENT)
             for gradient in gradients[1:]:
-                gradient *= (MOST_NORM / (gradient.norm() + 1e-12)).clamp(max=1)
+                gradient *= (MAX_NORM / (gradient.norm() + 1e-12)).clamp(max=1)
                 networks.table -= self._soap.step(gradient) * networks.mask * network_pace
 
     @torch.no_grad()

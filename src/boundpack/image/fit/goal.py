@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-LEAST_WEIGHT, _MOST_WEIGHT = 1e-8, 1.0
+MIN_WEIGHT, _MAX_WEIGHT = 1e-8, 1.0
 USUAL_SLOPE = 1.25  # how fast the log of the MSE falls with the log of the size
 _SIZE_SLOPE = 0.6  # of the log of the size, and of the MSE, against the log of the weight
 _LEEWAY = 4  # times the weight; tiles fitted at weights far apart waste bytes, and look uneven
@@ -40,8 +40,8 @@ class Goal:
             low, high = self._first_weight / _LEEWAY, self._first_weight * _LEEWAY
             weight = min(max(weight, min(low, self.weight)), max(high, self.weight))
         # Past this, the latents would all collapse to save a few bits, and not come back.
-        most = _MOST_WEIGHT if self.most_mse is None else 2 * USUAL_SLOPE * self.most_mse / rate
-        self.weight = max(min(weight, most), LEAST_WEIGHT)
+        most = _MAX_WEIGHT if self.most_mse is None else 2 * USUAL_SLOPE * self.most_mse / rate
+        self.weight = max(min(weight, most), MIN_WEIGHT)
 
     def rank(self, mse: float, size: int, pixels: float) -> float:
         """Among results that hold: lower is better."""

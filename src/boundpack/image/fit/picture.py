@@ -9,20 +9,20 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from ...progress import Progress
-from ...workers import Workers
+from ..._util.progress import Progress
+from ..._util.workers import Workers
 from ..cpu import Pixels
 from ..model import Architecture, Model
 from ..stream import Stream, Tile
 from .budget import Budget
 from .devices import own_settings, warm_up
-from .goal import LEAST_WEIGHT, Goal
+from .goal import MIN_WEIGHT, Goal
 from .mosaic import mosaic_of
 from .plan import Plan, Request, plan_for
 from .shares import shares
 from .tiles import TileFit
 
-_LEAST_STEPS = 30  # for each of several groups; fewer would leave its tiles a blur
+_MIN_STEPS = 30  # for each of several groups; fewer would leave its tiles a blur
 _BEYOND = ", but noise in colour may be beyond this codec, and boundpack.compress meets any PSNR"
 _BORROWED = 0.25  # of the later groups' share of the bound, at most, by any one group
 _FRAME_BYTES = 6  # that the length and the padding of a frame may grow by
@@ -85,7 +85,7 @@ def fit(pixels: Pixels, profile: bytes | None, request: Request, progress: Progr
         raise ValueError(
             f"psnr={request.psnr:g} was not reached, only {reached:.2f}: give more "
             + ("seconds" if request.steps is None else "steps")
-            + (_BEYOND if weight < 100 * LEAST_WEIGHT else "")
+            + (_BEYOND if weight < 100 * MIN_WEIGHT else "")
         )
     if request.max_bytes is not None and len(blob) > request.max_bytes:
         of_it = f", of which the colour profile takes {len(packed)}" * bool(packed)
@@ -122,8 +122,8 @@ def _fit_groups(
         ), budget
 
     def require_enough(budget: Budget) -> None:
-        if several and request.steps is None and budget.taken < _LEAST_STEPS:
-            needed = math.ceil(2 * plan.seconds * _LEAST_STEPS / max(budget.taken, 1))
+        if several and request.steps is None and budget.taken < _MIN_STEPS:
+            needed = math.ceil(2 * plan.seconds * _MIN_STEPS / max(budget.taken, 1))
             raise ValueError(
                 f"{plan.seconds:g} seconds are too few for this picture here: give it {needed}"
             )

@@ -9,14 +9,14 @@ from numpy.typing import NDArray
 from ...array.api import compress
 from ..cpu import Pixels
 from ..model import STRIP_ROWS, Architecture, Size, Striping
-from ..stream import LEAST_TILE, tile_corners
+from ..stream import MIN_TILE, tile_corners
 from .devices import kind_of
 from .goal import USUAL_SLOPE, weight_of_quality
 from .mosaic import starts, traits_of
 
 _GROUP_PIXELS = {"cpu": 1 << 20, "cuda": 1 << 22}  # fitted together, which bounds memory
 _SAMPLED_BLOCK = 32, 256
-_SECONDS_PER_MEGAPIXEL, _LEAST_SECONDS = {"cpu": 300, "cuda": 75}, 15
+_SECONDS_PER_MEGAPIXEL, _MIN_SECONDS = {"cpu": 300, "cuda": 75}, 15
 
 
 class Request(NamedTuple):
@@ -57,13 +57,13 @@ def plan_for(pixels: Pixels, request: Request) -> Plan:
         pictures,
         [list(range(first, len(pictures), count)) for first in range(count)],
         weight,
-        request.seconds or max(usual_seconds, _LEAST_SECONDS),
+        request.seconds or max(usual_seconds, _MIN_SECONDS),
     )
 
 
 def _tile_size(size: Size, most: int) -> Size:
     """The fewest and evenest."""
-    height, width = (max(-(-n // -(-n // most)), min(n, LEAST_TILE)) for n in size)
+    height, width = (max(-(-n // -(-n // most)), min(n, MIN_TILE)) for n in size)
     return height, width
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 import torch
 
-from ...binary import Writer
+from ..._util.binary import Writer
 from ..model import COLOR_BITS, LATENT_BITS, Architecture, Layer, Model, has_bias
 from ..stream import write_layer
 from .networks import Weights

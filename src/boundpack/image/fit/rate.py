@@ -14,7 +14,7 @@ from .canvas import Canvas
 from .networks import Weights
 
 _CPU_CELLS = 1 << 14  # at a time, so that the layers stay in the cache
-LEAST_CHANCE, MOST_SCALE = 2.0**-18, (SCALES - 1) / 8
+MIN_CHANCE, MAX_SCALE = 2.0**-18, (SCALES - 1) / 8
 CEILING = PEAK / (1 << LATENT_BITS)
 
 
@@ -134,12 +134,12 @@ class _Bits(torch.autograd.Function):
 
 def _laplace(errors: Tensor, scales: Tensor, mask: Tensor, needed: bool) -> tuple[Tensor, Tensor]:
     """The bits, and their slopes along the mean and the log of the scale."""
-    clamped = scales.clamp(0, MOST_SCALE)
+    clamped = scales.clamp(0, MAX_SCALE)
     sharpness, distances = torch.exp(5 - clamped), errors.abs()
     inner, outer = (distances - 0.5) * sharpness, (distances + 0.5) * sharpness
     # The limit keeps subnormal numbers, which are slow, out of the tails.
     near, far = (torch.exp(-it.clamp(max=30)) * 0.5 for it in (inner.abs(), outer))
-    chances = (torch.where(inner < 0, 1 - near, near) - far).clamp_(min=LEAST_CHANCE)
+    chances = (torch.where(inner < 0, 1 - near, near) - far).clamp_(min=MIN_CHANCE)
     cost = -torch.dot(chances.log2(), mask)
     if not needed:
         return cost, cost

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from ..cpu import Pixels
 
 _BLOCK = 8
-_MOST_BLOCKS = 1 << 10  # of each tile, to judge it by
+_MAX_BLOCKS = 1 << 10  # of each tile, to judge it by
 _EVEN_SHARE = 0.3  # that goes by area, as the estimates are rough
 
 
@@ -22,7 +22,7 @@ def _energies(tile: Pixels) -> NDArray[np.float64]:
     padded = np.pad(tile, [*((0, -n % _BLOCK) for n in tile.shape[:2]), (0, 0)], "edge")
     blocks = padded.reshape(len(padded) // _BLOCK, _BLOCK, -1, _BLOCK, tile.shape[2])
     blocks = blocks.transpose(0, 2, 4, 1, 3).reshape(-1, tile.shape[2], _BLOCK, _BLOCK)
-    chosen = blocks[:: len(blocks) // _MOST_BLOCKS | 1] - tile.mean((0, 1))[:, None, None]
+    chosen = blocks[:: len(blocks) // _MAX_BLOCKS | 1] - tile.mean((0, 1))[:, None, None]
     spectra = _cosines(_BLOCK) @ chosen @ _cosines(_BLOCK).T
     spectra = _cosines(tile.shape[2]) @ spectra.reshape(len(chosen), -1, _BLOCK**2)
     return np.asarray(spectra.ravel() ** 2)

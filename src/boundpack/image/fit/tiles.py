@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from ...binary import Writer
-from ...workers import Workers
+from ..._util.binary import Writer
+from ..._util.workers import Workers
 from ..cpu import Coder, Pixels, Shorts
 from ..model import Architecture, Model, Size, Striping
 from ..stream import Tile, write_layer

@@ -7,8 +7,8 @@ from typing import Generic, NamedTuple, TypeVar
 
 from ...ir import Value, clamp, maximum, minimum, select
 from ...ir.kernel import Array, Kernel, KernelBuilder
-from ..model import LATENT_BITS, MOST_LATENT, NEIGHBOURS, PEAK, SLOPE, Model, Size, Striping
-from ..tables import BITS, FRACTIONS, MOST_RANKS, RAW_BITS, SCALES
+from ..model import LATENT_BITS, MAX_LATENT, NEIGHBOURS, PEAK, SLOPE, Model, Size, Striping
+from ..tables import BITS, FRACTIONS, MAX_RANKS, RAW_BITS, SCALES
 from .common import Scratch, apply, start_kernel
 
 Field = TypeVar("Field")
@@ -119,7 +119,7 @@ def _distribution(
         hidden = [clamp(new + old, 0, PEAK) for new, old in zip(apply(k, layer, hidden), hidden)]
     both = zip(apply(k, layers["arm_out"], hidden), apply(k, layers["arm_bypass"], inputs))
     mean, scale = (a + b for a, b in both)
-    raised = clamp(mean + 2 >> 2, -32 * MOST_LATENT, 32 * MOST_LATENT) + 16
+    raised = clamp(mean + 2 >> 2, -32 * MAX_LATENT, 32 * MAX_LATENT) + 16
     row = FRACTIONS * clamp(scale + 8 >> 4, 0, SCALES - 1) + abs((raised & 31) - 16)
     entry = stream.after(4 + 4 * row)
     return [entry[0] << 10 | (raised >> 4) + 512, entry[1], entry[2]]
@@ -160,7 +160,7 @@ class _Lane:
         with k.when(end.value <= slot):
             row = self._stream.after(head >> 10)
             last = row[0] - 1
-            for bit in reversed(range(MOST_RANKS.bit_length())):
+            for bit in reversed(range(MAX_RANKS.bit_length())):
                 with k.when(last >= 1 << bit):
                     higher = minimum(rank.value + (1 << bit), last)
                     rank.value = select(row[1 + higher] <= slot, higher, rank.value)
@@ -172,5 +172,5 @@ class _Lane:
         with k.when(end.value == _SLOTS):
             raw = (self.state.value & _SLOTS - 1) >> BITS - RAW_BITS
             self._take(raw << BITS - RAW_BITS, 1 << BITS - RAW_BITS)
-            value.value = raw - MOST_LATENT
-        return clamp(value.value, -MOST_LATENT, MOST_LATENT)
+            value.value = raw - MAX_LATENT
+        return clamp(value.value, -MAX_LATENT, MAX_LATENT)

@@ -13,7 +13,7 @@ _GHOSTS = 3  # columns before lane 0, for the rows above it; they also end the r
 _PITCH = _GHOSTS + WARP  # odd, so that a column's rows fall in different banks
 _LEAD = 3  # steps by which the foremost tap on the plane behind leads the cell behind
 _USUAL_WIDTHS = {Layout.VOLUME: 64, Layout.SHEET: 256, Layout.LINE: 0}
-_MOST_WIDTHS = {Layout.VOLUME: WIDEST_VOLUME, Layout.SHEET: WIDEST_SHEET, Layout.LINE: 0}
+_MAX_WIDTHS = {Layout.VOLUME: WIDEST_VOLUME, Layout.SHEET: WIDEST_SHEET, Layout.LINE: 0}
 
 
 class HistoryShape(NamedTuple):
@@ -25,7 +25,7 @@ class HistoryShape(NamedTuple):
     def fitting(cls, layout: Layout, width: int) -> "HistoryShape":
         """Two sizes for each layout keep the kernels few."""
         usual = _USUAL_WIDTHS[layout]
-        return cls(layout, usual if width <= usual else _MOST_WIDTHS[layout], wide=False)
+        return cls(layout, usual if width <= usual else _MAX_WIDTHS[layout], wide=False)
 
     @property
     def rows(self) -> int:

@@ -28,9 +28,9 @@ from .layers import (
 from .table import Table
 
 _BLOCK, _TURNS, _WARPS = 64, 8, 2
-_CEILING, _LEAST_CHANCE = tl.constexpr(rate.CEILING), tl.constexpr(rate.LEAST_CHANCE)
-_MOST_SCALE, _LN2 = tl.constexpr(rate.MOST_SCALE), tl.constexpr(math.log(2))
-MOST_DEPTH = 2
+_CEILING, _MIN_CHANCE = tl.constexpr(rate.CEILING), tl.constexpr(rate.MIN_CHANCE)
+_MAX_SCALE, _LN2 = tl.constexpr(rate.MAX_SCALE), tl.constexpr(math.log(2))
+MAX_DEPTH = 2
 
 
 @kernel
@@ -68,12 +68,12 @@ def _features(
 
 @helper
 def _laplace(errors: tl.tensor, scales: tl.tensor) -> tuple[tl.tensor, tl.tensor]:
-    inside = clamped(scales, 0.0, _MOST_SCALE)
+    inside = clamped(scales, 0.0, _MAX_SCALE)
     sharpness, distances = tl.exp(5 - inside), tl.abs(errors)
     inner, outer = (distances - 0.5) * sharpness, (distances + 0.5) * sharpness
     near = tl.exp(-tl.minimum(tl.abs(inner), 30.0)) * 0.5
     far = tl.exp(-tl.minimum(outer, 30.0)) * 0.5
-    weights = 1 / (tl.maximum(tl.where(inner < 0, 1 - near, near) - far, _LEAST_CHANCE) * _LN2)
+    weights = 1 / (tl.maximum(tl.where(inner < 0, 1 - near, near) - far, _MIN_CHANCE) * _LN2)
     along_mean = tl.where(errors < 0, near - far, far - near) * sharpness
     along_scale = far * outer - near * inner
     along_scale = tl.where((inside - scales) * along_scale <= 0, along_scale, 0.0)
@@ -184,8 +184,8 @@ def _feature_places(canvas: Canvas, tiles: int, level: int) -> Tensor:
 
 class Rate:
     def __init__(self, shape: Architecture, canvas: Canvas, depths: Tensor, table: Table) -> None:
-        if shape.arm_depth > MOST_DEPTH:
-            raise ValueError(f"the kernels fit at most {MOST_DEPTH} autoregressive layers")
+        if shape.arm_depth > MAX_DEPTH:
+            raise ValueError(f"the kernels fit at most {MAX_DEPTH} autoregressive layers")
         self._shape, self._depths, self._table = shape, depths, table
         self.cells = depths.new_zeros(depths.numel() // 4 * (4 + shape.features))
         self.slopes = torch.zeros_like(self.cells)

@@ -6,7 +6,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from ...model import MOST_LATENT
+from ...model import MAX_LATENT
 from .. import descent
 from ..networks import Networks
 from ..optimizers import COVARIANCE_SHARE, Adam, Soap
@@ -14,7 +14,7 @@ from .layers import cells_of, clamped, helper, kernel, padded
 from .table import Table
 
 _BLOCK = 512
-_MOST_LATENT, _MOST_NORM = tl.constexpr(MOST_LATENT), tl.constexpr(descent.MOST_NORM)
+_MAX_LATENT, _MAX_NORM = tl.constexpr(MAX_LATENT), tl.constexpr(descent.MAX_NORM)
 _COVARIANCE_SHARE = tl.constexpr(COVARIANCE_SHARE)
 
 
@@ -91,7 +91,7 @@ def _move_latents(
     square = _lerp(squares + at, slopes * slopes, 1 - second, inside)
     moved = tl.load(latents + at, inside, 0.0)
     moved -= _scaled(mean, square, steps, (first, second, floor)) * tl.load(pace)
-    tl.store(latents + at, clamped(moved, -_MOST_LATENT, _MOST_LATENT), inside)
+    tl.store(latents + at, clamped(moved, -_MAX_LATENT, _MAX_LATENT), inside)
 
 
 def _advanced(adam: Adam) -> tuple[Any, ...]:
@@ -153,7 +153,7 @@ def _move_networks(
         energy += other * other
     gain = tl.load(gains + at, inside, 0.0)
     gradient = tl.load(slopes + at, inside, 0.0) * gain / pixels
-    gradient *= tl.minimum(_MOST_NORM / (tl.sqrt(tl.sum(energy)) + 1e-12), 1.0)
+    gradient *= tl.minimum(_MAX_NORM / (tl.sqrt(tl.sum(energy)) + 1e-12), 1.0)
 
     turned = tl.trans(gradient)
     left_at, is_left = _matrix(ROWS, ROWS, SIDE)

@@ -1,1 +1,0 @@
-/* Include boundpack.h, not this. */

@@ -1,0 +1,60 @@
+"""Fitted images with made-up models, which reach what no fit does and need no PyTorch."""
+
+import zlib
+
+import numpy as np
+
+from boundpack._util.workers import Workers
+from boundpack.image.cpu import Coder
+from boundpack.image.model import (
+    GRIDS,
+    LEAST,
+    MOST,
+    Architecture,
+    Layer,
+    Model,
+    Striping,
+    has_bias,
+    size_at,
+)
+from boundpack.image.stream import Stream, tile_corners
+
+# Size, tile size, striping, architecture, and about how large the latents are.
+CASES = {
+    "one_pixel": ((1, 1), (1, 1), (2, 1), LEAST, 3),
+    "column": ((37, 1), (37, 1), (6, 4), Architecture(8, 2, 3, 1, 5, 1, 3), 2),
+    "row": ((1, 70), (1, 70), (4, 3), Architecture(3, 1, 1, 1, 3, 2, 1), 2),
+    "usual": ((70, 83), (70, 83), (64, 7), Architecture(12, 4, 3, 2, 24, 2, 3), 0.4),
+    "tiles": ((65, 70), (33, 32), (16, 16), Architecture(5, 3, 2, 1, 6, 1, 3), 0.3),
+    "widest": ((19, 34), (19, 34), (256, 2), MOST, 90),
+}
+
+
+def _layer(name, shape, rng):
+    spread = 40 if name.startswith(("arm", "features")) else 90
+    weights = rng.normal(0, spread, shape)
+    if name in ("upsampling", "prefilter"):
+        weights = weights / 5 + [200, 50, -20, -5]
+    shift = {"hidden": 6, "color_bypass": 7}.get(name, 8)
+    biases = rng.integers(-200, 900, shape[0]) * has_bias(name)
+    return Layer(weights.astype("i4"), shift, biases.astype("i4"), shift * has_bias(name))
+
+
+def made_up(size, tile, striping, architecture, spread, seed=0):
+    """The stream, and each tile's grids."""
+    rng = np.random.default_rng(seed)
+    model = Model(architecture, {k: _layer(k, it, rng) for k, it in architecture.shapes().items()})
+    latents = [
+        [
+            (
+                rng.laplace(0, spread, size_at(tile, level)).round().clip(-255, 255)
+                * (rng.random() < 0.85)
+            ).astype("i2")
+            for level, _ in GRIDS
+        ]
+        for _ in tile_corners(size, tile)
+    ]
+    tiles = [Coder(model, tile, Striping(*striping)).encode(it, Workers()) for it in latents]
+    return Stream(
+        size, tile, Striping(*striping), model, tiles, 31.5, zlib.compress(b"profile")
+    ), latents
