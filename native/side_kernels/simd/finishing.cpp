@@ -1,5 +1,5 @@
 // The finishing pass. A row goes through every step while it is in the cache, as planes that the
-// compiler vectorises. boundpack/depth/reference.py does the same arithmetic in the same order.
+// compiler vectorises. reference/depth.py does the same arithmetic in the same order.
 #include <cmath>
 #include <limits>
 #include <vector>

@@ -1,4 +1,4 @@
-"""Runs one target under libFuzzer, or with no arguments lists them. tests/parsers/fuzz starts it."""
+"""Runs one target under libFuzzer for tests/parsers/fuzz, or with no arguments lists them."""
 
 import sys
 import warnings
