@@ -94,7 +94,6 @@ NB_MODULE(_native, m) {
   nb::register_exception_translator(translate);
   bind_instruction_sets(m);
   bind_bytes(m);
-  bind_array_kernels(m);
   bind_writing(m);
   bind_programs(m);
   bind_learned(m);

@@ -103,6 +103,12 @@ def test_damage_is_named(shell):
     assert b"checksum does not match" in shell("h5dump -d x x.h5", fails=True)
 
 
+def test_the_c_api_for_writing(run, shell):
+    flags = run("config --cflags --libs")
+    shell(f"cc -std=c99 -Wall -Werror {Path(__file__).parent}/writing.c {flags} -lm -o writing")
+    shell("./writing")
+
+
 def test_the_c_example(run, shell):
     flags = run("config --cflags --libs")
     shell(f"cc -std=c99 -pedantic -Wall -Werror {EXAMPLES}/c/bpk2raw.c {flags} -o bpk2raw")

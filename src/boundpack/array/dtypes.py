@@ -32,10 +32,6 @@ def patterns(array: Array) -> Array:
     return array.view(f"u{array.dtype.itemsize}")
 
 
-def to_pattern(value: Number, dtype: DType) -> int:
-    return int(patterns(np.array(value, dtype)))
-
-
 def from_pattern(pattern: int, dtype: DType) -> Number:
     value: Number = np.array(pattern, f"u{dtype.itemsize}").view(dtype).item()
     return value
