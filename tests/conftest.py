@@ -11,6 +11,9 @@ from boundpack.gpu import catalogue
 
 # PyTorch's threads spin while they wait, and would fight with the other test processes.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+# No test may reach a real object store, whatever credentials the machine has.
+os.environ.update(AWS_ENDPOINT_URL="http://127.0.0.1:9", AWS_EC2_METADATA_DISABLED="true")
+os.environ.update(AWS_ACCESS_KEY_ID="dummy", AWS_SECRET_ACCESS_KEY="dummy")
 
 settings.register_profile(
     "seeded",

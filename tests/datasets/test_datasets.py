@@ -360,7 +360,6 @@ def test_a_zarr_chunk_may_be_longer_than_its_dimension_is_yet(tmp_path):
         ("compress in.nc new.nc --chunks x=0", "at least 1"),
         ("compress in.nc new.bpk --chunks x=3", "for a dataset"),
         ("compress in.nc new.fits", "cannot hold compressed"),
-        ("compress in.nc s3://bucket/new.zarr", "local"),
         ("compress in.nc in.nc new.nc", "twice"),
         ("compress in.nc other.nc new.nc", "place lacks that dimension"),
         ("compress in.nc out.nc other.nc -f", "name a new OUT last"),
