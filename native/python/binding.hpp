@@ -10,6 +10,7 @@
 
 #include "base/bytes.hpp"
 #include "base/cells.hpp"
+#include "gil.hpp"
 
 namespace nb = nanobind;
 using namespace nb::literals;
@@ -20,7 +21,6 @@ template <class T>
 using Flat = nb::ndarray<T, nb::c_contig, nb::device::cpu>;
 template <class T>
 using Maybe = std::optional<T>;
-using Unlocked = nb::gil_scoped_release;
 
 inline ByteSpan span_of(const Flat<const uint8_t>& bytes) {
   return {bytes.data(), int64_t(bytes.size())};

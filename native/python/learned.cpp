@@ -263,12 +263,12 @@ ValueCoder value_coder_of(nb::handle coder) {
   return [coder](const std::vector<BandInput>& inputs, CodedLayer tabled,
                  const BlockLimit& block_limit, const Effort& effort, Workers& workers,
                  const Progress& progress) {
-    nb::gil_scoped_acquire locked;
+    Locked locked;
     Loan loan{inputs, tabled.layer, block_limit, effort, workers, progress};
     const auto part = std::make_shared<PartBands>(PartBands{&loan});
     nb::object better;
     try {
-      better = coder(part);
+      better = call_python(nb::borrow(coder), part);
     } catch (...) {
       part->open_loan = nullptr;
       if (loan.cancellation) std::rethrow_exception(loan.cancellation);

@@ -17,8 +17,10 @@ class PythonCall {
   // `function` takes a bpk_call* and gives a status. Any but BPK_OK is thrown.
   template <class Function>
   void run(Function&& function) {
-    PyThreadState* const thread = PyEval_SaveThread();
-    finish(thread, function(&call_));
+    std::optional<Unlocked> unlocked(std::in_place);
+    const bpk_status status = function(&call_);
+    unlocked.reset();
+    finish(status);
   }
 
   // For a callback's catch block: `run` will throw this exception, unless it has an earlier one.
@@ -28,7 +30,7 @@ class PythonCall {
 
  private:
   static int report(void* self, double fraction);
-  void finish(PyThreadState* thread, bpk_status status);
+  void finish(bpk_status status);
 
   bpk_call call_{};
   const nb::handle progress_;

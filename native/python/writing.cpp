@@ -145,13 +145,13 @@ nb::bytes compress(nb::handle described, nb::handle cells) {
 
 // The next step frees the bytes, so the view of them must not last.
 void write_to(nb::handle file, const bpk_write_request& request) {
-  file.attr("seek")(request.offset);
+  call_python(file.attr("seek"), request.offset);
   char* const bytes = static_cast<char*>(const_cast<void*>(request.bytes));
   const nb::object view =
       nb::steal(PyMemoryView_FromMemory(bytes, Py_ssize_t(request.byte_count), PyBUF_READ));
   if (!view.is_valid()) throw nb::python_error();
   try {
-    file.attr("write")(view);
+    call_python(file.attr("write"), view);
   } catch (const nb::python_error&) {
     view.attr("release")();
     throw;
@@ -176,8 +176,9 @@ uint64_t write_stream(nb::handle described, nb::handle read, nb::handle file) {
     if (next.action == BPK_WRITE_HAS_BYTES)
       write_to(file, next);
     else
-      part.emplace(job.dtype, read(Shape(next.start, next.start + array.rank),
-                                   Shape(next.shape, next.shape + array.rank)));
+      part.emplace(job.dtype,
+                   call_python(nb::borrow(read), Shape(next.start, next.start + array.rank),
+                               Shape(next.shape, next.shape + array.rank)));
   }
 }
 

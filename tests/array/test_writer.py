@@ -86,6 +86,17 @@ def test_a_program_ends_quietly_while_daemon_threads_compress():
             while True:
                 bp.compress(np.arange(9000.0) ** 1.5, abs_error=0.1, progress=progress)
 
+        def repeat(job):
+            while True:
+                job()
+
+        x = np.random.default_rng(0).normal(size=(96, 96)).cumsum(0)
+        for job in (
+            lambda: bp.compress(x, abs_error=0.01, effort="best"),
+            lambda: bp.wire.png(np.zeros((256, 256, 3), "u1")),
+        ):
+            job()
+            threading.Thread(target=repeat, args=[job], daemon=True).start()
         for progress in (None, abs):
             threading.Thread(target=work, args=[progress], daemon=True).start()
         time.sleep(0.1)
