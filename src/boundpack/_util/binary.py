@@ -48,9 +48,6 @@ class Writer:
         numbers = np.asarray(values, np.int64)
         self.numbers(numbers << 1 ^ numbers >> 63)
 
-    def words(self, values: Sequence[int]) -> None:
-        self.data += struct.pack(f"<{len(values)}I", *values)
-
     def frame(self, seed: int) -> bytes:
         """Half the body's length, the body, and a checksum; always an even number of bytes."""
         body = self.data + bytes(len(self.data) % 2)
@@ -61,7 +58,7 @@ class Writer:
             halves >>= 15
         framed.fixed(halves, 2)
         framed.data += body
-        framed.words(checksums(framed.data, [0, len(framed.data)], seed))
+        framed.fixed(checksums(framed.data, [0, len(framed.data)], seed)[0], 4)
         return bytes(framed.data)
 
 
@@ -106,10 +103,6 @@ class Reader:
                 break
         raise CorruptStreamError(f"the {self._name} holds a number out of range")
 
-    def signed(self) -> int:
-        value = self.unsigned()
-        return value >> 1 ^ -(value & 1)
-
     def fixed(self, size: int) -> int:
         return int.from_bytes(self.take(size), "little")
 
@@ -128,9 +121,6 @@ class Reader:
 
     def signed_numbers(self, count: int, bits: int) -> NDArray[np.int64]:
         return self.numbers(count, (1 << bits) - 1, signed=True)
-
-    def words(self, count: int) -> NDArray[np.uint32]:
-        return np.frombuffer(self.take(4 * count), "<u4")
 
     def finish(self) -> None:
         expect(self._data[self._position :] in (b"", b"\0"), f"the {self._name} is too long")
