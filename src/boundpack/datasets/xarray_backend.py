@@ -10,9 +10,12 @@ from importlib.util import find_spec
 from posixpath import basename
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import xarray as xr
 from xarray.backends import BackendArray, BackendEntrypoint
 from xarray.core import indexing
+
+from .._util.boxes import shape_of
 
 if TYPE_CHECKING:
     from .formats.dataset import Variable
@@ -39,7 +42,8 @@ class _Lazy(BackendArray):
             for it in taken
         )
         with Files() as files:
-            values = self._piece(box)(files)
+            shape = shape_of(box)
+            values = self._piece(box)(files) if all(shape) else np.empty(shape, self.dtype)
         return values[
             (*(slice(None, None, it.step) if isinstance(it, range) else 0 for it in taken), ...)
         ]
@@ -61,6 +65,8 @@ class Backend(BackendEntrypoint):
         decode_times: bool = True,
         decode_timedelta: bool | None = None,
         decode_coords: bool = True,
+        concat_characters: bool = True,
+        use_cftime: bool | None = None,
     ) -> xr.Dataset:
         from .._util.sources import location_of
         from .formats import stream
@@ -85,5 +91,7 @@ class Backend(BackendEntrypoint):
             decode_times=decode_times,
             decode_timedelta=decode_timedelta,
             decode_coords=decode_coords,
+            concat_characters=concat_characters,
+            use_cftime=use_cftime,
             drop_variables=drop_variables,
         )

@@ -4,7 +4,7 @@ Alpha must stay exact, and each band of a GeoTIFF may have a scale of its own.
 """
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -67,21 +67,22 @@ def taken(image: Variable, share: Share) -> Variable:
         rest = _without(sides, axis)
         return rest if len(indices) == 1 or not sides else _inserted(rest, axis, side)
 
-    def piece(box: Box) -> Piece:
-        wanted = indices if len(indices) == 1 else indices[box[axis]]
-        rest = box if len(indices) == 1 else _without(box, axis)
-        outer = _inserted(rest, axis, slice(wanted[0], wanted[-1] + 1))
-        picks = 0 if len(indices) == 1 else [it - wanted[0] for it in wanted]
-        return partial(_take, image.piece(outer), picks, axis)
-
     return replace(
         image,
         dims=image.dims if len(indices) > 1 else cut(image.dims, None),
         shape=cut(image.shape, len(indices)),
-        piece=piece,
+        piece=partial(_share_piece, image.piece, axis, indices),
         attrs=image.attrs | {CHANNELS: json.dumps(share._asdict())},
         grain=image.grain and cut(image.grain, min(image.grain[axis], len(indices))),
     )
+
+
+def _share_piece(piece: Callable[[Box], Piece], axis: int, indices: list[int], box: Box) -> Piece:
+    wanted = indices if len(indices) == 1 else indices[box[axis]]
+    rest = box if len(indices) == 1 else _without(box, axis)
+    outer = _inserted(rest, axis, slice(wanted[0], wanted[-1] + 1))
+    picks = 0 if len(indices) == 1 else [it - wanted[0] for it in wanted]
+    return partial(_take, piece(outer), picks, axis)
 
 
 def _take(piece: Piece, picks: int | list[int], axis: int, files: Files) -> Array:

@@ -173,21 +173,21 @@ def _channel(image: Variable, attrs: dict[str, Any]) -> Variable:
 def _carried(other: _Other) -> Variable:
     array = api.open(other.stream)
     expect(len(other.axes) == array.ndim, "the stream's note is of another array")
-
-    def piece(box: Box) -> Piece:
-        return given(native(np.asarray(array.read(as_key(box)))))
-
     return Variable(
         (),
         array.shape,
         array.dtype.newbyteorder("="),
-        piece,
+        partial(_carried_piece, array),
         other.attrs,
         array.part_shape,
         exact=True,
         stored=_stored(array._header),
         stored_size=lambda _: len(other.stream),
     )
+
+
+def _carried_piece(array: CompressedArray, box: Box) -> Piece:
+    return given(native(np.asarray(array.read(as_key(box)))))
 
 
 def _free_mark(array: CompressedArray, fill: Any) -> Any:
