@@ -87,7 +87,7 @@ link_core(boundpack)
 
 add_library(hdf5_filter OBJECT hdf5/filter.cpp hdf5/library.cpp)
 target_link_libraries(hdf5_filter PRIVATE boundpack_settings PUBLIC ${CMAKE_DL_LIBS})
-add_library(h5boundpack MODULE hdf5/plugin.cpp)
+add_library(h5boundpack MODULE hdf5/plugin.cpp hdf5/missing.cpp)
 target_compile_definitions(h5boundpack PRIVATE BPK_BUILDING_SHARED)
 target_link_libraries(h5boundpack PRIVATE hdf5_filter)
 link_core(h5boundpack)

@@ -159,10 +159,20 @@ int set_local(Id properties, Id datatype, Id) {
     Library::Filter filter = library.first_filter(properties);
     require(filter.id == BPK_HDF5_FILTER,
             "boundpack must be the first filter, or it would not see the values: turn shuffle off");
-    Words words = Settings::read(filter.words).words();
-    const Words request(filter.words.begin() + std::min(words.size(), filter.words.size()),
-                        filter.words.end());
-    for (unsigned word : library.chunks(properties, datatype).words()) words.push_back(word);
+    // NCO 5.1 hands the first filter that it copies on to all later variables, with only the last
+    // parameter. The defaults store their values exactly.
+    const bool handed_on = filter.words.size() == 1;
+    if (handed_on) filter.words.clear();
+    Settings settings = Settings::read(filter.words);
+    const size_t count = std::min(settings.words().size(), filter.words.size());
+    const Words request(filter.words.begin() + count, filter.words.end());
+    const Chunks chunks = library.chunks(properties, datatype, handed_on);
+    if (!request.empty() && request[0] != kPending) settings.copy(Chunks::read(request), chunks);
+    if (settings.is_lossy())
+      for (double mark : host().marks(library, datatype, chunks.dtype, filter.words))
+        settings.add_kept(mark, chunks);
+    Words words = settings.words();
+    for (unsigned word : chunks.words()) words.push_back(word);
     filter.words = host().for_new_dataset(std::move(words), request);
     library.modify_filter(properties, filter);
     return 1;

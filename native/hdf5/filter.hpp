@@ -18,13 +18,20 @@ struct FilterClass {
 
 extern const FilterClass kFilterClass;
 
+constexpr unsigned kPending = 0xffffffff;  // begins a request from boundpack.hdf5
+
 // What the program around the filter adds. Any of these may throw.
 class Host {
  public:
   // netCDF does not pass a filter's messages on.
   virtual void report(const char* message) = 0;
-  // HDF5 tells a filter nothing of a variable's attributes, but Python may find them. `words` are a
-  // new dataset's parameters, and `request` the words that its creator has put after the settings.
+  // HDF5 tells a filter nothing of a variable's attributes. The plugin looks for some; see
+  // missing.hpp.
+  virtual std::vector<double> marks(const Library&, Id /* datatype */, bpk_dtype, const Words&) {
+    return {};
+  }
+  // Python may find them all. `words` are a new dataset's parameters, and `request` the words that
+  // its creator has put after the settings.
   virtual Words for_new_dataset(Words words, const Words& /* request */) { return words; }
   // Likewise before a chunk is written, if there are words after its description.
   virtual Words for_chunk(Words words) { return words; }

@@ -4,7 +4,7 @@
 #include <string>
 
 #ifdef _WIN32
-#define NOMINMAX
+#define NOMINMAX 1
 #include <windows.h>
 #else
 #include <dlfcn.h>
@@ -48,21 +48,21 @@ Library Library::at(const void* address) {
   return Library(module);
 }
 
-void* Library::find(const char* name) const {
+Library Library::netcdf() {
 #ifdef _WIN32
-  return reinterpret_cast<void*>(GetProcAddress(static_cast<HMODULE>(module_), name));
+  return Library(GetModuleHandleA("netcdf.dll"));
 #else
-  return module_ ? dlsym(module_, name) : nullptr;
+  return Library(dlopen(nullptr, RTLD_LAZY));
 #endif
 }
 
-template <class... Arguments>
-int Library::call(const char* name, Arguments... arguments) const {
-  const auto function = reinterpret_cast<int (*)(Arguments...)>(find(name));
-  require(function, "writing needs HDF5 as a shared library, and this program has it built in");
-  const int result = function(arguments...);
-  if (result < 0) fail(BPK_BAD_ARGUMENT, std::string(name) + " has failed");
-  return result;
+void* Library::find(const char* name) const {
+#ifdef _WIN32
+  return module_ ? reinterpret_cast<void*>(GetProcAddress(static_cast<HMODULE>(module_), name))
+                 : nullptr;
+#else
+  return module_ ? dlsym(module_, name) : nullptr;
+#endif
 }
 
 Library::Filter Library::first_filter(Id properties) const {
@@ -79,15 +79,14 @@ void Library::modify_filter(Id properties, const Filter& filter) const {
        filter.words.data());
 }
 
-Chunks Library::chunks(Id properties, Id datatype) const {
+Chunks Library::chunks(Id properties, Id datatype, bool any_byte) const {
   uint64_t lengths[kMaxAxes];
   const int rank = call("H5Pget_chunk", properties, kMaxAxes, lengths);
   for (int dtype = 0; dtype < BPK_BOOL; ++dtype)
     for (const bool big_endian : {false, true}) {
       const std::string name =
           std::string("H5T_") + kTypeNames[dtype] + (big_endian ? "BE_g" : "LE_g");
-      const auto* standard =
-          static_cast<const Id*>(find(name.c_str()));  // older versions lack float16
+      const Id* standard = constant(name.c_str());  // older versions lack float16
       if (!standard || !call("H5Tequal", datatype, *standard)) continue;
       const bool is_byte = dtype == BPK_INT8 || dtype == BPK_UINT8;
       Chunks chunks{bpk_dtype(dtype), big_endian && !is_byte, {}, {lengths, lengths + rank}};
@@ -97,26 +96,27 @@ Chunks Library::chunks(Id properties, Id datatype) const {
         call("H5Pget_fill_value", properties, datatype, chunks.fill.emplace().data());
       return chunks;
     }
+  if (any_byte && call<size_t>("H5Tget_size", datatype) == 1)
+    return {BPK_UINT8, false, {}, {lengths, lengths + rank}};
   fail(BPK_BAD_ARGUMENT, "boundpack codes only standard floats and integers");
 }
 
 // On Windows, each module may have a heap of its own.
 void* Library::allocate(size_t size) const {
-  const auto own = reinterpret_cast<void* (*)(size_t, unsigned)>(find("H5allocate_memory"));
+  const auto own = function<void*, size_t, unsigned>("H5allocate_memory");
   void* const memory = own ? own(size, 0) : std::malloc(size);
   if (!memory) fail(BPK_NO_MEMORY, "out of memory");
   return memory;
 }
 
 void Library::release(void* memory) const {
-  const auto own = reinterpret_cast<int (*)(void*)>(find("H5free_memory"));
+  const auto own = function<int, void*>("H5free_memory");
   own ? void(own(memory)) : std::free(memory);
 }
 
 void Library::push_error(const char* message) const {
   using Push = int (*)(Id, const char*, const char*, unsigned, Id, Id, Id, const char*, ...);
   const auto push = reinterpret_cast<Push>(find("H5Epush2"));
-  const auto constant = [&](const char* name) { return static_cast<const Id*>(find(name)); };
   const Id *kind = constant("H5E_ERR_CLS_g"), *major = constant("H5E_PLINE_g"),
            *minor = constant("H5E_CANTFILTER_g");
   if (push && kind && major && minor)

@@ -2,10 +2,15 @@
 #include <cstdio>
 
 #include "filter.hpp"
+#include "missing.hpp"
 
 bpk::hdf5::Host& bpk::hdf5::host() {
   static struct : Host {
     void report(const char* message) override { std::fprintf(stderr, "%s\n", message); }
+    std::vector<double> marks(const Library& library, Id datatype, bpk_dtype dtype,
+                              const Words& given) override {
+      return missing_marks(library, datatype, dtype, given);
+    }
   } program;
   return program;
 }

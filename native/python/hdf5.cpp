@@ -6,15 +6,13 @@ namespace bpk {
 namespace hdf5 {
 namespace {
 
-constexpr unsigned kPending = 0xffffffff;  // begins a request from boundpack.hdf5
-
 class Python final : public Host {
  public:
   nb::handle module;  // none once Python begins to exit, after which HDF5 may still close files
 
   void report(const char* message) override {
     if (!module) return;
-    nb::gil_scoped_acquire locked;
+    Locked locked;
     call<nb::object>("_report", message);
   }
   Words for_new_dataset(Words words, const Words& request) override {
@@ -26,7 +24,7 @@ class Python final : public Host {
   }
   std::optional<Bytes> compress_best(const Words& words, ByteSpan chunk) override {
     if (!module) return {};
-    nb::gil_scoped_acquire locked;
+    Locked locked;
     const auto stream =
         call<nb::bytes>("_compress_best", words, nb::bytes(chunk.data, size_t(chunk.size)));
     return ByteSpan(stream.data(), int64_t(stream.size())).copy();
@@ -35,15 +33,15 @@ class Python final : public Host {
  private:
   template <class Result, class... Arguments>
   Result call(const char* name, const Arguments&... arguments) {
-    nb::gil_scoped_acquire locked;
+    Locked locked;
     nb::error_scope pending;
     try {
-      return nb::cast<Result>(module.attr(name)(arguments...));
+      return nb::cast<Result>(call_python(module.attr(name), arguments...));
     } catch (const nb::python_error& error) {
       if (!error.matches(PyExc_KeyboardInterrupt))
         fail(BPK_BAD_ARGUMENT, nb::str(error.value()).c_str());
-      PyErr_SetInterrupt();  // it cannot pass through HDF5, so it is pressed again for HDF5's
-                             // caller
+      // It cannot pass through HDF5, so it is pressed again for HDF5's caller.
+      PyErr_SetInterrupt();
       fail(BPK_CANCELLED, "interrupted");
     }
   }

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "api/call.hpp"
+#include "base/cell_type.hpp"
 
 namespace bpk::hdf5 {
 namespace {
@@ -42,6 +43,18 @@ void check(const Settings& it) {
 
 }  // namespace
 
+void Settings::add_kept(double value, const Chunks& chunks) {
+  if (!is_lossy() || !std::isfinite(value) || value == chunks.fill_value()) return;
+  if (std::find(keep.begin(), keep.end(), value) == keep.end()) keep.push_back(value);
+  if (keep.size() == BPK_MAX_KEPT) keep.clear(), bound = 0;
+}
+
+void Settings::copy(const Chunks& from, const Chunks& to) {
+  // Only the grid of rewritable chunks takes decoded values as they are, and it goes by the type.
+  if (is_lossy() && (!rewritable || from.dtype != to.dtype)) sealed = true, rewritable = false;
+  add_kept(from.fill_value(), to);
+}
+
 Words Settings::words() const {
   const unsigned code = unsigned(std::find(kModes, kModes + 3, mode) - kModes);
   require(code < 3, "a filter sees one chunk at a time: use abs_error, pointwise_error or rmse");
@@ -71,6 +84,15 @@ Settings Settings::read(const Words& words) {
   for (size_t i = 0; i < words[8]; ++i) settings.keep.push_back(real_at(words, kHeadWords + 2 * i));
   check(settings);
   return settings;
+}
+
+double Chunks::fill_value() const {
+  if (!fill) return NAN;
+  const CellType type = CellType::of(dtype);
+  uint64_t pattern = 0;
+  for (int at = 0; at < type.size; ++at)
+    pattern = pattern << 8 | (*fill)[size_t(big_endian ? at : type.size - 1 - at)];
+  return type.to_double(pattern);
 }
 
 Words Chunks::words() const {

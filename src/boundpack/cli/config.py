@@ -1,6 +1,7 @@
 """`boundpack config`."""
 
 import os
+import re
 from pathlib import Path
 from typing import Any
 
@@ -13,14 +14,19 @@ from . import arguments
 from .tables import print_json
 
 
+def _as_word(path: Path) -> str:
+    """For make, CMake or a shell's `eval`, with spaces escaped as pkg-config does."""
+    return re.sub(r"""([\s"'\\])""", r"\\\1", path.as_posix())
+
+
 def places() -> dict[str, str]:
     package = Path(_native.__file__).parent
     lib, include = package / "lib", package / "include"
-    rpath = "" if os.name == "nt" else f" -Wl,-rpath,{lib}"
+    rpath = "" if os.name == "nt" else f" -Wl,-rpath,{_as_word(lib)}"
     return {
         "plugin_dir": str(lib / "hdf5" / "plugin"),
-        "cflags": f"-I{include}",
-        "libs": f"-L{lib}{rpath} -lboundpack",
+        "cflags": f"-I{_as_word(include)}",
+        "libs": f"-L{_as_word(lib)}{rpath} -lboundpack",
         "fortran": str(include / "boundpack.f90"),
     }
 
@@ -30,9 +36,7 @@ def places() -> dict[str, str]:
 @click.option("--cflags", is_flag=True, help="A C compiler's flags.")
 @click.option("--libs", is_flag=True, help="A linker's flags.")
 @click.option("--fortran", is_flag=True, help="The source of the Fortran module.")
-@click.option(
-    "--nccopy", is_flag=True, help="The filter, as nccopy's -F and CDO's --filter take it."
-)
+@click.option("--nccopy", is_flag=True, help="The filter, as nccopy's -F takes it.")
 @click.option("--h5repack", is_flag=True, help="The filter, as h5repack's -f takes it.")
 @click.option("--abs-error", type=float, help="The filter's bound, in stored units; else lossless.")
 @click.option("--keep", type=arguments.number, multiple=True, help="A value to keep; repeatable.")
