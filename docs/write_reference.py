@@ -80,7 +80,13 @@ def commands(command: click.Command, path: str) -> Iterator[str]:
         for name, inner in command.commands.items():
             yield from commands(inner, f"{path} {name}")
     else:
-        context = click.Context(command, info_name=path, terminal_width=100, max_content_width=100)
+        context = click.Context(
+            command,
+            info_name=path,
+            terminal_width=100,
+            max_content_width=100,
+            help_option_names=["-h", "--help"],
+        )
         yield from (f"### `{path}`", f"```\n{command.get_help(context)}\n```")
 
 

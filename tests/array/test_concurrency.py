@@ -125,7 +125,8 @@ def test_ctrl_c_is_passed_on_by_the_hdf5_filter_and_loses_nothing(monkeypatch):
     heard = []
     usual = signal.signal(signal.SIGINT, lambda *_: heard.append(True))
     with h5py.File(io.BytesIO(), "w", rdcc_nbytes=0) as file:
-        stored = file.create_dataset("x", X.shape, X.dtype, **hdf5.options(abs_error=0.01))
+        options = hdf5.options(abs_error=0.01, effort="best", rewritable=False)  # runs Python
+        stored = file.create_dataset("x", X.shape, X.dtype, **options)
         stored[...] = X
         assert heard and same_bits(stored[...], X)
     signal.signal(signal.SIGINT, usual)

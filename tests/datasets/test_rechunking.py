@@ -12,7 +12,7 @@ from support import smooth
 import boundpack as bp
 from boundpack._util.boxes import cover, cut, shape_of, whole
 from boundpack._util.progress import Progress
-from boundpack.datasets import chunking, convert
+from boundpack.datasets import chunking, encoder
 from boundpack.datasets.formats import rechunk, zarr_reader
 from boundpack.datasets.formats.dataset import Dataset, Variable, given
 from boundpack.datasets.formats.files import Files
@@ -70,7 +70,7 @@ def test_the_converter_reads_maps_once_to_write_time_series(tmp_path, monkeypatc
         return read(*arguments)
 
     monkeypatch.setattr(zarr_reader, "_read", counted)
-    monkeypatch.setattr(convert, "slabs", partial(chunking.slabs, most=x.nbytes // 8))
+    monkeypatch.setattr(encoder, "slabs", partial(chunking.slabs, most=x.nbytes // 8))
     chunks = {"phony_dim_0": 60, "phony_dim_1": 4}
     bp.compress_dataset(tmp_path / "maps.zarr", tmp_path / "series.zarr", chunks=chunks)
     assert np.array_equal(zarr.open(tmp_path / "series.zarr")["data"][...], x)

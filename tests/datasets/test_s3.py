@@ -163,8 +163,10 @@ def test_an_interrupted_upload_leaves_no_parts(s3, monkeypatch, step):
         return send()
 
     intercept(monkeypatch, interrupt)
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)  # background jobs ignore it
     with pytest.raises(KeyboardInterrupt):
         remote.put(f"{URL}/parts/x", bytes(6 << 20))
+    signal.signal(signal.SIGINT, usual)
     assert not s3.uploads() and not s3.keys("parts/")
 
 

@@ -8,7 +8,7 @@ from functools import cache
 import numpy as np
 import pytest
 from rules import model_use
-from support import GOLDEN, decoded, land, rain, random_key, round_trip, same_bits, series, smooth
+from support import GOLDEN, ROOT, decoded, land, rain, random_key, round_trip, same_bits, series, smooth
 
 import boundpack as bp
 from boundpack import _native, ir
@@ -32,7 +32,7 @@ def _trained(seed=0):
 
 def test_the_shipped_file_holds_the_network_s_program():
     assert shipped().program == network_program()
-    assert shipped().fingerprint in (GOLDEN.parent.parent / "docs/model-format.md").read_text()
+    assert shipped().fingerprint in (ROOT / "docs/model-format.md").read_text()
     expected = "47477a95a29aaff9307ecb1fe397a4a6aa6db10d702a8f4425ec305cabffca59"
     assert shipped().fingerprint == expected, "streams depend on every bit of this model"
 

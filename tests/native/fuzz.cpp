@@ -19,13 +19,14 @@ namespace {
 using namespace bpk;
 
 constexpr int64_t kMaxCells = 1 << 17;  // to decode, which keeps a run short
+constexpr int64_t kMemoryLimit = 1 << 28;
 constexpr std::string_view kModelMagic =
                                "\x89"
                                "BPM",
                            kProgramMagic = "PROG", kSeparator = "||||";
 
 bpk_call limited(int threads = 1) {
-  return {sizeof(bpk_call), threads, 1 << 28, nullptr, nullptr, {}};
+  return {sizeof(bpk_call), threads, kMemoryLimit, nullptr, nullptr, {}};
 }
 
 // Mutations must reach what lies behind the checksums, so those are computed afresh.
@@ -39,7 +40,9 @@ int64_t mend_frame(Bytes& bytes, int64_t start, uint32_t seed) {
 
 void mend_part(Bytes& bytes, const Header& header, int64_t number, int64_t start) {
   const int64_t size = mend_frame(bytes, start, uint32_t(number + 1)), end = start + size;
-  const PayloadIndex index = Part::read(ByteSpan(bytes).slice(start, size), header, number).payload;
+  Allowance allowance({kMemoryLimit}, size);
+  const PayloadIndex index =
+      Part::read(ByteSpan(bytes).slice(start, size), header, number, allowance).payload;
   if (number == header.parts() - 1 && index.size() < 1 << 20)
     bytes.resize(size_t(end + index.size()));
   const size_t length = 4 * index.checksums.size();
@@ -72,8 +75,8 @@ void mend_stream(Bytes& bytes) try {
 }
 
 // Of the slices; none if the stream is refused. Unless `whole`, the library must ask for its bytes.
-std::optional<Bytes> read(const Bytes& bytes, bool whole, const std::vector<bpk_slice>& slices,
-                          int threads) {
+std::optional<Bytes> decode(const Bytes& bytes, bool whole, const std::vector<bpk_slice>& slices,
+                            int threads) {
   bpk_call call = limited(threads);
   bpk_stream* stream = nullptr;
   uint64_t head = whole ? bytes.size() : 0;
@@ -147,9 +150,9 @@ void try_stream(Bytes bytes) {
     room /= slices.back().count;
   }
   use_instruction_set(InstructionSet::kPortable);
-  const auto portable = read(bytes, true, slices, 1);
+  const auto portable = decode(bytes, true, slices, 1);
   if (is_available(InstructionSet::kAvx2)) use_instruction_set(InstructionSet::kAvx2);
-  CHECK(read(bytes, false, slices, 1 + !below(8)) == portable);
+  CHECK(decode(bytes, false, slices, 1 + !below(8)) == portable);
 }
 
 void try_model(Bytes file) try {

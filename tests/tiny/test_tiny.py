@@ -24,6 +24,7 @@ from support import GOLDEN
 
 import boundpack as bp
 from boundpack import tiny
+from boundpack._util.progress import Progress
 from boundpack.cli.packet_files import read_photo
 from boundpack.tiny import install, manifest
 from boundpack.wire.photos import pixels_of
@@ -349,7 +350,7 @@ def test_a_stage_out_of_range_does_not_reach_the_graph(aeic, stage):
     # The published graph would answer it with another stage's numbers.
     graph = tiny.Bundle(aeic)._graph("receiver")
     with pytest.raises(ValueError, match=f"stage must be from -1 to 3, not {stage}"):
-        graph.run(bp.progress.Progress(), {"stage": stage})
+        graph.run(Progress(), {"stage": stage})
 
 
 @pytest.mark.parametrize(

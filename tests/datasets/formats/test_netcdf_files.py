@@ -236,7 +236,12 @@ def test_a_join_of_many_netcdf_3_files_opens_each_once(run, monkeypatch):
             for name in "time", "a", "b":
                 file.createVariable(name, "f4", ("time",))[0] = n
     opened, library = [], netCDF4.Dataset
-    monkeypatch.setattr(netCDF4, "Dataset", lambda path: (opened.append(path), library(path))[1])
+
+    def counted(path, **options):
+        opened.append(path)
+        return library(path, **options)
+
+    monkeypatch.setattr(netCDF4, "Dataset", counted)
     run(f"compress {' '.join(sorted(os.listdir()))} m.h5")
     assert len(opened) == 34
 
