@@ -98,6 +98,7 @@ endif()
 if(BOUNDPACK_FUZZ)
   add_executable(fuzz ../tests/native/fuzz.cpp)
   target_link_options(fuzz PRIVATE -fsanitize=fuzzer)
-  link_core(fuzz)
+  # Not link_core, whose list of exports would hide the sanitizer's malloc.
+  target_link_libraries(fuzz PRIVATE boundpack_settings core kernels_portable kernels_avx2)
 endif()
 include(install.cmake)

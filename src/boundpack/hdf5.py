@@ -149,6 +149,11 @@ def _for_netcdf(given: Settings, attrs: dict[str, Any], dtype: DType, fill: Any 
     return for_variable(given, Meaning.of(dtype, attrs, masked), fill)
 
 
+def _forget(file: Any) -> None:
+    """Of a file that is given up, and so must not be written at exit."""
+    _defined.pop(file, None)
+
+
 @atexit.register
 def _leave() -> None:
     """HDF5 closes the last files once Python has gone, so chunks that need it are written now."""

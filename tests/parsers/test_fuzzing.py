@@ -29,7 +29,8 @@ def test_a_mutant_decodes_or_raises_our_own_error(name):
             accepted += mutant not in seeds
         except bp.Error:
             refusals += 1
-    assert refusals and accepted
+    # In these two, a change derails the entropy coder, whose last state is checked.
+    assert refusals and (accepted or name in ("program", "photo"))
 
 
 def test_sealing_restores_a_stream():

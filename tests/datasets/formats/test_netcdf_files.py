@@ -237,9 +237,9 @@ def test_a_join_of_many_netcdf_3_files_opens_each_once(run, monkeypatch):
                 file.createVariable(name, "f4", ("time",))[0] = n
     opened, library = [], netCDF4.Dataset
 
-    def counted(path, **options):
+    def counted(path, *arguments, **options):
         opened.append(path)
-        return library(path, **options)
+        return library(path, *arguments, **options)
 
     monkeypatch.setattr(netCDF4, "Dataset", counted)
     run(f"compress {' '.join(sorted(os.listdir()))} m.h5")

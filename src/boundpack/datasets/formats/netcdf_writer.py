@@ -14,7 +14,7 @@ import numpy as np
 
 from ...adapters.chunks import options_of
 from ...adapters.hdf5_library import Library
-from ...hdf5 import set_filter
+from ...hdf5 import _forget, set_filter
 from ...meaning import as_cells
 from . import cf, hdf5_attributes, hdf5_comments, hdf5_storage, netcdf_models, notes, signedness
 from .dataset import Attributes, Dataset, Variable
@@ -77,6 +77,7 @@ def write(path: str, dataset: Dataset, feed: Feed) -> None:
                 return writer.fill_classic()
         finally:
             with library_lock:
+                _forget(file)  # if closing fails, it counts as open
                 file.close()
     with open_to_write(path, "r+", feed.compressing) as output:
         fill_in(writer.finish(output.file), output, dataset.variables, feed, notes.NETCDF)
