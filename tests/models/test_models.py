@@ -8,7 +8,18 @@ from functools import cache
 import numpy as np
 import pytest
 from rules import model_use
-from support import GOLDEN, ROOT, decoded, land, rain, random_key, round_trip, same_bits, series, smooth
+from support import (
+    GOLDEN,
+    ROOT,
+    decoded,
+    land,
+    rain,
+    random_key,
+    round_trip,
+    same_bits,
+    series,
+    smooth,
+)
 
 import boundpack as bp
 from boundpack import _native, ir
