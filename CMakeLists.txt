@@ -7,7 +7,7 @@ endif()
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release)
 endif()
-option(BOUNDPACK_PYTHON "Build the Python module too" ${SKBUILD})
+option(BOUNDPACK_PYTHON "Build the Python module too" OFF)
 option(BOUNDPACK_FUZZ "Build the fuzzer too; see tests/native/fuzz" OFF)
 
 add_subdirectory(native)
