@@ -184,6 +184,7 @@ size_t filter(unsigned flags, size_t count, const unsigned* given, size_t size, 
               void** buffer) {
   const Library library = Library::at(__builtin_return_address(0));
   return reporting(library, [&] {
+    host().before_chunk();
     const Words words(given, given + count);
     return flags & kDecoding ? decode(library, Parameters::read(words), size, capacity, buffer)
                              : write_chunk(library, words, size, capacity, buffer);

@@ -25,6 +25,7 @@ class Host {
  public:
   // netCDF does not pass a filter's messages on.
   virtual void report(const char* message) = 0;
+  virtual void before_chunk() {}
   // HDF5 tells a filter nothing of a variable's attributes. The plugin looks for some; see
   // missing.hpp.
   virtual std::vector<double> marks(const Library&, Id /* datatype */, bpk_dtype, const Words&) {

@@ -1,10 +1,27 @@
 // The HDF5 filter, with Python as its host.
+#include <chrono>
+#include <memory>
+
 #include "../hdf5/filter.hpp"
 #include "binding.hpp"
 
 namespace bpk {
 namespace hdf5 {
 namespace {
+
+using Clock = std::chrono::steady_clock;
+
+// Python calls this between instructions. The first after a read or write is often in a callback of
+// h5py's weak references, which would swallow the exception.
+int raise_outside_callbacks(void* raised) {
+  PyObject* const globals = PyEval_GetGlobals();
+  PyObject* const name = globals ? PyDict_GetItemString(globals, "__name__") : nullptr;
+  if (name && PyUnicode_Check(name) && !PyUnicode_CompareWithASCIIString(name, "weakref") &&
+      !Py_AddPendingCall(raise_outside_callbacks, raised))
+    return 0;
+  std::unique_ptr<nb::python_error>(static_cast<nb::python_error*>(raised))->restore();
+  return -1;
+}
 
 class Python final : public Host {
  public:
@@ -14,6 +31,17 @@ class Python final : public Host {
     if (!module) return;
     Locked locked;
     call<nb::object>("_report", message);
+  }
+  // What a signal's handler raises cannot pass through HDF5, so it waits for HDF5's caller.
+  void before_chunk() override {
+    thread_local Clock::time_point next_look;
+    if (!module || Clock::now() < next_look) return;
+    Locked locked;
+    nb::error_scope pending;
+    bool raised;
+    surviving_exit([&] { raised = PyErr_CheckSignals(); });
+    if (raised) Py_AddPendingCall(raise_outside_callbacks, new nb::python_error());
+    next_look = Clock::now() + std::chrono::milliseconds(10);  // each look has to win the GIL
   }
   Words for_new_dataset(Words words, const Words& request) override {
     const bool asked = module && !request.empty() && request[0] == kPending;

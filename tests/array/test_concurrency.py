@@ -117,6 +117,22 @@ def test_closing_a_copy_spares_the_original():
         twin[3]
 
 
+def test_ctrl_c_during_a_write_through_the_filter_reaches_the_caller():
+    x = np.tile(smooth((4, 128, 128), noise=0.1), (300, 1, 1))
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)
+    with h5py.File("x.h5", "w", driver="core", backing_store=False) as file:
+        options = hdf5.options(abs_error=0.01)
+        stored = file.create_dataset("x", x.shape, x.dtype, chunks=(4, 128, 128), **options)
+        presser = subprocess.Popen(
+            ["sh", "-c", f"read go; sleep 0.05; kill -INT {os.getpid()}"], stdin=subprocess.PIPE
+        )
+        with pytest.raises(KeyboardInterrupt), presser:
+            presser.stdin.close()
+            stored[...] = x
+        assert stored.id.get_storage_size() < x.nbytes / 2
+    signal.signal(signal.SIGINT, usual)
+
+
 def test_ctrl_c_is_passed_on_by_the_hdf5_filter_and_loses_nothing(monkeypatch):
     def interrupt(*arguments):
         raise KeyboardInterrupt
