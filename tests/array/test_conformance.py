@@ -44,6 +44,7 @@ def assert_decodes_as_judged(blob, device, regions=3):
         assert same_bits(decoded(blob, device, key), expected[(*key, ...)]), key
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CASES)
 def test_a_case_decodes_as_the_reference_does(name, build):
     x, options, kind, sections = CASES[name]
@@ -121,6 +122,7 @@ def test_holes_in_a_block_that_is_one_cell_thick(shape, back_end):
         assert same_bits(decoded(blob, back_end, key), judged(blob)[key]), key
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", [(256, 8, 128), (600, 500)], ids=str)
 def test_the_best_effort_s_large_blocks(shape, device):
     x = smooth(shape, noise=0.004, waves=9)
@@ -141,6 +143,7 @@ LARGE = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", LARGE)
 def test_bytes_depend_on_neither_threads_nor_build(name, monkeypatch):
     make, options = LARGE[name]

@@ -58,6 +58,7 @@ def test_a_device_verifies_the_payload(name, gpu):
                 read(damaged, device=gpu)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CASES)
 def test_a_crafted_stream_fares_the_same_on_a_device(name, real_gpu):
     blob = (GOLDEN / f"{sized_for(real_gpu, name)}.bpk").read_bytes()

@@ -42,6 +42,7 @@ def test_what_passes_a_limit_is_refused(error, cause, job):
         job()
 
 
+@pytest.mark.slow
 def test_values_past_the_2_to_the_31st_come_back():
     """benchmarks/scaling.py checks all the values of such an array."""
     x = np.zeros(2**31 + 5000, BYTE)  # which takes memory only where it is written

@@ -3,6 +3,7 @@
 import re
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
@@ -32,6 +33,7 @@ def test_guarantees_hold(case):
     assert same_bits(x, before)
 
 
+@pytest.mark.slow
 @settings(max_examples=2 * settings.default.max_examples)
 @given(lopsided_cases())
 def test_guarantees_hold_on_lopsided_data(case):
@@ -45,6 +47,7 @@ def test_the_best_effort_holds_them_on_lopsided_data(case):
     round_trip(x[..., :70], **options | {"effort": "best"})
 
 
+@pytest.mark.slow
 @settings(max_examples=settings.default.max_examples // 2)
 @given(cases())
 def test_the_best_effort_holds_and_is_never_larger(case):
@@ -53,6 +56,7 @@ def test_the_best_effort_holds_and_is_never_larger(case):
     assert len(best) <= len(bp.compress(x, **options | {"effort": "default"}))
 
 
+@pytest.mark.slow
 @given(
     st.one_of(
         cases(),
@@ -96,6 +100,7 @@ def test_max_bytes_is_met_or_names_a_minimum_that_is(x, share, data):
         round_trip(x, max_bytes=minimum, **options)
 
 
+@pytest.mark.slow
 @given(arrays().map(np.ma.getdata).filter(np.size), st.data())
 def test_rewrites_stay_within_the_bound_of_the_first_values(x, data):
     options = {"abs_error": data.draw(errors(x)), "rewritable": True, **data.draw(layouts(x))}
@@ -111,6 +116,7 @@ def test_rewrites_stay_within_the_bound_of_the_first_values(x, data):
         first[edited] = stored[edited] = rng.choice(x.ravel())
 
 
+@pytest.mark.slow
 @settings(max_examples=settings.default.max_examples // 5)
 @given(lopsided_arrays(), st.data())
 def test_rewrites_stay_within_the_bound_as_the_lattice_nests_and_coarsens(x, data):

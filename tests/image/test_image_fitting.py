@@ -58,6 +58,7 @@ def test_threads_fit_side_by_side(fitting_device):
         assert (np.array(list(pool.map(reached, bounds))) >= bounds).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("groups", [1, 2])
 def test_the_bounds_hold_and_are_used(groups, fitting_device, monkeypatch):
     if groups == 2:

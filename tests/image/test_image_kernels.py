@@ -39,6 +39,7 @@ def assert_close(found, wanted, what):
     assert wanted.norm() > 0 and (found - wanted).norm() <= TOLERANCE * wanted.norm(), what
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("shape", "size"),
     [

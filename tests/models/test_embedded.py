@@ -82,6 +82,7 @@ def test_every_input_is_the_same_on_every_back_end(name, back_end):
         assert same_bits(decoded(blob, back_end, key), y[(*key, ...)]), key
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", _PROBED)
 def test_and_in_the_reference_decoder(name):
     blob, y = _probed(name, share=100 if name == "thin" else 0)
@@ -271,6 +272,7 @@ def test_mutated_programs_raise_or_decode_alike(build):
     assert all(_outcome(bp.decompress, blob) == outcome for blob, outcome in mutants)
 
 
+@pytest.mark.slow
 def test_mutated_programs_in_the_reference_decoder():
     for blob, outcome in _mutants(400)[:10]:
         assert _outcome(reference.decode, blob) == outcome

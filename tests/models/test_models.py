@@ -227,6 +227,7 @@ def test_a_gpu_needs_the_outside_model_too(gpu):
         assert same_bits(array[7:90, 3:].numpy(), bp.decompress(blob, model=_trained())[7:90, 3:])
 
 
+@pytest.mark.slow
 def test_an_outside_model_s_golden_stream():
     model, blob = ((GOLDEN / "outside" / name).read_bytes() for name in ("model.bpm", "stream.bpk"))
     y = bp.decompress(blob, model=model)
