@@ -2,10 +2,12 @@
 
 from pathlib import Path
 
+import h5py
 import netCDF4
 import nibabel
 import numpy as np
 import pytest
+import tifffile
 import xarray as xr
 from astropy.io import fits
 from support import max_error
@@ -82,6 +84,43 @@ def test_a_saturated_pixel_is_no_default_fill(run, suffix):
     assert Path(f"back.{suffix}").read_bytes() == Path(f"in.{suffix}").read_bytes()
 
 
+@pytest.mark.parametrize("bound", [0, 3])
+@pytest.mark.parametrize("source", ["in.npy", "in.h5", "in.fits", "in.tif"])
+@pytest.mark.parametrize("dtype", ["u2", "i2", ">i2", "u4", "i4"])
+def test_netcdf4_sees_integers_that_equal_its_default_fill(run, dtype, source, bound):
+    ends = np.iinfo(dtype)
+    x = np.array([np.arange(9) + ends.min, ends.max - np.arange(9)] * 4, dtype)
+    np.save("in.npy", x)
+    fits.PrimaryHDU(x).writeto("in.fits")
+    tifffile.imwrite("in.tif", x, photometric="minisblack")
+    with h5py.File("in.h5", "w") as file:
+        file["data"] = x
+    run(f"compress {source} out.nc" + f" --abs-error *={bound}" * bool(bound))
+    run(f"compare {source} out.nc")
+    run("decompress out.nc plain.nc")
+    for path in ("out.nc", "plain.nc"):
+        with netCDF4.Dataset(path) as file:
+            seen = next(iter(file.variables.values()))[:]
+        assert not np.ma.is_masked(seen) and abs(seen - x.astype(float)).max() <= bound
+    run(f"decompress out.nc {(back := source.replace('in', 'back'))}")
+    read = {"npy": np.load, "fits": fits.getdata, "tif": tifffile.imread}.get(
+        source[3:], lambda path: h5py.File(path)["data"][:]
+    )
+    assert read(back).dtype.name == read(source).dtype.name
+    assert abs(read(back) - x.astype(float)).max() <= bound
+
+
+@pytest.mark.parametrize("target", ["npy", "f32", "nii", "tif", "png"])
+@pytest.mark.parametrize("store", ["c.nc", "c.bpk"])
+def test_coordinates_are_left_out_only_on_request(run, store, target):
+    xr.Dataset({"v": (("y", "x"), np.ones((2, 3), "u1"))}, {"x": [4, 5, 6]}).to_netcdf("in.nc")
+    run(f"compress in.nc {store}")
+    assert "x would be left out" in run(f"decompress {store} out.{target}", fails=True)
+    assert not Path(f"out.{target}").exists()
+    run(f"decompress {store} out.{target} -v v")
+    run(f"decompress {store} again.{target} --exclude x")
+
+
 @pytest.mark.parametrize("dtype", ["u1", "i8", "f4", "?"])
 def test_a_valid_cell_may_equal_a_masked_array_s_fill_value(run, dtype):
     x = np.ma.MaskedArray(np.array([1, 1, 0], dtype), [False, True, False], fill_value=1)
@@ -110,7 +149,7 @@ def test_the_bound_holds_in_xarray_s_float32(run, target, flags):
     )
 
 
-def test_a_stream_leaves_out_only_coordinates_unasked(run):
+def test_a_stream_leaves_out_nothing_unasked(run):
     dataset = xr.Dataset({"v": ("x", np.arange(9.0)), "gain": 2.5}, {"x": np.arange(9)})
     dataset.to_netcdf("in.nc")
     assert "gain would be left out" in run("compress in.nc out.bpk", fails=True)

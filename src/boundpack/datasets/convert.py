@@ -17,7 +17,7 @@ from .formats.loss import loss_of
 from .formats.obstacles import listed
 from .formats.write_source import Coding
 from .runners import Runner
-from .widening import widened
+from .widening import meets_default_fill, past_default_fill, widened
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,13 @@ def convert(
             decided[name] = Decision()  # it gets no new error, yet must not be called exact
     warn_of_second_loss(dataset, {name: it.bound for name, it in decided.items()})
     data = set(references.data_variables(dataset))
+    hidden = {
+        name
+        for name, it in dataset.variables.items()
+        if kind == "netcdf" and meets_default_fill(it, files, bool(decided[name].bound.value))
+    }
     copies = _copies(dataset, decided, data, request, kind)
+    copies = {name: it for name, it in copies.items() if name not in hidden}
     dataset = provenance.carried(dataset, copies)
     stored, codings, reasons = replace(dataset, variables={}), dict(copies), dict[str, str]()
     for name, (asked, _, reason, promised) in decided.items():
@@ -86,6 +92,8 @@ def convert(
         growing = kind == "zarr" or any(dataset.dimensions[it].unlimited for it in variable.dims)
         if promised and growing and variable.shape and variable.meaning.packing:
             variable = widened(variable, rounded=bool(bound.value), netcdf=kind != "zarr")
+        if name in hidden and variable.dtype == dataset.variables[name].dtype:
+            variable = past_default_fill(variable)
         stored.variables[name] = provenance.under(variable, Stored(*bound))
         if coding := plan.coding(stored, name, bound, valid_range, request, kind, name in data):
             codings[name] = coding

@@ -1,6 +1,7 @@
-"""Gives packed integers a wider type, in which appended values cannot wrap around, and back.
+"""Gives integers a wider type, and back.
 
-xarray and netCDF4 pack new values with the old scale_factor before any codec sees them.
+Packed ones need it so that appended values cannot wrap around: xarray and netCDF4 pack those with
+the old scale_factor before any codec sees them. Others need it where netCDF would hide a value.
 """
 
 import json
@@ -19,6 +20,7 @@ from ..meaning import (
     MARKS,
     PACKING,
     as_cells,
+    default_fill,
     holds,
     may_be_stored,
     stored_limits,
@@ -26,6 +28,7 @@ from ..meaning import (
 from .formats import cf
 from .formats.attributes import from_json, to_json
 from .formats.dataset import Attributes, Variable
+from .formats.files import Files
 
 Moves = Sequence[tuple[Number, Number]]  # marks of missing cells: as they were, and as they are
 
@@ -67,10 +70,39 @@ def widened(variable: Variable, rounded: bool, netcdf: bool) -> Variable:
         # With these, xarray unpacks 32-bit integers to float64, but all else to float32.
         attrs |= {name: np.float64(old[name]) for name in PACKING}
     fill = None if variable.fill is None else variable.fill.item()
-    record = {"dtype": narrow.name, "fill": fill, "attrs": to_json(old), "moves": [*moves.items()]}
-    attrs[cf.WIDENED] = json.dumps(record)
+    attrs[cf.WIDENED] = _recorded(variable, [*moves.items()])
     fill = attrs["_FillValue"] if fill is None else wide.type(moves.get(fill, fill))
     return variable.mapped(partial(_widen, [*moves.items()], wide), wide, attrs=attrs, fill=fill)
+
+
+def meets_default_fill(variable: Variable, files: Files, lossy: bool = False) -> bool:
+    """Whether netCDF's readers would take a valid cell for missing. It may read them all.
+
+    They hide their default fill value in any variable that declares none, such as an image's.
+    """
+    dtype, attrs = variable.dtype, variable.attrs
+    if dtype.kind not in "iu" or dtype.itemsize not in (2, 4) or dtype.metadata:
+        return False
+    fill = default_fill(dtype)
+    if "_FillValue" in attrs or cf.unsigned(variable) is not variable:
+        return False
+    if variable.meaning.missing.where(np.array([fill])).any():
+        return False
+    # It is next to an end of the type, so an error reaches it only from a cell at that end.
+    near = (fill, np.iinfo(dtype).min) if lossy and dtype.kind == "i" else (fill,)
+    return any(np.isin(variable.read(files, box), near).any() for box in variable.boxes())
+
+
+def past_default_fill(variable: Variable) -> Variable:
+    """With the same values, in a type whose default fill value is none of them."""
+    wide = cf.converted(variable, np.dtype(f"i{2 * variable.dtype.itemsize}"))
+    return replace(wide, attrs=wide.attrs | {cf.WIDENED: _recorded(variable, [])})
+
+
+def _recorded(narrow: Variable, moves: Moves) -> str:
+    attrs = to_json({name: it for name, it in narrow.attrs.items() if name in ATTRIBUTES})
+    fill = None if narrow.fill is None else narrow.fill.item()
+    return json.dumps({"dtype": narrow.dtype.name, "fill": fill, "attrs": attrs, "moves": moves})
 
 
 def _limits(variable: Variable, wide: DType) -> Attributes:
@@ -106,7 +138,9 @@ def _record(variable: Variable) -> _Record | None:
         narrow = replace(variable, dtype=dtype, attrs=attrs, fill=fill)
         moves = [(int(was), int(now)) for was, now in record["moves"]]
         again = widened(narrow, variable.dtype.kind != "f", netcdf=False)
-        if again is not narrow and _sense(again) == _sense(variable):
+        if again is narrow or "_FillValue" not in variable.attrs:
+            again = past_default_fill(narrow)
+        if _sense(again) == _sense(variable):
             return _Record(narrow, moves)
     return None
 

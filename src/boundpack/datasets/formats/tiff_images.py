@@ -50,7 +50,7 @@ class Image(NamedTuple):
 
 
 def _chosen(dataset: Dataset) -> list[str]:
-    """Coordinates are left out, since a TIFF has no place for them."""
+    """A TIFF has no place for coordinates."""
     described = references.Resolver(dataset).describing()
     chosen = set(references.choices(dataset))
     masks = {it for name in dataset.variables for it in channels.belonging(dataset, name)}
