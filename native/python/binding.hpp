@@ -38,8 +38,12 @@ nb::bytes as_bytes(const T& items) {
 }
 
 void bind_programs(nb::module_& m);
+namespace image {
 void bind_images(nb::module_& m);
+}
+namespace serving {
 void bind_serving(nb::module_& m);
+}
 void bind_writing(nb::module_& m);
 
 }  // namespace bpk

@@ -5,11 +5,8 @@
 #include "binding.hpp"
 #include "side_kernels.hpp"
 
-namespace bpk {
+namespace bpk::image {
 namespace {
-
-using namespace image;
-using image::Layer;
 
 Plane plane(const Flat<int16_t>& array) {
   require(array.ndim() == 2 && array.size() > 0, "not a plane");
@@ -172,4 +169,4 @@ void bind_images(nb::module_& m) {
   bind_pixels(m);
 }
 
-}  // namespace bpk
+}  // namespace bpk::image

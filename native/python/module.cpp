@@ -98,8 +98,8 @@ NB_MODULE(_native, m) {
   bind_programs(m);
   bind_learned(m);
   bind_hdf5(m);
-  bind_images(m);
-  bind_serving(m);
+  image::bind_images(m);
+  serving::bind_serving(m);
   bind_reading(m);
   bind_planning(m);
 }

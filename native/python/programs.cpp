@@ -11,7 +11,7 @@
 namespace bpk {
 namespace {
 
-ByteSpan span_of(const nb::bytes& bytes) { return {bytes.data(), int64_t(bytes.size())}; }
+ByteSpan span_of_bytes(const nb::bytes& bytes) { return {bytes.data(), int64_t(bytes.size())}; }
 
 // These take any serialised program within the verifier's default limits.
 void bind_compiler(nb::module_& m) {
@@ -19,7 +19,7 @@ void bind_compiler(nb::module_& m) {
       .def(
           "__init__",
           [](ir::Compiled* compiled, nb::bytes program, int lane_inputs, int late_input) {
-            const ir::Graph graph = ir::Graph::read(span_of(program));
+            const ir::Graph graph = ir::Graph::read(span_of_bytes(program));
             new (compiled) auto(ir::compile(graph, ir::verify(graph, {}), lane_inputs, late_input));
           },
           "program"_a, "lane_inputs"_a, "late_input"_a = -1)
@@ -28,7 +28,7 @@ void bind_compiler(nb::module_& m) {
   // Returns the codes of each node's operation and type, its sources and its number; and the
   // outputs.
   m.def("unroll_program", [](nb::bytes program) {
-    const ir::Graph graph = ir::Graph::read(span_of(program));
+    const ir::Graph graph = ir::Graph::read(span_of_bytes(program));
     const ir::Unrolled unrolled = ir::unroll(graph, ir::verify(graph, {}));
     nb::list nodes;
     for (const auto& [op, type, sources, number] : unrolled.nodes)
@@ -40,7 +40,7 @@ void bind_compiler(nb::module_& m) {
 
 void bind_models(nb::module_& m) {
   nb::class_<Model>(m, "Model")
-      .def("__init__", [](Model* model, nb::bytes file) { new (model) Model(span_of(file)); })
+      .def("__init__", [](Model* model, nb::bytes file) { new (model) Model(span_of_bytes(file)); })
       .def_prop_ro("fingerprint", [](const Model& it) { return hexadecimal(it.fingerprint()); })
       .def_prop_ro("is_network", [](const Model& it) { return it.program().is_network(); })
       .def_prop_ro("program_bytes",

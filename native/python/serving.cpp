@@ -6,10 +6,8 @@
 #include "binding.hpp"
 #include "side_kernels.hpp"
 
-namespace bpk {
+namespace bpk::serving {
 namespace {
-
-using namespace serving;
 
 template <class T>
 using Rows = nb::ndarray<T, nb::ndim<2>, nb::c_contig, nb::device::cpu>;
@@ -124,4 +122,4 @@ void bind_serving(nb::module_& m) {
         "half_normals"_a.noconvert().none(), "mask"_a.noconvert(), "project"_a, "apply_mask"_a);
 }
 
-}  // namespace bpk
+}  // namespace bpk::serving

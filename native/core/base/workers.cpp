@@ -11,17 +11,14 @@
 #endif
 
 namespace bpk {
-namespace {
 
-struct Batch {
+struct JobBatch {
   int64_t jobs;
   void (*call)(const void*, int64_t);
   const void* job;
   int64_t next = 0, running = 0, done = 0;
   std::exception_ptr error{};
 };
-
-}  // namespace
 
 class Workers::Team {
  public:
@@ -35,7 +32,7 @@ class Workers::Team {
     for (std::thread& helper : helpers_) helper.join();
   }
 
-  void lead(Batch& batch, const Progress& progress) {
+  void lead(JobBatch& batch, const Progress& progress) {
     std::unique_lock lock(mutex_);
     open_.push_back(&batch);
     recruit(batch.jobs - 1);
@@ -66,7 +63,7 @@ class Workers::Team {
     }
   }
 
-  void take(Batch& batch, std::unique_lock<std::mutex>& lock, const Progress* progress) {
+  void take(JobBatch& batch, std::unique_lock<std::mutex>& lock, const Progress* progress) {
     const int64_t number = batch.next++;
     const double fraction = double(batch.done + 1) / double(batch.jobs);
     if (batch.next == batch.jobs) close(batch);
@@ -86,11 +83,11 @@ class Workers::Team {
     if (!--batch.running && !progress) done_.notify_all();
   }
 
-  void close(Batch& batch) { open_.erase(std::find(open_.begin(), open_.end(), &batch)); }
+  void close(JobBatch& batch) { open_.erase(std::find(open_.begin(), open_.end(), &batch)); }
 
   std::mutex mutex_;
   std::condition_variable work_, done_;
-  std::vector<Batch*> open_;  // with jobs that nobody has taken
+  std::vector<JobBatch*> open_;  // with jobs that nobody has taken
   std::vector<std::thread> helpers_;
   size_t most_;
   int64_t idle_ = 0;
@@ -113,7 +110,7 @@ Workers::~Workers() = default;
 void Workers::run(int64_t jobs, void (*call)(const void*, int64_t), const void* job,
                   const Progress& progress) {
   if (team_ && jobs > 1) {
-    Batch batch{jobs, call, job};
+    JobBatch batch{jobs, call, job};
     return team_->lead(batch, progress);
   }
   for (int64_t number = 0; number < jobs; ++number) {

@@ -6,8 +6,6 @@
 namespace bpk {
 namespace {
 
-constexpr AxisSet kColumns = axis_bit(kX);
-
 Array<int32_t> merged(const Synthesis& synthesis, const Box& box, Workers& workers) {
   Array<int32_t> cells = Array<int32_t>::empty(box.shape());
   synthesis.merge(box, cells, workers);
@@ -76,7 +74,7 @@ void Synthesis::merge(const Box& piece, Cells<int32_t> out) const {
     Cells<int32_t> target = out.window(placed);
     for (int axis : {kZ, kY}) target.stride[axis] *= factors[axis];
     const Cells<int32_t>& low = halves_[parity];
-    if (!(axes_ & kColumns)) {
+    if (!(axes_ & axis_bit(kX))) {
       copy_cells(low.window(rows), target, 4);
       continue;
     }
@@ -84,7 +82,7 @@ void Synthesis::merge(const Box& piece, Cells<int32_t> out) const {
       rows.start[kX] = 0, rows.stop[kX] = half.shape[kX];
       return half.window(rows);
     };
-    const Cells<int32_t> evens = whole_rows(low), odds = whole_rows(halves_[parity | kColumns]);
+    const Cells<int32_t> evens = whole_rows(low), odds = whole_rows(halves_[parity | axis_bit(kX)]);
     kernels().merge_rows(evens, odds, piece.start[kX] - 2 * window_.start[kX], target);
   }
 }

@@ -6,11 +6,9 @@
 namespace bpk {
 namespace {
 
-constexpr AxisSet kColumns = axis_bit(kX);
-
 // Every other plane and row, along the axes that are split.
 Cells<const int32_t> rows_of(Cells<const int32_t> values, AxisSet axes, AxisSet parity) {
-  values.shape = half_shape(values.shape, axes & ~kColumns, parity);
+  values.shape = half_shape(values.shape, axes & ~axis_bit(kX), parity);
   for (int axis : {kZ, kY}) {
     if (parity & axis_bit(axis)) values.data += values.stride[axis];
     if (axes & axis_bit(axis)) values.stride[axis] *= 2;
@@ -28,7 +26,7 @@ void split_level(Cells<const int32_t> values, AxisSet axes, Array<int32_t> (&hal
   for (AxisSet parity : parities(axes)) halves[parity] = std::move(*next++);
 
   std::vector<std::pair<AxisSet, Box>> jobs;
-  for (AxisSet parity : parities(axes & ~kColumns)) {
+  for (AxisSet parity : parities(axes & ~axis_bit(kX))) {
     const Index shape = rows_of(values, axes, parity).shape;
     for (const Box& piece : split(whole(shape), {1, 1, 1, shape[kX]}))
       jobs.emplace_back(parity, piece);
@@ -39,8 +37,8 @@ void split_level(Cells<const int32_t> values, AxisSet axes, Array<int32_t> (&hal
       return half.window(intersection(job.second, whole(half.shape)));
     };
     const Cells<const int32_t> rows = rows_of(values, axes, job.first).window(job.second);
-    if (axes & kColumns)
-      kernels().split_rows(rows, share(halves[job.first]), share(halves[job.first | kColumns]));
+    if (axes & axis_bit(kX))
+      kernels().split_rows(rows, share(halves[job.first]), share(halves[job.first | axis_bit(kX)]));
     else
       copy_cells(rows, share(halves[job.first]), 4);
   });

@@ -7,8 +7,8 @@ namespace {
 
 constexpr size_t kMaxTrials = 36;
 // A wavelet that starts this much larger than the lattice is not tuned.
-constexpr double kHopeless = 1.12;
-constexpr int64_t kShallow = 32;  // planes; so few may be better off apart
+constexpr double kHopelessTrial = 1.12;
+constexpr int64_t kFewPlanes = 32;  // planes; so few may be better off apart
 // Per cell; beyond that, it hardly matters where a lattice's points lie.
 constexpr double kCoarseBits = 2.5;
 constexpr AxisSet kAllAxes = axis_bit(kZ) | axis_bit(kY) | axis_bit(kX);
@@ -35,7 +35,7 @@ class Search {
   void run(const Tuning& start) {
     const double lattice = size(best_lattice());
     Tuning best = first_wavelet(start);
-    if (size(best) > kHopeless * lattice) return;
+    if (size(best) > kHopelessTrial * lattice) return;
     // The step matters most, so it comes twice.
     for (Setting setting : {kStep, kDepth, kSplitInTime, kCoarseStep, kWeight, kLarge, kStep})
       for (bool up : {true, false}) {
@@ -63,7 +63,7 @@ class Search {
 
   Tuning best_lattice() {
     Tuning best, rival;
-    rival.flat = 1 < shape_[kZ] && shape_[kZ] <= kShallow;
+    rival.flat = 1 < shape_[kZ] && shape_[kZ] <= kFewPlanes;
     improve(best, rival);
     improve(best, moved(best, kLarge, false));
     const auto try_shifts = [&](std::initializer_list<int> moves) {

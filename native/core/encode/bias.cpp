@@ -6,8 +6,8 @@ namespace {
 constexpr double kShare =
     0.00999;  // of the bound; the rest of 1% covers the rounding in anyone's sum
 constexpr double kChance = 1.998;  // bounds, over the root of the number of cells
-constexpr size_t kMaxTrials = 7;
-constexpr double kFar = 0x1p30;  // bounds
+constexpr size_t kMaxBiasTrials = 7;
+constexpr double kFarInBounds = 0x1p30;  // bounds
 
 // In bounds.
 struct MeanError {
@@ -21,7 +21,7 @@ MeanError measure_bias(const BoundViolations& found, const ErrorLimits& limits, 
   const Exact bounds = limits.bound * (limits.relative ? found.magnitudes : Exact(cells));
   if (!bounds) return {INFINITY, 0};
   const auto in_bounds = [&](const Exact& sum) {
-    return std::clamp((sum / bounds).to_double(), -kFar, kFar);
+    return std::clamp((sum / bounds).to_double(), -kFarInBounds, kFarInBounds);
   };
   double allowed = allowed_bias(cells);
   if (limits.unclamped) allowed = std::max(allowed, kShare * in_bounds(found.magnitudes));
@@ -48,7 +48,7 @@ std::optional<BoundViolations> remove_bias(Quantised& quantised, const ErrorLimi
     if (std::abs(bias) <= allowed) return found;
     double shift = quantised.plan().shift;
     (bias > 0 ? high : low) = shift;
-    if (low >= high || tried.size() + 1 == kMaxTrials) return {};
+    if (low >= high || tried.size() + 1 == kMaxBiasTrials) return {};
     // At first, a step is taken for two bounds.
     const double slope =
         tried.empty() ? 2 : std::max((bias - last_bias) / (shift - tried.back()), 0.01);

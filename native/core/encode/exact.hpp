@@ -29,7 +29,6 @@ class Exact {
   Exact abs() const { return {false, top_, bottom_, exponent_}; }
 
   Exact floor() const;
-  Exact trunc() const { return negative_ ? -abs().floor() : floor(); }
   // Ties go to the even integer.
   Exact round() const;
   // Of a positive number.

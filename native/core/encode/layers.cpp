@@ -14,14 +14,14 @@ constexpr StateRule kStateRule{800, 2500, 4096, 1200};
 constexpr int kBandBits = 100, kBlockBits = 160, kSymbolBits = 2;
 
 // Blocks of one band.
-struct Run {
+struct BlockRun {
   size_t band;
   int64_t first, stop;
 };
 
 // Of every `stride`th block.
-std::vector<Run> runs_of(const std::vector<Band>& bands, int64_t stride) {
-  std::vector<Run> runs;
+std::vector<BlockRun> runs_of(const std::vector<Band>& bands, int64_t stride) {
+  std::vector<BlockRun> runs;
   for (size_t number = 0; number < bands.size(); ++number) {
     const int64_t blocks = bands[number].block_count();
     const int64_t length = stride * ceil_div(kTaskCells, bands[number].blocks.tile_cells());
@@ -46,8 +46,8 @@ struct Symbols {
 // Those of every `stride`th block.
 Symbols count_symbols(const std::vector<BandInput>& inputs, const std::vector<Band>& bands,
                       int64_t stride, Workers& workers) {
-  std::vector<Run> runs;
-  for (const Run& run : runs_of(bands, stride))
+  std::vector<BlockRun> runs;
+  for (const BlockRun& run : runs_of(bands, stride))
     if (!inputs[run.band].noise) runs.push_back(run);
   std::vector<Symbols> shares(std::clamp<size_t>(runs.size(), 1, size_t(workers.count())));
   workers.each(int64_t(shares.size()), [&](int64_t share) {
@@ -94,7 +94,7 @@ CodedLayer code_layer(const std::vector<BandInput>& inputs, const Effort& effort
   const int64_t stride = counting_stride(inputs, effort);
   layer.tables = fit_tables(count_symbols(inputs, layer.bands, stride, workers).histogram, stride);
   const std::vector<int32_t> codes = layer.tables.encoder_codes();
-  const auto encode = [&](const Run& run) {
+  const auto encode = [&](const BlockRun& run) {
     const BandInput& it = inputs[run.band];
     std::vector<uint16_t> words = kernels().encode_blocks(
         layer.bands[run.band], it.noise ? nullptr : codes.data(), kStateRule, it.values, it.skipped,

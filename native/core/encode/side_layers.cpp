@@ -5,8 +5,8 @@
 namespace bpk {
 namespace {
 
-constexpr int64_t kLargePart =
-    1 << 23;  // cells; beside their bytes, a few more blocks cost nothing
+// Beside the bytes of so many cells, a few more blocks cost nothing.
+constexpr int64_t kManyCells = 1 << 23;
 constexpr Index kShortBlock{1, 1, 32, 192};  // any smaller, and it would get a single state
 
 // With length one along the batch and z axes, where they repeat.
@@ -75,7 +75,7 @@ CodedLayer code_classes(const PartCells& cells, const Effort& effort, Workers& w
   const Cells<const uint8_t> classes = without_repeats(cells.classes);
   Index block = choose_block(classes.shape, cells.block_limit);
   // A GPU cannot start on the values until these few blocks are done, so they should be short.
-  if (block[kZ] == 1 && cells.classes.size() >= std::max(kLargePart, 16 * classes.size()))
+  if (block[kZ] == 1 && cells.classes.size() >= std::max(kManyCells, 16 * classes.size()))
     block = choose_block(classes.shape, smaller(block, kShortBlock));
   return code_layer({band_of(classes, block)}, effort, workers);
 }

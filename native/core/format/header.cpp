@@ -3,7 +3,7 @@
 namespace bpk {
 namespace {
 
-enum Flag {
+enum HeaderFlag {
   kBigEndian = 1,
   kMasked = 2,
   kRewritable = 4,

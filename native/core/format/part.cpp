@@ -4,7 +4,7 @@ namespace bpk {
 namespace {
 
 enum Kind { kStored, kCoded };
-enum Flag { kWavelet = 1, kSpecial = 2, kCorrections = 4, kPatches = 8, kPointOffsets = 16 };
+enum PartFlag { kWavelet = 1, kSpecial = 2, kCorrections = 4, kPatches = 8, kPointOffsets = 16 };
 enum SpecialFlag { kSharedByBatch = 1, kSharedByZ = 2, kFirstIsMask = 4 };
 
 uint32_t seed_of(int64_t number) { return uint32_t(number + 1); }

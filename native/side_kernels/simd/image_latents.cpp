@@ -49,9 +49,9 @@ void predict(const Arm& arm, const Batch& inputs, int16_t* means, int16_t* table
 
 // Apart from the walk, so that it has the registers to itself.
 template <class Code>
-__attribute__((noinline)) void code_diagonal(const Arm& arm, Plane grid, int step, int top,
-                                             int bottom, const int16_t* means,
-                                             const int16_t* tables, int16_t* diagonal, Code code) {
+NOINLINE void code_diagonal(const Arm& arm, Plane grid, int step, int top, int bottom,
+                            const int16_t* means, const int16_t* tables, int16_t* diagonal,
+                            Code code) {
   const int32_t *const starts = arm.starts.data(), *const ends = arm.ends.data();
   const int64_t down = grid.width - kSlope;
   for (int64_t y = top, at = top * down + step; y < bottom; ++y, at += down)

@@ -29,9 +29,9 @@ INLINE void read_low_bits(RansReader<kInts>& reader, const Ints* shifts, int esc
 }
 
 template <class Model>
-__attribute__((noinline)) void decode_series(Model& __restrict model, const Band& band, int steps,
-                                             const BlockRecord& record, const uint16_t* words,
-                                             const int32_t* entries, typename Model::Word* series) {
+NOINLINE void decode_series(Model& __restrict model, const Band& band, int steps,
+                            const BlockRecord& record, const uint16_t* words,
+                            const int32_t* entries, typename Model::Word* series) {
   using Unsigned = typename Model::Words::Unsigned;
   constexpr int kVectors = Model::kVectors, kInts = Model::kInts;
   RansReader<kInts> reader(words, int(record.states), entries);

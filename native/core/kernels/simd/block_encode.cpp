@@ -44,9 +44,8 @@ int64_t sum_lanes(Vector lanes) {
 }
 
 template <class Model>
-__attribute__((noinline)) void analyse_series(Model& __restrict model,
-                                              const typename Model::Word* series,
-                                              Analysis& __restrict out) {
+NOINLINE void analyse_series(Model& __restrict model, const typename Model::Word* series,
+                             Analysis& __restrict out) {
   using Vector = typename Model::Vector;
   constexpr int kVectors = Model::kVectors, kInts = Model::kInts;
   alignas(32) typename Model::Word rows[Model::Words::kSteps * kLanes];

@@ -5,11 +5,6 @@
 namespace bpk::BOUNDPACK_ISA {
 namespace {
 
-INLINE Doubles magnitude(Doubles lanes) {
-  typedef int64_t Patterns __attribute__((vector_size(sizeof(Doubles))));
-  return Doubles(Patterns(lanes) & INT64_MAX);
-}
-
 template <class Number>
 class Checker {
   using Bits = typename Number::Bits;
@@ -132,7 +127,8 @@ class Checker {
   // A value may move only if its point on the coarsest grid meets the bound and stays put in later
   // rounds. A nested grid may also take it elsewhere on its own side of that point, within the
   // point's cell: any two such values are within the bound of each other.
-  void patch_unstable(WordRun<const int32_t> words, const Bits* values, int count, Bits* decoded) {
+  NOINLINE void patch_unstable(WordRun<const int32_t> words, const Bits* values, int count,
+                               Bits* decoded) {
     Bits points[kRun];
     int32_t coarse_high[kRun], coarse_low[kRun], unstable[kRun], doubtful[kRun], any_doubtful = 0;
     const bool nested = tolerance_.nested, two_words = tolerance_.unclamped->low_bits;
@@ -170,8 +166,8 @@ class Checker {
   }
 
   // Corrects or patches the cells that do not decode as the pin demands.
-  void hold(const Pin pin, const int32_t* points, const Bits* __restrict values, int count,
-            Bits* __restrict decoded) {
+  NOINLINE void hold(const Pin pin, const int32_t* points, const Bits* __restrict values, int count,
+                     Bits* __restrict decoded) {
     const Bits wanted = Bits(pin.value);
     auto strays = [=](int i) {
       return covers<Number>(pin, values[i]) & (decoded[i] != wanted) & (decoded[i] != values[i]);
@@ -207,13 +203,13 @@ class Checker {
     return row_place_ + x / width * tiles_.tile_cells() + x % width;
   }
 
-  void patch(int i, Bits value, Bits decoded) {
+  NOINLINE void patch(int i, Bits value, Bits decoded) {
     if (value != decoded)
       findings_.patches.insert(findings_.patches.end(),
                                {place_of(i), std::make_signed_t<Bits>(value - decoded)});
   }
 
-  void correct(int i, double amount) {
+  NOINLINE void correct(int i, double amount) {
     findings_.corrections.push_back(place_of(i) << 8 | uint8_t(int(amount)));
   }
 

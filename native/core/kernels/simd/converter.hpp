@@ -76,7 +76,7 @@ class Converter {
     return (in_units(Number::widen(value)) - origin_) / step_;
   }
 
-  void decode(WordRun<const int32_t> words, int count, Bits* __restrict out) const {
+  NOINLINE void decode(WordRun<const int32_t> words, int count, Bits* __restrict out) const {
     const Grid& grid = grid_;
     const int32_t *__restrict high = words.high, *__restrict low = words.low, *__restrict signs = words.signs;
     const int32_t last_narrow = int32_t(std::min<uint64_t>(grid.last, INT32_MAX));
@@ -123,8 +123,8 @@ class Converter {
   }
 
   // Values off the grid, NaN too, get one of its ends.
-  void encode(const Bits* __restrict values, int count, WordRun<int32_t> words, double up = 0.5,
-              int nest = 1) const {
+  NOINLINE void encode(const Bits* __restrict values, int count, WordRun<int32_t> words,
+                       double up = 0.5, int nest = 1) const {
     const Grid& grid = grid_;
     int32_t* __restrict high = words.high, * __restrict low = words.low, * __restrict signs = words.signs;
     auto write = [&](auto narrow_type, auto point) {

@@ -8,10 +8,8 @@ namespace bpk::BOUNDPACK_ISA {
 namespace {
 
 constexpr int kGroup = 4;
-constexpr int kRun = 2 * kGroup;  // cells sampled side by side
+constexpr int kSideBySide = 2 * kGroup;  // cells sampled side by side
 typedef int32_t GroupInts __attribute__((vector_size(4 * kGroup)));
-
-INLINE Doubles magnitude(Doubles a) { return a < 0 ? -a : a; }
 
 }  // namespace
 
@@ -24,14 +22,14 @@ Samples sample_cells(const Band& band, Cells<const int32_t> values, Cells<const 
   for (const Tap& tap : band.taps) left = std::max(left, -tap.dx), right = std::max(right, tap.dx);
   const int64_t columns = values.shape[3] - left - right;
   if (columns < kGroup) return samples;
-  const int groups = columns < kRun ? 1 : 2;
+  const int groups = columns < kSideBySide ? 1 : 2;
   const uint32_t across = uint32_t(columns / (groups * kGroup));
   const uint32_t height = uint32_t(values.shape[2]), depth = uint32_t(values.shape[1]);
   const uint32_t block_height = uint32_t(band.blocks.tile[2]),
                  block_depth = uint32_t(band.blocks.tile[1]);
   const int64_t runs = values.shape[0] * depth * height * across;
   const bool every_run = runs * groups * kGroup <= wanted;
-  samples.groups.resize((wanted + kRun) * (taps + 1));
+  samples.groups.resize((wanted + kSideBySide) * (taps + 1));
   int64_t filled = 0, offsets[kMaxTaps], hole_offsets[kMaxTaps];
   for (int t = 0; t < taps; ++t) {
     const Tap& tap = band.taps[t];

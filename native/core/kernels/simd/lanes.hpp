@@ -12,6 +12,7 @@
 static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the kernels assume a little-endian host");
 
 #define INLINE inline __attribute__((always_inline))
+#define NOINLINE __attribute__((noinline))
 // A loop that is always unrolled, so that arrays of vectors can stay in registers.
 #define EACH(i, count) _Pragma("GCC unroll 8") for (int i = 0; i < (count); ++i)
 // And one that never is, where the code would outgrow the cache of decoded instructions.
@@ -63,6 +64,11 @@ INLINE Lanes negate_where(Lanes mask, Lanes a) {
 }
 INLINE Ints low_bits(Ints a, Ints count) { return a & ~Ints(~Uints{} << Uints(count)); }
 INLINE Ints float_bits(Ints a) { return Ints(__builtin_convertvector(a, Floats)); }
+INLINE Doubles magnitude(Doubles lanes) {
+  typedef int64_t Patterns __attribute__((vector_size(sizeof(Doubles))));
+  return Doubles(Patterns(lanes) & INT64_MAX);
+}
+
 INLINE double total(Doubles sums) { return (sums[0] + sums[1]) + (sums[2] + sums[3]); }
 
 // Calls vector(i) for places that cover `count`, the last one overlapping; or, if `count` is less

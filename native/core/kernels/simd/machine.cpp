@@ -161,7 +161,7 @@ Registers::Registers(const Machine& machine)
 }
 
 // Each instruction jumps to the next by itself, which lets the processor predict them.
-__attribute__((noinline)) const void* const* Registers::run(const Word* at) {
+NOINLINE const void* const* Registers::run(const Word* at) {
 #define FOUR_LABELS(name) &&name, &&name##AndStore, &&Load##name, &&Load##name##AndStore,
 #define LABELS(name, words, meaning) FOUR_LABELS(name) FOUR_LABELS(name##Uniform)
   static const void* const labels[] = {

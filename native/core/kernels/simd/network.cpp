@@ -38,8 +38,8 @@ INLINE void weigh(const Network::Unit<kInputs>& unit, const LaneRow* pairs, Lane
 }
 
 template <int kInputs>
-__attribute__((noinline)) void hidden_layer(const Network::Unit<kInputs>* units,
-                                            const LaneRow* pairs, LaneRow* out) {
+NOINLINE void hidden_layer(const Network::Unit<kInputs>* units, const LaneRow* pairs,
+                           LaneRow* out) {
   ROLLED(i, 0, Network::kUnits / 2) {
     LaneRow even, odd;
     weigh(units[2 * i], pairs, even);
@@ -168,7 +168,7 @@ class NetworkEvaluator final : public Evaluator {
   }
 
   // Answers the vectors that are all in the centre's bin, and lists and counts the others.
-  __attribute__((noinline)) int without_central(int* others) {
+  NOINLINE int without_central(int* others) {
     alignas(32) Places places[kRowVectors][2];
     ROLLED(v, 0, kRowVectors)
       EACH(edge, 2) find_places(v, splat(edge), places[v][edge]);
@@ -184,7 +184,7 @@ class NetworkEvaluator final : public Evaluator {
   }
 
   // Its loops stay rolled, so that the processor keeps them decoded.
-  __attribute__((noinline)) void search(const int* vectors, int count) {
+  NOINLINE void search(const int* vectors, int count) {
     LaneRow symbols = {}, starts, ends;
     EACH(i, kRowVectors) starts[i] = splat(1), ends[i] = splat(kSlots);
     for (const auto& edges : network_.edges) {
