@@ -86,7 +86,10 @@ def _use(name, request, monkeypatch):
 
 
 def _back_end_fixture(names):
-    @pytest.fixture(params=names)
+    """Without a GPU, wgpu and the emulator run on the CPU, and compile their kernels first."""
+    slow = {name: pytest.param(name, marks=pytest.mark.slow) for name in GPUS}
+
+    @pytest.fixture(params=[slow.get(name, name) for name in names])
     def fixture(request, monkeypatch):
         return _use(request.param, request, monkeypatch)
 

@@ -76,6 +76,7 @@ def test_golden_variants_decode_to_their_recorded_values(name, build):
     test_golden_streams_decode_to_their_recorded_values(name, "cpu")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("states", [32, 16, 8, 1])
 @pytest.mark.parametrize("name", ["lattice_rain", "wavelet_coast", "lossless_float32"])
 def test_every_count_of_states_decodes_alike(name, states, back_end):
