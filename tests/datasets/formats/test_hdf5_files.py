@@ -437,3 +437,16 @@ def test_bytes_after_the_end_stop_the_run(run):
         archive.add("in.h5"), archive.add(__file__, "other")
     assert "trailing_bytes" in run("compress in.tar m.h5", fails=True)
     run("compress in.tar m.h5 --exclude trailing_bytes")
+
+
+@pytest.mark.parametrize("store", ["s.h5", "s.zarr", "s.nc"])
+def test_cells_that_are_arrays_come_back_from_a_lossy_store(store, run):
+    values = np.sin(np.arange(600.0) / 9).reshape(10, 10, 2, 3)
+    with h5py.File("in.h5", "w") as file:
+        file.create_dataset("a", (10, 10), np.dtype(("f8", (2, 3))), maxshape=(30, 10))[:] = values
+    run(f"compress in.h5 {store} --abs-error 0.01")
+    run(f"decompress {store} out.h5")
+    with h5py.File("out.h5") as file:
+        assert (file["a"].shape, file["a"].dtype.shape) == ((10, 10), (2, 3))
+        assert file["a"].maxshape == (30, 10)
+        assert 0 < np.abs(file["a"][:] - values).max() <= 0.01

@@ -48,6 +48,7 @@ RESERVED_ON_SCALES = {*RESERVED, *OF_SCALES}
 _MAX_AXES = 32
 _USER_BLOCKS = [1 << bits for bits in range(9, 24)]  # the sizes behind which a file is recognised
 _BYTES = "latin-1"
+_OF_TYPES = ("type", "named", "fill", "limits")  # among a variable's notes
 
 
 def counted_times(variable: Variable) -> Variable:
@@ -124,6 +125,7 @@ class _Writer:
         self._groups = {k: it for k, it in dataset.groups.items() if not links.within(k)}
         self._variables = {k: it for k, it in dataset.variables.items() if not links.within(k)}
         self._types, self._arrays = dict[str, Any](), dict[str, Any]()
+        self._set_aside: dict[str, Notes] = {}  # of types that the filter cannot code
 
     def write(self, output: Output) -> None:
         file, dataset = self._file, self._dataset
@@ -180,10 +182,9 @@ class _Writer:
 
     def _define(self, name: str, variable: Variable) -> Any:
         said = notes.get(variable.attrs, notes.HDF5)
-        variable, datatype = with_noted_type(name, variable, self._feed) or (
-            plain := counted_times(variable),
-            default_type(plain.dtype),
-        )
+        if not (noted := with_noted_type(name, variable, self._feed)) and "type" in said:
+            self._set_aside[name] = {key: it for key, it in said.items() if key in _OF_TYPES}
+        variable, datatype = noted or (plain := counted_times(variable), default_type(plain.dtype))
         self._variables[name] = variable
         rank = len(variable.shape) + 1 - np.empty(0, stored_dtype(datatype)).ndim
         shape, dimensions = variable.shape[:rank], self._dataset.dimensions
@@ -237,8 +238,8 @@ class _Writer:
             datatype, shape, cells = fitted
             hdf5_attributes.write(owner, spelled, self._shared(datatype, form), shape, cells)
         # The file itself now says the rest.
-        link = notes.part(said, "link")
-        comment[notes.HDF5] = "external" in link and store and {"link": link}
+        link, rest = notes.part(said, "link"), self._set_aside.get(path, {})
+        comment[notes.HDF5] = store and rest | ({"link": link} if "external" in link else {})
         hdf5_comments.write(owner, comment | more | {"comment": said.get("comment")})
 
     def _arrange(self) -> None:
