@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from ._util.dtypes import TYPES, Array, DType, Number
+from ._util.dtypes import Array, DType, Number
 
 PACKING = ("scale_factor", "add_offset")
 MARKS = ("_FillValue", "missing_value")
@@ -30,6 +30,11 @@ _DEFAULT_FILLS = {
     **{f"i{size}": 1 + (size == 8) - (1 << 8 * size - 1) for size in (1, 2, 4, 8)},
     **{f"u{size}": (1 << 8 * size) - 1 - (size == 8) for size in (1, 2, 4, 8)},
 }
+
+
+def is_number(dtype: DType) -> bool:
+    """Whether it is a real type that the conventions speak of."""
+    return dtype.kind in "fiub" and dtype.itemsize <= 8
 
 
 def default_fill(dtype: DType) -> Any:
@@ -125,7 +130,7 @@ class Meaning(NamedTuple):
     @classmethod
     def of(cls, dtype: DType, attrs: Mapping[str, Any], fill: Any = None) -> Self:
         """`fill` is what cells hold that were never written."""
-        if f"{dtype.kind}{dtype.itemsize}" not in TYPES:
+        if not is_number(dtype):
             return cls(dtype)
         marked = dtype.itemsize > 1 and fill is not None and fill == default_fill(dtype)
         # An image may pass through netCDF, whose default fill is then just a saturated pixel.

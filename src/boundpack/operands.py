@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .pytorch import is_torch
+from .pytorch import is_torch, values_of
 
 _SCALARS = {bool, int, float}
 
@@ -22,7 +22,7 @@ def array_of(value: Any, name: str, dtype: Any = None) -> NDArray[Any]:
         value._form.require_alike(None, name)
         value = cells_of(value)
     elif is_torch(value):
-        value = value.detach().resolve_conj().resolve_neg()
+        value = values_of(value)
     elif isinstance(value, list | tuple) and _holds_arrays(value):
         value = [array_of(it, name, dtype) for it in value]
         if fills := [it.fill_value for it in value if _has_fill(it)]:

@@ -3,9 +3,19 @@
 import sys
 from typing import Any
 
+from ._util.bfloat16 import bfloat16
+
 
 def is_torch(value: Any) -> bool:
     return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
+def values_of(tensor: Any) -> Any:
+    """As a NumPy array, from any device and whatever autograd knows of it."""
+    torch, plain = sys.modules["torch"], tensor.detach().cpu().resolve_conj().resolve_neg()
+    if plain.dtype == torch.bfloat16:
+        return plain.view(torch.int16).numpy().view(bfloat16())
+    return plain.numpy()
 
 
 def lender_of(array: Any) -> Any:

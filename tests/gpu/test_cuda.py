@@ -86,11 +86,19 @@ def test_an_output_that_cannot_be_filled_is_refused(torch):
     for out, cause in [
         (torch.empty(X.shape), "must be on cuda"),
         (torch.empty(40, device="cuda").expand(X.shape), "broadcast"),
-        (torch.empty(X.shape, device="cuda", requires_grad=True), "detach"),
+        (torch.empty(X.shape, device="cuda", requires_grad=True) * 2, "detach"),
         (torch.empty(X.shape, device="cuda", dtype=torch.bfloat16), "out "),
     ]:
         with pytest.raises(ValueError, match=cause):
             bp.decompress(BLOB, out, device="cuda")
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "complex64"])
+def test_pytorch_names_the_device_and_the_type(dtype, torch):
+    x = torch.nn.Parameter(torch.randn(33, 40, device="cuda", dtype=getattr(torch, dtype)))
+    blob = bp.compress(x)
+    assert torch.equal(bp.decompress(blob, torch.empty_like(x)), x)
+    assert torch.equal(torch.from_dlpack(bp.decompress(blob, device=x.device)), x)
 
 
 @pytest.mark.parametrize("get", [bp.open, bp.upload])

@@ -17,7 +17,7 @@ from support import same_bits, smooth
 
 import boundpack as bp
 from boundpack import Quantization, Tensor
-from boundpack.tensor import dlpack
+from boundpack.memory import dlpack
 
 make = fixture_over(ON_HOST)
 gl = fixture_over(["opengl"])

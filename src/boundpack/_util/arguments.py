@@ -15,6 +15,11 @@ def flag(name: str, value: Any) -> bool:
     return bool(value)
 
 
+def scalar(value: Any) -> Any:
+    """The Python number in any library's 0-d array. Anything else stays as it is."""
+    return value.item() if getattr(value, "shape", None) == () and hasattr(value, "item") else value
+
+
 def integer(name: str, value: Any) -> int:
     try:
         return operator.index(value)

@@ -11,6 +11,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from .._util.arguments import scalar
 from .canvas import Placement
 from .prediction import Floats, Prediction
 
@@ -138,7 +139,8 @@ def recover_camera(prediction: Prediction, *, fov: float | None = None) -> Camer
     """
     if not isinstance(prediction, Prediction):
         raise TypeError(f"prediction must be a Prediction, not {type(prediction).__name__}")
-    if fov is not None and not (isinstance(fov, Real) and 0.01 <= fov <= 179.99):
+    fov = scalar(fov)
+    if fov is not None and not (isinstance(fov, Real) and 0.01 <= float(fov) <= 179.99):
         raise ValueError(f"fov must be a number of degrees from 0.01 to 179.99, not {fov!r}")
     place, samples = prediction.placement, _Samples.of(prediction)
     diagonal = math.hypot(*place.canvas)

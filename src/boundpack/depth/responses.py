@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple, Unpack, get_args
 
 import numpy as np
 
-from .._util.arguments import flag
+from .._util.arguments import flag, scalar
 from .._util.workers import Workers
 from ..operands import unmasked
 from ..wire.archive import Archive, Piece
@@ -90,7 +90,7 @@ def encode(
             the normals out.
         depth_unit: For "png": the metres of one level. A depth beyond 65,535 of them is refused.
     """
-    (coding := _Coding(encoding, depth_error, normal_error, depth_unit)).check()
+    (coding := _Coding(encoding, *map(scalar, (depth_error, normal_error, depth_unit)))).check()
     depth_map = _checked(depth_map)
     if encoding not in _WHOLE and not depth_map.projected:
         raise ValueError(f"{encoding!r} holds only depth, so force_projection must stay on")
@@ -134,7 +134,7 @@ def respond(
 
     For "npz" and "json", each band of rows is deflated while other threads finish later ones.
     """
-    (coding := _Coding(encoding, depth_error, normal_error, depth_unit)).check()
+    (coding := _Coding(encoding, *map(scalar, (depth_error, normal_error, depth_unit)))).check()
     if unknown := finishing.keys() - Keywords.__optional_keys__:
         raise TypeError(f"respond has no option {min(unknown)!r}")
     is_whole = encoding in _WHOLE

@@ -92,12 +92,13 @@ class CudaMemory(DeviceMemory):
         if cells is None:
             return super()._write(data, start, None)
         with self.device.queue():
-            self.export(cells)[...] = cupy.asarray(np.ascontiguousarray(cells.over(data, start)))
+            values = np.ascontiguousarray(cells.plain.over(data, start))
+            self.export(cells)[...] = cupy.asarray(values)
 
     def export(self, layout: Layout) -> Any:
         pointer, size = self.segments[0].handle, layout.dtype.itemsize
         return cupy.ndarray(
-            layout.shape, layout.dtype, pointer + layout.offset * size, layout.byte_strides
+            layout.shape, layout.plain.dtype, pointer + layout.offset * size, layout.byte_strides
         )
 
 

@@ -1,11 +1,15 @@
 """CUDA memory and streams that belong to other libraries."""
 
+from types import SimpleNamespace
 from typing import Any
 
 import cupy
+import numpy as np
 from cupy.cuda import runtime
 
-from ..memory.layout import Layout, layout_at
+from .._util.bfloat16 import bfloat16
+from ..memory import dlpack
+from ..memory.layout import Layout, cell_type, layout_at
 from .catalogue import open_device
 from .cuda import CudaMemory
 
@@ -29,16 +33,24 @@ def borrowed(address: int, size: int, owner: object) -> CudaMemory:
 
 def shared(array: Any) -> tuple[CudaMemory, Layout]:
     """Its fence covers what has been queued on the array so far."""
-    interface = {}
+    interface, dtype = {}, None
     if isinstance(array, cupy.ndarray):
         view = array
     elif hasattr(array, "__dlpack__"):
         # DLPack makes the current stream wait for the array's own.
         with cupy.cuda.Device(int(array.__dlpack_device__()[1])):
-            view = cupy.from_dlpack(array)
+            view = cupy.from_dlpack(export := dlpack.Export(array))
+        dtype = bfloat16() if export.is_bfloat16 else None
     else:
-        interface, view = array.__cuda_array_interface__, cupy.asarray(array)
+        interface = array.__cuda_array_interface__
+        # The interface has no name for bfloat16, and PyTorch calls it two bytes.
+        dtype = bfloat16() if interface["typestr"][1:] == "V2" else np.dtype(interface["typestr"])
+        plain = interface | {"typestr": Layout(dtype, (), ()).plain.dtype.str}
+        plain.pop("descr", None)
+        view = cupy.asarray(SimpleNamespace(__cuda_array_interface__=plain, owner=array))
     layout, device = layout_at(view.data.ptr, view), open_device(f"cuda:{view.device.id}")
+    if dtype is not None:
+        layout = layout._replace(dtype=cell_type(dtype))
     first = layout.offset * layout.dtype.itemsize
     memory = CudaMemory(device, view.data + -first, len(layout.byte_span))
     if view.size:

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from .._util.arguments import whole_number
+from .._util.arguments import scalar, whole_number
 from .._util.binary import Writer
+from .._util.device_names import DeviceLike, spelled
 from .._util.extras import needing
 from .._util.progress import Callback, Progress
 from .._util.sources import SourceLike, open_source
@@ -40,7 +41,7 @@ def encode(
     quality: float | None = None,
     seconds: float | None = None,
     steps: int | None = None,
-    device: str = "cpu",
+    device: DeviceLike = "cpu",
     lanes: int | None = None,
     tile_size: int = 1024,
     icc_profile: bytes | None = None,
@@ -80,7 +81,7 @@ def encode(
         None if steps is None else whole_number("steps", steps),
         None if lanes is None else whole_number("lanes", lanes, 1, STRIP_ROWS),
         whole_number("tile_size", tile_size, MIN_TILE, MAX_TILE),
-        str(device),
+        spelled(device),
         whole_number("seed", seed, 0, 2**63 - 1),
         thread_count(threads),
     )
@@ -105,7 +106,7 @@ def encode(
 def _real(name: str, value: Any, least: float, most: float) -> float | None:
     if value is None:
         return None
-    if not isinstance(value, numbers.Real) or isinstance(value, bool):
+    if not isinstance(value := scalar(value), numbers.Real) or isinstance(value, bool):
         raise TypeError(f"{name} must be a number, not {value!r}")
     if not least <= float(value) <= most:
         raise ValueError(f"{name} must be from {least:g} to {most:g}, not {value}")
@@ -153,7 +154,7 @@ class PreparedImage:
     """What `prepare` returns. On a GPU, its first decode compiles the kernels, and no later one."""
 
     def __init__(
-        self, blob: SourceLike, device: str = "cpu", *, max_output_bytes: int | None = None
+        self, blob: SourceLike, device: DeviceLike = "cpu", *, max_output_bytes: int | None = None
     ) -> None:
         self._stream, self.device = Stream.parse(_read(blob)), device_name(device)
         self._limit, self._gpu = output_limit(max_output_bytes, 0), None
@@ -251,7 +252,7 @@ def _writable(array: Any) -> Any:
 
 
 def prepare(
-    blob: SourceLike, device: str = "cpu", *, max_output_bytes: int | None = None
+    blob: SourceLike, device: DeviceLike = "cpu", *, max_output_bytes: int | None = None
 ) -> PreparedImage:
     """Verifies a stream and, on a GPU, generates its kernels, to decode it many times."""
     return PreparedImage(blob, device, max_output_bytes=max_output_bytes)
@@ -261,7 +262,7 @@ def decode(
     blob: SourceLike,
     out: Any = None,
     *,
-    device: str | None = None,
+    device: DeviceLike | None = None,
     mode: Mode | None = None,
     threads: int | None = None,
     max_output_bytes: int | None = None,
@@ -269,7 +270,7 @@ def decode(
 ) -> Any:
     """Gives uint8 of shape (height, width, 3), or 4 for "RGBA", the same on every device.
 
-    `device` is by default that of a `Tensor` given as `out`, and otherwise "cpu".
+    `device` is by default that of `out`, and otherwise "cpu".
     """
     prepared = prepare(blob, device or device_of(out) or "cpu", max_output_bytes=max_output_bytes)
     return prepared.decode(out, mode=mode, threads=threads, progress=progress)

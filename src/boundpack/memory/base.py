@@ -79,7 +79,7 @@ class Memory(ABC):
         raise BufferError(f"{self.kind} memory has no file descriptor: use copy('shared')")
 
     def export(self, layout: Layout) -> Any:
-        """A CuPy array over a GPU's memory."""
+        """A CuPy array over a GPU's memory, of the layout's `plain` type."""
         raise BufferError(f"a tensor on {self.device_name} cannot be shared: use numpy.asarray")
 
     def begin_cuda(self, access: Access) -> tuple[int, int, Lease]:

@@ -8,21 +8,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._util.arguments import integer
+from .._util.bfloat16 import bfloat16, is_bfloat16
 
 Shape = tuple[int, ...]
 DType = np.dtype[Any]
 
 MAX_AXES = 32
-_TYPES = ("f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "b1")
+_CODES = "efdFDbhilqBHILQ?mM"  # NumPy's letters for the types, which leave out long doubles
 
 
 def cell_type(dtype: Any) -> DType:
-    found: DType = np.dtype(dtype)
-    if dtype is None or f"{found.kind}{found.itemsize}" not in _TYPES:
-        raise TypeError(f"a tensor holds float16 to float64, integers or bool, not {dtype}")
+    found: DType = bfloat16() if isinstance(dtype, str) and dtype == "bfloat16" else np.dtype(dtype)
+    if dtype is None or not (is_bfloat16(found) or (found.char in _CODES and found.kind != "V")):
+        raise TypeError(
+            "a tensor holds float16 to float64, bfloat16, complex numbers, integers, bool or "
+            f"times, not {dtype}"
+        )
     if not found.isnative:
         raise TypeError(f"a tensor's cells are in the machine's byte order, and {found} is not")
-    return np.dtype(found.str)
+    return found if is_bfloat16(found) else np.dtype(found.str)
 
 
 def whole_number(name: str, value: Any, least: int = 0) -> int:
@@ -82,6 +86,13 @@ class Layout(NamedTuple):
         if len(steps) != len(shape):
             raise ValueError(f"shape {shape} needs {len(shape)} strides, not {len(steps)}")
         return dense._replace(strides=steps)
+
+    @property
+    def plain(self) -> Self:
+        """With integers in place of the types that CuPy lacks."""
+        if is_bfloat16(self.dtype):
+            return self._replace(dtype=np.dtype(np.uint16))
+        return self._replace(dtype=np.dtype(np.int64)) if self.dtype.kind in "mM" else self
 
     @property
     def span(self) -> range:

@@ -103,7 +103,7 @@ def _mappings(out: Any, stack: ExitStack) -> "list[Mapping[Any]]":
     return mappings
 
 
-def note_fill(out: Any, fill_value: int | float | None) -> None:
+def note_fill(out: Any, fill_value: Any) -> None:
     """An output with a mask takes on the fill value of the stream that is decoded into it."""
     if fill_value is None or not hasattr(out, "mask"):
         return

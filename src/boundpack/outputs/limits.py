@@ -3,6 +3,7 @@
 import os
 from numbers import Real
 
+from .._util.arguments import scalar
 from ..errors import LimitError
 
 
@@ -21,8 +22,9 @@ def output_limit(max_output_bytes: int | None, device_memory: int) -> int | None
             return None
         memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
         return max(memory, device_memory)
-    if not isinstance(max_output_bytes, Real):
+    limit: int = scalar(max_output_bytes)
+    if not isinstance(limit, Real):
         raise TypeError(f"max_output_bytes must be a number, not {max_output_bytes!r}")
-    if not max_output_bytes >= 0:
+    if not limit >= 0:
         raise ValueError(f"max_output_bytes must not be negative, not {max_output_bytes}")
-    return max_output_bytes
+    return limit

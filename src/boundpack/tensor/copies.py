@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .._util.bfloat16 import is_bfloat16
 from ..memory.layout import Layout
 from ..pytorch import announce_write
 from . import kinds
@@ -101,16 +102,24 @@ def to_values(form: Form) -> tuple[Form, list[NDArray[np.uint8]]]:
 
 def exactly(array: NDArray[Any], dtype: np.dtype[Any], literal: bool) -> NDArray[Any]:
     """Python's own floats, which are `literal`, may round. Nothing else may change."""
-    if literal and array.dtype.kind in "fiub":
+    if array.dtype.kind == dtype.kind and dtype.kind in "mM":
+        if np.array_equal((cells := array.astype(dtype)).astype(array.dtype), array, True):
+            return cells
+        raise TypeError(f"{dtype} cannot hold these times: convert them first")
+    inexact = dtype.kind in "fc" or is_bfloat16(dtype)
+    if literal and array.dtype.kind in ("fiubc" if dtype.kind == "c" else "fiub"):
         with np.errstate(all="ignore"):
             cells = array.astype(dtype)
         rounds = (
-            array.dtype.kind == dtype.kind == "f"
+            inexact
+            and array.dtype.kind in "fc"
             and (np.isfinite(cells) == np.isfinite(array)).all()
         )
         if rounds or cells.tolist() == array.tolist():
             return cells
         raise TypeError(f"{dtype} cannot hold these values: convert them first")
-    if np.can_cast(array.dtype, dtype) and (array.dtype.kind == dtype.kind or array.itemsize < 8):
+    if np.can_cast(array.dtype, dtype) and (
+        array.dtype.kind in (dtype.kind, "f") or array.itemsize < 8
+    ):
         return array
     raise TypeError(f"{dtype} cannot hold every {array.dtype} value: convert the array first")

@@ -1,18 +1,21 @@
 """A form as JSON, for another process. What comes back is checked against the real buffers."""
 
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
+import numpy as np
+
 from ..errors import CorruptStreamError, UnsupportedStreamError, expect
 from ..memory.base import Memory
-from ..memory.layout import Layout, Shape, as_shape, whole_number
-from .form import Form, Origin
+from ..memory.layout import DType, Layout, Shape, as_shape, whole_number
+from .form import FillValue, Form, Origin
 from .images import Channels, Colorimetry, Image
 from .quantization import Quantization
 
-VERSION = 1
+VERSION = 2  # which adds bfloat16, complex numbers and times, and is written only for those
 _ACCESSES = ("rw", "r", "w", "none")
 
 
@@ -21,7 +24,8 @@ def describe(form: Form) -> str:
         {"capacity": it.size, "name": it.name, "cpu_access": it.cpu_access, "fence": it.fence.value}
         for it in form.memories
     ]
-    described = {"version": VERSION, "buffers": buffers, "tensor": _describe(form, form.memories)}
+    version = 1 if form.layout.dtype.kind in "fiub" else VERSION
+    described = {"version": version, "buffers": buffers, "tensor": _describe(form, form.memories)}
     return json.dumps(described, allow_nan=False, default=str)
 
 
@@ -42,7 +46,7 @@ def _describe(form: Form, memories: list[Memory]) -> dict[str, Any]:
         "origin": form.origin and form.origin._asdict(),
         "chroma": form.chroma and _describe(form.chroma, memories),
         "mask": form.mask and _describe(form.mask, memories),
-        "fill_value": None if form.fill_value is None else repr(form.fill_value),  # it may be NaN
+        "fill_value": None if form.fill_value is None else _text(form.fill_value, layout.dtype),
     }
 
 
@@ -85,7 +89,7 @@ def _restore(memory: Memory, facts: dict[str, Any]) -> None:
 
 
 def _rebuild(it: dict[str, Any], memories: Sequence[Memory], outermost: bool) -> Form:
-    if not isinstance(it["dtype"], str) or not it["dtype"].isalnum():
+    if not isinstance(it["dtype"], str) or not re.fullmatch(r"\w+(\[\w+\])?", it["dtype"]):
         raise ValueError(f"{it['dtype']!r} is no dtype")
     layout = Layout.parse(it["dtype"], it["shape"], it["strides"], it["offset"])
     chroma, mask = (it[name] for name in ("chroma", "mask"))
@@ -102,7 +106,7 @@ def _rebuild(it: dict[str, Any], memories: Sequence[Memory], outermost: bool) ->
         quantization=None if it["quantization"] is None else Quantization(**it["quantization"]),
         origin=None if it["origin"] is None else _origin(len(layout.shape), **it["origin"]),
         mask=None if mask is None else _rebuild(mask, memories, outermost=False),
-        fill_value=None if it["fill_value"] is None else _number(it["fill_value"]),
+        fill_value=None if it["fill_value"] is None else _fill(it["fill_value"], layout.dtype),
         inherited=_channels(layout.shape, **it["channels"]) if it.get("channels") else None,
     ).checked()
     if form.pitch != it["pitch"]:
@@ -121,7 +125,16 @@ def _channels(shape: Shape, letters: Any, axis: Any, colorimetry: Any) -> Channe
     return Channels(letters, axis, None if colorimetry is None else Colorimetry(**colorimetry))
 
 
-def _number(text: str) -> int | float:
+def _text(fill: FillValue, dtype: DType) -> str:
+    """JSON has no NaN. A time is a count of its units."""
+    return repr(int(np.array(fill, dtype).view(np.int64)) if dtype.kind in "mM" else fill)
+
+
+def _fill(text: str, dtype: DType) -> FillValue:
+    if dtype.kind in "mM":
+        return np.int64(int(text)).view(dtype)
+    if dtype.kind == "c":
+        return complex(text)
     return int(text) if str(text).lstrip("-").isdecimal() else float(text)
 
 

@@ -3,11 +3,14 @@
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..memory.base import Memory
 from ..memory.layout import DType, Layout, Shape
 from .images import PLAIN_FORMATS, Channels, Colorimetry, Image
 from .quantization import Quantization
+
+FillValue = Any  # a Python number, or one of NumPy's times
 
 
 class Origin(NamedTuple):
@@ -30,7 +33,7 @@ class Form(NamedTuple):
     quantization: Quantization | None = None
     origin: Origin | None = None
     mask: "Form | None" = None
-    fill_value: int | float | None = None
+    fill_value: FillValue | None = None
     host_dtype: DType | None = None  # of a copy from a GPU, as the stream that was decoded has it
     lender: Any = None  # the PyTorch tensor whose cells these are, which must hear of writes
     inherited: Channels | None = None  # by a slice of an image
@@ -144,6 +147,11 @@ class Form(NamedTuple):
                 f"shape {image.chroma_shape}, not {self.chroma.layout.dtype} of "
                 f"{self.chroma.layout.shape}"
             )
+
+
+def as_fill_value(cell: NDArray[Any]) -> FillValue:
+    """Python's own times have no NaT, and too few digits."""
+    return cell[()] if cell.dtype.kind in "mM" else cell.item()
 
 
 def has_rows(layout: Layout, row_axis: int) -> bool:

@@ -18,7 +18,7 @@ from ..operands import array_of, cells_of, real_values
 from ..pytorch import announce_write
 from . import copies, descriptors, gpus, heap, interchange, kinds, mapped, transfer, views
 from .foreign import ForeignMemory, MapCallback, UnmapCallback
-from .form import Form, Origin
+from .form import FillValue, Form, Origin
 from .images import Colorimetry, Image, with_pitch
 from .mapping import Mapping, Scalar, on_cuda
 from .quantization import Quantization
@@ -247,7 +247,7 @@ class Tensor(Generic[Scalar]):
         return None if (mask := self._form.mask) is None else Tensor(mask)
 
     @property
-    def fill_value(self) -> int | float | None:
+    def fill_value(self) -> FillValue | None:
         return self._form.fill_value
 
     @property
@@ -458,7 +458,7 @@ class Tensor(Generic[Scalar]):
         """Of the same shape, or flat, and of a type whose every value the dtype holds."""
         form = self._form
         given = _fitted(_cells_for(form, values), form)
-        literal = isinstance(values, list | tuple | int | float)
+        literal = isinstance(values, list | tuple | int | float | complex)
         cells = copies.exactly(np.ma.filled(given, 0), self.dtype, literal)
         copies.store(form, cells, _mask_of(given))
         return self._become(form._replace(host_dtype=None))
@@ -488,7 +488,7 @@ class Tensor(Generic[Scalar]):
         return self.__array__().data
 
     def __dlpack__(self, **options: Any) -> Any:
-        return self._shared().__dlpack__(**options)
+        return interchange.capsule_of(self._form, options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         form = self._form
@@ -503,13 +503,7 @@ class Tensor(Generic[Scalar]):
             raise AttributeError(f"{self.memory} memory has no CUDA array interface")
         # A consumer holds only this handle, which must then keep the memory even once it is closed.
         self._lent = self._form.memory
-        # The fence has been waited for, so there is no stream to name.
-        return {**self._shared().__cuda_array_interface__, "stream": None}
-
-    def _shared(self) -> Any:
-        form = views.single(self._form)
-        form.memory.fence.wait()
-        return self.__array__() if form.memory.in_place else form.memory.export(form.layout)
+        return interchange.cuda_interface_of(self._form)
 
     def wgpu_buffer(self) -> tuple[Any, Any]:
         """wgpu's device and buffer, on loan for as long as the tensor lives."""
@@ -553,6 +547,9 @@ class Tensor(Generic[Scalar]):
 
     def __float__(self) -> float:
         return float(self.numpy(copy=True))
+
+    def __complex__(self) -> complex:
+        return complex(self.numpy(copy=True))
 
     def __len__(self) -> int:
         if not self.shape:
@@ -635,7 +632,7 @@ def form_of(tensor: Tensor[Any]) -> Form:
     return tensor._form
 
 
-def label(tensor: Tensor[Any], host_dtype: np.dtype[Any], fill_value: int | float | None) -> None:
+def label(tensor: Tensor[Any], host_dtype: np.dtype[Any], fill_value: FillValue | None) -> None:
     """Likewise, for what a stream says of the cells that it has put in a tensor."""
     form = tensor._form
     kept = form.fill_value if fill_value is None or form.mask is None else fill_value

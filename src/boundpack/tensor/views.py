@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..memory.layout import Layout, Shape, Walk, as_shape, cell_type, in_cells, whole_number
-from .form import Form, Origin, has_rows
+from .form import Form, Origin, as_fill_value, has_rows
 from .images import Colorimetry, Image, with_pitch
 from .quantization import Quantization
 
@@ -165,7 +165,8 @@ def relabelled(form: Form, wanted: Any) -> Form:
         return form
     chroma = form.chroma and relabelled(form.chroma, dtype)
     changed = form._replace(layout=form.layout._replace(dtype=dtype), chroma=chroma)
-    fill = None if form.fill_value is None else np.array(form.fill_value, old).view(dtype).item()
+    if (fill := form.fill_value) is not None:
+        fill = as_fill_value(np.array(fill, old).view(dtype))
     return changed._replace(fill_value=fill, host_dtype=None).checked()
 
 

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from .._util.arguments import flag
 from .._util.atomic import atomic_file
+from .._util.bfloat16 import is_bfloat16
 from .._util.workers import Workers
 from ..operands import unmasked
 from .archive import Archive, Piece
@@ -97,6 +98,8 @@ def _member(name: str, value: ArrayLike) -> Member:
     array = unmasked(value, repr(name), "npz keeps no mask: store data and mask apart")
     if array.dtype.hasobject:
         raise TypeError(f"{name!r} has the dtype {array.dtype}, which npz could only pickle")
+    if is_bfloat16(array.dtype):
+        raise TypeError(f"{name!r} is bfloat16, for which npz has no name: convert it to float32")
     turned = array.flags.f_contiguous and not array.flags.c_contiguous
     slabs = list(_slabs(array.T if turned else array))
     return Member(name, Header(array.dtype, array.shape, turned), slabs)

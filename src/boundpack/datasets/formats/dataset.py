@@ -11,9 +11,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from ..._util.boxes import Box, Shape, ceil_div, cut, whole
-from ..._util.dtypes import TYPES, Array, DType
+from ..._util.dtypes import Array, DType
 from ...adapters.chunks import Settings
-from ...meaning import Meaning
+from ...meaning import Meaning, is_number
 from .files import Files
 
 Attributes = dict[str, Any]
@@ -75,7 +75,7 @@ class Variable:
 
     @property
     def numeric(self) -> bool:
-        return f"{self.dtype.kind}{self.dtype.itemsize}" in TYPES
+        return is_number(self.dtype)
 
     @property
     def meaning(self) -> Meaning:
