@@ -13,7 +13,7 @@ module boundpack
     bpk_pointwise_error = 3, bpk_rmse = 4, bpk_psnr = 5, bpk_max_bytes = 6
   integer(c_int), parameter, public :: bpk_hdf5_filter = 45136
   integer(c_int), parameter :: float32 = 1, float64 = 2, int32 = 5
-  integer, parameter :: most_filter_words = 137
+  integer, parameter :: most_filter_words = 172
 
   ! These three follow boundpack.h.
   type, bind(c) :: array_type
@@ -37,7 +37,12 @@ module boundpack
     type(c_ptr) :: note = c_null_ptr
     integer(c_size_t) :: note_size = 0
     integer(c_int) :: big_endian = 0
-    type(c_ptr) :: chunk = c_null_ptr, learned_coder = c_null_ptr
+    type(c_ptr) :: chunk = c_null_ptr, learned_coder = c_null_ptr, bound_map = c_null_ptr
+    integer(c_int64_t) :: per_axes = 0
+    real(c_double) :: floor = 0
+    type(c_ptr) :: thresholds = c_null_ptr
+    integer(c_size_t) :: threshold_count = 0
+    integer(c_int) :: time_unit(2) = 0
   end type
 
   type, bind(c) :: call_type

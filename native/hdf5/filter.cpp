@@ -105,12 +105,21 @@ size_t encode(const Library& library, const Parameters& it, size_t* capacity, vo
   alignas(8) auto fill = it.chunks.fill.value_or(std::array<uint8_t, 8>{});
   it.reorder(fill.data(), it.cell_bytes());
   const bool limited = settings.valid_range != Settings().valid_range;
-  const bpk_chunk chunk{sizeof chunk, it.chunks.fill ? fill.data() : nullptr,
-                        limited ? settings.valid_range.data() : nullptr, settings.sealed, 0};
+  const bpk_chunk chunk{sizeof chunk,
+                        it.chunks.fill ? fill.data() : nullptr,
+                        limited ? settings.valid_range.data() : nullptr,
+                        settings.sealed,
+                        0,
+                        0,
+                        nullptr,
+                        0};
   bpk_options options{};
   options.size = sizeof options, options.mode = settings.mode, options.bound = settings.bound;
   options.effort = settings.effort, options.rewritable = settings.rewritable;
   options.keep = settings.keep.data(), options.keep_count = settings.keep.size();
+  options.floor = settings.floor;
+  options.thresholds = settings.thresholds.data(),
+  options.threshold_count = settings.thresholds.size();
   options.big_endian = it.chunks.big_endian, options.chunk = &chunk;
   bpk_call call = it.call();
   Buffer stream(library, std::max<size_t>(bpk_compress_bound(&array, &options), 1));

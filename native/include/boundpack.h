@@ -40,8 +40,15 @@ typedef enum {
   BPK_FLOAT16, BPK_FLOAT32, BPK_FLOAT64,
   BPK_INT8, BPK_INT16, BPK_INT32, BPK_INT64,
   BPK_UINT8, BPK_UINT16, BPK_UINT32, BPK_UINT64,
-  BPK_BOOL
+  BPK_BOOL,
+  BPK_BFLOAT16,
+  BPK_COMPLEX64, BPK_COMPLEX128, /* two floats, the real part first; errors are moduli */
+  BPK_DATETIME64, BPK_TIMEDELTA64 /* int64 counts of a bpk_time_unit; INT64_MIN, "not a time", is kept */
 } bpk_dtype;
+
+/* So many of NumPy's Y, M, W, D, h, m, s, ms, us, ns, ps, fs or as, which are bases 1 to 13. Base 0
+ * is no unit. It is only recorded. */
+typedef struct { int base, count; } bpk_time_unit;
 
 typedef enum {
   BPK_LOSSLESS,
@@ -87,20 +94,27 @@ BPK_API unsigned bpk_version(void);
 /* ---- Compressing: a whole array at once, one chunk of a store, or an array beyond memory. ---- */
 
 #define BPK_MAX_KEPT 64
+#define BPK_MAX_THRESHOLDS 16
 
-/* For an array that is one chunk of a store, such as HDF5 or Zarr. A chunk is lossless if more than
- * BPK_MAX_KEPT values would have to be kept. BPK_RANGE_ERROR, BPK_PSNR and BPK_MAX_BYTES are
- * refused, since they speak of a whole variable. */
+/* For an array that is one chunk of a store, such as HDF5 or Zarr. BPK_RANGE_ERROR, BPK_PSNR and
+ * BPK_MAX_BYTES are refused, since they speak of a whole variable. */
 typedef struct {
   size_t size;
   const void* fill;          /* the store's fill value, as one cell, or NULL. It is kept. */
-  const double* valid_range; /* its two ends, or NULL. No value crosses either. */
+  const double* valid_range; /* its two ends, or NULL. No value crosses either. Values outside it
+                              * are kept, or if they are too many for that, the ends are thresholds. */
   /* Not zero for a chunk that may hold decoded values, which have used up their error, as those of
    * a sealed variable may. It is then lossless. */
   int exact;
   /* Padding must not count under BPK_RMSE, so the last cell's value is kept. Not zero to say that
    * any padding holds `fill`, which spares that. */
   int padded_with_fill;
+  /* Not zero to promise, with `rewritable`, that every later write of this chunk will pass the
+   * stream that it replaces, as this one does if there is any. New values then get the smallest
+   * coding, and cells that still hold what `previous` decodes to get no further error. */
+  int passes_previous;
+  const void* previous;
+  size_t previous_size;
 } bpk_chunk;
 
 /* Zeros are the defaults. A cell is a value of the array's dtype, in the host's byte order. */
@@ -127,6 +141,19 @@ typedef struct {
   int big_endian; /* only recorded: not zero to have Python hand the result out that way */
   const bpk_chunk* chunk;
   const struct bpk_learned_coder* learned_coder; /* NULL; it is for Python's binding */
+  /* In the place of BPK_ABS_ERROR's `bound`, or of `floor`: a BPK_FLOAT64 array of the same rank,
+   * each of whose lengths is 1 or the array's. It must last until the stream is written. 0 is exact. */
+  const bpk_array* bound_map;
+  /* With BPK_RANGE_ERROR or BPK_PSNR: bit n for axis n. The bound then holds for each index along
+   * those axes, against that slice's own range. */
+  uint64_t per_axes;
+  /* With BPK_POINTWISE_ERROR: an absolute error that is allowed where it is the larger. */
+  double floor;
+  /* Each value stays below, on or above each of these. For floats they are first rounded to the
+   * dtype. At most BPK_MAX_THRESHOLDS, and none for complex numbers. */
+  const double* thresholds;
+  size_t threshold_count;
+  bpk_time_unit time_unit;
 } bpk_options;
 
 /* In all of these, an array may have any strides and alignment, and is not written to. NULL options
@@ -218,9 +245,14 @@ typedef struct {
   size_t note_size;
   /* So far: the descriptors parsed, and the bytes used of those that bpk_open was given. */
   uint64_t parts_parsed, bytes_used;
+  int version; /* of the format */
+  uint64_t imaginary_fill; /* for complex numbers, of which `fill` has the real part */
+  double floor;
+  bpk_time_unit time_unit;
+  int overlays; /* how many further parts may replace cells of each first one */
 } bpk_info;
 
-typedef enum { BPK_PART_STORED, BPK_PART_LATTICE, BPK_PART_WAVELET } bpk_part_kind;
+typedef enum { BPK_PART_STORED, BPK_PART_LATTICE, BPK_PART_WAVELET, BPK_PART_EMPTY } bpk_part_kind;
 typedef enum {
   BPK_MODEL_NONE, BPK_MODEL_SHIPPED, BPK_MODEL_OUTSIDE, BPK_MODEL_EMBEDDED
 } bpk_model_origin;
@@ -277,10 +309,10 @@ BPK_API void bpk_read_end(bpk_read* read);
 /* ---- The parameters of boundpack's filter for HDF5 and netCDF-4. ---- */
 
 #define BPK_HDF5_FILTER 45136
-#define BPK_HDF5_MAX_WORDS (9 + 2 * BPK_MAX_KEPT)
+#define BPK_HDF5_MAX_WORDS (12 + 2 * BPK_MAX_KEPT + 2 * BPK_MAX_THRESHOLDS)
 
 /* Fills `words` for H5Pset_filter or nc_def_var_filter, and sets `*count`. Only the mode, bound,
- * effort, `keep` and the chunk's valid range count. The bound holds however often HDF5 writes a
+ * floor, effort, `keep`, thresholds and the chunk's valid range count. The bound holds however often HDF5 writes a
  * chunk. If each is `written_once` and whole, say so: smooth data then take far less room, and
  * BPK_POINTWISE_ERROR and BPK_RMSE are allowed. */
 BPK_API bpk_status bpk_hdf5_parameters(const bpk_options* options, int written_once,

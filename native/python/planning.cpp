@@ -60,9 +60,9 @@ void bind_records(nb::module_& m) {
   }
   {
     using Record = PlannedNode;
-    bind_record<Record>(
-        m, "PLANNED_NODE",
-        {FIELD(shape), FIELD(band), FIELD(low), FIELD(high), FIELD(axis), FIELD(skipped)});
+    bind_record<Record>(m, "PLANNED_NODE",
+                        {FIELD(shape), FIELD(band), FIELD(low), FIELD(high), FIELD(axis),
+                         FIELD(skipped), FIELD(linear)});
   }
   {
     using Record = BlockRecord;
@@ -97,6 +97,14 @@ const SpecialCells& special_of(const BoxPlan& plan) {
   static const SpecialCells none;
   const auto& coded = plan.part->coded;
   return coded && coded->special ? *coded->special : none;
+}
+
+// None, or its flags, start, step, first term and slopes.
+nb::object progression_of(const BoxPlan& plan) {
+  const auto& coded = plan.part->coded;
+  if (!coded || !coded->progression) return nb::none();
+  const Progression& it = *coded->progression;
+  return nb::make_tuple(it.divides, it.single, it.start, it.step, it.first, it.slopes);
 }
 
 void bind_plan(nb::module_& m) {
@@ -135,6 +143,7 @@ void bind_plan(nb::module_& m) {
                      return nb::bytes(bytes.data, size_t(bytes.size));
                    })
       .def_prop_ro("grid", grid_of)
+      .def_prop_ro("progression", progression_of)
       .def_prop_ro("palette", [](const BoxPlan& plan) { return special_of(plan).palette; })
       .def_prop_ro("first_is_mask",
                    [](const BoxPlan& plan) { return special_of(plan).first_is_mask; });
@@ -146,11 +155,19 @@ void bind_planning(nb::module_& m) {
   make_array = nb::object(nb::module_::import_("numpy").attr("ndarray")).release();
   bind_records(m);
   bind_plan(m);
-  // Its shape, its axes' roles, how far a box's cost reaches, and its payload's size.
-  m.def("outline_part", [](const BoundPart& bound) {
+  // The fields of array/gpu/parts.py's Part, or None for an empty one.
+  m.def("outline_part", [](const BoundPart& bound) -> nb::object {
     const OpenPart& part = *bound.part;
+    if (part.is_empty) return nb::none();
+    nb::list repeats;
+    for (size_t axis = 0; part.coded && axis < part.coded->repeats.size(); ++axis) {
+      const Repeat& it = part.coded->repeats[axis];
+      repeats.append(nb::make_tuple(part.shape[axis], it.run, it.phase, it.period, it.table));
+    }
+    const AxisMap axes = axes_of(part);
     const Index cells = part.coded ? reach(*part.coded) : Index{1, 1, 1, kStoredBlockCells};
-    return nb::make_tuple(part.shape, axes_of(part).roles, cells, part.payload.size());
+    return nb::make_tuple(axes.part_shape, axes.roles, cells, part.payload.size(), repeats,
+                          part.coded ? part.coded->transparent() : 0);
   });
   m.def("built_in_amplitudes", [] {
     return Numbers(built_in_amplitudes(), built_in_amplitudes() + kContexts * kSymbols);

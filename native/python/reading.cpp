@@ -108,11 +108,13 @@ nb::object open_stream(Flat<const uint8_t> head, Maybe<uint64_t> total, uint64_t
 
 nb::tuple header_fields(const BoundStream& stream) {
   const bpk_info it = info_of(stream);
-  return nb::make_tuple(int(it.dtype), bool(it.big_endian), tuple_of(it.shape, it.rank),
-                        tuple_of(it.part_shape, it.rank), int(it.mode), it.bound, it.resolved,
-                        bool(it.rewritable), it.masked ? nb::object(nb::int_(it.fill)) : nb::none(),
+  const nb::int_ bits(8 * stream.stream->header.type().size);
+  const nb::object fill = nb::int_(it.fill) | nb::int_(it.imaginary_fill) << bits;
+  return nb::make_tuple(int(it.dtype), bool(it.big_endian), it.time_unit.base, it.time_unit.count,
+                        tuple_of(it.shape, it.rank), tuple_of(it.part_shape, it.rank), int(it.mode),
+                        it.bound, it.resolved, bool(it.rewritable), it.masked ? fill : nb::none(),
                         it.model ? nb::object(nb::bytes(it.model, it.model_size)) : nb::none(),
-                        nb::bytes(it.note, it.note_size));
+                        nb::bytes(it.note, it.note_size), it.floor, it.overlays, it.version);
 }
 
 // `ranges` has a start and a step for each axis.
@@ -122,7 +124,7 @@ nb::object begin_read(nb::handle stream, Maybe<std::vector<std::array<int64_t, 2
   bpk_stream* const source = read->stream.stream.get();
   bpk_array out{};
   out.size = sizeof out, out.dtype = source->header.dtype;
-  out.data = read->values.lend(values, source->header.type().size);
+  out.data = read->values.lend(values, item_size(out.dtype));
   const Shape& shape = read->values.shape;
   out.rank = int(shape.size()), out.shape = shape.data(), out.strides = read->values.strides.data();
   if (!mask.is_none()) {

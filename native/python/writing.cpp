@@ -38,7 +38,7 @@ struct PythonArray {
       : values(nb::object(pair[0])),
         mask(nb::object(pair[1])),
         array(shape_only(dtype, values.shape)) {
-    require(values.cell_bytes() == CellType::of(dtype).size, "the values have another dtype");
+    require(values.cell_bytes() == item_size(dtype), "the values have another dtype");
     require(!mask.data() || (mask.shape == values.shape && mask.cell_bytes() == 1),
             "the mask does not match the values");
     array.data = values.data(), array.strides = values.strides.data();
@@ -67,9 +67,9 @@ struct Job {
   void set_chunk(nb::handle chunk);
   void set_coder(nb::handle job);
 
-  std::vector<double> keep_;
+  std::vector<double> keep_, thresholds_;
   Shape block_shape_;
-  uint64_t fill_ = 0, chunk_fill_ = 0;
+  std::optional<PythonArray> bound_map_;
   std::array<double, 2> valid_range_{};
   bpk_chunk chunk_{};
   bpk_learned_coder coder_;
@@ -82,11 +82,18 @@ T* given(nb::handle tuple, const char* name, T& place) {
   return value.is_none() ? nullptr : &(place = nb::cast<T>(value));
 }
 
+// Of a field that holds bytes, or None.
+const void* bytes_in(nb::handle tuple, const char* name) {
+  const auto bytes = field<Maybe<nb::bytes>>(tuple, name);
+  return bytes ? bytes->data() : nullptr;
+}
+
 Job::Job(nb::handle job)
     : dtype(bpk_dtype(field<int>(job, "dtype"))),
       shape(field<Shape>(job, "shape")),
       call(field<int>(job, "threads"), nb::object(job.attr("progress"))),
-      keep_(field<std::vector<double>>(job, "keep")) {
+      keep_(field<std::vector<double>>(job, "keep")),
+      thresholds_(field<std::vector<double>>(job, "thresholds")) {
   const auto keep_cells = field<nb::bytes>(job, "keep_cells"), note = field<nb::bytes>(job, "note");
   options.size = sizeof options;
   options.mode = bpk_mode(field<int>(job, "mode")), options.bound = field<double>(job, "bound");
@@ -94,8 +101,14 @@ Job::Job(nb::handle job)
   options.rewritable = field<bool>(job, "rewritable");
   options.keep = keep_.data(), options.keep_count = keep_.size();
   options.keep_cells = keep_cells.data();
-  options.keep_cell_count = keep_cells.size() / size_t(CellType::of(dtype).size);
-  options.fill = given(job, "fill", fill_);
+  options.keep_cell_count = keep_cells.size() / size_t(item_size(dtype));
+  options.fill = bytes_in(job, "fill");
+  options.thresholds = thresholds_.data(), options.threshold_count = thresholds_.size();
+  options.floor = field<double>(job, "floor"), options.per_axes = field<uint64_t>(job, "per_axes");
+  const auto [base, count] = field<std::array<int, 2>>(job, "time_unit");
+  options.time_unit = {base, count};
+  if (const nb::object map = job.attr("bound_map"); !map.is_none())
+    options.bound_map = &bound_map_.emplace(BPK_FLOAT64, nb::make_tuple(map, nb::none())).array;
   if (given(job, "block_shape", block_shape_)) {
     require(block_shape_.size() == shape.size(), "block_shape must have a length for each axis");
     options.block_shape = block_shape_.data();
@@ -109,7 +122,10 @@ Job::Job(nb::handle job)
 
 void Job::set_chunk(nb::handle chunk) {
   chunk_.size = sizeof chunk_;
-  chunk_.fill = given(chunk, "fill", chunk_fill_);
+  chunk_.fill = bytes_in(chunk, "fill");
+  if (const auto previous = field<Maybe<nb::bytes>>(chunk, "previous"))
+    chunk_.passes_previous = true, chunk_.previous = previous->data(),
+    chunk_.previous_size = previous->size();
   if (given(chunk, "valid_range", valid_range_)) chunk_.valid_range = valid_range_.data();
   chunk_.exact = field<bool>(chunk, "exact");
   chunk_.padded_with_fill = field<bool>(chunk, "padded_with_fill");

@@ -6,7 +6,7 @@ import numpy as np
 
 from .fields import Fields, Ints
 
-_MANTISSA_BITS = {2: 10, 4: 23, 8: 52}
+_MANTISSA_BITS = {"float16": 10, "bfloat16": 7, "float32": 23, "float64": 52}
 
 
 def _shift_to_even(number: int, shift: int) -> int:
@@ -20,7 +20,9 @@ class Grid:
     """Values are handled as keys: integers that sort as the values do."""
 
     def __init__(self, fields: Fields, dtype: np.dtype[Any]) -> None:
-        self._kind, self._size = dtype.kind, dtype.itemsize
+        self._mantissa, self._size = _MANTISSA_BITS.get(dtype.name, 0), dtype.itemsize
+        self.is_float = self._mantissa > 0
+        self._kind = "f" if self._mantissa else dtype.kind
         self._sign = 1 << 8 * self._size - 1
         self._low_bits, self._linear = divmod(fields.unsigned(), 2)
         self._step, self.last, self.correction = (fields.unsigned() for _ in range(3))
@@ -45,7 +47,7 @@ class Grid:
             flip = self._sign if self._has_signs and others[-1] % 2 else 0
             key = self._key(number % (2 * self._sign) ^ flip)
         elif self._kind == "f":
-            key = self._float_key(number)
+            key = self._float_key(number, self._exponent)
         else:
             key = _shift_to_even(number, -self._exponent)
         key = min(max(key, self._lowest), self._highest)
@@ -54,17 +56,24 @@ class Grid:
             pattern = new if pattern == old else pattern
         return pattern
 
+    def nearest(self, value: float) -> int:
+        """The pattern of a float type's nearest value."""
+        number, denominator = abs(value).as_integer_ratio()
+        infinity = self._sign - (1 << self._mantissa)
+        magnitude = self._float_key(number, 1 - denominator.bit_length())
+        return min(magnitude, infinity) + self._sign * (value < 0)
+
     def _key(self, pattern: int) -> int:
         if pattern < self._sign or self._kind == "u":
             return pattern
         return self._sign - 1 - pattern if self._kind == "f" else pattern - 2 * self._sign
 
-    def _float_key(self, number: int) -> int:
+    def _float_key(self, number: int, exponent: int) -> int:
         """An overflow gives a key beyond the finite ones, which the clamp takes care of."""
         if number == 0:
             return 0
-        mantissa = _MANTISSA_BITS[self._size]
+        mantissa = self._mantissa
         finest = 2 - (1 << 8 * self._size - mantissa - 2) - mantissa  # the subnormals' exponent
-        unit = max(abs(number).bit_length() + self._exponent - mantissa - 1, finest)
-        magnitude = (unit - finest << mantissa) + _shift_to_even(abs(number), unit - self._exponent)
+        unit = max(abs(number).bit_length() + exponent - mantissa - 1, finest)
+        magnitude = (unit - finest << mantissa) + _shift_to_even(abs(number), unit - exponent)
         return magnitude if number > 0 else -1 - magnitude

@@ -26,6 +26,7 @@ class Leaf(NamedTuple):
 class Node(NamedTuple):
     axes: list[int]
     halves: list["Node | Leaf"]
+    linear: bool
 
 
 def read_pyramid(fields: Fields, shape: tuple[int, ...]) -> Node | Leaf:
@@ -39,6 +40,8 @@ def read_pyramid(fields: Fields, shape: tuple[int, ...]) -> Node | Leaf:
     def grow(
         shape: tuple[int, ...], todo: list[Level], last: Level, lows: int, highs: int
     ) -> Node | Leaf:
+        if not todo and bias == 256:
+            return Leaf(Band(shape, last.block, highs == 0), last.step, 0)
         if not todo:
             step = max(last.step * 111**lows * 145**highs >> 7 * (lows + highs), 1)
             return Leaf(Band(shape, last.block, highs == 0), step, step * bias >> 8 if highs else 0)
@@ -51,7 +54,7 @@ def read_pyramid(fields: Fields, shape: tuple[int, ...]) -> Node | Leaf:
             )
             further = branch if any(choice) else todo[1:]
             halves.append(grow(half, further, level, lows + choice.count(0), highs + sum(choice)))
-        return Node(level.axes, halves)
+        return Node(level.axes, halves, bias == 256)
 
     return grow(shape, levels, levels[0], 0, 0)
 
@@ -70,15 +73,17 @@ def invert(node: Node | Leaf, bands: Iterator[Ints]) -> Ints:
     halves = [invert(node.halves[0], bands), *details]
     for axis in node.axes:
         count = len(halves) // 2
-        halves = [_merge(low, high, axis) for low, high in zip(halves[:count], halves[count:])]
+        pairs = zip(halves[:count], halves[count:])
+        halves = [_merge(low, high, axis, node.linear) for low, high in pairs]
     return halves[0]
 
 
-def _merge(low: Ints, high: Ints, axis: int) -> Ints:
+def _merge(low: Ints, high: Ints, axis: int, linear: bool) -> Ints:
     low, high = np.moveaxis(low, axis, 0), np.moveaxis(high, axis, 0)
     samples = np.empty((len(low) + len(high), *low.shape[1:]), np.int64)
     samples[0::2], samples[1::2] = low, high
-    for parity, sign, factor in ((0, -1, 14533), (1, -1, 28926), (0, 1, 1737), (1, 1, 51971)):
+    lifts = (0, -1, 14533), (1, -1, 28926), (0, 1, 1737), (1, 1, 51971)
+    for parity, sign, factor in [(1, 1, 16384)] if linear else lifts:
         mirrored = np.concatenate([samples[1:2], samples, samples[-2:-1]])
         sums = wrap(mirrored[:-2] + mirrored[2:])[parity::2]
         samples[parity::2] = wrap(samples[parity::2] + sign * (sums * factor + 2**14 >> 15))

@@ -1,8 +1,10 @@
 """Sections "Stream" and "Parts"."""
 
+from itertools import product
 from math import prod
 from typing import Any, NamedTuple
 
+import ml_dtypes
 import numpy as np
 
 from boundpack.errors import UnsupportedStreamError, expect
@@ -12,14 +14,17 @@ from .fields import Fields, Ints, checksum, wrap
 from .grid import Grid
 from .layers import Layer, SparseList, tiles
 from .models import Model
+from .progression import Progression
 from .pyramid import invert, leaves, read_pyramid
 
 _DTYPES = ("f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "b1")
+_DTYPES_2 = (*_DTYPES, "bfloat16", "c8", "c16", "M8", "m8")
+_TIME_BASES = ("", "Y", "M", "W", "D", "h", "m", "s", "ms", "us", "ns", "ps", "fs", "as")
 _LOSSLESS, _RANGE_ERROR, _POINTWISE_ERROR, _PSNR = 0, 2, 3, 5
 
 
 class _Header(NamedTuple):
-    dtype: np.dtype[Any]
+    dtype: np.dtype[Any]  # of a component
     mode: int
     masked: bool
     embedded: bytes
@@ -30,32 +35,63 @@ def decode(blob: bytes, *models: bytes) -> Ints:
     stream = Fields(bytes(blob))
     expect(stream.take(4) == b"\x89BPK", "this is not a boundpack array stream")
     fields = stream.frame(0)
-    if fields.unsigned() != 1:
+    if fields.unsigned() not in (1, 2):
         raise UnsupportedStreamError("the stream has a newer format")
-    name, flags = _DTYPES[fields.unsigned()], fields.unsigned()
+    result, dtype = _dtypes(fields)
+    flags = fields.unsigned()
     shape = tuple(fields.unsigned() for _ in range(fields.unsigned()))
     part_shape = tuple(fields.unsigned() if flags & 8 and n > 1 else max(n, 1) for n in shape)
-    dtype, mode = np.dtype(name.replace("b", "u")), fields.unsigned()
-    fields.take(8 * (mode != _LOSSLESS) + 8 * (mode in (_RANGE_ERROR, _PSNR)))
-    fill = fields.take(dtype.itemsize if flags & 2 else 0)
+    overlays, mode = fields.unsigned() if flags & 64 else 0, fields.unsigned()
+    fields.take(8 * ((mode != _LOSSLESS) + (mode in (_RANGE_ERROR, _PSNR)) + (flags & 128 > 0)))
+    fill = fields.take(result.itemsize if flags & 2 else 0)
     embedded = fields.take(fields.unsigned() if flags & 16 else 0)
     fields.take(fields.unsigned() if flags & 32 else 0)
     header = _Header(dtype, mode, flags & 2 > 0, embedded, models)
 
-    size, boxes = header.dtype.itemsize, tiles(shape, part_shape)
-    patterns, mask = np.zeros(shape, f"u{size}"), np.zeros(shape, bool)
-    starts = [stream.fixed(8) for _ in boxes[1:]]
-    for number, box in enumerate(boxes):
+    components = result.itemsize // dtype.itemsize
+    patterns, mask = np.zeros((*shape, components), f"u{dtype.itemsize}"), np.zeros(shape, bool)
+    parts = [*product(tiles(shape, part_shape), range(components), range(1 + overlays))]
+    starts = [stream.fixed(8) for _ in parts[1:]]
+    for number, (box, component, _) in enumerate(parts):
         expect(number == 0 or stream.position == starts[number - 1], "a part is out of place")
-        fields_of_part, extents = stream.frame(number + 1), patterns[box].shape
-        read = _coded_part if fields_of_part.unsigned() else _stored_part
-        patterns[box], mask[box] = read(fields_of_part, stream, header, extents)
+        fields_of_part, extents = stream.frame(number + 1), mask[box].shape
+        if (kind := fields_of_part.unsigned()) == 2:
+            continue
+        read = _coded_part if kind else _stored_part
+        own, masked, transparent = read(fields_of_part, stream, header, extents)
+        cells = patterns[(*box, ..., component)]
+        cells[...] = np.where(transparent, cells, own)
+        if not component:
+            mask[box] = np.where(transparent, mask[box], masked)
     expect(stream.position == len(blob), "the stream has bytes past its end")
 
-    values = patterns.view(name).astype(f"{'>' if flags & 1 else '<'}{name}")
+    values = patterns.view(result)[..., 0]
+    if flags & 1 and result.kind != "V":
+        values = values.byteswap().view(result.newbyteorder(">"))
     if not header.masked:
         return values
-    return np.ma.MaskedArray(values, mask, fill_value=np.frombuffer(fill, name)[0])
+    return np.ma.MaskedArray(values, mask, fill_value=np.frombuffer(fill, result)[0])
+
+
+def _dtypes(fields: Fields) -> tuple[np.dtype[Any], np.dtype[Any]]:
+    """Of the result, and of the cells of its parts."""
+    name = _DTYPES_2[fields.unsigned()]
+    if name in ("M8", "m8"):
+        base, count = _TIME_BASES[fields.unsigned()], fields.unsigned()
+        return np.dtype(f"{name}[{count}{base}]" if base else name), np.dtype("i8")
+    if name == "bfloat16":
+        return np.dtype(ml_dtypes.bfloat16), np.dtype(ml_dtypes.bfloat16)
+    return np.dtype(name), np.dtype({"b1": "u1", "c8": "f4", "c16": "f8"}.get(name, name))
+
+
+def _repeats(fields: Fields, length: int) -> tuple[int, Ints]:
+    """Along one axis: how many slices are coded, and which of them stands at each index."""
+    if length == 1:
+        return 1, np.zeros(1, np.int64)
+    run, phase, period, distinct = (fields.unsigned() for _ in range(4))
+    jumps = fields.signed_numbers(period) if distinct < period else np.zeros(period, np.int64)
+    table = np.cumsum(np.asarray(jumps) + 1) - 1
+    return distinct, table[(np.arange(length) + phase) // run % period]
 
 
 def _payload(fields: Fields, stream: Fields, sizes: list[int]) -> Fields:
@@ -70,38 +106,44 @@ def _payload(fields: Fields, stream: Fields, sizes: list[int]) -> Fields:
 
 def _stored_part(
     fields: Fields, stream: Fields, header: _Header, shape: tuple[int, ...]
-) -> tuple[Ints, Ints]:
+) -> list[Ints]:
+    """The patterns, the mask, and which cells are transparent."""
     cells, size = prod(shape), header.dtype.itemsize
     stride = size + header.masked
     sizes = [(min(cells - at, 16384) * stride + 1) // 2 * 2 for at in range(0, cells, 16384)]
     data = np.frombuffer(_payload(fields, stream, sizes).take(cells * stride), np.uint8)
     rows = data.reshape(cells, stride)
     values = rows[:, :size].copy().view(f"<u{size}")
-    return values.reshape(shape), rows[:, size:].sum(axis=1).reshape(shape) > 0
+    masked = rows[:, size:].sum(axis=1).reshape(shape) > 0
+    return [values.reshape(shape), masked, np.zeros(shape, bool)]
 
 
 def _coded_part(
     fields: Fields, stream: Fields, header: _Header, extents: tuple[int, ...]
-) -> tuple[Ints, Ints]:
+) -> list[Ints]:
     kind = fields.unsigned()
     model = Model(fields, kind, header.embedded, header.models) if kind else None
     flags = fields.unsigned()
     if header.mode != _LOSSLESS:
         fields.unsigned()
         fields.take(24 if header.mode == _POINTWISE_ERROR else 16)
+    repeats = [_repeats(fields, n) for n in extents] if flags & 32 else []
+    extents = tuple(distinct for distinct, _ in repeats) or extents
     roles = [fields.unsigned() if n > 1 else 0 for n in extents]
     shape = tuple(prod(n for n, its in zip(extents, roles) if its == role) for role in range(4))
     grid = Grid(fields, header.dtype)
+    progression = Progression(fields) if flags & 64 else None
     if pyramid := read_pyramid(fields, shape) if flags & 1 else None:
         values = Layer(fields, [leaf.band for leaf in leaves(pyramid)], model)
     else:
         block = fields.block()
         values = Layer(fields, [Band(shape, block, True) for _ in range(grid.words)], model)
 
-    class_flags, palette, class_layer = 0, [0], Layer(fields, [])
+    class_flags, palette, class_layer, transparent = 0, [0], Layer(fields, []), -1
     if flags & 2:
         class_flags, block = fields.unsigned(), fields.block()
         palette += [fields.fixed(header.dtype.itemsize) for _ in range(fields.unsigned())]
+        transparent = fields.unsigned() if class_flags & 8 else -1
         shared = (
             1 if class_flags & 1 else shape[0],
             1 if class_flags & 2 else shape[1],
@@ -124,7 +166,8 @@ def _coded_part(
     if corrections:
         amounts = corrections.decode(payload).astype(np.int8).astype(np.int64)
         words = [wrap(words[0] + amounts * grid.correction)]
-    patterns = np.where(classes > 0, np.array(palette, np.uint64)[classes], grid.patterns(words))
+    patterns = progression.patterns(grid, words[0]) if progression else grid.patterns(words)
+    patterns = np.where(classes > 0, np.array(palette, np.uint64)[classes], patterns)
     if patches:
         patterns += patches.decode(payload).astype(np.uint64)
     if flags & 16:
@@ -136,6 +179,8 @@ def _coded_part(
     order = sorted(range(len(roles)), key=roles.__getitem__)
     sorted_extents, back = [extents[axis] for axis in order], np.argsort(order)
     mask = (classes == 1) & (class_flags & 4 > 0)
-    return patterns.reshape(sorted_extents).transpose(back), mask.reshape(sorted_extents).transpose(
-        back
+    planes = [patterns, mask, classes == transparent]
+    planes = [it.reshape(sorted_extents).transpose(back) for it in planes]
+    return (
+        [it[np.ix_(*(sources for _, sources in repeats))] for it in planes] if repeats else planes
     )

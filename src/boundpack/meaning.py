@@ -154,6 +154,24 @@ class Meaning(NamedTuple):
             as_cells(packed if self.dtype.kind == "f" else np.rint(packed), self.dtype).tolist()
         )
 
+    def stored_thresholds(self, physical: Iterable[Number]) -> tuple[Number, ...]:
+        """Those whose sides keep every reader's unpacked values on their sides of the physical."""
+        packing = self.packing
+        if not packing or not packing.steady:
+            return tuple(physical)
+        if self.dtype.kind == "f":
+            return tuple(sorted(packing.pack(np.array([*physical], float)).tolist()))
+        edges: set[int] = set()  # each is the first integer of a side, or on a threshold
+        for it in physical:
+            for reader in (*_readers(packing), packing):
+                with np.errstate(over="ignore"):
+                    for value in {it, float(reader.dtype.type(it))}:
+                        first, last = _integers_between((value, value), self.dtype, [reader])
+                        edges |= {first, last + 1}
+        lone = {it for it in edges if it + 1 in edges}
+        halves = (it - 0.5 for it in edges if not {it, it - 1} & lone)
+        return tuple(sorted((*lone, *halves)))
+
     def stored_bound(self, mode: str, bound: float, rounded: bool = False) -> float:
         """A physical abs_error, rmse or pointwise_error, in stored units; 0 for lossless.
 
@@ -283,12 +301,19 @@ def _integers_within(physical: Range | None, dtype: DType, packing: Packing) -> 
     """Those that unpack to within a range, in the coarsest precision and in float64."""
     if not physical or not packing.steady:
         return None
+    return _integers_between(physical, dtype, _readers(packing))
+
+
+def _readers(packing: Packing) -> list[Packing]:
     coarse = packing.coarsest.type
-    readers = (
+    return [
         Packing(coarse(packing.scale), coarse(packing.offset), packing.coarsest, packing.coarsest),
         packing._replace(dtype=np.dtype(float)),
-    )
-    sign, ends = 1 if packing.scale > 0 else -1, np.iinfo(dtype)
+    ]
+
+
+def _integers_between(physical: Range, dtype: DType, readers: list[Packing]) -> tuple[int, int]:
+    sign, ends = 1 if readers[0].scale > 0 else -1, np.iinfo(dtype)
     low, high = sorted(sign * it for it in physical)
     stored = range(max(ends.min, -(1 << 61)), min(ends.max, 1 << 61) + 1)  # a length must fit
 

@@ -125,3 +125,16 @@ def test_a_file_that_is_left_open_at_exit_is_whole(library, path):
     subprocess.run([sys.executable, "-c", script, path], check=True)
     with h5py.File(path) as file:
         assert np.abs(file["v"][...] - 7).max() <= 0.01
+
+
+def test_thresholds_and_a_floor_go_through_the_filter(tmp_path):
+    x = smooth((40, 90), noise=0.01)
+    options = {"abs_error": 0.01, "pointwise_error": 0.05, "thresholds": (0.25, 0.3)}
+    with h5py.File(tmp_path / "x.h5", "w") as file:
+        file.create_dataset(
+            "x", data=x, chunks=x.shape, **hdf5.options(**options, rewritable=False)
+        )
+    with h5py.File(tmp_path / "x.h5") as file:
+        y = file["x"][:]
+    assert 0.9 < (abs(y - x) / np.maximum(0.01, 0.05 * abs(x))).max() <= 1
+    assert np.array_equal(y > 0.25, x > 0.25) and np.array_equal(y > 0.3, x > 0.3)

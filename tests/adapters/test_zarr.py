@@ -212,3 +212,70 @@ def test_a_stored_option_of_a_later_release_asks_for_one():
         bp.ZarrCodec.from_dict({"name": "boundpack", "configuration": {"dither": 1}})
     with pytest.raises(bp.UnsupportedStreamError, match="'dither' needs a newer"):
         bp.NumcodecsCodec.from_config({"dither": 1})
+
+
+def stored_bytes(files):
+    return sum(len(it) for key, it in files.items() if key != "zarr.json")
+
+
+def in_memory(files, x, chunks=None, **options):
+    codec = {"serializer": bp.ZarrCodec(**options), "compressors": None}
+    return zarr.create_array(files, data=x, chunks=chunks or x.shape, **codec)
+
+
+def test_a_chunk_that_is_written_whole_gets_the_smallest_coding():
+    x = smooth((20, 60, 90), offset=5)
+    in_memory(files := {}, x, (20, 60, 64), abs_error=0.01)
+    smallest = len(bp.compress(x, abs_error=0.01))
+    assert stored_bytes(files) < 0.5 * len(bp.compress(x, abs_error=0.01, rewritable=True))
+    array = in_memory(files := {}, x, abs_error=0.01)
+    assert stored_bytes(files) == smallest
+    array[:] = array[:]
+    assert stored_bytes(files) == smallest
+    array[:] = x[::-1]
+    assert stored_bytes(files) < 1.2 * smallest
+    array[3, 10:20, 10:20] = 7
+    assert stored_bytes(files) < 1.2 * smallest + 400
+
+
+@pytest.mark.parametrize("shards", [None, (12, 40, 50)])
+@pytest.mark.parametrize(("dtype", "bound"), [("f4", 2), ("f8", 1e-3), ("i2", 3), ("c8", 2)])
+def test_the_bound_holds_against_first_values_under_any_later_writes(dtype, bound, shards):
+    rng, shape = np.random.default_rng(0), (12, 40, 50)
+
+    def field(seed):
+        waves = smooth(shape, seed, dtype="f8") * 100
+        return (waves + 1j * waves[::-1] if dtype == "c8" else waves).astype(dtype)
+
+    codec = {"serializer": bp.ZarrCodec(abs_error=bound), "compressors": None}
+    array = zarr.create_array({}, data=(first := field(0)), chunks=shape, shards=shards, **codec)
+    for step in range(1, 25):
+        box = tuple(slice(*np.sort(rng.choice(n + 1, 2, replace=False))) for n in shape)
+        box = (box, box[:1], ..., box)[step % 4]
+        first[box] = field(step // 2)[box]
+        if step % 3:
+            array[box] = first[box]
+        else:  # read, edit, and write all of it back
+            (edited := array[:])[box] = first[box]
+            array[:] = edited
+        assert abs(array[:] - first.astype("c16")).max() <= bound
+
+
+def test_thresholds_a_floor_and_times_go_through_the_codec():
+    x = smooth((40, 90), noise=0.01)
+    array = in_memory(files := {}, x, abs_error=0.1, thresholds=0.25)
+    array[5:] = x[5:]
+    assert np.array_equal(zarr.open_array(files)[:] > 0.25, x > 0.25)
+    y = in_memory({}, x, abs_error=0.01, pointwise_error=0.05, rewritable=False)[:]
+    assert 0.9 < (abs(y - x) / np.maximum(0.01, 0.05 * abs(x))).max() <= 1
+    times = np.datetime64("2030", "s") + (x * 1e4).astype("i8")
+    assert abs(in_memory({}, times, abs_error=9)[:] - times).max() == np.timedelta64(9, "s")
+    with pytest.raises(ValueError, match="where its chunk lies"):
+        bp.ZarrCodec(abs_error=np.ones(90))
+
+
+def test_many_cells_outside_the_valid_range_stay_outside_and_are_compressed():
+    x = smooth((100, 200), noise=0.01)
+    y = in_memory(files := {}, x, abs_error=0.05, valid_range=(-0.5, 0.7))[:]
+    assert np.array_equal(x < -0.5, y < -0.5) and np.array_equal(x > 0.7, y > 0.7)
+    assert stored_bytes(files) < len(bp.compress(x)) / 10

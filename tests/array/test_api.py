@@ -55,7 +55,7 @@ def test_a_wrong_option_is_named(options, error, words, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("dtype", ["c8", "U3", "O", "M8[s]", "i4,i4"])
+@pytest.mark.parametrize("dtype", ["U3", "O", "V2", "i4,i4"])
 def test_an_unsupported_dtype_is_named(dtype):
     with pytest.raises(TypeError, match="dtype"):
         bp.compress(np.zeros(3, dtype))

@@ -7,7 +7,7 @@ from functools import cache
 import crafting
 import numpy as np
 import pytest
-from cases import CASES, VARIANTS, sized_for
+from cases import CASES, NEWER, VARIANTS, sized_for
 from support import (
     FLOATS,
     GOLDEN,
@@ -69,6 +69,18 @@ def test_golden_streams_decode_to_their_recorded_values(name, back_end):
 def test_a_golden_rewritable_stream_does_not_drift(name):
     stored, options = bp.decompress(GOLDEN / f"{name}.bpk"), CASES[name][1]
     assert same_bits(bp.decompress(bp.compress(stored, **options)), stored)
+
+
+@pytest.mark.parametrize("name", NEWER)
+def test_golden_streams_of_version_2_decode_to_their_recorded_values(name, back_end):
+    assert bp.info(GOLDEN / f"{name}.bpk").version == 2
+    test_golden_streams_decode_to_their_recorded_values(name, back_end)
+
+
+@pytest.mark.parametrize("name", [*CASES, *VARIANTS])
+def test_version_1_is_written_where_it_will_do(name):
+    x, options = (CASES | VARIANTS)[name][:2]
+    assert bp.info(bp.compress(x, **options | {"effort": "fast"})).version == 1
 
 
 @pytest.mark.parametrize("name", VARIANTS)
@@ -160,8 +172,8 @@ def test_bytes_depend_on_neither_threads_nor_build(name, monkeypatch):
 if __name__ == "__main__":
     # Adds the golden streams that are missing. One that a release has written must never change.
     digests = json.loads((record := GOLDEN / "digests.json").read_text())
-    for name, (x, options, *_) in (CASES | VARIANTS).items():
+    for name, (x, options, *_) in (CASES | VARIANTS | NEWER).items():
         if name not in digests:
-            (GOLDEN / f"{name}.bpk").write_bytes(blob := round_trip(x, **options)[0])
+            (GOLDEN / f"{name}.bpk").write_bytes(blob := bp.compress(x, **options))
             digests[name] = digest(judged(blob))
     record.write_text(json.dumps(digests, indent=1, sort_keys=True) + "\n")

@@ -16,6 +16,7 @@ from strategies import (
     loose_errors,
     lopsided_arrays,
     lopsided_cases,
+    structured_cases,
 )
 from support import assert_guarantees, max_error, round_trip, same_bits
 
@@ -38,6 +39,26 @@ def test_guarantees_hold(case):
 @given(lopsided_cases())
 def test_guarantees_hold_on_lopsided_data(case):
     round_trip(case[0], **case[1])
+
+
+@pytest.mark.slow
+@settings(max_examples=2 * settings.default.max_examples)
+@given(structured_cases(), st.data())
+def test_guarantees_hold_on_structured_data(case, data):
+    x, options = case
+    blob, y = round_trip(x, **options)
+    key = (*data.draw(st.tuples(*map(st.slices, x.shape))), ...)
+    assert same_bits(bp.open(blob)[key], y[key])
+
+
+@pytest.mark.slow
+@given(st.one_of(structured_cases(), lopsided_cases()))
+def test_a_bound_never_makes_a_stream_larger(case):
+    x, options = case
+    layout = {name: options.get(name) for name in ("effort", "block_shape", "part_size", "keep")}
+    lossy = bp.compress(x, **options | {"rewritable": False})
+    records = 16 + 32 * sum(bp.info(lossy).parts.values())  # of the bound and the errors
+    assert len(lossy) <= 1.02 * len(bp.compress(x, **layout)) + records
 
 
 @settings(max_examples=settings.default.max_examples // 10)

@@ -1,8 +1,9 @@
 """Named inputs that between them reach every feature of the format."""
 
 import numpy as np
+from ml_dtypes import bfloat16
 from rules import model_of, staircase
-from support import land, rain, series, smooth
+from support import land, rain, series, smooth, upsampled
 
 
 def _with(x, where, value):
@@ -142,6 +143,47 @@ VARIANTS = {
         _with(rain((64, 96)), np.s_[32:], 0),
         {"abs_error": 0.01, "block_shape": (32, 96), **_BEST},
     ),
+}
+
+
+_SMALL = (6, 30, 40)
+_WAVES = smooth(_SMALL, noise=0.01)
+_ROUGH = smooth((5, 7, 33), noise=1)
+_STEPS = np.arange(3000)
+_GAPS = np.cumsum(1 + (_STEPS % 701 == 0) * 40)
+_REGIONS = np.where(land(_SMALL)[0], 0.3, _with(np.full(_SMALL[1:], 1e-4), np.s_[3:9, 5:8], 0))
+_PHASES = _WAVES + 1j * smooth(_SMALL, 1, noise=0.01)
+
+# Those that need version 2 of the format.
+NEWER = {
+    "bfloat16_lossless": (_with(_WAVES * 1e-38, land(_SMALL), np.nan).astype(bfloat16), {}),
+    "bfloat16_lattice": ((_WAVES * 1e20).astype(bfloat16), {"abs_error": 3e18, "effort": "fast"}),
+    "bfloat16_wavelet": (smooth(_SHEET).astype(bfloat16), {"abs_error": 0.05}),
+    "complex_parts": (_PHASES.astype(">c8"), {"abs_error": 0.01, "part_size": 4000}),
+    "complex_masked": (np.ma.array(_PHASES[0].astype("c16"), mask=land(_SMALL)[0]), {}),
+    "complex_stored": (np.ma.array(_noise((9, 11), "c8"), mask=np.eye(9, 11), fill_value=1j), {}),
+    "times": (_with(np.datetime64("2030", "ns") + _GAPS * 10**9, np.s_[::97], "NaT"), {}),
+    "durations": ((_WAVES * 999).astype("i8").astype("m8[15m]"), {"abs_error": 2}),
+    "floored": (_WAVES**3, {"abs_error": 1e-3, "pointwise_error": 0.02}),
+    "overlays": (_WAVES, {"abs_error": _REGIONS}),
+    "overlays_masked": (
+        np.ma.array(_WAVES.astype("f2"), mask=land(_SMALL, 5)),
+        {"abs_error": _with(np.full(_SMALL, 0.1), np.s_[4:, 3:9], 0), "part_size": 2400},
+    ),
+    "overlays_repeated": (np.tile(_WAVES[0] + 1j, (5, 1, 1)), {"abs_error": _REGIONS}),
+    "repeats_periodic": (np.tile(_ROUGH, (3, 2, 4))[:, :, :-5], {"abs_error": 1e-3}),
+    "repeats_runs": (_ROUGH.repeat(3, 1).repeat(4, 2)[:, 1:, 3:].astype("f8"), {}),
+    "repeats_table": (
+        np.ma.masked_less((_ROUGH * 40).astype("i1"), -30)[[2, 0, 2, 4, 4, 0, 1, 2, 2, 0, 1, 1]],
+        {},
+    ),
+    "repeats_wavelet": (np.broadcast_to(smooth(_SHEET), (2, *_SHEET)), {"abs_error": 0.01}),
+    "progression": (np.linspace(-1, 1.7, 3000).reshape(3, 20, 50), {}),
+    "progression_gaps": (_with(1.7e9 + _GAPS * 0.1, 77, np.nan), {}),
+    "progression_falling": (np.linspace(5, -1e-3, 3000, dtype="f4"), {"abs_error": 1e-6}),
+    "progression_single": (_STEPS.astype("f4") * np.float32(0.37) + np.float32(-99.1), {}),
+    "progression_divided": ((_STEPS - 1000) / 44100, {}),
+    "linear_pyramid": (upsampled(_ROUGH[:4, :5, :9], (2, 4, 8))[:, :, :-3], {"abs_error": 1e-3}),
 }
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
-from support import FLOATS, INTEGERS, smooth
+from support import FLOATS, INTEGERS, smooth, upsampled
 
 dtypes = st.sampled_from([*FLOATS * 4, *INTEGERS, "?", ">f4", ">f8", ">i2"]).map(np.dtype)
 noises = st.sampled_from([0, 1e-3, 0.1, 3])
@@ -84,6 +84,58 @@ def lopsided_arrays(draw):
 
 
 @st.composite
+def structured_arrays(draw):
+    """With repeats, even spacing, spikes, unlike components or a huge range."""
+    seed = draw(st.integers(0, 99))
+    rng = np.random.default_rng(seed)
+    shape = draw(st.sampled_from([(5000,), (70, 90), (3, 2500), (2500, 3), (9, 21, 35)]))
+    field, size = smooth(shape, seed, draw(noises), "f8"), int(np.prod(shape))
+
+    def repeated():
+        lengths = [draw(st.integers(1, n)) for n in shape]
+        ways = [
+            [np.arange(n) % m, (np.arange(n) + seed) // m % m, rng.integers(0, m, n), np.arange(n)]
+            for n, m in zip(shape, lengths)
+        ]
+        return field[np.ix_(*(its[draw(st.integers(0, 3))] for its in ways))]
+
+    def spaced():
+        counts = np.cumsum(1 + (rng.random(size) < draw(st.sampled_from([0, 0.01])))) - 1
+        start, step = (
+            draw(st.sampled_from([0, -7.3, 1.7e9])),
+            draw(st.sampled_from([0.1, -3, 1e-7])),
+        )
+        ways = start + counts * step, counts / 48, np.cumsum(np.full(size, step))
+        return draw(st.sampled_from(ways)).reshape(shape)
+
+    def spiked():
+        heights = rng.normal(size=shape) * draw(st.sampled_from([1, 50, 1e6]))
+        return field + heights * (rng.random(shape) < draw(st.sampled_from([1e-3, 0.02])))
+
+    kinds = [
+        repeated,
+        spaced,
+        spiked,
+        lambda: upsampled(rng.normal(size=[n // 4 + 2 for n in shape]), [4] * len(shape)),
+        lambda: field * 10.0 ** (np.indices(shape)[np.argmin(shape)] % 4) + 3,
+        lambda: 10 ** (12 * field) * draw(st.sampled_from([1, np.sign(field)])),
+        lambda: np.round(field * 3) * 1.37,
+    ]
+    dtype = np.dtype(draw(st.sampled_from(["f4", "f4", "f8", "f8", "f2", "i2", "i8"])))
+    limits = np.finfo(dtype) if dtype.kind == "f" else np.iinfo(dtype)
+    x = draw(st.sampled_from(kinds))() * (1 if dtype.kind == "f" else 100)
+    x = np.clip(x, max(float(limits.min), -(2**62)), min(float(limits.max), 2**62)).astype(dtype)
+    if draw(st.integers(0, 3)) == 0:
+        x[1::7] = np.nan if dtype.kind == "f" else -999
+    return np.ma.masked_greater(x, np.nanmedian(x)) if draw(st.integers(0, 7)) == 0 else x
+
+
+@st.composite
+def structured_cases(draw):
+    return draw(cases(structured_arrays()))
+
+
+@st.composite
 def loose_errors(draw, x):
     """In proportion to the spread of most values."""
     low, high = np.quantile(finite_values(x).astype("f8"), [0.31, 0.99])
@@ -133,8 +185,8 @@ def layouts(draw, x):
 
 
 @st.composite
-def cases(draw):
-    x = draw(arrays())
+def cases(draw, inputs=None):
+    x = draw(arrays() if inputs is None else inputs)
     shares = st.sampled_from([1e-12, 1e-7, 1e-4, 1e-3, 1e-2, 0.05, 0.9])
     bound = draw(
         st.one_of(

@@ -2,6 +2,7 @@
 
 import shutil
 from fractions import Fraction
+from functools import partial
 from itertools import product
 from pathlib import Path
 
@@ -46,6 +47,15 @@ def rain(shape, seed=0):
 def series(shape, seed=0):
     """A fixed rough pattern under weather that changes slowly."""
     return smooth(shape, seed, noise=0.004) + smooth(shape[1:], seed + 1, noise=0.5)
+
+
+def upsampled(knots, factors):
+    """By linear interpolation."""
+    for axis, factor in enumerate(factors):
+        places = np.arange((knots.shape[axis] - 1) * factor + 1) / factor
+        line = partial(np.interp, places, np.arange(knots.shape[axis]))
+        knots = np.apply_along_axis(line, axis, knots).astype(knots.dtype)
+    return knots
 
 
 def same_bits(a, b):

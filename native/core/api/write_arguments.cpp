@@ -24,7 +24,7 @@ bool is_listed(const Enum& given, Enum last) {
   return number <= unsigned(last);
 }
 
-uint64_t cell_at(const void* cells, size_t place, CellType type) {
+uint64_t listed_cell(const void* cells, size_t place, CellType type) {
   uint64_t pattern = 0;
   const size_t size = size_t(type.size);
   std::memcpy(&pattern, static_cast<const uint8_t*>(cells) + place * size, size);
@@ -34,12 +34,12 @@ uint64_t cell_at(const void* cells, size_t place, CellType type) {
 Shape checked_shape(const bpk_array* array) {
   require(array, "the array is NULL");
   require(array->size >= sizeof *array, "bpk_array.size is not its size");
-  require(is_listed(array->dtype, BPK_BOOL), "the array's dtype is no bpk_dtype");
+  require(is_listed(array->dtype, BPK_TIMEDELTA64), "the array's dtype is no bpk_dtype");
   if (array->rank < 0 || array->rank > BPK_MAX_RANK)
     refuse("an array has from 0 to 64 axes, not " + std::to_string(array->rank));
   require(array->shape || !array->rank, "the array's shape is NULL");
   const Shape shape(array->shape, array->shape + array->rank);
-  int64_t bytes = CellType::of(array->dtype).size;
+  int64_t bytes = item_size(array->dtype);
   for (int64_t length : shape) {
     if (length < 0) refuse("an axis cannot have the length " + std::to_string(length));
     require(!__builtin_mul_overflow(bytes, length ? length : 1, &bytes),
@@ -55,13 +55,20 @@ void set_bound(const bpk_options& options, Header& header) {
     header.mode = BPK_MAX_BYTES, header.bound = std::min(std::abs(options.bound), 0x1p53);
   else if (options.bound)
     header.mode = options.mode, header.bound = options.bound;
+  require(std::isfinite(options.floor) && options.floor >= 0,
+          "the floor must be finite and not negative");
+  require(!options.floor || options.mode == BPK_POINTWISE_ERROR,
+          "only pointwise_error takes a floor");
+  if (options.floor && !options.bound) header.mode = BPK_ABS_ERROR, header.bound = options.floor;
+  if (options.bound) header.floor = options.floor;
   header.rewritable = options.rewritable;
   if (header.rewritable && header.mode != BPK_LOSSLESS && header.mode != BPK_ABS_ERROR)
     refuse(std::string("rewritable works only with abs_error or lossless, not ") +
            kModeNames[header.mode]);
 }
 
-std::vector<Number> checked_keep(const bpk_options& options, CellType type) {
+std::vector<Number> checked_keep(const bpk_options& options, bpk_dtype dtype) {
+  const CellType type = CellType::of(dtype);
   require(options.keep || !options.keep_count, "keep is NULL, but keep_count is not 0");
   require(options.keep_cells || !options.keep_cell_count,
           "keep_cells is NULL, but keep_cell_count is not 0");
@@ -71,8 +78,8 @@ std::vector<Number> checked_keep(const bpk_options& options, CellType type) {
     require(keep.size() <= BPK_MAX_KEPT, "keep takes at most 64 values");
   };
   for (size_t place = 0; place < options.keep_count; ++place) add(options.keep[place]);
-  for (size_t place = 0; place < options.keep_cell_count; ++place)
-    add(from_pattern(cell_at(options.keep_cells, place, type), type));
+  for (size_t place = 0; place < options.keep_cell_count << is_complex(dtype); ++place)
+    add(from_pattern(listed_cell(options.keep_cells, place, type), type));
   settle_kept(keep);
   return keep;
 }
@@ -89,12 +96,45 @@ void set_layout(const bpk_options& given, WriteOptions& options) {
   options.part_size = given.part_size;
 }
 
-Strided strided(const void* data, const Shape& shape, const int64_t* strides, int cell_bytes) {
-  Strided cells{static_cast<const uint8_t*>(data), shape, shape, cell_bytes};
-  int64_t stride = cell_bytes;
-  for (size_t axis = shape.size(); axis--; stride *= shape[axis])
-    cells.strides[axis] = strides ? strides[axis] : stride;
+// Of complex numbers, the real parts.
+Strided strided(const void* data, const Shape& shape, const int64_t* strides, bpk_dtype dtype) {
+  Strided cells = Strided::dense(data, shape, item_size(dtype));
+  if (strides) cells.strides.assign(strides, strides + shape.size());
+  cells.cell_bytes = CellType::of(dtype).size;
   return cells;
+}
+
+void set_bound_map(const bpk_options& given, WriteOptions& options) {
+  Header& header = options.header;
+  const bpk_array& map = *given.bound_map;
+  const Shape shape = checked_shape(&map);
+  const bool is_floor = given.mode == BPK_POINTWISE_ERROR && given.bound;
+  require(!given.floor && (is_floor || (given.mode == BPK_ABS_ERROR && !given.bound)),
+          "a map of bounds takes the place of an abs_error or a floor");
+  require(!given.rewritable, "rewritable takes one abs_error for all cells");
+  require(map.dtype == BPK_FLOAT64 && !map.mask, "a map of bounds holds float64, with no mask");
+  require(shape.size() == header.shape.size() &&
+              std::equal(shape.begin(), shape.end(), header.shape.begin(),
+                         [](int64_t own, int64_t length) { return own == 1 || own == length; }),
+          "each length of a map of bounds must be 1 or the array's");
+  if (!cell_count(header.shape)) return;
+  require(map.data, "the map of bounds has no data");
+  const BoundMap bounds(strided(map.data, shape, map.strides, BPK_FLOAT64), nullptr);
+  if (is_floor)
+    header.floor = bounds.largest();
+  else if (bounds.largest())
+    header.mode = BPK_ABS_ERROR, header.bound = bounds.largest();
+  if (cell_count(bounds.shape()) > 1) options.bound_map = bounds;
+}
+
+void set_thresholds(const bpk_options& given, WriteOptions& options) {
+  require(given.thresholds, "thresholds is NULL, but threshold_count is not 0");
+  require(given.threshold_count <= BPK_MAX_THRESHOLDS, "thresholds takes at most 16 values");
+  require(!is_complex(options.header.dtype), "complex numbers have no sides of a threshold");
+  for (size_t place = 0; place < given.threshold_count; ++place) {
+    require(!std::isnan(given.thresholds[place]), "a threshold cannot be NaN");
+    add_threshold(options, given.thresholds[place]);
+  }
 }
 
 }  // namespace
@@ -110,19 +150,38 @@ void check_bound(bpk_mode mode, double bound) {
   unless(mode != BPK_MAX_BYTES || bound == std::floor(bound), " must be a whole number");
 }
 
-WriteOptions checked_options(const bpk_array* array, const bpk_options* given) {
-  WriteOptions options;
-  Header& header = options.header;
+Header checked_header(const bpk_array* array, const bpk_options* given) {
+  Header header;
   header.shape = checked_shape(array), header.dtype = array->dtype;
-  if (!given) return options;
+  if (is_time(header.dtype)) header.time_unit = {0, 1};
+  if (!given) return header;
   require(given->size >= sizeof *given, "bpk_options.size is not its size");
   set_bound(*given, header);
-  header.big_endian = given->big_endian && header.type().size > 1;
-  if (given->fill) header.fill = cell_at(given->fill, 0, header.type());
+  header.big_endian = given->big_endian && header.type().size > 1 && header.dtype != BPK_BFLOAT16;
+  if (given->fill) header.fill = listed_cell(given->fill, 0, header.type());
+  if (given->fill && is_complex(header.dtype))
+    header.imaginary_fill = listed_cell(given->fill, 1, header.type());
+  if (const auto [base, count] = given->time_unit; is_time(header.dtype)) {
+    require(base >= 0 && base <= kLastTimeBase && count >= 0, "there is no such unit of time");
+    header.time_unit = {base, std::max(count, 1)};
+  }
   require(given->note || !given->note_size, "note is NULL, but note_size is not 0");
   require(given->note_size <= PTRDIFF_MAX, "note_size is impossibly large");
   header.note = ByteSpan(given->note, int64_t(given->note_size)).copy();
-  options.keep = checked_keep(*given, header.type());
+  return header;
+}
+
+WriteOptions checked_options(const bpk_array* array, const bpk_options* given) {
+  WriteOptions options;
+  Header& header = options.header = checked_header(array, given);
+  if (!given) return options;
+  options.keep = checked_keep(*given, header.dtype);
+  if (given->bound_map) set_bound_map(*given, options);
+  if (given->threshold_count) set_thresholds(*given, options);
+  if ((options.per_axes = given->per_axes)) {
+    require(depends_on_range(given->mode), "per works only with range_error or psnr");
+    require(bit_length(given->per_axes) <= array->rank, "per names an axis that the array lacks");
+  }
   require(is_listed(given->effort, BPK_EFFORT_BEST), "the effort is no bpk_effort");
   if (given->effort == BPK_EFFORT_FAST) options.effort = &kFastEffort;
   if (given->effort == BPK_EFFORT_BEST) options.effort = &kBestEffort;
@@ -142,9 +201,17 @@ std::optional<ChunkRules> chunk_rules(const bpk_options* options, const Header& 
     refuse(std::string("a chunk codec sees one chunk at a time, so it cannot hold a variable to ") +
            kModeNames[header.mode] + ": work out an abs_error");
   ChunkRules rules{{}, {}, chunk.exact != 0, chunk.padded_with_fill != 0};
-  if (chunk.fill) rules.fill = cell_at(chunk.fill, 0, header.type());
+  if (chunk.fill) rules.fill = listed_cell(chunk.fill, 0, header.type());
+  if (chunk.fill && is_complex(header.dtype))
+    rules.imaginary_fill = listed_cell(chunk.fill, 1, header.type());
+  require(chunk.previous || !chunk.previous_size, "previous is NULL, but previous_size is not 0");
+  require(chunk.previous_size < PTRDIFF_MAX / 4, "previous_size is impossibly large");
+  require(!chunk.passes_previous || !header.fill, "a chunk that is written again has no mask");
+  if (chunk.passes_previous)
+    rules.previous = ByteSpan(chunk.previous, int64_t(chunk.previous_size));
   if (const double* ends = chunk.valid_range) {
     require(!std::isnan(ends[0]) && !std::isnan(ends[1]), "valid_range cannot end at NaN");
+    require(!is_complex(header.dtype), "complex numbers have no valid range");
     rules.valid_range = {ends[0], ends[1]};
   }
   return rules;
@@ -154,8 +221,8 @@ Input checked_input(const bpk_array* array, const Header& header, const Shape& s
   require(checked_shape(array) == shape, "the part does not have the shape of the box");
   require(array->dtype == header.dtype, "the part does not have the array's dtype");
   require(array->data || !cell_count(shape), "the array's data is NULL");
-  return {strided(array->data, shape, array->strides, header.type().size),
-          strided(array->mask, shape, array->mask_strides, 1)};
+  return {strided(array->data, shape, array->strides, header.dtype),
+          strided(array->mask, shape, array->mask_strides, BPK_BOOL)};
 }
 
 }  // namespace bpk

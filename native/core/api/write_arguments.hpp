@@ -12,6 +12,7 @@ struct bpk_extent {
 namespace bpk {
 
 // Of the array, only the dtype and shape count. A chunk's rules are left to `chunk_rules`.
+Header checked_header(const bpk_array* array, const bpk_options* options);
 WriteOptions checked_options(const bpk_array* array, const bpk_options* options);
 std::optional<ChunkRules> chunk_rules(const bpk_options* options, const Header& header);
 // Of an array that must have this shape, and the header's dtype.

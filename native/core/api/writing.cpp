@@ -24,7 +24,7 @@ StreamWriter writer_for(const bpk_array* array, const bpk_options* given, bool n
   std::optional<Input> whole;
   if (needs_data || rules || array->data)
     whole = checked_input(array, options.header, options.header.shape);
-  if (rules) apply_chunk_rules(*rules, whole->values, options, workers);
+  if (rules) apply_chunk_rules(*rules, *whole, options, workers);
   return {std::move(options), std::move(whole)};
 }
 
@@ -43,8 +43,7 @@ struct StepProgress {
 size_t bpk_compress_bound(const bpk_array* array, const bpk_options* options) {
   size_t bound = 0;
   guarded(nullptr, [&](Call&) {
-    bound =
-        addressable(capped_sum(allowed_size(checked_options(array, options).header), kHeaderRoom));
+    bound = addressable(capped_sum(allowed_size(checked_header(array, options)), kHeaderRoom));
   });
   return bound;
 }
@@ -99,11 +98,12 @@ bpk_status bpk_measure(const bpk_array* piece, const bpk_options* given_options,
   return guarded(given, [&](Call& call) {
     require(extent, "the place for the bpk_extent is NULL");
     const WriteOptions options = checked_options(piece, given_options);
+    require(!is_complex(options.header.dtype), "measure the real and imaginary parts apart");
     const Shape& shape = options.header.shape;
     const Input input = checked_input(piece, options.header, shape);
     Extent joined = *extent ? (*extent)->extent : Extent();
     if (cell_count(shape))
-      joined = joined.joined(measure_part(options, input, as_rows(shape), call.workers));
+      joined = joined.joined(measure_part(options, 0, input, as_rows(shape), call.workers));
     if (!*extent) *extent = new bpk_extent;
     (*extent)->extent = std::move(joined);
   });

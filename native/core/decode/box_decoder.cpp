@@ -204,7 +204,7 @@ class BoxDecoder {
       });
     }
     run(jobs, workers, progress);
-    return {pyramid.levels()[level].axes, shares[0], std::move(halves), workers};
+    return {pyramid, level, shares[0], std::move(halves), workers};
   }
 
   Cells<const uint8_t> special_in(const Box& piece) const {
@@ -224,7 +224,21 @@ class BoxDecoder {
        : size == 2 ? add_offsets<uint16_t>
        : size == 4 ? add_offsets<uint32_t>
                    : add_offsets<uint64_t>)(offsets_, words.high, special, out);
+    if (const auto& it = part_.progression)
+      it->fill(part_.grid, words.high, special, piece.start, out);
     if (mask_) write_mask(masked_ ? special : Cells<const uint8_t>(), mask_.window(placed));
+    if (mask_ && part_.transparent()) mark_transparent(special, mask_.window(placed));
+  }
+
+  void mark_transparent(Cells<const uint8_t> special, Cells<uint8_t> mask) const {
+    const int64_t width = mask.shape[kX], stride = mask.stride[kX];
+    const auto transparent = uint8_t(part_.transparent());
+    each_row(mask.shape, [=](int64_t b, int64_t z, int64_t y) {
+      const uint8_t* __restrict kinds = special.row(b, z, y);
+      uint8_t* __restrict row = mask.row(b, z, y);
+      for (int64_t x = 0; x < width; ++x)
+        row[x * stride] = kinds[x] == transparent ? kTransparentMark : row[x * stride];
+    });
   }
 
   static void write_mask(Cells<const uint8_t> special, Cells<uint8_t> mask) {

@@ -5,6 +5,9 @@
 
 namespace bpk {
 
+// What stands in a mask for an overlay's transparent cells.
+constexpr uint8_t kTransparentMark = 2;
+
 // `out` and `mask`, which may be absent, hold the box with any strides. If the stream is not
 // `masked`, the mask is cleared.
 void decode_box(const LoadedPart& part, const Box& box, Cells<void> out, Cells<uint8_t> mask,

@@ -15,7 +15,7 @@ class CodedPartJob : public PartJob {
     const CodedPart& coded = *part.coded;
     size_ = coded.grid.size;
     for (size_t axis = 0; axis < share.sides.size(); ++axis)
-      axes_[size_t(coded.axes.roles[axis])].append(share.sides[axis], part.shape[axis]);
+      axes_[size_t(coded.axes.roles[axis])].append(share.sides[axis], coded.axes.part_shape[axis]);
     const Index extra = reach(coded), shape = coded.axes.shape();
     runs_ = plan_runs(axes_, extra);
     for (const auto& runs : runs_) boxes_ *= int64_t(runs.size());

@@ -1,4 +1,5 @@
-// The steps of the integer CDF 9/7 transform along z and y, in either direction.
+// The steps of the integer CDF 9/7 transform along z and y, and of linear interpolation, in either
+// direction.
 #pragma once
 
 #include "base/cells.hpp"
@@ -9,5 +10,9 @@ namespace bpk {
 
 // In place. A level's halves, indexed by parity, stand for the even and the odd places.
 void lift_halves(const Array<int32_t> (&halves)[8], AxisSet axes, bool inverse, Workers& workers);
+
+// The same for a linear pyramid, and along x too.
+void interpolate_halves(const Array<int32_t> (&halves)[8], AxisSet axes, bool inverse,
+                        Workers& workers);
 
 }  // namespace bpk

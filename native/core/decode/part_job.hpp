@@ -22,6 +22,9 @@ class PartJob {
 // The stream and the part must outlive these. `share` is what to take from the part.
 std::unique_ptr<PartJob> coded_part_job(const bpk_stream& stream, const OpenPart& part,
                                         const Selection& share, int threads);
+// For a part with repeats or transparent cells.
+std::unique_ptr<PartJob> spreading_job(const bpk_stream& stream, const OpenPart& part,
+                                       const Selection& share, int threads);
 std::unique_ptr<PartJob> stored_part_job(const bpk_stream& stream, const OpenPart& part,
                                          const Selection& share);
 

@@ -62,7 +62,7 @@ int64_t add_tree(std::vector<PlannedNode>& tree, const Pyramid& pyramid, const B
     return int64_t(tree.size()) - 1;
   };
   const auto add_band = [&](size_t band, const Box& window) {
-    return add({window.shape(), int64_t(first_band + band), 0, 0, 0, 0});
+    return add({window.shape(), int64_t(first_band + band), 0, 0, 0, 0, 0});
   };
   const std::vector<Box> windows = pyramid.windows(box);
   Numbers halves{add_band(pyramid.leaves().size() - 1, windows.back())};
@@ -81,7 +81,8 @@ int64_t add_tree(std::vector<PlannedNode>& tree, const Pyramid& pyramid, const B
       for (size_t low = 0; low < count; ++low) {
         Index shape = tree[size_t(halves[low])].shape;
         shape[axis] = merged.shape()[axis];
-        halves[low] = add({shape, -1, halves[low], halves[low + count], axis, skipped});
+        halves[low] =
+            add({shape, -1, halves[low], halves[low + count], axis, skipped, pyramid.is_linear()});
       }
       halves.resize(count);
     }
@@ -233,6 +234,7 @@ BoxPlan::BoxPlan(const bpk_stream& stream, SharedPart given, const Box& box, boo
     require(
         0 <= box.start[axis] && box.start[axis] < box.stop[axis] && box.stop[axis] <= shape[axis],
         "the box is empty, or not within its part");
+  require(!part->is_empty, "the part is empty");
   whole_payload = whole_payload || box == whole(shape);
   if (part->coded)
     plan_coded(*this, stream.models, box, whole_payload);

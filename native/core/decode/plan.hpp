@@ -45,6 +45,7 @@ struct PlannedNode {
   int64_t band;  // or -1
   int64_t low, high, axis;
   int64_t skipped;  // the merged places before its first
+  int64_t linear;
 };
 
 // Bytes of the stream, and their place in one buffer. Devices copy whole 32-bit words, so a range

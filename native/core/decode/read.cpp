@@ -198,7 +198,11 @@ void bpk_read::take_blocks(Workers& workers, const Progress& progress) {
   };
   for (size_t end; done_ < round_end_; done_ = end) {
     int64_t total = effort(done_);
-    for (end = done_ + 1; end < round_end_ && is_small(done_) && is_small(end); ++end)
+    // An overlay waits for what it lies on.
+    const auto may_join = [&](size_t i) {
+      return is_small(i) && !(batch_[i].job && stream_.header.place_of(batch_[i].number).overlay);
+    };
+    for (end = done_ + 1; end < round_end_ && is_small(done_) && may_join(end); ++end)
       total += effort(end);
     const Progress stretch = progress.between(fraction(done_), fraction(end));
     const int64_t count = int64_t(end - done_);

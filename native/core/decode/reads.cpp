@@ -15,8 +15,9 @@ class RegionRead : public bpk_read {
 
   std::unique_ptr<PartJob> job(int64_t place, const OpenPart& part, int threads) const override {
     const Selection share = selection_.share(stream_.header, place);
-    return part.coded ? coded_part_job(stream_, part, share, threads)
-                      : stored_part_job(stream_, part, share);
+    if (!part.coded) return part.is_empty ? nullptr : stored_part_job(stream_, part, share);
+    const bool is_direct = part.coded->repeats.empty() && !part.coded->transparent();
+    return (is_direct ? coded_part_job : spreading_job)(stream_, part, share, threads);
   }
 
   const Selection selection_;
@@ -42,6 +43,7 @@ class Verification : public PartJob {
 bpk_part described(const OpenPart& open) {
   bpk_part part{};
   std::fill_n(part.sections, BPK_SECTIONS, -1);
+  if (open.is_empty) return part.kind = BPK_PART_EMPTY, part;
   if (!open.coded) {
     part.kind = BPK_PART_STORED, part.sections[BPK_VALUES] = open.payload.size();
     part.cells = uint64_t(cell_count(open.shape));

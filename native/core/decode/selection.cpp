@@ -65,7 +65,7 @@ Selection Selection::of(const Header& header, const bpk_slice* slices, const bpk
   }
   if (is_empty) return selection;
   require(out.data, "the output has no data");
-  set_strides(sides, &Side::stride, out.strides, header.type().size);
+  set_strides(sides, &Side::stride, out.strides, item_size(header.dtype));
   if (out.mask) set_strides(sides, &Side::mask_stride, out.mask_strides, 1);
   for (Side& side : sides) {
     if (side.step > 0) continue;
@@ -77,7 +77,7 @@ Selection Selection::of(const Header& header, const bpk_slice* slices, const bpk
 }
 
 int64_t Selection::parts(const Header& header) const {
-  int64_t count = 1;
+  int64_t count = header.parts_per_tile();
   for (const Side& side : sides)
     if (!side.count) return 0;
   for (size_t axis = 0; axis < sides.size(); ++axis)
@@ -86,7 +86,8 @@ int64_t Selection::parts(const Header& header) const {
 }
 
 int64_t Selection::part_number(const Header& header, int64_t place) const {
-  int64_t number = 0, factor = 1;
+  int64_t factor = header.parts_per_tile(), number = place % factor;
+  place /= factor;
   for (size_t axis = sides.size(); axis--;) {
     const Side& side = sides[axis];
     const int64_t length = header.part_shape[axis], touched = parts_along(side, length);
@@ -99,12 +100,15 @@ int64_t Selection::part_number(const Header& header, int64_t place) const {
 
 Selection Selection::share(const Header& header, int64_t place) const {
   Selection share = *this;
+  if (header.place_of(place).component) share.data += header.type().size, share.mask = nullptr;
+  place /= header.parts_per_tile();
   for (size_t axis = sides.size(); axis--;) {
     Side& side = share.sides[axis];
     const int64_t length = header.part_shape[axis], touched = parts_along(side, length);
     const int64_t first = first_in_part(side, length, place % touched);
     place /= touched;
-    share.data += first * side.stride, share.mask += first * side.mask_stride;
+    share.data += first * side.stride;
+    if (share.mask) share.mask += first * side.mask_stride;
     side.start = (side.start + first * side.step) % length;
     side.count = std::min(side.count - first, ceil_div(length - side.start, side.step));
   }

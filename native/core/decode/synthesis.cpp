@@ -12,6 +12,16 @@ Array<int32_t> merged(const Synthesis& synthesis, const Box& box, Workers& worke
   return cells;
 }
 
+void interleave_rows(Cells<const int32_t> low, Cells<const int32_t> high, int64_t first,
+                     Cells<int32_t> rows) {
+  each_row(rows.shape, [&](int64_t b, int64_t z, int64_t y) {
+    const int32_t* halves[] = {low.row(b, z, y), high.row(b, z, y)};
+    int32_t* row = rows.row(b, z, y);
+    for (int64_t x = 0, width = rows.shape[kX]; x < width; ++x)
+      row[x] = halves[(first + x) & 1][(first + x) / 2];
+  });
+}
+
 // Takes the pyramid's bands off the end of the list.
 Synthesis synthesise(const Pyramid& pyramid, std::vector<Array<int32_t>>& bands, const Box& box,
                      Workers& workers) {
@@ -33,8 +43,7 @@ Synthesis synthesise(const Pyramid& pyramid, std::vector<Array<int32_t>>& bands,
           detail.branch ? merged(synthesise(*detail.branch, bands, share, workers), share, workers)
                         : pop();
     }
-    Synthesis synthesis(pyramid.levels()[level].axes, windows[level + 1], std::move(halves),
-                        workers);
+    Synthesis synthesis(pyramid, level, windows[level + 1], std::move(halves), workers);
     if (!level) return synthesis;
     low = merged(synthesis, windows[level], workers);
   }
@@ -42,12 +51,12 @@ Synthesis synthesise(const Pyramid& pyramid, std::vector<Array<int32_t>>& bands,
 
 }  // namespace
 
-Synthesis::Synthesis(AxisSet axes, const Box& window, std::vector<Array<int32_t>> halves,
-                     Workers& workers)
-    : axes_(axes), window_(window) {
+Synthesis::Synthesis(const Pyramid& pyramid, size_t level, const Box& window,
+                     std::vector<Array<int32_t>> halves, Workers& workers)
+    : axes_(pyramid.levels()[level].axes), is_linear_(pyramid.is_linear()), window_(window) {
   auto next = halves.begin();
-  for (AxisSet parity : parities(axes)) halves_[parity] = std::move(*next++);
-  lift_halves(halves_, axes, true, workers);
+  for (AxisSet parity : parities(axes_)) halves_[parity] = std::move(*next++);
+  (is_linear_ ? interpolate_halves : lift_halves)(halves_, axes_, true, workers);
 }
 
 Synthesis Synthesis::of(const Pyramid& pyramid, std::vector<Array<int32_t>> bands, const Box& box,
@@ -83,7 +92,8 @@ void Synthesis::merge(const Box& piece, Cells<int32_t> out) const {
       return half.window(rows);
     };
     const Cells<int32_t> evens = whole_rows(low), odds = whole_rows(halves_[parity | axis_bit(kX)]);
-    kernels().merge_rows(evens, odds, piece.start[kX] - 2 * window_.start[kX], target);
+    (is_linear_ ? interleave_rows : kernels().merge_rows)(
+        evens, odds, piece.start[kX] - 2 * window_.start[kX], target);
   }
 }
 

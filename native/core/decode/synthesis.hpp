@@ -10,9 +10,10 @@ namespace bpk {
 
 class Synthesis {
  public:
-  // Of one level. `halves` are in the order of parities(axes), and cover `window` of the low band
+  // Of one level. `halves` are in the order of its parities, and cover `window` of the low band
   // as far as they reach. They are overwritten.
-  Synthesis(AxisSet axes, const Box& window, std::vector<Array<int32_t>> halves, Workers& workers);
+  Synthesis(const Pyramid& pyramid, size_t level, const Box& window,
+            std::vector<Array<int32_t>> halves, Workers& workers);
   // Of a pyramid. `bands` hold restored coefficients, cover pyramid.band_windows(box), and are
   // overwritten.
   static Synthesis of(const Pyramid& pyramid, std::vector<Array<int32_t>> bands, const Box& box,
@@ -25,6 +26,7 @@ class Synthesis {
 
  private:
   AxisSet axes_;
+  bool is_linear_;
   Box window_;
   Array<int32_t> halves_[8];  // by parity
 };

@@ -16,9 +16,18 @@ Cells<const int32_t> rows_of(Cells<const int32_t> values, AxisSet axes, AxisSet 
   return values;
 }
 
-// Gives a level its halves, indexed by parity, and transforms along x on the way.
-void split_level(Cells<const int32_t> values, AxisSet axes, Array<int32_t> (&halves)[8],
-                 Workers& workers) {
+void deal_rows(Cells<const int32_t> rows, Cells<int32_t> low, Cells<int32_t> high) {
+  each_row(rows.shape, [&](int64_t b, int64_t z, int64_t y) {
+    int32_t* halves[] = {low.row(b, z, y), high.row(b, z, y)};
+    const int32_t* row = rows.row(b, z, y);
+    for (int64_t x = 0, width = rows.shape[kX]; x < width; ++x) halves[x & 1][x / 2] = row[x];
+  });
+}
+
+// Gives a level its halves, indexed by parity, and unless it is linear transforms along x on the
+// way.
+void split_level(Cells<const int32_t> values, AxisSet axes, bool linear,
+                 Array<int32_t> (&halves)[8], Workers& workers) {
   std::vector<Index> shapes;
   for (AxisSet parity : parities(axes)) shapes.push_back(half_shape(values.shape, axes, parity));
   std::vector<Array<int32_t>> empty = empty_bands(shapes);
@@ -38,7 +47,8 @@ void split_level(Cells<const int32_t> values, AxisSet axes, Array<int32_t> (&hal
     };
     const Cells<const int32_t> rows = rows_of(values, axes, job.first).window(job.second);
     if (axes & axis_bit(kX))
-      kernels().split_rows(rows, share(halves[job.first]), share(halves[job.first | axis_bit(kX)]));
+      (linear ? deal_rows : kernels().split_rows)(rows, share(halves[job.first]),
+                                                  share(halves[job.first | axis_bit(kX)]));
     else
       copy_cells(rows, share(halves[job.first]), 4);
   });
@@ -52,9 +62,9 @@ std::vector<Array<int32_t>> analyse(const Pyramid& pyramid, Array<int32_t> value
   for (size_t level = 0; level < pyramid.levels().size(); ++level) {
     const AxisSet axes = pyramid.levels()[level].axes;
     Array<int32_t> halves[8];
-    split_level(values, axes, halves, workers);
+    split_level(values, axes, pyramid.is_linear(), halves, workers);
     values = halves[0];
-    lift_halves(halves, axes, false, workers);
+    (pyramid.is_linear() ? interpolate_halves : lift_halves)(halves, axes, false, workers);
     for (const Pyramid::Detail& detail : pyramid.details(level)) {
       if (!detail.branch)
         bands.push_back(halves[detail.parity]);

@@ -1,12 +1,10 @@
 #include "encode/assembly.hpp"
 
-#include <cfloat>
-
 #include "encode/bias.hpp"
+#include "encode/error_tally.hpp"
 #include "encode/grids.hpp"
 #include "encode/point_offsets.hpp"
 #include "encode/side_layers.hpp"
-#include "format/part.hpp"
 
 namespace bpk {
 namespace {
@@ -27,10 +25,39 @@ Bytes joined(std::initializer_list<const Pieces*> layers) {
   return bytes;
 }
 
-MeasuredErrors measured_errors(const BoundViolations& found, int64_t cells) {
-  const double rms = (found.root_squares / std::sqrt(double(cells ? cells : 1))).double_below();
-  const double largest = std::min(found.largest, DBL_MAX);
-  return {uint64_t(cells), largest, std::min(rms, largest), found.largest_share};
+using Patch = BoundViolations::Patch;
+
+// For cells that no check has seen.
+void add_patches(const std::vector<std::pair<Index, int64_t>>& amounts, const PartCells& cells,
+                 BoundViolations& found) {
+  if (amounts.empty()) return;
+  const Index& shape = cells.values.shape;
+  if (!found.tile[kX]) found.tile = choose_block(shape, cells.block_limit);
+  const Tiling tiles(shape, found.tile);
+  for (const auto& [cell, amount] : amounts) {
+    int64_t place = tiles.number_at(cell);
+    for (int axis = 0; axis < 4; ++axis)
+      place = place * tiles.tile[axis] + cell[axis] % tiles.tile[axis];
+    if (amount) found.patches.push_back({place, amount});
+  }
+  std::sort(found.patches.begin(), found.patches.end(),
+            [](const Patch& a, const Patch& b) { return a.place < b.place; });
+}
+
+void patch_spikes(const PartStatistics& statistics, const PartCells& cells,
+                  BoundViolations& found) {
+  std::vector<std::pair<Index, int64_t>> amounts;
+  for (const Index& cell : statistics.spikes()) {
+    const uint64_t stand_in = statistics.palette()[size_t(statistics.spike_class() - 1)];
+    amounts.emplace_back(cell, cells.type.sign_extended((statistics.pattern_at(cell) - stand_in) &
+                                                        cells.type.all_bits()));
+  }
+  add_patches(amounts, cells, found);
+}
+
+BandInput lattice_band(Array<int32_t> points, const PartCells& cells) {
+  const Geometry geometry{points.shape, choose_block(points.shape, cells.block_limit), true};
+  return BandInput::of(geometry, std::move(points), cells.classes);
 }
 
 CodedLayer code_values(const Assembler& job, const std::vector<BandInput>& bands,
@@ -46,8 +73,12 @@ CodedLayer code_values(const Assembler& job, const std::vector<BandInput>& bands
 
 EncodedPart assemble(const Assembler& job, const PartCells& cells, const Grid& grid,
                      const std::optional<Pyramid>& pyramid, CodedLayer values,
-                     const BoundViolations& found, std::optional<CodedLayer> offsets) {
+                     BoundViolations found, std::optional<CodedLayer> offsets,
+                     const std::optional<Progression>& progression = {}) {
+  const auto patched = int64_t(found.patches.size());
+  patch_spikes(job.statistics, cells, found);
   CodedPart part;
+  part.progression = progression;
   part.errors = measured_errors(found, job.statistics.counted());
   part.axes = job.axes, part.grid = grid, part.pyramid = pyramid;
   part.values = std::move(values.layer);
@@ -55,6 +86,8 @@ EncodedPart assemble(const Assembler& job, const PartCells& cells, const Grid& g
   if (cells.classes) {
     classes = code_classes(cells, job.effort, job.workers);
     part.special = {cells.palette, job.statistics.first_is_mask(), std::move(classes.layer)};
+    if (job.header.place_of(job.number).overlay)
+      part.special->transparent = job.statistics.foreign_class();
   }
   CodedSparse corrections = code_corrections(found, cells.values.shape, job.effort, job.workers);
   CodedSparse patches = code_patches(found, cells.values.shape, job.effort, job.workers);
@@ -65,8 +98,8 @@ EncodedPart assemble(const Assembler& job, const PartCells& cells, const Grid& g
 
   Bytes payload = joined(
       {&values.payload, &classes.payload, &corrections.payload, &patches.payload, &offset_blocks});
-  return {part.frame(job.header, job.number, payload), std::move(payload),
-          int64_t(found.patches.size()), bool(part.values.use)};
+  return {part.frame(job.header, job.number, payload), std::move(payload), patched,
+          std::move(part)};
 }
 
 }  // namespace
@@ -90,18 +123,39 @@ std::optional<EncodedPart> Assembler::run(const Plan& plan, const PartCells& cel
     offsets = code_point_offsets(grid, quantised.bands()[0].values, statistics, effort, workers);
   if (offsets) found->patches.clear();
   quantised.release_bands();  // the payload can have their memory
-  return assemble(*this, quantised.cells(), grid, quantised.pyramid(), std::move(values), *found,
-                  std::move(offsets));
+  return assemble(*this, quantised.cells(), grid, quantised.pyramid(), std::move(values),
+                  std::move(*found), std::move(offsets));
 }
 
 EncodedPart Assembler::run_dictionary(Array<int32_t> points, const PartCells& cells) const {
-  const Geometry geometry{points.shape, choose_block(points.shape, cells.block_limit), true};
-  const BandInput band = BandInput::of(geometry, points, cells.classes);
+  const BandInput band = lattice_band(points, cells);
   Grid grid = constant_grid(cells.type, 0);
   grid.last = uint64_t(band.band.high);
   CodedLayer offsets = code_point_offsets(grid, points, statistics, effort, workers).value();
   return assemble(*this, cells, grid, {}, code_values(*this, {band}, cells), {},
                   std::move(offsets));
+}
+
+EncodedPart Assembler::run_table(Array<int32_t> points, const std::vector<uint64_t>& table,
+                                 const PartCells& cells, const BoundViolations& found) const {
+  Grid grid = constant_grid(cells.type, 0);
+  grid.last = table.size() - 1;
+  return assemble(*this, cells, grid, {}, code_values(*this, {lattice_band(points, cells)}, cells),
+                  found, code_point_table(grid, table, Bytes(table.size(), 1), effort, workers));
+}
+
+EncodedPart Assembler::run_progression(Array<int32_t> points, const Progression& progression,
+                                       const PartCells& cells, BoundViolations found,
+                                       const std::vector<Patch>& misses) const {
+  const Tiling places(points.shape, {1, 1, 1, 1});
+  std::vector<std::pair<Index, int64_t>> amounts;
+  for (const auto [place, amount] : misses) amounts.emplace_back(places.origin(place), amount);
+  add_patches(amounts, cells, found);
+  const BandInput band = lattice_band(points, cells);
+  Grid grid = constant_grid(cells.type, 0);
+  grid.last = uint64_t(band.band.high);
+  return assemble(*this, cells, grid, {}, code_values(*this, {band}, cells), std::move(found), {},
+                  progression);
 }
 
 }  // namespace bpk

@@ -3,18 +3,32 @@
 
 #include "encode/part_statistics.hpp"
 #include "encode/quantise.hpp"
-#include "format/axis_map.hpp"
-#include "format/header.hpp"
+#include "format/part.hpp"
 
 namespace bpk {
 
 struct EncodedPart {
   Bytes frame, payload;
-  int64_t patched = 0;  // cells
-  bool modelled = false;
+  int64_t patched = 0;               // cells
+  std::optional<CodedPart> coded{};  // what the frame says, unless the part is stored or empty
+  bool may_lose_to_lossless = false;
 
   int64_t size() const { return int64_t(frame.size() + payload.size()); }
+  // After a change to `coded`, or for another place in a stream.
+  void reframe(const Header& header, int64_t number) {
+    frame = coded             ? coded->frame(header, number, payload)
+            : payload.empty() ? empty_frame(number)
+                              : stored_frame(header, number,
+                                             cell_count(header.part_region(number).shape), payload);
+  }
 };
+
+using Attempt = std::optional<EncodedPart>;
+
+// Of two that are as large, the first stays.
+inline void keep_smaller(Attempt& best, Attempt other) {
+  if (other && (!best || other->size() < best->size())) best = std::move(other);
+}
 
 // A copy may have another coder, or another stretch of the progress.
 struct Assembler {
@@ -32,6 +46,13 @@ struct Assembler {
                                  const ErrorLimits& limits) const;
   // `points` are the cells' places among their distinct values: see `dictionary_points`.
   EncodedPart run_dictionary(Array<int32_t> points, const PartCells& cells) const;
+  // Point n decodes to the bit pattern `table[n]`.
+  EncodedPart run_table(Array<int32_t> points, const std::vector<uint64_t>& table,
+                        const PartCells& cells, const BoundViolations& found) const;
+  // `misses` are the cells to patch, by their places in C order.
+  EncodedPart run_progression(Array<int32_t> points, const Progression& progression,
+                              const PartCells& cells, BoundViolations found,
+                              const std::vector<BoundViolations::Patch>& misses) const;
 };
 
 }  // namespace bpk

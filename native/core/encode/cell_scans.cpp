@@ -1,5 +1,7 @@
 #include "encode/cell_scans.hpp"
 
+#include <cmath>
+
 namespace bpk {
 namespace {
 
@@ -37,7 +39,66 @@ bool is_zero(Word word) {
   return word == 0;
 }
 
+// Lists the cells for which is_wanted(before, cell, after) holds, given their values as floats or
+// doubles. The ends of a run are their own neighbours' mirror images.
+template <class Wanted>
+std::optional<std::vector<Index>> list_cells(CellType type, Cells<const void> values, Holes skipped,
+                                             size_t most, Wanted is_wanted) {
+  std::vector<Index> found;
+  const auto scan = [&](const auto* __restrict run, const Index& first, int cells) {
+    using Real = std::decay_t<decltype(*run)>;
+    const auto wanted = is_wanted(Real());
+    const auto at = [&](int i) {
+      return run[i < 0 ? cells > 1 : i == cells ? std::max(cells - 2, 0) : i];
+    };
+    const bool any =
+        wanted(at(-1), run[0], at(1)) | wanted(at(cells - 2), run[cells - 1], at(cells));
+    std::conditional_t<sizeof(Real) == 4, int32_t, int64_t> inner = 0;
+    for (int i = 1; i < cells - 1; ++i) inner |= wanted(run[i - 1], run[i], run[i + 1]) ? 1 : 0;
+    const uint8_t* hidden = skipped.row(first[kBatch], first[kZ], first[kY]);
+    for (int i = 0; (any || inner) && i < cells; ++i)
+      if (wanted(at(i - 1), run[i], at(i + 1)) && !(hidden && hidden[first[kX] + i]))
+        found.push_back({first[kBatch], first[kZ], first[kY], first[kX] + i});
+  };
+  std::vector<uint64_t> patterns;
+  sum_runs(values.shape, false, [&](int64_t b, int64_t z, int64_t y, int64_t x, int cells) {
+    if (found.size() > most) return 0;
+    const Index first{b, z, y, x};
+    const void* run = values.window({first, first}, type.size).data;
+    if (type.kind == 'f' && type.size == 4)
+      return scan(static_cast<const float*>(run), first, cells), 0;
+    if (type.kind == 'f' && type.size == 8)
+      return scan(static_cast<const double*>(run), first, cells), 0;
+    patterns.resize(size_t(cells)),
+        widen_patterns(type.size, run, patterns.size(), patterns.data());
+    return scan(to_doubles(type, patterns).data(), first, cells), 0;
+  });
+  if (found.size() > most) return {};
+  return found;
+}
+
 }  // namespace
+
+std::optional<std::vector<Index>> cells_outside(CellType type, Cells<const void> values,
+                                                Holes skipped, double low, double high,
+                                                size_t most) {
+  return list_cells(type, values, skipped, most, [=](auto real) {
+    using Real = decltype(real);
+    return [below = Real(low), above = Real(high)](Real, Real cell, Real) {
+      return (cell < below) | (cell > above);
+    };
+  });
+}
+
+std::optional<std::vector<Index>> peaks_along_rows(CellType type, Cells<const void> values,
+                                                   Holes skipped, double jump, size_t most) {
+  return list_cells(type, values, skipped, most, [=](auto real) {
+    using Real = decltype(real);
+    return [least = Real(jump)](Real before, Real cell, Real after) {
+      return (std::abs(cell - before) > least) & (std::abs(cell - after) > least);
+    };
+  });
+}
 
 int64_t copy_mask(Holes mask, Cells<uint8_t> classes) {
   const int64_t stride = mask.stride[kX];
@@ -50,6 +111,18 @@ int64_t copy_mask(Holes mask, Cells<uint8_t> classes) {
                       for (int i = 0; i < cells; ++i) found += to[i] = from[i] != 0;
                     else
                       for (int i = 0; i < cells; ++i) found += to[i] = from[i * stride] != 0;
+                    return found;
+                  });
+}
+
+int64_t overwrite_classes(Holes chosen, Cells<uint8_t> classes, uint8_t number) {
+  return sum_runs(chosen.shape, false,
+                  [&, number](int64_t b, int64_t z, int64_t y, int64_t x, int cells) {
+                    const uint8_t* __restrict from = chosen.row(b, z, y) + x;
+                    uint8_t* __restrict to = classes.row(b, z, y) + x;
+                    uint16_t found = 0;
+                    for (int i = 0; i < cells; ++i)
+                      found += (from[i] != 0) & !to[i], to[i] = from[i] ? number : to[i];
                     return found;
                   });
 }

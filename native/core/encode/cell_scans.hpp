@@ -11,6 +11,10 @@ namespace bpk {
 // are 1.
 int64_t copy_mask(Holes mask, Cells<uint8_t> classes);
 
+// Gives the class `number` to the cells that are not zero in `chosen`. Returns how many had class
+// 0.
+int64_t overwrite_classes(Holes chosen, Cells<uint8_t> classes, uint8_t number);
+
 // How many cells, of those that are not skipped, have `pattern` in the bits of `relevant`.
 int64_t count_pattern(int size, Cells<const void> values, Holes skipped, uint64_t pattern,
                       uint64_t relevant = UINT64_MAX);
@@ -22,6 +26,15 @@ int64_t mark_pattern(int size, Cells<const void> values, uint64_t pattern, Cells
 // Sets `marks` to 1 where a float is not finite or has a class, and returns how many are 1.
 int64_t mark_uncounted(CellType type, Cells<const void> values, Holes classes,
                        Cells<uint8_t> marks);
+
+// The cells, of those that are not skipped, below `low` or above `high`. None if there are more
+// than `most`.
+std::optional<std::vector<Index>> cells_outside(CellType type, Cells<const void> values,
+                                                Holes skipped, double low, double high,
+                                                size_t most);
+// Likewise, those that are further than `jump` from the cells on both sides of them.
+std::optional<std::vector<Index>> peaks_along_rows(CellType type, Cells<const void> values,
+                                                   Holes skipped, double jump, size_t most);
 
 // Copies so many cells' bit patterns, with zeros before them.
 void widen_patterns(int size, const void* cells, size_t count, uint64_t* patterns);

@@ -1,6 +1,6 @@
 #include "encode/chunk.hpp"
 
-#include "boundpack.h"
+#include "encode/revision.hpp"
 
 namespace bpk {
 namespace {
@@ -45,29 +45,46 @@ uint64_t last_cell(const Strided& values) {
 
 }  // namespace
 
-void apply_chunk_rules(const ChunkRules& rules, const Strided& values, WriteOptions& options,
+void apply_chunk_rules(const ChunkRules& rules, const Input& chunk, WriteOptions& options,
                        Workers& workers) {
+  const Strided& values = chunk.values;
   Header& header = options.header;
   std::vector<Number>& keep = options.keep;
   const CellType type = header.type();
   const bool has_cells = cell_count(header.shape);
   if (rules.fill) add_kept(keep, from_pattern(*rules.fill, type));
+  if (rules.fill && is_complex(header.dtype))
+    add_kept(keep, from_pattern(rules.imaginary_fill, type));
   // Padding must not count in the mean. If a chunk has any, then its last cell is padding.
   if (header.mode == BPK_RMSE && has_cells && !rules.padded_with_fill)
-    add_kept(keep, from_pattern(last_cell(values), type));
+    for (int component = 0; component < header.components(); ++component)
+      add_kept(keep, from_pattern(last_cell(chunk.component(component).values), type));
   if (header.mode != BPK_LOSSLESS && !rules.exact && rules.valid_range && has_cells) {
     const auto [low, high] = *rules.valid_range;
     const auto scan = type.size == 1   ? keep_strays<uint8_t>
                       : type.size == 2 ? keep_strays<uint16_t>
                       : type.size == 4 ? keep_strays<uint32_t>
                                        : keep_strays<uint64_t>;
+    const size_t given = keep.size();
     scan(values.arranged(as_rows(values.shape), workers), type, as_readers_see(low, type),
          as_readers_see(high, type), keep);
+    if (keep.size() > BPK_MAX_KEPT) {
+      keep.resize(given);
+      for (const double end : {low, high}) add_threshold(options, end);
+    }
   }
   const bool too_many = keep.size() > BPK_MAX_KEPT;
   if (too_many) keep.clear();
-  if (too_many || rules.exact) header.mode = BPK_LOSSLESS, header.bound = 0;
+  if (too_many || rules.exact)
+    header.mode = BPK_LOSSLESS, header.bound = header.floor = 0, options.bound_map = {};
   settle_kept(keep);
+  if (rules.previous && header.rewritable && header.mode != BPK_LOSSLESS)
+    plan_revision(*rules.previous, chunk, options, workers);
+}
+
+void add_threshold(WriteOptions& options, double value) {
+  value = as_readers_see(value, options.header.type());
+  if (std::isfinite(value)) add_kept(options.thresholds, value);
 }
 
 void add_kept(std::vector<Number>& keep, Number value) {

@@ -81,7 +81,11 @@ Exact Extent::width() const {
 }
 
 double Extent::resolve(bpk_mode mode, double bound) const {
-  return ((mode == BPK_RANGE_ERROR ? Exact(bound) : amplitude(bound)) * width()).double_below();
+  return (share_of_range(mode, bound) * width()).double_below();
+}
+
+Exact share_of_range(bpk_mode mode, double bound) {
+  return mode == BPK_RANGE_ERROR ? Exact(bound) : amplitude(bound);
 }
 
 }  // namespace bpk

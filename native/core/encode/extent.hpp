@@ -22,4 +22,7 @@ struct Extent {
   double resolve(bpk_mode mode, double bound) const;
 };
 
+// Of a range_error or a psnr.
+Exact share_of_range(bpk_mode mode, double bound);
+
 }  // namespace bpk

@@ -21,7 +21,6 @@ constexpr int kShiftBits = 10;   // of a step, to which a shift is exact
 // Half the median difference between neighbours: of their values, or of their bit patterns.
 Exact half_change(const Grid& grid, const Pairs& pairs) {
   std::vector<uint64_t> changes(pairs.size());
-  constexpr CellType kDouble{'f', 8};
   const int signs = grid.has_signs();
   for (size_t n = 0; n < changes.size(); ++n) {
     const uint64_t a = pairs.cells[n], b = pairs.neighbours[n];
@@ -186,7 +185,12 @@ std::optional<WaveletGrid> wavelet_grid(const PartStatistics& statistics, const 
         even_grid(statistics, unit, 0, range, margin * below, margin * above);
     if (!grid || !grid->linear) return {};
     // Anything up to twice the bound would do; less leaves a smaller error behind.
-    const Exact correction = bound ? Exact(bound) * 1.75 : pins.empty() ? 0 : step;
+    // Between a threshold and the bound, only half of that is sure to be free.
+    const Exact correction = !statistics.thresholds().empty()
+                                 ? (bound ? Exact(bound) * 0.95 : step / 2)
+                             : bound        ? Exact(bound) * 1.75
+                             : pins.empty() ? 0
+                                            : step;
     grid->correction = int32_t((correction / unit).to_int64());
     return WaveletGrid{std::move(*grid), int32_t((step / unit).round().to_int64())};
   }

@@ -37,6 +37,15 @@ void copy_tile(const Axis* axis, const Axis* last, const uint8_t* from, uint8_t*
       std::memcpy(to + at * target_stride, from + at * stride, kBytes);
 }
 
+bool same_cells(const Axis* axis, const Axis* last, const uint8_t* a, const uint8_t* b, int size) {
+  if (axis == last && axis->stride == size) return !std::memcmp(a, b, size_t(axis->length * size));
+  const CellType word{'u', size};
+  for (int64_t left = axis->length; left--; a += axis->stride, b += axis->stride)
+    if (axis == last ? word.load(a) != word.load(b) : !same_cells(axis + 1, last, a, b, size))
+      return false;
+  return true;
+}
+
 Strided with_role(const Strided& cells, const AxisMap& axes, int first, int last) {
   Strided chosen{cells.data, {}, {}, cells.cell_bytes};
   for (int role = first; role <= last; ++role)
@@ -47,6 +56,20 @@ Strided with_role(const Strided& cells, const AxisMap& axes, int first, int last
 }
 
 }  // namespace
+
+Strided Strided::dense(const void* data, const Shape& shape, int cell_bytes) {
+  Strided cells{static_cast<const uint8_t*>(data), shape, shape, cell_bytes};
+  int64_t stride = cell_bytes;
+  for (size_t axis = shape.size(); axis--; stride *= shape[axis]) cells.strides[axis] = stride;
+  return cells;
+}
+
+Strided Strided::broadcast(const Shape& to) const {
+  Strided wide{data, to, strides, cell_bytes};
+  for (size_t axis = 0; axis < to.size(); ++axis)
+    if (shape[axis] == 1) wide.strides[axis] = 0;
+  return wide;
+}
 
 Strided Strided::window(const Region& region) const {
   if (!data) return {};
@@ -95,6 +118,22 @@ void Strided::copy_to(uint8_t* target, int pitch, Workers& workers) const {
     }
     copy(&its.front(), &its.back(), data + from, target + to);
   });
+}
+
+Shape unravel(int64_t number, const Shape& shape) {
+  Shape index(shape.size());
+  for (size_t axis = shape.size(); axis--; number /= shape[axis])
+    index[axis] = number % shape[axis];
+  return index;
+}
+
+bool same_slices(const Strided& cells, size_t axis, int64_t first, int64_t second, int64_t count) {
+  if (!cells.data || !cells.strides[axis] || !count) return true;
+  Strided slices = cells;
+  slices.shape[axis] = count;
+  const std::vector<Axis> axes = fewest_axes(slices, 1);
+  return same_cells(&axes.front(), &axes.back(), cells.data + first * cells.strides[axis],
+                    cells.data + second * cells.strides[axis], cells.cell_bytes);
 }
 
 AxisMap as_rows(const Shape& shape) {

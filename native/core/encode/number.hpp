@@ -84,10 +84,6 @@ inline Number rounded_to(Number value, CellType type) {
 // The ends of a type's finite values.
 Number lowest_of(CellType type);
 Number highest_of(CellType type);
-// Of a float type's smallest normal value.
-inline int min_exponent(CellType type) {
-  return type.size == 2 ? -14 : type.size == 4 ? -126 : -1022;
-}
 // The distance between a type's values at this magnitude.
 Exact spacing(Number magnitude, CellType type);
 

@@ -1,6 +1,7 @@
 // What the caller asks of a stream, once it has been checked.
 #pragma once
 
+#include "encode/bound_map.hpp"
 #include "encode/layers.hpp"
 #include "encode/number.hpp"
 #include "format/header.hpp"
@@ -14,9 +15,15 @@ struct bpk_learned_coder {
 
 namespace bpk {
 
+struct Revision;
+
 struct WriteOptions {
-  Header header;             // all but its part shape and resolved bound
-  std::vector<Number> keep;  // finite, distinct and sorted
+  Header header;                   // all but its part shape and resolved bound
+  std::vector<Number> keep;        // finite, distinct and sorted
+  std::vector<Number> thresholds;  // as the type holds them
+  BoundMap bound_map;              // if there is one, the header's bound is its largest
+  uint64_t per_axes = 0;
+  std::shared_ptr<const Revision> revision;  // for a chunk that holds decoded values
   const Effort* effort = &kDefaultEffort;
   std::optional<Shape> block_shape;
   int64_t part_size = 0;

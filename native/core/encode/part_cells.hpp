@@ -17,6 +17,7 @@ struct PartCells {
   BlockLimit block_limit;
   Pins pins;
   std::vector<uint64_t> palette;
+  std::vector<uint64_t> thresholds{};  // see PartStatistics
 
   Cells<const void> values_in(const Box& piece) const { return values.window(piece, type.size); }
   // With a class for each of these values, given as bit patterns. Zero stands for both zeros.

@@ -1,30 +1,47 @@
 #include "encode/part_encoder.hpp"
 
-#include "format/part.hpp"
+#include "decode/box_decoder.hpp"
+#include "encode/error_tally.hpp"
+#include "encode/fills.hpp"
+#include "encode/repetition.hpp"
 
 namespace bpk {
 namespace {
 
 // Axes out of order decode slower, so they must be clearly smaller.
 constexpr double kOtherAxesShare = 0.99;
+// Of the bound. Few distinct cells are often biased by chance, and less so on a finer lattice.
+constexpr double kRepeatedShares[] = {1, 0.9, 0.8, 0.65, 0.5, 0.3, 0.1, 0};
 
-std::vector<uint64_t> kept_in(const WriteOptions& options) {
+// A small part stays in version 1 of the format, which older readers know, if that costs nothing,
+// or without loss only a few bytes.
+constexpr int64_t kSmallPartBytes = 2000, kSmallPartCells = 1 << 20, kBytesForVersion = 100;
+
+uint64_t fill_of(const Header& header, int64_t number) {
+  return header.place_of(number).component ? header.imaginary_fill : header.fill.value_or(0);
+}
+
+std::vector<uint64_t> kept_in(const WriteOptions& options, int64_t number) {
   const Header& header = options.header;
   std::vector<Number> keep = options.keep;
   // A cell that decoded to the fill value would look missing once the array is filled.
-  if (header.fill && header.type().is_finite(*header.fill))
-    keep.push_back(from_pattern(*header.fill, header.type()));
+  if (header.fill && header.type().is_finite(fill_of(header, number)))
+    keep.push_back(from_pattern(fill_of(header, number), header.type()));
+  if (is_time(header.dtype)) keep.push_back(INT64_MIN);
+  if (header.mode != BPK_LOSSLESS)
+    keep.insert(keep.end(), options.thresholds.begin(), options.thresholds.end());
   return kept_patterns(keep, header.type());
 }
 
 // A part on the four axes, and its statistics.
 struct ArrangedPart {
-  ArrangedPart(const WriteOptions& options, const Input& part, const AxisMap& axes,
+  ArrangedPart(const WriteOptions& options, int64_t number, const Input& part, const AxisMap& axes,
                Workers& workers)
       : values(part.values.arranged(axes, workers)),
         mask(part.mask.arranged(axes, workers)),
         statistics(options.header.type(), values, mask.as<const uint8_t>(),
-                   options.header.fill.value_or(0), kept_in(options), workers) {}
+                   fill_of(options.header, number), kept_in(options, number), workers,
+                   part.foreign.arranged(axes, workers).as<const uint8_t>(), options.thresholds) {}
 
   const Array<const void> values, mask;
   PartStatistics statistics;
@@ -45,42 +62,139 @@ BlockLimit block_limit(const WriteOptions& options, const AxisMap& axes) {
   return axes.merged(lengths);
 }
 
+// What a part decodes to, on its four axes.
+Array<void> decoded(const EncodedPart& part, Header header, int64_t number, Workers& workers) {
+  header.version = kFormatVersion;
+  const OpenPart open(part.frame, 0, header, number,
+                      Allowance({INT64_MAX}, int64_t(part.frame.size())));
+  const Extract extract;
+  const Index shape = open.coded->axes.shape();
+  const auto cells = Array<void>::empty(shape, header.type().size);
+  decode_box(LoadedPart(open, {extract, part.payload, true}, Models(Bytes())), whole(shape), cells,
+             {}, false, workers, {});
+  return cells;
+}
+
+class PartEncoder {
+ public:
+  PartEncoder(const WriteOptions& options, int64_t number, Workers& workers)
+      : options_(options), header_(options.header), number_(number), workers_(workers) {}
+
+  // The distinct cells alone. Their errors count as often as they occur.
+  EncodedPart repeated(const Repetition& repetition, const Goal& goal,
+                       const Progress& progress) const {
+    const Input& part = repetition.distinct();
+    const AxisMap axes = choose_axis_map(part.values.shape);
+    const Effort& effort = options_.effort->thorough ? kDefaultEffort : *options_.effort;
+    const Array<const void> weights =
+        goal.bound ? repetition.multiplicities(axes, workers_) : Array<const void>();
+    for (const double* share = kRepeatedShares;; ++share) {
+      // A rewritable lattice cannot be made finer.
+      const Goal tighter = goal.scaled(header_.rewritable && share != kRepeatedShares ? 0 : *share);
+      ArrangedPart arranged(options_, number_, part, axes, workers_);
+      EncodedPart encoded = run(arranged, axes, effort, nullptr, tighter, progress);
+      CodedPart& coded = *encoded.coded;
+      coded.repeats = repetition.repeats(), encoded.reframe(header_, number_);
+      if (!goal.bound) return encoded;
+
+      const Array<void> result = decoded(encoded, header_, number_, workers_);
+      // Afresh, since coding may have made a class of cells that have errors.
+      ArrangedPart fresh(options_, number_, part, axes, workers_);
+      PartStatistics& statistics = fresh.statistics;
+      mark_fills(statistics, 0);
+      const CellType type = statistics.type;
+      const int32_t* counts = static_cast<const int32_t*>(weights.data);
+      ErrorTally tally(goal, statistics.empty() ? 0 : statistics.magnitude().to_double());
+      const Tiling places(result.shape, {1, 1, 1, 1});
+      const bool dense = weights.stride == c_strides(weights.shape);
+      int64_t cells = 0, distinct = 0;
+      statistics.all_ordinary([&](int64_t place, uint64_t pattern) {
+        const Index cell = dense ? Index() : places.origin(place);
+        const int32_t count =
+            dense ? counts[place] : *weights.as<const int32_t>().window({cell, cell}).data;
+        const uint64_t got = type.load(static_cast<const char*>(result.data) + place * type.size);
+        tally.add(type.to_double(pattern), error_between(pattern, got, type), count);
+        return cells += count, ++distinct, true;
+      });
+      if (!tally.holds()) continue;
+      // Cells of a class, which are exact, are taken to occur as often as the others.
+      const int64_t counted =
+          distinct ? int64_t(double(cells) * double(statistics.counted()) / double(distinct)) : 0;
+      coded.errors = measured_errors(tally.findings(), counted);
+      return encoded.reframe(header_, number_), encoded;
+    }
+  }
+
+  EncodedPart whole_part(const Input& part, const Goal& goal, const Progress& progress) const {
+    const ValueCoder* coder = options_.coder ? &options_.coder : nullptr;
+    const auto encode = [&](const Effort& effort, const ValueCoder* its, const AxisMap& axes,
+                            const Progress& stretch) {
+      ArrangedPart arranged(options_, number_, part, axes, workers_);
+      return run(arranged, axes, effort, its, goal, stretch);
+    };
+    const AxisMap usual = choose_axis_map(part.values.shape);
+    if (!options_.effort->thorough) return encode(*options_.effort, coder, usual, progress);
+
+    AxisMap chosen = usual;
+    EncodedPart rival = encode(kDefaultEffort, nullptr, usual, progress.standing());
+    const double clearly_smaller = kOtherAxesShare * double(rival.size());
+    for (const AxisMap& axes : other_axis_maps(usual)) {
+      EncodedPart other = encode(kDefaultEffort, nullptr, axes, progress.standing());
+      if (other.size() < rival.size() && double(other.size()) < clearly_smaller)
+        rival = std::move(other), chosen = axes;
+    }
+    progress.report(0.1);
+    EncodedPart refined = encode(*options_.effort, coder, chosen, progress.between(0.1, 0.95));
+    if (options_.model_named) rival = encode(kDefaultEffort, coder, usual, progress.standing());
+    return std::move(refined.size() < rival.size() ? refined : rival);
+  }
+
+ private:
+  EncodedPart run(ArrangedPart& arranged, const AxisMap& axes, const Effort& effort,
+                  const ValueCoder* coder, const Goal& goal, const Progress& progress) const {
+    const Assembler assembler{header_, number_, axes,     arranged.statistics,
+                              effort,  coder,   workers_, progress};
+    return encode_to_goal(assembler, goal, block_limit(options_, axes), header_.rewritable);
+  }
+
+  const WriteOptions& options_;
+  const Header& header_;
+  const int64_t number_;
+  Workers& workers_;
+};
+
 }  // namespace
 
 EncodedPart encode_part(const WriteOptions& options, int64_t number, const Input& part,
                         const Goal& goal, Workers& workers, const Progress& progress) {
+  const PartEncoder encoder(options, number, workers);
+  const std::optional<Repetition> repetition =
+      options.model_named ? std::nullopt : Repetition::find(part, workers);
+  const auto encode = [&](const Goal& its, const Progress& stretch) {
+    return repetition && its.version > 1 ? encoder.repeated(*repetition, its, stretch)
+                                         : encoder.whole_part(part, its, stretch);
+  };
+  Attempt best = encode(goal, progress);
+  if (goal.pinned && best->may_lose_to_lossless) {
+    const MeasuredErrors errors{best->coded->errors.cells};
+    EncodedPart exact = encode({}, progress.between(1, 1));
+    exact.coded->errors = errors, exact.reframe(options.header, number);
+    keep_smaller(best, std::move(exact));
+  }
   const Header& header = options.header;
   const int64_t cells = cell_count(part.values.shape);
-  const auto encode = [&](const Effort& effort, const ValueCoder* coder, const AxisMap& axes,
-                          const Progress& stretch) {
-    ArrangedPart arranged(options, part, axes, workers);
-    const Assembler assembler{header, number, axes,    arranged.statistics,
-                              effort, coder,  workers, stretch};
-    EncodedPart encoded =
-        encode_to_goal(assembler, goal, block_limit(options, axes), header.rewritable);
-    // Coded parts allow region reads by block, so they may take a little more than stored ones.
-    if (encoded.size() <= stored_size(header, cells) + cells * header.type().size / 4000)
-      return encoded;
-    encoded = {};
-    return store_part(header, number, part, workers);
-  };
-
-  const ValueCoder* coder = options.coder ? &options.coder : nullptr;
-  const AxisMap usual = choose_axis_map(part.values.shape);
-  if (!options.effort->thorough) return encode(*options.effort, coder, usual, progress);
-
-  AxisMap chosen = usual;
-  EncodedPart rival = encode(kDefaultEffort, nullptr, usual, progress.standing());
-  const double clearly_smaller = kOtherAxesShare * double(rival.size());
-  for (const AxisMap& axes : other_axis_maps(usual)) {
-    EncodedPart other = encode(kDefaultEffort, nullptr, axes, progress.standing());
-    if (other.size() < rival.size() && double(other.size()) < clearly_smaller)
-      rival = std::move(other), chosen = axes;
+  if (best->coded->least_version() > header.least_version() && best->size() < kSmallPartBytes &&
+      cells <= kSmallPartCells && header.mode != BPK_MAX_BYTES) {
+    Goal older = goal;
+    older.version = 1;
+    EncodedPart plain = encode(older, progress.between(1, 1));
+    if (plain.size() <= best->size() + (goal.bound ? 0 : kBytesForVersion)) best = std::move(plain);
   }
-  progress.report(0.1);
-  EncodedPart refined = encode(*options.effort, coder, chosen, progress.between(0.1, 0.95));
-  if (options.model_named) rival = encode(kDefaultEffort, coder, usual, progress.standing());
-  return std::move(refined.size() < rival.size() ? refined : rival);
+  // Coded parts allow region reads by block, so they may take a little more than stored ones.
+  if (best->size() <= stored_size(header, cells) + cells * header.type().size / 4000)
+    return std::move(*best);
+  best.reset();
+  return store_part(header, number, part, workers);
 }
 
 EncodedPart store_part(const Header& header, int64_t number, const Input& part, Workers& workers) {
@@ -90,17 +204,18 @@ EncodedPart store_part(const Header& header, int64_t number, const Input& part, 
   part.values.copy_to(payload.data(), pitch, workers);
   if (part.mask.data) {
     part.mask.copy_to(payload.data() + size, pitch, workers);
+    const uint64_t fill = fill_of(header, number);
     for (int64_t at = 0; at < cells; ++at)
       if (uint8_t* cell = payload.data() + at * pitch; cell[size])
-        std::memcpy(cell, &*header.fill, size_t(size)), cell[size] = 1;
+        std::memcpy(cell, &fill, size_t(size)), cell[size] = 1;
   }
   Bytes frame = stored_frame(header, number, cells, payload);
   return {std::move(frame), std::move(payload)};
 }
 
-Extent measure_part(const WriteOptions& options, const Input& part, const AxisMap& axes,
-                    Workers& workers) {
-  ArrangedPart arranged(options, part, axes, workers);
+Extent measure_part(const WriteOptions& options, int64_t number, const Input& part,
+                    const AxisMap& axes, Workers& workers) {
+  ArrangedPart arranged(options, number, part, axes, workers);
   return Extent::of(arranged.statistics);
 }
 

@@ -1,4 +1,5 @@
-// Encodes one part to a goal: picks the roles of its axes, and stores it if coding does not pay.
+// Encodes one part to a goal: takes out its repeats, picks the roles of its axes, and stores it if
+// coding does not pay.
 #pragma once
 
 #include "encode/extent.hpp"
@@ -14,7 +15,7 @@ EncodedPart encode_part(const WriteOptions& options, int64_t number, const Input
 // As it is.
 EncodedPart store_part(const Header& header, int64_t number, const Input& part, Workers& workers);
 
-Extent measure_part(const WriteOptions& options, const Input& part, const AxisMap& axes,
-                    Workers& workers);
+Extent measure_part(const WriteOptions& options, int64_t number, const Input& part,
+                    const AxisMap& axes, Workers& workers);
 
 }  // namespace bpk

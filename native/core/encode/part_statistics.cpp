@@ -22,13 +22,6 @@ uint64_t total_order(uint64_t pattern, CellType type) {
   return type.order(pattern) - (type.is_float() && pattern & type.sign_bit());
 }
 
-// The inverse of CellType::order.
-uint64_t pattern_at(uint64_t order, CellType type) {
-  const uint64_t sign = type.sign_bit();
-  if (type.kind == 'u') return order;
-  return type.is_float() && order < sign ? (sign - order) | sign : order ^ sign;
-}
-
 }  // namespace
 
 std::vector<uint64_t> kept_patterns(const std::vector<Number>& keep, CellType type) {
@@ -51,17 +44,28 @@ std::vector<uint64_t> kept_patterns(const std::vector<Number>& keep, CellType ty
 
 PartStatistics::PartStatistics(CellType type, Cells<const void> values, Holes mask,
                                std::optional<uint64_t> fill, std::vector<uint64_t> kept,
-                               Workers& workers)
+                               Workers& workers, Holes foreign,
+                               const std::vector<Number>& thresholds)
     : type(type),
       values(values),
       kept(std::move(kept)),
       workers_(workers),
       pieces_(split(whole(values.shape), {1, 1, 1, 1}, 2 * kTaskCells)),
+      thresholds_(thresholds),
       counted_(values.size()) {
   if (mask) mark_masked(mask, fill.value());
+  if (foreign) mark_foreign(foreign);
   for (const uint64_t pattern : this->kept) counted_ -= mark(pattern);
   measure();
   mark_non_finite();
+}
+
+std::vector<uint64_t> PartStatistics::thresholds() const {
+  std::vector<uint64_t> patterns;
+  for (const Number it : thresholds_)
+    if (!empty() && lowest_ <= it && it < highest_)
+      patterns.push_back(plain_pattern(type.is_float() ? it : std::floor(it.to_double()), type));
+  return patterns;
 }
 
 bool PartStatistics::may_have_zeros() const {
@@ -95,7 +99,7 @@ const std::vector<Number>& PartStatistics::sample() const {
   for (uint64_t& key : keys) key = type.order(key);
   radix_sort(keys);
   sample_.reserve(keys.size());
-  for (const uint64_t key : keys) sample_.push_back(from_pattern(pattern_at(key, type), type));
+  for (const uint64_t key : keys) sample_.push_back(from_pattern(type.at_order(key), type));
   return sample_;
 }
 
@@ -167,6 +171,41 @@ void PartStatistics::mark_zeros() {
   if (marked) measure();
 }
 
+uint8_t PartStatistics::new_class(uint64_t pattern) {
+  if (!classes_) classes_ = Array<uint8_t>::zeros(values.shape);
+  palette_.push_back(pattern);
+  return uint8_t(palette_.size());
+}
+
+void PartStatistics::mark_spikes(const std::vector<Index>& cells) {
+  if (!spike_class_) spike_class_ = new_class(plain_pattern(median(), type));
+  for (const auto [b, z, y, x] : cells) {
+    classes_.row(b, z, y)[x] = uint8_t(spike_class_);
+    if (uncounted_) uncounted_.row(b, z, y)[x] = 1;
+  }
+  spikes_.insert(spikes_.end(), cells.begin(), cells.end());
+  fill_cells_ += int64_t(cells.size());
+  measure();
+}
+
+void PartStatistics::mark_as(Number value, const uint8_t* chosen) {
+  const uint8_t number = new_class(plain_pattern(value, type));
+  for (int64_t place = 0; place < values.size(); ++place) {
+    if (!chosen[place]) continue;
+    classes_.data[place] = number;
+    if (uncounted_) uncounted_.data[place] = 1;
+  }
+  measure();
+}
+
+void PartStatistics::mark_foreign(Holes foreign) {
+  const uint8_t number = new_class(0);
+  foreign_class_ = number;
+  counted_ -= sum_over(pieces_, workers_, [&](const Box& piece) {
+    return overwrite_classes(foreign.window(piece), classes_.window(piece), number);
+  });
+}
+
 void PartStatistics::mark_masked(Holes mask, uint64_t fill) {
   const auto classes = Array<uint8_t>::empty(values.shape);
   const int64_t masked = sum_over(pieces_, workers_, [&](const Box& piece) {
@@ -177,8 +216,7 @@ void PartStatistics::mark_masked(Holes mask, uint64_t fill) {
 
 // Makes a class of the ordinary cells with this pattern; returns how many there are.
 int64_t PartStatistics::mark(uint64_t pattern) {
-  if (std::find(palette_.begin() + first_is_mask_, palette_.end(), pattern) != palette_.end())
-    return 0;
+  if (std::find(marked_.begin(), marked_.end(), pattern) != marked_.end()) return 0;
   // Most parts lack a kept value, and then need no classes. Looking is quicker than marking.
   const std::vector<int64_t> found = workers_.map(pieces_, [&](const Box& piece) {
     const Cells<const void> cells = values.window(piece, type.size);
@@ -195,7 +233,7 @@ int64_t PartStatistics::mark(uint64_t pattern) {
     return mark_pattern(type.size, cells, pattern, classes_.window(piece),
                         uint8_t(palette_.size() + 1));
   });
-  if (marked) palette_.push_back(pattern);
+  if (marked) palette_.push_back(pattern), marked_.push_back(pattern);
   return marked;
 }
 

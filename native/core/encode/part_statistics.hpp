@@ -26,18 +26,25 @@ struct Pairs {
 class PartStatistics {
  public:
   // The rows of `values` are contiguous and aligned, and it outlives this. `mask` may be absent, or
-  // have any strides; its cells stand for `fill`.
+  // have any strides; its cells stand for `fill`. So may `foreign`, whose cells are another part's.
   PartStatistics(CellType type, Cells<const void> values, Holes mask, std::optional<uint64_t> fill,
-                 std::vector<uint64_t> kept, Workers& workers);
+                 std::vector<uint64_t> kept, Workers& workers, Holes foreign = {},
+                 const std::vector<Number>& thresholds = {});
 
   const CellType type;
   const Cells<const void> values;
   const std::vector<uint64_t> kept;
+  // Those among the values. No cell may pass from one of these or below it to above it, or back.
+  std::vector<uint64_t> thresholds() const;
 
   // Absent if no cell is special. It is contiguous.
   const Array<uint8_t>& classes() const { return classes_; }
   const std::vector<uint64_t>& palette() const { return palette_; }
   bool first_is_mask() const { return first_is_mask_; }
+  int foreign_class() const { return foreign_class_; }
+  int spike_class() const { return spike_class_; }
+  // The special cells that a patch must give their own value.
+  const std::vector<Index>& spikes() const { return spikes_; }
   // The cells that errors are averaged over.
   int64_t counted() const { return counted_; }
   // The same, less those of undeclared fills.
@@ -77,6 +84,37 @@ class PartStatistics {
   void mark_fill(Number value);
   // Zeros' bit patterns are far from all others.
   void mark_zeros();
+  // Of ordinary cells. They count as a fill's do.
+  void mark_spikes(const std::vector<Index>& cells);
+  // Makes special cells of the ordinary ones that are not zero in `chosen`, which is contiguous.
+  void mark_as(Number value, const uint8_t* chosen);
+
+  uint64_t pattern_at(const Index& cell) const {
+    return type.load(values.window({cell, cell}, type.size).data);
+  }
+  bool is_ordinary(const Index& cell) const {
+    const Holes holes = skipped();
+    return !holes || !holes.row(cell[kBatch], cell[kZ], cell[kY])[cell[kX]];
+  }
+  // The special cells, and the non-finite ones that the palette has no room for.
+  Holes skipped() const { return uncounted_ ? uncounted_ : classes_; }
+  // Calls visit(place in C order, bit pattern) for the ordinary cells, until that gives false.
+  // Returns whether it never did.
+  template <class Visit>
+  bool all_ordinary(Visit visit) const {
+    const uint8_t* const holes = skipped().data;
+    const CellType own = type;
+    const int64_t width = values.shape[kX];
+    int64_t place = 0;
+    bool going = true;
+    each_row(values.shape, [&](int64_t b, int64_t z, int64_t y) {
+      const Index first{b, z, y, 0};
+      const char* cell = static_cast<const char*>(values.window({first, first}, own.size).data);
+      for (const int64_t end = place + width; going && place < end; ++place, cell += own.size)
+        if (!holes || !holes[place]) going = visit(place, own.load(cell));
+    });
+    return going;
+  }
 
  private:
   struct Scanned {
@@ -84,9 +122,9 @@ class PartStatistics {
     Extremes extremes;
   };
 
-  // The special cells, and the non-finite ones that the palette has no room for.
-  Holes skipped() const { return uncounted_ ? uncounted_ : classes_; }
   void mark_masked(Holes mask, uint64_t fill);
+  void mark_foreign(Holes foreign);
+  uint8_t new_class(uint64_t pattern);
   int64_t mark(uint64_t pattern);
   void mark_non_finite();
   void measure();
@@ -97,7 +135,11 @@ class PartStatistics {
   const std::vector<Box> pieces_;
   Array<uint8_t> classes_{}, uncounted_{};
   std::vector<uint64_t> palette_;
+  std::vector<uint64_t> marked_;  // the patterns that no ordinary cell has any more
+  const std::vector<Number> thresholds_;
+  std::vector<Index> spikes_;
   bool first_is_mask_ = false;
+  int foreign_class_ = 0, spike_class_ = 0;
   int64_t counted_, fill_cells_ = 0;
 
   std::vector<Scanned> scanned_;  // the pieces that have an ordinary cell

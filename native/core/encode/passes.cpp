@@ -1,13 +1,24 @@
 #include "encode/passes.hpp"
 
+#include <utility>
+
+#include "encode/revision.hpp"
+#include "encode/tile_encoder.hpp"
+
 namespace bpk {
 namespace {
 
 constexpr Goal kLossless{BPK_ABS_ERROR, 0};
 constexpr double kMeasureProgress = 0.1, kFitProgress = 0.9;
+// A slice with a bound of its own is a part if it has so many cells, and if there are few enough
+// such slices or they are large.
+constexpr int64_t kSmallSlice = 1 << 9, kLargeSlice = 1 << 14, kManySlices = 1 << 12;
+// In octaves. Where the bounds differ more, prediction across large slices cannot make up for it.
+constexpr double kWideSpread = 2;
 
 int64_t raw_size(const Header& header) {
-  return capped_product(cell_count(header.shape), header.type().size + bool(header.fill));
+  return capped_product(cell_count(header.shape),
+                        item_size(header.dtype) + header.components() * bool(header.fill));
 }
 
 Goal goal_at(int64_t fineness) { return {BPK_RMSE, size_of_setting(-fineness), false}; }
@@ -21,36 +32,111 @@ int64_t allowed_size(const Header& header) {
 
 Passes::Passes(WriteOptions options) : options_(std::move(options)) {
   Header& header = options_.header;
-  header.part_shape = choose_part_shape(header.shape, header.type().size, options_.part_size);
+  arrange({choose_part_shape(header.shape, header.type().size, options_.part_size)});
   if (header.mode == BPK_MAX_BYTES)
     try_goal(kLossless);
   else if (depends_on_range(header.mode))
     current_ = {Pass::kMeasure, {}, 0, kMeasureProgress};
   else if (header.mode == BPK_LOSSLESS)
-    current_ = {Pass::kWrite, kLossless, 0, 1};
+    begin_writing(kLossless, 0);
   else
-    current_ = {Pass::kWrite, Goal{header.mode, header.bound}, 0, 1};
+    begin_writing({header.mode, header.bound, true, header.floor}, 0);
+}
+
+Shape Passes::slices() const {
+  Shape counts = options_.header.shape;
+  for (size_t axis = 0; axis < counts.size(); ++axis)
+    if (!(options_.per_axes >> axis & 1)) counts[axis] = 1;
+  return counts;
+}
+
+void Passes::arrange(const Arrangement& arrangement) {
+  Header& header = options_.header;
+  arrangement_ = arrangement;
+  header.part_shape = arrangement.part_shape, header.overlays = arrangement.overlays;
+  if (options_.revision)
+    header.rewritable = arrangement.revises && options_.revision->needs_overlay;
+}
+
+// Of parts that are one cell thick wherever `slices` is longer.
+Shape Passes::sliced_shape(const Shape& slices) const {
+  Shape slice = options_.header.shape;
+  for (size_t axis = 0; axis < slice.size(); ++axis)
+    if (slices[axis] > 1) slice[axis] = 1;
+  return choose_part_shape(slice, options_.header.type().size, options_.part_size);
+}
+
+void Passes::begin_writing(const Goal& goal, double progress) {
+  std::vector<Arrangement> ways;
+  if (const auto& it = options_.revision)
+    ways.push_back({it->part_shape, it->overlays + it->needs_overlay, true});
+  if (const BoundMap& map = options_.bound_map) {
+    const int64_t count = cell_count(map.shape()),
+                  cells = cell_count(options_.header.shape) / count;
+    const bool sliced =
+        cells >= kLargeSlice || count == 1 || (cells >= kSmallSlice && count <= kManySlices);
+    if (sliced) ways.push_back({sliced_shape(map.shape()), 0, false, true});
+    if (count > 1 && !(cells >= kLargeSlice && map.spread() > kWideSpread))
+      ways.push_back({arrangement_.part_shape, overlays_for(options_, arrangement_.part_shape)});
+  }
+  if (!ways.empty()) arrange(ways[0]), considered_ = true;
+  if (ways.size() > 1) rival_ = ways[1];
+  goal_ = goal;
+  current_ = {Pass::kWrite, arranged_goal(), progress, rival_ ? (1 + progress) / 2 : 1};
+}
+
+// In a part of many slices, only a bound on each value keeps the RMSE of each.
+Goal Passes::arranged_goal() const {
+  Goal goal = goal_;
+  if (options_.bound_map && !arrangement_.sliced && goal.measure == BPK_RMSE)
+    goal.measure = BPK_ABS_ERROR;
+  return goal;
+}
+
+bool Passes::reconsider(const Input& tile, Workers& workers) {
+  if (!current_->goal || std::exchange(considered_, true)) return false;
+  const std::optional<size_t> axis = axis_to_part(options_, tile, *current_->goal, workers);
+  if (!axis) return false;
+  Shape slices(tile.values.shape.size(), 1);
+  slices[*axis] = tile.values.shape[*axis];
+  return arrange({sliced_shape(slices)}), true;
+}
+
+// A complex number's range is the larger of its components'.
+void Passes::resolve(const std::vector<Extent>& extents) {
+  Header& header = options_.header;
+  const auto bounds =
+      std::make_shared<std::vector<double>>(extents.size() / size_t(header.components()));
+  const Exact share = share_of_range(header.mode, header.bound);
+  for (size_t n = 0; n < extents.size(); ++n) {
+    double& bound = (*bounds)[n / size_t(header.components())];
+    bound = std::max(bound, (share * extents[n].width()).double_below());
+    header.resolved = std::max(header.resolved, bound);
+  }
+  if (bounds->size() > 1)
+    options_.bound_map = BoundMap(Strided::dense(bounds->data(), slices(), 8), bounds);
+  begin_writing({header.mode == BPK_PSNR ? BPK_RMSE : BPK_ABS_ERROR, header.resolved},
+                kMeasureProgress);
 }
 
 void Passes::finish(const PassResult& result) {
   Header& header = options_.header;
   if (current_->kind == Pass::kWrite) {
     review(result);
-  } else if (current_->kind == Pass::kTry && current_->goal) {
+  } else if (current_->kind == Pass::kTry && header.mode == BPK_MAX_BYTES && current_->goal) {
     continue_fit(result.size);
   } else if (current_->kind == Pass::kTry) {
     current_->kind = Pass::kWrite;
     if (result.size >= written_size_) current_.reset();
   } else if (header.mode == BPK_MAX_BYTES) {
-    begin_fit(result.extent);
+    begin_fit(result.extents);
   } else {
-    header.resolved = result.extent.resolve(header.mode, header.bound);
-    const Goal goal{header.mode == BPK_PSNR ? BPK_RMSE : BPK_ABS_ERROR, header.resolved};
-    current_ = {Pass::kWrite, goal, kMeasureProgress, 1};
+    resolve(result.extents);
   }
 }
 
-void Passes::begin_fit(const Extent& extent) {
+void Passes::begin_fit(const std::vector<Extent>& extents) {
+  const Extent extent = extents.size() > 1 ? extents[0].joined(extents[1]) : extents[0];
   const Exact width = extent.width();
   if (!width) refuse_budget();
   // The coarsest goal may round the fills away too.
@@ -111,8 +197,14 @@ void Passes::review(const PassResult& written) {
   // Only very small parts cost this much, in their descriptors. The best effort must not stay just
   // within the limit where the default would pass it and get the smaller stream.
   const bool thorough = options_.effort->thorough;
+  if (rival_ && written.size <= allowed_size(header)) {
+    arrange(*std::exchange(rival_, {}));
+    current_ = {Pass::kTry, arranged_goal(), current_->stop, 1};
+    return;
+  }
+  if (rival_) return arrange(*std::exchange(rival_, {})), void(current_->goal = arranged_goal());
   if (written.size <= (thorough ? raw_size(header) : allowed_size(header))) return current_.reset();
-  header.part_shape = choose_part_shape(header.shape, header.type().size, kPartCells);
+  arrange({choose_part_shape(header.shape, header.type().size, kPartCells)});
   current_->kind = thorough ? Pass::kTry : Pass::kWrite;
   current_->goal.reset();
 }

@@ -14,10 +14,19 @@ struct Pass {
   double start, stop;        // of its stretch of the progress
 };
 
+// One way to cut the array into parts.
+struct Arrangement {
+  Shape part_shape;
+  int overlays = 0;
+  bool revises = false;  // whether it builds on the options' revision
+  bool sliced = false;   // whether each part has just one bound of the options' map
+};
+
 struct PassResult {
-  Extent extent;          // if it measured
-  int64_t size = 0;       // of the stream, if it did not
-  bool modelled = false;  // whether any part uses a model
+  std::vector<Extent> extents;  // if it measured: for each slice of `per_axes`, and component
+  int version = 1;              // of the format that its parts need
+  int64_t size = 0;             // of the stream, if it did not
+  bool modelled = false;        // whether any part uses a model
 };
 
 // The most that the guarantees let a stream take.
@@ -31,12 +40,22 @@ class Passes {
   const WriteOptions& options() const { return options_; }
   // None once the stream is written.
   const std::optional<Pass>& current() const { return current_; }
+  bool revises() const { return arrangement_.revises; }
+  // With length one but along the axes that the bound is per.
+  Shape slices() const;
+  // Looks at the first tile of a pass. True if the pass must begin again, with other tiles.
+  bool reconsider(const Input& tile, Workers& workers);
   void finish(const PassResult& result);
   // Of the last pass that wrote.
   int64_t written_size() const { return written_size_; }
 
  private:
-  void begin_fit(const Extent& extent);
+  void resolve(const std::vector<Extent>& extents);
+  void begin_writing(const Goal& goal, double progress);
+  void arrange(const Arrangement& arrangement);
+  Goal arranged_goal() const;
+  Shape sliced_shape(const Shape& slices) const;
+  void begin_fit(const std::vector<Extent>& extents);
   void continue_fit(int64_t size);
   void try_goal(const Goal& goal);
   [[noreturn]] void refuse_budget() const;
@@ -45,6 +64,10 @@ class Passes {
   WriteOptions options_;
   std::optional<Pass> current_;
   int64_t written_size_ = 0;
+  Arrangement arrangement_;
+  std::optional<Arrangement> rival_;  // still to be tried
+  Goal goal_;                         // of all arrangements
+  bool considered_ = false;
 
   // For max_bytes: the search for the least error that fits, and the sizes that it has met.
   std::optional<RootFinder> search_;

@@ -66,19 +66,6 @@ class PatternNumbers {
   std::vector<uint64_t> patterns_;
 };
 
-// By the sample.
-bool dictionary_may_pay(const PartStatistics& statistics, double step) {
-  const std::vector<Number>& sample = statistics.sample();
-  int64_t distinct = 1;
-  bool merges = false;
-  for (size_t at = 1; at < sample.size(); ++at)
-    if (sample[at] != sample[at - 1]) ++distinct, merges |= sample[at] - sample[at - 1] <= step;
-  if (5 * distinct > 3 * int64_t(sample.size())) return false;
-  // Even a full lattice gains nothing if it merges no two values.
-  const bool full = statistics.highest() - statistics.lowest() < double(kSparse * distinct) * step;
-  return !full || (distinct > 1 && !merges);
-}
-
 // Each pattern's place in the order of their values. NaN comes last, and ties go by the patterns.
 std::vector<int32_t> ranks_of(const std::vector<uint64_t>& sorted, CellType type) {
   std::vector<std::pair<uint64_t, int32_t>> keys;
@@ -128,6 +115,23 @@ void fill_unused(Numbers& offsets, const Bytes& used) {
 
 }  // namespace
 
+bool dictionary_may_pay(const PartStatistics& statistics, double step) {
+  const std::vector<Number>& sample = statistics.sample();
+  int64_t distinct = 1;
+  bool merges = false;
+  for (size_t at = 1; at < sample.size(); ++at)
+    if (sample[at] != sample[at - 1]) ++distinct, merges |= sample[at] - sample[at - 1] <= step;
+  const auto size = int64_t(sample.size());
+  if (5 * distinct > 3 * size) {
+    // Most values were not drawn. How many there are shows in how often two draws meet.
+    distinct = size * size / std::max<int64_t>(2 * (size - distinct), 1);
+    if (distinct > std::min(kMaxDistinct / 2, statistics.values.size() / 8)) return false;
+  }
+  // Even a full lattice gains nothing if it merges no two values.
+  const bool full = statistics.highest() - statistics.lowest() < double(kSparse * distinct) * step;
+  return !full || (distinct > 1 && !merges);
+}
+
 Array<int32_t> dictionary_points(const PartStatistics& statistics, double bound,
                                  const MaybeSource& source, Workers& workers) {
   if (!dictionary_may_pay(statistics, std::max(2 * bound, source ? source->step.to_double() : 0)))
@@ -175,7 +179,11 @@ std::optional<CodedLayer> code_point_offsets(const Grid& grid, Cells<const int32
     return exact[point] == pattern;
   };
   if (!all_cells(statistics, whole(points.shape), agrees)) return {};
+  return code_point_table(grid, exact, used, effort, workers);
+}
 
+CodedLayer code_point_table(const Grid& grid, const std::vector<uint64_t>& exact, const Bytes& used,
+                            const Effort& effort, Workers& workers) {
   Numbers offsets = offsets_of(grid, exact);
   fill_unused(offsets, used);
   const std::vector<Geometry> geometries = point_offset_geometries(grid);

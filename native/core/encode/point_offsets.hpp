@@ -7,6 +7,8 @@
 
 namespace bpk {
 
+// By the sample, beside a lattice with this step.
+bool dictionary_may_pay(const PartStatistics& statistics, double step);
 // Each cell's place among the distinct values, if those are few and no grid does as well. Otherwise
 // it is absent.
 Array<int32_t> dictionary_points(const PartStatistics& statistics, double bound,
@@ -17,5 +19,9 @@ Array<int32_t> dictionary_points(const PartStatistics& statistics, double bound,
 std::optional<CodedLayer> code_point_offsets(const Grid& grid, Cells<const int32_t> points,
                                              const PartStatistics& statistics, const Effort& effort,
                                              Workers& workers);
+
+// What makes each point that is `used` the bit pattern that `exact` has for it.
+CodedLayer code_point_table(const Grid& grid, const std::vector<uint64_t>& exact, const Bytes& used,
+                            const Effort& effort, Workers& workers);
 
 }  // namespace bpk

@@ -3,6 +3,7 @@
 #include "encode/analysis.hpp"
 #include "encode/grids.hpp"
 #include "encode/rate_distortion.hpp"
+#include "encode/upsampling.hpp"
 #include "kernels/kernels.hpp"
 
 namespace bpk {
@@ -36,6 +37,7 @@ void Quantised::shift(double shift) {
 }
 
 std::optional<Pyramid> Quantised::pyramid_of_depth(int depth) const {
+  if (plan_.halvings != Index()) return linear_pyramid(plan_, cells_);
   Transform transform = plan_.transform;
   transform.depth = depth;
   return choose_pyramid(cells_.values.shape, transform, plan_.step, cells_.block_limit,

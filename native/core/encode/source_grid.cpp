@@ -121,7 +121,7 @@ int unused_bits(const PartStatistics& statistics) {
 }
 
 double pattern_spacing(const PartStatistics& statistics) {
-  const int least = min_exponent(statistics.type) + 1;
+  const int least = statistics.type.min_exponent() + 1;
   int64_t total = 0, count = 0;
   for (const Number value : statistics.sample())
     if (value != 0) total += std::max(binary_exponent(value.to_double()), least), ++count;

@@ -3,10 +3,16 @@
 #include "encode/arithmetic.hpp"
 #include "encode/bias.hpp"
 #include "encode/choose.hpp"
+#include "encode/even_spacing.hpp"
 #include "encode/fills.hpp"
 #include "encode/grids.hpp"
+#include "encode/ladder.hpp"
+#include "encode/lossless_rival.hpp"
 #include "encode/point_offsets.hpp"
 #include "encode/rewritable.hpp"
+#include "encode/small_values.hpp"
+#include "encode/spikes.hpp"
+#include "encode/upsampling.hpp"
 
 namespace bpk {
 namespace {
@@ -15,44 +21,127 @@ namespace {
 // size without one are still worth trying with it.
 constexpr double kLatticeShare = 1.12, kWaveletShare = 1.02;
 
-using Attempt = std::optional<EncodedPart>;
-
-// Of two that are as large, the first stays.
-void keep_smaller(Attempt& best, Attempt other) {
-  if (other && (!best || other->size() < best->size())) best = std::move(other);
-}
+constexpr int64_t kCellsPerCrossing =
+    2048;  // with more patches at thresholds, a ladder may be smaller
+constexpr int64_t kFewBytes = 8192;
+constexpr int64_t kSpikeBytes = 2000;  // ten times what one may cost in a wavelet
 
 // A lossy plan may turn out biased, so each way of coding ends with one that has no loss.
 class Strategy {
  public:
-  Strategy(const Assembler& assembler, const BlockLimit& block_limit, bool rewritable)
+  Strategy(const Assembler& assembler, const BlockLimit& block_limit, bool rewritable, int version)
       : assembler_(assembler),
         statistics_(assembler.statistics),
         floats_(statistics_.type.is_float()),
         block_limit_(block_limit),
-        rewritable_(rewritable) {}
+        rewritable_(rewritable),
+        version_(version) {}
 
   EncodedPart encode(Goal goal) {
+    if (goal.floor) return encode_floored(goal);
     if (goal.measure == BPK_POINTWISE_ERROR) {
       if (floats_) return encode_relative(goal.bound);
-      goal = goal_for_integers(goal.bound);
+      const bool has_zeros = statistics_.may_have_zeros();
+      EncodedPart encoded = encode(goal_for_integers(goal.bound));
+      encoded.may_lose_to_lossless |= has_zeros;
+      return encoded;
     }
-    mark_fills(statistics_, goal.bound);
+    mark_outliers(goal);
     if (!statistics_.varies()) return encode_constant();
-    if (goal.bound && goal.pinned) pin(goal);
-    if (statistics_.width() <= goal.bound && !rewritable_)
-      if (Attempt flat = flatten(goal.bound)) return std::move(*flat);
+    Attempt best = by_progression(rewritable_ ? 0 : goal.bound);
+    if (best && best->payload.empty()) return std::move(*best);
     const MaybeSource source = find_source_grid(statistics_);
-    Attempt best = by_dictionary(goal.bound, source);
-    EncodedPart encoded = encode_on(goal, source);
-    // The sample may have promised a grid that much of the part is not on.
-    const bool misled = source && 32 * encoded.patched > statistics_.values.size();
-    keep_smaller(best, std::move(encoded));
-    if (misled) keep_smaller(best, encode_on(goal, {}));
+    const bool doubtful =
+        goal.bound && (best || may_lose_to_lossless(statistics_, source, goal.bound));
+    keep_smaller(best, encode_varied(goal, source));
+    if (goal.bound && goal.pinned && !rewritable_) try_more_classes(goal, best);
+    // One without errors differs from the lossless one only in a few fixed costs.
+    best->may_lose_to_lossless =
+        doubtful && (best->coded->errors.largest || best->size() < kFewBytes);
     return std::move(*best);
   }
 
  private:
+  // Fills and spikes each hide the other.
+  void mark_outliers(const Goal& goal) {
+    const auto mark_far_spikes = [&] {
+      const std::vector<Index> spikes =
+          goal.pinned ? far_spikes(statistics_, goal.bound, assembler_.workers)
+                      : std::vector<Index>();
+      if (!spikes.empty()) statistics_.mark_spikes(spikes);
+    };
+    mark_far_spikes();
+    if (!mark_fills(statistics_, goal.bound).empty()) mark_far_spikes();
+  }
+
+  EncodedPart encode_varied(const Goal& goal, const MaybeSource& source) {
+    if (!statistics_.varies()) return encode_constant();
+    if (goal.bound && goal.pinned) pin(goal);
+    const bool has_thresholds = !statistics_.thresholds().empty();
+    if (statistics_.width() <= goal.bound && !rewritable_ && !has_thresholds)
+      if (Attempt flat = flatten(goal.bound)) return std::move(*flat);
+    Attempt best = by_dictionary(goal.bound, source);
+    EncodedPart encoded = encode_on(goal, source);
+    const int64_t cells = statistics_.values.size(), patched = encoded.patched;
+    keep_smaller(best, std::move(encoded));
+    if (has_thresholds && kCellsPerCrossing * patched > cells && goal.measure == BPK_ABS_ERROR &&
+        !rewritable_)
+      keep_smaller(best, encode_on_ladder(assembler_, this->cells(pins_), goal));
+    if (goal.bound && goal.measure == BPK_ABS_ERROR && !rewritable_ && version_ > 1)
+      if (const std::optional<Plan> plan = plan_for_upsampled(statistics_, pins_, goal.bound))
+        keep_smaller(best, assembler_.run(*plan, this->cells(pins_), {goal.bound, goal.bound}));
+    // The sample may have promised a grid that much of the part is not on.
+    if (source && 32 * patched > cells) keep_smaller(best, encode_on(goal, {}));
+    return std::move(*best);
+  }
+
+  // Some cells are better off as a class, which shows only once the part is coded.
+  void try_more_classes(const Goal& goal, Attempt& best) {
+    if (!statistics_.varies()) return;
+    const int64_t cells = statistics_.values.size();
+    if (assembler_.effort.search && 8 * best->size() < cells) {
+      const std::vector<Index> spikes = local_spikes(statistics_, goal.bound, assembler_.workers);
+      if (int64_t(spikes.size()) * kSpikeBytes < best->size()) return;
+      statistics_.mark_spikes(spikes);
+      keep_smaller(best, encode_varied(goal, source_if_varied()));
+    } else if (has_scattered_values(statistics_)) {
+      statistics_.mark_fill(0);
+      keep_smaller(best, encode_varied(goal, source_if_varied()));
+    } else if (best->coded->grid.words() > 1 || 32 * best->patched > cells) {
+      if (const std::optional<ErrorTally> errors = mark_small_values(statistics_, goal)) {
+        EncodedPart rest = statistics_.varies() ? encode_lossless({}) : encode_constant();
+        rest.coded->errors = measured_errors(errors->findings(), statistics_.counted());
+        rest.reframe(assembler_.header, assembler_.number);
+        keep_smaller(best, std::move(rest));
+      }
+    }
+  }
+
+  MaybeSource source_if_varied() const {
+    return statistics_.varies() ? find_source_grid(statistics_) : MaybeSource();
+  }
+
+  // On a ladder, or under just the floor or just the share, if that is smaller.
+  EncodedPart encode_floored(const Goal& goal) {
+    const Goal absolute{BPK_ABS_ERROR, goal.floor};
+    mark_outliers(absolute);
+    if (!statistics_.varies() || goal.bound * statistics_.magnitude().to_double() <= goal.floor)
+      return encode(absolute);
+    const std::vector<Number>& sample = statistics_.sample();
+    const auto floored = std::count_if(sample.begin(), sample.end(), [&](Number it) {
+      return goal.at(it.to_double()) <= 4 * goal.floor;
+    });
+    pin(absolute);
+    Attempt best = encode_on_ladder(assembler_, cells(pins_), goal);
+    const bool mostly_floored = 2 * size_t(floored) >= sample.size() || !floats_;
+    const bool both = !best;
+    if (both || mostly_floored) keep_smaller(best, encode_varied(absolute, source_if_varied()));
+    pins_.clear();
+    if (both || !mostly_floored) keep_smaller(best, encode({goal.measure, goal.bound}));
+    best->may_lose_to_lossless = statistics_.values.size() <= kAlwaysRivalled;
+    return std::move(*best);
+  }
+
   // The error that the value nearest zero allows.
   Goal goal_for_integers(double share) {
     if (statistics_.may_have_zeros()) statistics_.mark_fill(0);
@@ -69,7 +158,12 @@ class Strategy {
     Pins lone = lone_ends(statistics_, goal.bound);
     if (goal.measure == BPK_RMSE)
       for (ValuePin& it : lone) it = fenced(statistics_, it);
-    pins_ = with_zero_pin(statistics_, goal.bound, std::move(lone));
+    pins_ = with_zero_pin(statistics_, goal.bound, lone);
+    // Dry cells must not be drawn to zero across a threshold.
+    for (const uint64_t threshold : statistics_.thresholds())
+      if (!pins_.empty() && !pins_.back().lone &&
+          pins_.back().covers(from_pattern(threshold, statistics_.type)))
+        pins_ = with_zero_pin(statistics_, 0, lone);
   }
 
   // As one value, which the bound allows, unless that is biased.
@@ -84,6 +178,12 @@ class Strategy {
     const Plan plan(constant_grid(statistics_.type, value));
     if (statistics_.keeps(plan.grid.lowest)) return {};
     return assembler_.run(plan, cells(pins_), {bound, bound});
+  }
+
+  Attempt by_progression(double bound) {
+    if (version_ == 1) return {};
+    Attempt encoded = encode_as_progression(assembler_, cells({}), bound);
+    return encoded || !bound ? std::move(encoded) : by_progression(0);
   }
 
   Attempt by_dictionary(double bound, const MaybeSource& source) {
@@ -146,11 +246,21 @@ class Strategy {
     mark_fills(statistics_, 0);
     statistics_.mark_zeros();
     if (!statistics_.varies()) return encode_constant();
+    Attempt best = by_progression(0);
+    if (best && best->payload.empty()) return std::move(*best);
+    const double typical = share * statistics_.median().abs().to_double();
+    const bool doubtful = may_lose_to_lossless(statistics_, find_source_grid(statistics_), typical);
     pins_ = lone_ends(statistics_, share, true);
     Attempt encoded =
         first_unbiased(relative_lattices(statistics_, share), 0, {share, share, true});
-    Attempt best = by_dictionary(share * statistics_.median().abs().to_double() / 16, {});
+    if (encoded && !statistics_.thresholds().empty() &&
+        kCellsPerCrossing * encoded->patched > statistics_.values.size()) {
+      if (Attempt ladder = encode_on_ladder(assembler_, cells(pins_), {BPK_POINTWISE_ERROR, share}))
+        keep_smaller(encoded, std::move(ladder));
+    }
+    keep_smaller(best, by_dictionary(typical / 16, {}));
     keep_smaller(best, encoded ? std::move(*encoded) : encode_lossless({}));
+    best->may_lose_to_lossless = doubtful;
     return std::move(*best);
   }
 
@@ -244,7 +354,8 @@ class Strategy {
             {classes, classes.owner},
             block_limit_,
             pins,
-            statistics_.palette()};
+            statistics_.palette(),
+            statistics_.thresholds()};
   }
 
   Chooser chooser(const Pins& pins) {
@@ -256,6 +367,7 @@ class Strategy {
   const bool floats_;
   const BlockLimit block_limit_;
   const bool rewritable_;
+  const int version_;
   Pins pins_;
 };
 
@@ -263,7 +375,7 @@ class Strategy {
 
 EncodedPart encode_to_goal(const Assembler& assembler, const Goal& goal,
                            const BlockLimit& block_limit, bool rewritable) {
-  return Strategy(assembler, block_limit, rewritable).encode(goal);
+  return Strategy(assembler, block_limit, rewritable, goal.version).encode(goal);
 }
 
 }  // namespace bpk

@@ -2,15 +2,9 @@
 #pragma once
 
 #include "encode/assembly.hpp"
+#include "encode/goal.hpp"
 
 namespace bpk {
-
-// A bound of 0 is lossless.
-struct Goal {
-  bpk_mode measure = BPK_ABS_ERROR;  // or BPK_POINTWISE_ERROR or BPK_RMSE
-  double bound = 0;
-  bool pinned = true;  // whether zeros and lone extremes stay, which a size may leave no room for
-};
 
 // Encodes the assembler's part. It marks further special cells in the statistics.
 EncodedPart encode_to_goal(const Assembler& assembler, const Goal& goal,

@@ -27,7 +27,9 @@ class StreamWriter {
   };
 
   void begin_pass();
-  void take(const Input& part, Workers& workers, const Progress& progress);
+  void take(const Input& tile, Workers& workers, const Progress& progress);
+  void measure(int64_t number, const Input& tile, Workers& workers);
+  void append(int64_t number, EncodedPart part);
   void append(Bytes bytes);
   void end_pass();
 

@@ -80,8 +80,8 @@ BoundViolations Quantised::verify_bound(const ErrorLimits& limits) {
   const uint64_t whole_limit = limits.limit < 0x1p64 ? uint64_t(limits.limit) : UINT64_MAX;
   std::vector<Pin> pins;
   for (const ValuePin& pin : cells_.pins) pins.push_back(pin.patterns(grid_));
-  const Tolerance tolerance{limits.limit, limits.relative,  whole_limit,   std::ldexp(1.0, scale),
-                            pins,         limits.unclamped, plan_.nest > 1};
+  const Tolerance tolerance{limits.limit, limits.relative,  whole_limit,    std::ldexp(1.0, scale),
+                            pins,         limits.unclamped, plan_.nest > 1, cells_.thresholds};
 
   // The sums decide bytes, so the pieces must not depend on the threads.
   const auto pieces = workers_.map(split(whole(shape), {1, 2, 2, 2}), [&](const Box& piece) {

@@ -9,13 +9,15 @@ enum HeaderFlag {
   kRewritable = 4,
   kParted = 8,
   kEmbedded = 16,
-  kNoted = 32
+  kNoted = 32,
+  kOverlaid = 64,
+  kFloored = 128
 };
 
 void read_shapes(Reader& reader, bool parted, Header& header) {
   header.shape.resize(size_t(reader.up_to(BPK_MAX_RANK)));
   // INT64_MAX itself is a size that is allowed.
-  int64_t bytes = header.type().size;
+  int64_t bytes = item_size(header.dtype);
   bool too_large = false;
   for (int64_t& length : header.shape) {
     length = int64_t(reader.uint());
@@ -40,6 +42,7 @@ Shape Header::part_counts() const {
 
 Region Header::part_region(int64_t number) const {
   Region region{shape, shape};
+  number = place_of(number).tile;
   for (size_t axis = shape.size(); axis--;) {
     const int64_t count = ceil_div(shape[axis], part_shape[axis]);
     region.start[axis] = number % count * part_shape[axis], number /= count;
@@ -49,19 +52,24 @@ Region Header::part_region(int64_t number) const {
 }
 
 Bytes Header::to_bytes() const {
-  const bool parted = parts() > 1;
+  const bool parted = tiles() > 1;
   Writer writer;
-  writer.uint(kFormatVersion), writer.uint(dtype);
+  writer.uint(std::max(version, least_version())), writer.uint(dtype);
+  if (is_time(dtype)) writer.uint(time_unit.base), writer.uint(time_unit.count);
   writer.uint(kBigEndian * big_endian + kMasked * bool(fill) + kRewritable * rewritable +
-              kParted * parted + kEmbedded * bool(model) + kNoted * !note.empty());
+              kParted * parted + kEmbedded * bool(model) + kNoted * !note.empty() +
+              kOverlaid * (overlays > 0) + kFloored * (floor > 0));
   writer.uint(shape.size());
   for (int64_t length : shape) writer.uint(length);
   for (size_t axis = 0; parted && axis < shape.size(); ++axis)
     if (shape[axis] > 1) writer.uint(part_shape[axis]);
+  if (overlays) writer.uint(overlays);
   writer.uint(mode);
   if (mode != BPK_LOSSLESS) writer.real(bound);
   if (depends_on_range(mode)) writer.real(resolved);
+  if (floor) writer.real(floor);
   if (fill) writer.fixed(*fill, type().size);
+  if (fill && is_complex(dtype)) writer.fixed(imaginary_fill, type().size);
   if (model) writer.uint(model->size()), writer.bytes(*model);
   if (!note.empty()) writer.uint(note.size()), writer.bytes(note);
   Bytes bytes = writer.frame(0);
@@ -79,20 +87,28 @@ Header Header::read(ByteSpan head) {
   const int64_t size = size_of(head);
   expect(size <= head.size, "the header is damaged or cut short");
   Reader reader(head.slice(4, size - 4), 0, "header");
-  if (const uint64_t version = reader.uint(); version != kFormatVersion)
+  const uint64_t version = reader.uint();
+  if (!version || version > kFormatVersion)
     fail(BPK_UNSUPPORTED, "the stream has format version " + std::to_string(version) +
-                              ", and this boundpack reads " + std::to_string(kFormatVersion) +
+                              ", and this boundpack reads up to " + std::to_string(kFormatVersion) +
                               ": upgrade boundpack");
   Header header;
-  header.dtype = bpk_dtype(reader.up_to(BPK_BOOL));
-  const int64_t flags = reader.up_to(63);
-  header.big_endian = flags & kBigEndian && header.type().size > 1;
+  header.version = int(version);
+  header.dtype = bpk_dtype(reader.up_to(version == 1 ? BPK_BOOL : BPK_TIMEDELTA64));
+  if (is_time(header.dtype))
+    header.time_unit = {int(reader.up_to(kLastTimeBase)), int(reader.between(1, INT32_MAX))};
+  const int64_t flags = reader.up_to(version == 1 ? 63 : 255);
+  header.big_endian = flags & kBigEndian && header.type().size > 1 && header.dtype != BPK_BFLOAT16;
   header.rewritable = flags & kRewritable;
   read_shapes(reader, flags & kParted, header);
+  if (flags & kOverlaid) header.overlays = int(reader.between(1, kMaxOverlays));
   header.mode = bpk_mode(reader.up_to(BPK_MAX_BYTES));
   if (header.mode != BPK_LOSSLESS) header.bound = reader.real("the bound is no number");
   if (depends_on_range(header.mode)) header.resolved = reader.real("the bound is no number");
+  if (flags & kFloored) header.floor = reader.real("the bound is no number");
   if (flags & kMasked) header.fill = reader.fixed(header.type().size);
+  if (header.fill && is_complex(header.dtype))
+    header.imaginary_fill = reader.fixed(header.type().size);
   if (flags & kEmbedded) header.model = reader.take(reader.up_to(INT64_MAX)).copy();
   if (flags & kNoted) header.note = reader.take(reader.up_to(INT64_MAX)).copy();
   reader.finish();

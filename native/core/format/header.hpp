@@ -10,7 +10,9 @@
 namespace bpk {
 
 constexpr uint8_t kMagic[] = {0x89, 'B', 'P', 'K'};
-constexpr int kFormatVersion = 1;
+constexpr int kFormatVersion = 2;
+constexpr int kMaxOverlays = 15;
+constexpr int kLastTimeBase = 13;
 constexpr int64_t kMaxPartCells = 1 << 27;
 
 // Of any rank.
@@ -20,25 +22,46 @@ struct Region {
 
 inline bool depends_on_range(bpk_mode mode) { return mode == BPK_RANGE_ERROR || mode == BPK_PSNR; }
 
+// The array is cut into tiles. A tile has a part for each component of its cells, and after each of
+// those its overlays: parts that replace some of the cells.
+struct PartPlace {
+  int64_t tile;
+  int component, overlay;  // 0 for the part that the overlays lie on
+};
+
 struct Header {
+  int version = 1;  // at least; see `least_version`
   bpk_dtype dtype = BPK_FLOAT32;
   bool big_endian = false;  // how Python hands the result out
+  bpk_time_unit time_unit{};
   Shape shape, part_shape;
+  int overlays = 0;
   bpk_mode mode = BPK_LOSSLESS;
-  double bound = 0;     // as the user named it
-  double resolved = 0;  // in the array's units, for the modes that depend on its range
-  bool rewritable = false;
+  double bound = 0;              // as the user named it
+  double resolved = 0;           // in the array's units, for the modes that depend on its range
+  double floor = 0;              // of a pointwise bound
+  bool rewritable = false;       // if there are overlays, of the last alone
   std::optional<uint64_t> fill;  // the fill value's bit pattern, if this is a masked array
-  std::optional<Bytes> model;    // if one is embedded
-  Bytes note;                    // about the file that the array came from; decoding ignores it
+  uint64_t imaginary_fill = 0;
+  std::optional<Bytes> model;  // if one is embedded
+  Bytes note;                  // about the file that the array came from; decoding ignores it
 
   CellType type() const { return CellType::of(dtype); }
   Shape part_counts() const;
-  int64_t parts() const { return cell_count(part_counts()); }
+  int components() const { return 1 + is_complex(dtype); }
+  int parts_per_tile() const { return components() * (1 + overlays); }
+  int64_t tiles() const { return cell_count(part_counts()); }
+  int64_t parts() const { return capped_product(tiles(), parts_per_tile()); }
+  PartPlace place_of(int64_t number) const {
+    const int within = int(number % parts_per_tile());
+    return {number / parts_per_tile(), within / (1 + overlays), within % (1 + overlays)};
+  }
   Region part_region(int64_t number) const;
   // The directory holds the start of every part but the first. Its size stops at INT64_MAX.
   int64_t directory_size() const { return capped_product(8, std::max<int64_t>(parts() - 1, 0)); }
 
+  // That the header itself needs. Its parts may need more.
+  int least_version() const { return dtype > BPK_BOOL || overlays || floor ? 2 : 1; }
   // With the magic.
   Bytes to_bytes() const;
   // How many bytes it has, from the stream's first kHeadBytes or all that there are.

@@ -3,9 +3,17 @@
 namespace bpk {
 namespace {
 
-enum Kind { kStored, kCoded };
-enum PartFlag { kWavelet = 1, kSpecial = 2, kCorrections = 4, kPatches = 8, kPointOffsets = 16 };
-enum SpecialFlag { kSharedByBatch = 1, kSharedByZ = 2, kFirstIsMask = 4 };
+enum Kind { kStored, kCoded, kEmpty };
+enum PartFlag {
+  kWavelet = 1,
+  kSpecial = 2,
+  kCorrections = 4,
+  kPatches = 8,
+  kPointOffsets = 16,
+  kRepeats = 32,
+  kProgression = 64
+};
+enum SpecialFlag { kSharedByBatch = 1, kSharedByZ = 2, kFirstIsMask = 4, kTransparent = 8 };
 
 uint32_t seed_of(int64_t number) { return uint32_t(number + 1); }
 
@@ -24,37 +32,46 @@ MeasuredErrors read_errors(Reader& reader, bpk_mode mode) {
 void write_special(Writer& writer, const SpecialCells& special, int size) {
   const Tiling& blocks = special.layer.bands[0].blocks;
   writer.uint(kSharedByBatch * (blocks.shape[kBatch] == 1) + kSharedByZ * (blocks.shape[kZ] == 1) +
-              kFirstIsMask * special.first_is_mask);
+              kFirstIsMask * special.first_is_mask + kTransparent * (special.transparent > 0));
   write_block_shape(writer, blocks.tile), writer.uint(special.palette.size());
   for (uint64_t pattern : special.palette) writer.fixed(pattern, size);
+  if (special.transparent) writer.uint(special.transparent);
   special.layer.write(writer);
 }
 
-SpecialCells read_special(Reader& reader, Allowance& allowance, Index shape, int size) {
-  const int64_t flags = reader.up_to(7);
+SpecialCells read_special(Reader& reader, Allowance& allowance, Index shape, int size,
+                          bool in_overlay) {
+  const int64_t flags = reader.up_to(in_overlay ? 15 : 7);
   const Index block = read_block_shape(reader);
   std::vector<uint64_t> palette(size_t(reader.between(1, 255)));
   for (uint64_t& pattern : palette) pattern = reader.fixed(size);
+  const int transparent =
+      flags & kTransparent ? int(reader.between(1, int64_t(palette.size()))) : 0;
   if (flags & kSharedByBatch) shape[kBatch] = 1;
   if (flags & kSharedByZ) shape[kZ] = 1;
   Layer layer = Layer::read(reader, allowance, {{shape, block, true}});
   const Band& band = layer.bands[0];
   expect(band.low >= 0 && band.high <= int(palette.size()), "a class is not in the palette");
-  return {std::move(palette), bool(flags & kFirstIsMask), std::move(layer)};
+  return {std::move(palette), bool(flags & kFirstIsMask), std::move(layer), transparent};
 }
 
 CodedPart read_coded(Reader& reader, Allowance& allowance, const Header& header,
-                     const Shape& part_shape) {
+                     const Shape& part_shape, bool is_overlay) {
   const ModelName model = ModelName::read(reader);
-  const int64_t flags = reader.up_to(31);
+  const int64_t flags = reader.up_to(header.version == 1 ? 31 : 127);
   CodedPart part;
   part.errors = read_errors(reader, header.mode);
-  part.axes.part_shape = part_shape;
-  for (int64_t length : part_shape)
+  if (flags & kRepeats) part.repeats = read_repeats(reader, allowance, part_shape);
+  part.axes.part_shape = flags & kRepeats ? distinct_shape(part.repeats) : part_shape;
+  for (int64_t length : part.axes.part_shape)
     part.axes.roles.push_back(length > 1 ? int(reader.up_to(kX)) : 0);
   const Index shape = part.axes.shape();
   const Grid& grid = part.grid = Grid::read(reader, header.type());
-  if (flags & kWavelet) part.pyramid = Pyramid::read(reader, shape);
+  if (flags & kProgression) {
+    expect(grid.words() == 1 && !(flags & (kWavelet | kPointOffsets)), "a misplaced progression");
+    part.progression = Progression::read(reader, grid);
+  }
+  if (flags & kWavelet) part.pyramid = Pyramid::read(reader, shape, header.version);
   expect(grid.words() == 1 || !part.pyramid, "a pyramid's grid has more than one word");
   expect(part.pyramid || !(flags & kCorrections), "a lattice has corrections");
   part.values = Layer::read(
@@ -62,7 +79,8 @@ CodedPart read_coded(Reader& reader, Allowance& allowance, const Header& header,
       part.pyramid ? part.pyramid->geometries()
                    : std::vector<Geometry>(grid.words(), {shape, read_block_shape(reader), true}),
       model);
-  if (flags & kSpecial) part.special = read_special(reader, allowance, shape, grid.size);
+  if (flags & kSpecial)
+    part.special = read_special(reader, allowance, shape, grid.size, is_overlay);
   if (flags & kCorrections) part.corrections = Sparse::read(reader, allowance, shape);
   if (flags & kPatches) part.patches = Sparse::read(reader, allowance, shape);
   if (flags & kPointOffsets) {
@@ -100,11 +118,14 @@ Bytes CodedPart::frame(const Header& header, int64_t number, ByteSpan payload) c
   (values.use ? values.use->name : ModelName()).write(writer);
   writer.uint(kWavelet * bool(pyramid) + kSpecial * bool(special) +
               kCorrections * bool(corrections) + kPatches * bool(patches) +
-              kPointOffsets * bool(point_offsets));
+              kPointOffsets * bool(point_offsets) + kRepeats * !repeats.empty() +
+              kProgression * bool(progression));
   write_errors(writer, errors, header.mode);
+  if (!repeats.empty()) write_repeats(writer, repeats, header.part_region(number).shape);
   for (size_t axis = 0; axis < axes.roles.size(); ++axis)
     if (axes.part_shape[axis] > 1) writer.uint(axes.roles[axis]);
   grid.write(writer);
+  if (progression) progression->write(writer);
   pyramid ? pyramid->write(writer) : write_block_shape(writer, values.block());
   values.write(writer);
   if (special) write_special(writer, *special, grid.size);
@@ -129,15 +150,25 @@ Bytes stored_frame(const Header& header, int64_t number, int64_t cells, ByteSpan
   return writer.frame(seed_of(number));
 }
 
+Bytes empty_frame(int64_t number) {
+  Writer writer;
+  writer.uint(kEmpty);
+  return writer.frame(seed_of(number));
+}
+
 Part Part::read_fields(Reader& reader, const Header& header, int64_t number, Allowance& allowance) {
   const Shape shape = header.part_region(number).shape;
   const uint64_t kind = reader.uint();
-  if (kind > kCoded)
+  const bool is_overlay = header.place_of(number).overlay;
+  if (kind > (header.version == 1 ? kCoded : kEmpty))
     fail(BPK_UNSUPPORTED, "a part of kind " + std::to_string(kind) + " needs a newer boundpack");
   Part part;
-  if (kind == kCoded) part.coded = read_coded(reader, allowance, header, shape);
-  part.payload.bounds = group_bounds(part.coded ? part.coded->block_sizes()
-                                                : stored_block_sizes(header, cell_count(shape)));
+  if (kind == kCoded) part.coded = read_coded(reader, allowance, header, shape, is_overlay);
+  part.is_empty = kind == kEmpty;
+  expect(is_overlay || !part.is_empty, "an empty part is no overlay");
+  const int64_t stored = kind == kStored ? cell_count(shape) : 0;
+  part.payload.bounds =
+      group_bounds(part.coded ? part.coded->block_sizes() : stored_block_sizes(header, stored));
   return part;
 }
 

@@ -8,7 +8,9 @@
 #include "format/header.hpp"
 #include "format/layer.hpp"
 #include "format/payload.hpp"
+#include "format/progression.hpp"
 #include "format/pyramid.hpp"
+#include "format/repeats.hpp"
 #include "format/sparse.hpp"
 
 namespace bpk {
@@ -29,6 +31,7 @@ struct SpecialCells {
   std::vector<uint64_t> palette;
   bool first_is_mask = false;  // whether class 1 is a masked array's mask
   Layer layer;
+  int transparent = 0;  // in an overlay, the class of the cells that it leaves as they are, or 0
 };
 
 // The format's "nudges": for each point, the low and high word of what to add to its bit pattern.
@@ -37,14 +40,22 @@ std::vector<Geometry> point_offset_geometries(const Grid& grid);
 // Without a pyramid, the values' bands hold the grid's points themselves: a lattice.
 struct CodedPart {
   MeasuredErrors errors;
-  AxisMap axes;
+  Repeats repeats;
+  AxisMap axes;  // of the distinct cells, if there are repeats
   Grid grid{};
+  std::optional<Progression> progression;
   std::optional<Pyramid> pyramid;
   Layer values;
   std::optional<SpecialCells> special;
   std::optional<Sparse> corrections, patches;
   std::optional<Layer> point_offsets;
 
+  int transparent() const { return special ? special->transparent : 0; }
+  int least_version() const {
+    return !repeats.empty() || progression || transparent() || (pyramid && pyramid->is_linear())
+               ? 2
+               : 1;
+  }
   // Those that it has, in the order of their blocks.
   std::vector<const Layer*> layers() const;
   Numbers block_sizes() const;
@@ -60,8 +71,12 @@ inline int stored_cell_bytes(const Header& header) {
 Numbers stored_block_sizes(const Header& header, int64_t cells);
 Bytes stored_frame(const Header& header, int64_t number, int64_t cells, ByteSpan payload);
 
+// Of an overlay that replaces no cell.
+Bytes empty_frame(int64_t number);
+
 struct Part {
-  std::optional<CodedPart> coded;  // none if it is stored
+  std::optional<CodedPart> coded;  // none if it is stored or empty
+  bool is_empty = false;
   PayloadIndex payload;
 
   // Up to the checksums of its blocks, which it leaves out.

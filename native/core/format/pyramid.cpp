@@ -65,6 +65,7 @@ Pyramid::Pyramid(const Index& shape, std::vector<Level> levels, int bias, int lo
 }
 
 Leaf Pyramid::leaf(const Index& shape, const Level& level, int lows, int highs) const {
+  if (is_linear()) return {{shape, level.block, !highs}, {int32_t(level.step), 0}};
   const int64_t step = scaled_step(level.step, lows, highs);
   return {{shape, level.block, !highs}, {int32_t(step), int32_t(highs ? step * bias_ >> 8 : 0)}};
 }
@@ -112,9 +113,9 @@ void Pyramid::write(Writer& writer) const {
   }
 }
 
-Pyramid Pyramid::read(Reader& reader, const Index& shape) {
+Pyramid Pyramid::read(Reader& reader, const Index& shape, int version) {
   std::vector<Level> levels(size_t(reader.between(1, kMaxLevels)));
-  const int bias = int(reader.up_to(255));
+  const int bias = int(reader.up_to(version == 1 ? 255 : kLinearPyramid));
   for (Level& level : levels)
     level = {AxisSet(reader.between(1, 7)), read_block_shape(reader),
              reader.between(1, kMaxLevelStep), int(reader.up_to(kMaxZSplits))};

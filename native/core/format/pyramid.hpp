@@ -8,6 +8,8 @@
 namespace bpk {
 
 constexpr int kMaxLevels = 8, kMaxZSplits = 5;
+// In the place of a bias: the levels interpolate linearly, and scale no step.
+constexpr int kLinearPyramid = 256;
 constexpr int64_t kMaxLevelStep = 1 << 20;
 
 // A set of axes, or which halves a band is the high one of: 4 for z, 2 for y and 1 for x.
@@ -49,7 +51,7 @@ class Pyramid {
 
   const Index& shape() const { return shapes_[0]; }
   const std::vector<Level>& levels() const { return levels_; }
-  int bias() const { return bias_; }
+  bool is_linear() const { return bias_ == kLinearPyramid; }
   // What each level transforms, and then the lowest band.
   const std::vector<Index>& shapes() const { return shapes_; }
   const std::vector<Detail>& details(size_t level) const { return details_[level]; }
@@ -62,7 +64,7 @@ class Pyramid {
   std::vector<Box> band_windows(const Box& box) const;
 
   void write(Writer& writer) const;
-  static Pyramid read(Reader& reader, const Index& shape);
+  static Pyramid read(Reader& reader, const Index& shape, int version);
 
  private:
   Leaf leaf(const Index& shape, const Level& level, int lows, int highs) const;

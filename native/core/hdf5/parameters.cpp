@@ -9,7 +9,7 @@
 namespace bpk::hdf5 {
 namespace {
 
-constexpr unsigned kVersion = 1;
+constexpr unsigned kVersion = 2;
 constexpr bpk_mode kModes[] = {BPK_ABS_ERROR, BPK_POINTWISE_ERROR, BPK_RMSE};
 constexpr size_t kHeadWords = 9, kChunkWords = 3;
 constexpr const char* kDamaged = "the filter's parameters are damaged or cut short";
@@ -37,6 +37,9 @@ void check(const Settings& it) {
   require(!it.rewritable || !it.bound || it.mode == BPK_ABS_ERROR,
           "only abs_error can hold if a chunk is written in pieces");
   require(it.keep.size() < BPK_MAX_KEPT, "keep takes at most 63 values beside the fill value");
+  require(std::isfinite(it.floor) && it.floor >= 0 && (!it.floor || it.mode == BPK_POINTWISE_ERROR),
+          "only pointwise_error takes a floor, which must be finite and not negative");
+  require(it.thresholds.size() <= BPK_MAX_THRESHOLDS, "thresholds takes at most 16 values");
   require(!std::isnan(it.valid_range[0]) && !std::isnan(it.valid_range[1]),
           "valid_range cannot end at NaN");
 }
@@ -46,7 +49,7 @@ void check(const Settings& it) {
 void Settings::add_kept(double value, const Chunks& chunks) {
   if (!is_lossy() || !std::isfinite(value) || value == chunks.fill_value()) return;
   if (std::find(keep.begin(), keep.end(), value) == keep.end()) keep.push_back(value);
-  if (keep.size() == BPK_MAX_KEPT) keep.clear(), bound = 0;
+  if (keep.size() == BPK_MAX_KEPT) keep.clear(), bound = floor = 0;
 }
 
 void Settings::copy(const Chunks& from, const Chunks& to) {
@@ -58,10 +61,14 @@ void Settings::copy(const Chunks& from, const Chunks& to) {
 Words Settings::words() const {
   const unsigned code = unsigned(std::find(kModes, kModes + 3, mode) - kModes);
   require(code < 3, "a filter sees one chunk at a time: use abs_error, pointwise_error or rmse");
-  Words words{kVersion, four_bytes(code, effort, rewritable, sealed)};
+  const bool is_newer = floor || !thresholds.empty();
+  Words words{is_newer ? kVersion : 1, four_bytes(code, effort, rewritable, sealed)};
   for (double it : {bound, valid_range[0], valid_range[1]}) append(words, &it);
   words.push_back(unsigned(keep.size()));
   for (double it : keep) append(words, &it);
+  if (!is_newer) return words;
+  append(words, &floor), words.push_back(unsigned(thresholds.size()));
+  for (double it : thresholds) append(words, &it);
   return words;
 }
 
@@ -82,6 +89,13 @@ Settings Settings::read(const Words& words) {
                     {real_at(words, 4), real_at(words, 6)},
                     {}};
   for (size_t i = 0; i < words[8]; ++i) settings.keep.push_back(real_at(words, kHeadWords + 2 * i));
+  if (const size_t at = kHeadWords + 2 * words[8]; words[0] == kVersion) {
+    expect(words.size() >= at + 3 && words[at + 2] <= (words.size() - at - 3) / 2, kDamaged);
+    settings.floor = real_at(words, at);
+    for (size_t i = 0; i < words[at + 2]; ++i)
+      settings.thresholds.push_back(real_at(words, at + 3 + 2 * i));
+    expect(settings.floor || words[at + 2], kDamaged);
+  }
   check(settings);
   return settings;
 }
@@ -130,7 +144,12 @@ bpk_status bpk_hdf5_parameters(const bpk_options* options, int written_once,
       bpk::require(!options->keep_cell_count, "through HDF5, kept values are doubles: use keep");
       if (options->mode != BPK_LOSSLESS)
         settings.mode = options->mode, settings.bound = options->bound;
-      settings.effort = options->effort;
+      bpk::require(!options->bound_map && !options->per_axes,
+                   "a filter does not know where its chunk lies: give one bound");
+      bpk::require(options->thresholds || !options->threshold_count, "thresholds must not be NULL");
+      settings.effort = options->effort, settings.floor = options->floor;
+      settings.thresholds.assign(options->thresholds,
+                                 options->thresholds + options->threshold_count);
       settings.keep.assign(options->keep, options->keep + options->keep_count);
       if (const double* range = options->chunk ? options->chunk->valid_range : nullptr)
         settings.valid_range = {range[0], range[1]};

@@ -33,6 +33,8 @@ struct Settings {
   bool rewritable = true, sealed = false;
   std::array<double, 2> valid_range{-__builtin_inf(), __builtin_inf()};
   std::vector<double> keep;
+  double floor = 0;
+  std::vector<double> thresholds{};
 
   bool is_lossy() const { return bound && !sealed; }
   // Unless these chunks keep it anyway. One value too many takes the bound away.

@@ -49,6 +49,8 @@ struct Tolerance {
   // For rewritable streams: the coarsest grid, without its clamp, which later rounds may decode to.
   std::optional<Grid> unclamped;
   bool nested;  // whether the part's own grid is finer than that
+  // No cell may pass from one of these or below it to above it, or back.
+  std::vector<uint64_t> thresholds;
 };
 
 // Places count cells tile by tile.

@@ -11,7 +11,7 @@ from .._util.arguments import flag
 from .._util.dtypes import Array, DType, Number
 from ..array import api
 from ..array.header import Header
-from ..array.inputs import pattern_of
+from ..array.inputs import cell_of
 from ..array.options import MAX_KEPT, Chunk, Options
 from ..array.reader import CompressedArray
 from ..array.writer import stream_of
@@ -31,6 +31,7 @@ class Settings:
     pointwise_error: float | None = None
     rmse: float | None = None
     keep: tuple[Number, ...] = ()
+    thresholds: tuple[float, ...] = ()
     valid_range: tuple[float, float] | None = None
     rewritable: bool = True
     sealed: bool = False
@@ -45,6 +46,11 @@ class Settings:
                     f"a chunk codec sees one chunk at a time, so it cannot hold a variable to "
                     f"{name}: work out an abs_error"
                 )
+        if given.pop("per", None) is not None or np.ndim(given.get("abs_error", 0)):
+            raise ValueError(
+                "a chunk codec does not know where its chunk lies, so it takes one bound for all "
+                "cells: use compress_dataset"
+            )
         if unknown := sorted(given.keys() - {field.name for field in fields(Settings)}):
             raise TypeError(f"unknown option {unknown[0]!r}")
         valid_range = _valid_range(given.pop("valid_range", None))
@@ -60,7 +66,9 @@ class Settings:
                 "pass rewritable=False and write each chunk once"
             )
         settled = {
+            "abs_error": parsed.floor or None,
             parsed.mode: parsed.bound,
+            "thresholds": parsed.thresholds if parsed.bound else (),
             "keep": parsed.keep,
             "valid_range": valid_range,
             "rewritable": rewritable,
@@ -95,9 +103,13 @@ def options_of(settings: Settings) -> dict[str, Any]:
 
 
 def bound_of(settings: Settings) -> tuple[str, float]:
-    """The mode and its value."""
+    """The mode and its value. A pointwise bound may have a floor too."""
     named = [(mode, value) for mode in BOUNDS if (value := getattr(settings, mode))]
-    return named[0] if named else ("lossless", 0.0)
+    return named[-1] if named else ("lossless", 0.0)
+
+
+def floor_of(settings: Settings) -> float:
+    return (settings.pointwise_error and settings.abs_error) or 0.0
 
 
 def is_lossy(settings: Settings) -> bool:
@@ -106,7 +118,8 @@ def is_lossy(settings: Settings) -> bool:
 
 def with_bound(settings: Settings, bound: float, **changes: Any) -> Settings:
     """Of the same kind, and in stored units."""
-    changes |= {mode: bound for mode in BOUNDS if getattr(settings, mode)}
+    if (mode := bound_of(settings)[0]) != "lossless":
+        changes = {"abs_error": floor_of(settings) or None} | changes | {mode: bound}
     return Settings(**options_of(settings) | changes | {"physical": False})
 
 
@@ -117,14 +130,19 @@ def for_variable(settings: Settings, meaning: Meaning, fill: Any = None) -> Sett
     """
     mode, bound = bound_of(settings)
     keep = [*settings.keep, *meaning.missing.marks]
+    floor, thresholds = floor_of(settings), settings.thresholds
     if settings.physical:
+        floor = floor and meaning.stored_bound("abs_error", floor, rounded=True)
+        thresholds = meaning.stored_thresholds(thresholds)
         bound = meaning.stored_bound(mode, bound, rounded=True)
         keep += meaning.stored_values(settings.keep)
-    if not bound:
-        return with_bound(settings, 0, keep=(), valid_range=None, sealed=False)
+    if not (bound or floor):
+        return with_bound(settings, 0, abs_error=None, keep=(), valid_range=None, sealed=False)
     return with_bound(
         settings,
         bound,
+        abs_error=floor or None,
+        thresholds=thresholds,
         keep=[it for it in keep if fill is None or it != np.asarray(fill).item()],
         valid_range=intersection(settings.valid_range, meaning.valid_range),
     )
@@ -149,12 +167,19 @@ def refuse_filters(filters: Iterable[Any]) -> None:
 
 
 def compress_chunk(
-    settings: Settings, chunk: Array, fill: Any = None, exact: bool = False
+    settings: Settings,
+    chunk: Array,
+    fill: Any = None,
+    exact: bool = False,
+    previous: bytes | None = None,
 ) -> bytes:
-    """`fill` is the store's fill value, where the codec is told it."""
+    """`fill` is the store's fill value, where the codec is told it.
+
+    `previous` is the stream that this replaces, or empty, from a codec that always knows it.
+    """
     # A sealed chunk may hold values that were decoded, and that have used up their error.
     exact, threads = exact or settings.sealed, threads_for(chunk.nbytes)
-    return first_write(settings, chunk, fill, exact, padded_with_fill=False, threads=threads)
+    return first_write(settings, chunk, fill, exact, b"", False, previous, threads=threads)
 
 
 def first_write(
@@ -164,15 +189,18 @@ def first_write(
     exact: bool = False,
     note: bytes = b"",
     padded_with_fill: bool = True,
+    previous: bytes | None = None,
     **more: Any,
 ) -> bytes:
-    """Of values that have no error yet. `more` are options of `compress`."""
-    mode, bound = bound_of(settings)
-    more |= {"effort": settings.effort, "block_shape": settings.block_shape}
-    more |= {mode: bound} if bound else {}
-    options = Options.parse(keep=settings.keep, rewritable=settings.rewritable, **more)
-    pattern = None if fill is None else pattern_of(fill, chunk.dtype)
-    rules = Chunk(pattern, settings.valid_range, exact, padded_with_fill)
+    """Of values that have no error yet. `more` are options of `compress`.
+
+    A bound among them takes the place of the settings' own.
+    """
+    own = ("keep", "thresholds", "rewritable", "effort", "block_shape")
+    names = own if more.keys() & BOUNDS else (*own, *BOUNDS)
+    options = Options.parse(**{name: getattr(settings, name) for name in names} | more)
+    cell = None if fill is None else cell_of(fill, chunk.dtype)
+    rules = Chunk(cell, settings.valid_range, exact, padded_with_fill, previous)
     return stream_of(chunk, replace(options, note=note, chunk=rules))
 
 

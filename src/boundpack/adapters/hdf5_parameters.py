@@ -9,13 +9,14 @@ import numpy as np
 
 from .._util.dtypes import TYPES, DType, type_code
 from ..errors import CorruptStreamError, UnsupportedStreamError
-from .chunks import BOUNDS, Settings
+from .chunks import BOUNDS, Settings, bound_of, floor_of
 
 FILTER_ID = 45_136  # in the range for private use
-VERSION = 1
+VERSION = 2  # which adds a floor and thresholds, and is written only for those
 _EFFORTS = ("default", "fast", "best")
 # Version; bound, effort, rewritable, sealed; error and valid range; the number of kept values.
 _HEAD = struct.Struct("<I4B3dI")
+_MORE = struct.Struct("<dI")  # the floor, and the number of thresholds
 _ALL = (-math.inf, math.inf)
 _CHUNK = struct.Struct("<4B8s")  # dtype, big-endian, has a fill value, rank; the fill value
 
@@ -33,11 +34,16 @@ def pack(settings: Settings, chunks: Chunks | None = None) -> tuple[int, ...]:
         )
     if any(float(value) != value for value in settings.keep):
         raise ValueError("through HDF5, keep takes only values that a float64 holds")
-    errors = [getattr(settings, name) or 0.0 for name in BOUNDS]
+    (mode, error), floor, thresholds = bound_of(settings), floor_of(settings), settings.thresholds
+    version, bound = VERSION if floor or thresholds else 1, BOUNDS.index(mode) if error else 0
     flags = _EFFORTS.index(settings.effort), settings.rewritable, settings.sealed
-    reals = max(errors), *(settings.valid_range or _ALL)
-    data = _HEAD.pack(VERSION, errors.index(max(errors)), *flags, *reals, len(settings.keep))
+    reals = error, *(settings.valid_range or _ALL)
+    data = _HEAD.pack(version, bound, *flags, *reals, len(settings.keep))
     data += struct.pack(f"<{len(settings.keep)}d", *settings.keep)
+    if version > 1:
+        data += struct.pack(
+            f"{_MORE.format}{len(thresholds)}d", floor, len(thresholds), *thresholds
+        )
     if chunks:
         shape, dtype, fill = chunks
         data += _CHUNK.pack(
@@ -59,6 +65,10 @@ def unpack(words: Sequence[int], with_chunks: bool) -> tuple[Settings, Chunks | 
         _, bound, effort, rewritable, sealed, error, low, high, count = _HEAD.unpack_from(data)
         keep, at = struct.unpack_from(f"<{count}d", data, _HEAD.size), _HEAD.size + 8 * count
         named = {BOUNDS[bound]: error, "effort": _EFFORTS[effort]}
+        if words[0] > 1:
+            floor, count = _MORE.unpack_from(data, at)
+            named["thresholds"] = struct.unpack_from(f"<{count}d", data, at + _MORE.size)
+            named, at = {"abs_error": floor or None} | named, at + _MORE.size + 8 * count
         named["valid_range"] = None if (low, high) == _ALL else (low, high)
         settings = Settings(**named, keep=keep, rewritable=bool(rewritable), sealed=bool(sealed))
         if not with_chunks:

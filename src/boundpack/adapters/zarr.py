@@ -19,6 +19,7 @@ from zarr.abc.store import ByteGetter, ByteSetter, RangeByteRequest
 from zarr.codecs import ShardingCodec, TransposeCodec
 from zarr.core.array_spec import ArraySpec
 from zarr.core.buffer import Buffer, NDBuffer
+from zarr.storage import StorePath
 
 from .. import _native
 from .._util.dtypes import Array, patterns, type_code
@@ -140,17 +141,31 @@ class ZarrCodec(
             isinstance(side, slice) and range(length)[side] == range(length)
             for side, length in zip(selection, chunk_spec.shape)
         )
-        old = None if whole else await byte_setter.get(chunk_spec.prototype)
-        settings = await self._settings_for(byte_setter, old, chunk_spec)
-        merge = partial(_merge, settings, old, chunk_array, selection, whole, chunk_spec)
+        # A shard that is written whole does not show what it held.
+        sees_all = is_lossy(self) and self.rewritable and isinstance(byte_setter, StorePath)
+        old = None if whole and not sees_all else await byte_setter.get(chunk_spec.prototype)
+        settings = await self._settings_for(byte_setter, None if whole else old, chunk_spec)
+        previous = None
+        if sees_all and (old is not None or self._is_complete(selection, chunk_spec)):
+            previous = b"" if old is None else old.to_bytes()
+        kept = None if whole else old
+        merge = partial(_merge, settings, kept, previous, chunk_array, selection, whole, chunk_spec)
         # A chunk of fill values stays where there was one: its absence would look like loss.
         wanted = chunk_spec.config.write_empty_chunks or self.sealed or old is not None
         blob = await asyncio.to_thread(merge, wanted)
-        if blob is None and whole:
+        if blob is None and whole and not sees_all:
             first_byte = await byte_setter.get(chunk_spec.prototype, RangeByteRequest(0, 1))
             blob = None if first_byte is None else await asyncio.to_thread(merge, True)
         if blob is not None:
             await byte_setter.set(chunk_spec.prototype.buffer.from_bytes(blob))
+
+    def _is_complete(self, selection: tuple[Any, ...], spec: ArraySpec) -> bool:
+        """Whether it looks like all that the array has of a chunk, so that no more is to come."""
+        lengths = self._array.shape if self._array else spec.shape
+        return len(selection) == spec.ndim and all(
+            isinstance(side, slice) and range(n)[side] in (range(n), range(total % n))
+            for side, n, total in zip(selection, spec.shape, lengths)
+        )
 
     async def _settings_for(
         self, chunk: ByteSetter, old: Buffer | None, spec: ArraySpec
@@ -218,6 +233,7 @@ def _filters(codecs: Iterable[Any]) -> Iterator[Any]:
 def _merge(
     settings: Settings,
     old: Buffer | None,
+    previous: bytes | None,
     new: NDBuffer,
     selection: Any,
     whole: bool,
@@ -241,7 +257,7 @@ def _merge(
     empty = bits[0] == patterns(fill) and (bits == patterns(fill)).all()
     if empty and not even_empty:
         return None
-    return compress_chunk(settings, chunk, fill, exact=spent)
+    return compress_chunk(settings, chunk, fill, spent, previous)
 
 
 def _bounding(

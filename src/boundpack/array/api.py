@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any, Literal, Unpack
 import numpy as np
 
 from .._util.atomic import atomic_file
-from .._util.dtypes import Number
+from .._util.device_names import DeviceLike
 from .._util.progress import Callback, Progress
 from .._util.sources import SourceLike
 from ..errors import naming_stream
 from ..outputs.devices import device_name, device_of
+from .named import in_numbers
 from .options import Keywords, Options
 from .reader import CompressedArray, given_models, read_many
 from .writer import stream_of, write_stream
@@ -25,13 +26,15 @@ if TYPE_CHECKING:
 def compress(
     x: Any,
     *,
-    abs_error: float | None = None,
+    abs_error: Any = None,
     range_error: float | None = None,
     pointwise_error: float | None = None,
     rmse: float | None = None,
     psnr: float | None = None,
     max_bytes: int | None = None,
-    keep: Number | Iterable[Number] = (),
+    per: int | str | Iterable[int | str] | None = None,
+    thresholds: Any = (),
+    keep: Any = (),
     rewritable: bool = False,
     effort: Literal["fast", "default", "best"] = "default",
     block_shape: Sequence[int] | None = None,
@@ -41,16 +44,22 @@ def compress(
     threads: int | None = None,
     progress: Callback | None = None,
 ) -> bytes:
-    """Compresses an array under at most one bound. With none, or an error of 0, it is lossless.
+    """Compresses an array under a bound. With none, or an error of 0, it is lossless.
 
     Args:
-        x: Floats, integers or bools of any shape; a masked array keeps its mask.
-        abs_error: The most that any value may change.
+        x: Floats, complex numbers, integers, bools or times of any shape; a masked array keeps its
+            mask.
+        abs_error: The most that any value may change. An array that broadcasts to `x` gives each
+            cell its own, and 0 keeps a cell exact.
         range_error: The same, as a share of the range of the values.
-        pointwise_error: The same, as a share of each value.
+        pointwise_error: The same, as a share of each value. With `abs_error` too, the larger of the
+            two holds.
         rmse: The most that the root of the mean squared error may be.
         psnr: The least that the peak signal-to-noise ratio may be, in dB over the range.
         max_bytes: The most that the stream may take.
+        per: Axes along which `range_error` or `psnr` holds for each index, against that slice's own
+            range.
+        thresholds: Values that no cell crosses, reaches or leaves.
         keep: Values that come back exactly, and that no other cell decodes to. NaN and the
             infinities always do.
         rewritable: Whether `abs_error` must hold against the values first written, however often
@@ -67,24 +76,9 @@ def compress(
         threads: By default, one for each core. The bytes do not depend on it.
         progress: Gets the fraction done. An exception from it cancels the work.
     """
-    options = Options.parse(
-        abs_error=abs_error,
-        range_error=range_error,
-        pointwise_error=pointwise_error,
-        rmse=rmse,
-        psnr=psnr,
-        max_bytes=max_bytes,
-        keep=keep,
-        rewritable=rewritable,
-        effort=effort,
-        block_shape=block_shape,
-        part_size=part_size,
-        model=model,
-        embed_decoder=embed_decoder,
-        threads=threads,
-        progress=progress,
-    )
-    return stream_of(x, options)
+    keywords = dict(locals())
+    del keywords["x"]
+    return stream_of(x, Options.parse(**in_numbers(keywords, x)))
 
 
 def save(path: str | os.PathLike[str], x: Any, **options: Unpack[Keywords]) -> None:
@@ -93,7 +87,7 @@ def save(path: str | os.PathLike[str], x: Any, **options: Unpack[Keywords]) -> N
     `x` may be a memmap, an h5py or Zarr array, or anything else with a shape, a dtype and
     slicing. It is read one part at a time.
     """
-    parsed = Options.parse(**options)
+    parsed = Options.parse(**in_numbers(dict(options), x))
     with atomic_file(path) as file:
         write_stream(x, parsed, file)
 
@@ -101,7 +95,7 @@ def save(path: str | os.PathLike[str], x: Any, **options: Unpack[Keywords]) -> N
 def open(
     source: SourceLike,
     *,
-    device: str = "cpu",
+    device: DeviceLike = "cpu",
     model: "Models | None" = None,
     threads: int | None = None,
     max_output_bytes: int | None = None,
@@ -126,7 +120,7 @@ def open(
 
 def upload(
     blob: SourceLike,
-    device: str = "cuda",
+    device: DeviceLike = "cuda",
     *,
     model: "Models | None" = None,
     threads: int | None = None,
@@ -157,7 +151,7 @@ def decompress(
     blob: SourceLike | CompressedArray,
     out: Any = None,
     *,
-    device: str | None = None,
+    device: DeviceLike | None = None,
     model: "Models | None" = None,
     threads: int | None = None,
     max_output_bytes: int | None = None,
@@ -186,7 +180,7 @@ def decompress_many(
     blobs: Iterable[SourceLike | CompressedArray],
     out: Any = None,
     *,
-    device: str | None = None,
+    device: DeviceLike | None = None,
     model: "Models | None" = None,
     threads: int | None = None,
     max_output_bytes: int | None = None,
@@ -207,7 +201,7 @@ def decompress_many(
 @contextmanager
 def _opened(
     blobs: Sequence[SourceLike | CompressedArray],
-    device: str | None,
+    device: DeviceLike | None,
     model: "Models | None",
     threads: int | None,
     max_output_bytes: int | None,

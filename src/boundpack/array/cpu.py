@@ -7,7 +7,7 @@ import numpy as np
 
 from .. import _native
 from .._util.boxes import Shape
-from .._util.dtypes import Array, patterns
+from .._util.dtypes import Array, working_type
 from .._util.progress import Progress
 from .._util.workers import Workers
 from ..errors import naming_stream
@@ -24,7 +24,7 @@ class Region:
     def __init__(self, native: Any, header: Header, selection: Selection | None, out: Any) -> None:
         shape = header.shape if selection is None else selection.shape
         self._result = _allocate(header, shape) if out is None else _checked(out, header, shape)
-        values, ranges = np.asarray(self._result), None
+        values, ranges = np.asarray(self._result).view(working_type(header.dtype)), None
         mask = None if header.fill is None else np.ma.getmaskarray(self._result)
         if selection is not None:
             ranges = [(taken.start, taken.step) for taken in selection.ranges]
@@ -34,7 +34,7 @@ class Region:
     def result(self) -> Array:
         """Once, after the last step."""
         if not self._result.dtype.isnative:
-            patterns(np.asarray(self._result)).byteswap(inplace=True)
+            np.asarray(self._result).byteswap(inplace=True)
         return self._result
 
 

@@ -1,13 +1,12 @@
 """What a stream's header says."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from math import prod
 from typing import Any, Self
 
-import numpy as np
-
 from .._util.boxes import Shape, tile_counts
-from .._util.dtypes import TYPES, DType, Number, from_pattern, working_type
+from .._util.dtypes import DType, from_pattern, type_of
 
 MAGIC, MODEL_MAGIC = b"\x89BPK", b"\x89BPM"
 MAX_PART_CELLS = 1 << 27
@@ -16,7 +15,7 @@ MAX_PART_CELLS = 1 << 27
 MODES = ("lossless", "abs_error", "range_error", "pointwise_error", "rmse", "psnr", "max_bytes")
 RANGE_MODES = {"range_error": "abs_error", "psnr": "rmse"}  # and what each comes to
 
-_DTYPES = [[np.dtype(order + name) for name in TYPES] for order in "<>"]
+_type_of = lru_cache(64)(type_of)
 
 
 @dataclass(frozen=True)
@@ -31,17 +30,29 @@ class Header:
     fill: int | None = None  # the fill value's bit pattern, if this is a masked array
     model: bytes | None = None  # if one is embedded
     note: bytes = b""  # about the file that the array came from; decoding ignores it
+    floor: float = 0.0  # of a pointwise bound
+    overlays: int = 0
+    version: int = 1
 
     @classmethod
     def of(cls, native: Any) -> Self:
         """Of a stream that the core has opened."""
-        code, big_endian, shape, part_shape, mode, *rest = native.header_fields()
-        return cls(_DTYPES[big_endian][code], shape, part_shape, MODES[mode], *rest)
+        code, big_endian, base, count, shape, part_shape, mode, *rest = native.header_fields()
+        return cls(_type_of(code, big_endian, base, count), shape, part_shape, MODES[mode], *rest)
+
+    @property
+    def components(self) -> int:
+        return 2 if self.dtype.kind == "c" else 1
+
+    @property
+    def parts_per_tile(self) -> int:
+        """For each component, a part and then its overlays."""
+        return self.components * (1 + self.overlays)
 
     @property
     def parts(self) -> int:
-        return prod(tile_counts(self.shape, self.part_shape))
+        return prod(tile_counts(self.shape, self.part_shape)) * self.parts_per_tile
 
     @property
-    def fill_value(self) -> Number | None:
-        return None if self.fill is None else from_pattern(self.fill, working_type(self.dtype))
+    def fill_value(self) -> Any:
+        return None if self.fill is None else from_pattern(self.fill, self.dtype)

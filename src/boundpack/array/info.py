@@ -14,7 +14,7 @@ from .header import Header
 from .stream import Stream
 
 # In the order of boundpack_reading.h. An outside model goes by its fingerprint.
-_KINDS = ("stored", "lattice", "wavelet")
+_KINDS = ("stored", "lattice", "wavelet", "empty")
 _MODELS = {1: "shipped", 3: "embedded"}
 _SECTIONS = ("values", "classes", "corrections", "patches", "nudges")
 
@@ -28,7 +28,11 @@ class _Errors(NamedTuple):
 
 @dataclass(frozen=True)
 class Info:
-    """Errors are those of the finite cells that are neither kept nor masked."""
+    """Errors are those of the finite cells that are neither kept nor masked.
+
+    Where the bound differs among the cells, the largest is given. For complex numbers, `max_error`
+    is the modulus of the largest errors of the two parts.
+    """
 
     dtype: DType
     shape: Shape
@@ -44,9 +48,11 @@ class Info:
     nbytes: int  # of the stream
     raw_nbytes: int
     part_shape: Shape
-    parts: dict[str, int]  # how many are "wavelet", "lattice" and "stored"
+    parts: dict[str, int]  # how many are "wavelet", "lattice", "stored" and "empty"
     models: dict[str, int]  # how many parts use "shipped", "embedded", or each fingerprint
     sections: dict[str, int]  # where the bytes went
+    floor: float | None = None  # the abs_error beside a pointwise bound
+    version: int = 1  # of the format
 
     @property
     def ratio(self) -> float:
@@ -70,8 +76,13 @@ def info(source: SourceLike) -> Info:
             errors.append(_Errors(*measured))
             if origin:
                 models[_MODELS.get(origin) or fingerprint.hex()] += 1
-    rmse = _pooled_rms(errors)
-    pointwise = header.mode == "pointwise_error"
+    stack = 1 + header.overlays
+    components = [
+        [it for number, it in enumerate(errors) if number // stack % header.components == component]
+        for component in range(header.components)
+    ]
+    rmse = math.hypot(*map(_pooled_rms, components))
+    pointwise = header.mode == "pointwise_error" and not header.floor
     return Info(
         dtype=header.dtype,
         shape=header.shape,
@@ -82,7 +93,7 @@ def info(source: SourceLike) -> Info:
             header.mode
         ),
         rewritable=header.rewritable,
-        max_error=max((part.largest for part in errors), default=0.0),
+        max_error=math.hypot(*(max((it.largest for it in its), default=0) for its in components)),
         rmse=rmse,
         max_pointwise_error=max([0.0, *(p.largest_share for p in errors)]) if pointwise else None,
         psnr=_psnr(header, rmse) if header.mode == "psnr" else None,
@@ -92,6 +103,8 @@ def info(source: SourceLike) -> Info:
         parts=dict(parts),
         models=dict(models),
         sections={"headers": opened.size - sections.total(), **sections},
+        floor=header.floor or None,
+        version=header.version,
     )
 
 

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from .._util.bfloat16 import is_bfloat16
 from .._util.boxes import Box, Shape, as_key, shape_of
-from .._util.dtypes import Array, DType, patterns, type_code, working_type
+from .._util.dtypes import Array, DType, type_code, working_type
 from ..operands import array_of, is_tensor
 
 
@@ -19,12 +20,19 @@ def declared_fill(variable: Any) -> Any:
     return None
 
 
-def pattern_of(fill: Any, dtype: DType) -> int:
-    """The bits of a fill value, cast to the dtype. With none, they are zeros."""
+def cell_of(fill: Any, dtype: DType) -> bytes:
+    """The bytes of a fill value, cast to the dtype. With none, they are zeros."""
     type_code(dtype)
     with np.errstate(all="ignore"):
-        value = np.array(0 if fill is None else fill).astype(dtype.newbyteorder("="))
-    return int(patterns(value))
+        return np.array(0 if fill is None else fill).astype(dtype.newbyteorder("=")).tobytes()
+
+
+def _fill_of(masked: Array) -> Any:
+    """NumPy has no default for bfloat16, and makes up three bytes."""
+    if masked is np.ma.masked:
+        return None
+    unset = is_bfloat16(masked.dtype) and getattr(masked, "_fill_value", None) is None
+    return 1e20 if unset else np.ma.asarray(masked).fill_value
 
 
 class Input:
@@ -44,13 +52,11 @@ class Input:
             probe = self._slice(tuple(slice(0, min(length, 1)) for length in self.shape))
         self.dtype: DType = self._array.dtype if probe is np.ma.masked else probe.dtype
         type_code(self.dtype)
-        self.fill: int | None = None  # as a bit pattern
+        self.fill: bytes | None = None
         if hasattr(x, "set_auto_mask") and x.mask:
-            self.fill = pattern_of(declared_fill(x), self.dtype)
+            self.fill = cell_of(declared_fill(x), self.dtype)
         elif hasattr(probe, "mask"):
-            self.fill = pattern_of(
-                None if probe is np.ma.masked else np.ma.asarray(probe).fill_value, self.dtype
-            )
+            self.fill = cell_of(_fill_of(probe), self.dtype)
 
     def read(self, box: Box) -> tuple[Array, Array | None]:
         """The values, in the working type, and the mask if there is one."""

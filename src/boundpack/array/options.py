@@ -8,27 +8,31 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, TypedDict
 
 import numpy as np
 
-from .._util.arguments import flag, whole_number
-from .._util.dtypes import Number
+from .._util.arguments import flag, integer, scalar, whole_number
+from .._util.bfloat16 import is_bfloat16
+from .._util.dtypes import Array, Number
 from .._util.progress import Callback, Progress
 from .._util.workers import thread_count
-from .header import MAX_PART_CELLS, MODES
+from ..operands import unmasked
+from .header import MAX_PART_CELLS, MODES, RANGE_MODES
 
 if TYPE_CHECKING:
     from .learned.model import Model, ModelLike
 
-MAX_KEPT = 64
+MAX_KEPT, MAX_THRESHOLDS = 64, 16
 EFFORTS = ("fast", "default", "best")
 
 
 class Keywords(TypedDict, total=False):
-    abs_error: float | None
+    abs_error: Any
     range_error: float | None
     pointwise_error: float | None
     rmse: float | None
     psnr: float | None
     max_bytes: int | None
-    keep: Number | Iterable[Number]
+    per: int | str | Iterable[int | str] | None
+    thresholds: Any
+    keep: Any
     rewritable: bool
     effort: Literal["fast", "default", "best"]
     block_shape: Sequence[int] | None
@@ -42,16 +46,21 @@ class Keywords(TypedDict, total=False):
 class Chunk(NamedTuple):
     """What a store needs of one of its chunks: see bpk_chunk in the C header."""
 
-    fill: int | None  # as a bit pattern
+    fill: bytes | None
     valid_range: tuple[float, float] | None
     exact: bool
     padded_with_fill: bool
+    previous: bytes | None = None  # empty for a new chunk
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Options:
     mode: str
-    bound: float
+    bound: float  # the largest, if `bound_map` has one for each cell
+    floor: float  # of a pointwise bound; likewise
+    bound_map: Array | None
+    per: tuple[int, ...]
+    thresholds: tuple[float, ...]
     keep: tuple[Number, ...]
     rewritable: bool
     effort: str
@@ -69,10 +78,25 @@ class Options:
     def parse(cls, **keywords: Any) -> Self:
         if unknown := sorted(keywords.keys() - Keywords.__annotations__.keys()):
             raise TypeError(f"unknown option {unknown[0]!r}")
+        bound_map = _bound_map(keywords.get("abs_error"))
+        if bound_map is not None:
+            keywords["abs_error"] = bound_map.max(initial=0)
+        floor = 0.0
+        if keywords.get("abs_error") is not None and keywords.get("pointwise_error") is not None:
+            floor = _bound({"abs_error": keywords.pop("abs_error")})[1]
         mode, bound = _bound(keywords)
+        if floor and not bound:
+            mode, bound, floor = "abs_error", floor, 0.0
+        if not floor and mode != "abs_error":
+            bound_map = None
+        per = _axes(keywords.get("per"))
+        if per and all(keywords.get(it) is None for it in RANGE_MODES):
+            raise ValueError("per works only with range_error or psnr")
         rewritable = flag("rewritable", keywords.get("rewritable", False))
         if rewritable and mode not in ("lossless", "abs_error"):
             raise ValueError(f"rewritable=True works only with abs_error or lossless, not {mode}")
+        if rewritable and bound_map is not None:
+            raise ValueError("rewritable=True takes one abs_error for all cells, not an array")
         effort = keywords.get("effort", "default")
         if not isinstance(effort, str) or effort not in EFFORTS:
             raise ValueError(
@@ -84,6 +108,10 @@ class Options:
         return cls(
             mode=mode,
             bound=bound,
+            floor=floor,
+            bound_map=bound_map,
+            per=per if bound else (),
+            thresholds=_thresholds(keywords.get("thresholds")),
             keep=_kept(keywords.get("keep")),
             rewritable=rewritable,
             effort=effort,
@@ -121,8 +149,9 @@ def _bound(keywords: dict[str, Any]) -> tuple[str, float]:
 
 
 def _number(name: str, value: Any) -> Number:
-    if isinstance(value, np.ndarray | np.generic) and value.ndim == 0:
-        value = value.item()
+    if getattr(getattr(value, "dtype", None), "kind", "") in ("m", "M"):
+        raise TypeError(f"{name} must be a number in the array's own unit here, not {value!r}")
+    value = scalar(value)
     if not isinstance(value, numbers.Real) or (isinstance(value, bool) and name != "keep"):
         raise TypeError(f"{name} must be a number, not {value!r}")
     try:
@@ -132,11 +161,49 @@ def _number(name: str, value: Any) -> Number:
     return value if isinstance(value, int) else float(value)
 
 
+def listed(given: Any) -> list[Any]:
+    """Of an option that takes one value or several."""
+    if given is None:
+        return []
+    return [given] if isinstance(given, str | bytes) or not np.iterable(given) else [*given]
+
+
+def _bound_map(given: Any) -> Array | None:
+    """None for a single number. An axis that was broadcast gets length one again."""
+    if isinstance(given, str | bytes) or not (isinstance(given, list | tuple) or np.ndim(given)):
+        return None
+    bounds = unmasked(given, "abs_error", "every cell needs a bound: fill it in")
+    if bounds.dtype.kind not in "fiu" and not is_bfloat16(bounds.dtype):
+        raise TypeError(f"abs_error must hold numbers, not {bounds.dtype}")
+    bounds = bounds[tuple(slice(None if stride else 1) for stride in bounds.strides)]
+    doubles = bounds.astype(np.float64, copy=False)
+    if not (np.isfinite(doubles) & (doubles >= 0)).all():
+        raise ValueError("every abs_error must be finite and not negative")
+    if bounds.dtype.itemsize < 8 or bounds.dtype == np.float64:
+        return doubles
+    return np.where(doubles.astype(np.longdouble) > bounds, np.nextafter(doubles, 0), doubles)
+
+
+def _axes(per: Any) -> tuple[int, ...]:
+    return tuple(integer("per", axis) for axis in listed(per))
+
+
+def _thresholds(given: Any) -> tuple[float, ...]:
+    values = sorted({_number("thresholds", value) for value in listed(given)})
+    if len(values) > MAX_THRESHOLDS:
+        raise ValueError(f"thresholds takes at most {MAX_THRESHOLDS} values, not {len(values)}")
+    if odd := [it for it in values if not math.isfinite(it) or float(it) != it]:
+        raise ValueError(f"a threshold must be finite, and one that a float64 holds, not {odd[0]}")
+    return tuple(map(float, values))
+
+
 def _kept(keep: Any) -> tuple[Number, ...]:
-    if keep is None:
-        return ()
-    single = isinstance(keep, str | bytes) or not np.iterable(keep)
-    values = {_number("keep", value) for value in ([keep] if single else keep)}
+    """Of a complex number, each part is kept."""
+    parts = (
+        (it.real, it.imag) if isinstance(it, complex | np.complexfloating) else (it,)
+        for it in listed(keep)
+    )
+    values = {_number("keep", value) for its in parts for value in its}
     finite = sorted(value for value in values if math.isfinite(value))
     if len(finite) > MAX_KEPT:
         raise ValueError(f"keep takes at most {MAX_KEPT} values, not {len(finite)}")

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from .._util.boxes import Shape
-from .._util.dtypes import Array, DType, Number
+from .._util.device_names import DeviceLike
+from .._util.dtypes import Array, DType
 from .._util.progress import Callback, Progress
 from .._util.sources import Landmarks, SourceLike, location_of, open_source
 from .._util.workers import thread_count
@@ -36,7 +37,7 @@ class CompressedArray:
         self,
         source: SourceLike,
         *,
-        device: str = "cpu",
+        device: DeviceLike = "cpu",
         model: "Models | None" = None,
         threads: int | None = None,
         max_output_bytes: int | None = None,
@@ -79,7 +80,7 @@ class CompressedArray:
         return self._header.part_shape
 
     @property
-    def fill_value(self) -> Number | None:
+    def fill_value(self) -> Any:
         """Of a masked array; None for any other."""
         return self._header.fill_value
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from .. import _native
 from .._util.boxes import Shape, whole
-from .._util.dtypes import Array, DType, Number, type_code, working_type
+from .._util.dtypes import Array, DType, Number, time_unit, type_code, working_type
 from .header import MODES
 from .inputs import Input
 from .options import Chunk, Options
@@ -32,7 +32,12 @@ class Job(NamedTuple):
     bound: float = 0.0
     effort: int = 0
     rewritable: bool = False
-    fill: int | None = None  # as a bit pattern
+    floor: float = 0.0
+    bound_map: Array | None = None
+    per_axes: int = 0
+    thresholds: Sequence[float] = ()
+    time_unit: tuple[int, int] = (0, 0)
+    fill: bytes | None = None
     block_shape: list[int] | None = None
     part_size: int = 0
     note: bytes = b""
@@ -90,12 +95,18 @@ def _job(source: Input, options: Options, coder: "ValueCoder | None" = None) -> 
 
         coder = chosen = ModelCoder.of(options)
         embedded = bytes(chosen.model) if options.embed_decoder else None
+    mapped = options.bound_map is not None
     return Job(
         type_code(source.dtype),
         source.shape,
         *split_keep(options.keep, source.dtype),
         mode=MODES.index(options.mode),
-        bound=options.bound,
+        bound=0.0 if mapped and options.mode == "abs_error" else options.bound,
+        floor=0.0 if mapped else options.floor,
+        bound_map=_fitted(options.bound_map, source.shape),
+        per_axes=_axis_bits(options.per, len(source.shape)),
+        thresholds=options.thresholds,
+        time_unit=time_unit(source.dtype),
         effort=_EFFORT_CODES[options.effort],
         rewritable=options.rewritable,
         fill=source.fill,
@@ -112,9 +123,28 @@ def _job(source: Input, options: Options, coder: "ValueCoder | None" = None) -> 
     )
 
 
+def _fitted(bounds: Array | None, shape: Shape) -> Array | None:
+    """With the array's rank."""
+    if bounds is None:
+        return None
+    pairs = zip(bounds.shape[::-1], shape[::-1])
+    if bounds.ndim > len(shape) or any(own not in (1, length) for own, length in pairs):
+        raise ValueError(
+            f"abs_error has shape {bounds.shape}, which does not broadcast to the array's {shape}"
+        )
+    return bounds[(None,) * (len(shape) - bounds.ndim)]
+
+
+def _axis_bits(axes: Sequence[int], rank: int) -> int:
+    if beyond := [axis for axis in axes if not -rank <= axis < rank]:
+        raise ValueError(f"per names axis {beyond[0]}, but the array has {rank} axes")
+    return sum({1 << axis % rank for axis in axes})
+
+
 def split_keep(keep: Sequence[Number], dtype: DType) -> tuple[list[float], bytes]:
     """As doubles, and as cells for the integers that no double holds."""
-    doubles = [float(it) for it in keep if dtype.kind == "f" or float(it) == it]
+    floats = dtype.kind not in "iubmM"
+    doubles = [float(it) for it in keep if floats or float(it) == it]
     if len(doubles) == len(keep):
         return doubles, b""
     limits = np.iinfo(working_type(dtype))

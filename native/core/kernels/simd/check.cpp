@@ -31,6 +31,7 @@ class Checker {
     if (tolerance_.unclamped) patch_unstable(words, values, count, decoded);
     for (const Pin& pin : tolerance_.pins)
       if (may_cover<Number>(pin, values, count)) hold(pin, words.high, values, count, decoded);
+    if (!tolerance_.thresholds.empty()) hold_sides(words.high, values, count, decoded);
     if (holes)  // which may be NaN
       for (int i = 0; i < count; ++i) {
         const double error = error_of(values[i], decoded[i]);
@@ -66,7 +67,8 @@ class Checker {
         const int i = (suspects[k] >> 4) + __builtin_ctz(flags);
         if (i >= count) continue;
         if (misses(values[i], decoded[i]))
-          measures[i] = errors[i] = fix(i, words.high[i], values[i], decoded[i]);
+          measures[i] = errors[i] =
+              error_of(values[i], fix(i, words.high[i], values[i], decoded[i]));
         const double scaled = errors[i] * unit;
         findings_.sum += scaled, findings_.squares += scaled * scaled;
         findings_.max_error = std::max(findings_.max_error, std::fabs(errors[i]));
@@ -187,6 +189,28 @@ class Checker {
     }
   }
 
+  static INLINE bool parts(Bits threshold, Bits a, Bits b) {
+    return (Number::key(a) > Number::key(threshold)) != (Number::key(b) > Number::key(threshold));
+  }
+
+  bool crosses(Bits value, Bits decoded) const {
+    for (const uint64_t threshold : tolerance_.thresholds)
+      if (parts(Bits(threshold), value, decoded)) return true;
+    return false;
+  }
+
+  NOINLINE void hold_sides(const int32_t* points, const Bits* __restrict values, int count,
+                           Bits* __restrict decoded) {
+    for (const uint64_t pattern : tolerance_.thresholds) {
+      const Bits threshold = Bits(pattern);
+      Bits any = 0;
+      for (int i = 0; i < count; ++i) any |= Bits(parts(threshold, values[i], decoded[i]));
+      for (int i = 0; any && i < count; ++i)
+        if (parts(threshold, values[i], decoded[i]))
+          decoded[i] = fix(i, points[i], values[i], decoded[i]);
+    }
+  }
+
   void locate() {
     int64_t tile = 0, inner = 0;
     for (int axis = 0; axis < 3; ++axis) {
@@ -219,23 +243,27 @@ class Checker {
 
   // What a point decodes to with a correction; none if the format cannot list that amount.
   std::optional<Bits> corrected(int32_t point, double amount) const {
-    if (amount == 0 || !(std::fabs(amount) <= 127)) return std::nullopt;
+    if (!grid_.correction || amount == 0 || !(std::fabs(amount) <= 127)) return std::nullopt;
     const int32_t moved = point + int32_t(amount) * grid_.correction;
     Bits value;
     converter_.decode({&moved, nullptr, nullptr}, 1, &value);
     return value;
   }
 
-  // Corrects the cell if the grid has corrections and one helps, else patches it; returns its
-  // error.
-  double fix(int i, int32_t point, Bits value, Bits decoded) {
-    const double amount = __builtin_rint(corrections_to(value, point));
-    if (const auto better = corrected(point, amount); better && !misses(value, *better)) {
-      correct(i, amount);
-      return error_of(value, *better);
-    }
+  // Corrects the cell if the grid has corrections and one helps, else patches it. Returns what it
+  // then decodes to.
+  NOINLINE Bits fix(int i, int32_t point, Bits value, Bits decoded) {
+    const double distance = corrections_to(value, point), nearest = __builtin_rint(distance);
+    // Beside thresholds the corrections are fine, and the least that will do costs least.
+    const double one = distance < 0 ? -1 : 1,
+                 amounts[] = {one, nearest, nearest + one, nearest - one};
+    const bool plain = tolerance_.thresholds.empty();
+    for (int n = plain; n < (plain ? 2 : 4); ++n)
+      if (const auto better = corrected(point, amounts[n]);
+          better && !misses(value, *better) && !crosses(value, *better))
+        return correct(i, amounts[n]), *better;
     patch(i, value, decoded);
-    return 0;
+    return value;
   }
 
   const Grid& grid_;

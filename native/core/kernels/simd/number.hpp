@@ -1,4 +1,4 @@
-// The eleven cell types, each handled as its bit pattern.
+// The twelve cell types, each handled as its bit pattern.
 #pragma once
 
 #include <cmath>
@@ -56,12 +56,27 @@ struct Half : Float<void, uint16_t> {
   }
 };
 
-// Calls visit(type) for NumPy's kind letter and item size.
+struct BrainFloat : Float<void, uint16_t> {
+  static INLINE double widen(Bits bits) { return bit_cast<float>(uint32_t(bits) << 16); }
+
+  static INLINE Bits narrow(double value) {
+    const uint64_t bits = bit_cast<uint64_t>(std::fabs(value));
+    const uint64_t normal =
+        ((bits + (uint64_t(1) << 44) - 1 + (bits >> 45 & 1)) >> 45) - ((1023 - 127) << 7);
+    const Bits size = std::fabs(value) < 0x1p-126 ? Bits(__builtin_rint(std::fabs(value) * 0x1p133))
+                                                  : Bits(normal);
+    return Bits(size | (std::signbit(value) ? 0x8000 : 0));
+  }
+};
+
+// Calls visit(type) for a CellType's kind and size.
 template <class Visit>
 void with_number(char kind, int size, Visit visit) {
   switch (kind * 16 + size) {
     case 'f' * 16 + 2:
       return visit(Half());
+    case 'b' * 16 + 2:
+      return visit(BrainFloat());
     case 'f' * 16 + 4:
       return visit(Float<float, uint32_t>());
     case 'f' * 16 + 8:

@@ -13,14 +13,14 @@ from ...gpu.device import Buffer, Copy, Queue
 from ...ir.kernel import Kernel
 from ..selection import Selection
 from .device_stream import DeviceStream
-from .kernels.finish import WalkJob, finish_kernel
+from .kernels.finish import Walk, WalkJob, finish_kernel
 from .kernels.tasks import Task
 from .output_copy import Target, walks
 from .pieces import Piece
 from .plan import STEPS, Plan, Stage
 from .schedule import Call, Schedule
 
-_Finishes = dict[tuple[Kernel, tuple[int, int]], int]
+_Finishes = dict[tuple[int, Kernel, tuple[int, int]], int]  # by stage, kernel and output
 
 
 class Read(NamedTuple):
@@ -63,13 +63,10 @@ class Batch:
 
         calls, outputs = [], list(finishes)
         for step, first_task, tasks, groups in launches:
-            stage, kernel = (
-                (STEPS[step].stage, STEPS[step].kernel)
-                if step >= 0
-                else (Stage.FINISH, outputs[~step][0])
+            stage, kernel, output = (
+                (STEPS[step].stage, STEPS[step].kernel, None) if step >= 0 else outputs[~step]
             )
             arguments = records + first_task * len(Task._fields), tasks
-            output = None if step >= 0 else outputs[~step][1]
             calls.append((stage, Call(kernel, groups, arguments, output)))
         calls.sort(key=itemgetter(0))
         stages = [[call for _, call in some] for _, some in groupby(calls, itemgetter(0))]
@@ -111,12 +108,18 @@ class Batch:
 
 def _finished(piece: Piece, read: Read, finishes: _Finishes) -> Plan:
     """The piece's plan with its walks. Their steps are the batch's own, and count down from -1."""
-    cells, plan = piece.cells, piece.cells.plan.copy()
-    for kind, target in ((cells.values, read.values), (cells.mask, read.mask)):
+    cells, plan, part = piece.cells, piece.cells.plan.copy(), piece.part
+    values, mask = read.values, None if part.component else read.mask
+    if values and part.stream.header.components > 1:
+        values = values.component(part.component)
+    for kind, target in ((cells.values, values), (cells.mask, mask)):
         if target:
             for segment, first, route in walks(piece, target):
-                key = finish_kernel(kind, route.long_rows), (target.memory, segment)
-                job = plan.record([*WalkJob(cells.source, len(route.axes)), *first, *route.words])
+                walk = Walk(route.long_rows, piece.repeats is not None, part.transparent > 0)
+                stage = Stage.FINISH + part.overlay
+                key = stage, finish_kernel(kind, walk), (target.memory, segment)
+                head = WalkJob(cells.source, len(route.axes), piece.repeats or 0, part.transparent)
+                job = plan.record([*head, *first, *route.words])
                 plan.add(finishes.setdefault(key, ~len(finishes)), route.groups, job)
     return plan
 

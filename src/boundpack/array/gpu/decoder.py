@@ -107,10 +107,12 @@ class Decoder:
             yield batch, done
 
     def _pieces(self, read: Read, owner: int, count: int) -> Iterator[tuple[Piece, float]]:
-        total, parts = shares(read.origin.stream.header, read.selection)
-        for done, (number, sides) in enumerate(parts):
+        header = read.origin.stream.header
+        (total, tiles), each = shares(header, read.selection), header.parts_per_tile
+        for done, (tile, sides) in enumerate(tiles):
             with naming_stream(owner, count):
-                pieces = list(read.origin.pieces(number, sides, self._room))
+                numbers = range(tile * each, (tile + 1) * each)
+                pieces = [it for n in numbers for it in read.origin.pieces(n, sides, self._room)]
             for place, piece in enumerate(pieces, 1):
                 yield piece, (done + place / len(pieces)) / total
 

@@ -30,9 +30,8 @@ class DeviceStream:
         self.last_read: tuple[object, Schedule] | None = None
 
         def plan(number: int, sides: tuple[Side, ...], room: int) -> Iterator[Piece]:
-            return pieces(
-                Part.of(stream, number), list(sides), Setting(device.limits, room, verified)
-            )
+            if part := Part.of(stream, number):
+                yield from pieces(part, list(sides), Setting(device.limits, room, verified))
 
         self.pieces: Callable[[int, tuple[Side, ...], int], Iterable[Piece]] = plan
         if verified:

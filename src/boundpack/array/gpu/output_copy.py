@@ -35,6 +35,11 @@ class Target(NamedTuple):
             strides.append(-stride if flipped else stride)
         return cls(memory, segment_size // layout.dtype.itemsize, offset, tuple(strides))
 
+    def component(self, number: int) -> "Target":
+        """The real or imaginary parts of complex cells."""
+        strides = tuple([2 * stride for stride in self.strides])
+        return Target(self.memory, 2 * self.segment_cells, 2 * self.offset + number, strides)
+
 
 class Route(NamedTuple):
     """A walk, apart from where it starts."""

@@ -14,6 +14,8 @@ from .kernels.block import Holes
 from .kernels.finish import Coded, CodedSource, Listed, ListedSource, Mask, Source, Stored
 from .kernels.grid import Grid, GridKind, grid_words, word_pairs
 from .kernels.patterns import PATTERN_LANES, PatternsJob, patterns_kernel
+from .kernels.progression import Progression
+from .kernels.repeats import Repeat
 from .kernels.scatter import ScatterJob, scatter_kernel
 from .plan import BoxPlan, Plan, Stage, aligned, step_number, table_of
 from .synthesis import plan_synthesis
@@ -63,11 +65,21 @@ class Part(NamedTuple):
     roles: list[int]  # for each of its axes, the one of batch, z, y and x that it is merged into
     reach: list[int]  # about how many more cells than its own a box costs, along those four
     payload_size: int
+    repeats: list[Repeat]  # for each axis, or none; `shape` is then that of the distinct cells
+    transparent: int  # the class of the cells that it leaves as they are, or 0
+    component: int
+    overlay: int
 
     @classmethod
-    def of(cls, stream: Stream, number: int) -> Self:
-        native = stream.part(number)
-        return cls(stream, native, *_native.outline_part(native))
+    def of(cls, stream: Stream, number: int) -> Self | None:
+        """None if it is empty."""
+        native, header = stream.part(number), stream.header
+        if not (outline := _native.outline_part(native)):
+            return None
+        shape, roles, reach, size, repeats, transparent = outline
+        place = divmod(number % header.parts_per_tile, 1 + header.overlays)
+        repeats = list(map(Repeat._make, repeats))
+        return cls(stream, native, shape, roles, reach, size, repeats, transparent, *place)
 
 
 def plan_box(part: Part, box: Box, setting: Setting) -> Cells:
@@ -79,7 +91,7 @@ def plan_box(part: Part, box: Box, setting: Setting) -> Cells:
         return _CodedPlanner(source, Grid(**grid), start, shape_of(box), setting).cells()
     plan, header = Plan(), part.stream.header
     plan.take(source, verify=not setting.verified)
-    size, masked = header.dtype.itemsize, header.fill is not None
+    size, masked = header.dtype.itemsize // header.components, header.fill is not None
     values = Stored(size + masked, 0, size, False)
     mask = Stored(size + 1, size, 1, True) if masked else Mask(False)
     starts = plan.record((), source.blocks["start"])
@@ -126,7 +138,9 @@ class _CodedPlanner:
         special = plan.record(word_pairs(0, *palette))
         patches = self._patches() if "patches" in self._layers else None
         has_offsets = "nudges" in self._layers
-        plain = kind.words == 1 and kind.size <= 4 and patches is None and not has_offsets
+        formula = self._source.progression and Progression(*self._source.progression)
+        plain = kind.words == 1 and kind.size <= 4 and patches is None
+        plain = plain and not (has_offsets or formula)
         if plain and last < min(_MAX_LISTED, stride // _CELLS_PER_LISTED):
             length = last + 1 + len(palette)
             job = PatternsJob(grid, special, last, length, plan.reserve(length))
@@ -134,11 +148,13 @@ class _CodedPlanner:
             plan.add(step, -(-length // PATTERN_LANES), plan.record(job))
             listed = ListedSource(self._words, job.target, last, len(palette))
             return plan.record(listed), Listed(kind.size, bool(palette))
-        offsets = self._targets_of("nudges") if has_offsets else [0, 0]
+        first, second = self._targets_of("nudges") if has_offsets else [0, 0]
+        terms = plan.record(formula.words(kind, self._start, self._shape)) if formula else 0
         source = CodedSource(
-            grid, self._words, stride, special, len(palette), patches or 0, *offsets
+            grid, self._words, stride, special, len(palette), patches or 0, first, second, terms
         )
-        return plan.record(source), Coded(kind, bool(palette), patches is not None, has_offsets)
+        sides = bool(palette), patches is not None, has_offsets
+        return plan.record(source), Coded(kind, *sides, formula and formula.kind)
 
     def _targets_of(self, name: str) -> list[int]:
         layer = self._layers[name]

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from ..._util.boxes import Box, shape_of, start_of
 from ...errors import DeviceError
 from ...gpu.device import MAX_BUFFER_BYTES
+from .kernels.repeats import repeat_words
 from .parts import Cells, Part, Setting, plan_box
 from .plan import TooLargeError
 from .shares import Side
@@ -24,6 +25,9 @@ class Piece(NamedTuple):
     placed: tuple[int, ...]  # where that cell goes, on each axis of the result
     # For each axis longer than one: its number, its length, and its strides in those two arrays.
     axes: tuple[tuple[int, int, int, int], ...]
+    part: Part
+    # If the part has repeats, places count its own cells, and this record leads on from those.
+    repeats: int | None
 
 
 def _factors(part: Part) -> list[int]:
@@ -43,6 +47,11 @@ def _bounding_box(part: Part, factors: list[int], sides: list[Side]) -> Box:
     return tuple([slice(first, last + 1) for first, last in zip(firsts, lasts)])
 
 
+def _distinct(part: Part, sides: list[Side]) -> list[Side]:
+    """Ranges of the coded cells that hold all that the sides take."""
+    return [Side(it.sources(side.taken), 0) for it, side in zip(part.repeats, sides)] or sides
+
+
 def _cut(sides: list[Side], axis: int, size: int) -> Iterator[list[Side]]:
     taken, placed = sides[axis]
     for at in range(0, len(taken), size):
@@ -52,12 +61,13 @@ def _cut(sides: list[Side], axis: int, size: int) -> Iterator[list[Side]]:
 def pieces(part: Part, sides: list[Side], setting: Setting) -> Iterator[Piece]:
     """Each keeps within the setting's room, if cutting it further can bring that about."""
     reach, factors = part.reach, _factors(part)
-    box = _bounding_box(part, factors, sides)
+    box = _bounding_box(part, factors, _distinct(part, sides))
     extents = shape_of(box)
     # Of the axes that share a role, only the outermost can be cut to shrink the box.
-    outermost = {part.roles[a]: a for a in reversed(range(len(sides))) if len(sides[a].taken) > 1}
+    cuttable = [a for a, (taken, _) in enumerate(sides) if len(taken) > 1 and part.shape[a] > 1]
+    outermost = {part.roles[axis]: axis for axis in reversed(cuttable)}
 
-    for role, axis in outermost.items():
+    for role, axis in () if part.repeats else outermost.items():
         taken = sides[axis].taken
         stride = taken.step * factors[axis]
         gap = len(taken) * stride - extents[role] - reach[role]
@@ -93,7 +103,17 @@ def _cost(extents: Sequence[int], reach: Sequence[int], role: int) -> int:
 
 def _piece(cells: Cells, box: Box, part: Part, factors: list[int], sides: list[Side]) -> Piece:
     (source, strides), (classes, class_strides) = cells.frame, cells.class_frame
-    corner = start_of(box)
+    corner, placed = start_of(box), tuple([side.placed for side in sides])
+    if part.repeats:
+        steps = [(f * strides[r], f * class_strides[r]) for r, f in zip(part.roles, factors)]
+        origin = [side.taken[0] for side in _distinct(part, sides)]
+        first = [sum(map(mul, corner, its)) for its in (strides, class_strides)]
+        places = source + first[0], classes + first[1]
+        record = cells.plan.record(repeat_words(part.repeats, origin, places, steps))
+        spans = [prod(it.length for it in part.repeats[a + 1 :]) for a in range(len(sides))]
+        walked = [(a, len(t), t.step * spans[a], 0) for a, (t, _) in enumerate(sides) if len(t) > 1]
+        start = sum(side.taken[0] * span for side, span in zip(sides, spans))
+        return Piece(cells, start, 0, placed, tuple(walked), part, record)
     source += sum(map(mul, corner, strides))
     classes += sum(map(mul, corner, class_strides))
     axes = [
@@ -101,4 +121,4 @@ def _piece(cells: Cells, box: Box, part: Part, factors: list[int], sides: list[S
         for number, ((taken, _), role, factor) in enumerate(zip(sides, part.roles, factors))
         if len(taken) > 1 and (step := taken.step * factor)
     ]
-    return Piece(cells, source, classes, tuple([side.placed for side in sides]), tuple(axes))
+    return Piece(cells, source, classes, placed, tuple(axes), part, None)

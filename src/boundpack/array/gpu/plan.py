@@ -23,7 +23,8 @@ _ALIGNMENT = 32  # words; a warp's loads then take whole cache lines
 
 
 class Stage(IntEnum):
-    """A stage may use what the earlier ones made. Merges count down from theirs, by depth."""
+    """A stage may use what the earlier ones made. Merges count down from theirs by depth, and
+    overlays count up from the last."""
 
     PREPARE = 0
     HOLES = 1

@@ -1,4 +1,4 @@
-"""What a selection takes from each part of a stream."""
+"""What a selection takes from each tile of a stream."""
 
 from collections.abc import Iterator
 from itertools import product
@@ -19,7 +19,7 @@ _Share = tuple[int, tuple[Side, ...]]
 
 
 def shares(header: Header, selection: Selection) -> tuple[int, Iterator[_Share]]:
-    """How many parts a selection touches; then each one's number and sides."""
+    """How many tiles a selection touches; then each one's number and sides."""
     if not all(selection.ranges):  # the other axes may still have any number of parts
         return 0, iter(())
     per_axis = list(map(_sides, selection.ranges, header.part_shape))

@@ -29,9 +29,9 @@ def plan_synthesis(tree: Array) -> Synthesis:
 def _shared_synthesis(tree: bytes) -> Synthesis:
     nodes = np.frombuffer(tree, _native.PLANNED_NODE)
     shapes = nodes["shape"].tolist()
-    links = nodes[["band", "low", "high", "axis", "skipped"]].tolist()
+    links = nodes[["band", "low", "high", "axis", "skipped", "linear"]].tolist()
     rooms: list[int] = []  # a merge has that of its halves, which is never less than it needs
-    for shape, (band, low, high, _, _) in zip(shapes, links):
+    for shape, (band, low, high, *_) in zip(shapes, links):
         rooms.append(aligned(prod(shape)) if band >= 0 else rooms[low] + rooms[high])
     plan, targets = Plan(), dict[int, int]()
     # A merge and its halves have the same stretch, on opposite sides of the memory.
@@ -39,7 +39,7 @@ def _shared_synthesis(tree: bytes) -> Synthesis:
 
     def place(node: int, offset: int, depth: int) -> int:
         target: int = sides[depth % 2] + offset
-        shape, (band, low, high, axis, skipped) = shapes[node], links[node]
+        shape, (band, low, high, axis, skipped, linear) = shapes[node], links[node]
         if band >= 0:
             targets[band] = target
             return target
@@ -54,7 +54,7 @@ def _shared_synthesis(tree: bytes) -> Synthesis:
             kept=shape[axis],
         )
         runs = Runs.fitting(job)
-        step = step_number(Stage.LAST_MERGE - depth, merge_kernel(runs))
+        step = step_number(Stage.LAST_MERGE - depth, merge_kernel(runs, bool(linear)))
         plan.add(step, runs.groups(job), plan.record(job))
         return target
 

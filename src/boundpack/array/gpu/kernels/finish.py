@@ -9,6 +9,8 @@ from ....ir.kernel import Kernel, Space
 from ....ir.long import Long
 from .constants import STORED_BLOCK_CELLS
 from .grid import GridKind, GridMap
+from .progression import Formula, pattern_of_term
+from .repeats import coded_places
 from .tasks import Field, TaskBuilder, read_record
 
 _LANES, _AT_ONCE, _TRIPS = 256, 8, 4
@@ -31,6 +33,8 @@ class WalkJob(NamedTuple, Generic[Field]):
 
     source: Field  # the address of a record that the kind of source defines
     axes: Field  # at least two
+    repeats: Field  # the address of their record
+    transparent: Field  # the class whose cells are not written
 
 
 class CodedSource(NamedTuple, Generic[Field]):
@@ -42,6 +46,7 @@ class CodedSource(NamedTuple, Generic[Field]):
     patches: Field
     nudges: Field
     second_nudges: Field
+    progression: Field
 
 
 class Coded(NamedTuple):
@@ -49,6 +54,7 @@ class Coded(NamedTuple):
     classes: bool
     patches: bool
     nudges: bool
+    formula: Formula | None = None
 
 
 class ListedSource(NamedTuple, Generic[Field]):
@@ -94,7 +100,13 @@ def _coded_reader(k: TaskBuilder, kind: Coded, address: Value) -> Reader:
         its_class = k.scratch[places.classes] if kind.classes else None
 
         def convert() -> Long:
-            pattern = grid.pattern(words)
+            if kind.formula:
+                point, cell = grid.point(words).low.signed, places.source
+                pattern = pattern_of_term(
+                    k, kind.grid, kind.formula, source.progression, point, cell
+                )
+            else:
+                pattern = grid.pattern(words)
             if kind.nudges:
                 points = k.scratch.after(grid.point(words).low.signed)
                 first, second = points[source.nudges], points[source.second_nudges]
@@ -152,10 +164,16 @@ def _moved(places: Places[Value], strides: Places[Value], count: Value) -> Place
     return Places(*(place + stride * count for place, stride in zip(places, strides)))
 
 
+class Walk(NamedTuple):
+    long_rows: bool
+    repeats: bool
+    transparent: bool
+
+
 def _walk(
-    k: TaskBuilder, long_rows: bool, read: Reader, write: Callable[[Value, Long], None]
+    k: TaskBuilder, walk: Walk, at_once: int, read: Reader, write: Callable[[Value, Long], None]
 ) -> None:
-    job, rest = read_record(WalkJob, k.job)
+    (job, rest), long_rows = read_record(WalkJob, k.job), walk.long_rows
     first, axes = read_record(Places, rest)
 
     def axis(number: Value | int) -> tuple[Value, Places[Value]]:
@@ -186,11 +204,17 @@ def _walk(
         row.value += rows_on + wraps.signed
         return places
 
-    with k.repeat(minimum((cells - start - 1) // (k.lanes * _AT_ONCE) + 1, _TRIPS)):
+    trips = _TRIPS * _AT_ONCE // at_once
+    with k.repeat(minimum((cells - start - 1) // (k.lanes * at_once) + 1, trips)):
         pending = []
-        for _ in range(_AT_ONCE):
+        for _ in range(at_once):
             places = next_places()
-            pending.append((cell.value < cells, places.out, read(places)))
+            if walk.repeats:
+                places = Places(*coded_places(k, job.repeats, places.source), places.out)
+            inside = cell.value < cells
+            if walk.transparent:
+                inside &= k.scratch[places.classes] != job.transparent
+            pending.append((inside, places.out, read(places)))
             cell.value += k.lanes
         for inside, out, convert in pending:
             pattern = convert()
@@ -200,7 +224,7 @@ def _walk(
 
 # Typed, since the kinds of source are tuples that could be equal.
 @lru_cache(None, typed=True)
-def finish_kernel(kind: Source, long_rows: bool) -> Kernel:
+def finish_kernel(kind: Source, walk: Walk) -> Kernel:
     k = TaskBuilder("finish", _LANES)
     address = read_record(WalkJob, k.job)[0].source
     if isinstance(kind, Coded):
@@ -219,5 +243,7 @@ def finish_kernel(kind: Source, long_rows: bool) -> Kernel:
         else:
             out[place] = pattern.low
 
-    _walk(k, long_rows, read, write)
+    # Where each cell takes much code, overlapping their loads would gain nothing.
+    is_long = walk.repeats or (isinstance(kind, Coded) and kind.formula)
+    _walk(k, walk, 1 if is_long else _AT_ONCE, read, write)
     return k.kernel()

@@ -3,17 +3,28 @@
 import struct
 from typing import Generic, NamedTuple
 
-import numpy as np
-
 from ....ir import Value, bit_length, clamp, maximum, minimum, select
 from ....ir.long import Long
 from .tasks import Field, TaskBuilder
 
 
+class _Float(NamedTuple):
+    nmant: int
+    nexp: int
+    minexp: int
+
+
+_SHORT_FLOATS = {
+    ("f", 2): _Float(10, 5, -14),
+    ("b", 2): _Float(7, 8, -126),
+    ("f", 4): _Float(23, 8, -126),
+}
+
+
 class Grid(NamedTuple):
     """Point n, from 0 to `last`, is origin + n * step. Values are given as bit patterns."""
 
-    letter: str  # NumPy's kind: f, i or u
+    letter: str  # NumPy's kind: f, i or u; or b for bfloat16
     size: int
     linear: bool
     origin: int
@@ -35,32 +46,35 @@ class GridKind(NamedTuple):
     linear: bool
     low_word: bool
     substitutes: bool
-    modest: bool  # as most are: numbers of 31 bits, that are all normal as float16 or float32
+    modest: bool  # as most are: numbers of 31 bits, that are all normal as a short float
 
     @classmethod
     def of(cls, grid: Grid) -> "GridKind":
         modest = False
-        if grid.linear and grid.letter == "f" and grid.size < 8:
+        if grid.linear and (facts := _SHORT_FLOATS.get((grid.letter, grid.size))):
             length = max(-grid.origin, grid.origin + grid.last * grid.step).bit_length()
-            facts = np.finfo(np.float16 if grid.size == 2 else np.float32)
-            modest = length < 32 and facts.minexp <= grid.exponent < facts.maxexp - length
+            modest = length < 32 and facts.minexp <= grid.exponent < 2 - facts.minexp - length
         flags = grid.linear, grid.low_bits > 0, bool(grid.substitutes), modest
         return cls(grid.letter, grid.size, *flags)
 
     @property
+    def is_float(self) -> bool:
+        return self.letter in "fb"
+
+    @property
     def words(self) -> int:
-        return 1 + self.low_word + (self.letter == "f" and not self.linear)
+        return 1 + self.low_word + (self.is_float and not self.linear)
 
     @property
     def key_bits(self) -> int:
         """Values are clamped as keys: unsigned numbers that sort as the values do."""
-        return 64 if self.linear and self.letter != "f" else 8 * self.size
+        return 64 if self.linear and not self.is_float else 8 * self.size
 
     @property
     def key_flips(self) -> tuple[int, int]:
         """What turns a pattern into its key, without and with the sign bit."""
         sign = 0 if self.letter == "u" and not self.linear else 1 << self.key_bits - 1
-        return sign, 2 * sign - 1 if self.letter == "f" else sign
+        return sign, 2 * sign - 1 if self.is_float else sign
 
 
 class GridRecord(NamedTuple, Generic[Field]):
@@ -104,14 +118,13 @@ def _narrowed(number: Long, bits: int) -> Long:
     return number if bits == 64 else Long.of(number.low & (1 << bits) - 1)
 
 
-def _short_float(size: Long, exponent: Value, dtype: np.dtype[np.floating]) -> Long:
-    """The magnitude of size * 2^exponent as a float16 or float32; infinity if that overflows."""
-    facts, length = np.finfo(dtype), size.bit_length()
-    mantissa, infinite = int(facts.nmant), (1 << int(facts.nexp)) - 1
+def _short_float(size: Long, exponent: Value, facts: _Float) -> Long:
+    """The magnitude of size * 2^exponent; infinity if that overflows."""
+    length, mantissa, infinite = size.bit_length(), facts.nmant, (1 << facts.nexp) - 1
     # 31 bits, the last of which also stands for all that were cut off.
     aligned = size << 63 - length
     top = aligned.high | (aligned.low != 0).unsigned
-    octave = length + exponent - 1 - int(facts.minexp)  # 0 for the lowest normal numbers
+    octave = length + exponent - 1 - facts.minexp  # 0 for the lowest normal numbers
     shift = 30 - mantissa + maximum(-octave, 0)
     rounded = top + ((1 << shift - 1) - 1).unsigned + (top >> shift & 1) >> shift
     magnitude = (clamp(octave, 0, infinite - 1) << mantissa).unsigned + rounded
@@ -120,12 +133,12 @@ def _short_float(size: Long, exponent: Value, dtype: np.dtype[np.floating]) -> L
     )
 
 
-def _modest_float(size: Value, exponent: Value, dtype: np.dtype[np.floating]) -> Long:
-    facts, length = np.finfo(dtype), bit_length(size)
-    top, shift = size << 31 - length, 30 - int(facts.nmant)
+def _modest_float(size: Value, exponent: Value, facts: _Float) -> Long:
+    length = bit_length(size)
+    top, shift = size << 31 - length, 30 - facts.nmant
     rounded = top + ((1 << shift - 1) - 1) + (top >> shift & 1) >> shift
-    octave = (length + exponent - 1 - int(facts.minexp)).unsigned
-    return Long.of(select(size == 0, 0, octave * (1 << int(facts.nmant)) + rounded))
+    octave = (length + exponent - 1 - facts.minexp).unsigned
+    return Long.of(select(size == 0, 0, octave * (1 << facts.nmant) + rounded))
 
 
 def _double(size: Long, exponent: Value) -> Long:
@@ -136,6 +149,12 @@ def _double(size: Long, exponent: Value) -> Long:
         size.constant(0).low, (maximum(octave, 0) << 20).unsigned
     )
     return size.where(length == 0, magnitude)
+
+
+def float_magnitude(size: Long, exponent: Value, kind: GridKind) -> Long:
+    """The pattern of size * 2^exponent, for a size of at most 53 bits."""
+    facts = _SHORT_FLOATS.get((kind.letter, kind.size))
+    return _short_float(size, exponent, facts) if facts else _double(size, exponent)
 
 
 def _integer(size: Long, exponent: Value) -> Long:
@@ -181,22 +200,20 @@ class GridMap:
         below_zero = (number.low if kind.modest else number.high).signed < 0
         size = (-number).where(below_zero, number)
         positive, negative = map(number.constant, kind.key_flips)
-        if kind.letter != "f":
+        if not kind.is_float:
             size = _integer(size, exponent)
             return (-size).where(below_zero, size) ^ positive
-        if kind.size == 8:
-            magnitude = _double(size, exponent)
-        elif kind.modest:
-            magnitude = _modest_float(size.low, exponent, np.dtype(f"f{kind.size}"))
+        if kind.modest:
+            magnitude = _modest_float(size.low, exponent, _SHORT_FLOATS[kind.letter, kind.size])
         else:
-            magnitude = _short_float(size, exponent, np.dtype(f"f{kind.size}"))
+            magnitude = float_magnitude(size, exponent, kind)
         return magnitude ^ (negative ^ positive).where(below_zero, positive)
 
     def _pattern_key(self, number: Long, sign_word: Value) -> Long:
         kind = self._kind
         pattern = _narrowed(number, kind.key_bits)
         positive, negative = map(number.constant, kind.key_flips)
-        if kind.letter == "f":
+        if kind.is_float:
             pattern = (pattern ^ positive).where((sign_word & 1) == 1, pattern)
         return pattern ^ negative.where(self._top_bit(pattern), positive)
 

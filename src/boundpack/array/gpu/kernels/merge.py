@@ -9,6 +9,7 @@ from .tasks import Field, TaskBuilder, below, read_record
 
 # For the even samples and then the odd ones, in turn: the sign and size of the change.
 _LIFTS = ((-1, 14533), (-1, 28926), (1, 1737), (1, 51971))
+_LINEAR_LIFTS = ((1, 0), (1, 16384))
 _LANES, _PAIRS = 256, 8  # and for each lane
 
 
@@ -57,7 +58,9 @@ def _mirrored(first: Value, offset: int, last: Value, short: bool) -> Value:
     return abs(place) if offset < 0 else minimum(place, abs(2 * last - place))
 
 
-def _merge_run(k: TaskBuilder, job: MergeJob[Value], number: Value, runs: Runs) -> None:
+def _merge_run(
+    k: TaskBuilder, job: MergeJob[Value], number: Value, runs: Runs, linear: bool
+) -> None:
     pairs, inner = runs.pairs, k.constant(1) if runs.rows else job.inner
     per_line = ((job.skipped & 1) + job.kept + 2 * pairs - 1) // (2 * pairs)
     rest, column = divmod(number, inner)
@@ -74,7 +77,7 @@ def _merge_run(k: TaskBuilder, job: MergeJob[Value], number: Value, runs: Runs) 
             row = _mirrored(first, place, job.length - 1, runs.short) >> 1
             row = minimum(row, lengths[place & 1] - 1) if runs.short or place > 4 else row
             samples[place] = halves[place & 1][row * inner]
-        for done, (sign, factor) in enumerate(_LIFTS):
+        for done, (sign, factor) in enumerate(_LINEAR_LIFTS if linear else _LIFTS):
             for place in places[done + 1 : -done - 1 : 2]:
                 change = (samples[place - 1] + samples[place + 1]).multiply_fraction(factor)
                 samples[place] = samples[place] + change if sign > 0 else samples[place] - change
@@ -85,9 +88,9 @@ def _merge_run(k: TaskBuilder, job: MergeJob[Value], number: Value, runs: Runs) 
 
 
 @cache
-def merge_kernel(runs: Runs) -> Kernel:
+def merge_kernel(runs: Runs, linear: bool) -> Kernel:
     k = TaskBuilder("merge_rows" if runs.rows else "merge_halves", _LANES)
     job, _ = read_record(MergeJob, k.job)
     with k.repeat(runs.per_lane) as trip:
-        _merge_run(k, job, (k.item * runs.per_lane + trip) * k.lanes + k.lane, runs)
+        _merge_run(k, job, (k.item * runs.per_lane + trip) * k.lanes + k.lane, runs, linear)
     return k.kernel()

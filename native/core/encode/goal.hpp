@@ -1,0 +1,28 @@
+// What the errors of one part are held to.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+
+#include "format/header.hpp"
+
+namespace bpk {
+
+// A bound of 0 is lossless.
+struct Goal {
+  bpk_mode measure = BPK_ABS_ERROR;  // or BPK_POINTWISE_ERROR or BPK_RMSE
+  double bound = 0;
+  bool pinned = true;  // whether zeros and lone extremes stay, which a size may leave no room for
+  double floor = 0;    // of a pointwise bound
+  int version = kFormatVersion;  // the highest that the part may need
+
+  // The bound on one value, or under BPK_RMSE what its mean error is measured against.
+  double at(double value) const {
+    return measure == BPK_POINTWISE_ERROR ? std::max(floor, bound * std::abs(value)) : bound;
+  }
+  Goal scaled(double factor) const {
+    return {measure, bound * factor, pinned, floor * factor, version};
+  }
+};
+
+}  // namespace bpk

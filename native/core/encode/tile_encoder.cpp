@@ -1,0 +1,171 @@
+#include "encode/tile_encoder.hpp"
+
+#include <utility>
+
+#include "encode/arithmetic.hpp"
+#include "encode/revision.hpp"
+
+namespace bpk {
+namespace {
+
+// Just under the root of a half, so that a modulus holds even if it is worked out in float32.
+constexpr double kComponentShare = 0.707106;
+constexpr double kSureSaving = 1.5;  // bits for each cell, beyond which one level needs no trial
+
+constexpr int64_t kLongestParted = 16, kFewestParted = 2048;  // slices, and cells in each
+constexpr int64_t kSliceLooks = 48;
+constexpr double kUnlike = 6, kPartedShare = 0.9;
+
+using Parts = std::vector<EncodedPart>;
+
+Goal for_component(const Goal& goal, const Header& header) {
+  const bool is_share = goal.measure == BPK_POINTWISE_ERROR && !goal.floor;
+  return is_complex(header.dtype) && !is_share ? goal.scaled(kComponentShare) : goal;
+}
+
+int64_t size_of_all(const Parts& parts) {
+  int64_t size = 0;
+  for (const EncodedPart& it : parts) size += it.size();
+  return size;
+}
+
+// The loosest level comes first.
+Parts by_levels(const WriteOptions& options, int64_t number, Input tile, Goal goal,
+                const BoundLevels& levels, const Strided& window, Workers& workers,
+                const Progress& progress) {
+  Parts parts;
+  const double count = double(levels.bounds.size());
+  for (size_t level = levels.bounds.size(); level--;) {
+    const Bytes foreign = count > 1 ? levels.foreign_to(level, window) : Bytes();
+    if (count > 1)
+      tile.foreign = Strided::dense(foreign.data(), window.shape, 1).broadcast(tile.values.shape);
+    (goal.measure == BPK_POINTWISE_ERROR ? goal.floor : goal.bound) = levels.bounds[level];
+    const double done = double(parts.size());
+    parts.push_back(encode_part(options, number++, tile,
+                                for_component(goal.bound ? goal : Goal(), options.header), workers,
+                                progress.between(done / count, (done + 1) / count)));
+  }
+  return parts;
+}
+
+Parts revised(const WriteOptions& options, int64_t number, Input tile, const Goal& goal,
+              Workers& workers, const Progress& progress) {
+  const Header& header = options.header;
+  const Revision& revision = *options.revision;
+  const auto first =
+      revision.parts.begin() + number / (header.overlays + 1) * (revision.overlays + 1);
+  Parts parts(first, first + revision.overlays + 1);
+  for (EncodedPart& it : parts) it.reframe(header, number++);
+  if (!revision.needs_overlay) return parts;
+  Strided staying = Strided::dense(revision.staying.data() + header.place_of(number).component,
+                                   header.shape, header.components());
+  staying.cell_bytes = 1, tile.foreign = staying.window(header.part_region(number));
+  parts.push_back(
+      encode_part(options, number, tile, for_component(goal, header), workers, progress));
+  return parts;
+}
+
+// By a few cells of each: whether some lie far apart, or change much faster than others.
+bool has_unlike_slices(const Strided& values, CellType type, size_t axis) {
+  Shape slice = values.shape;
+  const int64_t slices = std::exchange(slice[axis], 1);
+  const size_t along = size_t(std::max_element(slice.begin(), slice.end()) - slice.begin());
+  --slice[along];
+  std::vector<const uint8_t*> probes;
+  for (const int64_t place : spread_places(kSliceLooks, cell_count(slice)))
+    probes.push_back(cell_at(values, unravel(place, slice)));
+  double least_change = HUGE_VAL, most_change = 0, lowest = HUGE_VAL, highest = -HUGE_VAL,
+         widest = 0;
+  for (int64_t index = 0; index < slices; ++index) {
+    double change = 0, low = HUGE_VAL, high = -HUGE_VAL;
+    for (const uint8_t* cell : probes) {
+      cell += index * values.strides[axis];
+      const double here = type.to_double(type.load(cell)),
+                   next = type.to_double(type.load(cell + values.strides[along]));
+      if (std::isfinite(next - here))
+        change += std::abs(next - here), low = std::min(low, here), high = std::max(high, here);
+    }
+    if (low > high) continue;
+    least_change = std::min(least_change, change), most_change = std::max(most_change, change);
+    lowest = std::min(lowest, low), highest = std::max(highest, high),
+    widest = std::max(widest, high - low);
+  }
+  return most_change > kUnlike * least_change || highest - lowest > kUnlike / 2 * widest;
+}
+
+}  // namespace
+
+Parts encode_tile(const WriteOptions& options, bool revises, int64_t number, const Input& tile,
+                  Goal goal, Workers& workers, const Progress& progress) {
+  const Header& header = options.header;
+  Parts parts;
+  if (revises) {
+    parts = revised(options, number, tile, goal, workers, progress);
+  } else if (options.bound_map) {
+    const Strided window = options.bound_map.window(header.part_region(number));
+    const BoundLevels levels = BoundLevels::of(window, cell_count(tile.values.shape)),
+                      fewest = levels.fewest();
+    parts = by_levels(options, number, tile, goal, levels, window, workers, progress);
+    if (fewest.bounds != levels.bounds && levels.bits_saved < kSureSaving) {
+      Parts plain =
+          by_levels(options, number, tile, goal, fewest, window, workers, progress.between(1, 1));
+      if (size_of_all(plain) < size_of_all(parts)) parts = std::move(plain);
+    }
+  } else {
+    parts.push_back(
+        encode_part(options, number, tile, for_component(goal, header), workers, progress));
+  }
+  while (int(parts.size()) <= header.overlays)
+    parts.push_back({empty_frame(number + int64_t(parts.size())), {}});
+  return parts;
+}
+
+int overlays_for(const WriteOptions& options, const Shape& part_shape) {
+  Header header;
+  header.shape = options.header.shape, header.part_shape = part_shape;
+  size_t most = 1;
+  for (int64_t tile = 0, tiles = header.tiles(); tile < tiles; ++tile) {
+    const Region region = header.part_region(tile);
+    most = std::max(
+        most,
+        BoundLevels::of(options.bound_map.window(region), cell_count(region.shape)).bounds.size());
+  }
+  return int(most) - 1;
+}
+
+std::optional<size_t> axis_to_part(const WriteOptions& options, const Input& tile, const Goal& goal,
+                                   Workers& workers) {
+  const Shape& shape = tile.values.shape;
+  const int64_t cells = cell_count(shape);
+  for (size_t axis = shape.size(); axis--;) {
+    const int64_t slices = shape[axis];
+    if (slices < 2 || slices > kLongestParted || cells / slices < kFewestParted) continue;
+    if (!has_unlike_slices(tile.values, options.header.type(), axis)) continue;
+    // A box from the middle is coded both ways.
+    Region box{Shape(shape.size()), shape};
+    box.shape[axis] = 1;
+    while (cell_count(box.shape) >
+           std::clamp<int64_t>(cells / slices / 16, 2 * kFewestParted, 1 << 15)) {
+      const size_t longest =
+          size_t(std::max_element(box.shape.begin(), box.shape.end()) - box.shape.begin());
+      box.start[longest] += box.shape[longest] / 4,
+          box.shape[longest] = ceil_div(box.shape[longest], 2);
+    }
+    WriteOptions trial = options;
+    trial.coder = nullptr, trial.header.model.reset();
+    if (trial.effort->thorough) trial.effort = &kDefaultEffort;
+    const auto size_of_box = [&] {
+      trial.header.shape = trial.header.part_shape = box.shape;
+      return double(
+          encode_part(trial, 0, tile.window(box), for_component(goal, trial.header), workers, {})
+              .size());
+    };
+    double apart = 0;
+    for (; box.start[axis] < slices; ++box.start[axis]) apart += size_of_box();
+    box.start[axis] = 0, box.shape[axis] = slices;
+    if (apart < kPartedShare * size_of_box()) return axis;
+  }
+  return {};
+}
+
+}  // namespace bpk
