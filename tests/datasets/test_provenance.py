@@ -245,7 +245,7 @@ def test_a_bpk_keeps_the_coordinates_of_its_only_variable(run):
     coords = {"z": days, "height": 2.5, "lat": (("y", "x"), X[0] / 7)}
     (dataset := xr.Dataset({"t": (("z", "y", "x"), X)}, coords)).to_netcdf("in.nc")
     run("compress in.nc a.bpk --abs-error 0.5"), run("compare in.nc a.bpk")
-    run("decompress a.bpk a.nc"), run("decompress a.bpk a.npy")
+    run("decompress a.bpk a.nc"), run("decompress a.bpk a.npy -v t")
     back = xr.load_dataset("a.nc")
     assert all(back[it].identical(dataset[it]) for it in coords)
     assert 0 < abs(back.t - X).max() <= 0.5

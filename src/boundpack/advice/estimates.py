@@ -147,7 +147,9 @@ def _settled_by_sample(dataset: Dataset, request: Request, files: Files, run: Ru
     named, plain = dict(request.bounds), dict(request.plain)
     if not (large := {k: it for k, it in dataset.variables.items() if it.nbytes > _LARGE}):
         return request
-    for name, decision in assign(dataset, named, plain).items():
+    for name, decision in assign(dataset, request).items():
+        if decision.bound.map or decision.bound.per:  # a sample has lost its places
+            continue
         if name in large and (decision.plain or decision.bound.mode == "range_error"):
             boxes = sample_boxes(large[name], CHUNKS, _LARGE // 16)
             sample, keep = flat_sample(large[name], boxes, files), request.for_variable(name).keep

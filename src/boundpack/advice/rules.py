@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from decimal import ROUND_FLOOR, Context, Decimal
 from typing import Any
 
-from ..datasets.bounds import Bound
+from ..datasets.formats.bound import Bound
 from ..datasets.inputs import Choice
 from ..datasets.ranges import MIN_BOUNDS
 from ..datasets.recipe_file import Rule

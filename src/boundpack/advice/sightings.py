@@ -9,8 +9,9 @@ import numpy as np
 
 from .._util.dtypes import Array, Number
 from .._util.progress import Progress
-from ..datasets.bounds import Bound, kept_values, passed_by, prepared
+from ..datasets.bounds import kept_values, passed_by, prepared
 from ..datasets.formats import cf, references
+from ..datasets.formats.bound import Bound
 from ..datasets.formats.dataset import Dataset, Variable
 from ..datasets.formats.files import Files
 from ..datasets.inputs import Choice, check_excluded, check_names, select

@@ -13,7 +13,8 @@ from .._util.dtypes import Array, Number
 from .._util.progress import Progress
 from ..array import api
 from ..array.info import info
-from ..datasets.bounds import Bound, in_stored_units, kept_values, prepared
+from ..datasets.bounds import in_stored_units, kept_values, prepared
+from ..datasets.formats.bound import Bound
 from ..datasets.formats.dataset import Variable, given
 from ..datasets.formats.files import Files
 from ..datasets.ranges import MIN_BOUNDS

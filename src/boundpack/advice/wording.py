@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..datasets.bounds import Bound
+from ..datasets.formats.bound import Bound
 from ..datasets.formats.obstacles import listed
 from ..datasets.recipe_file import Rule
 from .advise import Advice

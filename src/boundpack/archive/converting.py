@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from .._util.progress import Progress
+from ..datasets.asked import Asked
 from ..datasets.checking import Report, check
 from ..datasets.compressing import write_store
 from ..datasets.decompressing import write_plain
@@ -41,13 +42,19 @@ class Converter:
         more = {"threads": threads, "part_size": part_size, "progress": progress.report}
         save_variable(dataset, found.kind, found.choice, draft, False, request, more, files)
 
-    def check(self, output: str, progress: Progress) -> dict[str, dict[str, Any]]:
+    def check(
+        self, output: str, recipe: Recipe, file: str, progress: Progress
+    ) -> dict[str, dict[str, Any]]:
         """Gives the errors of the variables that are under a bound."""
-        if not (report := self._compare(output, progress)).held:
+        assert self.found.dataset
+        asked = recipe.request(self.found.dataset, file)
+        if not (report := self._compare(output, asked, progress)).held:
             faults = [f"{it.variable}: {it.fault}" for it in report.rows if it.fault]
             raise ValueError(f"its output has failed the check ({[*faults, *report.faults][0]})")
         return {
-            it.variable: {"mode": it.mode} | {k: _finite(getattr(it, k)) for k in _FIGURES}
+            it.variable: {"mode": it.mode}
+            | {k: _finite(getattr(it, k)) for k in _FIGURES}
+            | ({"detail": it.detail} if it.detail else {})
             for it in report.rows
             if it.bound
         }
@@ -59,17 +66,21 @@ class Converter:
         try:
             there, _ = catalogue.read(output, self.files)
             alike = there.variables.keys() == self.found.dataset.variables.keys()
-            return alike and is_compressed(output) and self._compare(output, Progress()).held
+            return (
+                alike
+                and is_compressed(output)
+                and self._compare(output, Asked({}), Progress()).held
+            )
         except (ValueError, OSError):
             return False
 
-    def _compare(self, output: str, progress: Progress) -> Report:
+    def _compare(self, output: str, asked: Asked, progress: Progress) -> Report:
+        """An output does not record a map of bounds, so that comes from what was asked."""
         found, files = self.found, self.files
         assert found.dataset
         with open_runner(files, self.threads) as run:
-            return check(
-                found.dataset, found.kind, output, found.choice, {}, (), files, run, progress
-            )
+            how = found.choice, asked, (), files, run, progress
+            return check(found.dataset, found.kind, output, *how, declared_too=True)
 
 
 def decode(record: Record, output: str, scratch: LocalTree, progress: Progress) -> str:

@@ -227,7 +227,9 @@ class _Packer:
             container=found.container,
             format=found.format,
             gzipped=found.gzipped,
-            variables=converter.check(draft, self._progress.between(0.7, 1)),
+            variables=converter.check(
+                draft, self._recipe, self._item.path, self._progress.between(0.7, 1)
+            ),
             excluded=sorted(everything - found.dataset.variables.keys()),
         )
 

@@ -144,7 +144,7 @@ def _print_trials(label: str, quantity: Quantity, trials: Trials) -> None:
     values = wording.values_text(quantity)
     click.echo(one_line(f"{label}: {raw:,} bytes, {values}, {trials.sampled:.1%} sampled"))
     rows: list[tuple[Any, ...]] = []
-    for (mode, error), size, rmse in (
+    for (mode, error, *_), size, rmse in (
         *trials.absolute[:-1],
         *trials.relative,
         *trials.absolute[-1:],
@@ -164,7 +164,13 @@ def _print_trials(label: str, quantity: Quantity, trials: Trials) -> None:
 def _print_plan(advice: Advice) -> None:
     plan, labels = advice.plan, dict(zip(map(id, advice.quantities), _labels(advice)))
     rows = [
-        (labels[id(it)], it.units[:20] or None, bound_text(*bound), it.nbytes, round(size))
+        (
+            labels[id(it)],
+            it.units[:20] or None,
+            bound_text(bound.mode, bound.value),
+            it.nbytes,
+            round(size),
+        )
         for it, bound, size in zip(plan.quantities, plan.bounds, wording.expected_sizes(advice))
     ]
     if rows:

@@ -10,7 +10,8 @@ import numpy as np
 
 from .._util.arguments import parse_size
 from ..array.options import EFFORTS
-from ..datasets import bounds
+from ..datasets import maps
+from ..datasets.asked import KEYWORDS, Asked
 from ..datasets.inputs import Choice
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -78,6 +79,38 @@ def mapping_option(
     )
 
 
+def _list_option(
+    flags: Sequence[str], convert: Callable[[str], Any], metavar: str, text: str
+) -> Callable[[Command], Command]:
+    def gathered(context: Any, option: Any, pairs: Sequence[tuple[str, Any]]) -> dict[str, Any]:
+        return {key: [it for k, its in pairs if k == key for it in its] for key, _ in pairs}
+
+    return click.option(
+        *flags,
+        flags[-1].lstrip("-"),
+        type=named(lambda items: [convert(it.strip()) for it in items.split(",")]),
+        multiple=True,
+        callback=gathered,
+        metavar=metavar,
+        help=f"{text} Repeat it, or list several with commas.",
+    )
+
+
+def _number_or_file(text: str) -> float | str:
+    try:
+        return float(text)
+    except ValueError:
+        if maps.names_a_file(text):
+            return text
+        if re.search(r"\.[a-zA-Z]", text):
+            raise click.BadParameter(f"there is no file {maps.split_location(text)[0]}") from None
+        raise
+
+
+def _dimension(text: str) -> str | int:
+    return int(text) if text.removeprefix("-").isdecimal() else text
+
+
 _BOUNDS = {
     "--abs-error": "The most that any value may change.",
     "--range-error": "The same, as a share of the values' range.",
@@ -87,7 +120,15 @@ _BOUNDS = {
 }
 error_options = _group(*(click.option(k, type=float, help=text) for k, text in _BOUNDS.items()))
 variable_error_options = _group(
-    *(mapping_option(flag, float, "[NAME=]X", text) for flag, text in _BOUNDS.items())
+    mapping_option(
+        "--abs-error",
+        _number_or_file,
+        "[NAME=]X",
+        _BOUNDS["--abs-error"] + " X may be a map of bounds, as FILE or FILE:VARIABLE.",
+    ),
+    *(mapping_option(flag, float, "[NAME=]X", text) for flag, text in [*_BOUNDS.items()][1:]),
+    _list_option(["--per"], _dimension, "[NAME=]DIM", "Give each index along DIM its own range."),
+    _list_option(["--threshold", "--thresholds"], number, "[NAME=]X", "No value may cross X."),
 )
 encoder_options = _group(
     click.option("--keep", type=number, multiple=True, help="A value to keep exactly; repeatable."),
@@ -135,5 +176,9 @@ def take_choice(options: dict[str, Any]) -> Choice:
     return Choice(**{it.name: options.pop(it.name) for it in fields(Choice) if it.name in options})
 
 
-def take_bounds(options: dict[str, Any]) -> dict[str, bounds.Bound]:
-    return bounds.parse({mode: options.pop(mode) for mode in bounds.MODES})
+def take_bounds(options: dict[str, Any]) -> Asked:
+    named = {key: options.pop(key) for key in KEYWORDS}
+    if given := named["abs_error"]:
+        files = {name: maps.read_map(it) for name, it in given.items() if isinstance(it, str)}
+        named["abs_error"] = given | files
+    return Asked.parse(named)

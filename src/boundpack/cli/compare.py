@@ -105,7 +105,7 @@ def _print(report: Report, compressed: str, before: int, after: int, part: bool)
         ("variable", "ratio", "bound", "max error", "RMSE", "bias", "held"),
         [
             (
-                *(it.variable, it.ratio, bound_text(it.mode, it.bound)),
+                *(it.variable, it.ratio, bound_text(it.mode, it.bound, it.detail)),
                 *(it.max_error, it.rmse, it.bias, "yes" if it.held else "NO"),
             )
             for it in report.rows

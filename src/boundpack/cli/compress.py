@@ -69,6 +69,8 @@ def compress(
     Name one bound, and others for single variables: --abs-error 0.1 --abs-error sst=0.01.
     With none, the result is lossless. In a dataset, a bound without a name passes by coordinates,
     integers, weights and any variable that it would wipe out.
+
+    With both --abs-error and --pointwise-error, each value is within the larger.
     """
     if not sources:
         raise click.UsageError("Name both IN and OUT.")
@@ -83,11 +85,11 @@ def compress(
         _check_target(sources, [*locations, options["model"], recipe_file], target, kind, force)
         options["part_size"] = options["part_size"] or said.get("part_size")
         keywords = _take_keywords(options, kind)
-        request = Request(bounds, **{k: it for k, it in options.items() if it is not None})
+        request = Request(**vars(bounds), **{k: it for k, it in options.items() if it is not None})
         dataset, source_kind = load(sources, files, choice)
-        check_output(dataset.companions, target, force)
         if recipe:
             request = by_recipe(recipe, dataset, file, request)
+        check_output([*dataset.companions, *request.files], target, force)
         raw = sum(it.nbytes for it in dataset.variables.values())
         before = size_on_disk([*locations, *dataset.companions])
         with progress_line(f"compressing {target}", quiet, raw) as show:
@@ -171,7 +173,7 @@ def _dataset_report(dataset: Dataset, outcome: Outcome) -> _Report:
                         it.raw_nbytes,
                         it.nbytes,
                         it.ratio,
-                        bound_text(it.mode, it.bound),
+                        bound_text(it.mode, it.bound, it.detail),
                         it.max_error,
                     )
                     for k, it in coded.items()

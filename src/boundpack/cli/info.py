@@ -12,7 +12,7 @@ from ..array.info import Info
 from ..array.info import info as read_info
 from ..datasets.formats import catalogue
 from ..datasets.formats.files import Files
-from ..datasets.formats.loss import Loss, loss_of
+from ..datasets.formats.loss import Loss, declared, loss_of
 from ..datasets.formats.signatures import identify
 from ..datasets.formats.stream import total_loss
 from .image import describe as describe_image
@@ -39,6 +39,8 @@ def _bound(stream: Info) -> str:
     text = "none" if stream.mode == "lossless" else f"{stream.mode} {stream.bound:.15g}"
     if stream.mode == "range_error":
         text += f" (abs_error {stream.abs_error:.6g})"
+    if stream.floor:
+        text += f" (floor {stream.floor:.6g})"
     return text + ", rewritable" * stream.rewritable
 
 
@@ -47,7 +49,8 @@ def _describe_dataset(source: str, as_json: bool) -> None:
     with Files() as files:
         dataset, _ = catalogue.read(source, files)
         for name, it in dataset.variables.items():
-            mode, bound = loss_of(it).bound if it.stored or loss_of(it) else (None, None)
+            known = declared(it)
+            mode, bound = known[:2] if it.stored or loss_of(it) else (None, None)
             rows[name] = {
                 "dtype": str(it.dtype),
                 "shape": it.shape,
@@ -56,6 +59,7 @@ def _describe_dataset(source: str, as_json: bool) -> None:
                 "bound": bound,
                 "raw_nbytes": it.nbytes,
                 "nbytes": it.stored_size and it.stored_size(files),
+                "detail": known.detail(it.dims),
             }
     if as_json:
         print_json({"variables": rows, "unreadable": dataset.obstacles})
@@ -63,7 +67,14 @@ def _describe_dataset(source: str, as_json: bool) -> None:
     print_table(
         ("variable", "dtype", "shape", "chunks", "bound", "bytes", "stored"),
         [
-            (name, *[*it.values()][:3], bound_text(it["mode"], it["bound"]), *[*it.values()][5:])
+            (
+                *(name, it["dtype"], it["shape"], it["chunks"]),
+                *(
+                    bound_text(it["mode"], it["bound"], it["detail"]),
+                    it["raw_nbytes"],
+                    it["nbytes"],
+                ),
+            )
             for name, it in rows.items()
         ],
     )

@@ -20,7 +20,7 @@ _KEYWORD = re.compile(
     r"(?<![^ ])(?:(?:(?:abs|range|pointwise)_error|rmse|psnr|max_bytes|rewritable|threads|"
     r"block_shape|part_size|embed_decoder)(?=$|[ ,;=])(?:=True)?"
     # These are plain words too, so a message marks them.
-    r"|(?:chunks|shards|concat_dim|exclude|keep)=(?=$|[ ,:;])|keep(?= takes| must))"
+    r"|(?:chunks|shards|concat_dim|exclude|keep|per)=(?=$|[ ,:;])|keep(?= takes| must))"
 )
 
 

@@ -11,8 +11,8 @@ from ..remote import is_url, shown, without_credentials
 from .messages import one_line
 
 
-def bound_text(mode: str | None, bound: float | None) -> str | None:
-    return f"{mode} {bound:.6g}" if bound else mode
+def bound_text(mode: str | None, bound: float | None, detail: str | None = None) -> str | None:
+    return f"{mode} {bound:.6g}" + f" ({detail})" * bool(detail) if bound else mode
 
 
 def sizes_text(before: int, after: int) -> str:

@@ -4,10 +4,12 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
+from numpy.typing import ArrayLike
+
 from .._util.arguments import flag
 from .._util.dtypes import Number
 from .._util.progress import Callback, Progress
-from . import bounds
+from .asked import KEYWORDS, Asked
 from .compressing import by_recipe, with_recipe, write_store
 from .convert import VariableSummary
 from .folders import list_inputs
@@ -23,17 +25,22 @@ if TYPE_CHECKING:
     from ..array.learned.model import ModelLike
 
 PerVariable = float | Mapping[str, float] | None
+PerCell = ArrayLike | Mapping[str, ArrayLike] | None
+Thresholds = Number | Iterable[Number] | Mapping[str, Number | Iterable[Number]]
+Dimensions = str | int | Sequence[str | int] | Mapping[str, str | int | Sequence[str | int]] | None
 
 
 def compress_dataset(
     dataset: Any,
     target: str | os.PathLike[str],
     *,
-    abs_error: PerVariable = None,
+    abs_error: PerCell = None,
     range_error: PerVariable = None,
     pointwise_error: PerVariable = None,
     rmse: PerVariable = None,
     psnr: PerVariable = None,
+    per: Dimensions = None,
+    thresholds: Thresholds = (),
     keep: Number | Iterable[Number] = (),
     rewritable: bool = False,
     effort: Literal["fast", "default", "best"] = "default",
@@ -62,7 +69,11 @@ def compress_dataset(
         target: A Zarr store if it ends in .zarr, netCDF-4 if in .nc, and HDF5 if in .h5.
         abs_error: Like the other bounds, a number in physical units, or a mapping from names to
             numbers, in which "*" stands for a plain number. Coordinates, unpacked integers,
-            weights and whatever the bound would wipe out stay exact unless they are named.
+            weights and whatever the bound would wipe out stay exact unless they are named. In place
+            of a number it takes a DataArray, which broadcasts by its dimensions' names.
+        per: The dimensions along which each index has a range of its own, for range_error and
+            psnr; or a mapping from variables' names to those.
+        thresholds: Values that no other may cross, in physical units; or such a mapping.
         rewritable: Whether later writes through xarray, Zarr or HDF5 are compressed under the
             same bound. If not, they are stored exactly.
         chunks: Lengths by dimension. The others are chosen.
@@ -82,24 +93,24 @@ def compress_dataset(
         raise ValueError(
             f"end the target in .zarr, .nc or .h5, or pass a format of {catalogue.STORES}"
         )
-    named = dict(zip(bounds.MODES, (abs_error, range_error, pointwise_error, rmse, psnr)))
+    named = abs_error, range_error, pointwise_error, rmse, psnr, thresholds, per
     request = Request(
-        bounds.parse(named),
-        keep,
-        rewritable,
-        effort,
-        block_shape,
-        chunks or {},
-        model,
-        embed_decoder,
-        shards or {},
+        **vars(Asked.parse(dict(zip(KEYWORDS, named)))),
+        keep=keep,
+        rewritable=rewritable,
+        effort=effort,
+        block_shape=block_shape,
+        chunks=chunks or {},
+        model=model,
+        embed_decoder=embed_decoder,
+        shards=shards or {},
     )
     rules = None if recipe is None else Recipe.load(recipe)
     variables, exclude = ([it] if isinstance(it, str) else it for it in (variables, exclude))
     with Files() as files:
         found, sources, file = _load(dataset, Choice(variables, exclude, concat_dim), rules, files)
         request = by_recipe(rules, found, file, request) if rules else request
-        check_output(sources, target, overwrite, "pass overwrite=True")
+        check_output([*sources, *request.files], target, overwrite, "pass overwrite=True")
         # Of several files, xarray remembers only the first.
         lazy = sources and any(it.chunks for it in getattr(dataset, "variables", {}).values())
         if lazy and is_file(target) and not is_compressed(target):

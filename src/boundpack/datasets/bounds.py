@@ -1,19 +1,24 @@
 """Which bound each variable gets, and what that means for its stored values."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable
+from dataclasses import replace
 from math import prod
 from posixpath import basename
 from typing import Any, NamedTuple
 
-from .._util.dtypes import Number
-from ..array.options import Options
-from .formats import cf, references
-from .formats.dataset import Dataset, Variable
-from .inputs import check_names
+import numpy as np
 
-MODES = ("abs_error", "range_error", "pointwise_error", "rmse", "psnr")
-OTHERS = "*"  # as a name: every variable that is not named, and need not stay exact
+from .._util.dtypes import Number
+from ..array.header import RANGE_MODES
+from ..array.options import Options
+from ..meaning import ATTRIBUTES, as_cells
+from . import maps
+from .asked import OTHERS, Asked, axes_of, by_path
+from .formats import cf, references
+from .formats.bound import Bound
+from .formats.dataset import Dataset, Variable
+
 FEW_CELLS = 4096  # variables with fewer cost little if they are exact
 _WEIGHT = re.compile(r"\b(weight|wgt)\b")
 _WEIGHTS = re.compile(
@@ -22,32 +27,6 @@ _WEIGHTS = re.compile(
 )
 _HEAVINESS = re.compile(r"\b(dry|wet|fresh|body|molecular|atomic|by) weight")
 _MASS = re.compile(r"([kmuµ]?g|(kilo)?grams?|tonnes?|lbs?)\b")
-
-
-class Bound(NamedTuple):
-    mode: str = "lossless"
-    value: float = 0.0
-
-    def as_keywords(self) -> dict[str, Any]:
-        return {self.mode: self.value} if self.value else {}
-
-
-def parse(keywords: Mapping[str, Any]) -> dict[str, Bound]:
-    """Each keyword is a number, or a mapping from names to numbers."""
-    bounds: dict[str, Bound] = {}
-    for mode in MODES:
-        if (given := keywords.get(mode)) is None:
-            continue
-        for name, value in (given if isinstance(given, Mapping) else {OTHERS: given}).items():
-            if not isinstance(name, str):
-                raise TypeError(f"{mode} must map names to numbers, not {name!r}")
-            if name in bounds:
-                whose = "" if name == OTHERS else f" for {name}"
-                other = next(it for it in MODES if keywords.get(it) is not None)
-                raise ValueError(f"name at most one bound{whose}, not {other} and {mode}")
-            options = Options.parse(**{mode: value})
-            bounds[name] = Bound(options.mode, options.bound)
-    return bounds
 
 
 class Decision(NamedTuple):
@@ -59,37 +38,76 @@ class Decision(NamedTuple):
     promised: bool = False  # whether the bound covers it, and so what is appended to it
 
 
-def assign(
-    dataset: Dataset, bounds: Mapping[str, Bound], plain: Mapping[str, Bound] | None = None
-) -> dict[str, Decision]:
+def assign(dataset: Dataset, asked: Asked, complex_too: bool = False) -> dict[str, Decision]:
     """For every variable, before its values are seen. A path counts before a bare name.
 
-    `plain` gives some paths another bound for all the others.
+    `complex_too` says that the output can hold complex numbers under a bound.
     """
-    assigned = dict.fromkeys(dataset.variables, Decision())
-    general = dict.fromkeys(assigned, bounds.get(OTHERS, Bound())) | dict(plain or {})
+    assigned, bounds = dict.fromkeys(dataset.variables, Decision()), asked.bounds
+    general = dict.fromkeys(assigned, bounds.get(OTHERS, Bound())) | dict(asked.plain)
     if lossy := {path: it for path, it in general.items() if it.value}:
-        passed = passed_by(dataset)
+        passed = passed_by(dataset, complex_too)
         for path, bound in lossy.items():
             taking = Decision(bound, plain=True, promised=True)
             assigned[path] = Decision(reason=passed[path]) if path in passed else taking
-    names = sorted(bounds.keys() - {OTHERS}, key=lambda name: "/" in name)
-    check_names([dataset], names)
-    for name in names:
-        for path in dataset.matching(name):
-            if bounds[name].value and not dataset.variables[path].numeric:
+    for path, bound in by_path(dataset, bounds).items():
+        if bound.value and not (it := dataset.variables[path]).numeric:
+            if not it.is_complex:
                 raise ValueError(f"{path} does not hold plain numbers, so it can have no bound")
-            assigned[path] = Decision(bounds[name], promised=bool(bounds[name].value))
-    return assigned
+            if not complex_too:
+                raise ValueError(f"{path} is complex, and can have a bound only in a .zarr or .bpk")
+        assigned[path] = Decision(bound, promised=bool(bound.value))
+    return fitted(dataset, assigned, asked)
 
 
-def passed_by(dataset: Dataset) -> dict[str, str]:
+def fitted(dataset: Dataset, assigned: dict[str, Decision], asked: Asked) -> dict[str, Decision]:
+    """With thresholds, and with maps and slices along each variable's own axes."""
+    asked.check_per(dataset, {path: it.bound for path, it in assigned.items()})
+    thresholds, per, result = asked.thresholds_in(dataset), by_path(dataset, asked.per), {}
+    for path, decision in assigned.items():
+        bound, variable, result[path] = decision.bound, dataset.variables[path], decision
+        if not bound.value:
+            continue
+        bound = with_thresholds(bound, thresholds[path], variable)
+        if bound.mode in RANGE_MODES:
+            dims = per.get(path) or bound.per or asked.per.get(OTHERS, ())
+            axes = {axis for it in dims for axis in axes_of(variable, it)}
+            bound = bound._replace(per=tuple(sorted(axes)))
+        try:
+            bound = bound.with_map(maps.fitted(bound.map, dataset, path)) if bound.map else bound
+        except maps.MisfitError as error:
+            if not decision.plain:
+                raise ValueError(f"{path} cannot have its bound: {error}") from None
+            result[path] = Decision(reason=str(error))
+        else:
+            result[path] = decision._replace(bound=bound)
+    general = asked.bounds.get(OTHERS, Bound()).map
+    offered = [path for path, it in assigned.items() if general and it.bound.map is general]
+    if offered and all(result[it].reason for it in offered):
+        raise ValueError(f"{offered[0]} cannot have the bound: {result[offered[0]].reason}")
+    return result
+
+
+def with_thresholds(bound: Bound, more: Iterable[Number], variable: Variable) -> Bound:
+    """Only real numbers have sides. A store may widen float16, so its own are rounded here."""
+    thresholds = {*bound.thresholds, *more} if not variable.is_complex else set()
+    if variable.dtype == np.float16:
+        thresholds = {*as_cells([*thresholds], variable.dtype).tolist()}
+    return bound._replace(thresholds=tuple(sorted(thresholds)))
+
+
+def passed_by(dataset: Dataset, complex_too: bool = False) -> dict[str, str]:
     """The variables that a plain bound leaves exact whatever their values, and why."""
+    if complex_too and any(it.is_complex for it in dataset.variables.values()):
+        reals = {k: components(it)[0] for k, it in dataset.variables.items() if it.is_complex}
+        dataset = replace(dataset, variables=dataset.variables | reals)
     data = {name: dataset.variables[name] for name in references.data_variables(dataset)}
     largest = max(data.values(), key=lambda it: prod(it.shape), default=None)
     reasons = {}
     for name, it in dataset.variables.items():
-        if not it.numeric or not it.shape:
+        if it.is_complex:
+            reasons[name] = "complex, which takes a bound only in a .zarr or .bpk"
+        elif not it.numeric or not it.shape:
             reasons[name] = "a scalar" if it.numeric else "not an array of numbers"
         elif name not in data:
             reasons[name] = "a coordinate"
@@ -121,6 +139,20 @@ def _is_weights(name: str, variable: Variable, full_size: bool) -> bool:
     return any(_WEIGHTS.search(it) or (not full_size and _WEIGHT.search(it)) for it in texts)
 
 
+def components(variable: Variable) -> list[Variable]:
+    """As real numbers: both parts of complex ones, and times as counts of their unit."""
+    if variable.is_complex:
+        real = np.finfo(variable.dtype).dtype
+        attrs = {k: it for k, it in variable.attrs.items() if k not in ATTRIBUTES}
+        fills = [None if variable.fill is None else it(variable.fill) for it in (np.real, np.imag)]
+        parts = zip((np.real, np.imag), fills)
+        return [variable.mapped(it, real, attrs=attrs, fill=fill) for it, fill in parts]
+    if variable.dtype.kind not in "mM":
+        return [variable]
+    counts = cf.converted(replace(variable, attrs={}, fill=None), np.dtype(np.int64))
+    return [replace(counts, attrs={"_FillValue": np.int64(np.iinfo(np.int64).min)})]
+
+
 def prepared(variable: Variable, bound: Bound, rewritable: bool) -> Variable:
     """With stored values whose differences are in proportion to the physical ones.
 
@@ -138,12 +170,20 @@ def prepared(variable: Variable, bound: Bound, rewritable: bool) -> Variable:
 
 def kept_values(variable: Variable, keep: Any) -> tuple[Number, ...]:
     """In stored units. The user's are physical, so they mean the integer that unpacks to them."""
-    meaning, fills = variable.meaning, [] if variable.fill is None else [variable.fill.item()]
+    marked = variable.numeric and variable.fill is not None
+    meaning, fills = variable.meaning, [variable.fill.item()] if marked else []
     named = meaning.stored_values(Options.parse(keep=keep).keep)
     return Options.parse(keep=[*named, *meaning.missing.marks, *fills]).keep
 
 
 def in_stored_units(variable: Variable, bound: Bound) -> Bound:
     """Of a prepared variable, under a bound that does not depend on its range."""
-    value = variable.meaning.stored_bound(*bound)
-    return Bound(bound.mode, value) if value else Bound()
+    if not bound.value or not (meaning := variable.meaning).packing:
+        return bound if bound.value else Bound()
+    thresholds = meaning.stored_thresholds(bound.thresholds)
+    return bound._replace(thresholds=thresholds).through(meaning.stored_bound)
+
+
+def left_if_unpacked(original: Variable, bound: Bound) -> Bound:
+    """A reader may unpack the original less precisely."""
+    return bound.through(original.meaning.unpacked_bound) if original.meaning.packing else bound

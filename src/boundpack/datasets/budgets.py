@@ -9,8 +9,9 @@ from dataclasses import replace
 from functools import partial
 
 from .._util.progress import Progress
-from .bounds import Bound, assign
+from .bounds import assign
 from .convert import VariableSummary, convert
+from .formats.bound import Bound
 from .formats.dataset import Dataset
 from .formats.files import Files
 from .inputs import Choice, select
@@ -29,13 +30,13 @@ def within_sizes(
     dataset: Dataset, request: Request, kind: str, files: Files, run: Runner
 ) -> Request:
     """Each trial encodes the whole variable, so that the size is certain."""
-    asked = (*request.bounds.values(), *request.plain.values())
-    if not any(it.mode == "max_bytes" for it in asked):
+    if not any(it.mode == "max_bytes" for it in request.everything):
         return request
     named = {k: it for k, it in request.bounds.items() if it.mode != "max_bytes"}
-    for name, decision in assign(dataset, request.bounds, request.plain).items():
+    for name, decision in assign(dataset, request, kind == "zarr").items():
         if decision.bound.mode == "max_bytes":
-            trial = partial(_trial, dataset, name, request.for_variable(name), kind, files, run)
+            own = replace(request.for_variable(name), thresholds={"*": decision.bound.thresholds})
+            trial = partial(_trial, dataset, name, own, kind, files, run)
             loosest = 1 / MIN_BOUNDS if decision.plain else 1.0
             most = int(decision.bound.value)
             if (bound := _search(trial, most, dataset.variables[name].nbytes, loosest)) is None:
@@ -48,7 +49,7 @@ def _trial(
     dataset: Dataset, name: str, own: Request, kind: str, files: Files, run: Runner, bound: Bound
 ) -> VariableSummary | None:
     alone, asked = select(dataset, Choice([f"/{name}"])), {f"/{name}": bound}
-    request = Request(asked, own={name: own})
+    request = Request(asked, own={name: own}, thresholds=own.thresholds)
     with tempfile.TemporaryDirectory(prefix="boundpack-") as folder, warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # the final pass gives them
         scratch, target = files.scratch_folder, os.path.join(folder, "trial")

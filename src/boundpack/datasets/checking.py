@@ -1,17 +1,20 @@
 """Checks a compressed file against its originals: every value, attribute and dimension."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 
 from .._util.progress import Progress
 from ..array import api
-from .bounds import OTHERS, Bound, Decision, assign
+from .asked import OTHERS, Asked
+from .bounds import Decision, assign, components, fitted, with_thresholds
 from .compare import Comparison, Holds, compare
 from .descriptions import dataset_faults
 from .formats import catalogue, channels, references, stream, tiff_mask
+from .formats.bound import Bound
 from .formats.dataset import Dataset, Variable
 from .formats.files import Files
+from .formats.loss import loss_of
 from .formats.signatures import identify
 from .inputs import Choice, only_variable
 from .planes import Plane, planes
@@ -47,14 +50,17 @@ def check(
     original_kind: str,
     compressed: str,
     choice: Choice,
-    bounds: Mapping[str, Bound],
+    asked: Asked,
     models: Sequence[str],
     files: Files,
     run: Runner,
     progress: Progress,
     detailed: bool = False,
+    declared_too: bool = False,
 ) -> Report:
-    """Against `bounds`, or if there are none, against those that the copy declares.
+    """Against the bounds that are `asked`, or if there are none, those that the copy declares.
+
+    If `declared_too`, only the maps, slices and thresholds of the former count, beside the latter.
 
     The original and its kind are as `load` gives them. If `detailed`, each row has its `details`,
     which about double the time.
@@ -75,14 +81,37 @@ def check(
     holds, faults = _what_it_holds(kind, original_kind), []
     if holds >= Holds.ATTRIBUTES:
         faults = list(dataset_faults(original, copy, holds is Holds.ALL))
-    asked = assign(original, bounds) if bounds else None
-    if bounds.keys() == {OTHERS} and len(pairs) == 1 and kind not in _DATASETS:
-        numeric = all(it.numeric for it, _ in pairs.values())
-        asked = dict.fromkeys(pairs, Decision(bounds[OTHERS] if numeric else Bound()))
+    binding = bool(asked.everything) and not declared_too
+    decided = _decided(original, pairs, asked, kind, binding)
     seen = planes(original) if detailed else {}
     axes = {name: it.axes for name, it in seen.items()}
-    rows = list(compare(pairs, asked, rounding, holds, axes, files, run, progress))
+    rows = list(compare(pairs, decided, binding, rounding, holds, axes, files, run, progress))
     return Report(rows, faults, original, pairs, seen)
+
+
+def _decided(
+    original: Dataset, pairs: Pairs, asked: Asked, kind: str, binding: bool
+) -> dict[str, Decision]:
+    alone = len(pairs) == 1 and kind not in _DATASETS
+    if alone:  # a stream takes a bound on the counts of times
+        times = {k: components(it)[0] for k, (it, _) in pairs.items() if it.dtype.kind in "mM"}
+        original = replace(original, variables=original.variables | times)
+    if alone and asked.bounds.keys() == {OTHERS}:
+        bound = asked.bounds[OTHERS]
+        taking = {k: Decision(bound if it.codable else Bound()) for k, (it, _) in pairs.items()}
+        decided = fitted(original, taking, asked)
+    else:
+        coded = any(it and it.is_complex and loss_of(it) for _, it in pairs.values())
+        decided = assign(original, asked, complex_too=alone or coded or kind == "Zarr")
+    if binding:
+        return decided
+    thresholds = asked.thresholds_in(original)
+    for name, (ours, _) in pairs.items():
+        varies = decided[name].bound.map or decided[name].bound.per
+        detailed = decided[name] if varies else Decision()
+        bound = with_thresholds(detailed.bound, thresholds[name], ours)
+        decided[name] = detailed._replace(bound=bound)
+    return decided
 
 
 def _read_copy(

@@ -2,7 +2,7 @@
 
 import math
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import partial
@@ -15,21 +15,22 @@ from .._util.dtypes import Array
 from .._util.progress import Progress
 from ..meaning import Meaning, Missing, outside
 from .agreement import equal
-from .bounds import Decision
+from .bounds import Decision, components
+from .breaches import Breaches, Found, find
 from .chunking import slabs
 from .descriptions import variable_faults
 from .details import Axes, Details, Survey, Tally, survey
-from .differences import difference, largest_size, norm, total
+from .differences import ROUNDING, difference, largest_size, magnitude, norm, total
 from .formats import catalogue, cf
+from .formats.bound import Bound
 from .formats.dataset import Piece, Variable
 from .formats.files import Files
-from .formats.loss import Loss, between
+from .formats.loss import Loss, between, declared, loss_of
 from .formats.rechunk import for_boxes
 from .ranges import settled
 from .runners import Runner, Task
 from .widening import widened_like
 
-_ROUNDING = 1e-12  # of the sums here; the encoder's own are exact
 _READ_BYTES = 1 << 26
 _SURVEY_CELLS = 1 << 20
 _FACE_BYTES = 1 << 26  # to keep in memory
@@ -53,6 +54,7 @@ class Comparison:
     nbytes: int | None = None
     mode: str | None = None
     bound: float | None = None
+    detail: str | None = None  # of the bound, in words
     max_error: float | None = None
     rmse: float | None = None
     bias: float | None = None
@@ -127,20 +129,28 @@ def _special(x: Array, y: Array, reading: _Reading) -> Array:
     return np.asarray(missing | ~(np.isfinite(x) & np.isfinite(y)))
 
 
-def _changed(x: Array, y: Array, reading: _Reading) -> int:
-    """Of special cells."""
+def _changed(x: Array, y: Array, reading: _Reading, bound: Loss) -> int:
+    """Of special cells. One that is only outside the valid range may move within the bound."""
     ours, theirs = reading.meaning.missing, reading.missing
     absent, its_absent = ours.where(x) | np.isnan(x), theirs.where(y) | np.isnan(y)
     differs = (x != y) & ((x == x) | (y == y))
     if ours != theirs:  # a format with fewer ways to say "missing" uses one for all
         differs &= ~absent
+    elif ours.limits and bound:
+        marks = Missing(ours.marks, None)
+        with np.errstate(all="ignore"):
+            most = (
+                math.inf if bound.rmse else bound.abs_error + bound.pointwise_error * magnitude(x)
+            )
+            near = np.isfinite(errors := difference(x, y)) & (np.abs(errors) <= most)
+        differs &= ~near | marks.where(x) | marks.where(y)
     return int(np.count_nonzero((absent != its_absent) | differs))
 
 
 def _measure_cells(x: Array, y: Array, reading: _Reading, bound: Loss) -> _Errors:
     changed = 0
     if (special := _special(x, y, reading)).any():
-        changed = _changed(x[special], y[special], reading)
+        changed = _changed(x[special], y[special], reading, bound)
         x, y = x[~special], y[~special]
     if valid := reading.meaning.valid_range:
         changed += int(np.count_nonzero(outside(valid, x) != outside(valid, y)))
@@ -151,7 +161,7 @@ def _measure_cells(x: Array, y: Array, reading: _Reading, bound: Loss) -> _Error
     if largest <= bound.abs_error:
         return found
     with np.errstate(over="ignore", under="ignore"):
-        share = bound.pointwise_error and bound.pointwise_error * np.abs(x.astype(float))
+        share = bound.pointwise_error and bound.pointwise_error * magnitude(x)
         excess = np.maximum(np.abs(errors) - (bound.abs_error + share), 0)
     if bound.rmse:
         return found._replace(beyond=norm(excess))
@@ -166,11 +176,19 @@ def _survey(
     return survey(x, y, special, reading.meaning.packing, box, shape, plane)
 
 
+def _breaches(
+    reading: _Reading, number: int, bound: Bound, box: Box, read: Box, pair: Array
+) -> tuple[int, Box, Found]:
+    x, y = (np.asarray(it)[as_key(within(box, read))] for it in pair)
+    return number, box, find(bound, reading.meaning.packing, x, y, _special(x, y, reading))
+
+
 def _measure_all(
     x: Variable,
     y: Variable,
     reading: _Reading | None,
     bound: Loss,
+    breaches: Sequence[Breaches],
     plane: Axes | None,
     files: Files,
     run: Runner,
@@ -185,6 +203,12 @@ def _measure_all(
         steps: list[Callable[[Array], Any]] = [partial(_measure, reading, bound)]
         if reading and plane is not None:
             steps += (partial(_survey, reading, x.shape, plane, it, box) for it in cut(box, tile))
+        for number, each in enumerate(breaches):
+            assert reading
+            parts = cut(box, tile)
+            steps += (
+                partial(_breaches, reading, number, each.bound_in(it), it, box) for it in parts
+            )
         return Task(partial(_read_both, x.piece(box), y.piece(box)), steps)
 
     errors, done = _Errors(), 0
@@ -194,6 +218,8 @@ def _measure_all(
             if isinstance(found, _Errors):
                 errors, done = errors.plus(found), done + 1
                 progress.report(done / len(boxes))
+            elif not isinstance(found, Survey):
+                breaches[found[0]].add(*found[1:])
             elif tally:
                 tally.add(found)
     return errors, tally
@@ -206,7 +232,8 @@ def _survey_tile(read: Shape) -> Shape:
 
 def compare(
     pairs: Mapping[str, tuple[Variable, Variable | None]],
-    asked: Mapping[str, Decision] | None,
+    asked: Mapping[str, Decision],
+    binding: bool,
     rounding: Mapping[str, float],
     holds: Holds,
     planes: Mapping[str, Axes],
@@ -214,14 +241,13 @@ def compare(
     run: Runner,
     progress: Progress,
 ) -> Iterator[Comparison]:
-    """Against the `asked` bounds, or else those that the compressed variables declare.
+    """Against the `asked` bounds if `binding`, or else their details and what the copy declares.
 
     `rounding` is how far the original's own values are uncertain, for those that a join computes.
     Details are measured for the variables in `planes`, which gives the axes of their planes.
     """
-    if asked:
-        originals = {name: it for name, (it, _) in pairs.items()}
-        asked = settled(originals, {it: asked[it] for it in pairs}, (), True, run, Progress())
+    originals = {name: it for name, (it, _) in pairs.items()}
+    asked = settled(originals, {it: asked[it] for it in pairs}, (), True, run, Progress())
     nbytes, done = max(sum(it.nbytes for it, _ in pairs.values()), 1), 0
     for name, (original, decoded) in pairs.items():
         row = Comparison(name, original.nbytes)
@@ -232,19 +258,32 @@ def compare(
             yield replace(row, fault=f"its shape is {decoded.shape}, not {original.shape}")
         else:
             row = replace(row, nbytes=decoded.stored_size(files) if decoded.stored_size else None)
-            its = asked[name] if asked else None
+            its, bounds = asked[name] if binding else None, [asked[name].bound]
+            bounds += [] if binding else _declared_details(original, decoded, run)
             slack, plane = rounding.get(name, 0.0), planes.get(name)
-            row = _compare(row, original, decoded, its, slack, holds, plane, files, run, stretch)
+            row = _compare(
+                row, original, decoded, its, bounds, slack, holds, plane, files, run, stretch
+            )
             faults = [row.fault] if row.fault else []
             if holds >= Holds.ATTRIBUTES:
                 faults += variable_faults(original, decoded, holds is Holds.ALL)
             yield replace(row, held=not faults, fault="; ".join(faults) or None)
 
 
+def _declared_details(original: Variable, decoded: Variable, run: Runner) -> list[Bound]:
+    """They hold against the first original alone."""
+    if loss_of(original) or not (bound := declared(decoded)).is_detailed:
+        return []
+    if bound.per:
+        named = Decision(bound.unresolved._replace(thresholds=bound.thresholds))
+        bound = settled({"": original}, {"": named}, (), True, run, Progress())[""].bound
+    return [bound]
+
+
 def _bound(original: Variable, decoded: Variable, asked: Decision | None) -> Loss | None:
     """In physical units. None if only a size was promised."""
     if asked:
-        return Loss.of(*asked.bound)
+        return Loss.of(asked.bound)
     sized = decoded.stored and decoded.stored.mode == "max_bytes"
     return None if sized else between(original, decoded)
 
@@ -254,6 +293,7 @@ def _compare(
     original: Variable,
     decoded: Variable,
     asked: Decision | None,
+    bounds: Sequence[Bound],
     slack: float,
     holds: Holds,
     plane: Axes | None,
@@ -263,35 +303,46 @@ def _compare(
 ) -> Comparison:
     x, y = _alike(original, decoded)
     bound, scale = _bound(original, decoded, asked), x.meaning.scale
+    lossy = bound is None or bool(bound)
+    if lossy and x.dtype == y.dtype and x.dtype.kind in "mM":
+        x, y, plane = components(x)[0], components(y)[0], None
+    measured = (x.numeric and y.numeric) or (lossy and x.is_complex and y.is_complex)
     if bound and bound.pointwise_error and x.meaning.packing:
         x, y, scale = cf.unpacked(x), cf.unpacked(y), 1.0
     limit = Loss(math.inf) if bound is None else bound
     if limit and scale != 1:
-        limit = Loss(*(it / scale * (1 + _ROUNDING) for it in limit))
+        limit = Loss(*(it / scale * (1 + ROUNDING) for it in limit))
     limit = limit or Loss(slack)
     meaning = x.meaning
     if packing := meaning.packing:  # in a wider type, the attributes may not tell all of it
         meaning = meaning._replace(valid_range=cf.unsigned(original).meaning.valid_range)
     reading = _Reading(meaning, (meaning if holds is Holds.VALUES else y.meaning).missing)
-    numbers = reading if x.numeric and y.numeric else None
-    errors, tally = _measure_all(x, y, numbers, limit, plane, files, run, progress)
+    detailed = [it for it in bounds if it.is_detailed and measured]
+    breaches, plane = list(map(Breaches, detailed)), plane if x.numeric else None
+    numbers = reading if measured else None
+    errors, tally = _measure_all(x, y, numbers, limit, breaches, plane, files, run, progress)
+    faults = dict.fromkeys(fault for it in breaches for fault in it.faults())
     rmse, fault = errors.norm / math.sqrt(max(errors.cells, 1)), None
     if errors.changed:
-        fault = "missing or special cells have changed" if x.numeric else "its values have changed"
+        fault = "missing or special cells have changed" if measured else "its values have changed"
+    elif faults:
+        fault = "; ".join(faults)
     elif errors.past:
         fault = f"{errors.past:,} values are past the bound"
-    elif errors.beyond / math.sqrt(max(errors.cells, 1)) > limit.rmse * (1 + _ROUNDING):
+    elif errors.beyond / math.sqrt(max(errors.cells, 1)) > limit.rmse * (1 + ROUNDING):
         fault = "the RMSE is past the bound"
-    mode, value = (decoded.stored or ("", 0.0)) if bound is None else bound.bound
+    shown = (decoded.stored or Bound()) if bound is None else Bound(*bound.bound)
+    mode, value, *_ = next((it for it in detailed if it.floor), shown)
+    words = dict.fromkeys(it.detail(original.dims) or "" for it in detailed if value)
     if bound is None:
         fault = fault or ("it is too large" if (row.nbytes or 0) > value else None)
     elif errors.past and asked and asked.reason:
         fault = f"it has changed, but should be exact ({asked.reason})"
     elif errors.past and not (asked or decoded.stored or bound):
         fault = "it declares no bound, yet its values have changed"
-    row = replace(row, mode=mode, bound=value, fault=fault)
+    row = replace(row, mode=mode, bound=value, detail="; ".join(words) or None, fault=fault)
     if not x.numeric:
-        return row
+        return replace(row, max_error=errors.largest, rmse=rmse) if measured else row
     bias = errors.total / max(errors.cells, 1) * (float(packing.scale) if packing else 1)
     pointwise = mode == "pointwise_error"
     details = tally.details(bias, pointwise, bool(errors.past)) if tally else None

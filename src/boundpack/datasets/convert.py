@@ -8,12 +8,13 @@ from typing import NamedTuple
 from .._util.progress import Progress
 from ..array.header import RANGE_MODES
 from . import copying, plan, provenance
-from .bounds import Bound, Decision, in_stored_units, prepared
+from .bounds import Decision, in_stored_units, left_if_unpacked, prepared
 from .encoder import Encoder, Sampler
 from .formats import catalogue, references
-from .formats.dataset import Dataset, Stored
+from .formats.bound import Bound
+from .formats.dataset import Dataset, Variable
 from .formats.files import Files
-from .formats.loss import loss_of
+from .formats.loss import ERROR, declared, loss_of
 from .formats.obstacles import listed
 from .formats.write_source import Coding
 from .runners import Runner
@@ -33,6 +34,7 @@ class VariableSummary:
     bound: float
     max_error: float
     reason: str | None = None  # why it stayed exact, although a bound was given
+    detail: str | None = None  # in words: the bound's floor, thresholds, slices or map
 
     @property
     def ratio(self) -> float:
@@ -57,9 +59,9 @@ def convert(
 ) -> Outcome:
     """With a `sampler` the output lacks chunks, and is good only for its size."""
     catalogue.check(kind, dataset)
-    modes = {it.mode for it in (*request.bounds.values(), *request.plain.values())}
+    modes = {it.mode for it in request.everything}
     surveying = 0.25 if modes & {*RANGE_MODES} else 0.02
-    decided = plan.decide(dataset, request, run, progress.between(0, surveying))
+    decided = plan.decide(dataset, request, run, progress.between(0, surveying), kind == "zarr")
     for name, it in dataset.variables.items():
         bound, own = decided[name].bound, request.for_variable(name)
         if copying.is_met(it, bound, own) or (loss_of(it) and not bound.value):
@@ -84,8 +86,8 @@ def convert(
         variable = prepared(dataset.variables[name], asked, rewritable)
         variable = catalogue.storable(kind, variable)
         left = asked
-        if not variable.meaning.packing:  # a reader may unpack the original less precisely
-            left = Bound(asked.mode, dataset.variables[name].meaning.unpacked_bound(*asked))
+        if not variable.meaning.packing:
+            left = left_if_unpacked(dataset.variables[name], asked)
         bound, valid_range = in_stored_units(variable, left), variable.meaning.valid_range
         if reason or (asked.value and not bound.value):
             reasons[name] = reason or "its packing is coarser than the bound"
@@ -94,7 +96,7 @@ def convert(
             variable = widened(variable, rounded=bool(bound.value), netcdf=kind != "zarr")
         if name in hidden and variable.dtype == dataset.variables[name].dtype:
             variable = past_default_fill(variable)
-        stored.variables[name] = provenance.under(variable, Stored(*bound))
+        stored.variables[name] = provenance.under(variable, bound)
         if coding := plan.coding(stored, name, bound, valid_range, request, kind, name in data):
             codings[name] = coding
     feed = Encoder(stored, request, kind, copies, files, run, progress.between(surveying, 1))
@@ -106,14 +108,22 @@ def convert(
         name: VariableSummary(
             dataset.variables[name].nbytes,
             feed.sizes[name] if feed.coded(name) else dataset.variables[name].nbytes,
-            *loss_of(it).bound,
+            declared(it).mode,
+            declared(it).value,
             feed.errors[name] and feed.errors[name] * it.meaning.scale,
             reasons.get(name),
+            _detail(it, decided[name].bound),
         )
         for name, it in stored.variables.items()
-        if feed.coded(name) or loss_of(it) or (name in data and name in reasons)
+        if feed.coded(name) or loss_of(it) or (name in reasons and (name in data or it.is_complex))
     }
     return Outcome(summaries, reasons)
+
+
+def _detail(variable: Variable, asked: Bound) -> str | None:
+    """After an earlier loss, the new bound's details do not hold against the first original."""
+    holds = variable.stored and variable.stored.value and ERROR not in variable.attrs
+    return (asked if holds and asked.value else declared(variable)).detail(variable.dims)
 
 
 def _copies(

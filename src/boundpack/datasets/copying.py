@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from dataclasses import replace
 from posixpath import basename
 
-from ..adapters.chunks import bound_of, for_variable
+from ..adapters.chunks import for_variable
 from . import plan
-from .bounds import Bound
+from .formats.bound import Bound
 from .formats.dataset import Dataset, Variable
-from .formats.loss import of_codec
+from .formats.loss import codec_bound
 from .formats.write_source import Coding
 from .plan import Request
 
@@ -18,11 +18,12 @@ _SAME = 0.9, 1.01
 
 def is_met(variable: Variable, bound: Bound, request: Request) -> bool:
     """Whether its codec has applied this bound already, so that to do so again would double it."""
-    mode, value = of_codec(variable).bound
+    mode, value, floor, *_ = codec_bound(variable)
     sealed = not variable.streams or variable.streams.settings.sealed
     if not value or mode != bound.mode or (request.rewritable and sealed):
         return False
-    return _SAME[0] <= bound.value / value <= _SAME[1]
+    pairs = (bound.value, value), (bound.floor, floor)
+    return all(_SAME[0] * had <= asked <= _SAME[1] * had for asked, had in pairs)
 
 
 def coding(
@@ -33,7 +34,7 @@ def coding(
     streams, chunks = variable.streams, variable.grain
     if not streams or streams.piece is not variable.piece or not chunks:
         return None
-    bound = Bound(*bound_of(streams.settings))
+    bound = Bound.of_codec(streams.settings)
     if not bound.value and (own.model is not None or own.embed_decoder or own.effort != "default"):
         return None  # exact values can be coded again, and may shrink
     blocks = tuple(own.block_shape or ())

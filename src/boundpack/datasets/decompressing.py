@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from .._util.progress import Progress
 from . import provenance
-from .formats import catalogue, channels, references, tiff_mask
+from .formats import catalogue, channels, references, signedness, tiff_mask
 from .formats.dataset import Dataset, Variable
 from .formats.files import Files
 from .formats.obstacles import listed, refuse
@@ -54,7 +54,7 @@ def write_plain(
 def _visible_in_netcdf(dataset: Dataset, files: Files) -> dict[str, Variable]:
     return {
         name: past_default_fill(it) if meets_default_fill(it, files) else it
-        for name, it in dataset.variables.items()
+        for name, it in signedness.restored(dataset).variables.items()
     }
 
 

@@ -6,14 +6,23 @@ import numpy as np
 
 from .._util.dtypes import Array
 
+ROUNDING = 1e-12  # of the sums here; the encoder's own are exact
+
 
 def difference(x: Array, y: Array) -> Array:
-    """y - x, as float64."""
+    """y - x, as float64. Of complex numbers, its modulus."""
+    if "c" in (x.dtype.kind, y.dtype.kind):
+        with np.errstate(over="ignore", invalid="ignore"):
+            return np.asarray(np.abs(np.subtract(y, x, dtype=complex)))
     if x.dtype.kind == "f" or x.dtype.itemsize < 8:
         with np.errstate(over="ignore", invalid="ignore"):
             return np.asarray(np.subtract(y, x, dtype=float))
     sizes = (np.maximum(x, y).astype(np.uint64) - np.minimum(x, y).astype(np.uint64)).astype(float)
     return np.where(y < x, -sizes, sizes)
+
+
+def magnitude(values: Array) -> Array:
+    return np.asarray(np.abs(values.astype(complex if values.dtype.kind == "c" else float)))
 
 
 def largest_size(values: Array) -> float:

@@ -15,6 +15,7 @@ from ..adapters.chunks import first_write, open_chunk
 from ..array.info import info
 from . import plan
 from .chunking import slabs
+from .formats.bound import Bound
 from .formats.dataset import Dataset, Variable, native
 from .formats.files import Files, reading
 from .formats.inventory import MARK
@@ -72,14 +73,17 @@ class Encoder(Feed):
             elif coding.settings:
                 variable, own = self._dataset.variables[name], self._request.for_variable(name)
                 more = {"model": own.model, "embed_decoder": own.embed_decoder}
-                encode = partial(_encode, name, coding, more)
+                encode = partial(_encode, name, coding._replace(bound=Bound()))
                 boxes = slabs(variable, coding.chunks)
                 if self.sampler and boxes:
                     boxes = self.sampler.choose(name, cut(whole(variable.shape), coding.chunks))
                 else:
                     variable = for_boxes(variable, boxes, self.files)
                 for slab in boxes:
-                    steps = [partial(encode, box, slab) for box in cut(slab, coding.chunks)]
+                    steps = [
+                        partial(encode, more | _own_bound(coding, box), box, slab)
+                        for box in cut(slab, coding.chunks)
+                    ]
                     yield Task(variable.piece(slab), steps)
 
     def _copies(self, name: str, coding: Coding) -> Iterator[Task]:
@@ -97,6 +101,14 @@ class Encoder(Feed):
     def _growing(self, variable: Variable) -> list[int]:
         dimensions = (self._dataset.dimensions[it] for it in variable.dims)
         return [axis for axis, it in enumerate(dimensions) if it.unlimited or self._kind == "zarr"]
+
+
+def _own_bound(coding: Coding, box: Box) -> dict[str, Any]:
+    """The keywords that take the place of the settings' bound, if that varies."""
+    if not coding.bound.map:
+        return {}
+    bound = coding.bound.within(box, coding.chunks)
+    return bound.as_keywords() if bound.value else {"exact": True}
 
 
 def _copy(

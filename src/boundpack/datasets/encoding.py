@@ -14,10 +14,12 @@ from .._util.extras import needing
 from .._util.progress import Progress
 from ..adapters.chunks import Settings, for_variable, options_of
 from ..meaning import ATTRIBUTES, Meaning, outside
-from . import bounds, plan
-from .api import PerVariable
-from .bounds import Bound, kept_values, passed_by
+from . import plan
+from .api import Dimensions, PerVariable, Thresholds
+from .asked import KEYWORDS, Asked
+from .bounds import kept_values, passed_by
 from .formats import cf, references
+from .formats.bound import Bound
 from .formats.conventions import role_of
 from .formats.dataset import Dataset, Variable
 from .formats.files import Files
@@ -35,6 +37,8 @@ def encoding(
     pointwise_error: PerVariable = None,
     rmse: PerVariable = None,
     psnr: PerVariable = None,
+    per: Dimensions = None,
+    thresholds: Thresholds = (),
     format: Literal["zarr", "zarr2", "netcdf"] = "zarr",
     keep: Number | Iterable[Number] = (),
     rewritable: bool = True,
@@ -45,7 +49,8 @@ def encoding(
     """What to pass as `encoding=` to the `to_zarr` or `to_netcdf` of an xarray Dataset or DataTree.
 
     The bounds are those of `compress_dataset`, and pass by the same variables. They hold for the
-    values as they are in memory. Missing cells stay missing, and valid ones valid.
+    values as they are in memory. Missing cells stay missing, and valid ones valid. A codec does not
+    know where its chunk lies, so `per` and a map of bounds need `compress_dataset`.
 
     Args:
         format: "zarr" for Zarr 3, "zarr2" for `to_zarr(zarr_format=2)`, and "netcdf" for
@@ -61,8 +66,14 @@ def encoding(
     from .formats import xarray
 
     rewritable = flag("rewritable", rewritable)
-    named = dict(zip(bounds.MODES, (abs_error, range_error, pointwise_error, rmse, psnr)))
-    request = plan.Request(bounds.parse(named), keep, effort=effort, chunks=chunks or {})
+    named = abs_error, range_error, pointwise_error, rmse, psnr, thresholds, per
+    asked = Asked.parse(dict(zip(KEYWORDS, named)))
+    if asked.per or any(it.map for it in asked.everything):
+        raise ValueError(
+            "a codec does not know where its chunk lies, so it can take neither per nor a map of "
+            "bounds: use compress_dataset"
+        )
+    request = plan.Request(**vars(asked), keep=keep, effort=effort, chunks=chunks or {})
     found, nodes = xarray.read(dataset), xarray.nodes(dataset)
     passed, groups = passed_by(found), dict[str, dict[str, Any]]()
     data = set(references.data_variables(found))
@@ -77,10 +88,11 @@ def encoding(
             if packed := xarray.packed_for_range(source):
                 variable = _repacked(name, variable, packed, decision.bound, run)
             entry = _conventions(variable, source.attrs)
-            mode, value = decision.bound
-            stored = variable.meaning.stored_bound(mode, value, rounded=bool(packed))
+            (mode, value, *_), meaning = decision.bound, variable.meaning
+            stored = decision.bound.through(partial(meaning.stored_bound, rounded=bool(packed)))
+            stored = stored._replace(thresholds=meaning.stored_thresholds(stored.thresholds))
             settings = Settings(
-                **Bound(mode, stored).as_keywords(),
+                **stored.for_codec(),
                 keep=kept_values(variable, request.keep),
                 # Only the codec for Zarr 3 can tell when a chunk is written in pieces.
                 rewritable=rewritable and (format != "zarr" or mode in ("abs_error", "lossless")),
@@ -143,8 +155,10 @@ def _fits(meaning: Meaning, bound: Bound, values: Array) -> bool:
         return False
     allowed = bound.value * (np.abs(values) if bound.mode == "pointwise_error" else 1)
     rounding = 2 * np.spacing(np.abs(values) + values.dtype.type(abs(meaning.packing.offset)))
-    error = np.abs(meaning.packing.unpack(steps) - values)
-    return bool((error <= np.maximum(allowed, rounding)).all())
+    error = np.abs((unpacked := meaning.packing.unpack(steps)) - values)
+    if any((np.sign(unpacked - it) != np.sign(values - it)).any() for it in bound.thresholds):
+        return False
+    return bool((error <= np.maximum(np.maximum(allowed, bound.floor), rounding)).all())
 
 
 def _chunks(

@@ -14,9 +14,11 @@ from .._util.progress import Progress
 from ..adapters.chunks import Settings, for_variable
 from ..array.options import Options
 from ..meaning import Range
-from .bounds import FEW_CELLS, Bound, Decision, assign, kept_values
+from .asked import Asked
+from .bounds import FEW_CELLS, Decision, assign, kept_values
 from .chunking import choose_chunks
 from .formats import cf
+from .formats.bound import Bound
 from .formats.dataset import Dataset, Variable
 from .formats.write_source import Coding
 from .ranges import settled
@@ -24,12 +26,11 @@ from .runners import Runner
 
 
 @dataclass(frozen=True)
-class Request:
+class Request(Asked):
     """What the user asks of a compressed dataset."""
 
     NOT_REWRITABLE: ClassVar[set[str]] = {"pointwise_error", "rmse", "psnr", "max_bytes"}
 
-    bounds: Mapping[str, Bound]
     keep: Any = ()
     rewritable: bool = False
     effort: str = "default"
@@ -38,9 +39,7 @@ class Request:
     model: Any = None  # to embed in each chunk
     embed_decoder: bool = False
     shards: Mapping[str, int] = field(default_factory=dict)
-    # From a recipe, by path: bounds that may pass a variable by, and its own options.
-    plain: Mapping[str, Bound] = field(default_factory=dict)
-    own: Mapping[str, "Request"] = field(default_factory=dict)
+    own: Mapping[str, "Request"] = field(default_factory=dict)  # from a recipe, by path
 
     def for_variable(self, name: str) -> "Request":
         return self.own.get(name, self)
@@ -54,20 +53,25 @@ class Request:
             whole_number("a chunk's length", length)
         for length in self.shards.values():
             whole_number("a shard's length", length)
-        for mode, _ in self.bounds.values():
+        for mode in (it.mode for it in self.bounds.values()):
             if self.rewritable and mode in self.NOT_REWRITABLE:
                 raise ValueError(f"rewritable=True works with abs_error or range_error, not {mode}")
 
 
 def decide(
-    dataset: Dataset, request: Request, run: Runner, progress: Progress
+    dataset: Dataset, request: Request, run: Runner, progress: Progress, complex_too: bool = False
 ) -> dict[str, Decision]:
     """Each variable's bound, in physical units."""
     check_chunks(dataset, {**request.chunks, **request.shards})
-    decided = assign(dataset, request.bounds, request.plain)
+    decided = assign(dataset, request, complex_too)
     alike = defaultdict[tuple[Any, bool], dict[str, Decision]](dict)
     for name, decision in decided.items():
         own = request.for_variable(name)
+        if own.rewritable and (decision.bound.map or decision.bound.per):
+            raise ValueError(
+                f"{name} cannot be rewritable, since a later write would know neither its map of "
+                "bounds nor its slices"
+            )
         alike[own.keep, own.rewritable][name] = decision
     for count, (options, asked) in enumerate(alike.items()):
         stretch = progress.between(count / len(alike), (count + 1) / len(alike))
@@ -120,6 +124,13 @@ def _sharded(variable: Variable, chunks: Shape, request: Request) -> tuple[Shape
     return tuple(lengths), tuple(shards) if shards != lengths else None
 
 
+def _thin_chunks(variable: Variable, bound: Bound) -> dict[str, int]:
+    """A chunk within one slice can be held to its RMSE. Any other needs the stricter abs_error."""
+    cells = prod(n for axis, n in enumerate(variable.shape) if axis not in bound.per)
+    thin = bound.mode == "rmse" and cells >= FEW_CELLS
+    return {basename(variable.dims[axis]): 1 for axis in bound.per if thin}
+
+
 def stays_plain(variable: Variable, is_data: bool) -> bool:
     """Of an exact variable: whether it is to be readable without boundpack."""
     return not is_data or prod(variable.shape) < FEW_CELLS
@@ -142,10 +153,12 @@ def coding(
         raise ValueError("HDF5 decodes whole chunks, so block_shape has no use: choose chunks=")
     if kind != "zarr" and request.shards:
         raise ValueError("only Zarr has shards: end OUT in .zarr")
-    if not (chunks := chunks_of(dataset, name, request.chunks, kind, exact=not bound.value)):
+    asked = _thin_chunks(variable, bound) | dict(request.chunks)
+    if not (chunks := chunks_of(dataset, name, asked, kind, exact=not bound.value)):
         return None
     chunks, shards = _sharded(variable, chunks, request)
-    unfit = not variable.numeric or variable.dtype.kind == "b" or variable.dtype.metadata
+    coded = variable.numeric or (variable.is_complex and bound.value and kind == "zarr")
+    unfit = not coded or variable.dtype.kind == "b" or variable.dtype.metadata
     if unfit or (stays_plain(variable, is_data) and not bound.value):
         # Only chunks have a checksum, but their index would outweigh a short variable of data.
         growing = any(dataset.dimensions[path].unlimited for path in variable.dims)
@@ -156,10 +169,10 @@ def coding(
         fill = variable.dtype.type("nan" if variable.dtype.kind == "f" and kind == "zarr" else 0)
     block_shape, meaning = request.block_shape, variable.meaning._replace(valid_range=valid_range)
     settings = Settings(
-        **bound.as_keywords(),
+        **bound.for_codec(),
         keep=kept_values(variable, request.keep) if bound.value else (),
         sealed=bool(bound.value) and not request.rewritable,
         effort=request.effort,
         block_shape=block_shape if block_shape and len(block_shape) == len(chunks) else None,
     )
-    return Coding(chunks, fill, for_variable(settings, meaning, fill), shards)
+    return Coding(chunks, fill, for_variable(settings, meaning, fill), shards, bound)

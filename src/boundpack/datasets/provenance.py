@@ -12,8 +12,19 @@ import numpy as np
 
 from .formats import notes
 from .formats.attributes import strict, to_json
-from .formats.dataset import Attributes, Dataset, Stored, Variable
-from .formats.loss import HISTORY, Loss, cover, loss_of, of_codec, recorded, stating, stored_as
+from .formats.bound import Bound
+from .formats.dataset import Attributes, Dataset, Variable
+from .formats.loss import (
+    HISTORY,
+    Loss,
+    cover,
+    loss_of,
+    noting_slices,
+    of_codec,
+    recorded,
+    stating,
+    stored_as,
+)
 
 WITHDRAWN = "boundpack_withdrawn"  # an attribute, in JSON: the claims that the original made
 
@@ -49,19 +60,20 @@ def carried(dataset: Dataset, copied: Collection[str] = ()) -> Dataset:
     for name, it in dataset.variables.items():
         if not (loss := loss_of(it)):
             continue
-        if it.stored and it.stored.bound:
+        if it.stored and it.stored.value:
             it = without_claims(it)
             news |= {} if name in copied else {name: loss}
         variables[name] = stating(it if name in copied else replace(it, stored=None), loss)
     return with_history(replace(dataset, variables=variables), news)
 
 
-def under(variable: Variable, stored: Stored) -> Variable:
+def under(variable: Variable, bound: Bound) -> Variable:
     """As a codec with this bound will hold a variable whose earlier loss is `carried`."""
+    stored = bound._replace(map=None, per=(), share=0.0)
     earlier, variable = recorded(variable.attrs), replace(variable, stored=stored)
-    if not stored.bound:
+    if not bound.value:
         return variable
-    return stating(without_claims(variable), earlier.then(of_codec(variable)))
+    return noting_slices(stating(without_claims(variable), earlier.then(of_codec(variable))), bound)
 
 
 def joined(dataset: Dataset, parts: Sequence[Dataset]) -> Dataset:

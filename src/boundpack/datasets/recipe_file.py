@@ -10,9 +10,13 @@ from typing import Any
 import numpy as np
 
 from .._util.arguments import flag, parse_size, whole_number
+from .._util.sources import is_url
+from ..array.header import RANGE_MODES
 from ..array.options import Options
-from .bounds import MODES
+from . import maps
+from .asked import FLOORED, MODES, one_bound, parse_per, parse_thresholds
 from .formats import catalogue
+from .formats.bound import Bound, BoundMap
 from .formats.files import open_stream
 from .plan import Request
 
@@ -20,6 +24,7 @@ Rule = dict[str, Any]
 
 SELECTORS = ("match", "standard_name", "files")
 BOUNDS = (*MODES, "max_bytes")
+DETAILS = ("thresholds", "per")  # of a bound
 OPTIONS = {
     "keep",
     "rewritable",
@@ -50,6 +55,20 @@ def _text(key: str, value: Any) -> str:
 def _as_compress_takes(key: str, value: Any) -> Any:
     Options.parse(**{key: value})
     return value
+
+
+def _abs_error(key: str, value: Any) -> Any:
+    """A number, a list for NumPy's rules, or a table that has a list for one dimension."""
+    if isinstance(value, dict) and [np.ndim(it) for it in value.values()] == [1]:
+        return BoundMap(maps.map_of(*value.values()).values, tuple(value))
+    if isinstance(value, list | BoundMap):
+        return maps.map_of(value)
+    if isinstance(value, str | dict):
+        raise TypeError(
+            f"{key} must be a number, a file of bounds or a table such as "
+            f"{{ level = [0.1, 0.2] }}, not {value!r}"
+        )
+    return _as_compress_takes(key, value)
 
 
 def _size(key: str, value: Any) -> int:
@@ -92,6 +111,9 @@ _PARSERS: dict[str, Callable[[str, Any], Any]] = {
     **dict.fromkeys(("block_shape", "shape"), _lengths),
     **dict.fromkeys(("chunks", "shards"), _by_dimension),
     **dict.fromkeys(("model", "concat_dim"), _text),
+    "abs_error": _abs_error,
+    "thresholds": lambda _, value: parse_thresholds(value),
+    "per": lambda _, value: parse_per(value),
     "max_bytes": _size,
     "dtype": _cell_type,
     "format": _format,
@@ -131,11 +153,14 @@ class RecipeFile:
             try:
                 if key not in _PARSERS:
                     raise ValueError(_unknown(key))
+                if key == "abs_error" and isinstance(value, str):
+                    value = self._map(value)
                 rule[key] = _PARSERS[key](key, value)
                 if key == "model":
                     rule[key] = self._model(value)
-                if len(bounds := [it for it in rule if it in BOUNDS]) > 1:
+                if len(bounds := [it for it in rule if it in BOUNDS]) > 1 and {*bounds} != FLOORED:
                     raise ValueError(f"a rule has at most one bound, not {' and '.join(bounds)}")
+                bound_of(rule)
             except (ValueError, TypeError, OSError) as error:
                 raise self._fault(str(error), "rule", number, key) from None
         if conflict := _conflict(rule):
@@ -145,6 +170,11 @@ class RecipeFile:
     def _model(self, name: str) -> Any:
         """Its path counts from the recipe."""
         return Options.parse(model=os.path.join(os.path.dirname(self._location), name)).model
+
+    def _map(self, text: str) -> BoundMap | str:
+        """So does its file's. Any other text stays as it is."""
+        path = text if is_url(text) else os.path.join(os.path.dirname(self._location), text)
+        return maps.read_map(path) if text and maps.names_a_file(path) else text
 
     def _fault(self, text: str, *keys: str | int) -> ValueError:
         return ValueError(f"{self.place(*keys)}: {text}")
@@ -168,6 +198,12 @@ class RecipeFile:
         return f"{self._location}, line {bisect_left(range(len(self._lines)), True, key=has_key)}"
 
 
+def bound_of(rule: Rule) -> Bound:
+    bound = one_bound({key: it for key, it in rule.items() if key in BOUNDS})
+    details = {key: it for key, it in rule.items() if key in DETAILS}
+    return bound._replace(**details) if bound.value else bound
+
+
 def _conflict(rule: Rule) -> str | None:
     if not rule.keys() & {*SELECTORS}:
         return 'the rule needs match, standard_name or files; match = "*" takes all'
@@ -179,6 +215,12 @@ def _conflict(rule: Rule) -> str | None:
         return "copy takes files as they are, so its rule has only files beside it"
     if rule.get("rewritable") and (modes := rule.keys() & Request.NOT_REWRITABLE):
         return f"rewritable works with abs_error or range_error, not {modes.pop()}"
+    if rule.get("rewritable") and (rule.get("per") or bound_of(rule).map):
+        return "rewritable works with neither per nor a map of bounds"
+    if rule.get("per") and not rule.keys() & RANGE_MODES.keys():
+        return "per works with range_error or psnr"
+    if rule.get("thresholds") and "max_bytes" in rule:
+        return "thresholds work with a bound on the error, not max_bytes"
     return None
 
 

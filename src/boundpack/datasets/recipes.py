@@ -9,15 +9,17 @@ from functools import cached_property
 from posixpath import basename
 from typing import Any, Self
 
-from ..array.options import Options
-from .bounds import OTHERS, Bound
+from .asked import OTHERS
+from .formats.bound import BoundMap
 from .formats.dataset import Dataset
 from .inputs import Choice
 from .plan import Request
-from .recipe_file import BOUNDS, OPTIONS, SELECTORS, RecipeFile, Rule
+from .recipe_file import BOUNDS, DETAILS, OPTIONS, SELECTORS, RecipeFile, Rule, bound_of
 
 _OF_FILES = ("copy", "format", "shape", "dtype", "concat_dim", "variables", "exclude", "part_size")
 _BY_DIMENSION = ("chunks", "shards")
+_OF_DIMENSIONS = (*_BY_DIMENSION, "per")
+_OF_VARIABLES = (*BOUNDS, *DETAILS, *OPTIONS)
 _CHOOSING = ("variables", "exclude")
 _MAX_REPORTED = 10
 
@@ -118,9 +120,13 @@ class Recipe:
         if not dataset:
             return found
         for path, number in self.winners(dataset, file).items():
-            dims = {it for dim in dataset.variables[path].dims for it in (dim, basename(dim))}
+            dims: set[Any] = {
+                it for dim in dataset.variables[path].dims for it in (dim, basename(dim))
+            }
             found |= {str(number), *_finding(number, rules[number], "match", [path])}
-            for key in _BY_DIMENSION:
+            rank = len(dataset.variables[path].dims)
+            dims |= {*range(-rank, rank)}
+            for key in _OF_DIMENSIONS:
                 found |= {f"{number} {key} {it}" for it in rules[number].get(key, ()) if it in dims}
         for number in [number for number, rule in rules.items() if "variables" in rule][:1]:
             found |= _finding(number, rules[number], "variables", _paths(dataset))
@@ -136,11 +142,11 @@ class Recipe:
                     ((number,), f"the rule for {what} matches nothing that no earlier one takes")
                 )
                 continue
-            for key in (*["match"] * (not _is_only_of_files(rule)), "variables", *_BY_DIMENSION):
+            for key in (*["match"] * (not _is_only_of_files(rule)), "variables", *_OF_DIMENSIONS):
                 for name in (it for it in rule.get(key, ()) if f"{number} {key} {it}" not in uses):
-                    if key in _BY_DIMENSION:
+                    if key in _OF_DIMENSIONS:
                         text = f"none of the rule's variables has the dimension {name}"
-                        idle.append(((number, key, name), text))
+                        idle.append(((number, key, *[name] * (key in _BY_DIMENSION)), text))
                     else:
                         text = f"{name} in {key} matches nothing that no earlier rule takes"
                         idle.append(((number, key), text))
@@ -157,14 +163,9 @@ class Recipe:
         asked: dict[str, Any] = {"": _comparable(self.of_file(file))}
         for path, number in self.winners(dataset, file).items() if dataset else ():
             rule = self.rules[number]
-            if said := {k: it for k, it in _comparable(rule).items() if k in (*BOUNDS, *OPTIONS)}:
+            if said := {k: it for k, it in _comparable(rule).items() if k in _OF_VARIABLES}:
                 asked[path] = said, _names_exactly(path, rule.get("match", ()))
         return fingerprint(asked)
-
-
-def bound_of(rule: Rule) -> Bound:
-    parsed = Options.parse(**{key: it for key, it in rule.items() if key in BOUNDS})
-    return Bound(parsed.mode, parsed.bound)
 
 
 def fingerprint(value: Any) -> str:
@@ -173,7 +174,7 @@ def fingerprint(value: Any) -> str:
 
 def _is_only_of_files(rule: Rule) -> bool:
     """Such a rule has its effect even if it wins no variable."""
-    return bool(rule.keys() & _OF_FILES) and rule.keys().isdisjoint((*BOUNDS, *OPTIONS))
+    return bool(rule.keys() & _OF_FILES) and rule.keys().isdisjoint(_OF_VARIABLES)
 
 
 def _paths(dataset: Dataset) -> list[str]:
@@ -186,7 +187,10 @@ def _finding(number: int, rule: Rule, key: str, paths: Sequence[str]) -> set[str
 
 
 def _comparable(rule: Rule) -> dict[str, Any]:
-    return {key: it.fingerprint if key == "model" else it for key, it in sorted(rule.items())}
+    return {
+        key: it.fingerprint if key == "model" or isinstance(it, BoundMap) else it
+        for key, it in sorted(rule.items())
+    }
 
 
 def _spelling(path: str, pattern: str) -> str:

@@ -18,9 +18,20 @@ from ..array.options import MAX_KEPT, Options
 from ..array.writer import part_shape, write_stream
 from ..meaning import LIMITS, MARKS, Missing, Range, outside
 from . import provenance
-from .bounds import OTHERS, Bound, Decision, assign, in_stored_units, kept_values, prepared
+from .asked import OTHERS, Asked
+from .bounds import (
+    Decision,
+    assign,
+    components,
+    in_stored_units,
+    kept_values,
+    left_if_unpacked,
+    prepared,
+    with_thresholds,
+)
 from .convert import warn_of_second_loss
 from .formats import catalogue, cf, channels, references
+from .formats.bound import Bound
 from .formats.dataset import REFERS, Dataset, Variable
 from .formats.files import Files
 from .formats.obstacles import listed
@@ -58,7 +69,7 @@ class _Cells:
 def _chosen(dataset: Dataset, choice: Choice) -> str:
     named = choice.variables
     name = only_variable(dataset, named) if named else channels.only_image(dataset)[0]
-    if not dataset.variables[name].numeric:
+    if not dataset.variables[name].codable:
         dtype = dataset.variables[name].dtype
         raise ValueError(f"{name} holds {dtype}, not plain numbers: a .zarr or .h5 would hold it")
     return name
@@ -66,6 +77,8 @@ def _chosen(dataset: Dataset, choice: Choice) -> str:
 
 def _in_physical_units(variable: Variable, files: Files) -> tuple[Variable, Missing | None]:
     """Missing cells are NaN. If the values are integers, it says which to mask."""
+    if not variable.numeric:
+        return variable, None
     variable = cf.for_export(variable)
     if variable.dtype.kind == "f" or variable.meaning.packing:
         physical = replace(
@@ -87,7 +100,9 @@ def _within_range(
         values = variable.read(files, box)
         keep.update(np.unique(values[outside(valid_range, values)])[: MAX_KEPT + 1].tolist())
         if len(keep) > MAX_KEPT:
-            return Bound(), keywords
+            ends = [it for it in valid_range if np.isfinite(it)]
+            bound = with_thresholds(bound, ends, variable)
+            return bound, keywords | {"thresholds": bound.thresholds}
     return bound, keywords | {"keep": keep}
 
 
@@ -141,7 +156,10 @@ def _bound_of(dataset: Dataset, name: str, request: Request, limited: bool) -> B
         else:
             message = f"{name} holds labels or flags, so it stays exact unless the bound names it"
             warnings.warn(message, stacklevel=2)
-    return assign(dataset, named)[name].bound
+    if variable.dtype.kind in "mM":  # a stream takes a bound on their counts
+        dataset = replace(dataset, variables=dataset.variables | {name: components(variable)[0]})
+    asked = Asked(named, thresholds=request.thresholds, per=request.per)
+    return assign(dataset, asked, complex_too=True)[name].bound
 
 
 def _for_readers(
@@ -154,23 +172,27 @@ def _for_readers(
     with open_runner(files, 1) as run:
         bound = settled({"": stored}, {"": Decision(bound)}, keep, False, run, Progress())[""].bound
     if not stored.meaning.packing:
-        bound = Bound(bound.mode, original.meaning.unpacked_bound(*bound))
+        bound = left_if_unpacked(original, bound)
     return in_stored_units(stored, bound)
 
 
 def _for_channels(variable: Variable, bound: Bound, keep: Any, files: Files) -> Bound:
     """One that holds for these channels, whatever the others of the same array are like."""
+    if bound.map or bound.per:
+        raise ValueError("this output has one bound for all of a band: end OUT in .zarr or .nc")
     if bound.mode in RANGE_MODES:
         with open_runner(files, 1) as run:
             asked = {"": variable}, {"": Decision(bound)}
             bound = settled(*asked, keep, False, run, Progress())[""].bound
-    return Bound("abs_error", bound.value) if bound.mode == "rmse" else bound
+    return bound._replace(mode="abs_error") if bound.mode == "rmse" else bound
 
 
 def _strictest(bounds: list[Bound]) -> Bound:
     if len({it.mode for it in bounds if it.value}) > 1:
         raise ValueError("this output has one kind of bound for all bands: end OUT in .zarr or .nc")
-    return min(bounds, key=lambda it: it.value)
+    thresholds = tuple(sorted({value for it in bounds for value in it.thresholds}))
+    floor = min(it.floor for it in bounds)
+    return min(bounds, key=lambda it: it.value)._replace(floor=floor, thresholds=thresholds)
 
 
 def _lossless(variable: Variable, like: Options, files: Files) -> bytes:
@@ -227,7 +249,7 @@ def save_variable(
         keywords = keywords | {"keep": tuple(dict.fromkeys(kept))}
     elif variable.dtype.kind == "f" and (valid_range := variable.meaning.valid_range):
         bound, keywords = _within_range(variable, valid_range, bound, keywords, files)
-    options = Options.parse(**keywords, **bound.as_keywords())
+    options = Options.parse(**keywords | bound.as_keywords())
     if kind not in ("npy", "raw"):
         streams = {path: _lossless(held[path], options, files) for path in exact}
         options = replace(options, note=note_of(replace(dataset, variables=held), name, streams))

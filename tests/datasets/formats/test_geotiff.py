@@ -169,6 +169,16 @@ def test_a_small_palette_and_complex_integers(run):
     run("decompress m.h5 out.tif -f")
     with rasterio.open("out.tif") as it:
         assert it.dtypes == ("complex_int16",) and np.array_equal(it.read(1), cells)
+    for store, bound, dtype in [
+        ("m.bpk", 0, "complex_int16"),
+        ("m.bpk", 0.7, "complex64"),
+        ("c.zarr", 0.3, "complex64"),
+    ]:
+        run(f"compress in.tif {store} --abs-error data={bound} -f")
+        run(f"decompress {store} out.tif -f")
+        run("compare in.tif out.tif")
+        with rasterio.open("out.tif") as it:
+            assert it.dtypes == (dtype,) and np.abs(it.read(1) - cells).max() <= bound
 
 
 AUX = """<PAMDataset><SRS>EPSG:32633</SRS>

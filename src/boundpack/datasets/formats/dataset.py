@@ -14,6 +14,8 @@ from ..._util.boxes import Box, Shape, ceil_div, cut, whole
 from ..._util.dtypes import Array, DType
 from ...adapters.chunks import Settings
 from ...meaning import Meaning, is_number
+from .bound import NAMELESS as NAMELESS
+from .bound import Bound
 from .files import Files
 
 Attributes = dict[str, Any]
@@ -22,15 +24,7 @@ Piece = Callable[[Files], Array]  # reads one box; it can be pickled, to be read
 TEXT = np.dtype(object)  # strings of any length
 # An attribute with which a format names the variables that belong to one, as a list of paths.
 REFERS = "boundpack_refers"
-NAMELESS = "phony_dim_"  # as netCDF calls the axes of plain HDF5
 _PLAIN_BYTES = 1 << 25  # to read at a time
-
-
-class Stored(NamedTuple):
-    """How boundpack has coded a variable. The bound is in the units of the stored values."""
-
-    mode: str
-    bound: float
 
 
 class Streams(NamedTuple):
@@ -62,7 +56,7 @@ class Variable:
     exact: bool | None = None  # whether a general bound passes it by, if the format knows
     type_name: str | None = None  # of an enumeration or another user-defined type
     file_dtype: DType | None = None  # of npy or raw binary, if its byte order is not native
-    stored: Stored | None = None
+    stored: Bound | None = None  # how boundpack has coded it, in the units of the stored values
     mend: Callable[[Array], Array] | None = None  # the values, if the file is known to be a store
     stored_size: Callable[[Files], int] | None = None
     streams: Streams | None = None
@@ -76,6 +70,15 @@ class Variable:
     @property
     def numeric(self) -> bool:
         return is_number(self.dtype)
+
+    @property
+    def is_complex(self) -> bool:
+        return self.dtype.char in "FD"
+
+    @property
+    def codable(self) -> bool:
+        """Whether a stream can hold it."""
+        return self.numeric or self.is_complex or self.dtype.kind in "mM"
 
     @property
     def meaning(self) -> Meaning:
@@ -117,6 +120,17 @@ def _given(values: Array, files: Files) -> Array:
 
 def given(values: Array) -> Piece:
     return partial(_given, values)
+
+
+def _taken(values: Array, box: Box) -> Piece:
+    return given(values[box])
+
+
+def in_memory(variable: Variable, files: Files) -> Variable:
+    """It no longer needs its file, and can be pickled."""
+    values = variable.read(files)
+    piece, attrs = partial(_taken, values), variable.attrs
+    return Variable(variable.dims, values.shape, values.dtype, piece, attrs, fill=variable.fill)
 
 
 def native(values: Any) -> Array:

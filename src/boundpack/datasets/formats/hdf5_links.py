@@ -10,8 +10,8 @@ import h5py
 import numpy as np
 
 from ..._util.dtypes import Array
-from ...adapters.chunks import bound_of
 from . import hdf5_reader, notes
+from .bound import Bound
 from .dataset import Attributes, Dataset, Variable, scopes
 from .files import Files
 from .notes import UNFIT, Notes
@@ -87,13 +87,12 @@ class Links:
     def _share_coding(self, path: str, target: str) -> bool:
         """One dataset must meet the bounds of both names."""
         codings = self._feed.codings
-        (mode, bound), (target_mode, target_bound) = (
-            bound_of(settings) if it in codings and (settings := codings[it].settings) else ("", 0)
-            for it in (path, target)
-        )
-        if bound and target_bound and mode != target_mode:
+        ours, theirs = (codings[it].bound if it in codings else Bound() for it in (path, target))
+        kinds = {it._replace(value=0, map=None) for it in (ours, theirs)}
+        maps = {it.map and it.map.fingerprint for it in (ours, theirs)}
+        if ours.value and theirs.value and len(kinds) + len(maps) > 2:
             return False
-        if bound < target_bound:
+        if ours.value < theirs.value:
             codings[target] = codings.get(path) or codings[target]._replace(settings=None)
         return True
 

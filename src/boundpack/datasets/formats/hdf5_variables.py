@@ -8,12 +8,12 @@ from typing import Any
 import h5py
 from h5py import h5d, h5z
 
-from ...adapters.chunks import bound_of
 from ...adapters.hdf5_parameters import unpack
 from ...hdf5 import FILTER_ID
 from ...meaning import as_cells, default_fill
 from . import hdf5_annotations, hdf5_fills, hdf5_storage, hdf5_values, notes, signedness
-from .dataset import Attributes, Stored, Streams, Variable
+from .bound import Bound
+from .dataset import Attributes, Streams, Variable
 from .dtypes import in_noted_order
 from .files import Files
 from .hdf5_sources import filters
@@ -46,7 +46,7 @@ def read(tree: Tree, path: str, dims: tuple[str, ...], files: Files) -> Variable
         exact=h5py.check_enum_dtype(dtype) is not None or "exact" in member.comment or None,
         type_name=type_path and basename(type_path),
         file_dtype=in_noted_order(member.comment.get("file_dtype"), dtype),
-        stored=Stored(*bound_of(settings)) if settings else None,
+        stored=Bound.of_codec(settings) if settings else None,
         stored_size=partial(hdf5_values.stored_size, source),
     )
     own: Notes = {}

@@ -3,24 +3,32 @@
 A store's codec declares its own bound, so a store has the attribute only if there was loss before.
 """
 
+import json
 import math
 import re
 import sys
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from decimal import ROUND_CEILING, Context
 from fractions import Fraction
 from typing import Any, NamedTuple
 
-from .dataset import Attributes, Stored, Variable
+import numpy as np
+
+from ...array.header import RANGE_MODES
+from . import notes
+from .bound import Bound
+from .dataset import Attributes, Variable
 
 ERROR = "boundpack_error"  # the attribute: a sentence, and then the bound in parentheses
+SLICES = "boundpack_slices"  # an attribute, in JSON: the bound that holds for each slice
 HISTORY = "boundpack: lossy compression to "  # how a line of a file's history starts
 
 _TERM = r"(abs_error|pointwise_error|rmse) (inf|\d+(?:\.\d+)?(?:e[-+]?\d+)?)"
 _CODEC = ", with the codec's "
 _TERMS = rf"{_TERM}(?: \+ {_TERM})*"
-_BOUND = re.compile(rf"\((?P<total>{_TERMS})(?:{_CODEC}(?P<codec>{_TERM}))?\)")
+_BOUND = re.compile(rf"\((?P<total>{_TERMS})(?:{_CODEC}(?P<codec>{_TERMS}))?\)")
 _ROUNDING = 1e-14
 _SHOWN = Context(4, ROUND_CEILING)
 
@@ -43,8 +51,10 @@ class Loss(NamedTuple):
         return " + ".join(terms) or "lossless"
 
     @classmethod
-    def of(cls, mode: str, value: float) -> "Loss":
-        return cls(**{mode: float(value)}) if mode in cls._fields else cls()
+    def of(cls, bound: Bound) -> "Loss":
+        """It covers a floor as a term of its own, and a map by the largest."""
+        terms = {"abs_error": bound.floor, bound.mode: float(bound.value)}
+        return cls(**terms) if bound.mode in cls._fields else cls()
 
     @property
     def bound(self) -> tuple[str, float]:
@@ -116,15 +126,56 @@ def recorded(attrs: Attributes) -> Loss:
     return _parsed(attrs[ERROR])[0] if ERROR in attrs else Loss()
 
 
+def scaled(bound: Bound, scale: float) -> Bound:
+    value = bound.value if bound.mode in ("pointwise_error", "max_bytes") else bound.value * scale
+    return bound._replace(value=value, floor=bound.floor * scale)
+
+
+def codec_bound(variable: Variable) -> Bound:
+    """In physical units."""
+    bound = scaled(variable.stored or Bound(), variable.meaning.scale)
+    if packing := variable.meaning.packing:
+        physical = packing.unpack(np.array(bound.thresholds)).tolist()
+        bound = bound._replace(thresholds=tuple(sorted(physical)))
+    return bound
+
+
 def of_codec(variable: Variable) -> Loss:
-    mode, bound = variable.stored or ("lossless", 0.0)
-    return Loss.of(mode, bound if mode == "pointwise_error" else bound * variable.meaning.scale)
+    return Loss.of(codec_bound(variable))
 
 
-def stored_as(codec: Loss, variable: Variable) -> Stored:
+def stored_as(codec: Loss, variable: Variable) -> Bound:
     """The reverse of `of_codec`."""
+    scale = variable.meaning.scale
+    if codec.pointwise_error:
+        return Bound("pointwise_error", codec.pointwise_error, codec.abs_error / scale)
     mode, bound = codec.bound
-    return Stored(mode, bound if mode == "pointwise_error" else bound / variable.meaning.scale)
+    return Bound(mode, bound / scale)
+
+
+def declared(variable: Variable) -> Bound:
+    """Against the first original, in physical units. Only a codec that tells all has details."""
+    if ERROR in variable.attrs or not of_codec(variable):
+        bound = Bound(*loss_of(variable).bound)
+    else:
+        bound = codec_bound(variable)
+    with suppress(*notes.UNFIT):
+        said = notes.get(variable.attrs, SLICES)
+        # Other programs pass an attribute on, whatever they do to the values.
+        if said["shape"] == [*variable.shape] and _alike(_terms(said["loss"]), loss_of(variable)):
+            per = tuple(range(len(variable.shape))[it] for it in said["per"])
+            named = {mode: it for it, mode in RANGE_MODES.items()}[bound.mode]
+            return bound._replace(per=per, share=Bound.parse(**{named: said[named]}).value)
+    return bound
+
+
+def noting_slices(variable: Variable, bound: Bound) -> Variable:
+    """With what its codec, which has applied this bound, cannot say of it."""
+    attrs = {name: it for name, it in variable.attrs.items() if name != SLICES}
+    if bound.share and ERROR not in attrs:
+        said = {bound.unresolved.mode: bound.share, "per": bound.per, "shape": variable.shape}
+        attrs[SLICES] = json.dumps(said | {"loss": str(loss_of(variable))})
+    return replace(variable, attrs=attrs)
 
 
 def loss_of(variable: Variable) -> Loss:

@@ -13,17 +13,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..._util.bfloat16 import is_bfloat16
 from ..._util.boxes import Box, Shape, as_key, cut, whole
-from ..._util.dtypes import Array
+from ..._util.dtypes import Array, DType
 from ...adapters.chunks import BOUNDS, Settings
 from ...array import api
 from ...array.header import RANGE_MODES, Header
 from ...array.info import info
 from ...array.reader import CompressedArray
 from ...errors import CorruptStreamError, expect
+from ...meaning import is_number
 from . import channels
 from .attributes import from_json, to_json
-from .dataset import Dataset, Piece, Stored, Streams, Variable, given, native
+from .bound import Bound
+from .dataset import Dataset, Piece, Streams, Variable, given, native
 from .files import Files, open_stream, reading
 from .inventory import MARK
 from .loss import Loss, cover, loss_of, recorded, stating
@@ -100,17 +103,19 @@ def read(location: str, files: Files, opener: Opener = api.open) -> Dataset:
     array = files.open(opener, location)
     header, dataset = array._header, Dataset()
     note = _parse(header.note, array.ndim) if _has_note(header) else {}
-    dtype, attrs = array.dtype.newbyteorder("="), note.get("variable", {})
-    fill = None if array.fill_value is None else dtype.type(array.fill_value)
-    if fill is not None:
-        fill = _free_mark(array, fill)
+    dtype, attrs = _in_files(array.dtype), note.get("variable", {})
+    fill = mark = None
+    if array.fill_value is not None and is_number(dtype):
+        fill = mark = _free_mark(array, dtype.type(array.fill_value))
         dtype = fill.dtype
+    elif array.fill_value is not None:
+        mark = np.array("nan" if dtype.kind == "c" else "NaT", dtype)[()]
     size = array._source.size
     variable = Variable(
         (),
         array.shape,
         dtype,
-        partial(_piece, opener, location, fill),
+        partial(_piece, opener, location, mark),
         attrs if fill is None else attrs | {"_FillValue": fill},
         array.part_shape,
         fill,
@@ -140,15 +145,21 @@ def read(location: str, files: Files, opener: Opener = api.open) -> Dataset:
     return dataset
 
 
+def _in_files(dtype: DType) -> DType:
+    """No format of files has bfloat16, and float32 holds all its values."""
+    return np.dtype(np.float32) if is_bfloat16(dtype) else dtype.newbyteorder("=")
+
+
 def _streams(location: str, header: Header, variable: Variable) -> Streams | None:
     """A store can take the whole file for a chunk, if it is no larger than one may be."""
     assert variable.stored
-    mode, bound = variable.stored
-    if header.parts != 1 or header.part_shape != header.shape or header.fill is not None:
+    if not header.parts or header.part_shape != header.shape or header.fill is not None:
         return None
-    if mode not in BOUNDS or header.rewritable or prod(header.shape) > _MAX_CHUNK_CELLS:
+    if variable.stored.mode not in BOUNDS or header.rewritable or not variable.numeric:
         return None
-    settings = Settings(**{mode: bound}, sealed=True)
+    if prod(header.shape) > _MAX_CHUNK_CELLS or variable.dtype != header.dtype.newbyteorder("="):
+        return None
+    settings = Settings(**variable.stored.for_codec(), sealed=True)
     return Streams(settings, None, partial(_whole_file, location), variable.piece)
 
 
@@ -226,9 +237,10 @@ def total_loss(location: str) -> Loss | None:
         return cover(map(loss_of, read(location, files).variables.values()))
 
 
-def _stored(header: Header) -> Stored:
+def _stored(header: Header) -> Bound:
+    bound = Bound(header.mode, header.bound, header.floor)
     resolved = RANGE_MODES.get(header.mode)
-    return Stored(resolved, header.resolved) if resolved else Stored(header.mode, header.bound)
+    return bound._replace(mode=resolved, value=header.resolved) if resolved else bound
 
 
 def _piece(opener: Opener, location: str, mark: Any, box: Box) -> Piece:
@@ -237,5 +249,5 @@ def _piece(opener: Opener, location: str, mark: Any, box: Box) -> Piece:
 
 def _read(opener: Opener, location: str, mark: Any, box: Box, files: Files) -> Array:
     cells = files.open(opener, location).read(as_key(box))
-    values = native(np.asarray(cells))
+    values = np.asarray(cells).astype(_in_files(cells.dtype), copy=False)
     return values if mark is None else np.where(np.ma.getmaskarray(cells), mark, values)

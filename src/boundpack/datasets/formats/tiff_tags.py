@@ -10,6 +10,7 @@ import numpy as np
 from . import cf, channels, tiff_loss
 from . import tiff_directory as ifd
 from .dataset import Variable
+from .loss import recorded
 from .tiff_directory import Tag
 from .tiff_note import ATTRIBUTE, Note, note_of, parsed, sense
 
@@ -20,6 +21,8 @@ EXTRA = "tiff_extra_samples"  # on a merged image: the kind of each channel, wer
 def restated(parts: Sequence[Variable]) -> tuple[Variable, Note | None]:
     """One image, with tags that say what its values mean now."""
     note = note_of(parts[0])
+    if note and parts[0].is_complex and recorded(parts[0].attrs):  # no longer of integers
+        note = note._replace(bits=0, frame=None)
     if note and note.senses == tuple(map(sense, parts)):
         return channels.merged(parts), note
     if note and note.legacy and not parts[0].meaning.packing:

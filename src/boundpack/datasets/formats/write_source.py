@@ -9,6 +9,7 @@ from ..._util.boxes import Box, Shape, shape_of
 from ..._util.dtypes import Array
 from ..._util.progress import Progress
 from ...adapters.chunks import Settings
+from .bound import Bound
 from .dataset import Variable
 from .files import Files
 from .rechunk import for_boxes
@@ -21,6 +22,7 @@ class Coding(NamedTuple):
     fill: Any  # pads the chunks at the edges
     settings: Settings | None  # None leaves the variable to the format's own lossless codec
     shards: Shape | None = None  # in Zarr: whole chunks that share a file
+    bound: Bound = Bound()  # in stored units; the settings have only the largest of a map
 
 
 class Chunk(NamedTuple):

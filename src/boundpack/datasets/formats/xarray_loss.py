@@ -6,11 +6,12 @@ from posixpath import basename
 from typing import Any
 
 from ..._util.sources import is_url
-from ...adapters.chunks import Settings, bound_of
+from ...adapters.chunks import Settings
 from ...meaning import numbers
 from . import catalogue
+from .bound import Bound
 from .files import Files
-from .loss import Loss, cover, of_codec
+from .loss import Loss, cover, of_codec, scaled
 from .signatures import identify
 
 _FILTER = "boundpack.hdf5"
@@ -28,10 +29,9 @@ class Stores:
         codecs += [it for key in ("filters", "compressors") for it in encoding.get(key) or ()]
         for codec in codecs:
             if settings := _settings(codec):
-                mode, bound = bound_of(settings)
                 scales = numbers((source.attrs | encoding).get("scale_factor"))
-                stored = scales.size and not settings.physical and mode != "pointwise_error"
-                return Loss.of(mode, bound * abs(float(scales[0])) if stored else bound)
+                scale = abs(float(scales[0])) if scales.size and not settings.physical else 1
+                return Loss.of(scaled(Bound.of_codec(settings), scale))
         # netCDF's encoding does not show the filter. Unless that is loaded, nothing was decoded.
         if not isinstance(file := encoding.get("source"), str) or _FILTER not in sys.modules:
             return Loss()

@@ -16,16 +16,16 @@ import zarr
 from ... import remote
 from ..._util.boxes import Box, Shape, tile_counts
 from ..._util.dtypes import Array, DType
-from ...adapters.chunks import Settings, bound_of, for_variable, with_bound
+from ...adapters.chunks import Settings, for_variable, options_of
 from . import zarr_cells, zarr_marks, zarr_original, zarr_strays
 from .attributes import MISFITS, from_json
+from .bound import Bound
 from .dataset import (
     TEXT,
     Attributes,
     Dataset,
     Dimension,
     Piece,
-    Stored,
     Streams,
     Variable,
     native,
@@ -184,10 +184,11 @@ def _add(dataset: Dataset, name: str, array: Any, source: _Source, notes: Notes)
     elif not variable.numeric and "fill" in notes:
         variable = replace(variable, fill=from_json(*notes["fill"])[""])
     if settings := next(filter(None, map(settings_of, codecs_of(array))), None):
-        mode, bound = bound_of(settings)
-        if settings.physical and mode != "pointwise_error":
-            bound /= variable.meaning.scale or 1
-        variable = replace(variable, stored=Stored(mode, bound))
+        bound, meaning = Bound.of_codec(settings), variable.meaning
+        if settings.physical:
+            bound = bound.through(lambda mode, it: it / _unit(mode, meaning.scale))
+            bound = bound._replace(thresholds=meaning.stored_thresholds(bound.thresholds))
+        variable = replace(variable, stored=bound)
         if (chunks := Chunks(array)).coded and chunks.shape == variable.grain:
             variable = replace(variable, streams=_streams(variable, settings, bound, source, array))
     # A dimension is noted if a nearer one has the same name.
@@ -201,6 +202,10 @@ def _add(dataset: Dataset, name: str, array: Any, source: _Source, notes: Notes)
         dataset.add(name, variable, axes)
 
 
+def _unit(mode: str, scale: float) -> float:
+    return 1 if mode == "pointwise_error" else scale or 1
+
+
 def _fill_marks_missing(array: Any) -> bool:
     """To xarray it does in Zarr 2. A migration to Zarr 3 keeps it, but turns none into zero."""
     if array.metadata.zarr_format == 2:
@@ -209,7 +214,7 @@ def _fill_marks_missing(array: Any) -> bool:
 
 
 def _streams(
-    variable: Variable, settings: Settings, bound: float, source: _Source, array: Any
+    variable: Variable, settings: Settings, bound: Bound, source: _Source, array: Any
 ) -> Streams | None:
     """None if it has gained more marks of missing cells than a codec can keep."""
     meaning, fill = (
@@ -217,8 +222,9 @@ def _streams(
         variable.dtype.type(0 if array.fill_value is None else array.fill_value),
     )
     keep = meaning.stored_values(settings.keep) if settings.physical else settings.keep
+    own = bound.for_codec() | {"keep": keep, "physical": False}
     with suppress(ValueError):
-        settings = for_variable(with_bound(settings, bound, keep=keep), meaning, fill)
+        settings = for_variable(Settings(**options_of(settings) | own), meaning, fill)
         return Streams(settings, fill, partial(_read_stream, source), variable.piece)
     return None
 
