@@ -80,7 +80,7 @@ def test_psnr_holds_for_each_slice(options, air, run):
 
 
 def test_a_store_says_what_holds_for_its_slices(air, run):
-    said = "(range_error 0.01 per level)"
+    said = "q, t: range_error 0.01 per level"
     assert said in run("compress in.nc o.nc --range-error 0.01 --per level")
     assert said in run("info o.nc") and said in run("compare in.nc o.nc")
     assert 0.1 < errors(air.ps, decoded(run, "o.nc").ps).max() <= 0.01 * np.ptp(air.ps.values)
@@ -145,9 +145,9 @@ def test_a_relative_bound_has_a_floor(out, air, run):
     name = out.split()[0]
     found = errors(air.q, decoded(run, name).q)
     assert (found <= np.maximum(1e-4, 0.01 * air.q.astype(float))).all()
-    assert (found > 0.01 * air.q).any() and "(floor 0.0001)" in run(f"info {name}")
+    assert (found > 0.01 * air.q).any() and "floor 0.0001" in run(f"info {name}")
     assert "abs_error 0.0001 + pointwise_error 0.01" in opened("plain.nc").q.boundpack_error
-    assert "(floor 0.0001)" in run(f"compare in.nc {name}")
+    assert "floor 0.0001" in run(f"compare in.nc {name}")
     with h5py.File("plain.nc", "r+") as file:  # within the sum, but not the larger
         file["q"][0, 1, 0, 0] = air.q[0, 1, 0, 0] * 1.01 + 5e-5
     run("compare in.nc plain.nc --pointwise-error q=0.01 --abs-error q=1e-4", True)
@@ -176,6 +176,16 @@ def test_no_value_crosses_a_threshold(source, out, air, run):
     assert ("thresholds 273.15" in run(f"compare {source} {name}")) == (name != "o.bpk")
     run(f"compare {source} {name} --threshold t=273.15")
     assert "crossed the threshold 270" in run(f"compare {source} {name} --threshold 270", True)
+
+
+@pytest.mark.parametrize(
+    "out", ["o.bpk --max-bytes 5000 --threshold 273.15", "o.nc --recipe r.toml"]
+)
+def test_thresholds_hold_under_a_size(out, air, run):
+    Path("r.toml").write_text('[[rule]]\nmatch = "t"\nmax_bytes = 5000\nthresholds = 273.15')
+    said = json.loads(run(f"compress in.nc {out} -v t --json"))["variables"]["t"]
+    assert said["nbytes"] <= 5000 and said["max_error"] > 0.1
+    assert ((decoded(run, out.split()[0]).t > 273.15) == (air.t > 273.15)).all()
 
 
 @pytest.mark.parametrize("format", ["zarr", "netcdf"])

@@ -115,3 +115,16 @@ def test_other_libraries_devices(torch):
         bp.decompress(bp.compress(COUNTS), device=torch.device("mps"))
     with pytest.raises(TypeError, match="device must be"):
         spelled(0)
+
+
+def test_a_stream_is_decoded_into_pytorchs_bfloat16(torch):
+    x = torch.randn(8, 9).bfloat16().T
+    assert torch.equal(bp.decompress(bp.compress(x), torch.empty_like(x)), x)
+
+
+@pytest.mark.parametrize("dtype", ["complex64", "datetime64[ns]"])
+def test_a_fill_value_travels_with_a_tensor(dtype, wgpu):
+    x = np.ma.masked_where(COUNTS < 0, ARRAYS[dtype])
+    x.fill_value = x[-1, -1]
+    back = pickle.loads(pickle.dumps(bp.decompress(bp.compress(x), device=wgpu))).numpy()
+    assert back.fill_value == x.fill_value and same(back.filled(), x.filled())

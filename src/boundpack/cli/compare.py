@@ -25,7 +25,7 @@ from . import arguments
 from .decompress import model_option
 from .messages import one_line, progress_line, warn
 from .narrow import print_narrow
-from .tables import bound_text, print_json
+from .tables import bound_text, print_bound_details, print_json
 
 _MAX_PLOTTED = 8
 _PICTURES = ("png", "pdf", "svg", "jpg", "jpeg")
@@ -105,12 +105,13 @@ def _print(report: Report, compressed: str, before: int, after: int, part: bool)
         ("variable", "ratio", "bound", "max error", "RMSE", "bias", "held"),
         [
             (
-                *(it.variable, it.ratio, bound_text(it.mode, it.bound, it.detail)),
+                *(it.variable, it.ratio, bound_text(it.mode, it.bound)),
                 *(it.max_error, it.rmse, it.bias, "yes" if it.held else "NO"),
             )
             for it in report.rows
         ],
     )
+    print_bound_details({it.variable: it.detail for it in report.rows})
     _print_details(report.rows)
     click.echo()
     for row in report.rows:

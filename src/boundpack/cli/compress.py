@@ -27,7 +27,7 @@ from ..remote import name_of
 from . import arguments
 from .info import error_reached
 from .messages import one_line, progress_line
-from .tables import bound_text, print_json, print_table, sizes_text
+from .tables import bound_text, print_bound_details, print_json, print_table, sizes_text
 
 
 @click.command(short_help="Compress a dataset or an array.")
@@ -173,12 +173,13 @@ def _dataset_report(dataset: Dataset, outcome: Outcome) -> _Report:
                         it.raw_nbytes,
                         it.nbytes,
                         it.ratio,
-                        bound_text(it.mode, it.bound, it.detail),
+                        bound_text(it.mode, it.bound),
                         it.max_error,
                     )
                     for k, it in coded.items()
                 ],
             )
+        print_bound_details({name: it.detail for name, it in coded.items()})
         names = defaultdict[str, list[str]](list)
         for name, reason in outcome.reasons.items():
             names[reason].append(name)

@@ -17,7 +17,7 @@ from ..datasets.formats.signatures import identify
 from ..datasets.formats.stream import total_loss
 from .image import describe as describe_image
 from .messages import one_line
-from .tables import bound_text, print_json, print_table
+from .tables import bound_text, print_bound_details, print_json, print_table
 
 
 def error_reached(stream: Info, scale: float = 1, total: Loss | None = None) -> str:
@@ -70,7 +70,7 @@ def _describe_dataset(source: str, as_json: bool) -> None:
             (
                 *(name, it["dtype"], it["shape"], it["chunks"]),
                 *(
-                    bound_text(it["mode"], it["bound"], it["detail"]),
+                    bound_text(it["mode"], it["bound"]),
                     it["raw_nbytes"],
                     it["nbytes"],
                 ),
@@ -78,6 +78,7 @@ def _describe_dataset(source: str, as_json: bool) -> None:
             for name, it in rows.items()
         ],
     )
+    print_bound_details({name: it["detail"] for name, it in rows.items()})
     for path, reason in dataset.obstacles.items():
         click.echo(one_line(f"{path} cannot be read: {reason}"))
 

@@ -11,8 +11,18 @@ from ..remote import is_url, shown, without_credentials
 from .messages import one_line
 
 
-def bound_text(mode: str | None, bound: float | None, detail: str | None = None) -> str | None:
-    return f"{mode} {bound:.6g}" + f" ({detail})" * bool(detail) if bound else mode
+def bound_text(mode: str | None, bound: float | None) -> str | None:
+    return f"{mode} {bound:.6g}" if bound else mode
+
+
+def print_bound_details(details: Mapping[str, str | None]) -> None:
+    """By variable. They would make a table too wide."""
+    names: dict[str, list[str]] = {}
+    for name, detail in details.items():
+        if detail:
+            names.setdefault(detail, []).append(name)
+    for detail, its in names.items():
+        click.echo(one_line(f"bound of {', '.join(its)}: {detail}"))
 
 
 def sizes_text(before: int, after: int) -> str:

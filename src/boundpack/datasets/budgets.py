@@ -41,7 +41,7 @@ def within_sizes(
             most = int(decision.bound.value)
             if (bound := _search(trial, most, dataset.variables[name].nbytes, loosest)) is None:
                 raise ValueError(f"{name} does not fit in {most:,} bytes and keep its meaning")
-            named[f"/{name}"] = bound
+            named[f"/{name}"] = bound._replace(thresholds=decision.bound.thresholds)
     return replace(request, bounds=named)
 
 

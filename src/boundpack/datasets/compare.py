@@ -6,21 +6,20 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from .._util.boxes import TASK_CELLS, Box, Shape, as_key, cut, shape_of, split, whole, within
+from .._util.boxes import Box, Shape, as_key, cut, shape_of, split, whole, within
 from .._util.dtypes import Array
 from .._util.progress import Progress
-from ..meaning import Meaning, Missing, outside
-from .agreement import equal
 from .bounds import Decision, components
 from .breaches import Breaches, Found, find
+from .cell_errors import Errors, Reading, measure, special_cells
 from .chunking import slabs
 from .descriptions import variable_faults
 from .details import Axes, Details, Survey, Tally, survey
-from .differences import ROUNDING, difference, largest_size, magnitude, norm, total
+from .differences import ROUNDING
 from .formats import catalogue, cf
 from .formats.bound import Bound
 from .formats.dataset import Piece, Variable
@@ -67,27 +66,6 @@ class Comparison:
         return self.raw_nbytes / self.nbytes if self.nbytes else None
 
 
-class _Errors(NamedTuple):
-    cells: int = 0
-    largest: float = 0.0
-    norm: float = 0.0  # the root of the sum of squares
-    total: float = 0.0
-    past: int = 0  # cells beyond a bound on each value
-    changed: int = 0  # cells that had to come back exactly, and did not
-    beyond: float = 0.0  # the norm of what the errors have beyond the bound on each value
-
-    def plus(self, other: "_Errors") -> "_Errors":
-        return _Errors(
-            self.cells + other.cells,
-            max(self.largest, other.largest),
-            math.hypot(self.norm, other.norm),
-            self.total + other.total,
-            self.past + other.past,
-            self.changed + other.changed,
-            math.hypot(self.beyond, other.beyond),
-        )
-
-
 def _alike(original: Variable, decoded: Variable) -> tuple[Variable, Variable]:
     """As stored, which is exact, if both are stored in one way; otherwise in physical units."""
     if not (original.numeric and decoded.numeric):
@@ -106,101 +84,39 @@ def _read_both(first: Piece, second: Piece, files: Files) -> Any:
     return first(files), second(files)
 
 
-class _Reading(NamedTuple):
-    """What the original's values mean, and which of the copy's its readers take for missing."""
-
-    meaning: Meaning
-    missing: Missing
-
-
-def _measure(reading: _Reading | None, bound: Loss, pair: Array) -> _Errors:
-    if reading is None:
-        return _Errors(changed=not equal(*pair))
-    ours, theirs = (np.ravel(it) for it in pair)
-    errors = _Errors()
-    for box in split(whole(ours.shape), (1,), TASK_CELLS // 4):
-        errors = errors.plus(_measure_cells(ours[box], theirs[box], reading, bound))
-    return errors
-
-
-def _special(x: Array, y: Array, reading: _Reading) -> Array:
-    """The cells that have no error, but must come back as they were."""
-    missing = reading.meaning.missing.where(x) | reading.missing.where(y)
-    return np.asarray(missing | ~(np.isfinite(x) & np.isfinite(y)))
-
-
-def _changed(x: Array, y: Array, reading: _Reading, bound: Loss) -> int:
-    """Of special cells. One that is only outside the valid range may move within the bound."""
-    ours, theirs = reading.meaning.missing, reading.missing
-    absent, its_absent = ours.where(x) | np.isnan(x), theirs.where(y) | np.isnan(y)
-    differs = (x != y) & ((x == x) | (y == y))
-    if ours != theirs:  # a format with fewer ways to say "missing" uses one for all
-        differs &= ~absent
-    elif ours.limits and bound:
-        marks = Missing(ours.marks, None)
-        with np.errstate(all="ignore"):
-            most = (
-                math.inf if bound.rmse else bound.abs_error + bound.pointwise_error * magnitude(x)
-            )
-            near = np.isfinite(errors := difference(x, y)) & (np.abs(errors) <= most)
-        differs &= ~near | marks.where(x) | marks.where(y)
-    return int(np.count_nonzero((absent != its_absent) | differs))
-
-
-def _measure_cells(x: Array, y: Array, reading: _Reading, bound: Loss) -> _Errors:
-    changed = 0
-    if (special := _special(x, y, reading)).any():
-        changed = _changed(x[special], y[special], reading, bound)
-        x, y = x[~special], y[~special]
-    if valid := reading.meaning.valid_range:
-        changed += int(np.count_nonzero(outside(valid, x) != outside(valid, y)))
-    errors = difference(x, y)
-    if not (largest := largest_size(errors)):
-        return _Errors(x.size, changed=changed)
-    found = _Errors(x.size, largest, norm(errors), total(errors), changed=changed)
-    if largest <= bound.abs_error:
-        return found
-    with np.errstate(over="ignore", under="ignore"):
-        share = bound.pointwise_error and bound.pointwise_error * magnitude(x)
-        excess = np.maximum(np.abs(errors) - (bound.abs_error + share), 0)
-    if bound.rmse:
-        return found._replace(beyond=norm(excess))
-    return found._replace(past=int(np.count_nonzero(excess)))
-
-
 def _survey(
-    reading: _Reading, shape: Shape, plane: Axes, box: Box, read: Box, pair: Array
+    reading: Reading, shape: Shape, plane: Axes, box: Box, read: Box, pair: Array
 ) -> Survey:
     x, y = (np.asarray(it)[as_key(within(box, read))] for it in pair)
-    special = _special(x, y, reading)
+    special = special_cells(x, y, reading)
     return survey(x, y, special, reading.meaning.packing, box, shape, plane)
 
 
 def _breaches(
-    reading: _Reading, number: int, bound: Bound, box: Box, read: Box, pair: Array
+    reading: Reading, number: int, bound: Bound, box: Box, read: Box, pair: Array
 ) -> tuple[int, Box, Found]:
     x, y = (np.asarray(it)[as_key(within(box, read))] for it in pair)
-    return number, box, find(bound, reading.meaning.packing, x, y, _special(x, y, reading))
+    return number, box, find(bound, reading.meaning.packing, x, y, special_cells(x, y, reading))
 
 
 def _measure_all(
     x: Variable,
     y: Variable,
-    reading: _Reading | None,
+    reading: Reading | None,
     bound: Loss,
     breaches: Sequence[Breaches],
     plane: Axes | None,
     files: Files,
     run: Runner,
     progress: Progress,
-) -> tuple[_Errors, Tally | None]:
+) -> tuple[Errors, Tally | None]:
     """Reads both once. With the axes of a plane, it tallies the details too."""
     boxes = slabs(x, y.grain, _READ_BYTES) if y.grain and y.shape else x.boxes()
     x = for_boxes(x, boxes, files)
     tile = _survey_tile(shape_of(boxes[0])) if boxes else ()
 
     def task(box: Box) -> Task:
-        steps: list[Callable[[Array], Any]] = [partial(_measure, reading, bound)]
+        steps: list[Callable[[Array], Any]] = [partial(measure, reading, bound)]
         if reading and plane is not None:
             steps += (partial(_survey, reading, x.shape, plane, it, box) for it in cut(box, tile))
         for number, each in enumerate(breaches):
@@ -211,11 +127,11 @@ def _measure_all(
             )
         return Task(partial(_read_both, x.piece(box), y.piece(box)), steps)
 
-    errors, done = _Errors(), 0
+    errors, done = Errors(), 0
     with tempfile.SpooledTemporaryFile(_FACE_BYTES) as scratch:
         tally = Tally(x, plane, scratch) if reading and plane is not None else None
         for found in run(map(task, boxes)):
-            if isinstance(found, _Errors):
+            if isinstance(found, Errors):
                 errors, done = errors.plus(found), done + 1
                 progress.report(done / len(boxes))
             elif not isinstance(found, Survey):
@@ -316,7 +232,7 @@ def _compare(
     meaning = x.meaning
     if packing := meaning.packing:  # in a wider type, the attributes may not tell all of it
         meaning = meaning._replace(valid_range=cf.unsigned(original).meaning.valid_range)
-    reading = _Reading(meaning, (meaning if holds is Holds.VALUES else y.meaning).missing)
+    reading = Reading(meaning, (meaning if holds is Holds.VALUES else y.meaning).missing)
     detailed = [it for it in bounds if it.is_detailed and measured]
     breaches, plane = list(map(Breaches, detailed)), plane if x.numeric else None
     numbers = reading if measured else None

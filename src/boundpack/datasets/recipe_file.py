@@ -219,8 +219,6 @@ def _conflict(rule: Rule) -> str | None:
         return "rewritable works with neither per nor a map of bounds"
     if rule.get("per") and not rule.keys() & RANGE_MODES.keys():
         return "per works with range_error or psnr"
-    if rule.get("thresholds") and "max_bytes" in rule:
-        return "thresholds work with a bound on the error, not max_bytes"
     return None
 
 

@@ -100,7 +100,7 @@ def _within_range(
         values = variable.read(files, box)
         keep.update(np.unique(values[outside(valid_range, values)])[: MAX_KEPT + 1].tolist())
         if len(keep) > MAX_KEPT:
-            ends = [it for it in valid_range if np.isfinite(it)]
+            ends = [*filter(np.isfinite, valid_range), *keywords.get("thresholds", ())]
             bound = with_thresholds(bound, ends, variable)
             return bound, keywords | {"thresholds": bound.thresholds}
     return bound, keywords | {"keep": keep}
@@ -232,6 +232,7 @@ def save_variable(
     held, asked = {path: dataset.variables[path] for path in (*names, *carried)}, []
     for path in (it for it in names if it not in carried):
         original, bound = held[path], _bound_of(dataset, path, request, limited)
+        sides = (*bound.thresholds, *request.thresholds_in(dataset)[path])
         if bound.mode == "max_bytes":
             keywords["max_bytes"], bound, limited = int(bound.value), Bound(), True
         warn_of_second_loss(dataset, {path: bound})
@@ -239,6 +240,9 @@ def save_variable(
             held[path] = prepared(original, bound, bool(keywords.get("rewritable")))
         else:
             held[path], missing = _in_physical_units(original, files)
+        if limited:  # which is no bound of the variable's, yet must keep to its thresholds
+            stored = held[path].meaning.stored_thresholds(sides)
+            keywords["thresholds"] = (*keywords.get("thresholds", ()), *stored)
         if len(names) > 1:
             bound = _for_channels(original, bound, keywords.get("keep"), files)
         asked.append(_for_readers(original, held[path], bound, keywords.get("keep"), files))
