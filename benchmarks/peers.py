@@ -20,7 +20,7 @@ class Codec(NamedTuple):
     decode: Callable  # of a stream and the array it came from
 
 
-def _sz3(x, bound, algorithm=None):
+def sz3(x, bound, algorithm=None):
     config = pysz.szConfig()
     config.errorBoundMode = pysz.szErrorBoundMode.ABS
     config.absErrorBound = bound
@@ -48,8 +48,8 @@ def _ours(name, effort):
 
 OURS = [_ours("boundpack", "default"), _ours("boundpack fast", "fast")]
 PEERS = [
-    Codec("SZ3", _sz3, _sz3_decode),
-    Codec("SZ3 Lorenzo", partial(_sz3, algorithm=pysz.szAlgorithm.LORENZO_REG), _sz3_decode),
+    Codec("SZ3", sz3, _sz3_decode),
+    Codec("SZ3 Lorenzo", partial(sz3, algorithm=pysz.szAlgorithm.LORENZO_REG), _sz3_decode),
     Codec("SPERR", _sperr, lambda stream, _: imagecodecs.sperr_decode(stream, numthreads=1)),
     Codec(
         "ZFP",

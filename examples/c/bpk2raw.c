@@ -31,7 +31,6 @@ static void* read_file(const char* path, size_t* size) {
 }
 
 int main(int count, char** arguments) {
-  static const size_t cell_bytes[] = {2, 4, 8, 1, 2, 4, 8, 1, 2, 4, 8, 1}; /* by bpk_dtype */
   bpk_call call = {.size = sizeof call};
   bpk_info info = {.size = sizeof info};
   bpk_stream* stream;
@@ -50,7 +49,7 @@ int main(int count, char** arguments) {
   }
 
   bpk_describe(stream, &info);
-  uint64_t total = cell_bytes[info.dtype]; /* the format keeps it below 2^63 */
+  uint64_t total = (uint64_t)info.cell_bytes; /* the format keeps it below 2^63 */
   for (int axis = 0; axis < info.rank; ++axis) total *= (uint64_t)info.shape[axis];
   bpk_array out = {.size = sizeof out, .dtype = info.dtype, .rank = info.rank, .shape = info.shape};
   if (total >= SIZE_MAX || !(out.data = malloc((size_t)total + 1))) stop(path, "out of memory");

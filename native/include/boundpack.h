@@ -246,6 +246,7 @@ typedef struct {
   /* So far: the descriptors parsed, and the bytes used of those that bpk_open was given. */
   uint64_t parts_parsed, bytes_used;
   int version; /* of the format */
+  int cell_bytes;
   uint64_t imaginary_fill; /* for complex numbers, of which `fill` has the real part */
   double floor;
   bpk_time_unit time_unit;

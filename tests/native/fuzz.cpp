@@ -91,7 +91,7 @@ std::optional<Bytes> decode(const Bytes& bytes, bool whole, const std::vector<bp
   info.size = sizeof info, bpk_describe(stream, &info);
   Shape shape;
   for (const bpk_slice& it : slices) shape.push_back(it.count);
-  const size_t cells = size_t(cell_count(shape)), size = cells * CellType::of(info.dtype).size;
+  const size_t cells = size_t(cell_count(shape)), size = cells * item_size(info.dtype);
   Bytes values(size + 1), mask(cells + 1);
   const bpk_array out{sizeof out,
                       info.dtype,
@@ -179,21 +179,37 @@ void try_program(std::string_view text) {
   try_model(file);
 }
 
+// Of a cell that has changed from `a` to `b`.
+void check_error(const bpk_options& options, double bound, CellType type, uint64_t a, uint64_t b) {
+  CHECK(options.mode != BPK_LOSSLESS && type.is_finite(a));
+  const double x = type.to_double(a), y = type.to_double(b);
+  const uint64_t steps =
+      std::max(type.order(a), type.order(b)) - std::min(type.order(a), type.order(b));
+  const double error = type.is_float() ? std::abs(x - y) : double(steps);
+  if (options.mode == BPK_ABS_ERROR) CHECK(error <= bound);
+  if (options.mode == BPK_POINTWISE_ERROR)
+    CHECK(error <= std::max(options.floor, bound * std::abs(x) * (1 + 0x1p-50)));
+  if (options.threshold_count) {
+    const double threshold = *options.thresholds;
+    CHECK((x < threshold) == (y < threshold) && (x > threshold) == (y > threshold));
+  }
+}
+
 // Sixteen bytes choose the options, and the rest are the cells, repeated as far as needed.
 void try_array(const uint8_t* data, size_t size) {
   if (size <= 16) return;
-  const bpk_dtype dtype = bpk_dtype(data[0] % BPK_BOOL);
+  const bpk_dtype dtype = bpk_dtype(data[0] % (BPK_TIMEDELTA64 + 1));
   const CellType type = CellType::of(dtype);
   const Shape lengths{1 + data[1] % 5, 1 + data[2] % 24, data[3] % 80};
   const Shape shape(lengths.begin() + data[4] % 4, lengths.end());
-  const size_t cells = size_t(cell_count(shape));
-  Bytes values(cells * type.size + 1), decoded(values.size()), mask(cells + 1),
+  const size_t cells = size_t(cell_count(shape)), pitch = size_t(item_size(dtype));
+  Bytes values(cells * pitch + 1), decoded(values.size()), mask(cells + 1),
       decoded_mask(mask.size());
   for (size_t at = 0; at + 1 < values.size(); ++at) values[at] = data[16 + at % (size - 16)];
   for (size_t cell = 0; cell < cells; ++cell)
-    mask[cell] = data[5] & 1 && values[cell * type.size] % 5 == 0;
-  const uint64_t fill = data[6];
-  const double keep = int8_t(data[7]);
+    mask[cell] = data[5] & 1 && values[cell * pitch] % 5 == 0;
+  const uint64_t fill[2] = {data[6], data[6]};
+  const double keep = int8_t(data[7]), threshold = int8_t(data[14]) / 2.0;
   bpk_options options{};
   options.size = sizeof options, options.mode = bpk_mode(data[8] % 7),
   options.effort = bpk_effort(data[9] % 16 ? data[9] % 2 : 2);
@@ -201,8 +217,25 @@ void try_array(const uint8_t* data, size_t size) {
                       ? 16 * data[10]
                       : std::ldexp(data[10], int8_t(data[11]) * (data[5] & 2 ? 8 : 1) - 8);
   options.rewritable = data[5] & 4, options.keep = &keep, options.keep_count = data[5] >> 3 & 1;
-  options.fill = data[5] & 1 ? &fill : nullptr,
+  options.fill = data[5] & 1 ? fill : nullptr,
   options.part_size = data[5] & 16 ? 64 + 16 * data[12] : 0;
+  options.thresholds = &threshold, options.threshold_count = data[13] & 1 && !is_complex(dtype);
+  if (options.mode == BPK_POINTWISE_ERROR && data[13] & 2) options.floor = data[15] / 16.0;
+  if (depends_on_range(options.mode)) options.per_axes = data[15] % (1u << shape.size());
+
+  std::vector<double> bounds(cells + 1, options.bound);
+  const bpk_array map{sizeof map,    BPK_FLOAT64, int(shape.size()), shape.data(),
+                      bounds.data(), nullptr,     nullptr,           nullptr};
+  if (options.mode == BPK_ABS_ERROR && data[13] & 4 && !options.rewritable &&
+      std::isfinite(options.bound)) {
+    for (size_t cell = 0; cell < cells; ++cell)
+      bounds[cell] *= double(cell / (1 + 4 * data[15]) % 3) / 2;
+    options.bound_map = &map, options.bound = 0;
+  }
+  bpk_chunk chunk{};
+  chunk.size = sizeof chunk, chunk.passes_previous = true;
+  if (options.rewritable && !options.fill && data[13] & 8) options.chunk = &chunk;
+
   const auto array = [&](Bytes& cells_at, Bytes& mask_at) {
     return bpk_array{sizeof(bpk_array),
                      dtype,
@@ -213,28 +246,26 @@ void try_array(const uint8_t* data, size_t size) {
                      options.fill ? mask_at.data() : nullptr,
                      nullptr};
   };
-  const bpk_array in = array(values, mask), out = array(decoded, decoded_mask);
-  Bytes stream(bpk_compress_bound(&in, &options));
-  size_t used = stream.size();
-  bpk_call call = limited();
-  const bpk_status status = bpk_compress(&in, &options, stream.data(), &used, &call);
-  if (status == BPK_BAD_ARGUMENT && (stream.empty() || options.mode == BPK_MAX_BYTES)) return;
-  if (status != BPK_OK) std::fprintf(stderr, "%s\n", call.message);
-  CHECK(status == BPK_OK && (options.mode != BPK_MAX_BYTES || double(used) <= options.bound));
-  CHECK(bpk_decompress(stream.data(), used, &out, &call) == BPK_OK && mask == decoded_mask);
-  for (size_t cell = 0; cell < cells; ++cell) {
-    uint64_t a = 0, b = 0;
-    std::memcpy(&a, &values[cell * type.size], type.size),
-        std::memcpy(&b, &decoded[cell * type.size], type.size);
-    if (mask[cell] || a == b) continue;
-    CHECK(options.mode != BPK_LOSSLESS && type.is_finite(a));
-    const double x = type.to_double(a), y = type.to_double(b);
-    const uint64_t steps =
-        std::max(type.order(a), type.order(b)) - std::min(type.order(a), type.order(b));
-    const double error = type.is_float() ? std::abs(x - y) : double(steps);
-    if (options.mode == BPK_ABS_ERROR) CHECK(error <= options.bound);
-    if (options.mode == BPK_POINTWISE_ERROR)
-      CHECK(error <= options.bound * std::abs(x) * (1 + 0x1p-50));
+  Bytes written = values, previous;
+  const bpk_array in = array(written, mask), out = array(decoded, decoded_mask);
+  for (size_t round = 0; round < (options.chunk ? 3 : 1); ++round) {
+    Bytes stream(bpk_compress_bound(&in, &options));
+    size_t used = stream.size();
+    bpk_call call = limited();
+    const bpk_status status = bpk_compress(&in, &options, stream.data(), &used, &call);
+    if (status == BPK_BAD_ARGUMENT && (stream.empty() || options.mode == BPK_MAX_BYTES)) return;
+    if (status != BPK_OK) std::fprintf(stderr, "%s\n", call.message);
+    CHECK(status == BPK_OK && (options.mode != BPK_MAX_BYTES || double(used) <= options.bound));
+    CHECK(bpk_decompress(stream.data(), used, &out, &call) == BPK_OK && mask == decoded_mask);
+    for (size_t at = 0; at + 1 < values.size(); at += size_t(type.size))
+      if (const uint64_t a = type.load(&values[at]), b = type.load(&decoded[at]);
+          !mask[at / pitch] && a != b)
+        check_error(options, bounds[at / pitch], type, a, b);
+    // A chunk is written again with its decoded values, but for a stretch of the first ones.
+    std::copy(decoded.begin(), decoded.end(), written.begin());
+    std::copy_n(values.begin(), cells * data[15 - round] / 256 * pitch, written.begin());
+    previous = ByteSpan(stream.data(), int64_t(used)).copy();
+    chunk.previous = previous.data(), chunk.previous_size = previous.size();
   }
 }
 

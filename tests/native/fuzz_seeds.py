@@ -8,6 +8,7 @@ import numpy as np
 
 ROOT = Path(__file__).parents[2]
 TYPES = ("f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8")
+CODES = {**dict(enumerate(TYPES)), 12: "f2", 13: "c8", 14: "c16", 15: "i8"}  # f2 for bfloat16
 LARGEST = 40_000  # bytes; larger seeds slow the search
 
 
@@ -33,10 +34,14 @@ def seeds():
         if "refused" not in path.parts and (at := data.find(b"\x89BPM", 0, 200)) >= 0:
             yield program_of(data[at:])
     waves = 50 + 40 * np.sin(np.arange(16)[:, None] / 5) * np.cos(np.arange(48) / 7)
-    for code, dtype in enumerate(TYPES):
+    for code, dtype in CODES.items():
         for mode in range(7):
             options = [code, 1, 15, 48, 0, 0, 0, 0, mode, 2, 60, 0, 0, 0, 0, 0]
             yield bytes(options) + waves.astype(dtype).tobytes()
+            # With a threshold, and a floor, a map, slices or later writes.
+            options[5], options[13:] = 4 * (mode == 1 and code % 2), [15, 101, 33]
+            yield bytes(options) + waves.astype(dtype).tobytes()
+        yield bytes(options[:8] + [1, *options[9:]]) + np.arange(768).astype(dtype).tobytes()
 
 
 (folder := Path(sys.argv[1])).mkdir(parents=True, exist_ok=True)

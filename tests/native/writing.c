@@ -133,9 +133,41 @@ static void check_extent(void) {
   bpk_extent_free(extent);
 }
 
+static void check_other_bounds(void) {
+  const int64_t by_row[] = {ROWS, 1}, wrong[] = {ROWS, 2};
+  const double threshold = 0.25;
+  double bounds[2 * ROWS];
+  bpk_array map = {sizeof map, BPK_FLOAT64, 2, by_row, bounds};
+  for (int row = 0; row < 2 * ROWS; ++row) bounds[row] = row < 20 ? 0 : 0.1;
+
+  CHECK(compress(&array, (bpk_options){.mode = BPK_ABS_ERROR, .bound_map = &map}) == BPK_OK);
+  const float largest = largest_error();
+  CHECK(largest > 0.05 && largest <= 0.1 &&
+        !memcmp(values, decoded, 20 * COLUMNS * sizeof *values));
+  CHECK(refuses(&array, (bpk_options){.mode = BPK_RMSE, .bound = 1, .bound_map = &map}, "map"));
+  bounds[7] = -1;
+  CHECK(refuses(&array, (bpk_options){.mode = BPK_ABS_ERROR, .bound_map = &map}, "negative"));
+  map.shape = wrong;
+  CHECK(refuses(&array, (bpk_options){.mode = BPK_ABS_ERROR, .bound_map = &map}, "length"));
+  CHECK(refuses(&array, (bpk_options){.mode = BPK_PSNR, .bound = 40, .per_axes = 4}, "axis"));
+  CHECK(refuses(&array, (bpk_options){.mode = BPK_ABS_ERROR, .bound = 1, .floor = 1}, "floor"));
+
+  const bpk_options floored = {.mode = BPK_POINTWISE_ERROR,
+                               .bound = 1e-6,
+                               .floor = 0.1,
+                               .thresholds = &threshold,
+                               .threshold_count = 1};
+  CHECK(compress(&array, floored) == BPK_OK && largest_error() > 0.05 && largest_error() <= 0.1);
+  int crossings = 0;
+  for (int at = 0; at < CELLS; ++at)
+    crossings += (values[at] > threshold) != (decoded[at] > threshold);
+  CHECK(!crossings);
+}
+
 int main(void) {
   for (int at = 0; at < CELLS; ++at) values[at] = sinf(at % COLUMNS / 9.f) * (at / COLUMNS + 1);
   check_refusals();
+  check_other_bounds();
   check_room();
   check_steps((bpk_options){.mode = BPK_RANGE_ERROR, .bound = 1e-3, .part_size = 1000});
   check_steps((bpk_options){.mode = BPK_MAX_BYTES, .bound = 2000, .part_size = 3000});

@@ -69,6 +69,7 @@ bpk_status bpk_describe(const bpk_stream* stream, bpk_info* info) {
   info->model_size = header.model ? header.model->size() : 0;
   info->note = header.note.data(), info->note_size = header.note.size();
   info->parts_parsed = stream->parts_parsed, info->bytes_used = stream->bytes_used;
+  info->cell_bytes = item_size(header.dtype);
   info->version = header.version, info->imaginary_fill = header.imaginary_fill;
   info->floor = header.floor, info->time_unit = header.time_unit, info->overlays = header.overlays;
   return BPK_OK;

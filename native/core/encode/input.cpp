@@ -120,6 +120,17 @@ void Strided::copy_to(uint8_t* target, int pitch, Workers& workers) const {
   });
 }
 
+Region middle_box(const Shape& shape, int64_t cells) {
+  Region box{Shape(shape.size()), shape};
+  while (cell_count(box.shape) > cells) {
+    const size_t longest =
+        size_t(std::max_element(box.shape.begin(), box.shape.end()) - box.shape.begin());
+    box.start[longest] += box.shape[longest] / 4,
+        box.shape[longest] = ceil_div(box.shape[longest], 2);
+  }
+  return box;
+}
+
 Shape unravel(int64_t number, const Shape& shape) {
   Shape index(shape.size());
   for (size_t axis = shape.size(); axis--; number /= shape[axis])

@@ -58,6 +58,8 @@ inline const uint8_t* cell_at(const Strided& cells, const Shape& index) {
   return cell;
 }
 
+// By halving the longest axis, until it has at most so many cells.
+Region middle_box(const Shape& shape, int64_t cells);
 // The index of the cell with this number in C order.
 Shape unravel(int64_t number, const Shape& shape);
 // Whether `count` slices along an axis from `first` on have the bits of those from `second` on.

@@ -10,6 +10,14 @@ namespace {
 constexpr int64_t kOrderProbes = 128;
 constexpr double kNearSteps = 4;  // a bound below so many of the values' own steps saves little
 
+// Apart from a background that most cells may share.
+bool values_recur(const std::vector<Number>& sample) {
+  size_t again = 0, distinct = 0;
+  for (size_t n = 1; n < sample.size(); ++n)
+    if (sample[n] != sample[sample.size() / 2]) ++(sample[n] == sample[n - 1] ? again : distinct);
+  return 32 * again >= distinct;
+}
+
 // Whether rows that change do so as a polynomial would, or only in rare jumps.
 bool is_orderly(const PartStatistics& statistics) {
   constexpr int kCells = 4;
@@ -38,13 +46,14 @@ bool is_orderly(const PartStatistics& statistics) {
 bool may_lose_to_lossless(const PartStatistics& statistics, const MaybeSource& source,
                           double bound) {
   if (statistics.values.size() <= kAlwaysRivalled) return true;
-  if (source ? Exact(bound) < source->step * (kNearSteps / 2)
+  if (source ? bound < source->step
              : !bound || rough_log2(bound / kNearSteps) < pattern_spacing(statistics))
     return true;
   if (statistics.type.is_float() &&
       bound < kNearSteps * spacing(statistics.magnitude(), statistics.type))
     return true;
-  return dictionary_may_pay(statistics, source ? source->step.to_double() : 0) ||
+  return (values_recur(statistics.sample()) &&
+          dictionary_may_pay(statistics, source ? source->step.to_double() : 0)) ||
          has_scattered_values(statistics) || is_orderly(statistics);
 }
 

@@ -3,6 +3,7 @@
 #include "decode/box_decoder.hpp"
 #include "encode/error_tally.hpp"
 #include "encode/fills.hpp"
+#include "encode/lossless_rival.hpp"
 #include "encode/repetition.hpp"
 
 namespace bpk {
@@ -16,6 +17,8 @@ constexpr double kRepeatedShares[] = {1, 0.9, 0.8, 0.65, 0.5, 0.3, 0.1, 0};
 // A small part stays in version 1 of the format, which older readers know, if that costs nothing,
 // or without loss only a few bytes.
 constexpr int64_t kSmallPartBytes = 2000, kSmallPartCells = 1 << 20, kBytesForVersion = 100;
+
+constexpr int64_t kLosslessTrialShare = 16;
 
 uint64_t fill_of(const Header& header, int64_t number) {
   return header.place_of(number).component ? header.imaginary_fill : header.fill.value_or(0);
@@ -149,6 +152,16 @@ class PartEncoder {
     return std::move(refined.size() < rival.size() ? refined : rival);
   }
 
+  // By a box from the middle: whether that alone takes a good share of so many bytes.
+  bool is_clearly_below_lossless(const Input& part, int64_t size) const {
+    const int64_t cells = cell_count(part.values.shape);
+    if (cells < kLosslessTrialShare * kAlwaysRivalled) return false;
+    const Input box = part.window(middle_box(part.values.shape, cells / kLosslessTrialShare));
+    const AxisMap axes = choose_axis_map(box.values.shape);
+    ArrangedPart arranged(options_, number_, box, axes, workers_);
+    return 3 * run(arranged, axes, kFastEffort, nullptr, {}, {}).size() > size + kSmallPartBytes;
+  }
+
  private:
   EncodedPart run(ArrangedPart& arranged, const AxisMap& axes, const Effort& effort,
                   const ValueCoder* coder, const Goal& goal, const Progress& progress) const {
@@ -175,7 +188,8 @@ EncodedPart encode_part(const WriteOptions& options, int64_t number, const Input
                                          : encoder.whole_part(part, its, stretch);
   };
   Attempt best = encode(goal, progress);
-  if (goal.pinned && best->may_lose_to_lossless) {
+  if (goal.pinned && best->may_lose_to_lossless &&
+      !encoder.is_clearly_below_lossless(part, best->size())) {
     const MeasuredErrors errors{best->coded->errors.cells};
     EncodedPart exact = encode({}, progress.between(1, 1));
     exact.coded->errors = errors, exact.reframe(options.header, number);

@@ -13,7 +13,7 @@ constexpr double kMeasureProgress = 0.1, kFitProgress = 0.9;
 // A slice with a bound of its own is a part if it has so many cells, and if there are few enough
 // such slices or they are large.
 constexpr int64_t kSmallSlice = 1 << 9, kLargeSlice = 1 << 14, kManySlices = 1 << 12;
-// In octaves. Where the bounds differ more, prediction across large slices cannot make up for it.
+// In octaves. Where the bounds differ more, prediction across large planes cannot make up for it.
 constexpr double kWideSpread = 2;
 
 int64_t raw_size(const Header& header) {
@@ -76,7 +76,11 @@ void Passes::begin_writing(const Goal& goal, double progress) {
     const bool sliced =
         cells >= kLargeSlice || count == 1 || (cells >= kSmallSlice && count <= kManySlices);
     if (sliced) ways.push_back({sliced_shape(map.shape()), 0, false, true});
-    if (count > 1 && !(cells >= kLargeSlice && map.spread() > kWideSpread))
+    const std::vector<int> roles = choose_axis_map(options_.header.shape).roles;
+    bool whole_planes = cells >= kLargeSlice;
+    for (size_t axis = 0; axis < roles.size(); ++axis)
+      whole_planes &= map.shape()[axis] == 1 || roles[axis] < kY;
+    if (count > 1 && !(whole_planes && map.spread() > kWideSpread))
       ways.push_back({arrangement_.part_shape, overlays_for(options_, arrangement_.part_shape)});
   }
   if (!ways.empty()) arrange(ways[0]), considered_ = true;

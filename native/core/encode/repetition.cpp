@@ -9,7 +9,8 @@
 namespace bpk {
 namespace {
 
-constexpr int64_t kFewestRepeated = 1024;  // cells of a part
+constexpr int64_t kFewestRepeated = 1024;   // cells of a part
+constexpr int64_t kMostMirrored = 1 << 23;  // likewise
 constexpr int64_t kSliceProbes = 12;
 constexpr int64_t kFewestTabled = 32;  // cells of a slice that is worth an entry in a table
 constexpr int kMostLookAlikes = 4;     // that a slice or a period is compared with in vain
@@ -153,6 +154,13 @@ void find_table(const Slices& slices, Repeat& repeat) {
     repeat.distinct = distinct, repeat.table = std::move(table);
 }
 
+bool is_mirrored(const Repeat& repeat) {
+  size_t falling = 0;
+  for (size_t n = 1; n < repeat.table.size(); ++n)
+    falling += repeat.table[n] == repeat.table[n - 1] - 1;
+  return 5 * falling > repeat.table.size();
+}
+
 Repeat find_repeat(const Input& part, size_t axis) {
   const Slices slices(part, axis);
   Repeat repeat = Repeat::none(slices.length);
@@ -161,7 +169,9 @@ Repeat find_repeat(const Input& part, size_t axis) {
   find_runs(slices, change, repeat);
   find_period(slices, change, repeat);
   find_table(slices, repeat);
-  return repeat;
+  // Few cells of a large mirrored part would be distinct, and any region would read most of them.
+  const bool is_large = slices.length * slices.cells > kMostMirrored;
+  return is_large && is_mirrored(repeat) ? Repeat::none(slices.length) : repeat;
 }
 
 }  // namespace

@@ -24,6 +24,7 @@ constexpr double kLatticeShare = 1.12, kWaveletShare = 1.02;
 constexpr int64_t kCellsPerCrossing =
     2048;  // with more patches at thresholds, a ladder may be smaller
 constexpr int64_t kFewBytes = 8192;
+constexpr int64_t kClassBytes = 20;    // that a spike takes as a special cell
 constexpr int64_t kSpikeBytes = 2000;  // ten times what one may cost in a wavelet
 
 // A lossy plan may turn out biased, so each way of coding ends with one that has no loss.
@@ -53,11 +54,11 @@ class Strategy {
     const MaybeSource source = find_source_grid(statistics_);
     const bool doubtful =
         goal.bound && (best || may_lose_to_lossless(statistics_, source, goal.bound));
+    // Then it differs from the lossless coding only in a few fixed costs.
+    const bool is_exact = is_as_good_as_lossless(goal, source);
     keep_smaller(best, encode_varied(goal, source));
     if (goal.bound && goal.pinned && !rewritable_) try_more_classes(goal, best);
-    // One without errors differs from the lossless one only in a few fixed costs.
-    best->may_lose_to_lossless =
-        doubtful && (best->coded->errors.largest || best->size() < kFewBytes);
+    best->may_lose_to_lossless = doubtful && (!is_exact || best->size() < kFewBytes);
     return std::move(*best);
   }
 
@@ -101,7 +102,10 @@ class Strategy {
     const int64_t cells = statistics_.values.size();
     if (assembler_.effort.search && 8 * best->size() < cells) {
       const std::vector<Index> spikes = local_spikes(statistics_, goal.bound, assembler_.workers);
-      if (int64_t(spikes.size()) * kSpikeBytes < best->size()) return;
+      // Too few to matter, or so many that they are cheap as they are.
+      const auto count = int64_t(spikes.size());
+      if (count * kSpikeBytes < best->size() || count * kClassBytes > best->size()) return;
+
       statistics_.mark_spikes(spikes);
       keep_smaller(best, encode_varied(goal, source_if_varied()));
     } else if (has_scattered_values(statistics_)) {

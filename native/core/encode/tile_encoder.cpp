@@ -142,15 +142,10 @@ std::optional<size_t> axis_to_part(const WriteOptions& options, const Input& til
     if (slices < 2 || slices > kLongestParted || cells / slices < kFewestParted) continue;
     if (!has_unlike_slices(tile.values, options.header.type(), axis)) continue;
     // A box from the middle is coded both ways.
-    Region box{Shape(shape.size()), shape};
-    box.shape[axis] = 1;
-    while (cell_count(box.shape) >
-           std::clamp<int64_t>(cells / slices / 16, 2 * kFewestParted, 1 << 15)) {
-      const size_t longest =
-          size_t(std::max_element(box.shape.begin(), box.shape.end()) - box.shape.begin());
-      box.start[longest] += box.shape[longest] / 4,
-          box.shape[longest] = ceil_div(box.shape[longest], 2);
-    }
+    Shape slice = shape;
+    slice[axis] = 1;
+    Region box =
+        middle_box(slice, std::clamp<int64_t>(cells / slices / 16, 2 * kFewestParted, 1 << 15));
     WriteOptions trial = options;
     trial.coder = nullptr, trial.header.model.reset();
     if (trial.effort->thorough) trial.effort = &kDefaultEffort;

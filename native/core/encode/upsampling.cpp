@@ -11,12 +11,12 @@ constexpr double kKnotBend = 16;  // times that between the knots
 // In bounds. The rest of two is for the roundings of the grid and of each level.
 constexpr double kKnotStep = 1.8;
 
-// The mean second difference along an axis, at odd multiples of `spacing`.
-double mean_bend(const PartStatistics& statistics, int axis, int64_t spacing) {
+// The second differences along an axis, at some odd multiples of `spacing`. They are sorted.
+std::vector<double> bends_at(const PartStatistics& statistics, int axis, int64_t spacing) {
   Index counts = statistics.values.shape;
   counts[axis] = ((counts[axis] - 2) / spacing + 1) / 2;
   const Tiling probes(counts, {1, 1, 1, 1});
-  double total = 0, found = 0;
+  std::vector<double> bends;
   for (const int64_t place : spread_places(kBendProbes, probes.size())) {
     Index cell = probes.origin(place);
     cell[axis] = (2 * cell[axis] + 1) * spacing - 1;
@@ -27,19 +27,22 @@ double mean_bend(const PartStatistics& statistics, int axis, int64_t spacing) {
                   : NAN;
       ++cell[axis];
     }
-    if (std::isfinite(bend)) total += std::abs(bend), ++found;
+    if (std::isfinite(bend)) bends.push_back(std::abs(bend));
   }
-  return 2 * found >= kBendProbes ? total / found : NAN;
+  std::sort(bends.begin(), bends.end());
+  return bends;
 }
 
 int halvings_along(const PartStatistics& statistics, int axis, double bound) {
   double between = 0;
   for (int depth = 0; depth <= kMaxLevels && int64_t(2) << depth < statistics.values.shape[axis];
        ++depth) {
-    const double bend = mean_bend(statistics, axis, int64_t(1) << depth);
+    const std::vector<double> bends = bends_at(statistics, axis, int64_t(1) << depth);
+    if (2 * bends.size() < kBendProbes) break;
+    const double bend = bends[bends.size() / 2], largest = bends[bends.size() - 2];
     if (depth && bend > kKnotBend * between && bend * double(1 << depth) > 2 * bound) return depth;
-    if (!(bend < bound)) break;
-    between = std::max(between, bend);
+    if (largest >= bound) break;
+    between = std::max(between, largest);
   }
   return 0;
 }
