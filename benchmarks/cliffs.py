@@ -46,7 +46,7 @@ def arrays():
     yield "even spacing", "float32", np.arange(N, dtype="f4") * np.float32(0.1), 1e-3
     yield "even spacing", "divided", np.arange(N).reshape(512, -1) / 10, 1e-9
     yield "even spacing", "integers", np.arange(N) * 60 + 10**9, 1
-    track = np.cumsum(np.cumsum(RANDOM.normal(size=(N, 3)) * 1e-6, 0), 0) + [0, 500, 9000]
+    track = np.cumsum(np.cumsum(RANDOM.normal(size=(N, 3)) * 1e-6, 0), 0) + np.array([0, 500, 9000])
     table = np.stack([np.arange(N) / 2, noise(N) * 100, RANDOM.integers(0, 3, N)])
     yield "unlike components", "track", track.astype("f4"), 1e-3
     yield "unlike components", "columns", table.T.copy(), 1e-2
@@ -72,9 +72,8 @@ def main():
         assert bp.decompress(lossless).tobytes() == x.tobytes()
         assert abs(bp.decompress(lossy) - x.astype("f8")).max() <= bound
         best = min(exact, len(sz3(x, bound)))
-        print(
-            f"{kind:19}{name:19}{len(lossless) / (exact + 160):9.2f}{len(lossy) / (best + 160):7.2f}"
-        )
+        ratios = len(lossless) / (exact + 160), len(lossy) / (best + 160)
+        print(f"{kind:19}{name:19}{ratios[0]:9.2f}{ratios[1]:7.2f}")
 
 
 if __name__ == "__main__":

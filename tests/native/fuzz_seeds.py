@@ -41,7 +41,7 @@ def seeds():
             # With a threshold, and a floor, a map, slices or later writes.
             options[5], options[13:] = 4 * (mode == 1 and code % 2), [15, 101, 33]
             yield bytes(options) + waves.astype(dtype).tobytes()
-        yield bytes(options[:8] + [1, *options[9:]]) + np.arange(768).astype(dtype).tobytes()
+        yield bytes([*options[:8], 1, *options[9:]]) + np.arange(768).astype(dtype).tobytes()
 
 
 (folder := Path(sys.argv[1])).mkdir(parents=True, exist_ok=True)
