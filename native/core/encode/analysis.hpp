@@ -1,14 +1,23 @@
 // The forward integer CDF 9/7 transform.
 #pragma once
 
+#include <functional>
+
 #include "base/cells.hpp"
 #include "base/workers.hpp"
 #include "format/pyramid.hpp"
 
 namespace bpk {
 
-// The pyramid's bands. `values` is not changed, but let go after the first level.
-std::vector<Array<int32_t>> analyse(const Pyramid& pyramid, Array<int32_t> values,
-                                    Workers& workers);
+// Makes values a few whole rows at a time, so that they stay in the cache. Any thread may call it.
+struct PieceSource {
+  std::function<Array<int32_t>(const Box& piece)> values_in;
+  bool whole_planes = false;
+};
+
+PieceSource pieces_of(Array<int32_t> values);
+
+// The pyramid's bands. The source's values are not changed.
+std::vector<Array<int32_t>> analyse(const Pyramid& pyramid, PieceSource source, Workers& workers);
 
 }  // namespace bpk

@@ -5,7 +5,8 @@
 namespace bpk {
 namespace {
 
-constexpr size_t kMaxTrials = 36;
+constexpr size_t kMaxTrials = 36;  // besides the last
+constexpr int kLastPasses = 5;
 // A wavelet that starts this much larger than the lattice is not tuned.
 constexpr double kHopelessTrial = 1.12;
 constexpr int64_t kFewPlanes = 32;  // planes; so few may be better off apart
@@ -21,7 +22,7 @@ Tuning moved(Tuning tuning, Setting setting, bool up) {
   if (setting == kStep) tuning.step *= up ? 1.125 : 0.875;
   if (setting == kDepth) depth = std::clamp(depth + (up ? 1 : -1), 1, kMaxLevels);
   if (setting == kSplitInTime) split_in_time = up && axes == kAllAxes;
-  if (setting == kCoarseStep) increase = std::max(increase + (up ? 2 : -2), -8);
+  if (setting == kCoarseStep) increase = std::max(increase + (up ? 1 : -1), -2);
   if (setting == kWeight) tuning.rate_weight *= up ? 1.5 : 0.625;
   if (setting == kLarge) tuning.large = up;
   return tuning;
@@ -43,6 +44,8 @@ class Search {
         while (improve(best, moved(best, setting, up))) improved = true;
         if (improved) break;
       }
+    best.passes = kLastPasses;
+    size_of_(best);
   }
 
  private:
@@ -101,7 +104,8 @@ class Search {
 
 bool Tuning::operator==(const Tuning& other) const {
   return transform == other.transform && step == other.step && rate_weight == other.rate_weight &&
-         shift == other.shift && flat == other.flat && large == other.large;
+         passes == other.passes && shift == other.shift && flat == other.flat &&
+         large == other.large;
 }
 
 void search_tunings(const Index& shape, const Tuning& wavelet,

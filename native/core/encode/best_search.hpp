@@ -16,7 +16,8 @@ struct Tuning {
   Transform transform{0, 0, false, kCoarseStepIncrease};
   double step = 0;  // in bounds
   double rate_weight = kRateWeight;
-  int shift = 0;  // of a lattice, in sixteenths of its step
+  int passes = 1;  // of rerounding
+  int shift = 0;   // of a lattice, in sixteenths of its step
   bool flat = false, large = true;
 
   bool operator==(const Tuning& other) const;

@@ -12,19 +12,32 @@ namespace {
 constexpr double kHopeless = 1.15;
 // A wavelet rings beside dry regions, so there it must be clearly smaller.
 constexpr double kDryShare = 0.9;
+// It is also far slower than a quiet lattice, so in a large part it does not win a near tie.
+constexpr double kQuietShare = 0.97;
 // A sample's tiles have more edges than the part, which costs a wavelet more.
 constexpr double kTileBias = 0.96;
 constexpr double kMinStep = 1.5, kMaxStep = 3;  // of the coefficients, in bounds
-constexpr double kBestFixShare = 0.11;          // of the bits
-constexpr double kSmoothBits = 1;  // per cell; below that, a pyramid may be worth more levels
+// The corrections' best share of the bits, in a sparse stream and in any other.
+constexpr double kSparseFixShare = 0.27, kFixShare = 0.15;
+constexpr double kQuietBits = 1.5;  // per cell, of a lattice
+constexpr double kSmoothBits = 1;   // per cell; below that, a pyramid may be worth more levels
 // Per cell; beyond that, rounding noise is small and the lattice always wins.
 constexpr double kDenseBits = 7;
+// Of a trial's bits. Only a small part counts on it, since a large one would pay too much time.
+constexpr double kReroundedShare = 0.92;
+constexpr Rerounding kQuickRerounding{1, 4000};
+constexpr int64_t kThoroughReroundingCells = 40000;
 // Up to here, a trial's time goes by its bands, so it gets a level less.
 constexpr int64_t kSmallCells = 1 << 19;
-// With a rate weight, most of the dead zone goes by the neighbours.
-constexpr double kWeightedRounding = 0.46;
+// Most of the dead zone goes by the neighbours, through the rate weight.
+constexpr double kRounding = 0.46;
 constexpr double kWaveletShift = 0.3;  // steps either way; at most a bound
 constexpr int64_t kShallow = 8;        // planes; so few may well be unrelated channels
+
+// Rerounding takes time by the coefficient, and saves the largest share where they are few.
+bool is_sparse(AxisSet axes, double bits_per_cell) {
+  return bits_per_cell < (axes & axis_bit(kZ) ? 0.4 : 1);
+}
 
 // Rounding to an integer forgives up to half a unit more.
 double reach_of(const Grid& grid, double bound) {
@@ -50,20 +63,23 @@ Plan Chooser::for_bound(const Plan& given, double bound) {
   const auto [lattice_bits, lattice] = cheapest(sample, lattice_plans(given));
   if (lattice_bits >= kDenseBits * cells) return lattice;
 
+  const bool quiet = lattice_bits < kQuietBits * cells;
   // In bounds; a first guess, which the trial refines.
-  double step = lattice_bits < 1.5 * cells ? 2 : 1.7;
+  double step = quiet ? 2.2 : 1.85;
   const bool small = cells <= kSmallCells && !is_whole(sample);
   const bool dry = std::any_of(cells_.pins.begin(), cells_.pins.end(), [&](const ValuePin& pin) {
     return pin.lowest < pin.highest && is_region(statistics_, pin);
   });
   const ErrorLimits limits{bound, bound};
-  double best_bits = lattice_bits * (dry ? kDryShare : 1), fix_share = 0;
+  const double share = dry ? kDryShare : quiet && cells > kSmallCells ? kQuietShare : 1;
+  double best_bits = lattice_bits * share, fix_share = 0;
   std::optional<Plan> best;
   for (const Transform& it : transforms()) {
     const std::optional<Plan> plan = wavelet(it.axes, it.depth - small, reach, step * reach);
     if (!plan) break;
     const Bits trial = bits(sample, *plan, &limits);
-    const double total = trial.total();
+    const bool credited = !dry && cells <= kSmallCells && is_sparse(it.axes, trial.total() / cells);
+    const double total = trial.total() * (credited ? kReroundedShare : 1);
     if (total < best_bits)
       best_bits = total, best = plan, fix_share = trial.fixes / (total ? total : 1);
     // Planes that are alike gain from a transform across them, so no other need be tried.
@@ -71,12 +87,15 @@ Plan Chooser::for_bound(const Plan& given, double bound) {
   }
   if (!best) return lattice;
 
-  // The corrections' share of the bits grows with about the fourth power of the step.
-  step *= std::sqrt(std::sqrt(kBestFixShare / std::max(fix_share, 1e-3)));
+  const bool sparse = is_sparse(best->transform.axes, best_bits / cells);
+  // The corrections' share grows with about the fourth power of the step. The best share varies
+  // with the data, so the step goes only half the way.
+  const double wanted = sparse ? kSparseFixShare : kFixShare;
+  step *= std::sqrt(std::sqrt(std::sqrt(wanted / std::max(fix_share, 1e-3))));
   step = std::clamp(step, kMinStep, kMaxStep);
   Plan plan = wavelet(best->transform.axes, best->transform.depth + small, reach, step * reach)
                   .value_or(*best);
-  plan.rounding = step < 1.8 ? 0.37 : 0.41;
+  if (sparse) plan.rerounding = kQuickRerounding;
   plan.deepen = best_bits < kSmoothBits * cells ? &effort_ : nullptr;
   return plan;
 }
@@ -93,12 +112,14 @@ std::optional<Plan> Chooser::tuned(const Tuning& tuning, const Plan& lattice, do
   if (const Transform& it = tuning.transform; it.axes) {
     const double reach = reach_of(lattice.grid, bound);
     std::optional<Plan> plan = wavelet(it.axes, it.depth, reach, tuning.step * reach);
-    if (plan)
-      plan->transform = it, plan->rate_weight = tuning.rate_weight, plan->large = tuning.large;
+    if (!plan) return {};
+    plan->transform = it, plan->rate_weight = tuning.rate_weight;
+    plan->block_size = block_size(tuning.large);
+    plan->rerounding = {tuning.passes, kThoroughReroundingCells};
     return plan;
   }
   Plan plan = lattice;
-  plan.flat = tuning.flat, plan.large = tuning.large;
+  plan.flat = tuning.flat, plan.block_size = block_size(tuning.large);
   if (tuning.shift) {
     if (lattice.grid.step < 16 || anchor_of(statistics_, cells_.pins)) return {};
     const std::optional<Grid> grid = shifted(lattice.grid, Exact((tuning.shift & 15) - 16) / 16);
@@ -122,6 +143,10 @@ std::vector<Transform> Chooser::transforms() const {
 bool Chooser::persistent() {
   if (!persistent_) persistent_ = persists(cells_);
   return *persistent_;
+}
+
+BlockSize Chooser::block_size(bool large) const {
+  return large ? BlockSize::kLarge : usual_block_size(cells_.values.shape);
 }
 
 int64_t Chooser::ordinary(const PartCells& cells) const {
@@ -150,7 +175,7 @@ Plan Chooser::with_special(Plan plan) const {
 }
 
 std::vector<Plan> Chooser::lattice_plans(Plan plan) const {
-  plan.large = effort_.thorough;
+  plan.block_size = block_size(effort_.thorough);
   const int64_t depth = cells_.values.shape[kZ];
   std::vector<Plan> plans(1 + (1 < depth && depth <= kShallow), with_special(std::move(plan)));
   if (plans.size() > 1) plans[1].flat = true;
@@ -167,8 +192,10 @@ std::optional<Plan> Chooser::wavelet(AxisSet axes, int depth, double bound, doub
   plan.transform = {axes, depth, axes & axis_bit(kZ) && persistent()};
   plan.step = found->step;
   plan.min_shift = -kWaveletShift, plan.max_shift = kWaveletShift, plan.slides = true;
-  if (effort_.thorough)
-    plan.rounding = kWeightedRounding, plan.rate_weight = kRateWeight, plan.large = true;
+  plan.block_size = block_size(effort_.thorough);
+  plan.reach = bound / step * double(found->step);
+  plan.rounding = kRounding, plan.rate_weight = kRateWeight;
+  if (bound) plan.transform.coarse_step_increase = kCoarseStepIncrease;
   return with_special(std::move(plan));
 }
 

@@ -45,6 +45,7 @@ class Chooser {
   std::vector<Transform> transforms() const;
   bool persistent();
   bool is_whole(const PartCells& cells) const { return cells.values.data == cells_.values.data; }
+  BlockSize block_size(bool large) const;
   int64_t ordinary(const PartCells& cells) const;
   Plan with_special(Plan plan) const;
   std::vector<Plan> lattice_plans(Plan plan) const;

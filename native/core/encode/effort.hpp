@@ -17,8 +17,8 @@ struct Effort {
   bool thorough = false;     // whether whole encodings compete, and a network is fitted
 };
 
-inline constexpr Effort kFastEffort{false, 8, 1, 256, 1 << 18};
-inline constexpr Effort kDefaultEffort{true, 12, 3, 64, 1 << 19};
-inline constexpr Effort kBestEffort{true, 22, 4, 8, 1 << 27, 64000, 22, 0, true};
+inline constexpr Effort kFastEffort{false, 8, 2, 256, 1 << 18};
+inline constexpr Effort kDefaultEffort{true, 14, 4, 32, 1 << 19};
+inline constexpr Effort kBestEffort{true, 22, 6, 8, 1 << 27, 64000, 22, 0, true};
 
 }  // namespace bpk

@@ -9,7 +9,7 @@ namespace bpk {
 namespace {
 
 // A state costs three bytes, and more states decode faster.
-constexpr StateRule kStateRule{800, 2500, 4096, 1200};
+constexpr StateRule kStateRule{4000, 15000, 4096, 1200};
 // Typical costs in a descriptor.
 constexpr int kBandBits = 100, kBlockBits = 160, kSymbolBits = 2;
 

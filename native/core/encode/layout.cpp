@@ -9,7 +9,7 @@ namespace {
 constexpr int64_t kBlockCells = 1 << 16;
 constexpr int64_t kShortestSplit = 8;    // no shorter axis is transformed
 constexpr int64_t kShortestBranch = 12;  // nor is a shallower detail split further
-constexpr int kBias = 8;  // 256ths of a step: where in its interval a coefficient is restored
+constexpr size_t kLastIncrease = 3;      // coarser levels keep this one's step
 
 // A size, at most `most`, that cuts `length` into the fewest and evenest pieces.
 int64_t even_size(int64_t length, int64_t most, int64_t multiple = 1) {
@@ -107,27 +107,38 @@ Shape choose_part_shape(const Shape& shape, int cell_bytes, int64_t part_size) {
   return part;
 }
 
-Index choose_block(const Index& shape, const BlockLimit& limit, bool flat, bool large) {
-  const int64_t cells = large ? 4 * kBlockCells : kBlockCells, side = large ? 512 : 256;
+BlockSize usual_block_size(const Index& shape) {
+  return cell_count(shape) < kPartCells / 2 ? BlockSize::kMedium : BlockSize::kSmall;
+}
+
+Index choose_block(const Index& shape, const BlockLimit& limit, bool flat, BlockSize size) {
+  const int64_t cells = int(size) * kBlockCells;
   Index most = limit ? smaller(shape, *limit) : shape;
   if (flat) most[kZ] = 1;
   most = smaller(most, largest_block(layout_of(most)));
-  if (most[kZ] > 1) {
-    const int64_t height = even_size(shape[kY], most[kY], 16);
-    const int64_t width =
-        even_size(shape[kX], std::min<int64_t>(most[kX], most[kZ] > 8 && !large ? 64 : 128));
-    // A large block that leaves lanes idle would take too many steps.
-    const int64_t depth =
-        std::max<int64_t>(cells / ((large ? kLanes : height) * width) / 32, 1) * 32;
-    return {1, even_size(shape[kZ], std::min(most[kZ], depth)), height, width};
+  if (most[kZ] * most[kY] == 1) return {1, 1, 1, even_size(shape[kX], std::min(most[kX], cells))};
+
+  // Cells at a block's edges lack neighbours, so the shape with the fewest of them wins.
+  const int outer = most[kZ] > 1 ? kZ : kY;
+  Index best{};
+  int64_t fewest = INT64_MAX;
+  for (int64_t widest : {1024, 512, 384, 256, 192, 128, 96, 64, 48, 32}) {
+    Index block{1, 1, even_size(shape[kY], most[kY], 16),
+                even_size(shape[kX], std::min(most[kX], widest))};
+    // A larger block that leaves lanes idle would take too many steps.
+    const int64_t lanes = std::max<int64_t>(block[kY], 8 * int(size));
+    block[outer] = outer == kZ
+                       ? even_size(shape[kZ], std::min(most[kZ], cells / (lanes * block[kX])))
+                       : even_size(shape[kY], std::min(most[kY], cells / block[kX] / 32 * 32), 32);
+    const int64_t edges = ceil_div(shape[outer], block[outer]) * shape[kX] +
+                          ceil_div(shape[kX], block[kX]) * shape[outer];
+    if (edges < fewest) best = block, fewest = edges;
   }
-  const int64_t height =
-      even_size(shape[kY], std::min(most[kY], std::max(side, cells / most[kX])), 32);
-  return {1, 1, height, even_size(shape[kX], std::min(most[kX], std::max(side, cells / height)))};
+  return best;
 }
 
 std::optional<Pyramid> choose_pyramid(const Index& shape, const Transform& transform, int64_t step,
-                                      const BlockLimit& limit, bool large) {
+                                      const BlockLimit& limit, BlockSize size) {
   std::vector<Level> levels;
   Index low = shape;
   while (int(levels.size()) < transform.depth) {
@@ -138,11 +149,12 @@ std::optional<Pyramid> choose_pyramid(const Index& shape, const Transform& trans
     low = half_shape(low, axes, 0);
     const int z_splits =
         transform.split_details_in_time ? std::min(bit_length(low[kZ] / kShortestBranch), 4) : 0;
-    const int64_t increase = levels.empty() ? 0 : step * transform.coarse_step_increase >> 4;
-    levels.push_back({axes, choose_block(low, limit, false, large), step + increase, z_splits});
+    const int64_t increase =
+        step * transform.coarse_step_increase * int(std::min(levels.size(), kLastIncrease)) >> 4;
+    levels.push_back({axes, choose_block(low, limit, false, size), step + increase, z_splits});
   }
   if (levels.empty()) return {};
-  return Pyramid(shape, std::move(levels), kBias);
+  return Pyramid(shape, std::move(levels), 0);
 }
 
 }  // namespace bpk

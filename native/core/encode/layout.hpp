@@ -28,16 +28,22 @@ std::vector<AxisMap> other_axis_maps(const AxisMap& axes);
 // `part_size` of 0 stands for the default.
 Shape choose_part_shape(const Shape& shape, int cell_bytes, int64_t part_size);
 
-// `flat` keeps each block within one plane. `large` ones have fewer borders, but are slower.
+// In 65,536 cells. Larger blocks have fewer edges, but make regions dearer, and leave a GPU less to
+// do at once.
+enum class BlockSize { kSmall = 1, kMedium = 2, kLarge = 4 };
+
+// Small for a part that can fill a GPU.
+BlockSize usual_block_size(const Index& shape);
+// `flat` keeps each block within one plane.
 Index choose_block(const Index& shape, const BlockLimit& limit = {}, bool flat = false,
-                   bool large = false);
+                   BlockSize size = BlockSize::kSmall);
 
 // What a pyramid should be like. With no axes to transform, there is none.
 struct Transform {
   AxisSet axes = 0;
   int depth = 0;
   bool split_details_in_time = false;  // whether details are split further along z
-  int coarse_step_increase = 0;        // in sixteenths, for all levels but the finest
+  int coarse_step_increase = 0;        // in sixteenths, from each level to the next
 
   bool operator==(const Transform& other) const {
     return axes == other.axes && depth == other.depth &&
@@ -48,6 +54,6 @@ struct Transform {
 
 // None if there is nothing to transform.
 std::optional<Pyramid> choose_pyramid(const Index& shape, const Transform& transform, int64_t step,
-                                      const BlockLimit& limit, bool large);
+                                      const BlockLimit& limit, BlockSize size);
 
 }  // namespace bpk

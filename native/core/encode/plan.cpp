@@ -11,8 +11,9 @@ auto fields(const Grid& it) {
 }
 
 auto fields(const Plan& it) {
-  return std::tie(it.transform, it.deepen, it.step, it.rounding, it.flat, it.large, it.rate_weight,
-                  it.up, it.nest, it.special, it.shift, it.min_shift, it.max_shift, it.slides);
+  return std::tie(it.transform, it.deepen, it.step, it.rounding, it.flat, it.block_size,
+                  it.rate_weight, it.rerounding, it.reach, it.up, it.nest, it.special, it.shift,
+                  it.min_shift, it.max_shift, it.slides);
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 
 #include "encode/effort.hpp"
 #include "encode/layout.hpp"
+#include "encode/rerounding.hpp"
 #include "format/grid.hpp"
 
 namespace bpk {
@@ -17,11 +18,13 @@ struct Plan {
   int64_t step = 1;                // of the coefficients, in points of the grid
   double rounding = 0.4;           // of the coefficients; below one half, zero's cell is the widest
   bool flat = false;               // whether a lattice's blocks stay within one plane
-  bool large = false;              // whether blocks are
-  double rate_weight = 0;          // see `quantise_rate_distortion`
-  double up = 0.5;                 // a value this many steps or fewer below a point gets that point
-  int nest = 1;                    // steps in one of the coarsest rewritable lattice
-  std::vector<uint64_t> special;   // the bit patterns of pinned values that become special cells
+  BlockSize block_size = BlockSize::kSmall;
+  double rate_weight = 0;  // see `drop_costly_ones`
+  Rerounding rerounding;
+  double reach = 0;               // the bound that rerounding goes by, in points of the grid
+  double up = 0.5;                // a value this many steps or fewer below a point gets that point
+  int nest = 1;                   // steps in one of the coarsest rewritable lattice
+  std::vector<uint64_t> special;  // the bit patterns of pinned values that become special cells
   // Against bias, in steps. A shift moves the points if the plan slides, and else adds to `up`.
   double shift = 0, min_shift = 0, max_shift = 0;
   bool slides = false;

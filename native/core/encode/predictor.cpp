@@ -36,6 +36,19 @@ int max_precision(const BandInput& input) {
   return std::clamp(30 - bit_length(reach), kMinPrecision, kMaxPrecision);
 }
 
+// Every few groups, which are enough for the rounds that only lead up to the last.
+Samples thinned(const Samples& samples) {
+  const size_t groups = samples.at_edge.size(), size = samples.groups.size() / groups;
+  const size_t stride = std::clamp<size_t>(size_t(samples.cells() / kMinSamples), 1, 5);
+  Samples fewer{samples.taps, {}};
+  for (size_t at = 0; at < groups; at += stride) {
+    const int32_t* group = &samples.groups[at * size];
+    fewer.groups.insert(fewer.groups.end(), group, group + size);
+    fewer.at_edge.push_back(samples.at_edge[at]);
+  }
+  return fewer;
+}
+
 struct Fit {
   std::vector<double> weights;   // for each tap that was tried
   std::vector<double> products;  // of the taps and the cell, with each other
@@ -94,8 +107,11 @@ Band fit_predictor(const BandInput& input, const Effort& effort) {
   const double least_gain =
       (kTapBits / cells + effort.tap_bits) / kBitsPerShare + 1 / double(samples.cells());
   Fit fit{{}, std::vector<double>((taps + 1) * (taps + 1))};
-  for (int round = 0; round < std::max(effort.rounds + 1 - sample_divisor, 1); ++round) {
-    kernels().weighted_products(samples, round ? fit.weights.data() : nullptr, kErrorFloor,
+  const Samples fewer = thinned(samples);
+  const int rounds = std::max(effort.rounds + 1 - sample_divisor, 1);
+  for (int round = 0; round < rounds; ++round) {
+    kernels().weighted_products(round + 1 < rounds ? fewer : samples,
+                                round ? fit.weights.data() : nullptr, kErrorFloor,
                                 fit.products.data());
     fit.weights.assign(taps, 0);
     fit.error = kernels().solve_greedily(fit.products.data(), taps, effort.taps, least_gain,

@@ -20,6 +20,10 @@ bool is_noise(const BandInput& input) {
   return 50 * close < pairs;
 }
 
+BandInput input_of(const Leaf& leaf, const RoundedBand& band) {
+  return {{leaf.geometry, band.ends[0], band.ends[1]}, band.values, {}};
+}
+
 }  // namespace
 
 Quantised::Quantised(Plan plan, const PartCells& cells, Workers& workers)
@@ -41,7 +45,7 @@ std::optional<Pyramid> Quantised::pyramid_of_depth(int depth) const {
   Transform transform = plan_.transform;
   transform.depth = depth;
   return choose_pyramid(cells_.values.shape, transform, plan_.step, cells_.block_limit,
-                        plan_.large);
+                        plan_.block_size);
 }
 
 Grid Quantised::decoded_grid() const {
@@ -67,8 +71,8 @@ Rounding Quantised::rounding() const {
 
 void Quantised::quantise_lattice() {
   const Index& shape = cells_.values.shape;
-  const Geometry geometry{shape, choose_block(shape, cells_.block_limit, plan_.flat, plan_.large),
-                          true};
+  const Geometry geometry{
+      shape, choose_block(shape, cells_.block_limit, plan_.flat, plan_.block_size), true};
   while (int(bands_.size()) < plan_.grid.words())
     bands_.push_back({{}, Array<int32_t>::empty(shape), cells_.classes});
 
@@ -93,40 +97,45 @@ void Quantised::quantise_lattice() {
   if (plan_.grid.low_bits && !cells_.classes) bands_[1].noise = is_noise(bands_[1]);
 }
 
-Array<int32_t> Quantised::filled_points() const {
-  const Index& shape = cells_.values.shape;
-  const Rounding rule = rounding();
-  const auto points = Array<int32_t>::empty(shape);
-  workers_.each(split(whole(shape)), [&](const Box& piece) {
-    kernels().quantise(plan_.grid, rule, cells_.values_in(piece), {points.window(piece), {}, {}});
-  });
-  if (cells_.classes)
-    workers_.each(split(whole(shape), {1, 1, shape[kY], shape[kX]}), [&](const Box& planes) {
-      kernels().inpaint(points.window(planes), cells_.classes.window(planes));
-    });
-  return points;
-}
-
 void Quantised::transform() {
-  std::vector<Array<int32_t>> bands = analyse(*pyramid_, filled_points(), workers_);
+  const Rounding rule = rounding();
+  const auto points_in = [&](const Box& piece) {
+    const auto points = Array<int32_t>::empty(piece.shape());
+    kernels().quantise(plan_.grid, rule, cells_.values_in(piece), {points, {}, {}});
+    return points;
+  };
+  const auto filled_points_in = [&](const Box& piece) {
+    const Array<int32_t> points = points_in(piece);
+    if (cells_.classes) kernels().inpaint(points, cells_.classes.window(piece));
+    return points;
+  };
+  std::vector<Array<int32_t>> bands =
+      analyse(*pyramid_, {filled_points_in, bool(cells_.classes)}, workers_);
   if (plan_.deepen) deepen(bands);
-  bands_.resize(bands.size());
+
+  const std::vector<Leaf>& leaves = pyramid_->leaves();
+  std::vector<RoundedBand> rounded(bands.size());
   workers_.each(int64_t(bands.size()), [&](int64_t number) {
     const size_t band = size_t(number);
-    bands_[band] = quantise_band(pyramid_->leaves()[band], std::move(bands[band]));
+    rounded[band] = round_band(leaves[band], std::move(bands[band]));
+    if (!plan_.rerounding.passes) rounded[band].rests = {};
   });
+  if (plan_.rerounding.passes)
+    reround(*pyramid_, rounded, {points_in, cells_.classes, plan_.reach}, plan_.rerounding,
+            workers_);
+  for (size_t band = 0; band < bands.size(); ++band)
+    bands_.push_back(input_of(leaves[band], rounded[band]));
 }
 
 // In place.
-BandInput Quantised::quantise_band(const Leaf& leaf, Array<int32_t> coefficients) const {
+RoundedBand Quantised::round_band(const Leaf& leaf, Array<int32_t> coefficients) const {
   const bool detail = !leaf.geometry.anchored;
-  const float rounding = detail ? float(plan_.rounding) : 0.5f;
-  if (detail && plan_.rate_weight) {
-    quantise_rate_distortion(coefficients, leaf.quantiser.step, rounding, plan_.rate_weight);
-    return BandInput::of(leaf.geometry, std::move(coefficients));
-  }
-  const auto ends = kernels().quantise_coefficients(coefficients, leaf.quantiser.step, rounding);
-  return {{leaf.geometry, ends[0], ends[1]}, std::move(coefficients), {}};
+  RoundedBand band{std::move(coefficients), {}, {}};
+  if (detail && plan_.rate_weight) band.rests = Array<int8_t>::empty(band.values.shape);
+  band.ends = kernels().quantise_coefficients(band.values, leaf.quantiser.step,
+                                              detail ? float(plan_.rounding) : 0.5f, band.rests);
+  if (band.rests && band.ends[0] < band.ends[1]) drop_costly_ones(band, plan_.rate_weight);
+  return band;
 }
 
 // Splits the lowest band, which is small enough to be judged whole, while that pays.
@@ -137,7 +146,8 @@ void Quantised::deepen(std::vector<Array<int32_t>>& bands) {
     for (const Array<int32_t>& band : last_bands) {
       const auto copy = Array<int32_t>::empty(band.shape);
       copy_cells(band, copy, 4);
-      inputs.push_back(quantise_band(*leaf++, copy));
+      inputs.push_back(input_of(*leaf, round_band(*leaf, copy)));
+      ++leaf;
     }
     return estimate_layer(inputs, *plan_.deepen, 1);
   };
@@ -145,7 +155,8 @@ void Quantised::deepen(std::vector<Array<int32_t>>& bands) {
     std::optional<Pyramid> deeper = pyramid_of_depth(int(pyramid_->levels().size()) + 1);
     if (deeper->levels().size() == pyramid_->levels().size()) return;
     const Pyramid last_level(bands.back().shape, {deeper->levels().back()}, 0);
-    const std::vector<Array<int32_t>> halves = analyse(last_level, bands.back(), workers_);
+    const std::vector<Array<int32_t>> halves =
+        analyse(last_level, pieces_of(bands.back()), workers_);
     if (bits(*deeper, halves) >= bits(*pyramid_, {bands.back()})) return;
     pyramid_ = std::move(deeper);
     bands.pop_back();

@@ -58,9 +58,8 @@ class Quantised {
   Grid decoded_grid() const;
   Rounding rounding() const;
   void quantise_lattice();
-  Array<int32_t> filled_points() const;
   void transform();
-  BandInput quantise_band(const Leaf& leaf, Array<int32_t> coefficients) const;
+  RoundedBand round_band(const Leaf& leaf, Array<int32_t> coefficients) const;
   void deepen(std::vector<Array<int32_t>>& bands);
   void synthesise();
 

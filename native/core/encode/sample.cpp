@@ -6,7 +6,7 @@ namespace bpk {
 namespace {
 
 constexpr int64_t kMinSample = 1 << 15, kMaxSample = 1 << 19;  // cells
-constexpr int64_t kCellsPerSample = 16;
+constexpr int64_t kCellsPerSample = 24;
 constexpr int64_t kMaxCandidates = 128;
 constexpr int64_t kShortestSeries = 23;  // planes
 constexpr int64_t kProbes = 64;          // in each candidate

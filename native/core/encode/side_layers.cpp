@@ -73,7 +73,8 @@ CodedSparse code_sparse(const std::vector<Entry>& entries, const Index& shape,
 
 CodedLayer code_classes(const PartCells& cells, const Effort& effort, Workers& workers) {
   const Cells<const uint8_t> classes = without_repeats(cells.classes);
-  Index block = choose_block(classes.shape, cells.block_limit);
+  Index block =
+      choose_block(classes.shape, cells.block_limit, false, usual_block_size(cells.classes.shape));
   // A GPU cannot start on the values until these few blocks are done, so they should be short.
   if (block[kZ] == 1 && cells.classes.size() >= std::max(kManyCells, 16 * classes.size()))
     block = choose_block(classes.shape, smaller(block, kShortBlock));

@@ -11,6 +11,7 @@
 #include "kernels/checking.hpp"
 #include "kernels/placement.hpp"
 #include "kernels/program.hpp"
+#include "kernels/rerounding.hpp"
 
 namespace bpk {
 
@@ -18,7 +19,8 @@ namespace bpk {
 struct Samples {
   int taps;
   std::vector<int32_t> groups;
-  int64_t visited = 0;  // cells looked at, the flat ones that were left out included
+  int64_t visited = 0;             // cells looked at, the flat ones that were left out included
+  std::vector<uint8_t> at_edge{};  // for each group, whether its block lacks some of the taps
 
   int64_t cells() const { return int64_t(groups.size()) / (taps + 1); }
 };
@@ -55,9 +57,18 @@ struct Kernels {
   void (*merge_rows)(Cells<const int32_t> low, Cells<const int32_t> high, int64_t first,
                      Cells<int32_t> rows);
   // Replaces c by sign(c) * floor(|c| / step + rounding); returns the least and greatest result.
-  std::array<int32_t, 2> (*quantise_coefficients)(Cells<int32_t> band, int32_t step,
-                                                  float rounding);
+  // `rests`, if there are any, get what is left of c / step.
+  std::array<int32_t, 2> (*quantise_coefficients)(Cells<int32_t> band, int32_t step, float rounding,
+                                                  Cells<int8_t> rests);
   void (*restore_coefficients)(Cells<int32_t> band, Quantiser quantiser);
+  // A one becomes a zero if its rest, away from zero, is below least[its neighbours' summed sizes].
+  void (*drop_ones)(Cells<int32_t> band, Cells<int8_t> rests, const int8_t* least);
+  // The differences times `scale`, up to a size of `most`, which holes get too.
+  void (*scale_errors)(Cells<const int32_t> decoded, Cells<const int32_t> wanted, Holes holes,
+                       float scale, int16_t most, Cells<int16_t> errors);
+  // What the ripple would add to the sum of the errors' sizes, each clamped to [safe, missed].
+  int64_t (*added_misses)(const Ripple& ripple, int16_t safe, int16_t missed);
+  void (*add_ripple)(const Ripple& ripple);
   // Fills the holes of each plane smoothly, with a sweep of relaxation at each level but the
   // finest. Planes with nothing but holes are left as they are.
   void (*inpaint)(Cells<int32_t> values, Holes holes);
@@ -65,8 +76,8 @@ struct Kernels {
   // For the band's taps, whose weights do not count.
   Samples (*sample_cells)(const Band& band, Cells<const int32_t> values, Holes holes,
                           int64_t wanted);
-  // The (taps + 1)^2 sums of products. With `weights`, a cell counts 1 / (floor + |its error|);
-  // without, 1 / (floor + its surroundings' activity)^2.
+  // The (taps + 1)^2 sums of products. A cell counts 1 / (floor + scale)^2. With `weights`, the
+  // scale is that of its group's errors; without, that of its surroundings' differences.
   void (*weighted_products)(const Samples& samples, const double* weights, double floor,
                             double* products);
   // Least squares over at most `most_taps` taps, each of which cuts the squared error by at least

@@ -9,25 +9,29 @@ namespace {
 
 constexpr int kGroup = 4;
 constexpr int kSideBySide = 2 * kGroup;  // cells sampled side by side
+// On smooth data, the large errors at a block's edges would lead a first fit far astray.
+constexpr double kEdgeShare = 0.003;
 typedef int32_t GroupInts __attribute__((vector_size(4 * kGroup)));
 
 }  // namespace
 
-// Neighbours beyond a block's planes or rows, and holes, give way to the anchor, as in the coder.
+// Neighbours beyond a block's edges, and holes, give way to the anchor, as in the coder.
 Samples sample_cells(const Band& band, Cells<const int32_t> values, Cells<const uint8_t> holes,
                      int64_t wanted) {
   const int taps = int(band.taps.size());
   Samples samples{taps, {}};
   int left = 1, right = 0;
   for (const Tap& tap : band.taps) left = std::max(left, -tap.dx), right = std::max(right, tap.dx);
-  const int64_t columns = values.shape[3] - left - right;
+  const int64_t columns = values.shape[3];
   if (columns < kGroup) return samples;
   const int groups = columns < kSideBySide ? 1 : 2;
   const uint32_t across = uint32_t(columns / (groups * kGroup));
   const uint32_t height = uint32_t(values.shape[2]), depth = uint32_t(values.shape[1]);
   const uint32_t block_height = uint32_t(band.blocks.tile[2]),
                  block_depth = uint32_t(band.blocks.tile[1]);
-  const int64_t runs = values.shape[0] * depth * height * across;
+  const uint32_t block_width = uint32_t(band.blocks.tile[3]);
+  const int64_t rows = values.shape[0] * depth * height, runs = rows * across;
+  const uint32_t first_rows = (depth > 1 ? height : 0) + 3;  // whose taps may lie in the first
   const bool every_run = runs * groups * kGroup <= wanted;
   samples.groups.resize((wanted + kSideBySide) * (taps + 1));
   int64_t filled = 0, offsets[kMaxTaps], hole_offsets[kMaxTaps];
@@ -53,27 +57,37 @@ Samples sample_cells(const Band& band, Cells<const int32_t> values, Cells<const 
           << t;
     }
     for (int group = 0; group < groups; ++group) {
-      const int64_t x = left + (run % across * groups + group) * kGroup;
+      const int32_t x = (run % across * groups + group) * kGroup, inner = x % block_width;
+      const int32_t stop = int32_t(std::min<int64_t>(block_width, columns - (x - inner)));
+      // Taps are read before they are masked, which must stay within the array.
+      if ((x < left && row <= first_rows) || (x + kGroup + right > columns && row + 1 == rows))
+        continue;
+      const GroupInts column = GroupInts{0, 1, 2, 3} + inner;
+      const auto in_block = [=](int dx) { return (column + dx >= 0) & (column + dx < stop); };
       const int32_t* cell = values.row(plane / depth, z, y) + x;
       const uint8_t* hole = holes ? holes.row(plane / depth, z, y) + x : nullptr;
       auto solid = [hole](int64_t offset) {
         return (load<int32_t>(hole + offset) & GroupInts{0xff, 0xff00, 0xff0000, ~0xffffff}) == 0;
       };
-      const GroupInts usable = hole ? solid(0) & solid(-1) : ~GroupInts{};
+      const GroupInts usable =
+          in_block(0) & in_block(-1) & (hole ? solid(0) & solid(-1) : ~GroupInts{});
       const GroupInts anchor = band.anchored ? load<GroupInts>(cell - 1) : GroupInts{};
       int32_t* differences = &samples.groups[filled];
       GroupInts active{};
       for (int t = 0; t < taps; ++t) {
         const int32_t mask = -int32_t(present >> t & 1);
-        GroupInts difference =
-            (load<GroupInts>(cell + (offsets[t] & mask)) - anchor) & usable & mask;
+        GroupInts difference = (load<GroupInts>(cell + (offsets[t] & mask)) - anchor) & usable &
+                               mask & in_block(band.taps[t].dx);
         if (hole) difference &= solid(hole_offsets[t] & mask);
         store(differences + t * kGroup, difference);
         active |= difference;
       }
       store(differences + taps * kGroup, (load<GroupInts>(cell) - anchor) & usable);
       samples.visited += kGroup;
-      if (active[0] | active[1] | active[2] | active[3]) filled += kGroup * (taps + 1);
+      if (!(active[0] | active[1] | active[2] | active[3])) continue;
+      filled += kGroup * (taps + 1);
+      samples.at_edge.push_back(present + 1 != 1u << taps || inner < left ||
+                                inner + kGroup + right > stop);
     }
   }
   samples.groups.resize(filled);
@@ -99,12 +113,14 @@ void weighted_products(const Samples& samples, const double* weights, double flo
       Doubles error = columns[taps][g];
       if (weights) {
         for (int t = 0; t < taps; ++t) error -= weights[t] * columns[t][g];
-        shares[g] = 1.0 / (floor + magnitude(error));
+        // The coder follows the local scale, so an error costs by its size beside its neighbours'.
+        const double scale = floor + std::sqrt(total(error * error) / kGroup);
+        shares[g] = Doubles{} + 1.0 / (scale * scale);
       } else {
         error = magnitude(error);
         for (int t = 0; t < std::min(taps, 4); ++t) error += magnitude(columns[t][g]);
         error = floor + 0.25 * error;
-        shares[g] = 1.0 / (error * error);
+        shares[g] = (real && samples.at_edge[first + g] ? kEdgeShare : 1.0) / (error * error);
       }
     }
     for (int i = 0; i < size; ++i) {

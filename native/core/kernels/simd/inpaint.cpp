@@ -7,11 +7,12 @@ namespace {
 
 struct Plane {
   int64_t height = 0, width = 0;
-  std::vector<float> value, known;  // `known` is 1 or 0, and unknown values start as 0
+  float *value, *known;  // `known` is 1 or 0, and unknown values start as 0
+  Scratch memory;
 
   void resize(int64_t new_height, int64_t new_width) {
     height = new_height, width = new_width;
-    value.resize(height * width), known.resize(height * width);
+    value = memory.reserve<float>(2 * height * width), known = value + height * width;
   }
   int64_t row(int64_t y) const { return std::clamp<int64_t>(y, 0, height - 1) * width; }
 };
@@ -20,7 +21,7 @@ void shrink(const Plane& fine, Plane& coarse) {
   coarse.resize(ceil_div(fine.height, 2), ceil_div(fine.width, 2));
   for (int64_t y = 0; y < coarse.height; ++y) {
     const int64_t top = fine.row(2 * y), bottom = fine.row(2 * y + 1);
-    const float* __restrict values = fine.value.data(), * __restrict known = fine.known.data();
+    const float* __restrict values = fine.value, * __restrict known = fine.known;
     float* __restrict value = &coarse.value[coarse.row(y)], * __restrict seen =
                                                                 &coarse.known[coarse.row(y)];
     auto average = [&](int64_t x, int64_t left, int64_t right) {
@@ -48,8 +49,9 @@ void fill_row(Plane& plane, int64_t y, Guess guess) {
 }
 
 void enlarge(const Plane& coarse, Plane& fine, bool relax) {
-  std::vector<float> blend_memory(fine.width + 3), line_memory(fine.width + 1);
-  float* __restrict blend = blend_memory.data() + 1, * __restrict line = line_memory.data();
+  Scratch blend_memory, line_memory;
+  float* __restrict blend = blend_memory.reserve<float>(fine.width + 3) + 1;
+  float* __restrict line = line_memory.reserve<float>(fine.width + 1);
   auto blend_rows = [&](const Plane& plane, auto mixture) {
     for (int64_t x = 0, width = plane.width; x < width; ++x) blend[x] = mixture(x);
     blend[-1] = blend[0], blend[plane.width] = blend[plane.width - 1];

@@ -212,17 +212,23 @@ void merge_rows(Cells<const int32_t> low, Cells<const int32_t> high, int64_t fir
       });
 }
 
-std::array<int32_t, 2> quantise_coefficients(Cells<int32_t> band, int32_t step, float rounding) {
+std::array<int32_t, 2> quantise_coefficients(Cells<int32_t> band, int32_t step, float rounding,
+                                             Cells<int8_t> rests) {
   const float inverse = 1.0f / float(step);
   int32_t least = INT32_MAX, greatest = INT32_MIN;
   each_row(band.shape, [&](int64_t b, int64_t z, int64_t y) {
-    int32_t* row = band.row(b, z, y);
+    int32_t* __restrict row = band.row(b, z, y);
+    int8_t* __restrict rest = rests.row(b, z, y);
     int32_t low = least, high = greatest;
-    for (int64_t x = 0, width = band.shape[3]; x < width; ++x) {
-      const float exact = std::clamp(float(row[x]) * inverse, -2e9f, 2e9f);
-      const int32_t q = row[x] = int32_t(exact + __builtin_copysignf(rounding, exact));
-      low = std::min(low, q), high = std::max(high, q);
-    }
+    const auto round_row = [&](auto keep) {
+      for (int64_t x = 0, width = band.shape[3]; x < width; ++x) {
+        const float exact = std::clamp(float(row[x]) * inverse, -2e9f, 2e9f);
+        const int32_t q = row[x] = int32_t(exact + __builtin_copysignf(rounding, exact));
+        if (keep) rest[x] = int8_t(int32_t((exact - float(q)) * (1 << kRestBits)));
+        low = std::min(low, q), high = std::max(high, q);
+      }
+    };
+    rest ? round_row(std::true_type()) : round_row(std::false_type());
     least = low, greatest = high;
   });
   return {least, greatest};
