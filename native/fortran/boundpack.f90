@@ -42,6 +42,8 @@ module boundpack
     real(c_double) :: floor = 0
     type(c_ptr) :: thresholds = c_null_ptr
     integer(c_size_t) :: threshold_count = 0
+    type(c_ptr) :: threshold_cells = c_null_ptr
+    integer(c_size_t) :: threshold_cell_count = 0
     integer(c_int) :: time_unit(2) = 0
   end type
 

@@ -150,9 +150,11 @@ typedef struct {
   /* With BPK_POINTWISE_ERROR: an absolute error that is allowed where it is the larger. */
   double floor;
   /* Each value stays below, on or above each of these. For floats they are first rounded to the
-   * dtype. At most BPK_MAX_THRESHOLDS, and none for complex numbers. */
+   * dtype. At most BPK_MAX_THRESHOLDS in both lists, and none for complex numbers. */
   const double* thresholds;
   size_t threshold_count;
+  const void* threshold_cells; /* as `keep_cells`; the HDF5 filter takes none */
+  size_t threshold_cell_count;
   bpk_time_unit time_unit;
 } bpk_options;
 

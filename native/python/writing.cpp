@@ -104,6 +104,9 @@ Job::Job(nb::handle job)
   options.keep_cell_count = keep_cells.size() / size_t(item_size(dtype));
   options.fill = bytes_in(job, "fill");
   options.thresholds = thresholds_.data(), options.threshold_count = thresholds_.size();
+  const auto threshold_cells = field<nb::bytes>(job, "threshold_cells");
+  options.threshold_cells = threshold_cells.data();
+  options.threshold_cell_count = threshold_cells.size() / size_t(item_size(dtype));
   options.floor = field<double>(job, "floor"), options.per_axes = field<uint64_t>(job, "per_axes");
   const auto [base, count] = field<std::array<int, 2>>(job, "time_unit");
   options.time_unit = {base, count};

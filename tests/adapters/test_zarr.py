@@ -154,8 +154,8 @@ def test_wrong_settings_are_refused_at_once(codec, settings, error, message):
 
 
 def test_an_array_that_cannot_be_coded_is_refused_as_it_is_made():
-    with pytest.raises(TypeError, match="complex"):
-        create({}, X.astype("c8"), X.shape)
+    with pytest.raises(TypeError, match="U3"):
+        create({}, X.astype("U3"), X.shape)
 
 
 def test_settings_survive_json_and_pickle():
@@ -236,6 +236,23 @@ def test_a_chunk_that_is_written_whole_gets_the_smallest_coding():
     assert stored_bytes(files) < 1.2 * smallest
     array[3, 10:20, 10:20] = 7
     assert stored_bytes(files) < 1.2 * smallest + 400
+
+
+def test_only_a_whole_write_replaces_a_damaged_chunk():
+    x = smooth((20, 30))
+    array = in_memory(files := {}, x, abs_error=0.01)
+    files["c/0/0"] = files["c/0/0"][:40]
+    with pytest.raises(bp.CorruptStreamError):
+        array[:10] = x[:10]
+    array[:] = x
+    assert abs(array[:] - x).max() <= 0.01
+
+
+def test_cells_outside_the_valid_range_do_not_dilute_an_rmse():
+    x = np.random.default_rng(0).normal(size=(128, 128)).astype("f4")
+    x[16:] = 10 + smooth((112, 128)) / 100
+    y = in_memory({}, x, rmse=0.1, valid_range=(-9, 9), rewritable=False)[:]
+    assert 0.01 < np.sqrt(np.mean((y - x)[:16] ** 2)) <= 0.1
 
 
 @pytest.mark.parametrize("shards", [None, (12, 40, 50)])

@@ -193,3 +193,17 @@ def test_a_map_holds_when_the_array_is_read_in_parts(tmp_path):
 def test_a_wrong_bound_is_named(options, message):
     with pytest.raises(ValueError, match=message):
         bp.compress(FIELD, **options)
+
+
+def test_psnr_holds_in_each_of_slices_with_one_range():
+    x = np.stack([smooth((128, 128), seed) for seed in range(4)]).clip(-0.5, 0.5)
+    x[0] = np.random.default_rng(0).uniform(-0.5, 0.5, x[0].shape)
+    x[:, 0, :2] = -0.5, 0.5
+    errors = bp.decompress(bp.compress(x, psnr=40, per=0)) - x.astype("f8")
+    assert np.sqrt((errors**2).mean((1, 2))).max() <= 0.01
+
+
+def test_a_share_of_a_subnormal_is_not_rounded_up():
+    steps = np.random.default_rng(0).integers(2000, 6_000_000, 20_000)
+    blob = bp.compress(steps.view("f8"), pointwise_error=0.25, abs_error=np.int64(4000).view("f8"))
+    assert (abs(bp.decompress(blob).view("i8") - steps) <= np.maximum(4000, steps // 4)).all()

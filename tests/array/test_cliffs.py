@@ -82,3 +82,28 @@ def test_linear_upsampling_costs_what_its_knots_do(factors):
 def test_scattered_values_gain_from_a_bound():
     x = RANDOM.lognormal(5, size=(300, 300)).astype("f4") * (RANDOM.random((300, 300)) < 0.05)
     assert size(x, abs_error=0.01) < 0.85 * len(bp.compress(x))
+
+
+def test_a_change_of_units_leaves_even_spacing_cheap():
+    assert size(np.deg2rad(COUNTS * 0.01)) < 0.2 * COUNTS.size
+
+
+def test_short_rows_from_a_small_set_are_coded_once():
+    assert size(NOISE[0, :20, :12][RANDOM.integers(0, 20, 4000)]) < 5000
+
+
+BLOCKS = np.kron(NOISE[0], np.ones((4, 4), "f4"))
+
+
+@pytest.mark.parametrize(
+    ("x", "options"),
+    [
+        (BLOCKS, {"abs_error": np.where(RANDOM.random(BLOCKS.shape) < 0.01, 0, 0.01)}),
+        (BLOCKS, {"abs_error": np.where(np.hypot(*np.mgrid[:96, :160]) < 80, 1e-4, 1e-2)}),
+        ((FIELD[0] * 9).astype("u1"), {"pointwise_error": 0.01, "thresholds": range(0, 256, 16)}),
+        (np.r_[COUNTS * 0.1, 7000 + COUNTS * 0.37], {"abs_error": 1e-9}),
+    ],
+    ids=["stations", "disc", "thresholds", "two_rates"],
+)
+def test_a_detailed_bound_costs_no_more_than_none(x, options):
+    assert len(bp.compress(x, **options)) <= 1.02 * size(x) + 50

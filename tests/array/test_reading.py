@@ -115,9 +115,8 @@ def test_a_read_that_has_failed_goes_no_further():
 
 
 def test_a_descriptor_is_held_to_the_budget():
-    x = np.arange(40_000, dtype="u1").reshape(200, 200)
-    x[np.diag_indices(200)] = 255  # or the rows would repeat
-    blob = bp.compress(x // 128, block_shape=(2, 2), effort="fast")
+    x = (np.random.default_rng(0).random((200, 200)) < 0.1).astype("u1")
+    blob = bp.compress(x, block_shape=(2, 2), effort="fast")
     assert "lattice" in bp.info(blob).parts
     corner = {"out": np.empty((1, 1), "u1"), "ranges": [(0, 1)] * 2}
     with pytest.raises(bp.LimitError, match="past the limit of 1,000,000"):

@@ -104,6 +104,13 @@ def test_thresholds_and_kept_values_may_be_times():
     assert np.array_equal(y < midnight, midnight > TIMES) and y[3, 4] == kept
 
 
+def test_a_threshold_may_be_a_time_that_no_double_holds():
+    times = TIMES.astype("M8[ns]") + 1
+    y = trip(times, abs_error=np.timedelta64(2, "h"), thresholds=times[3, 4])
+    assert np.array_equal(np.sign(y - times[3, 4]), np.sign(times - times[3, 4]))
+    assert (y != times).any()
+
+
 def test_a_duration_is_no_bound_for_numbers():
     with pytest.raises(TypeError, match="own unit"):
         bp.compress(WAVES, abs_error=np.timedelta64(5, "ns"))

@@ -7,6 +7,7 @@ import h5py
 import numpy as np
 import pytest
 import xarray as xr
+import zarr
 
 import boundpack as bp
 import boundpack.hdf5
@@ -287,6 +288,22 @@ def test_cells_outside_the_valid_range_cost_little(out, run):
     with h5py.File("plain.nc", "r+") as file:
         file["t"][np.unravel_index(AIR.t.values.argmax(), AIR.t.shape)] = 300
     assert "special cells have changed" in run("compare in.nc plain.nc -v t", True)
+
+
+@pytest.mark.parametrize(
+    ("bound", "value", "message"),
+    [
+        ("--rmse 0.1", 1e30, "special cells have changed"),
+        ("--abs-error 0.5 --threshold 282", 281.9, "crossed the threshold 282"),
+    ],
+)
+def test_compare_holds_cells_outside_the_valid_range_to_the_bound(bound, value, message, run):
+    limits = np.array([200, 280], "f4")
+    AIR[["t"]].assign(t=AIR.t.assign_attrs(valid_range=limits)).to_netcdf("in.nc")
+    run(f"compress in.nc o.zarr {bound}")
+    run("compare in.nc o.zarr")
+    zarr.open_array("o.zarr/t")[tuple(np.argwhere(abs(AIR.t.values - 282.05) < 0.04)[0])] = value
+    assert message in run("compare in.nc o.zarr", True)
 
 
 def test_a_physical_valid_range_is_not_crossed_in_a_bpk(run):

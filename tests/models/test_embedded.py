@@ -123,7 +123,7 @@ def test_a_long_rule_gets_more_states_to_stay_within_the_work():
         return bp.Symbol(1, 32768, 0)
 
     x = np.zeros((256, 512), "f4")
-    x[::100, ::100] = 1
+    x[100:108, 100:120] = np.arange(20)
     blob, _ = round_trip(
         x, abs_error=0.1, effort="fast", model=bp.Model.from_rule(slow), embed_decoder=True
     )

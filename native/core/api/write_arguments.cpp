@@ -128,12 +128,22 @@ void set_bound_map(const bpk_options& given, WriteOptions& options) {
 }
 
 void set_thresholds(const bpk_options& given, WriteOptions& options) {
-  require(given.thresholds, "thresholds is NULL, but threshold_count is not 0");
-  require(given.threshold_count <= BPK_MAX_THRESHOLDS, "thresholds takes at most 16 values");
+  require(given.thresholds || !given.threshold_count,
+          "thresholds is NULL, but threshold_count is not 0");
+  require(given.threshold_cells || !given.threshold_cell_count,
+          "threshold_cells is NULL, but threshold_cell_count is not 0");
+  require(given.threshold_count <= BPK_MAX_THRESHOLDS &&
+              given.threshold_cell_count <= BPK_MAX_THRESHOLDS - given.threshold_count,
+          "thresholds takes at most 16 values");
   require(!is_complex(options.header.dtype), "complex numbers have no sides of a threshold");
   for (size_t place = 0; place < given.threshold_count; ++place) {
     require(!std::isnan(given.thresholds[place]), "a threshold cannot be NaN");
     add_threshold(options, given.thresholds[place]);
+  }
+  const CellType type = options.header.type();
+  for (size_t place = 0; place < given.threshold_cell_count; ++place) {
+    const Number value = from_pattern(listed_cell(given.threshold_cells, place, type), type);
+    if (std::isfinite(value.to_double())) add_kept(options.thresholds, value);
   }
 }
 
@@ -177,7 +187,7 @@ WriteOptions checked_options(const bpk_array* array, const bpk_options* given) {
   if (!given) return options;
   options.keep = checked_keep(*given, header.dtype);
   if (given->bound_map) set_bound_map(*given, options);
-  if (given->threshold_count) set_thresholds(*given, options);
+  if (given->threshold_count || given->threshold_cell_count) set_thresholds(*given, options);
   if ((options.per_axes = given->per_axes)) {
     require(depends_on_range(given->mode), "per works only with range_error or psnr");
     require(bit_length(given->per_axes) <= array->rank, "per names an axis that the array lacks");

@@ -68,9 +68,9 @@ std::vector<Bin> bins_of(const Strided& window, bool& has_zeros) {
 
 }  // namespace
 
-BoundMap::BoundMap(Strided bounds, std::shared_ptr<const void> owner)
+BoundMap::BoundMap(Strided bounds, std::shared_ptr<const void> owner, EqualSlices equal)
     : bounds_(std::move(bounds)), owner_(std::move(owner)) {
-  for (size_t axis = 0; axis < shape().size(); ++axis)
+  for (size_t axis = 0; equal == EqualSlices::kMerged && axis < shape().size(); ++axis)
     if (same_slices(bounds_, axis, 0, 1, shape()[axis] - 1)) bounds_.shape[axis] = 1;
   double least = HUGE_VAL;
   int64_t exponents = 0, count = 0;

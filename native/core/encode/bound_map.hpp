@@ -6,12 +6,15 @@
 
 namespace bpk {
 
+// A bound on a mean must hold in each slice, even where all have the same.
+enum class EqualSlices { kMerged, kApart };
+
 // Doubles, with length one along the axes that they do not vary on.
 class BoundMap {
  public:
   BoundMap() = default;
   // It throws unless all are finite and not negative. `owner` may be null.
-  BoundMap(Strided bounds, std::shared_ptr<const void> owner);
+  BoundMap(Strided bounds, std::shared_ptr<const void> owner, EqualSlices = EqualSlices::kMerged);
 
   explicit operator bool() const { return bounds_.data; }
   const Shape& shape() const { return bounds_.shape; }

@@ -69,7 +69,7 @@ void apply_chunk_rules(const ChunkRules& rules, const Input& chunk, WriteOptions
     scan(values.arranged(as_rows(values.shape), workers), type, as_readers_see(low, type),
          as_readers_see(high, type), keep);
     if (keep.size() > BPK_MAX_KEPT) {
-      keep.resize(given);
+      keep.resize(given), options.hides_cells = true;
       for (const double end : {low, high}) add_threshold(options, end);
     }
   }

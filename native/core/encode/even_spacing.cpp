@@ -9,7 +9,18 @@ namespace {
 constexpr int64_t kSpacingProbes = 8, kFewestSpaced = 32;
 constexpr size_t kJudgedValues = 1024;
 constexpr int64_t kCellsPerMiss = 32;
+// Of bit patterns. A further rounding, as in a change of units, leaves misses that cost little.
+constexpr int64_t kNearMiss = 3;
 constexpr double kMaxTerm = 1 << 30;
+
+int64_t miss_between(uint64_t pattern, uint64_t decoded, CellType type) {
+  return type.sign_extended((pattern - decoded) & type.all_bits());
+}
+
+// Among narrower floats, any smooth row comes that near to a line.
+bool is_near(int64_t miss, CellType type) {
+  return type.is_float() && type.size == 8 && -kNearMiss <= miss && miss <= kNearMiss;
+}
 
 double nearest_single(double value) { return float(value); }
 
@@ -128,7 +139,8 @@ std::optional<Progression> best_formula(const PartStatistics& statistics, double
       const std::optional<int32_t> term = terms.of(pattern);
       const uint64_t decoded = formula.pattern(term.value_or(0), type);
       exact += decoded == pattern;
-      missed += decoded != pattern && !(std::abs(error_between(pattern, decoded, type)) < bound);
+      missed += decoded != pattern && !is_near(miss_between(pattern, decoded, type), type) &&
+                !(std::abs(error_between(pattern, decoded, type)) < bound);
     }
     if (missed * kCellsPerMiss <= int64_t(sample.size()) && exact > most_exact)
       best = formula, most_exact = exact;
@@ -197,16 +209,19 @@ Attempt encode_as_progression(const Assembler& assembler, const PartCells& cells
   };
   ErrorTally tally({BPK_ABS_ERROR, bound}, 0);
   std::vector<BoundViolations::Patch> misses;
+  int64_t far_misses = 0;
   const bool fits = statistics.all_ordinary([&](int64_t place, uint64_t pattern) {
     const std::optional<int32_t> term = terms.of(pattern);
     if (!term) return false;
     const uint64_t decoded = formula->pattern(points.data[place] = *term, type);
     double error = decoded == pattern ? 0 : error_between(pattern, decoded, type);
-    if (decoded != pattern && !(std::abs(error) < bound && may_move(pattern) && is_inner(decoded)))
-      misses.push_back({place, type.sign_extended((pattern - decoded) & type.all_bits())}),
-          error = 0;
+    if (decoded != pattern &&
+        !(std::abs(error) < bound && may_move(pattern) && is_inner(decoded))) {
+      const int64_t miss = miss_between(pattern, decoded, type);
+      misses.push_back({place, miss}), far_misses += !is_near(miss, type), error = 0;
+    }
     tally.add(0, error);
-    return int64_t(misses.size()) * kCellsPerMiss <= 2 * statistics.values.size();
+    return far_misses * kCellsPerMiss <= 2 * statistics.values.size();
   });
   if (!fits || !tally.holds() || !take_slopes(statistics, points, *formula)) return {};
   return assembler.run_progression(points, *formula, cells, tally.findings(), misses);

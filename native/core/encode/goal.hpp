@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 #include "format/header.hpp"
 
@@ -18,7 +19,9 @@ struct Goal {
 
   // The bound on one value, or under BPK_RMSE what its mean error is measured against.
   double at(double value) const {
-    return measure == BPK_POINTWISE_ERROR ? std::max(floor, bound * std::abs(value)) : bound;
+    if (measure != BPK_POINTWISE_ERROR) return bound;
+    // A subnormal product may have been rounded up by much of itself.
+    return std::max(floor, bound * std::abs(value) - std::numeric_limits<double>::denorm_min());
   }
   Goal scaled(double factor) const {
     return {measure, bound * factor, pinned, floor * factor, version};

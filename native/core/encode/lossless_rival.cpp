@@ -24,6 +24,10 @@ bool is_orderly(const PartStatistics& statistics) {
   Index corners = statistics.values.shape;
   if ((corners[kX] -= kCells - 1) <= 0) return true;
   const Tiling starts(corners, {1, 1, 1, 1});
+  // Of all types, only doubles have so many digits that a bend of a few of the last is no chance.
+  const CellType type = statistics.type;
+  const double noise =
+      type.is_float() && type.size == 8 ? 4 * spacing(statistics.magnitude(), type).to_double() : 0;
   int orderly = 0, rough = 0;
   for (const int64_t place : spread_places(kOrderProbes, starts.size())) {
     Index cell = starts.origin(place);
@@ -32,11 +36,11 @@ bool is_orderly(const PartStatistics& statistics) {
     for (double& rise : rises) {
       const uint64_t before = statistics.pattern_at(cell);
       ++cell[kX], ordinary &= statistics.is_ordinary(cell);
-      rise = error_between(before, statistics.pattern_at(cell), statistics.type);
+      rise = error_between(before, statistics.pattern_at(cell), type);
     }
     const int changes = (rises[0] != 0) + (rises[1] != 0) + (rises[2] != 0);
-    if (ordinary && changes)
-      ++(changes == 1 || rises[2] - rises[1] == rises[1] - rises[0] ? orderly : rough);
+    const double bend = std::abs(rises[2] - 2 * rises[1] + rises[0]);
+    if (ordinary && changes) ++(changes == 1 || bend <= noise ? orderly : rough);
   }
   return orderly >= rough;
 }

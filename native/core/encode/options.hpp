@@ -23,6 +23,7 @@ struct WriteOptions {
   std::vector<Number> thresholds;  // as the type holds them
   BoundMap bound_map;              // if there is one, the header's bound is its largest
   uint64_t per_axes = 0;
+  bool hides_cells = false;  // whether readers take some that are not kept for missing
   std::shared_ptr<const Revision> revision;  // for a chunk that holds decoded values
   const Effort* effort = &kDefaultEffort;
   std::optional<Shape> block_shape;

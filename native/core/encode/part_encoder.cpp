@@ -24,28 +24,30 @@ uint64_t fill_of(const Header& header, int64_t number) {
   return header.place_of(number).component ? header.imaginary_fill : header.fill.value_or(0);
 }
 
-std::vector<uint64_t> kept_in(const WriteOptions& options, int64_t number) {
+std::vector<uint64_t> kept_in(const WriteOptions& options, int64_t number,
+                              const std::vector<Number>& thresholds) {
   const Header& header = options.header;
   std::vector<Number> keep = options.keep;
   // A cell that decoded to the fill value would look missing once the array is filled.
   if (header.fill && header.type().is_finite(fill_of(header, number)))
     keep.push_back(from_pattern(fill_of(header, number), header.type()));
   if (is_time(header.dtype)) keep.push_back(INT64_MIN);
-  if (header.mode != BPK_LOSSLESS)
-    keep.insert(keep.end(), options.thresholds.begin(), options.thresholds.end());
+  keep.insert(keep.end(), thresholds.begin(), thresholds.end());
   return kept_patterns(keep, header.type());
 }
 
 // A part on the four axes, and its statistics.
 struct ArrangedPart {
   ArrangedPart(const WriteOptions& options, int64_t number, const Input& part, const AxisMap& axes,
-               Workers& workers)
-      : values(part.values.arranged(axes, workers)),
+               bool is_lossy, Workers& workers)
+      : thresholds(is_lossy ? options.thresholds : std::vector<Number>()),
+        values(part.values.arranged(axes, workers)),
         mask(part.mask.arranged(axes, workers)),
         statistics(options.header.type(), values, mask.as<const uint8_t>(),
-                   fill_of(options.header, number), kept_in(options, number), workers,
-                   part.foreign.arranged(axes, workers).as<const uint8_t>(), options.thresholds) {}
+                   fill_of(options.header, number), kept_in(options, number, thresholds), workers,
+                   part.foreign.arranged(axes, workers).as<const uint8_t>(), thresholds) {}
 
+  const std::vector<Number> thresholds;
   const Array<const void> values, mask;
   PartStatistics statistics;
 };
@@ -94,7 +96,7 @@ class PartEncoder {
     for (const double* share = kRepeatedShares;; ++share) {
       // A rewritable lattice cannot be made finer.
       const Goal tighter = goal.scaled(header_.rewritable && share != kRepeatedShares ? 0 : *share);
-      ArrangedPart arranged(options_, number_, part, axes, workers_);
+      ArrangedPart arranged(options_, number_, part, axes, tighter.bound, workers_);
       EncodedPart encoded = run(arranged, axes, effort, nullptr, tighter, progress);
       CodedPart& coded = *encoded.coded;
       coded.repeats = repetition.repeats(), encoded.reframe(header_, number_);
@@ -102,7 +104,7 @@ class PartEncoder {
 
       const Array<void> result = decoded(encoded, header_, number_, workers_);
       // Afresh, since coding may have made a class of cells that have errors.
-      ArrangedPart fresh(options_, number_, part, axes, workers_);
+      ArrangedPart fresh(options_, number_, part, axes, true, workers_);
       PartStatistics& statistics = fresh.statistics;
       mark_fills(statistics, 0);
       const CellType type = statistics.type;
@@ -132,7 +134,7 @@ class PartEncoder {
     const ValueCoder* coder = options_.coder ? &options_.coder : nullptr;
     const auto encode = [&](const Effort& effort, const ValueCoder* its, const AxisMap& axes,
                             const Progress& stretch) {
-      ArrangedPart arranged(options_, number_, part, axes, workers_);
+      ArrangedPart arranged(options_, number_, part, axes, goal.bound, workers_);
       return run(arranged, axes, effort, its, goal, stretch);
     };
     const AxisMap usual = choose_axis_map(part.values.shape);
@@ -152,13 +154,12 @@ class PartEncoder {
     return std::move(refined.size() < rival.size() ? refined : rival);
   }
 
-  // By a box from the middle: whether that alone takes a good share of so many bytes.
   bool is_clearly_below_lossless(const Input& part, int64_t size) const {
     const int64_t cells = cell_count(part.values.shape);
     if (cells < kLosslessTrialShare * kAlwaysRivalled) return false;
     const Input box = part.window(middle_box(part.values.shape, cells / kLosslessTrialShare));
     const AxisMap axes = choose_axis_map(box.values.shape);
-    ArrangedPart arranged(options_, number_, box, axes, workers_);
+    ArrangedPart arranged(options_, number_, box, axes, false, workers_);
     return 3 * run(arranged, axes, kFastEffort, nullptr, {}, {}).size() > size + kSmallPartBytes;
   }
 
@@ -188,8 +189,8 @@ EncodedPart encode_part(const WriteOptions& options, int64_t number, const Input
                                          : encoder.whole_part(part, its, stretch);
   };
   Attempt best = encode(goal, progress);
-  if (goal.pinned && best->may_lose_to_lossless &&
-      !encoder.is_clearly_below_lossless(part, best->size())) {
+  const bool doubtful = best->may_lose_to_lossless || (goal.bound && !options.thresholds.empty());
+  if (goal.pinned && doubtful && !encoder.is_clearly_below_lossless(part, best->size())) {
     const MeasuredErrors errors{best->coded->errors.cells};
     EncodedPart exact = encode({}, progress.between(1, 1));
     exact.coded->errors = errors, exact.reframe(options.header, number);
@@ -211,6 +212,11 @@ EncodedPart encode_part(const WriteOptions& options, int64_t number, const Input
   return store_part(header, number, part, workers);
 }
 
+bool is_clearly_below_lossless(const WriteOptions& options, int64_t number, const Input& part,
+                               int64_t size, Workers& workers) {
+  return PartEncoder(options, number, workers).is_clearly_below_lossless(part, size);
+}
+
 EncodedPart store_part(const Header& header, int64_t number, const Input& part, Workers& workers) {
   const int size = header.type().size, pitch = stored_cell_bytes(header);
   const int64_t cells = cell_count(part.values.shape);
@@ -229,7 +235,7 @@ EncodedPart store_part(const Header& header, int64_t number, const Input& part, 
 
 Extent measure_part(const WriteOptions& options, int64_t number, const Input& part,
                     const AxisMap& axes, Workers& workers) {
-  ArrangedPart arranged(options, number, part, axes, workers);
+  ArrangedPart arranged(options, number, part, axes, true, workers);
   return Extent::of(arranged.statistics);
 }
 

@@ -89,11 +89,11 @@ void Passes::begin_writing(const Goal& goal, double progress) {
   current_ = {Pass::kWrite, arranged_goal(), progress, rival_ ? (1 + progress) / 2 : 1};
 }
 
-// In a part of many slices, only a bound on each value keeps the RMSE of each.
+// Only a bound on each value keeps the RMSE of some of a part's cells: a slice, or the valid ones.
 Goal Passes::arranged_goal() const {
   Goal goal = goal_;
-  if (options_.bound_map && !arrangement_.sliced && goal.measure == BPK_RMSE)
-    goal.measure = BPK_ABS_ERROR;
+  const bool counts_some = options_.hides_cells || (options_.bound_map && !arrangement_.sliced);
+  if (counts_some && goal.measure == BPK_RMSE) goal.measure = BPK_ABS_ERROR;
   return goal;
 }
 
@@ -118,7 +118,9 @@ void Passes::resolve(const std::vector<Extent>& extents) {
     header.resolved = std::max(header.resolved, bound);
   }
   if (bounds->size() > 1)
-    options_.bound_map = BoundMap(Strided::dense(bounds->data(), slices(), 8), bounds);
+    options_.bound_map =
+        BoundMap(Strided::dense(bounds->data(), slices(), 8), bounds,
+                 header.mode == BPK_PSNR ? EqualSlices::kApart : EqualSlices::kMerged);
   begin_writing({header.mode == BPK_PSNR ? BPK_RMSE : BPK_ABS_ERROR, header.resolved},
                 kMeasureProgress);
 }

@@ -12,7 +12,8 @@ namespace {
 constexpr int64_t kFewestRepeated = 1024;   // cells of a part
 constexpr int64_t kMostMirrored = 1 << 23;  // likewise
 constexpr int64_t kSliceProbes = 12;
-constexpr int64_t kFewestTabled = 32;  // cells of a slice that is worth an entry in a table
+// Cells of a slice that is worth an entry in a table: always, and if few slices are distinct.
+constexpr int64_t kWellTabled = 32, kFewestTabled = 8;
 constexpr int kMostLookAlikes = 4;     // that a slice or a period is compared with in vain
 constexpr int64_t kRunLook = 1 << 14;  // slices in which runs must show
 
@@ -150,7 +151,7 @@ void find_table(const Slices& slices, Repeat& repeat) {
     if (others.size() == kMostLookAlikes) others.erase(others.begin());
     others.push_back(place);
   }
-  if (4 * distinct <= 3 * repeat.period)
+  if ((slices.cells < kWellTabled ? 48 : 4) * distinct <= 3 * repeat.period)
     repeat.distinct = distinct, repeat.table = std::move(table);
 }
 

@@ -96,6 +96,8 @@ void plan_revision(ByteSpan previous, const Input& chunk, WriteOptions& options,
   }
   if (!spent) return;
 
+  // Each spent cell must come back as it is: on the old lattice if that nests, else from old parts
+  // that stay, else in an exact level of a map. A nesting overlay is replaced, never built upon.
   const bool is_few = double(spent) < kFewSpent * double(ordinary);
   const bool nests = old.rewritable && old.mode == header.mode && old.bound == header.bound;
   if (nests && !old.overlays && !is_few) return void(header.rewritable = true);

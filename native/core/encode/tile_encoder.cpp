@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "encode/arithmetic.hpp"
+#include "encode/repetition.hpp"
 #include "encode/revision.hpp"
 
 namespace bpk {
@@ -12,9 +13,9 @@ namespace {
 constexpr double kComponentShare = 0.707106;
 constexpr double kSureSaving = 1.5;  // bits for each cell, beyond which one level needs no trial
 
-constexpr int64_t kLongestParted = 16, kFewestParted = 2048;  // slices, and cells in each
+constexpr int64_t kLongestParted = 32, kFewestParted = 2048;  // slices, and cells in each
 constexpr int64_t kSliceLooks = 48;
-constexpr double kUnlike = 6, kPartedShare = 0.9;
+constexpr double kUnlike = 6, kPartedShare = 0.96;
 
 using Parts = std::vector<EncodedPart>;
 
@@ -45,6 +46,27 @@ Parts by_levels(const WriteOptions& options, int64_t number, Input tile, Goal go
                                 for_component(goal.bound ? goal : Goal(), options.header), workers,
                                 progress.between(done / count, (done + 1) / count)));
   }
+  return parts;
+}
+
+// Borders between levels cost bytes and break repeats, so fewer levels may be smaller.
+Parts mapped(const WriteOptions& options, int64_t number, const Input& tile, const Goal& goal,
+             Workers& workers, const Progress& progress) {
+  const Strided window = options.bound_map.window(options.header.part_region(number));
+  const BoundLevels levels = BoundLevels::of(window, cell_count(tile.values.shape));
+  Parts parts = by_levels(options, number, tile, goal, levels, window, workers, progress);
+  if (levels.bounds.size() == 1) return parts;
+  const auto try_levels = [&](const BoundLevels& fewer) {
+    Parts other =
+        by_levels(options, number, tile, goal, fewer, window, workers, progress.between(1, 1));
+    if (size_of_all(other) < size_of_all(parts)) parts = std::move(other);
+  };
+  const bool repeats = Repetition::find(tile, workers).has_value();
+  const BoundLevels fewest = levels.fewest();
+  if (fewest.bounds != levels.bounds && (repeats || levels.bits_saved < kSureSaving))
+    try_levels(fewest);
+  if (repeats || !is_clearly_below_lossless(options, number, tile, size_of_all(parts), workers))
+    try_levels({{0}});
   return parts;
 }
 
@@ -102,15 +124,7 @@ Parts encode_tile(const WriteOptions& options, bool revises, int64_t number, con
   if (revises) {
     parts = revised(options, number, tile, goal, workers, progress);
   } else if (options.bound_map) {
-    const Strided window = options.bound_map.window(header.part_region(number));
-    const BoundLevels levels = BoundLevels::of(window, cell_count(tile.values.shape)),
-                      fewest = levels.fewest();
-    parts = by_levels(options, number, tile, goal, levels, window, workers, progress);
-    if (fewest.bounds != levels.bounds && levels.bits_saved < kSureSaving) {
-      Parts plain =
-          by_levels(options, number, tile, goal, fewest, window, workers, progress.between(1, 1));
-      if (size_of_all(plain) < size_of_all(parts)) parts = std::move(plain);
-    }
+    parts = mapped(options, number, tile, goal, workers, progress);
   } else {
     parts.push_back(
         encode_part(options, number, tile, for_component(goal, header), workers, progress));
@@ -149,11 +163,12 @@ std::optional<size_t> axis_to_part(const WriteOptions& options, const Input& til
     WriteOptions trial = options;
     trial.coder = nullptr, trial.header.model.reset();
     if (trial.effort->thorough) trial.effort = &kDefaultEffort;
+    const double share = double(cell_count(box.shape)) / double(cell_count(slice));
     const auto size_of_box = [&] {
       trial.header.shape = trial.header.part_shape = box.shape;
-      return double(
-          encode_part(trial, 0, tile.window(box), for_component(goal, trial.header), workers, {})
-              .size());
+      const EncodedPart it =
+          encode_part(trial, 0, tile.window(box), for_component(goal, trial.header), workers, {});
+      return double(it.payload.size()) + share * double(it.frame.size());
     };
     double apart = 0;
     for (; box.start[axis] < slices; ++box.start[axis]) apart += size_of_box();

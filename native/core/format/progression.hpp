@@ -18,7 +18,7 @@ struct Progression {
   int32_t first = 0;
   Index slopes{};
 
-  // So that no result is subnormal or infinite in any type that it passes through.
+  // So that no product or quotient is subnormal or infinite, even as a float32.
   static bool is_moderate(double value) {
     return std::abs(value) >= 0x1p-90 && std::abs(value) < 0x1p90;
   }

@@ -146,6 +146,8 @@ bpk_status bpk_hdf5_parameters(const bpk_options* options, int written_once,
         settings.mode = options->mode, settings.bound = options->bound;
       bpk::require(!options->bound_map && !options->per_axes,
                    "a filter does not know where its chunk lies: give one bound");
+      bpk::require(!options->threshold_cell_count,
+                   "the HDF5 filter takes thresholds as doubles only");
       bpk::require(options->thresholds || !options->threshold_count, "thresholds must not be NULL");
       settings.effort = options->effort, settings.floor = options->floor;
       settings.thresholds.assign(options->thresholds,

@@ -60,6 +60,8 @@ class Settings:
         parsed = Options.parse(**given)
         if len(parsed.keep) == MAX_KEPT:
             raise ValueError(f"keep takes at most {MAX_KEPT - 1} values beside the fill value")
+        if odd := [it for it in parsed.thresholds if float(it) != it]:
+            raise ValueError(f"a store takes only thresholds that a float64 holds, not {odd[0]}")
         if rewritable and parsed.mode not in ("lossless", "abs_error"):
             raise ValueError(
                 f"{parsed.mode} cannot hold if a chunk is written in pieces: use abs_error, or "
@@ -179,7 +181,9 @@ def compress_chunk(
     """
     # A sealed chunk may hold values that were decoded, and that have used up their error.
     exact, threads = exact or settings.sealed, threads_for(chunk.nbytes)
-    return first_write(settings, chunk, fill, exact, b"", False, previous, threads=threads)
+    return first_write(
+        settings, chunk, fill, exact, padded_with_fill=False, previous=previous, threads=threads
+    )
 
 
 def first_write(

@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass
-from functools import partial
 from math import prod
 from typing import Any, Self, cast
 
@@ -29,7 +28,7 @@ from ..array.header import Header
 from ..array.info import info
 from ..array.selection import select
 from ..array.stream import work_limit
-from ..errors import expect
+from ..errors import CorruptStreamError, expect
 from ..meaning import Meaning
 from ..outputs.limits import output_limit
 from .callers import callers
@@ -144,18 +143,28 @@ class ZarrCodec(
         # A shard that is written whole does not show what it held.
         sees_all = is_lossy(self) and self.rewritable and isinstance(byte_setter, StorePath)
         old = None if whole and not sees_all else await byte_setter.get(chunk_spec.prototype)
-        settings = await self._settings_for(byte_setter, None if whole else old, chunk_spec)
+        # A chunk of fill values stays where there was one: its absence would look like loss.
+        wanted = chunk_spec.config.write_empty_chunks or self.sealed or old is not None
+
+        async def merged(old: Buffer | None, previous: bytes | None, wanted: bool) -> bytes | None:
+            kept = None if whole else old
+            settings = await self._settings_for(byte_setter, kept, chunk_spec)
+            return await asyncio.to_thread(
+                _merge, settings, kept, previous, chunk_array, selection, whole, chunk_spec, wanted
+            )
+
         previous = None
         if sees_all and (old is not None or self._is_complete(selection, chunk_spec)):
             previous = b"" if old is None else old.to_bytes()
-        kept = None if whole else old
-        merge = partial(_merge, settings, kept, previous, chunk_array, selection, whole, chunk_spec)
-        # A chunk of fill values stays where there was one: its absence would look like loss.
-        wanted = chunk_spec.config.write_empty_chunks or self.sealed or old is not None
-        blob = await asyncio.to_thread(merge, wanted)
+        try:
+            blob = await merged(old, previous, wanted)
+        except CorruptStreamError:
+            if not whole:
+                raise
+            blob = await merged(None, None, wanted)  # no cell of the damaged chunk was to stay
         if blob is None and whole and not sees_all:
             first_byte = await byte_setter.get(chunk_spec.prototype, RangeByteRequest(0, 1))
-            blob = None if first_byte is None else await asyncio.to_thread(merge, True)
+            blob = None if first_byte is None else await merged(None, None, True)
         if blob is not None:
             await byte_setter.set(chunk_spec.prototype.buffer.from_bytes(blob))
 

@@ -60,7 +60,7 @@ class Options:
     floor: float  # of a pointwise bound; likewise
     bound_map: Array | None
     per: tuple[int, ...]
-    thresholds: tuple[float, ...]
+    thresholds: tuple[Number, ...]
     keep: tuple[Number, ...]
     rewritable: bool
     effort: str
@@ -188,13 +188,13 @@ def _axes(per: Any) -> tuple[int, ...]:
     return tuple(integer("per", axis) for axis in listed(per))
 
 
-def _thresholds(given: Any) -> tuple[float, ...]:
+def _thresholds(given: Any) -> tuple[Number, ...]:
     values = sorted({_number("thresholds", value) for value in listed(given)})
     if len(values) > MAX_THRESHOLDS:
         raise ValueError(f"thresholds takes at most {MAX_THRESHOLDS} values, not {len(values)}")
-    if odd := [it for it in values if not math.isfinite(it) or float(it) != it]:
-        raise ValueError(f"a threshold must be finite, and one that a float64 holds, not {odd[0]}")
-    return tuple(map(float, values))
+    if odd := [it for it in values if not math.isfinite(it)]:
+        raise ValueError(f"a threshold must be finite, not {odd[0]}")
+    return tuple(float(it) if float(it) == it else it for it in values)
 
 
 def _kept(keep: Any) -> tuple[Number, ...]:

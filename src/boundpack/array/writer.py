@@ -36,6 +36,7 @@ class Job(NamedTuple):
     bound_map: Array | None = None
     per_axes: int = 0
     thresholds: Sequence[float] = ()
+    threshold_cells: bytes = b""
     time_unit: tuple[int, int] = (0, 0)
     fill: bytes | None = None
     block_shape: list[int] | None = None
@@ -95,6 +96,7 @@ def _job(source: Input, options: Options, coder: "ValueCoder | None" = None) -> 
 
         coder = chosen = ModelCoder.of(options)
         embedded = bytes(chosen.model) if options.embed_decoder else None
+    thresholds, threshold_cells = split_keep(options.thresholds, source.dtype)
     mapped = options.bound_map is not None
     return Job(
         type_code(source.dtype),
@@ -105,7 +107,8 @@ def _job(source: Input, options: Options, coder: "ValueCoder | None" = None) -> 
         floor=0.0 if mapped else options.floor,
         bound_map=_fitted(options.bound_map, source.shape),
         per_axes=_axis_bits(options.per, len(source.shape)),
-        thresholds=options.thresholds,
+        thresholds=thresholds,
+        threshold_cells=threshold_cells,
         time_unit=time_unit(source.dtype),
         effort=_EFFORT_CODES[options.effort],
         rewritable=options.rewritable,

@@ -57,6 +57,14 @@ def special_cells(x: Array, y: Array, reading: Reading) -> Array:
     return np.asarray(missing | ~(np.isfinite(x) & np.isfinite(y)))
 
 
+def unbounded_cells(x: Array, y: Array, reading: Reading) -> Array:
+    """The special cells, but for those that are only outside the valid range."""
+    if reading.meaning.missing != reading.missing:
+        return special_cells(x, y, reading)
+    marks = Missing(reading.missing.marks, None)
+    return np.asarray(marks.where(x) | marks.where(y) | ~(np.isfinite(x) & np.isfinite(y)))
+
+
 def _changed(x: Array, y: Array, reading: Reading, bound: Loss) -> int:
     """Of special cells. One that is only outside the valid range may move within the bound."""
     ours, theirs = reading.meaning.missing, reading.missing
@@ -67,9 +75,7 @@ def _changed(x: Array, y: Array, reading: Reading, bound: Loss) -> int:
     elif ours.limits and bound:
         marks = Missing(ours.marks, None)
         with np.errstate(all="ignore"):
-            most = (
-                math.inf if bound.rmse else bound.abs_error + bound.pointwise_error * magnitude(x)
-            )
+            most = bound.rmse + bound.abs_error + bound.pointwise_error * magnitude(x)
             near = np.isfinite(errors := difference(x, y)) & (np.abs(errors) <= most)
         differs &= ~near | marks.where(x) | marks.where(y)
     return int(np.count_nonzero((absent != its_absent) | differs))

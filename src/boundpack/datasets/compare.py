@@ -15,7 +15,7 @@ from .._util.dtypes import Array
 from .._util.progress import Progress
 from .bounds import Decision, components
 from .breaches import Breaches, Found, find
-from .cell_errors import Errors, Reading, measure, special_cells
+from .cell_errors import Errors, Reading, measure, special_cells, unbounded_cells
 from .chunking import slabs
 from .descriptions import variable_faults
 from .details import Axes, Details, Survey, Tally, survey
@@ -96,7 +96,8 @@ def _breaches(
     reading: Reading, number: int, bound: Bound, box: Box, read: Box, pair: Array
 ) -> tuple[int, Box, Found]:
     x, y = (np.asarray(it)[as_key(within(box, read))] for it in pair)
-    return number, box, find(bound, reading.meaning.packing, x, y, special_cells(x, y, reading))
+    left_out = special_cells if bound.mode == "rmse" else unbounded_cells
+    return number, box, find(bound, reading.meaning.packing, x, y, left_out(x, y, reading))
 
 
 def _measure_all(
