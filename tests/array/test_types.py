@@ -105,7 +105,7 @@ def test_thresholds_and_kept_values_may_be_times():
 
 
 def test_a_threshold_may_be_a_time_that_no_double_holds():
-    times = TIMES.astype("M8[ns]") + 1
+    times = TIMES.astype("M8[ns]") + np.timedelta64(1, "ns")
     y = trip(times, abs_error=np.timedelta64(2, "h"), thresholds=times[3, 4])
     assert np.array_equal(np.sign(y - times[3, 4]), np.sign(times - times[3, 4]))
     assert (y != times).any()
