@@ -295,6 +295,14 @@ BPK_API void bpk_close(bpk_stream* stream);
  * The shape of `out` must be the slices' counts. Its values and mask are written by the steps. */
 BPK_API bpk_status bpk_read_begin(bpk_stream* stream, const bpk_slice* slices, const bpk_array* out,
                                   bpk_read** read, bpk_call* call);
+/* Begins to decode many regions, which may overlap and come in any order. Bytes and blocks that
+ * they share are fetched and decoded once. Each region goes into one row of a batch, along its first
+ * axis, and they fill the batches in turn; so regions of unlike shapes take a batch each. A row has
+ * its region's shape, though axes of length 1 may be left out or added. `slices` has one for each
+ * axis of the stream, for each region in turn. Only the batches' data and masks are not copied. */
+BPK_API bpk_status bpk_read_many_begin(bpk_stream* stream, const bpk_slice* slices,
+                                       const bpk_array* batches, size_t batch_count,
+                                       bpk_read** read, bpk_call* call);
 /* Begins to read the descriptors of `count` parts from number `first` on. The steps describe them
  * in `parts`, unless that is NULL. With `verify`, they also check the parts' checksums, and that
  * their models are at hand. Nothing is decoded. */

@@ -3,10 +3,12 @@
 
 #include <nanobind/stl/shared_ptr.h>
 
+#include <deque>
 #include <string>
 
 #include "api/call.hpp"
 #include "boundpack.h"
+#include "decode/grouping.hpp"
 #include "decode/read.hpp"
 #include "program/model.hpp"
 #include "python_call.hpp"
@@ -49,6 +51,7 @@ class Output {
 struct BoundRead {
   explicit BoundRead(nb::handle stream)
       : owner(nb::borrow(stream)), stream(nb::cast<BoundStream&>(stream)) {}
+  BoundRead(const BoundRead&) = delete;
   ~BoundRead() { bpk_read_end(read); }
 
   bpk_status step(ByteSpan fetched, bpk_call* call) {
@@ -56,6 +59,21 @@ struct BoundRead {
     const bpk_status status =
         bpk_read_step(read, fetched.data, size_t(fetched.size), &wanted, &count, call);
     return status == BPK_NEED_BYTES ? BPK_OK : status;
+  }
+
+  // It holds on to the memory. `mask` may be None.
+  bpk_array lend(nb::handle values, nb::handle mask) {
+    bpk_array out{};
+    out.size = sizeof out, out.dtype = stream.stream->header.dtype;
+    Output& cells = outputs.emplace_back();
+    out.data = cells.lend(values, item_size(out.dtype));
+    out.rank = int(cells.shape.size());
+    out.shape = cells.shape.data(), out.strides = cells.strides.data();
+    if (mask.is_none()) return out;
+    Output& flags = outputs.emplace_back();
+    out.mask = static_cast<uint8_t*>(flags.lend(mask, 1)), out.mask_strides = flags.strides.data();
+    require(flags.shape == cells.shape, "the mask's shape is not that of the values");
+    return out;
   }
 
   nb::list wanted_ranges() const {
@@ -67,7 +85,7 @@ struct BoundRead {
 
   const nb::object owner;
   const BoundStream& stream;
-  Output values, mask;
+  std::deque<Output> outputs;
   std::vector<bpk_part> parts;
   bpk_read* read = nullptr;
   const bpk_range* wanted = nullptr;
@@ -122,16 +140,8 @@ nb::object begin_read(nb::handle stream, Maybe<std::vector<std::array<int64_t, 2
                       nb::handle values, nb::handle mask) {
   auto read = std::make_unique<BoundRead>(stream);
   bpk_stream* const source = read->stream.stream.get();
-  bpk_array out{};
-  out.size = sizeof out, out.dtype = source->header.dtype;
-  out.data = read->values.lend(values, item_size(out.dtype));
-  const Shape& shape = read->values.shape;
-  out.rank = int(shape.size()), out.shape = shape.data(), out.strides = read->values.strides.data();
-  if (!mask.is_none()) {
-    out.mask = static_cast<uint8_t*>(read->mask.lend(mask, 1));
-    out.mask_strides = read->mask.strides.data();
-    require(read->mask.shape == shape, "the mask's shape is not that of the values");
-  }
+  const bpk_array out = read->lend(values, mask);
+  const Shape shape(out.shape, out.shape + out.rank);
   require(!ranges || ranges->size() == shape.size(), "there must be a range for each axis");
   std::vector<bpk_slice> slices;
   for (size_t axis = 0; ranges && axis < shape.size(); ++axis)
@@ -140,6 +150,47 @@ nb::object begin_read(nb::handle stream, Maybe<std::vector<std::array<int64_t, 2
     return bpk_read_begin(source, ranges ? slices.data() : nullptr, &out, &read->read, call);
   });
   return handed_over(std::move(read));
+}
+
+// `slices` has a start, a count and a step for each axis of each region. `masks` may be empty.
+nb::object begin_read_many(nb::handle stream, Flat<const int64_t> slices, nb::list batches,
+                           nb::list masks) {
+  auto read = std::make_unique<BoundRead>(stream);
+  bpk_stream* const source = read->stream.stream.get();
+  std::vector<bpk_array> outs;
+  int64_t rows = 0;
+  for (size_t number = 0; number < batches.size(); ++number) {
+    outs.push_back(
+        read->lend(batches[number], masks.size() ? nb::object(masks[number]) : nb::none()));
+    rows += outs.back().rank ? outs.back().shape[0] : 0;
+  }
+  const int64_t* words = sized(slices, 3 * rows * int64_t(source->header.shape.size()));
+  call_quickly([&](bpk_call* call) {
+    call->max_work_bytes = read->stream.max_work_bytes;
+    return bpk_read_many_begin(source, reinterpret_cast<const bpk_slice*>(words), outs.data(),
+                               outs.size(), &read->read, call);
+  });
+  return handed_over(std::move(read));
+}
+
+// For a GPU, which keeps no block from one box to the next, and spends the time of `each` cells on
+// a box. `slices` rise, and none is empty. Their groups' numbers go into `groups`.
+void group_regions(const BoundStream& stream, const BoundPart& like, Flat<const int64_t> slices,
+                   double each, int64_t most_cells, Flat<int64_t> groups) {
+  const Shape& shape = stream.stream->header.shape;
+  const int64_t* words = sized(slices, int64_t(3 * groups.size() * shape.size()));
+  Selections all(shape.size());
+  Selection one{std::vector<Side>(shape.size())};
+  for (size_t number = 0; number < groups.size(); ++number, all.add(one))
+    for (Side& side : one.sides) side = {words[0], words[2], words[1], 0, 0}, words += 3;
+  BoxCosts costs{shape, {}, Shape(shape.size()), each, most_cells};
+  if (const auto& coded = like.part->coded) costs.reach = BoxCosts::of(*coded, shape, 0).reach;
+  costs.margin = costs.reach;
+  int64_t number = 0;
+  for (const Group& it : group(all, costs)) {
+    for (size_t member : it.members) groups.data()[member] = number;
+    ++number;
+  }
 }
 
 nb::object begin_inspection(nb::handle stream, int64_t first, int64_t count, bool verify) {
@@ -216,6 +267,8 @@ void bind_reading(nb::module_& m) {
       .def("header_fields", header_fields)
       .def_prop_ro("parts_parsed", [](const BoundStream& it) { return info_of(it).parts_parsed; })
       .def_prop_ro("bytes_used", [](const BoundStream& it) { return info_of(it).bytes_used; })
+      .def_prop_ro("blocks_decoded",
+                   [](const BoundStream& it) { return it.stream->blocks_decoded.load(); })
       .def("add_model",
            // Python's models are verified already, which bpk_add_model would do again.
            [](BoundStream& it, std::shared_ptr<const Model> model) {
@@ -223,6 +276,8 @@ void bind_reading(nb::module_& m) {
            })
       .def("checksum_layout", checksum_layout)
       .def("begin_read", begin_read, "ranges"_a.none(), "values"_a, "mask"_a.none())
+      .def("begin_read_many", begin_read_many)
+      .def("group_regions", group_regions)
       .def("begin_inspection", begin_inspection);
   nb::class_<BoundRead>(m, "Read")
       .def(

@@ -25,13 +25,13 @@ class DeviceError(Error):
 
 
 @contextmanager
-def naming_stream(number: int, count: int) -> Iterator[None]:
-    """Makes an error say which of several streams it is about."""
+def naming_stream(number: int, count: int, noun: str = "stream") -> Iterator[None]:
+    """Makes an error say which of several streams, or other things, it is about."""
     try:
         yield
     except (Error, TypeError, ValueError) as error:
         if count > 1:
-            error.args = (f"stream {number}: {error}",)
+            error.args = (f"{noun} {number}: {error}",)
         raise
 
 

@@ -94,7 +94,7 @@ def test_every_kind_of_source(tmp_path):
         array[0]
 
 
-@pytest.mark.parametrize("key", [5, (0, 0, 0), -6, [0, 1], True, 1.0, (..., ...), "a"], ids=repr)
+@pytest.mark.parametrize("key", [5, (0, 0, 0), -6, True, 1.0, (..., ...), "a"], ids=repr)
 def test_a_wrong_index_raises(key):
     with bp.open(bp.compress(np.zeros((5, 4)))) as array, pytest.raises(IndexError):
         array[key]

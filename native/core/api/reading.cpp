@@ -93,6 +93,18 @@ bpk_status bpk_read_begin(bpk_stream* stream, const bpk_slice* slices, const bpk
   });
 }
 
+bpk_status bpk_read_many_begin(bpk_stream* stream, const bpk_slice* slices,
+                               const bpk_array* batches, size_t batch_count, bpk_read** read,
+                               bpk_call* given) {
+  if (read) *read = nullptr;
+  return guarded(given, [&](Call& call) {
+    require(stream && read, "the stream or the place for the read is NULL");
+    const Budget budget{call.max_work_bytes};
+    Selections selections = Selections::of(stream->header, slices, batches, batch_count, budget);
+    *read = many_read(*stream, std::move(selections), budget).release();
+  });
+}
+
 bpk_status bpk_inspect_begin(bpk_stream* stream, int64_t first, int64_t count, bpk_part* parts,
                              int verify, bpk_read** read, bpk_call* given) {
   if (read) *read = nullptr;

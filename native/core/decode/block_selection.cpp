@@ -1,6 +1,13 @@
 #include "decode/block_selection.hpp"
 
+#include <utility>
+
 namespace bpk {
+namespace {
+
+constexpr int64_t kSharedBlockBytes = 256;  // beside its cells
+
+}  // namespace
 
 Index reach(const CodedPart& part) {
   Index cells = part.values.block();
@@ -31,50 +38,71 @@ BlockSelection::BlockSelection(const CodedPart& part) : part_(part), layers_(par
 }
 
 void BlockSelection::add(const Box& box) {
-  if (box == whole(part_.axes.shape())) return std::fill(blocks_.begin(), blocks_.end(), 1);
+  if (const auto& offsets = part_.point_offsets)
+    std::fill_n(blocks_.begin() + first_block(*offsets), offsets->index.size(), 1);
+  each_use(box, [this](int64_t number, const Band& band) {
+    if (!std::exchange(blocks_[size_t(number)], 1)) return;
+    const auto [it, is_new] = shared_.try_emplace(number, 1);
+    ++it->second;
+    if (is_new) shared_bytes_ += kSharedBlockBytes + 4 * band.blocks.tile_cells();
+  });
+}
+
+void BlockSelection::each_use(const Box& box, const Visit& visit) const {
+  const auto use = [&](const Layer& layer, size_t number, const Box& window) {
+    const Band& band = layer.bands[number];
+    if (!band.block_count()) return;
+    const int64_t first = first_block(layer) + layer.first_rows[number];
+    band.blocks.each_touching(window.start, window.shape(),
+                              [&](int64_t it, const Index&) { visit(first + it, band); });
+  };
   const Box window = decoded_window(part_, box);
   const std::vector<Box> windows = part_.pyramid
                                        ? part_.pyramid->band_windows(box)
                                        : std::vector<Box>(part_.values.bands.size(), window);
-  for (size_t band = 0; band < windows.size(); ++band) mark(part_.values, band, windows[band]);
-  if (part_.special) mark(part_.special->layer, 0, special_window(*part_.special, window));
+  for (size_t band = 0; band < windows.size(); ++band) use(part_.values, band, windows[band]);
+  if (part_.special) use(part_.special->layer, 0, special_window(*part_.special, window));
   for (const auto* sparse : {&part_.corrections, &part_.patches}) {
     if (!*sparse) continue;
     for (const Sparse::Piece& piece : (*sparse)->pieces(box))
-      for (size_t band = 0; band < 3; ++band) mark((*sparse)->layer, band, piece.entries);
+      for (size_t band = 0; band < 3; ++band) use((*sparse)->layer, band, piece.entries);
   }
-  if (const auto& offsets = part_.point_offsets)
-    for (size_t band = 0; band < 2; ++band)
-      mark(*offsets, band, whole(offsets->bands[band].blocks.shape));
 }
 
-void BlockSelection::mark(const Layer& layer, size_t band, const Box& window) {
-  if (!layer.bands[band].block_count()) return;
-  uint8_t* flags = blocks_.data() + layer.first_rows[band];
-  for (auto it = layers_.begin(); *it != &layer; ++it) flags += (*it)->index.size();
-  layer.bands[band].blocks.each_touching(window.start, window.shape(),
-                                         [flags](int64_t it, const Index&) { flags[it] = 1; });
+int64_t BlockSelection::first_block(const Layer& layer) const {
+  int64_t first = 0;
+  for (auto it = layers_.begin(); *it != &layer; ++it) first += int64_t((*it)->index.size());
+  return first;
 }
 
 Flags BlockSelection::groups(const PayloadIndex& payload) const {
   Flags groups(payload.checksums.size());
-  const uint8_t* wanted = blocks_.data();
-  size_t group = 0;
+  size_t group = 0, first = 0;
   int64_t start = 0;
-  for (const Layer* layer : layers_)
-    for (const BlockRecord& block : layer->index) {
-      if (*wanted++ && block.words) {
-        while (payload.bounds[group + 1] <= start) ++group;
-        groups[group] = 1;
-      }
-      start += 2 * block.words;
+  for (const Layer* layer : layers_) {
+    const size_t end = first + layer->index.size();
+    for (size_t at = first; (at = next_flag(blocks_, at, end)) < end; ++at) {
+      const BlockRecord& block = layer->index[at - first];
+      if (!block.words) continue;
+      if (payload.bounds[group + 1] <= start + block.start)
+        group = payload.group_at(start + block.start);
+      groups[group] = 1;
     }
+    if (first < end) start += layer->index.back().start + 2 * layer->index.back().words;
+    first = end;
+  }
   return groups;
 }
 
+size_t next_flag(const Flags& flags, size_t first, size_t end) {
+  if (first == end || flags[first]) return first;
+  const void* found = std::memchr(&flags[first], 1, end - first);
+  return found ? size_t(static_cast<const uint8_t*>(found) - flags.data()) : end;
+}
+
 Extract::Extract(const PayloadIndex& payload, const Flags& groups) {
-  for (size_t group = 0; group < groups.size(); ++group) {
-    if (!groups[group]) continue;
+  for (size_t group = 0, end = groups.size(); (group = next_flag(groups, group, end)) < end;
+       ++group) {
     if (!group || !groups[group - 1])
       stretches.push_back({group, group, payload.bounds[group], 0, size});
     const int64_t bytes = payload.bounds[group + 1] - payload.bounds[group];

@@ -1,6 +1,9 @@
 // What decoding a box needs of a part: windows, blocks, and the bytes that hold them.
 #pragma once
 
+#include <functional>
+#include <unordered_map>
+
 #include "base/workers.hpp"
 #include "format/part.hpp"
 
@@ -16,24 +19,38 @@ Box decoded_window(const CodedPart& part, const Box& box);
 // Of the band of special cells, for a decoded window.
 Box special_window(const SpecialCells& special, Box window);
 
+// A part's blocks are numbered through each of its layers in turn.
 class BlockSelection {
  public:
+  using Visit = std::function<void(int64_t number, const Band& band)>;
+
   // It starts with no block.
   explicit BlockSelection(const CodedPart& part);
 
   void add(const Box& box);
-  // A flag for each block of each of the part's layers in turn.
+  // A flag for each block.
   const Flags& blocks() const { return blocks_; }
+  // How often each is used, of those that are more than once.
+  const std::unordered_map<int64_t, int64_t>& shared() const { return shared_; }
+  // About what those take, decoded.
+  int64_t shared_bytes() const { return shared_bytes_; }
   // A flag for each checksummed group.
   Flags groups(const PayloadIndex& payload) const;
 
- private:
-  void mark(const Layer& layer, size_t band, const Box& window);
+  // Of each use of a block in decoding the box. Point offsets serve all boxes, and do not count.
+  void each_use(const Box& box, const Visit& visit) const;
+  int64_t first_block(const Layer& layer) const;
 
+ private:
   const CodedPart& part_;
   std::vector<const Layer*> layers_;
   Flags blocks_;
+  std::unordered_map<int64_t, int64_t> shared_;
+  int64_t shared_bytes_ = 0;
 };
+
+// The first flag that is set from `first` on, or `end`.
+size_t next_flag(const Flags& flags, size_t first, size_t end);
 
 // The stretches of a payload that hold some of its groups.
 struct Extract {

@@ -76,7 +76,7 @@ class BoxDecoder {
     workers.each(jobs, [](const std::function<void()>& job) { job(); }, progress);
   }
 
-  // They fill in the special cells, the corrections and the points' offsets.
+  // They fill in the special cells and the corrections.
   Jobs side_jobs() {
     Jobs jobs;
     if (const auto& special = part_.special) {
@@ -92,7 +92,6 @@ class BoxDecoder {
       for (const Sparse::Piece& piece : part_.corrections->pieces(box_))
         jobs.push_back([this, piece] { add(*part_.corrections, piece, corrections_, 1); });
     }
-    if (part_.point_offsets) jobs.push_back([this] { decode_point_offsets(); });
     return jobs;
   }
 
@@ -103,16 +102,6 @@ class BoxDecoder {
       convert_row(words.row(b, z, y), out.row(b, z, y), out.shape[kX],
                   [](int32_t word) { return uint8_t(word); });
     });
-  }
-
-  void decode_point_offsets() {
-    const Layer& layer = *part_.point_offsets;
-    const Index& shape = layer.bands[0].blocks.shape;
-    const auto words = empty_bands({shape, shape});
-    for (size_t band = 0; band < 2; ++band) loaded_.decode(layer, band, {}, words[band]);
-    offsets_.resize(size_t(shape[kX]));
-    for (size_t point = 0; point < offsets_.size(); ++point)
-      offsets_[point] = (uint64_t(words[1].data[point]) << 32) + uint64_t(words[0].data[point]);
   }
 
   // `cells` hold the box.
@@ -128,13 +117,13 @@ class BoxDecoder {
   void decode_lattice(const Progress& progress) {
     run(side_jobs(), workers_, progress.standing());
     const auto decode = [this](const Box& blocks) {
-      const Box piece = intersection(blocks, box_);
+      const Box piece = intersection(blocks, box_), decoded = part_.special ? blocks : piece;
       Array<int32_t> bands[3];
       const size_t count = part_.values.bands.size();
       for (size_t band = 0; band < count; ++band) {
-        bands[band] = Array<int32_t>::empty(blocks.shape());
-        loaded_.decode(part_.values, band, blocks.start, bands[band], {}, special_in(blocks));
-        bands[band] = bands[band].window(within(piece, blocks));
+        bands[band] = Array<int32_t>::empty(decoded.shape());
+        loaded_.decode(part_.values, band, decoded.start, bands[band], {}, special_in(decoded));
+        bands[band] = bands[band].window(within(piece, decoded));
       }
       Words<const int32_t> words{bands[0], {}, {}};
       if (part_.grid.low_bits) words.low = bands[1];
@@ -223,7 +212,7 @@ class BoxDecoder {
       (size == 1   ? add_offsets<uint8_t>
        : size == 2 ? add_offsets<uint16_t>
        : size == 4 ? add_offsets<uint32_t>
-                   : add_offsets<uint64_t>)(offsets_, words.high, special, out);
+                   : add_offsets<uint64_t>)(loaded_.point_offsets(), words.high, special, out);
     if (const auto& it = part_.progression)
       it->fill(part_.grid, words.high, special, piece.start, out);
     if (mask_) write_mask(masked_ ? special : Cells<const uint8_t>(), mask_.window(placed));
@@ -265,7 +254,6 @@ class BoxDecoder {
   const int64_t task_cells_;
   Array<uint8_t> special_;
   Array<int8_t> corrections_;
-  std::vector<uint64_t> offsets_;
 };
 
 // As if no level were freed.
@@ -288,6 +276,7 @@ int64_t pyramid_cells(const Pyramid& pyramid, const Box& box) {
 void decode_box(const LoadedPart& part, const Box& box, Cells<void> out, Cells<uint8_t> mask,
                 bool masked, Workers& workers, const Progress& progress) {
   BoxDecoder(part, box, out, mask, masked, workers).decode(progress);
+  part.release(box);
 }
 
 int64_t box_scratch_bytes(const CodedPart& part, const Box& box, int threads) {

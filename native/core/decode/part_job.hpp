@@ -2,7 +2,7 @@
 #pragma once
 
 #include "decode/block_selection.hpp"
-#include "decode/selection.hpp"
+#include "decode/selections.hpp"
 #include "decode/stream.hpp"
 
 namespace bpk {
@@ -19,13 +19,10 @@ class PartJob {
   int64_t effort = 0;  // in cells that tables would decode in the same time
 };
 
-// The stream and the part must outlive these. `share` is what to take from the part.
-std::unique_ptr<PartJob> coded_part_job(const bpk_stream& stream, const OpenPart& part,
-                                        const Selection& share, int threads);
-// For a part with repeats or transparent cells.
-std::unique_ptr<PartJob> spreading_job(const bpk_stream& stream, const OpenPart& part,
-                                       const Selection& share, int threads);
+// The stream and the part must outlive these. `shares` are what to take from the part.
+std::unique_ptr<PartJob> coded_part_job(bpk_stream& stream, const OpenPart& part, Selections shares,
+                                        int threads, Budget budget);
 std::unique_ptr<PartJob> stored_part_job(const bpk_stream& stream, const OpenPart& part,
-                                         const Selection& share);
+                                         Selections shares);
 
 }  // namespace bpk

@@ -27,6 +27,7 @@ struct bpk_read {
                                             int threads) const = 0;
 
   bpk_stream& stream_;
+  bpk::Budget budget_{};  // of the step that is being taken
 
  private:
   struct Entry {
@@ -58,7 +59,6 @@ struct bpk_read {
 
   const int64_t parts_;
   Stage stage_ = Stage::kBatch;
-  bpk::Budget budget_{};
   std::vector<Entry> batch_;
   int64_t first_ = 0;  // the place of the batch's first part
   // Within the batch: those before `done_` are, then comes the round, within the parsed group.

@@ -3,6 +3,12 @@
 namespace bpk {
 namespace {
 
+std::unique_ptr<PartJob> decoding_job(bpk_stream& stream, const OpenPart& part, Selections shares,
+                                      int threads, Budget budget) {
+  if (part.coded) return coded_part_job(stream, part, std::move(shares), threads, budget);
+  return part.is_empty ? nullptr : stored_part_job(stream, part, std::move(shares));
+}
+
 class RegionRead : public bpk_read {
  public:
   RegionRead(bpk_stream& stream, Selection selection)
@@ -14,13 +20,75 @@ class RegionRead : public bpk_read {
   }
 
   std::unique_ptr<PartJob> job(int64_t place, const OpenPart& part, int threads) const override {
-    const Selection share = selection_.share(stream_.header, place);
-    if (!part.coded) return part.is_empty ? nullptr : stored_part_job(stream_, part, share);
-    const bool is_direct = part.coded->repeats.empty() && !part.coded->transparent();
-    return (is_direct ? coded_part_job : spreading_job)(stream_, part, share, threads);
+    Selection share = selection_;
+    share.narrow(stream_.header, place);
+    return decoding_job(stream_, part, Selections(share), threads, budget_);
   }
 
   const Selection selection_;
+};
+
+// Which selections take from each tile.
+struct Visits {
+  struct Visit {
+    int64_t tile, place;  // the place of the tile's first part among those of the selection
+    size_t selection;
+  };
+  std::vector<Visit> visits;   // by tile
+  std::vector<size_t> firsts;  // of each tile's, and then their number
+
+  Visits(const Header& header, const Selections& selections, Budget budget) {
+    const int64_t each = header.parts_per_tile();
+    int64_t count = int64_t(selections.size());
+    Selection selection;
+    visits.reserve(selections.size());
+    for (size_t number = 0; number < selections.size(); ++number) {
+      selections.get(number, selection);
+      const int64_t parts = selection.parts(header);
+      // Each part gets a selection of its own.
+      budget.hold_part_to(selections.bytes_for(count = capped_sum(count, parts)));
+      for (int64_t place = 0; place < parts; place += each)
+        visits.push_back({selection.part_number(header, place) / each, place, number});
+    }
+    const auto by_tile = [](const Visit& a, const Visit& b) { return a.tile < b.tile; };
+    if (!std::is_sorted(visits.begin(), visits.end(), by_tile))
+      std::stable_sort(visits.begin(), visits.end(), by_tile);
+    for (size_t at = 0; at < visits.size(); ++at)
+      if (!at || visits[at].tile != visits[at - 1].tile) firsts.push_back(at);
+    firsts.push_back(visits.size());
+  }
+};
+
+class ManyRead : public bpk_read {
+ public:
+  ManyRead(bpk_stream& stream, Selections selections, Visits visits)
+      : bpk_read(stream, int64_t(visits.firsts.size() - 1) * stream.header.parts_per_tile()),
+        selections_(std::move(selections)),
+        tiles_(std::move(visits)),
+        each_(stream.header.parts_per_tile()) {}
+
+ private:
+  int64_t part_number(int64_t place) const override {
+    return tiles_.visits[tiles_.firsts[size_t(place / each_)]].tile * each_ + place % each_;
+  }
+
+  std::unique_ptr<PartJob> job(int64_t place, const OpenPart& part, int threads) const override {
+    const size_t first = tiles_.firsts[size_t(place / each_)],
+                 end = tiles_.firsts[size_t(place / each_) + 1];
+    Selections shares(selections_.rank());
+    shares.reserve(end - first);
+    Selection share;
+    for (size_t at = first; at < end; ++at) {
+      selections_.get(tiles_.visits[at].selection, share);
+      share.narrow(stream_.header, tiles_.visits[at].place + place % each_);
+      shares.add(share);
+    }
+    return decoding_job(stream_, part, std::move(shares), threads, budget_);
+  }
+
+  const Selections selections_;
+  const Visits tiles_;
+  const int64_t each_;
 };
 
 // Its payload is verified for it, like any job's.
@@ -87,6 +155,11 @@ class Inspection : public bpk_read {
 
 std::unique_ptr<bpk_read> region_read(bpk_stream& stream, Selection selection) {
   return std::make_unique<RegionRead>(stream, std::move(selection));
+}
+
+std::unique_ptr<bpk_read> many_read(bpk_stream& stream, Selections selections, Budget budget) {
+  Visits visits(stream.header, selections, budget);
+  return std::make_unique<ManyRead>(stream, std::move(selections), std::move(visits));
 }
 
 std::unique_ptr<bpk_read> inspection(bpk_stream& stream, int64_t first, int64_t count,

@@ -1,4 +1,4 @@
-// The two kinds of read.
+// The kinds of read.
 #pragma once
 
 #include "boundpack.h"
@@ -7,6 +7,7 @@
 namespace bpk {
 
 std::unique_ptr<bpk_read> region_read(bpk_stream& stream, Selection selection);
+std::unique_ptr<bpk_read> many_read(bpk_stream& stream, Selections selections, Budget budget);
 // As bpk_inspect_begin.
 std::unique_ptr<bpk_read> inspection(bpk_stream& stream, int64_t first, int64_t count,
                                      bpk_part* parts, bool verify);

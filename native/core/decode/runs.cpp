@@ -35,10 +35,16 @@ void each_run(const MergedAxis& axis, int64_t longest, int64_t widest, Visit vis
 }  // namespace
 
 std::array<std::vector<Run>, 4> plan_runs(const MergedAxes& axes, const Index& reach) {
+  std::array<std::vector<Run>, 4> runs;
   Index longest;
+  bool has_gaps = false;
   for (int axis = 0; axis < 4; ++axis) {
     const Run all = whole_run(axes[axis]);
-    longest[axis] = all.stop - all.start;
+    longest[axis] = all.stop - all.start, has_gaps |= longest[axis] > all.count;
+  }
+  if (!has_gaps) {
+    for (int axis = 0; axis < 4; ++axis) runs[axis] = {whole_run(axes[axis])};
+    return runs;
   }
   while (cell_count(longest) > kMaxGappyCells) {
     int cut = -1;
@@ -65,7 +71,6 @@ std::array<std::vector<Run>, 4> plan_runs(const MergedAxes& axes, const Index& r
       cells *= covered[axis][skips(choice, axis)], overhead *= counts[axis][skips(choice, axis)];
     if (!choice || cells + overhead < least) best = choice, least = cells + overhead;
   }
-  std::array<std::vector<Run>, 4> runs;
   for (int axis = 0; axis < 4; ++axis)
     each_run(axes[axis], longest[axis], widest(axis, skips(best, axis)),
              [&](const Run& run) { runs[axis].push_back(run); });

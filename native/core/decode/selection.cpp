@@ -49,12 +49,17 @@ void copy_each(const char* from, int64_t from_stride, char* to, int64_t to_strid
 }  // namespace
 
 Selection Selection::of(const Header& header, const bpk_slice* slices, const bpk_array& out) {
+  Selection selection;
+  selection.assign(header, slices, out);
+  return selection;
+}
+
+bool Selection::assign(const Header& header, const bpk_slice* slices, const bpk_array& out) {
   require(out.size >= sizeof out, "bpk_array.size is not its size");
   require(out.dtype == header.dtype, "the output's dtype is not the stream's");
   require(out.rank == int(header.shape.size()), "the output's rank is not the stream's");
   require(out.shape || !out.rank, "the output has no shape");
-  Selection selection{{}, static_cast<char*>(out.data), out.mask};
-  std::vector<Side>& sides = selection.sides;
+  sides.clear(), data = static_cast<char*>(out.data), mask = out.mask;
   bool is_empty = false;
   for (int axis = 0; axis < out.rank; ++axis) {
     const int64_t length = header.shape[size_t(axis)];
@@ -63,17 +68,17 @@ Selection Selection::of(const Header& header, const bpk_slice* slices, const bpk
             "the output's shape is not that of what is read");
     is_empty |= !sides.back().count;
   }
-  if (is_empty) return selection;
+  if (is_empty) return false;
   require(out.data, "the output has no data");
   set_strides(sides, &Side::stride, out.strides, item_size(header.dtype));
   if (out.mask) set_strides(sides, &Side::mask_stride, out.mask_strides, 1);
   for (Side& side : sides) {
     if (side.step > 0) continue;
     const int64_t last = side.count - 1;
-    selection.data += last * side.stride, selection.mask += last * side.mask_stride;
+    data += last * side.stride, mask += last * side.mask_stride;
     side = {side.start + last * side.step, -side.step, side.count, -side.stride, -side.mask_stride};
   }
-  return selection;
+  return true;
 }
 
 int64_t Selection::parts(const Header& header) const {
@@ -98,21 +103,19 @@ int64_t Selection::part_number(const Header& header, int64_t place) const {
   return number;
 }
 
-Selection Selection::share(const Header& header, int64_t place) const {
-  Selection share = *this;
-  if (header.place_of(place).component) share.data += header.type().size, share.mask = nullptr;
+void Selection::narrow(const Header& header, int64_t place) {
+  if (header.place_of(place).component) data += header.type().size, mask = nullptr;
   place /= header.parts_per_tile();
   for (size_t axis = sides.size(); axis--;) {
-    Side& side = share.sides[axis];
+    Side& side = sides[axis];
     const int64_t length = header.part_shape[axis], touched = parts_along(side, length);
     const int64_t first = first_in_part(side, length, place % touched);
     place /= touched;
-    share.data += first * side.stride;
-    if (share.mask) share.mask += first * side.mask_stride;
+    data += first * side.stride;
+    if (mask) mask += first * side.mask_stride;
     side.start = (side.start + first * side.step) % length;
     side.count = std::min(side.count - first, ceil_div(length - side.start, side.step));
   }
-  return share;
 }
 
 void MergedAxis::append(const Side& side, int64_t length) {

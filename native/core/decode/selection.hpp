@@ -13,18 +13,20 @@ struct Side {
 
 struct Selection {
   std::vector<Side> sides;
-  char* data;     // of the first cell
-  uint8_t* mask;  // or null
+  char* data = nullptr;     // of the first cell
+  uint8_t* mask = nullptr;  // or null
 
   // Holds a caller's arguments to the stream. Without `slices`, it takes all.
   static Selection of(const Header& header, const bpk_slice* slices, const bpk_array& out);
+  // The same, in the memory that it has. Returns whether it takes any cell.
+  bool assign(const Header& header, const bpk_slice* slices, const bpk_array& out);
 
   // How many parts it touches.
   int64_t parts(const Header& header) const;
   // The number of one of those, in rising order.
   int64_t part_number(const Header& header, int64_t place) const;
-  // What it takes from that part, counted from the part's corner.
-  Selection share(const Header& header, int64_t place) const;
+  // Leaves only what it takes from that part, counted from the part's corner.
+  void narrow(const Header& header, int64_t place);
 };
 
 // What a selection takes along several axes of a part that are seen as one.

@@ -60,5 +60,5 @@ struct bpk_stream {
   const int64_t header_end, parts;
   bpk::Models models;
   bpk::PartCache cache;
-  std::atomic<uint64_t> parts_parsed{0}, bytes_used{0};
+  std::atomic<uint64_t> parts_parsed{0}, bytes_used{0}, blocks_decoded{0};
 };

@@ -1,7 +1,7 @@
 """A compressed array that decodes only what is asked of it."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import closing
 from functools import cache
 from math import prod
@@ -21,7 +21,8 @@ from ..outputs.devices import gpu_named
 from ..outputs.limits import hold_to_limit, output_limit
 from . import cpu
 from .landmarks import find_landmarks
-from .selection import select
+from .regions import Regions
+from .selection import Selection, select
 from .stream import Stream
 
 if TYPE_CHECKING:
@@ -52,11 +53,11 @@ class CompressedArray:
         self._source, self._owns_source = open_source(source), True
         self._location = location_of(source)
         try:
-            stream = Stream(self._source, self._models, self._limit)
+            self._use(Stream(self._source, self._models, self._limit))
+            self._source.spare_descriptor(self._landmarks)
         except BaseException:
             self._source.close()
             raise
-        self._use(stream)
 
     @property
     def shape(self) -> Shape:
@@ -103,7 +104,10 @@ class CompressedArray:
             shape = self.shape if selection is None else selection.shape
             hold_to_limit(self._result_size(shape), self._limit)
         parsed = stream.native.parts_parsed
-        if origin is None:
+        if selection is not None and selection.lists:
+            outs = None if out is None else [out]
+            result = self._read_regions([Regions.of(selection)], outs, reporter)[0]
+        elif origin is None:
             result = cpu.read_one(stream, selection, out, self._threads, reporter)
             result = result[()] if selection and selection.scalar and out is None else result
         else:
@@ -111,6 +115,38 @@ class CompressedArray:
             result = _gpu().read_one(request, out, self._threads, reporter)
         _require_one_version(stream, parsed)
         return result
+
+    def read_many(
+        self, keys: Iterable[Any], out: Any = None, *, progress: Callback | None = None
+    ) -> Any:
+        """Decodes `self[key]` for each key, and returns a list of the results.
+
+        What the keys share is fetched and decoded once. `out` is one array with a row for each
+        key, or a list with an output for each; it is then returned instead. The limit on a read's
+        size holds for the results together.
+        """
+        stream, origin = self._opened()
+        selections = _selections(keys, self.shape)
+        reporter = Progress(self._progress if progress is None else progress)
+        is_stack = out is not None and not isinstance(out, list)
+        if out is None:
+            hold_to_limit(sum(self._result_size(it.shape) for it in selections), self._limit)
+        elif is_stack:
+            _require_stack(out, selections)
+        else:
+            _require_outputs(out, len(selections), "key")
+        if not selections:
+            reporter.report(1.0)
+            return [] if out is None else out
+        parsed = stream.native.parts_parsed
+        if is_stack and not any(it.lists for it in selections):
+            results = self._read_regions([Regions.stacked(selections)], [out], reporter)
+        else:
+            results = self._read_regions(list(map(Regions.of, selections)), out, reporter)
+        _require_one_version(stream, parsed)
+        if out is not None:
+            return out
+        return [it[()] if its.scalar and not origin else it for it, its in zip(results, selections)]
 
     def __getitem__(self, key: Any) -> Any:
         return self.read(key)
@@ -164,6 +200,14 @@ class CompressedArray:
         if self._is_closed:
             raise ValueError("the array is closed")
         return self._stream, origin
+
+    def _read_regions(self, wanted: list[Regions], out: Any, progress: Progress) -> Any:
+        stream, origin = self._opened()
+        if origin is None:
+            return cpu.read_regions(stream, wanted, out, self._threads, progress)
+        from .gpu.gather import read_regions
+
+        return read_regions(origin, wanted, out, self._threads, progress)
 
     def _landmarks(self) -> Landmarks:
         """This array keeps to them too, so that it and its copies never differ."""
@@ -249,6 +293,42 @@ def _reopened(
     return array
 
 
+def _selections(keys: Iterable[Any], shape: Shape) -> list[Selection]:
+    if isinstance(keys, str | bytes) or not np.iterable(keys):
+        raise TypeError(f"read_many takes a list of keys, not {keys!r}; for one key, use read")
+    if getattr(keys, "ndim", None) == 1 and hasattr(keys, "tolist"):
+        keys = keys.tolist()
+    selections: list[Selection] = []
+    for key in keys:
+        try:
+            selections.append(select(key, shape))
+        except (IndexError, TypeError, ValueError) as error:
+            error.args = (f"key {len(selections)}: {error}",)
+            raise
+    return selections
+
+
+def _require_stack(out: Any, selections: list[Selection]) -> None:
+    for number, (_, _, shape, *_) in enumerate(selections):
+        if shape != selections[0].shape:
+            raise ValueError(
+                f"key {number} takes shape {shape}, but key 0 takes {selections[0].shape}: for "
+                "unlike shapes, out must be a list of outputs, or None"
+            )
+    given = getattr(out[0] if isinstance(out, tuple) and out else out, "shape", None)
+    if given is not None and tuple(given[:1]) != (len(selections),):
+        raise ValueError(
+            f"out must have a row for each of {len(selections)} keys, not shape {tuple(given)}"
+        )
+
+
+def _require_outputs(out: list[Any], count: int, each: str) -> None:
+    if len(out) != count:
+        raise ValueError(f"out must list {count} outputs, not {len(out)}")
+    if any(its is None for its in out):
+        raise TypeError(f"out must list an output for each {each}, not None")
+
+
 def _require_one_version(stream: Stream, parsed_before: int) -> None:
     """A part's checksums do not say which stream it is of, so a new part has its source checked."""
     source = stream.source
@@ -276,10 +356,8 @@ def read_many(
         hold_to_limit(sum(sizes), limit)
         for size, array in zip(sizes, arrays):
             hold_to_limit(size, array._limit)
-    elif isinstance(out, list) and len(out) != len(arrays):
-        raise ValueError(f"out must list {len(arrays)} outputs, not {len(out)}")
-    elif isinstance(out, list) and any(its is None for its in out):
-        raise TypeError("out must list an output for each stream, not None")
+    elif isinstance(out, list):
+        _require_outputs(out, len(arrays), "stream")
     if not arrays:
         progress.report(1.0)
         return [] if out is None else out

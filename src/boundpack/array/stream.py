@@ -33,7 +33,7 @@ class Stream:
         outlives_source: bool = False,
     ) -> None:
         """One that outlives its source holds on to none of its bytes, but to every part."""
-        self.source, limit = source, work_limit(output_limit)
+        self.source, self.work_bytes = source, (limit := work_limit(output_limit))
         self._kept: dict[int, Any] | None = {} if outlives_source else None
         head = None if outlives_source else source.lend()
         self._is_lent, self._bytes_used = head is not None, 0

@@ -15,8 +15,6 @@ import xarray as xr
 from xarray.backends import BackendArray, BackendEntrypoint
 from xarray.core import indexing
 
-from .._util.boxes import shape_of
-
 if TYPE_CHECKING:
     from .formats.dataset import Variable
 
@@ -29,24 +27,24 @@ class _Lazy(BackendArray):
         self.shape, self.dtype, self._piece = variable.shape, variable.dtype, variable.piece
 
     def __getitem__(self, key: indexing.ExplicitIndexer) -> Any:
-        support = indexing.IndexingSupport.BASIC
+        support = indexing.IndexingSupport.OUTER_1VECTOR
         return indexing.explicit_indexing_adapter(key, self.shape, support, self._read)
 
-    def _read(self, key: tuple[int | slice, ...]) -> Any:
-        """xarray passes no negative steps."""
+    def _read(self, key: tuple[Any, ...]) -> Any:
+        """xarray passes no negative steps, and at most one list. A stream's pieces take both."""
         from .formats.files import Files
 
-        taken = [range(length)[it] for it, length in zip(key, self.shape)]
-        box = tuple(
-            slice(it.start, max(it.stop, it.start)) if isinstance(it, range) else slice(it, it + 1)
-            for it in taken
+        is_single = [not isinstance(it, slice | np.ndarray) for it in key]
+        sides: Any = tuple(
+            slice(it, it + 1 or None) if single else it for it, single in zip(key, is_single)
         )
-        with Files() as files:
-            shape = shape_of(box)
-            values = self._piece(box)(files) if all(shape) else np.empty(shape, self.dtype)
-        return values[
-            (*(slice(None, None, it.step) if isinstance(it, range) else 0 for it in taken), ...)
+        shape = [
+            len(range(length)[it] if isinstance(it, slice) else it)
+            for it, length in zip(sides, self.shape)
         ]
+        with Files() as files:
+            values = self._piece(sides)(files) if all(shape) else np.empty(shape, self.dtype)
+        return values[(*(0 if single else slice(None) for single in is_single), ...)]
 
 
 class Backend(BackendEntrypoint):

@@ -22,21 +22,24 @@ Array = NDArray[Any]
 
 
 def write_into(
-    outs: Sequence[Any], work: Callable[[list[Array]], object], masked: Sequence[bool] = ()
+    outs: Sequence[Any],
+    work: Callable[[list[Array]], object],
+    masked: Sequence[bool] = (),
+    noun: str = "stream",
 ) -> None:
     """Calls `work` with an array for each output. All are mapped and unmapped on this thread.
 
-    `masked` says which outputs get masked cells.
+    `masked` says which outputs get masked cells, and `noun` what each is for.
     """
     with ExitStack() as stack:
         mapped = []
         for number, out in enumerate(outs):
-            with naming_stream(number, len(outs)):
+            with naming_stream(number, len(outs), noun):
                 mapped.append(out if isinstance(out, np.ndarray) else _mappings(out, stack))
             if isinstance(out, np.ndarray):
                 stack.callback(announce_write, lender_of(out))
         try:
-            _fill(mapped, work, masked)
+            _fill(mapped, work, masked, noun)
         except BaseException as error:
             if any(
                 getattr(it, "_vanishes", False)
@@ -52,13 +55,14 @@ def _fill(
     mapped: "list[Array | list[Mapping[Any]]]",
     work: Callable[[list[Array]], object],
     masked: Sequence[bool],
+    noun: str,
 ) -> None:
     arrays = list(map(_array, mapped))
     _require_apart(list(map(np.ma.getmask, arrays)), "one mask")
     _require_apart(arrays, "their memory")
     for number, out in enumerate(mapped):
         if isinstance(out, np.ma.MaskedArray):
-            with naming_stream(number, len(mapped)):
+            with naming_stream(number, len(mapped), noun):
                 prepare_mask(out, bool(masked) and masked[number])
     work(arrays)
 

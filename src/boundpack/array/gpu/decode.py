@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any
 
+from ..._util.boxes import Shape
 from ..._util.progress import Progress
 from ...errors import naming_stream
 from ...gpu.device import Device, OutOfMemoryError, Queue
 from ...outputs.gpu import Outputs, given_tensors, rows_of
 from ...outputs.rules import require_flags
 from ...tensor.tensor import form_of, label
+from ..header import Header
 from .decoder import Decoder, Request
 from .device_stream import DeviceStream
 from .outputs import check_fit, new_tensors
@@ -28,11 +30,12 @@ def read_many(requests: Sequence[Request], out: Any, threads: int, progress: Pro
     """`out` is a list with an output for each request, or one output with a row for each."""
     device = requests[0].origin.device
     room, outputs = min(_MAX_ROOM, device.limits.buffer), list[Outputs]()
+    wanted = [(origin.stream.header, selection.shape) for origin, selection in requests]
     with ExitStack() as mappings:
         while True:
             try:
                 with device.queue() as queue:
-                    outputs = outputs or _outputs(device, queue, requests, out, mappings)
+                    outputs = outputs or outputs_for(device, queue, wanted, out, mappings)
                     Decoder(device, queue, room, threads, progress).decode(requests, outputs)
                 break
             except OutOfMemoryError:
@@ -46,10 +49,13 @@ def read_many(requests: Sequence[Request], out: Any, threads: int, progress: Pro
     return results
 
 
-def _outputs(
-    device: Device, queue: Queue, requests: Sequence[Request], out: Any, mappings: ExitStack
+def outputs_for(
+    device: Device,
+    queue: Queue,
+    wanted: Sequence[tuple[Header, Shape]],
+    out: Any,
+    mappings: ExitStack,
 ) -> list[Outputs]:
-    wanted = [(origin.stream.header, selection.shape) for origin, selection in requests]
     if out is None:
         return [(tensor, tensor.mask) for tensor in new_tensors(device, queue, wanted)]
     if isinstance(out, list):

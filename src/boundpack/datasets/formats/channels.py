@@ -78,10 +78,10 @@ def taken(image: Variable, share: Share) -> Variable:
 
 
 def _share_piece(piece: Callable[[Box], Piece], axis: int, indices: list[int], box: Box) -> Piece:
-    wanted = indices if len(indices) == 1 else indices[box[axis]]
+    wanted = indices if len(indices) == 1 else np.array(indices)[box[axis]].tolist()
     rest = box if len(indices) == 1 else _without(box, axis)
-    outer = _inserted(rest, axis, slice(wanted[0], wanted[-1] + 1))
-    picks = 0 if len(indices) == 1 else [it - wanted[0] for it in wanted]
+    outer = _inserted(rest, axis, slice(min(wanted), max(wanted) + 1))
+    picks = 0 if len(indices) == 1 else [it - min(wanted) for it in wanted]
     return partial(_take, piece(outer), picks, axis)
 
 

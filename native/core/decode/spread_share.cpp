@@ -1,18 +1,17 @@
 // Reads a part whose coded cells do not go straight to the output: repeated ones go to several
 // places, and transparent ones to none.
 #include "decode/box_decoder.hpp"
-#include "decode/part_job.hpp"
+#include "decode/share_decoder.hpp"
 
 namespace bpk {
 namespace {
 
-class SpreadingJob : public PartJob {
+class SpreadShare : public ShareDecoder {
  public:
-  SpreadingJob(const bpk_stream& stream, const OpenPart& part, const Selection& share, int threads)
-      : stream_(stream),
-        part_(part),
+  SpreadShare(const OpenPart& part, const Selection& share, bool masked)
+      : part_(part),
         share_(share),
-        threads_(threads),
+        masked_(masked),
         size_(part.coded->grid.size),
         has_marks_(part.coded->transparent() || share.mask),
         repeats_(share.sides.size()),
@@ -26,24 +25,28 @@ class SpreadingJob : public PartJob {
       selected_ *= share.sides[axis].count;
     }
     coded_cells_ = cells;
-    // The memory is taken only once the budget has allowed it.
-    alignas(8) static uint8_t anywhere;
-    const auto planned = decoding_into(&anywhere, has_marks_ ? &anywhere : nullptr);
-    extract = planned->extract, effort = planned->effort + selected_ / 4;
-    scratch_bytes = planned->scratch_bytes + cells * (size_ + has_marks_);
   }
 
-  void run(const LoadedPayload& payload, bool is_small, Workers& workers,
+  Needs plan(BlockSelection& blocks, int threads) const override {
+    // The memory is taken only once the budget has allowed it.
+    alignas(8) static uint8_t anywhere;
+    const Needs inner =
+        decoding_into(&anywhere, has_marks_ ? &anywhere : nullptr)->plan(blocks, threads);
+    return {inner.scratch_bytes + coded_cells_ * (size_ + has_marks_),
+            inner.effort + selected_ / 4};
+  }
+
+  void run(const LoadedPart& loaded, bool is_small, Workers& workers,
            const Progress& progress) const override {
     const auto values = Array<char>::empty({1, 1, 1, coded_cells_ * size_});
     const auto marks =
         has_marks_ ? Array<uint8_t>::empty({1, 1, 1, coded_cells_}) : Array<uint8_t>();
     decoding_into(values.data, marks.data)
-        ->run(payload, is_small, workers, progress.between(0, 0.8));
-    const auto spread = size_ == 1   ? &SpreadingJob::spread<uint8_t>
-                        : size_ == 2 ? &SpreadingJob::spread<uint16_t>
-                        : size_ == 4 ? &SpreadingJob::spread<uint32_t>
-                                     : &SpreadingJob::spread<uint64_t>;
+        ->run(loaded, is_small, workers, progress.between(0, 0.8));
+    const auto spread = size_ == 1   ? &SpreadShare::spread<uint8_t>
+                        : size_ == 2 ? &SpreadShare::spread<uint16_t>
+                        : size_ == 4 ? &SpreadShare::spread<uint32_t>
+                                     : &SpreadShare::spread<uint64_t>;
     const auto job = [&](int64_t task) {
       (this->*spread)(task * kTaskCells, std::min((task + 1) * kTaskCells, selected_), values.data,
                       marks.data);
@@ -62,8 +65,8 @@ class SpreadingJob : public PartJob {
     return {first, 1, last - first + 1, 0, 0};
   }
 
-  std::unique_ptr<PartJob> decoding_into(void* values, uint8_t* marks) const {
-    return coded_part_job(stream_, part_, {coded_, static_cast<char*>(values), marks}, threads_);
+  std::unique_ptr<ShareDecoder> decoding_into(void* values, uint8_t* marks) const {
+    return boxed_share(part_, {coded_, static_cast<char*>(values), marks}, masked_);
   }
 
   // Where a selected index lies among the decoded ones.
@@ -108,10 +111,10 @@ class SpreadingJob : public PartJob {
     }
   }
 
-  const bpk_stream& stream_;
   const OpenPart& part_;
   const Selection share_;
-  const int threads_, size_;
+  const bool masked_;
+  const int size_;
   const bool has_marks_;
   std::vector<const Repeat*> repeats_;  // null along an axis that has none
   std::vector<Side> coded_;             // what is decoded, into dense memory
@@ -120,9 +123,9 @@ class SpreadingJob : public PartJob {
 
 }  // namespace
 
-std::unique_ptr<PartJob> spreading_job(const bpk_stream& stream, const OpenPart& part,
-                                       const Selection& share, int threads) {
-  return std::make_unique<SpreadingJob>(stream, part, share, threads);
+std::unique_ptr<ShareDecoder> spread_share(const OpenPart& part, const Selection& share,
+                                           bool masked) {
+  return std::make_unique<SpreadShare>(part, share, masked);
 }
 
 }  // namespace bpk
