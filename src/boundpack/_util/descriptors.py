@@ -3,7 +3,7 @@
 import sys
 
 _SHARE = 4  # of the process's limit, they get a quarter
-_WINDOWS_LIMIT = 2048  # the least that any of its C libraries allows
+_WINDOWS_LIMIT = 2048  # the least that any of its C libraries allows; it has no way to ask
 
 # Sets change atomically, so there is no lock that a fork could strand.
 _holders: set[object] = set()
@@ -23,9 +23,9 @@ def release(ticket: object) -> None:
 
 
 def _limit() -> int:
-    if sys.platform == "win32":
+    try:
+        import resource
+    except ImportError:
         return _WINDOWS_LIMIT
-    import resource
-
     limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
     return sys.maxsize if limit == resource.RLIM_INFINITY else limit
