@@ -10,12 +10,17 @@ endif()
 set(CMAKE_UNITY_BUILD_BATCH_SIZE 16)
 find_package(Threads REQUIRED)
 
-set(instruction_sets portable)
-# On Windows, GCC does not align the stack as AVX2 needs.
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$" AND CMAKE_SIZEOF_VOID_P EQUAL 8
-   AND NOT (WIN32 AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU"))
-  list(APPEND instruction_sets avx2)
+set(wider_sets)  # of instructions, beside the portable one
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$" AND CMAKE_SIZEOF_VOID_P EQUAL 8)
+  list(APPEND wider_sets sse4)
+  # On Windows, GCC does not align the stack as AVX2 needs.
+  if(NOT (WIN32 AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU"))
+    list(APPEND wider_sets avx2)
+  endif()
 endif()
+set(sse4_options -msse4.2)
+# Otherwise GCC rebuilds vector constants from general registers inside the loops.
+set(avx2_options -mavx2 -mpopcnt $<$<CXX_COMPILER_ID:GNU>:-mtune-ctrl=^inter_unit_moves_to_vec>)
 math(EXPR version_number
   "10000 * ${PROJECT_VERSION_MAJOR} + 100 * ${PROJECT_VERSION_MINOR} + ${PROJECT_VERSION_PATCH}")
 
@@ -23,7 +28,11 @@ add_library(boundpack_settings INTERFACE)
 target_include_directories(boundpack_settings INTERFACE include core)
 target_link_libraries(boundpack_settings INTERFACE Threads::Threads)
 target_compile_definitions(boundpack_settings INTERFACE
-  BOUNDPACK_VERSION=${version_number} $<$<IN_LIST:avx2,${instruction_sets}>:BOUNDPACK_HAS_AVX2>)
+  BOUNDPACK_VERSION=${version_number})
+foreach(set ${wider_sets})
+  string(TOUPPER ${set} name)
+  target_compile_definitions(boundpack_settings INTERFACE BOUNDPACK_HAS_${name})
+endforeach()
 # Wrapping integers and unfused floats are part of the format: they make all builds agree.
 target_compile_options(boundpack_settings INTERFACE
   -fwrapv -ffp-contract=off -fno-trapping-math -fno-math-errno -Wall -Wextra -Wno-psabi)
@@ -34,29 +43,32 @@ if(CMAKE_SIZEOF_VOID_P EQUAL 4 AND CMAKE_SYSTEM_PROCESSOR MATCHES "86|AMD64")
   target_compile_options(boundpack_settings INTERFACE -msse2 -mfpmath=sse)  # the x87 rounds twice
 endif()
 
-# Builds a folder of kernels for each instruction set, as NAME_portable and NAME_avx2.
+# Builds a folder of kernels as NAME_portable, and as NAME_wider for the further sets that are named.
 #
-# Both builds hold copies of some inline functions, and a linker keeps the first that it meets. So
-# the AVX2 build is an archive that is linked last, and its copies never run on another processor.
+# All builds hold copies of some inline functions, and a linker keeps the first that it meets. So
+# the wider ones are archives that are linked last, and their copies never run on another processor.
 function(add_kernels name folder)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   add_library(${name}_portable OBJECT ${sources})
-  if(avx2 IN_LIST instruction_sets)
-    add_library(${name}_avx2 STATIC ${sources})
-    target_compile_options(${name}_avx2 PRIVATE -mavx2 -mpopcnt
-      # Otherwise GCC rebuilds vector constants from general registers inside the loops.
-      $<$<CXX_COMPILER_ID:GNU>:-mtune-ctrl=^inter_unit_moves_to_vec>)
-  else()
-    add_library(${name}_avx2 INTERFACE)
-  endif()
-  foreach(set ${instruction_sets})
+  add_library(${name}_wider INTERFACE)
+  foreach(set portable ${ARGN})
+    if(set IN_LIST wider_sets)
+      add_library(${name}_${set} STATIC ${sources})
+      target_compile_options(${name}_${set} PRIVATE ${${set}_options})
+      target_link_libraries(${name}_wider INTERFACE ${name}_${set})
+    elseif(NOT set STREQUAL portable)
+      continue()
+    endif()
     target_link_libraries(${name}_${set} PRIVATE boundpack_settings)
     target_include_directories(${name}_${set} PRIVATE ${folder}/..)
     target_compile_definitions(${name}_${set} PRIVATE BOUNDPACK_ISA=${set})
   endforeach()
 endfunction()
 
-add_kernels(kernels core/kernels/simd)
+add_kernels(kernels core/kernels/simd sse4 avx2)
+if(sse4 IN_LIST wider_sets)  # next to no processor is left for this build
+  target_compile_options(kernels_portable PRIVATE $<$<CONFIG:Release>:-O2> -ftree-vectorize)
+endif()
 # Otherwise GCC merges the instructions' ends, and their jumps become hard to predict.
 set_source_files_properties(core/kernels/simd/machine.cpp PROPERTIES
   COMPILE_OPTIONS "$<$<CXX_COMPILER_ID:GNU>:-fno-crossjumping;-fno-gcse>")
@@ -79,7 +91,7 @@ target_include_directories(core PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
 
 # Puts the whole core into a library or a program. Name its other libraries first.
 function(link_core target)
-  target_link_libraries(${target} PRIVATE boundpack_settings core kernels_portable kernels_avx2)
+  target_link_libraries(${target} PRIVATE boundpack_settings core kernels_portable kernels_wider)
   if(MINGW)
     target_link_options(${target} PRIVATE -static)  # so that no DLL of the compiler is needed
   elseif(NOT APPLE AND NOT WIN32)
@@ -101,9 +113,10 @@ if(BOUNDPACK_PYTHON)
   add_subdirectory(python)
 endif()
 if(BOUNDPACK_FUZZ)
+  target_compile_definitions(core PRIVATE BOUNDPACK_FUZZ)
   add_executable(fuzz ../tests/native/fuzz.cpp)
   target_link_options(fuzz PRIVATE -fsanitize=fuzzer)
   # Not link_core, whose list of exports would hide the sanitizer's malloc.
-  target_link_libraries(fuzz PRIVATE boundpack_settings core kernels_portable kernels_avx2)
+  target_link_libraries(fuzz PRIVATE boundpack_settings core kernels_portable kernels_wider)
 endif()
 include(install.cmake)

@@ -16,7 +16,9 @@ void bind_hdf5(nb::module_& m);
 namespace {
 
 constexpr std::pair<const char*, InstructionSet> kInstructionSets[] = {
-    {"avx2", InstructionSet::kAvx2}, {"portable", InstructionSet::kPortable}};
+    {"avx2", InstructionSet::kAvx2},
+    {"sse4", InstructionSet::kSse4},
+    {"portable", InstructionSet::kPortable}};
 
 void bind_instruction_sets(nb::module_& m) {
   m.def("instruction_sets", [] {

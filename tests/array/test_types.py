@@ -105,8 +105,8 @@ def test_thresholds_and_kept_values_may_be_times():
 
 
 def test_a_threshold_may_be_a_time_that_no_double_holds():
-    times = TIMES.astype("M8[ns]") + np.timedelta64(1, "ns")
-    y = trip(times, abs_error=np.timedelta64(2, "h"), thresholds=times[3, 4])
+    times = np.datetime64("2030-01-01", "ns") + (WAVES * 1000).astype("i8").astype("m8[ns]")
+    y = trip(times, abs_error=np.timedelta64(50, "ns"), thresholds=times[3, 4])
     assert np.array_equal(np.sign(y - times[3, 4]), np.sign(times - times[3, 4]))
     assert (y != times).any()
 

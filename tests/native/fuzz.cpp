@@ -151,7 +151,8 @@ void try_stream(Bytes bytes) {
   }
   use_instruction_set(InstructionSet::kPortable);
   const auto portable = decode(bytes, true, slices, 1);
-  if (is_available(InstructionSet::kAvx2)) use_instruction_set(InstructionSet::kAvx2);
+  const InstructionSet wider = below(2) ? InstructionSet::kAvx2 : InstructionSet::kSse4;
+  if (is_available(wider)) use_instruction_set(wider);
   CHECK(decode(bytes, false, slices, 1 + !below(8)) == portable);
 }
 

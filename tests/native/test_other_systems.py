@@ -38,6 +38,7 @@ def cross(name, processor):
 
 SYSTEMS = {
     "no-avx2": System("", [], ["qemu-x86_64", "-cpu", "Nehalem"]),
+    "no-sse4": System("", [], ["qemu-x86_64", "-cpu", "qemu64"]),
     "aarch64": System(
         "aarch64-linux-gnu-",
         cross("Linux", "aarch64"),

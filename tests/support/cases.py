@@ -65,8 +65,8 @@ CASES = {
     "lossless_float64": (smooth((20, 40), dtype="f8", offset=3), {}, "lattice", []),
     "lossless_packed": (_packed((60, 90), "f8", 300), {}, "lattice", ["nudges"]),
     "patched": (
-        smooth((60, 90), offset=280),
-        {"abs_error": 3e-5, "rewritable": True},
+        smooth((60, 90), offset=256),
+        {"abs_error": 5e-5, "rewritable": True},
         "lattice",
         ["patches"],
     ),

@@ -1,13 +1,7 @@
 #include "base/cells.hpp"
 
-#ifdef __linux__
-#include <sys/mman.h>
-#endif
-
 namespace bpk {
 namespace {
-
-constexpr int64_t kLine = 64, kHugePage = 1 << 21;
 
 template <class Word>
 void copy_words(Cells<const void> from, Cells<void> to) {
@@ -25,19 +19,6 @@ void copy_words(Cells<const void> from, Cells<void> to) {
 }
 
 }  // namespace
-
-std::shared_ptr<void> allocate(int64_t bytes) {
-  const int64_t page = bytes >= kHugePage ? kHugePage : kLine;
-  const size_t size = addressable(capped_product(ceil_div(bytes, page) + 1, page));
-  // The allocator keeps plain blocks for the next call, but maps aligned ones anew.
-  std::shared_ptr<char[]> block(new char[size]);
-  char* const start =
-      block.get() + (-reinterpret_cast<uintptr_t>(block.get()) & uintptr_t(page - 1));
-#ifdef MADV_HUGEPAGE
-  if (page == kHugePage) madvise(start, size - kHugePage, MADV_HUGEPAGE);
-#endif
-  return {block, start};
-}
 
 std::vector<Array<int32_t>> empty_bands(const std::vector<Index>& shapes) {
   const auto padded = [](const Index& shape) { return ceil_div(cell_count(shape), 16) * 16; };

@@ -1,13 +1,13 @@
-// Four-dimensional windows of cells, (batch, z, y, x), and the memory behind them.
+// Four-dimensional windows of cells, (batch, z, y, x).
 #pragma once
 
 #include <cstring>
 #include <memory>
-#include <new>
 #include <type_traits>
 
 #include "base/boxes.hpp"
 #include "base/errors.hpp"
+#include "base/memory.hpp"
 
 namespace bpk {
 
@@ -59,8 +59,19 @@ inline Index c_strides(const Index& shape) {
   return {shape[1] * shape[2] * shape[3], shape[2] * shape[3], shape[3], 1};
 }
 
-// Uninitialised and aligned to the cache; a large one lies on huge pages, where there are any.
-std::shared_ptr<void> allocate(int64_t bytes);
+// Makes longer rows of windows of one shape, as far as the rows follow one another in all of them.
+template <class First, class... Others>
+void join_rows(Cells<First>& first, Cells<Others>&... others) {
+  for (int axis : {kY, kZ, kBatch}) {
+    const int64_t rows = first.shape[axis], width = first.shape[kX];
+    const auto follow = [=](const auto& it) {
+      return !it || rows == 1 || (it.stride[kX] == 1 && it.stride[axis] == width);
+    };
+    if (!(follow(first) && ... && follow(others))) return;
+    const auto join = [=](auto& it) { it.shape[kX] = rows * width, it.shape[axis] = 1; };
+    join(first), (join(others), ...);
+  }
+}
 
 // A window that keeps its memory alive. Copies share the cells.
 template <class T>
@@ -86,31 +97,5 @@ std::vector<Array<int32_t>> empty_bands(const std::vector<Index>& shapes);
 
 // Between windows of one shape, with any strides.
 void copy_cells(Cells<const void> from, Cells<void> to, int cell_bytes);
-
-// Cache-aligned, uninitialised memory that only grows.
-class Scratch {
- public:
-  template <class T>
-  T* reserve(size_t count) {
-    if (count * sizeof(T) > capacity_) {
-      memory_.reset(::operator new(count * sizeof(T), kAlignment));
-      capacity_ = count * sizeof(T);
-    }
-    return static_cast<T*>(memory_.get());
-  }
-
-  template <class T>
-  T* zeros(size_t count) {
-    return static_cast<T*>(std::memset(reserve<T>(count), 0, count * sizeof(T)));
-  }
-
- private:
-  static constexpr std::align_val_t kAlignment{64};
-  struct Release {
-    void operator()(void* memory) const { ::operator delete(memory, kAlignment); }
-  };
-  std::unique_ptr<void, Release> memory_;
-  size_t capacity_ = 0;
-};
 
 }  // namespace bpk

@@ -42,7 +42,7 @@ void radix_sort(std::vector<uint64_t>& keys) {
 std::vector<int64_t> spread_places(int64_t count, int64_t total) {
   std::vector<uint64_t> places(size_t(std::min(count, total)));
   for (size_t n = 0; n < places.size(); ++n)
-    places[n] = total <= count ? n : uint32_t((n + 1) * 0x9E3779B9) * uint64_t(total) >> 32;
+    places[n] = uint64_t(spread_place(int64_t(n), count, total));
   if (total > count) radix_sort(places);
   return {places.begin(), places.end()};
 }

@@ -10,6 +10,7 @@ namespace {
 
 // A state costs three bytes, and more states decode faster.
 constexpr StateRule kStateRule{4000, 15000, 4096, 1200};
+constexpr int64_t kMostKeptCells = 1 << 19;  // an analysis takes 2 to 10 bytes for each
 // Typical costs in a descriptor.
 constexpr int kBandBits = 100, kBlockBits = 160, kSymbolBits = 2;
 
@@ -43,9 +44,16 @@ struct Symbols {
   int64_t raw_bits = 0;
 };
 
+// For each block of each band, or empty.
+using Analyses = std::vector<std::vector<KeptAnalysis>>;
+
+KeptAnalysis* of_band(Analyses& kept, size_t band) {
+  return kept.empty() ? nullptr : kept[band].data();
+}
+
 // Those of every `stride`th block.
 Symbols count_symbols(const std::vector<BandInput>& inputs, const std::vector<Band>& bands,
-                      int64_t stride, Workers& workers) {
+                      int64_t stride, Analyses& kept, Workers& workers) {
   std::vector<BlockRun> runs;
   for (const BlockRun& run : runs_of(bands, stride))
     if (!inputs[run.band].noise) runs.push_back(run);
@@ -56,7 +64,7 @@ Symbols count_symbols(const std::vector<BandInput>& inputs, const std::vector<Ba
       const auto [band, first, stop] = runs[number];
       counted.raw_bits +=
           kernels().count_symbols(bands[band], inputs[band].values, inputs[band].skipped, first,
-                                  stop, stride, counted.histogram.data());
+                                  stop, stride, counted.histogram.data(), of_band(kept, band));
     }
   });
   Symbols all = std::move(shares.back());
@@ -92,13 +100,17 @@ CodedLayer code_layer(const std::vector<BandInput>& inputs, const Effort& effort
   Layer& layer = coded.layer;
   if (layer.index.empty()) return coded;
   const int64_t stride = counting_stride(inputs, effort);
-  layer.tables = fit_tables(count_symbols(inputs, layer.bands, stride, workers).histogram, stride);
+  Analyses kept;
+  if (effort.counted_cells <= kMostKeptCells)
+    for (const Band& band : layer.bands) kept.emplace_back(size_t(band.block_count()));
+  layer.tables =
+      fit_tables(count_symbols(inputs, layer.bands, stride, kept, workers).histogram, stride);
   const std::vector<int32_t> codes = layer.tables.encoder_codes();
   const auto encode = [&](const BlockRun& run) {
     const BandInput& it = inputs[run.band];
     std::vector<uint16_t> words = kernels().encode_blocks(
         layer.bands[run.band], it.noise ? nullptr : codes.data(), kStateRule, it.values, it.skipped,
-        run.first, run.stop, layer.rows(run.band));
+        run.first, run.stop, of_band(kept, run.band), layer.rows(run.band));
     words.shrink_to_fit();  // so that the next run grows in memory that is already mapped
     return words;
   };
@@ -110,7 +122,8 @@ double estimate_layer(const std::vector<BandInput>& inputs, const Effort& effort
   Workers alone;
   Effort brief = effort;
   brief.rounds = 2;
-  const Symbols symbols = count_symbols(inputs, fit_bands(inputs, brief, alone), 1, alone);
+  Analyses none;
+  const Symbols symbols = count_symbols(inputs, fit_bands(inputs, brief, alone), 1, none, alone);
   const auto [entropy, kinds] = entropy_of(symbols.histogram);
   std::vector<double> blocks;  // of each band that has any
   for (const BandInput& it : inputs)

@@ -8,7 +8,8 @@ namespace bpk {
 namespace {
 
 constexpr int64_t kOrderProbes = 128;
-constexpr double kNearSteps = 4;  // a bound below so many of the values' own steps saves little
+constexpr double kBitsPerValue = 2;  // at the least, for each that a sample does not hold twice
+constexpr double kNearSteps = 4;     // a bound below so many of the values' own steps saves little
 
 // Apart from a background that most cells may share.
 bool values_recur(const std::vector<Number>& sample) {
@@ -59,6 +60,16 @@ bool may_lose_to_lossless(const PartStatistics& statistics, const MaybeSource& s
   return (values_recur(statistics.sample()) &&
           dictionary_may_pay(statistics, source ? source->step.to_double() : 0)) ||
          has_scattered_values(statistics) || is_orderly(statistics);
+}
+
+bool is_too_busy_for(const PartStatistics& statistics, int64_t bytes) {
+  if (statistics.values.size() <= kAlwaysRivalled || !statistics.varies()) return false;
+  const std::vector<Number>& sample = statistics.sample();
+  size_t distinct = 0;
+  for (size_t n = 1; n < sample.size(); ++n) distinct += sample[n] != sample[n - 1];
+  const double values = double(distinct) / double(sample.size()) * double(statistics.ordinary());
+  return kBitsPerValue * values > 8 * double(bytes) && 8 * distinct > sample.size() &&
+         !is_orderly(statistics);
 }
 
 bool has_scattered_values(const PartStatistics& statistics) {

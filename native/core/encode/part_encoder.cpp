@@ -154,13 +154,19 @@ class PartEncoder {
     return std::move(refined.size() < rival.size() ? refined : rival);
   }
 
-  bool is_clearly_below_lossless(const Input& part, int64_t size) const {
+  bool is_clearly_below_lossless(const Input& part, const Goal& goal, int64_t size) const {
     const int64_t cells = cell_count(part.values.shape);
     if (cells < kLosslessTrialShare * kAlwaysRivalled) return false;
     const Input box = part.window(middle_box(part.values.shape, cells / kLosslessTrialShare));
     const AxisMap axes = choose_axis_map(box.values.shape);
-    ArrangedPart arranged(options_, number_, box, axes, false, workers_);
-    return 3 * run(arranged, axes, kFastEffort, nullptr, {}, {}).size() > size + kSmallPartBytes;
+    const auto size_at = [&](const Goal& its) {
+      ArrangedPart arranged(options_, number_, box, axes, its.bound, workers_);
+      return run(arranged, axes, kFastEffort, nullptr, its, {}).size();
+    };
+    const int64_t exact = size_at({});
+    if (3 * exact > size + kSmallPartBytes) return true;
+    // A box that has its share of the bytes may also show what the bound gains.
+    return goal.bound && kLosslessTrialShare * exact > size && 4 * exact > 5 * size_at(goal);
   }
 
  private:
@@ -190,7 +196,9 @@ EncodedPart encode_part(const WriteOptions& options, int64_t number, const Input
   };
   Attempt best = encode(goal, progress);
   const bool doubtful = best->may_lose_to_lossless || (goal.bound && !options.thresholds.empty());
-  if (goal.pinned && doubtful && !encoder.is_clearly_below_lossless(part, best->size())) {
+  if (goal.pinned && doubtful &&
+      !encoder.is_clearly_below_lossless(part, best->coded->grid.words() > 1 ? Goal() : goal,
+                                         best->size())) {
     const MeasuredErrors errors{best->coded->errors.cells};
     EncodedPart exact = encode({}, progress.between(1, 1));
     exact.coded->errors = errors, exact.reframe(options.header, number);
@@ -214,7 +222,7 @@ EncodedPart encode_part(const WriteOptions& options, int64_t number, const Input
 
 bool is_clearly_below_lossless(const WriteOptions& options, int64_t number, const Input& part,
                                int64_t size, Workers& workers) {
-  return PartEncoder(options, number, workers).is_clearly_below_lossless(part, size);
+  return PartEncoder(options, number, workers).is_clearly_below_lossless(part, {}, size);
 }
 
 EncodedPart store_part(const Header& header, int64_t number, const Input& part, Workers& workers) {

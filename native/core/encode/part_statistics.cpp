@@ -61,10 +61,12 @@ PartStatistics::PartStatistics(CellType type, Cells<const void> values, Holes ma
 }
 
 std::vector<uint64_t> PartStatistics::thresholds() const {
+  const auto is_whole = [](Number it) { return it.to_double() == std::floor(it.to_double()); };
   std::vector<uint64_t> patterns;
   for (const Number it : thresholds_)
     if (!empty() && lowest_ <= it && it < highest_)
-      patterns.push_back(plain_pattern(type.is_float() ? it : std::floor(it.to_double()), type));
+      patterns.push_back(
+          plain_pattern(is_whole(it) || type.is_float() ? it : std::floor(it.to_double()), type));
   return patterns;
 }
 

@@ -38,12 +38,13 @@ int max_precision(const BandInput& input) {
 
 // Every few groups, which are enough for the rounds that only lead up to the last.
 Samples thinned(const Samples& samples) {
-  const size_t groups = samples.at_edge.size(), size = samples.groups.size() / groups;
+  const size_t groups = samples.at_edge.size(), size = 4 * size_t(samples.taps + 1);
   const size_t stride = std::clamp<size_t>(size_t(samples.cells() / kMinSamples), 1, 5);
-  Samples fewer{samples.taps, {}};
+  if (stride == 1) return samples;
+  Samples fewer{samples.taps,
+                Array<int32_t>::empty({1, 1, 1, int64_t((groups / stride + 1) * size)})};
   for (size_t at = 0; at < groups; at += stride) {
-    const int32_t* group = &samples.groups[at * size];
-    fewer.groups.insert(fewer.groups.end(), group, group + size);
+    std::copy_n(samples.groups.data + at * size, size, fewer.groups.data + at / stride * size);
     fewer.at_edge.push_back(samples.at_edge[at]);
   }
   return fewer;

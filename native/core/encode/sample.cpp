@@ -11,20 +11,22 @@ constexpr int64_t kMaxCandidates = 128;
 constexpr int64_t kShortestSeries = 23;  // planes
 constexpr int64_t kProbes = 64;          // in each candidate
 
-// Some cells of a shape, spread evenly.
+// Some cells of a shape, spread evenly, in any order.
 std::vector<Index> spread_cells(int64_t count, const Index& shape) {
-  const Tiling cells(shape, {1, 1, 1, 1});
-  std::vector<Index> found;
-  for (int64_t place : spread_places(count, cells.size())) found.push_back(cells.origin(place));
+  const int64_t total = cell_count(shape);
+  std::vector<Index> found(size_t(std::min(count, total)));
+  for (size_t n = 0; n < found.size(); ++n) {
+    auto place = uint32_t(spread_place(int64_t(n), count, total));
+    for (int axis : {kX, kY, kZ, kBatch})
+      found[n][axis] = place % uint32_t(shape[axis]), place /= uint32_t(shape[axis]);
+  }
   return found;
 }
 
 double value_at(const PartCells& cells, const Index& cell) {
-  const int size = cells.type.size;
-  const Cells<const void>& values = cells.values;
-  uint64_t pattern = 0;
-  std::memcpy(&pattern, values.window({cell, cell}, size).data, size_t(size));
-  return cells.type.to_double(pattern);
+  const CellType type = cells.type;
+  return from_pattern(type.load(cells.values.window({cell, cell}, type.size).data), type)
+      .to_double();
 }
 
 bool is_special(const PartCells& cells, const Index& cell) {
@@ -70,7 +72,9 @@ std::vector<Box> pick_tiles(const PartCells& cells, const Index& tile, int64_t c
   std::vector<Box> candidates;
   std::vector<std::pair<int64_t, size_t>> ranked;  // activity, and candidate
   int64_t total = 0;
-  for (const Index& number : spread_cells(kMaxCandidates, Tiling(shape, tile).count)) {
+  std::vector<Index> numbers = spread_cells(kMaxCandidates, Tiling(shape, tile).count);
+  std::sort(numbers.begin(), numbers.end());
+  for (const Index& number : numbers) {
     Box box;
     for (int axis = 0; axis < 4; ++axis) {
       box.stop[axis] = std::min((number[axis] + 1) * tile[axis], shape[axis]);

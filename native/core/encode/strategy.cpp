@@ -52,13 +52,15 @@ class Strategy {
     Attempt best = by_progression(rewritable_ ? 0 : goal.bound);
     if (best && best->payload.empty()) return std::move(*best);
     const MaybeSource source = find_source_grid(statistics_);
+    const bool is_even = best.has_value();
     const bool doubtful =
-        goal.bound && (best || may_lose_to_lossless(statistics_, source, goal.bound));
+        goal.bound && (is_even || may_lose_to_lossless(statistics_, source, goal.bound));
     // Then it differs from the lossless coding only in a few fixed costs.
     const bool is_exact = is_as_good_as_lossless(goal, source);
     keep_smaller(best, encode_varied(goal, source));
     if (goal.bound && goal.pinned && !rewritable_) try_more_classes(goal, best);
-    best->may_lose_to_lossless = doubtful && (!is_exact || best->size() < kFewBytes);
+    best->may_lose_to_lossless = doubtful && (!is_exact || best->size() < kFewBytes) &&
+                                 (is_even || !is_too_busy_for(statistics_, best->size()));
     return std::move(*best);
   }
 

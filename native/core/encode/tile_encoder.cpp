@@ -14,7 +14,7 @@ constexpr double kComponentShare = 0.707106;
 constexpr double kSureSaving = 1.5;  // bits for each cell, beyond which one level needs no trial
 
 constexpr int64_t kLongestParted = 32, kFewestParted = 2048;  // slices, and cells in each
-constexpr int64_t kSliceLooks = 48;
+constexpr int64_t kSliceLooks = 48, kFewSlices = 6;
 constexpr double kUnlike = 6, kPartedShare = 0.96;
 
 using Parts = std::vector<EncodedPart>;
@@ -87,8 +87,15 @@ Parts revised(const WriteOptions& options, int64_t number, Input tile, const Goa
   return parts;
 }
 
-// By a few cells of each: whether some lie far apart, or change much faster than others.
-bool has_unlike_slices(const Strided& values, CellType type, size_t axis) {
+// What a few cells of a slice show.
+struct Glance {
+  double change = 0;  // between neighbours, on average
+  double low = HUGE_VAL, high = -HUGE_VAL;
+};
+
+// Of the slices that have finite cells. Nothing below the bound counts.
+std::vector<Glance> glance_at_slices(const Strided& values, CellType type, size_t axis,
+                                     double bound) {
   Shape slice = values.shape;
   const int64_t slices = std::exchange(slice[axis], 1);
   const size_t along = size_t(std::max_element(slice.begin(), slice.end()) - slice.begin());
@@ -96,23 +103,36 @@ bool has_unlike_slices(const Strided& values, CellType type, size_t axis) {
   std::vector<const uint8_t*> probes;
   for (const int64_t place : spread_places(kSliceLooks, cell_count(slice)))
     probes.push_back(cell_at(values, unravel(place, slice)));
-  double least_change = HUGE_VAL, most_change = 0, lowest = HUGE_VAL, highest = -HUGE_VAL,
-         widest = 0;
+  std::vector<Glance> glances;
   for (int64_t index = 0; index < slices; ++index) {
-    double change = 0, low = HUGE_VAL, high = -HUGE_VAL;
+    Glance it{bound / 16};
     for (const uint8_t* cell : probes) {
       cell += index * values.strides[axis];
-      const double here = type.to_double(type.load(cell)),
-                   next = type.to_double(type.load(cell + values.strides[along]));
-      if (std::isfinite(next - here))
-        change += std::abs(next - here), low = std::min(low, here), high = std::max(high, here);
+      const double here = from_pattern(type.load(cell), type).to_double(),
+                   next = from_pattern(type.load(cell + values.strides[along]), type).to_double();
+      if (!std::isfinite(next - here)) continue;
+      it.change += std::abs(next - here) / kSliceLooks;
+      it.low = std::min(it.low, here - bound), it.high = std::max(it.high, here + bound);
     }
-    if (low > high) continue;
-    least_change = std::min(least_change, change), most_change = std::max(most_change, change);
-    lowest = std::min(lowest, low), highest = std::max(highest, high),
-    widest = std::max(widest, high - low);
+    if (it.low <= it.high) glances.push_back(it);
   }
-  return most_change > kUnlike * least_change || highest - lowest > kUnlike / 2 * widest;
+  return glances;
+}
+
+// Whether they lie far apart, or one changes much faster.
+bool are_unlike(const Glance& a, const Glance& b) {
+  const double span = std::max(a.high, b.high) - std::min(a.low, b.low);
+  return std::max(a.change, b.change) > kUnlike * std::min(a.change, b.change) ||
+         span > kUnlike / 2 * std::max(a.high - a.low, b.high - b.low);
+}
+
+// Many slices that drift apart by degrees are levels of one field.
+bool has_unlike_slices(const std::vector<Glance>& slices) {
+  size_t neighbours = 0, pairs = 0;
+  for (size_t n = 1; n < slices.size(); ++n)
+    for (size_t other = 0; other < n; ++other)
+      if (are_unlike(slices[n], slices[other])) ++pairs, neighbours += other + 1 == n;
+  return slices.size() <= kFewSlices ? pairs : 5 * neighbours >= slices.size();
 }
 
 }  // namespace
@@ -154,7 +174,9 @@ std::optional<size_t> axis_to_part(const WriteOptions& options, const Input& til
   for (size_t axis = shape.size(); axis--;) {
     const int64_t slices = shape[axis];
     if (slices < 2 || slices > kLongestParted || cells / slices < kFewestParted) continue;
-    if (!has_unlike_slices(tile.values, options.header.type(), axis)) continue;
+    const double bound = goal.measure == BPK_POINTWISE_ERROR ? goal.floor : goal.bound;
+    if (!has_unlike_slices(glance_at_slices(tile.values, options.header.type(), axis, bound)))
+      continue;
     // A box from the middle is coded both ways.
     Shape slice = shape;
     slice[axis] = 1;
@@ -164,10 +186,11 @@ std::optional<size_t> axis_to_part(const WriteOptions& options, const Input& til
     trial.coder = nullptr, trial.header.model.reset();
     if (trial.effort->thorough) trial.effort = &kDefaultEffort;
     const double share = double(cell_count(box.shape)) / double(cell_count(slice));
+    Goal tried = for_component(goal, trial.header);
+    tried.pinned = false;  // which spares it a lossless rival
     const auto size_of_box = [&] {
       trial.header.shape = trial.header.part_shape = box.shape;
-      const EncodedPart it =
-          encode_part(trial, 0, tile.window(box), for_component(goal, trial.header), workers, {});
+      const EncodedPart it = encode_part(trial, 0, tile.window(box), tried, workers, {});
       return double(it.payload.size()) + share * double(it.frame.size());
     };
     double apart = 0;

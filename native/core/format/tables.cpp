@@ -72,11 +72,12 @@ void share_out(const int64_t* amplitudes, Visit visit) {
   }
 }
 
-// Calls visit(context, amplitudes) for the contexts that can occur.
+// Calls visit(context, amplitudes) for the contexts that can occur: all, or those with changes.
 template <class Visit>
-void each_context(const Tables& tables, Visit visit) {
+void each_context(const Tables& tables, bool all, Visit visit) {
   const int64_t *resolution = tables.resolutions.data(), *change = tables.changes.data();
   for (int context = 0; context < kContexts; ++context) {
+    if (!all && !tables.counts[context]) continue;
     int64_t amplitudes[kSymbols];
     std::copy_n(built_in_amplitudes() + context * kSymbols, kSymbols, amplitudes);
     const int64_t count = tables.counts[context],
@@ -98,6 +99,13 @@ void fill_entries(int context, const int64_t* amplitudes, int32_t* entries) {
   });
 }
 
+void fill_codes(int context, const int64_t* amplitudes, int32_t* codes) {
+  std::fill_n(codes += context * kSymbolStride, kSymbolStride, 0);
+  share_out(amplitudes, [&](int symbol, int first, int end) {
+    codes[symbol] = first_slot(first) << 16 | (end_slot(end) - first_slot(first));
+  });
+}
+
 }  // namespace
 
 const int64_t* built_in_amplitudes() {
@@ -114,26 +122,29 @@ const int64_t* built_in_amplitudes() {
 std::vector<int32_t> Tables::decoder_entries() const {
   static const std::vector<int32_t> built_in = [] {
     std::vector<int32_t> entries((kContexts + 1) * kEntryStride);
-    each_context(Tables(), [&](int context, const int64_t* amplitudes) {
+    each_context(Tables(), true, [&](int context, const int64_t* amplitudes) {
       fill_entries(context, amplitudes, entries.data());
     });
     return entries;
   }();
   std::vector<int32_t> entries = built_in;
-  each_context(*this, [&](int context, const int64_t* amplitudes) {
-    if (counts[context]) fill_entries(context, amplitudes, entries.data());
+  each_context(*this, false, [&](int context, const int64_t* amplitudes) {
+    fill_entries(context, amplitudes, entries.data());
   });
   return entries;
 }
 
 std::vector<int32_t> Tables::encoder_codes() const {
-  std::vector<int32_t> codes(kContexts * kSymbolStride);
-  codes.resize((kContexts + 1) * kSymbolStride, kIdleCode);
-  each_context(*this, [&](int context, const int64_t* amplitudes) {
-    share_out(amplitudes, [&](int symbol, int first, int end) {
-      codes[context * kSymbolStride + symbol] =
-          first_slot(first) << 16 | (end_slot(end) - first_slot(first));
+  static const std::vector<int32_t> built_in = [] {
+    std::vector<int32_t> codes((kContexts + 1) * kSymbolStride, kIdleCode);
+    each_context(Tables(), true, [&](int context, const int64_t* amplitudes) {
+      fill_codes(context, amplitudes, codes.data());
     });
+    return codes;
+  }();
+  std::vector<int32_t> codes = built_in;
+  each_context(*this, false, [&](int context, const int64_t* amplitudes) {
+    fill_codes(context, amplitudes, codes.data());
   });
   return codes;
 }

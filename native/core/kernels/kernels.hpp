@@ -18,11 +18,11 @@ namespace bpk {
 // Groups of four cells: for each tap, then for the cell itself, four differences from the anchor.
 struct Samples {
   int taps;
-  std::vector<int32_t> groups;
+  Array<int32_t> groups;           // with room for more
   int64_t visited = 0;             // cells looked at, the flat ones that were left out included
   std::vector<uint8_t> at_edge{};  // for each group, whether its block lacks some of the taps
 
-  int64_t cells() const { return int64_t(groups.size()) / (taps + 1); }
+  int64_t cells() const { return 4 * int64_t(at_edge.size()); }
 };
 
 // The fewest non-zero residuals for which a block gets 16 or 32 states, and the most cells and
@@ -30,6 +30,9 @@ struct Samples {
 struct StateRule {
   int64_t sixteen_from, thirty_two_from, single_cells, single_until;
 };
+
+// What counting found in a block, so that writing it need not predict its cells again.
+using KeptAnalysis = std::shared_ptr<const void>;
 
 using Holes = Cells<const uint8_t>;
 
@@ -42,12 +45,14 @@ struct Kernels {
                         int64_t payload_bytes, const BlockRecord* index, const Index& start,
                         Holes holes, Quantiser quantiser, Cells<int32_t> out);
   // Adds the numbered blocks' symbols to `histogram`; returns how many raw bits go with them.
+  // `kept`, unless it is null, has a place for each block of the band.
   int64_t (*count_symbols)(const Band& band, Cells<const int32_t> values, Holes holes,
-                           int64_t first, int64_t stop, int64_t stride, int64_t* histogram);
+                           int64_t first, int64_t stop, int64_t stride, int64_t* histogram,
+                           KeptAnalysis* kept);
   // Without `codes`, every block that is not constant is packed.
   std::vector<uint16_t> (*encode_blocks)(const Band& band, const int32_t* codes, StateRule rule,
                                          Cells<const int32_t> values, Holes holes, int64_t first,
-                                         int64_t stop, BlockRecord* index);
+                                         int64_t stop, KeptAnalysis* kept, BlockRecord* index);
 
   // Lifts along z or y, in place. The samples at even places are `low`, the others `high`.
   void (*lift)(Cells<int32_t> low, Cells<int32_t> high, int axis, bool inverse);
@@ -118,7 +123,7 @@ struct Kernels {
                                                  const int32_t* bins);
 };
 
-enum class InstructionSet { kPortable, kAvx2 };
+enum class InstructionSet { kPortable, kSse4, kAvx2 };
 
 bool is_available(InstructionSet set);
 // The best that this processor has, unless a test or a benchmark has chosen another.

@@ -14,7 +14,7 @@ INLINE void read_low_bits(RansReader<kInts>& reader, const Ints* shifts, int esc
     const Ints size = abs(tokens[i]);
     const Ints lead = select(size > kDirect, ((size - 1) & 1) + 2, size - 1) & (size != kEscape);
     counts[i] = raw_bits(size, shifts[i], escape_bits);
-    sizes[i] = Ints(Uints(lead) << Uints(counts[i])) + 1;
+    sizes[i] = Ints(shifted_left(Uints(lead), counts[i])) + 1;
     some[i] = min(counts[i], splat(16));
     long_reads |= counts[i] > 16;
   }
@@ -37,6 +37,7 @@ NOINLINE void decode_series(Model& __restrict model, const Band& band, int steps
   RansReader<kInts> reader(words, int(record.states), entries);
   const uint16_t* const end = words + record.words;
   const int escape_bits = band.escape_bits();
+  const bool is_sparse = record.states == 8 && record.words * 16 < steps * kInts * kWidth / 3;
   Unsigned furthest{};
   for (int step = 0; step < steps && reader.next() <= end; ++step) {
     Ints lanes[kInts], tokens[kInts], flags{};
@@ -48,7 +49,7 @@ NOINLINE void decode_series(Model& __restrict model, const Band& band, int steps
       typename Model::Row residuals, values, tables;
       EACH(v, kVectors) tables[v] = model.context[v] * kEntryStride;
       Model::widen(tables, lanes);
-      reader.read_entries(lanes, tokens);
+      is_sparse ? reader.read_sparse_entries(lanes, tokens) : reader.read_entries(lanes, tokens);
       EACH(i, kInts) flags |= tokens[i], tokens[i] >>= 26;
       const bool has_bits = nonzero(flags & kHasBits);
       if (has_bits) model.shifts(lanes), read_low_bits(reader, lanes, escape_bits, tokens);

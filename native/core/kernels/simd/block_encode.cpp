@@ -1,4 +1,6 @@
 // Encodes blocks: a forward pass finds residuals and contexts, and rANS writes them backwards.
+#include <utility>
+
 #include "rans.hpp"
 
 namespace bpk::BOUNDPACK_ISA {
@@ -24,12 +26,13 @@ struct Analysis {
   Details* details;  // one for each long step
   int long_steps = 0;
   int64_t busy = 0;  // residuals that are not zero
+  Scratch kind_memory, symbol_memory, detail_memory;
 };
 
 // From 0 to kEscape.
 INLINE Ints token_size(Ints residual, Ints shift) {
   const Ints lead =
-      min(Ints(Uints(abs(residual) - 1) >> Uints(shift)) & (residual != 0), splat(2048));
+      min(Ints(shifted_right(Uints(abs(residual) - 1), shift)) & (residual != 0), splat(2048));
   const Ints half_octaves = (float_bits(lead) >> 22) - 2 * 127;
   return select(lead < kDirect, lead, half_octaves + 8) - (residual != 0);
 }
@@ -110,11 +113,14 @@ class BlockEncoder {
 
   const Schedule& schedule() const { return schedule_; }
 
-  Analysis analyse() {
-    const int steps = schedule_.steps;
-    Analysis analysis{steps, 0, kinds_.reserve<Analysis::Kind>(steps),
-                      symbols_.reserve<Analysis::Symbols>(steps),
-                      details_.reserve<Analysis::Details>(steps)};
+  // It lasts until the next call.
+  Analysis& analyse() {
+    Analysis& analysis = analysis_;
+    const int steps = analysis.steps = schedule_.steps;
+    analysis.kinds = analysis.kind_memory.reserve<Analysis::Kind>(steps);
+    analysis.symbols = analysis.symbol_memory.reserve<Analysis::Symbols>(steps);
+    analysis.details = analysis.detail_memory.reserve<Analysis::Details>(steps);
+    analysis.long_steps = 0, analysis.busy = 0;
     with_words(band_, [&](auto kind, int32_t offset) {
       using Words = decltype(kind);
       using Word = typename Words::Word;
@@ -166,7 +172,7 @@ class BlockEncoder {
   Schedule schedule_{Layout::kLine, {1, 1, 1, 1}};
   int32_t seed_;
   Workspace workspace_;
-  Scratch kinds_, symbols_, details_;
+  Analysis analysis_{};
 };
 
 template <int kInts>
@@ -244,17 +250,20 @@ std::pair<int32_t, bool> find_seed(const Band& band, Cells<const int32_t> values
 }
 
 int64_t count_symbols(const Band& band, Cells<const int32_t> values, Cells<const uint8_t> holes,
-                      int64_t first, int64_t stop, int64_t stride, int64_t* histogram) {
+                      int64_t first, int64_t stop, int64_t stride, int64_t* histogram,
+                      KeptAnalysis* kept) {
   // Runs of one symbol would wait on one counter, so lanes take turns among several copies.
+  constexpr int64_t kFewCounted = 1 << 13;  // cells, for which the copies would take longer
   constexpr int kCopies = 4, kPlaces = kContexts * kSymbolStride;
   BlockEncoder encoder(band, values, holes);
   Scratch count_memory;
-  uint32_t* counts = count_memory.zeros<uint32_t>((kPlaces + 1) * kCopies);
+  const bool copies = values.size() >= kFewCounted;
+  uint32_t* counts = copies ? count_memory.zeros<uint32_t>((kPlaces + 1) * kCopies) : nullptr;
   const int escape_bits = band.escape_bits();
   int64_t raw = 0;
   for (int64_t number = first; number < stop; number += stride) {
     if (!encoder.open(number).second) continue;
-    const Analysis analysis = encoder.analyse();
+    Analysis& analysis = encoder.analyse();
     const Analysis::Details* details = analysis.details;
     Ints bits{}, at_rest{};
     for (int step = 0; step < analysis.steps; ++step) {
@@ -264,8 +273,12 @@ int64_t count_symbols(const Band& band, Cells<const int32_t> values, Cells<const
           at_rest -= load_halves(symbols + lane) == 0;
         continue;
       }
-      for (int lane = 0; lane < analysis.lanes; lane += kCopies)
-        EACH(copy, kCopies) ++counts[symbols[lane + copy] * kCopies + copy];
+      if (copies)
+        for (int lane = 0; lane < analysis.lanes; lane += kCopies)
+          EACH(copy, kCopies) ++counts[symbols[lane + copy] * kCopies + copy];
+      else
+        for (int lane = 0; lane < analysis.lanes; ++lane)
+          if (symbols[lane] < kPlaces) ++histogram[symbols[lane]];
       if (analysis.kinds[step] == Analysis::kShort) continue;
       for (int i = 0; i < analysis.lanes / kWidth; ++i)
         bits += raw_bits(token_size_of(load_halves(symbols + i * kWidth)), details->shifts[i],
@@ -274,15 +287,20 @@ int64_t count_symbols(const Band& band, Cells<const int32_t> values, Cells<const
     }
     histogram[0] += sum_lanes(at_rest);
     raw += sum_lanes(bits);
+    if (kept) kept[number] = std::make_shared<Analysis>(std::exchange(analysis, {}));
   }
-  for (int place = 0; place < kPlaces; ++place)
-    for (int copy = 0; copy < kCopies; ++copy) histogram[place] += counts[place * kCopies + copy];
+  for (int place = 0; copies && place < kPlaces; ++place) {
+    uint32_t sum = 0;
+    EACH(copy, kCopies) sum += counts[place * kCopies + copy];
+    histogram[place] += sum;
+  }
   return raw;
 }
 
 std::vector<uint16_t> encode_blocks(const Band& band, const int32_t* codes, StateRule rule,
                                     Cells<const int32_t> values, Cells<const uint8_t> holes,
-                                    int64_t first, int64_t stop, BlockRecord* index) {
+                                    int64_t first, int64_t stop, KeptAnalysis* kept,
+                                    BlockRecord* index) {
   BlockEncoder encoder(band, values, holes);
   Scratch word_memory;
   std::vector<uint16_t> words;
@@ -293,7 +311,9 @@ std::vector<uint16_t> encode_blocks(const Band& band, const int32_t* codes, Stat
     if (!varies) continue;
     record.words = packed_words(band, schedule);
     if (codes) {
-      const Analysis analysis = encoder.analyse();
+      const KeptAnalysis earlier = kept ? std::move(kept[number]) : nullptr;
+      const Analysis& analysis =
+          earlier ? *static_cast<const Analysis*>(earlier.get()) : encoder.analyse();
       const int states = choose_states(rule, schedule, analysis.busy);
       const size_t room = 3 * size_t(schedule.cells) + 2 * kLanes + kWidth;
       uint16_t* const end = word_memory.reserve<uint16_t>(room) + room;

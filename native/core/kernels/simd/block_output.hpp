@@ -38,7 +38,7 @@ INLINE void deliver(const Schedule& schedule, const Index& origin, Cells<int32_t
                   count = std::min(x + length, out.shape[3]) - first;
     if (z >= 0 && z < out.shape[1] && y >= 0 && y < out.shape[2] && count > 0) {
       int32_t* row = out.row(origin[0], z, y) + first;
-      for (int64_t i = 0; i < count; i += 16) prefetch_for_writing(row, 4 * out.stride[2] + i);
+      for (int64_t i = 0; i < count; i += 16) prefetch(row, 4 * out.stride[2] + i);
       write(place + (first - x), count, row);
     }
   });

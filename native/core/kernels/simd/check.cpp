@@ -1,4 +1,6 @@
 // Compares values with what they decode to, sums the errors, and lists the fixes.
+#include <utility>
+
 #include "base/workers.hpp"
 #include "converter.hpp"
 
@@ -10,19 +12,26 @@ class Checker {
   using Bits = typename Number::Bits;
 
  public:
-  Checker(const Grid& grid, const Tolerance& tolerance, const Tiling& tiles)
-      : grid_(grid), converter_(grid), tolerance_(tolerance), tiles_(tiles) {
+  Checker(const Grid& grid, const Tolerance& tolerance, const Tiling& tiles, const Index& start,
+          const Index& shape)
+      : grid_(grid),
+        converter_(grid),
+        tolerance_(tolerance),
+        tiles_(tiles),
+        start_(start),
+        shape_(shape) {
     if (tolerance.unclamped) later_.emplace(*tolerance.unclamped);
   }
 
+  // Runs must come in C order.
   void check_run(WordRun<const int32_t> words, const Bits* __restrict values,
-                 const uint8_t* __restrict holes, const Index& at, int count) {
+                 const uint8_t* __restrict holes, int count) {
     Bits decoded[kRun];
     alignas(32) double errors[kRun + 4], share_memory[kRun + 4];
     converter_.decode(words, count, decoded);
     if (holes)
       for (int i = 0; i < count; ++i) decoded[i] = holes[i] ? values[i] : decoded[i];
-    at_ = at, row_place_ = -1;
+    first_ = std::exchange(stop_, stop_ + count);
     if (tolerance_.limit == 0) {
       if (std::memcmp(values, decoded, count * sizeof(Bits)))
         for (int i = 0; i < count; ++i) patch(i, values[i], decoded[i]);
@@ -211,10 +220,17 @@ class Checker {
     }
   }
 
-  void locate() {
+  void locate(int64_t cell) {
+    Index at;
+    uint32_t rest = uint32_t(cell) / uint32_t(shape_[kX]);
+    row_first_ = rest * shape_[kX], row_stop_ = row_first_ + shape_[kX];
+    for (int axis : {kY, kZ})
+      at[axis] = rest % uint32_t(shape_[axis]), rest /= uint32_t(shape_[axis]);
+    at[kBatch] = rest;
     int64_t tile = 0, inner = 0;
     for (int axis = 0; axis < 3; ++axis) {
-      const uint32_t index = uint32_t(at_[axis]), extent = uint32_t(tiles_.tile[axis]);
+      const uint32_t index = uint32_t(start_[axis] + at[axis]),
+                     extent = uint32_t(tiles_.tile[axis]);
       tile = tile * tiles_.count[axis] + index / extent;
       inner = inner * extent + index % extent;
     }
@@ -222,8 +238,9 @@ class Checker {
   }
 
   int64_t place_of(int i) {
-    if (row_place_ < 0) locate();
-    const uint32_t x = uint32_t(at_[3]) + i, width = uint32_t(tiles_.tile[3]);
+    const int64_t cell = first_ + i;
+    if (cell < row_first_ || cell >= row_stop_) locate(cell);
+    const uint32_t x = uint32_t(start_[kX] + cell - row_first_), width = uint32_t(tiles_.tile[3]);
     return row_place_ + x / width * tiles_.tile_cells() + x % width;
   }
 
@@ -271,10 +288,12 @@ class Checker {
   std::optional<Converter<Number>> later_;
   const Tolerance& tolerance_;
   const Tiling& tiles_;
+  const Index start_, shape_;
   Findings findings_;
   Doubles sum_{}, squares_{}, largest_{}, largest_share_{}, moved_{}, magnitudes_{};
-  Index at_;           // the current run's first cell
-  int64_t row_place_;  // of its row's first cell, or -1 until a fix needs that
+  // Cells of the window in C order: the current run's, and those of the row of the last fix.
+  int64_t first_ = 0, stop_ = 0, row_first_ = 0, row_stop_ = 0;
+  int64_t row_place_ = 0;
 };
 
 }  // namespace
@@ -284,13 +303,14 @@ Findings check(const Grid& grid, Words<const int32_t> words, Cells<const void> v
                const Index& start) {
   const DefaultRounding rounding;
   Findings findings;
+  const Index shape = values.shape;
+  join_rows(values, words.high, words.low, words.signs, holes);
   with_number(grid.kind, grid.size, [&](auto number) {
-    Checker<decltype(number)> checker(grid, tolerance, tiles);
+    Checker<decltype(number)> checker(grid, tolerance, tiles, start, shape);
     const auto cells = typed<const typename decltype(number)::Bits>(values);
     each_run(values.shape, [&](int64_t b, int64_t z, int64_t y, int64_t x, int count) {
       checker.check_run(row_of(words, b, z, y) + x, cells.row(b, z, y) + x,
-                        holes ? holes.row(b, z, y) + x : nullptr,
-                        {start[0] + b, start[1] + z, start[2] + y, start[3] + x}, count);
+                        holes ? holes.row(b, z, y) + x : nullptr, count);
     });
     findings = checker.finish();
   });

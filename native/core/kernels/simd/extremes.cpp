@@ -10,6 +10,7 @@ namespace bpk::BOUNDPACK_ISA {
 std::optional<Extremes> find_extremes(char kind, int size, Cells<const void> values,
                                       Cells<const uint8_t> holes) {
   std::optional<Extremes> extremes;
+  join_rows(values, holes);
   with_number(kind, size, [&](auto number) {
     using Number = decltype(number);
     using Bits = typename Number::Bits;
@@ -47,6 +48,7 @@ std::optional<Extremes> find_extremes(char kind, int size, Cells<const void> val
 Interior find_interior(char kind, int size, Cells<const void> values, Cells<const uint8_t> holes,
                        uint64_t lowest, uint64_t highest) {
   Interior interior{};
+  join_rows(values, holes);
   with_number(kind, size, [&](auto number) {
     using Number = decltype(number);
     using Bits = typename Number::Bits;

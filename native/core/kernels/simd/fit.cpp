@@ -11,7 +11,16 @@ constexpr int kGroup = 4;
 constexpr int kSideBySide = 2 * kGroup;  // cells sampled side by side
 // On smooth data, the large errors at a block's edges would lead a first fit far astray.
 constexpr double kEdgeShare = 0.003;
+constexpr int64_t kCachedCells = 1 << 17, kRunsAhead = 4;
 typedef int32_t GroupInts __attribute__((vector_size(4 * kGroup)));
+
+INLINE Doubles widened(GroupInts ints) {
+#ifdef __AVX2__
+  return _mm256_cvtepi32_pd(__m128i(ints));  // GCC would convert two halves
+#else
+  return __builtin_convertvector(ints, Doubles);
+#endif
+}
 
 }  // namespace
 
@@ -22,6 +31,10 @@ Samples sample_cells(const Band& band, Cells<const int32_t> values, Cells<const 
   Samples samples{taps, {}};
   int left = 1, right = 0;
   for (const Tap& tap : band.taps) left = std::max(left, -tap.dx), right = std::max(right, tap.dx);
+  int behind = 0, above = 0, below = 0;
+  for (const Tap& tap : band.taps)
+    behind = std::max(behind, -tap.dz), above = std::max(above, -tap.dy),
+    below = std::max(below, tap.dy);
   const int64_t columns = values.shape[3];
   if (columns < kGroup) return samples;
   const int groups = columns < kSideBySide ? 1 : 2;
@@ -33,7 +46,7 @@ Samples sample_cells(const Band& band, Cells<const int32_t> values, Cells<const 
   const int64_t rows = values.shape[0] * depth * height, runs = rows * across;
   const uint32_t first_rows = (depth > 1 ? height : 0) + 3;  // whose taps may lie in the first
   const bool every_run = runs * groups * kGroup <= wanted;
-  samples.groups.resize((wanted + kSideBySide) * (taps + 1));
+  samples.groups = Array<int32_t>::empty({1, 1, wanted + kSideBySide, taps + 1});
   int64_t filled = 0, offsets[kMaxTaps], hole_offsets[kMaxTaps];
   for (int t = 0; t < taps; ++t) {
     const Tap& tap = band.taps[t];
@@ -41,16 +54,34 @@ Samples sample_cells(const Band& band, Cells<const int32_t> values, Cells<const 
     hole_offsets[t] = tap.dz * holes.stride[1] + tap.dy * holes.stride[2] + tap.dx;
   }
 
+  const auto run_of = [=](int64_t turn) {
+    return uint32_t(every_run ? turn : uint64_t(uint32_t(turn + 1) * 0x9e3779b9u) * runs >> 32);
+  };
+  // One tap in each row that has any, and the cell's own.
+  int64_t row_offsets[kMaxTaps + 1] = {0};
+  int tap_rows = 1;
+  for (int t = 0; t < taps; ++t)
+    if (const int64_t offset = offsets[t] - band.taps[t].dx;
+        !std::count(row_offsets, row_offsets + tap_rows, offset))
+      row_offsets[tap_rows++] = offset;
+  const bool is_far = values.size() > kCachedCells && values.stride == c_strides(values.shape);
+
   // Flat cells say nothing about the weights, so sparse bands get more tries.
   for (int64_t turn = 0; turn < std::min(runs, wanted / 3) && filled < wanted * (taps + 1);
        ++turn) {
-    const uint32_t run =
-        uint32_t(every_run ? turn : uint64_t(uint32_t(turn + 1) * 0x9e3779b9u) * runs >> 32);
+    if (is_far) {
+      const uint32_t later = run_of(turn + kRunsAhead);
+      const int64_t place = later / across * columns + later % across * groups * kGroup;
+      for (int n = 0; n < tap_rows; ++n)
+        for (int dx : {-2, kSideBySide + 1}) prefetch(values.data, place + row_offsets[n] + dx);
+    }
+    const uint32_t run = run_of(turn);
     const uint32_t row = run / across, plane = row / height, y = row % height, z = plane % depth;
     const int rows_above = int(y % block_height), planes_behind = int(z % block_depth);
     const int rows_below = std::min<int>(block_height - 1 - rows_above, height - 1 - y);
-    uint32_t present = 0;
-    for (int t = 0; t < taps; ++t) {
+    const bool is_inner = planes_behind >= behind && rows_above >= above && rows_below >= below;
+    uint32_t present = is_inner ? (1u << taps) - 1 : 0;
+    for (int t = 0; !is_inner && t < taps; ++t) {
       const Tap& tap = band.taps[t];
       present |=
           uint32_t((-tap.dz <= planes_behind) & (-tap.dy <= rows_above) & (tap.dy <= rows_below))
@@ -72,9 +103,15 @@ Samples sample_cells(const Band& band, Cells<const int32_t> values, Cells<const 
       const GroupInts usable =
           in_block(0) & in_block(-1) & (hole ? solid(0) & solid(-1) : ~GroupInts{});
       const GroupInts anchor = band.anchored ? load<GroupInts>(cell - 1) : GroupInts{};
-      int32_t* differences = &samples.groups[filled];
+      int32_t* differences = samples.groups.data + filled;
       GroupInts active{};
-      for (int t = 0; t < taps; ++t) {
+      const bool at_edge = !is_inner || inner < left || inner + kGroup + right > stop;
+      for (int t = 0; !at_edge && !hole && t < taps; ++t) {
+        const GroupInts difference = load<GroupInts>(cell + offsets[t]) - anchor;
+        store(differences + t * kGroup, difference);
+        active |= difference;
+      }
+      for (int t = 0; (at_edge || hole) && t < taps; ++t) {
         const int32_t mask = -int32_t(present >> t & 1);
         GroupInts difference = (load<GroupInts>(cell + (offsets[t] & mask)) - anchor) & usable &
                                mask & in_block(band.taps[t].dx);
@@ -86,11 +123,9 @@ Samples sample_cells(const Band& band, Cells<const int32_t> values, Cells<const 
       samples.visited += kGroup;
       if (!(active[0] | active[1] | active[2] | active[3])) continue;
       filled += kGroup * (taps + 1);
-      samples.at_edge.push_back(present + 1 != 1u << taps || inner < left ||
-                                inner + kGroup + right > stop);
+      samples.at_edge.push_back(at_edge);
     }
   }
-  samples.groups.resize(filled);
   return samples;
 }
 
@@ -103,33 +138,37 @@ void weighted_products(const Samples& samples, const double* weights, double flo
   std::fill_n(sums, size * size, Doubles{});
   for (int64_t first = 0; first < groups; first += kBatch) {
     Doubles columns[kMaxTaps + 1][kBatch], shares[kBatch];
-    for (int g = 0; g < kBatch; ++g) {
-      const bool real = first + g < groups;
+    const int real = int(std::min<int64_t>(kBatch, groups - first));
+    const int32_t* batch = samples.groups.data + first * size * kGroup;
+    for (int g = 0; g < kBatch; ++g, batch += size * kGroup)
       for (int t = 0; t < size; ++t)
-        columns[t][g] =
-            real ? __builtin_convertvector(
-                       load<GroupInts>(&samples.groups[((first + g) * size + t) * kGroup]), Doubles)
-                 : Doubles{};
-      Doubles error = columns[taps][g];
-      if (weights) {
-        for (int t = 0; t < taps; ++t) error -= weights[t] * columns[t][g];
-        // The coder follows the local scale, so an error costs by its size beside its neighbours'.
-        const double scale = floor + std::sqrt(total(error * error) / kGroup);
-        shares[g] = Doubles{} + 1.0 / (scale * scale);
-      } else {
-        error = magnitude(error);
+        columns[t][g] = g < real ? widened(load<GroupInts>(batch + t * kGroup)) : Doubles{};
+    Doubles errors[kBatch];
+    EACH(g, kBatch) errors[g] = columns[taps][g];
+    if (weights) {
+      for (int t = 0; t < taps; ++t)
+        EACH(g, kBatch) errors[g] -= weights[t] * columns[t][g];
+      // The coder follows the local scale, so an error costs by its size beside its neighbours'.
+      double scales[kBatch];
+      EACH(g, kBatch) scales[g] = total(errors[g] * errors[g]) / kGroup;
+      for (double& it : scales) it = floor + std::sqrt(it), it = 1.0 / (it * it);
+      EACH(g, kBatch) shares[g] = Doubles{} + scales[g];
+    } else {
+      for (int g = 0; g < kBatch; ++g) {
+        Doubles error = magnitude(errors[g]);
         for (int t = 0; t < std::min(taps, 4); ++t) error += magnitude(columns[t][g]);
         error = floor + 0.25 * error;
-        shares[g] = (real && samples.at_edge[first + g] ? kEdgeShare : 1.0) / (error * error);
+        shares[g] = (g < real && samples.at_edge[first + g] ? kEdgeShare : 1.0) / (error * error);
       }
     }
     for (int i = 0; i < size; ++i) {
       Doubles weighted[kBatch];
-      for (int g = 0; g < kBatch; ++g) weighted[g] = columns[i][g] * shares[g];
+      EACH(g, kBatch) weighted[g] = columns[i][g] * shares[g];
       for (int j = 0; j <= i; ++j) {
-        Doubles sum = sums[i * size + j];
-        for (int g = 0; g < kBatch; ++g) sum += weighted[g] * columns[j][g];
-        sums[i * size + j] = sum;
+        const auto two = [&](int g) {
+          return weighted[g] * columns[j][g] + weighted[g + 1] * columns[j][g + 1];
+        };
+        sums[i * size + j] += (two(0) + two(2)) + (two(4) + two(6));
       }
     }
   }

@@ -7,6 +7,7 @@ namespace bpk::BOUNDPACK_ISA {
 void quantise(const Grid& grid, const Rounding& rounding, Cells<const void> values,
               Words<int32_t> words) {
   const DefaultRounding float_mode;
+  join_rows(values, words.high, words.low, words.signs);
   with_number(grid.kind, grid.size, [&](auto number) {
     using Number = decltype(number);
     const Converter<Number> converter(grid);
@@ -29,6 +30,7 @@ void reconstruct(const Grid& grid, Words<const int32_t> words, Cells<const int8_
                  Cells<const uint8_t> classes, const std::vector<uint64_t>& palette,
                  Cells<void> out) {
   const DefaultRounding rounding;
+  join_rows(out, words.high, words.low, words.signs, corrections, classes);
   with_number(grid.kind, grid.size, [&](auto number) {
     using Bits = typename decltype(number)::Bits;
     const Converter<decltype(number)> converter(grid);

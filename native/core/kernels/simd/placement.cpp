@@ -18,6 +18,8 @@ int64_t draw(Cells<const void> values, Cells<const uint8_t> holes, int64_t count
   const uint64_t total = shape[0] * shape[1] * shape[2] * shape[3];
   const Cells<const Bits> typed{static_cast<const Bits*>(values.data), shape, values.stride};
   const bool all = total <= uint64_t(count);
+  const bool is_dense =
+      values.stride == c_strides(shape) && (!holes || holes.stride == values.stride);
   int64_t found = 0;
   for (int64_t first = 0, stop = all ? total : count; first < stop; first += kBatch) {
     const int batch = int(std::min<int64_t>(kBatch, stop - first));
@@ -27,8 +29,9 @@ int64_t draw(Cells<const void> values, Cells<const uint8_t> holes, int64_t count
     for (int i = 0; i < batch; ++i) {
       uint32_t place =
           uint32_t(all ? first + i : uint32_t((first + i + 1) * 0x9E3779B9) * total >> 32);
-      uint32_t at[4];
-      for (int axis = 3; axis > 0; --axis)
+      uint32_t at[4] = {0, 0, place / uint32_t(shape[3]), place % uint32_t(shape[3])};
+      place = is_dense ? 0 : at[2];
+      for (int axis = 2; !is_dense && axis > 0; --axis)
         at[axis] = place % uint32_t(shape[axis]), place /= uint32_t(shape[axis]);
       cell[i] = typed.row(place, at[1], at[2]) + at[3];
       hole[i] = holes ? holes.row(place, at[1], at[2]) + at[3] : nullptr;
@@ -65,7 +68,9 @@ class Search {
         highest_(unit_of(demands.highest)),
         near_lowest_(widest_ + 2),
         near_highest_(widest_ + 2) {
-    units_.reserve(count);
+    units_.reserve(count), pairs_.reserve(kCostedPairs);
+    double remainder = 0;
+    int64_t at_lowest = 0;
     for (int64_t i = 0; i < count; ++i) {
       const int64_t unit = unit_of(heights[i]);
       if (i < kCostedPairs) {
@@ -73,11 +78,16 @@ class Search {
         if (other != unit) pairs_.push_back({std::min(unit, other), std::abs(unit - other)});
       }
       if (!free[i]) continue;
+      remainder += heights[i] - double(unit);
+      at_lowest += unit == lowest_;
+      if (unit == lowest_) continue;
       units_.push_back(unit);
-      remainder_ += heights[i] - double(unit);
       if (unit - lowest_ <= widest_) ++near_lowest_[unit - lowest_ + 1];
       if (highest_ - unit <= widest_) ++near_highest_[highest_ - unit + 1];
     }
+    remainder_ = remainder, at_lowest_ = at_lowest, cells_ = at_lowest + int64_t(units_.size());
+    near_lowest_[1] += at_lowest;
+    if (highest_ - lowest_ <= widest_) near_highest_[highest_ - lowest_ + 1] += at_lowest;
     for (int64_t distance = 1; distance < widest_ + 2; ++distance) {
       near_lowest_[distance] += near_lowest_[distance - 1];
       near_highest_[distance] += near_highest_[distance - 1];
@@ -104,12 +114,14 @@ class Search {
   std::vector<int64_t> costs(int64_t step) const {
     const double inverse = 1.0 / double(step);
     std::vector<int64_t> changes(2 * step);
+    int64_t everywhere = 0;
     for (const auto& [start, length] : pairs_) {
       const int64_t edges = int64_t((double(length) + 0.5) * inverse), fewer = cost_of(edges);
       const int64_t first = modulo(start + 1, step, inverse), more = cost_of(edges + 1) - fewer;
-      changes[0] += fewer, changes[step] -= fewer;
+      everywhere += fewer;
       changes[first] += more, changes[first + length - edges * step] -= more;
     }
+    changes[0] += everywhere, changes[step] -= everywhere;
     for (int64_t edge = 1; edge < 2 * step; ++edge) changes[edge] += changes[edge - 1];
     for (int64_t edge = 0; edge < step; ++edge) changes[edge] += changes[edge + step];
     changes.resize(step);
@@ -122,12 +134,13 @@ class Search {
     if (best_ && *std::min_element(cost.begin(), cost.end()) >= best_->cost) return false;
     const double inverse = 1.0 / double(step);
     std::vector<int64_t> counts(step);
+    counts[modulo(lowest_, step, inverse)] = at_lowest_;
     for (const int64_t unit : units_) ++counts[modulo(unit, step, inverse)];
     int64_t above_edges = 0;  // the cells' summed heights above their edges
     for (int64_t edge = 0; edge < step; ++edge) above_edges += counts[edge] * edge;
     for (int64_t edge = 0; edge < step; ++edge) {
       if (!best_ || cost[edge] <= best_->cost) try_edge(cost[edge], step, edge, above_edges);
-      above_edges += counts[edge] * step - int64_t(units_.size());
+      above_edges += counts[edge] * step - cells_;
     }
     return true;
   }
@@ -149,7 +162,7 @@ class Search {
     const double in_first = double(near_lowest_[first + step - lowest_]),
                  in_last = double(near_highest_[highest_ - last + 1]);
     auto error = [&](int64_t offset) {
-      return double(int64_t(units_.size()) * offset - above_edges) - remainder_ +
+      return double(cells_ * offset - above_edges) - remainder_ +
              in_first * std::max(demands_.lowest - double(first + offset), 0.0) -
              in_last * std::max(double(last + offset) - demands_.highest, 0.0);
     };
@@ -165,7 +178,8 @@ class Search {
   const int64_t widest_, lowest_, highest_;
   // How many cells lie fewer than so many units from an end.
   std::vector<int64_t> near_lowest_, near_highest_;
-  std::vector<int64_t> units_;
+  std::vector<int64_t> units_;  // but for those at the lowest, which are most of a dry field
+  int64_t at_lowest_, cells_;
   std::vector<std::array<int64_t, 2>> pairs_;  // the lower unit, and the distance
   double remainder_ = 0;                       // of the heights, beyond their units
   std::optional<Placement> best_;

@@ -33,6 +33,12 @@ INLINE State without_symbol(State state, Lanes entry) {
          State(first_slot(entry >> 15 & 511));
 }
 
+// The commonest symbol has the last slots, so it starts where the others' frequencies end.
+template <class State>
+INLINE State without_commonest(State state, State start) {
+  return state - start - start * (state >> kProbabilityBits);
+}
+
 template <int kInts>
 class RansReader {
  public:
@@ -52,7 +58,11 @@ class RansReader {
   INLINE void read_entries(const Row& tables, Row& entries) {
     if (count_ == 1)
       return advance_single(tables, entries, [&](uint32_t& state, int32_t table) {
-        const int32_t entry = entries_[table + entry_of(int(state & 0x7fff))];
+        int32_t entry = entries_[table + kEntries - 1];
+        if (const uint32_t start = entry & 0x7fff;
+            __builtin_expect((state & 0x7fff) >= start, true))
+          return state = without_commonest(state, start), entry;
+        entry = entries_[table + entry_of(int(state & 0x7fff))];
         return state = without_symbol(state, entry), entry;
       });
     alignas(32) uint32_t places[kInts * kWidth];
@@ -64,16 +74,31 @@ class RansReader {
         [&](int i, Uints& state) { state = without_symbol(state, entries[i]); });
   }
 
+  // The same, for few states that mostly hold their contexts' commonest symbols. Those can be
+  // looked up before the state is known, so that one vector of lanes need not wait for the last.
+  INLINE void read_sparse_entries(const Row& tables, Row& entries) {
+    alignas(32) uint32_t places[kInts * kWidth];
+    EACH(i, kInts) store(places + i * kWidth, tables[i]);
+    EACH(i, kInts) entries[i] = look_up(entries_ + kEntries - 1, from_memory(places + i * kWidth));
+    advance<true>([&](int i, Uints& state) {
+      const Ints start = entries[i] & 0x7fff, slot = Ints(state) & 0x7fff;
+      if (__builtin_expect(!any(slot < start), true))
+        return void(state = without_commonest(state, Uints(start)));
+      store(places + i * kWidth, tables[i] + entry_of(slot));
+      entries[i] = look_up(entries_, from_memory(places + i * kWidth));
+      state = without_symbol(state, entries[i]);
+    });
+  }
+
   // Reads a step in context zero if all its tokens are zero, without touching the tables.
   INLINE bool read_zeros(const Row& coded) {
     if (commonest_ >> 26 || count_ == 1) return false;
     const RansReader before = *this;
     Ints others{};
     advance<true>([&](int i, Uints& state) {
-      // The commonest symbol has the last slots, so it starts where the others' frequencies end.
       const Uints start = Uints(coded[i] & (commonest_ & 0x7fff));
       others |= (Ints(state) & 0x7fff) < Ints(start);
-      state -= start + start * (state >> kProbabilityBits);
+      state = without_commonest(state, start);
     });
     if (!any(others)) return true;
     *this = before;
@@ -104,7 +129,7 @@ class RansReader {
       });
     advance<false>([&](int i, Uints& state) {
       bits[i] = low_bits(Ints(state), counts[i]);
-      state >>= Uints(counts[i]);
+      state = shifted_right(state, counts[i]);
     });
   }
 
@@ -206,10 +231,11 @@ class RansWriter {
         if (single_ >> 16 >> (16 - count)) spill_single();
         single_ = single_ << count | (value & ((1u << count) - 1));
       });
-    advance([&](int i, Uints state) { return Ints(state >> 16 >> Uints(16 - counts[i])) > 0; },
-            [&](int i, Uints state) {
-              return state << Uints(counts[i]) | Uints(low_bits(bits[i], counts[i]));
-            });
+    advance(
+        [&](int i, Uints state) { return Ints(shifted_right(state >> 16, 16 - counts[i])) > 0; },
+        [&](int i, Uints state) {
+          return shifted_left(state, counts[i]) | Uints(low_bits(bits[i], counts[i]));
+        });
   }
 
   // Returns where the words start.

@@ -8,17 +8,6 @@ namespace {
 constexpr int kSizes = 4 * kWidth;
 typedef uint8_t Sizes __attribute__((vector_size(kSizes)));
 
-// round(a * b / 2^15)
-INLINE Shorts scaled_by(Shorts a, Shorts b) {
-#ifdef __AVX2__
-  return Shorts(_mm256_mulhrs_epi16(__m256i(a), __m256i(b)));
-#else
-  const Widened left = paired(Shorts{}, a), right = paired(Shorts{}, b);
-  return narrowed({((left.low >> 16) * (right.low >> 16) + 0x4000) >> 15,
-                   ((left.high >> 16) * (right.high >> 16) + 0x4000) >> 15});
-#endif
-}
-
 // Calls visit(errors, change) for each vector of a plane's rows.
 template <class Visit>
 INLINE void each_change(const Ripple& ripple, int64_t z, Visit visit) {

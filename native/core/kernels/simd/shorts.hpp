@@ -34,16 +34,23 @@ INLINE void interleave(Shorts even, Shorts odd, int16_t* to) {
   store(to + kShorts, _mm256_permute2x128_si256(__m256i(it.low), __m256i(it.high), 0x31));
 }
 
+// round(a * b / 2^15)
+INLINE Shorts scaled_by(Shorts a, Shorts b) {
+  return Shorts(_mm256_mulhrs_epi16(__m256i(a), __m256i(b)));
+}
+
 #else
 
 INLINE Widened paired(Shorts a, Shorts b) {
-  return {Ints(Shorts{a[0], b[0], a[1], b[1], a[2], b[2], a[3], b[3]}),
-          Ints(Shorts{a[4], b[4], a[5], b[5], a[6], b[6], a[7], b[7]})};
+  return {Ints(shuffled<0, 8, 1, 9, 2, 10, 3, 11>(a, b)),
+          Ints(shuffled<4, 12, 5, 13, 6, 14, 7, 15>(a, b))};
 }
 
 INLINE Shorts narrowed(Widened it) {
-#ifdef __SSE2__
+#if defined(__SSE2__)
   return Shorts(_mm_packs_epi32(__m128i(it.low), __m128i(it.high)));
+#elif defined(__aarch64__)
+  return Shorts(vqmovn_high_s32(vqmovn_s32(int32x4_t(it.low)), int32x4_t(it.high)));
 #else
   Shorts lanes;
   EACH(i, kShorts)
@@ -53,6 +60,47 @@ INLINE Shorts narrowed(Widened it) {
 }
 
 INLINE void interleave(Shorts even, Shorts odd, int16_t* to) { store(to, paired(even, odd)); }
+
+INLINE Shorts scaled_by(Shorts a, Shorts b) {
+#if defined(__SSE4_1__)
+  return Shorts(_mm_mulhrs_epi16(__m128i(a), __m128i(b)));
+#elif defined(__aarch64__)
+  return Shorts(vqrdmulhq_s16(int16x8_t(a), int16x8_t(b)));
+#else
+  const Widened left = paired(Shorts{}, a), right = paired(Shorts{}, b);
+  return narrowed({((left.low >> 16) * (right.low >> 16) + 0x4000) >> 15,
+                   ((left.high >> 16) * (right.high >> 16) + 0x4000) >> 15});
+#endif
+}
+
+#endif
+
+#ifdef __aarch64__
+
+INLINE void add_products(Widened& sums, Shorts a, Shorts b) {
+  const auto x = int16x8_t(a), y = int16x8_t(b);
+  sums = {Ints(vmlal_s16(int32x4_t(sums.low), vget_low_s16(x), vget_low_s16(y))),
+          Ints(vmlal_high_s16(int32x4_t(sums.high), x, y))};
+}
+
+INLINE void add_weighted(Widened& sums, Shorts a, Shorts b, Ints weights) {
+  add_products(sums, a, Shorts{} + Shorts(weights)[0]);
+  add_products(sums, b, Shorts{} + Shorts(weights)[1]);
+}
+
+#else
+
+INLINE void add_products(Widened& sums, Shorts a, Shorts b) {
+  const Widened left = paired(a, a), right = paired(b, Shorts{});
+  sums.low += multiply_pairs(left.low, right.low),
+      sums.high += multiply_pairs(left.high, right.high);
+}
+
+// Each lane of `weights` has a's as its low half, and b's as its high half.
+INLINE void add_weighted(Widened& sums, Shorts a, Shorts b, Ints weights) {
+  const Widened both = paired(a, b);
+  sums.low += multiply_pairs(both.low, weights), sums.high += multiply_pairs(both.high, weights);
+}
 
 #endif
 

@@ -15,7 +15,7 @@ struct Workspace {
 // Runs body(words, offset) with the narrowest words that hold the band's values less `offset`.
 template <class Body>
 void with_words([[maybe_unused]] const Band& band, Body body) {
-#ifdef __AVX2__
+#ifdef BOUNDPACK_SHORT_WORDS
   constexpr int32_t kReach = 1 << 12;  // so that eighths fit
   int64_t positive = 0, negative = 0;
   for (const Tap& tap : band.taps) (tap.weight > 0 ? positive : negative) += std::abs(tap.weight);
@@ -71,6 +71,8 @@ class Wavefront {
         high(all(band.high - offset)),
         cap_(all(band.residual_cap())),
         unity_(all(1 << band.fraction_bits())),
+        least_eighths_(low * 8),
+        most_eighths_(high * 8 - 1),
         schedule_(schedule),
         holes_(holes),
         stride_(schedule.series_stride()),
@@ -90,7 +92,7 @@ class Wavefront {
     place_taps(band, 0);
     for (const Tap& tap : band.taps)
       if (!tap.dz && kSkew * tap.dy + tap.dx == -1) latest_[tap.dy < 0] = tap.weight;
-    if constexpr (sizeof(Word) == 2) latest_[0] = (latest_[0] & 0xffff) + latest_[1] * 0x10000;
+    latest_weights_ = splat(word_of(latest_[0], latest_[1]));
     corner_[0] = Word(kAnchored ? seed - offset : 0);
     noise_seen_ = low[0] <= 0 && high[0] >= 0 ? 0xff0000ffff : ~uint64_t(0);
     noise_ = kNeverQuiet | (corner_[0] != 0);
@@ -277,28 +279,20 @@ class Wavefront {
 
   // Short words are too small for a sum to wrap, so the anchor can be one more tap.
   INLINE void predict_short(const Word* now, const Word* back, Row& eighths) {
-    Ints sums[kVectors][2] = {};
-    auto add = [&](int v, Vector a, Vector b, Ints first_weights, Ints second_weights) {
-      sums[v][0] += multiply_pairs(Words::template pair<0>(a, b), first_weights);
-      sums[v][1] += multiply_pairs(Words::template pair<1>(a, b), second_weights);
-    };
+    Widened sums[kVectors] = {};
     each_tap(now, back, [&](const Word* row, const PlacedTaps& taps) {
       EACH(v, kVectors)
-        add(v, at(row + taps.offsets[0], v), at(row + taps.offsets[1], v), taps.weights,
-            taps.weights);
+        add_weighted(sums[v], at(row + taps.offsets[0], v), at(row + taps.offsets[1], v),
+                     taps.weights);
     });
     EACH(v, kVectors)
-      add(v, at(now + offset(0, -1), v), north_east_[v], splat(latest_[0]), splat(latest_[0]));
+      add_weighted(sums[v], at(now + offset(0, -1), v), north_east_[v], latest_weights_);
     if (kAnchored)
-      EACH(v, kVectors) {
-        const Vector weight = unity_ - at(border_ + kLanes, v);
-        add(v, anchor_[v], anchor_[v], Words::template pair<0>(weight, Vector{}),
-            Words::template pair<1>(weight, Vector{}));
-      }
+      EACH(v, kVectors) add_products(sums[v], anchor_[v], unity_ - at(border_ + kLanes, v));
     EACH(v, kVectors) {
-      eighths[v] =
-          min(max(Words::join(sums[v][0] >> to_eighths_, sums[v][1] >> to_eighths_), low * 8),
-              high * 8 - 1);
+      eighths[v] = min(
+          max(narrowed({sums[v].low >> to_eighths_, sums[v].high >> to_eighths_}), least_eighths_),
+          most_eighths_);
       prediction[v] = eighths[v] >> 3;
     }
   }
@@ -395,10 +389,11 @@ class Wavefront {
     borders_end_ = rows < s.steps ? table + rows * kBorderRow : nullptr;
   }
 
-  const Vector cap_, unity_;
+  const Vector cap_, unity_, least_eighths_, most_eighths_;
   Vector corner_{};  // in lane 0, the anchor of a row that has none above it
   Row north_east_ = {}, north_east_magnitudes_ = {};
   int32_t latest_[2] = {};  // the weights of west and north-east, which taps_ leaves out
+  Ints latest_weights_;     // both, for short words
   Row anchor_, fraction_, scale_, half_octaves_;
   const Schedule& schedule_;
   const Word* const holes_;

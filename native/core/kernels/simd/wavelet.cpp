@@ -214,6 +214,7 @@ void merge_rows(Cells<const int32_t> low, Cells<const int32_t> high, int64_t fir
 
 std::array<int32_t, 2> quantise_coefficients(Cells<int32_t> band, int32_t step, float rounding,
                                              Cells<int8_t> rests) {
+  join_rows(band, rests);
   const float inverse = 1.0f / float(step);
   int32_t least = INT32_MAX, greatest = INT32_MIN;
   each_row(band.shape, [&](int64_t b, int64_t z, int64_t y) {
@@ -235,6 +236,7 @@ std::array<int32_t, 2> quantise_coefficients(Cells<int32_t> band, int32_t step, 
 }
 
 void restore_coefficients(Cells<int32_t> band, Quantiser quantiser) {
+  join_rows(band);
   each_row(band.shape, [&, quantiser](int64_t b, int64_t z, int64_t y) {
     int32_t* row = band.row(b, z, y);
     int64_t x = 0;
