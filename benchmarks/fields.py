@@ -27,6 +27,11 @@ def value_range(x):
 
 
 def mirrored(x, shape):
-    """Cropped or mirrored out to a shape."""
+    """Cropped or mirrored out to a shape, with a few cells nudged so that no slice repeats."""
     x = x[tuple(map(slice, shape))]
-    return np.pad(x, [(0, n - have) for n, have in zip(shape, x.shape)], "symmetric")
+    x = np.pad(x, [(0, n - have) for n, have in zip(shape, x.shape)], "symmetric")
+    places = np.random.default_rng(0)
+    for _ in range(8):  # since zeros and missing cells stay as they are
+        cells = tuple(places.permutation(max(shape)) % n for n in shape)
+        x[cells] = np.nextafter(x[cells], 0) if x.dtype.kind == "f" else x[cells] ^ 1
+    return x

@@ -1,6 +1,6 @@
 """Measures how memory and time grow with an array, mirrored from the 3-D fields of a folder.
 
-    python benchmarks/scaling.py FOLDER [--checks memory memmap huge linear small threads startup]
+    python benchmarks/scaling.py FOLDER [--checks memory memmap huge linear small startup]
 
 The memory checks read Linux's /proc, and the memmap check writes 4 GB to the temporary folder.
 """
@@ -12,8 +12,6 @@ import subprocess
 import sys
 import tempfile
 import timeit
-import zlib
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from statistics import geometric_mean, median
@@ -120,27 +118,6 @@ def small(fields, scratch):
     print(f"1 MB over 50 MB, mean: encode {encode:.2f}x the speed, decode {decode:.2f}x")
 
 
-def threads(fields, scratch):
-    """Beside what the machine gives two threads that share nothing."""
-
-    def twice(job):
-        with ThreadPoolExecutor(1) as other:
-            other.submit(job)
-            job()
-
-    gains, ceilings, block = [], [], bytes(1 << 24)
-    unshared = partial(zlib.crc32, block)
-    for _, x in fields:
-        for level in LEVELS if x.nbytes >= 8_000_000 else ():
-            blob = bp.compress(x, abs_error=level * value_range(x))
-            one, two = (seconds(partial(bp.decompress, blob, threads=n), 5) for n in (1, 2))
-            gains.append(one / two)
-            ceilings.append(2 * seconds(unshared, 5) / seconds(partial(twice, unshared), 5))
-    if gains:
-        gain, ceiling = geometric_mean(gains), geometric_mean(ceilings)
-        print(f"two threads over one: decode {gain:.2f}x, CRC-32 {ceiling:.2f}x")
-
-
 def startup(fields, scratch):
     for statement in ("import boundpack", "from boundpack import decompress"):
         code = f"import numpy, timeit; print(timeit.timeit({statement!r}, number=1))"
@@ -149,9 +126,7 @@ def startup(fields, scratch):
 
 
 def main():
-    checks = {
-        check.__name__: check for check in (memory, memmap, huge, linear, small, threads, startup)
-    }
+    checks = {check.__name__: check for check in (memory, memmap, huge, linear, small, startup)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path, help="of .npy or .npz files")
     parser.add_argument("--checks", nargs="+", choices=checks, default=list(checks))

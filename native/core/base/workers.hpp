@@ -7,6 +7,7 @@
 #include <type_traits>
 #include <vector>
 
+#include "base/boxes.hpp"
 #include "base/progress.hpp"
 
 namespace bpk {
@@ -31,6 +32,15 @@ class Workers {
   ~Workers();
 
   int count() const { return count_; }
+  // How large the pieces of so many cells should be, if the result does not depend on that.
+  int64_t task_cells(int64_t cells) const {
+    return count_ == 1 ? kTaskCells
+                       : std::clamp(cells / 4 / count_, kTaskCells / 8, kTaskCells / 2);
+  }
+
+  std::vector<Box> pieces(const Box& box, const Index& unit = {1, 1, 1, 1}) const {
+    return split(box, unit, task_cells(cell_count(box.shape())));
+  }
 
   // Calls job(number) for each number below `jobs`, and returns when all have. A job may call this
   // too. After an exception no further job starts, and the first is thrown again.

@@ -58,8 +58,7 @@ class BoxDecoder {
         mask_(mask),
         masked_(masked && part_.special && part_.special->first_is_mask),
         workers_(workers),
-        // Threads that share a small box wait less for the last piece if the pieces are small.
-        task_cells_(kTaskCells / (1 + (workers.count() > 1))) {}
+        task_cells_(workers.task_cells(cell_count(box.shape()))) {}
 
   void decode(const Progress& progress) {
     loaded_.prepare(part_.values);

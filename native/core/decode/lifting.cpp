@@ -13,7 +13,7 @@ void lift_halves(const Array<int32_t> (&halves)[8], AxisSet axes, bool inverse, 
     Index unit{1, 1, 1, 32};
     for (int axis : {kZ, kY})
       if (axes & axis_bit(axis)) unit[axis] = shape[axis];
-    const int64_t cells = std::max(cell_count(shape) * columns / workers.count(), kTaskCells / 4);
+    const int64_t cells = std::max(cell_count(shape) * columns / workers.count(), kTaskCells / 16);
     for (const Box& piece : split(whole(shape), unit, cells)) jobs.emplace_back(column, piece);
   }
   const auto lift = [&](const std::pair<AxisSet, Box>& job) {

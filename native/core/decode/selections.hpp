@@ -2,6 +2,7 @@
 #pragma once
 
 #include "decode/selection.hpp"
+#include "format/budget.hpp"
 
 namespace bpk {
 

@@ -102,6 +102,10 @@ class SpreadShare : public ShareDecoder {
       char* const to = share_.data + offset;
       uint8_t* const mask = share_.mask ? share_.mask + mask_offset : nullptr;
       const int32_t* const places = columns.data();
+      if (rank && !repeats_.back() && !marks && inner.stride == sizeof(Word)) {
+        std::memcpy(to, from + column, size_t(count) * sizeof(Word));
+        continue;
+      }
       for (int64_t x = 0; x < count; ++x) {
         const uint8_t mark = marks ? marks[source + places[x]] : 0;
         if (mark == kTransparentMark) continue;

@@ -98,7 +98,8 @@ void Synthesis::merge(const Box& piece, Cells<int32_t> out) const {
 }
 
 void Synthesis::merge(const Box& box, Cells<int32_t> out, Workers& workers) const {
-  workers.each(split(box), [&](const Box& piece) { merge(piece, out.window(within(piece, box))); });
+  workers.each(workers.pieces(box),
+               [&](const Box& piece) { merge(piece, out.window(within(piece, box))); });
 }
 
 }  // namespace bpk

@@ -31,8 +31,9 @@ constexpr int64_t kThoroughReroundingCells = 40000;
 constexpr int64_t kSmallCells = 1 << 19;
 // Most of the dead zone goes by the neighbours, through the rate weight.
 constexpr double kRounding = 0.46;
-constexpr double kWaveletShift = 0.3;  // steps either way; at most a bound
-constexpr int64_t kShallow = 8;        // planes; so few may well be unrelated channels
+constexpr double kWaveletShift = 0.3;       // steps either way; at most a bound
+constexpr int64_t kSharedSample = 1 << 15;  // cells, from which threads shorten a trial
+constexpr int64_t kShallow = 8;             // planes; so few may well be unrelated channels
 
 // Rerounding takes time by the coefficient, and saves the largest share where they are few.
 bool is_sparse(AxisSet axes, double bits_per_cell) {
@@ -213,13 +214,15 @@ Chooser::Bits Chooser::bits(const PartCells& sample, const Plan& plan,
                             const ErrorLimits* limits) const {
   const double scale = double(cells_.values.size()) / double(sample.values.size());
   Workers alone;
-  Quantised quantised(plan, sample, alone);
-  double values = estimate_layer(quantised.bands(), effort_, scale);
+  Workers& workers = sample.values.size() < kSharedSample ? alone : workers_;
+  Quantised quantised(plan, sample, workers);
+  double values = estimate_layer(quantised.bands(), effort_, scale, workers);
   if (plan.is_wavelet() && scale > 1) values *= kTileBias;
   if (!plan.special.empty()) {
     PartCells plain = sample;
     plain.classes = {};
-    values += estimate_classes(plain.with_special(plan.special, alone).classes, effort_, scale);
+    values += estimate_classes(plain.with_special(plan.special, workers).classes, effort_, scale,
+                               workers);
   }
   if (!limits) return {values, 0};
   const std::optional<BoundViolations> found = remove_bias(quantised, *limits, ordinary(sample));

@@ -21,11 +21,15 @@ struct BlockRun {
 };
 
 // Of every `stride`th block.
-std::vector<BlockRun> runs_of(const std::vector<Band>& bands, int64_t stride) {
+std::vector<BlockRun> runs_of(const std::vector<Band>& bands, int64_t stride,
+                              const Workers& workers) {
+  int64_t cells = 0;
+  for (const Band& band : bands) cells += cell_count(band.blocks.shape) / stride;
   std::vector<BlockRun> runs;
   for (size_t number = 0; number < bands.size(); ++number) {
     const int64_t blocks = bands[number].block_count();
-    const int64_t length = stride * ceil_div(kTaskCells, bands[number].blocks.tile_cells());
+    const int64_t length =
+        stride * ceil_div(workers.task_cells(cells), bands[number].blocks.tile_cells());
     for (int64_t first = std::min(stride, blocks) / 2; first < blocks; first += length)
       runs.push_back({number, first, std::min(first + length, blocks)});
   }
@@ -55,7 +59,7 @@ KeptAnalysis* of_band(Analyses& kept, size_t band) {
 Symbols count_symbols(const std::vector<BandInput>& inputs, const std::vector<Band>& bands,
                       int64_t stride, Analyses& kept, Workers& workers) {
   std::vector<BlockRun> runs;
-  for (const BlockRun& run : runs_of(bands, stride))
+  for (const BlockRun& run : runs_of(bands, stride, workers))
     if (!inputs[run.band].noise) runs.push_back(run);
   std::vector<Symbols> shares(std::clamp<size_t>(runs.size(), 1, size_t(workers.count())));
   workers.each(int64_t(shares.size()), [&](int64_t share) {
@@ -114,16 +118,17 @@ CodedLayer code_layer(const std::vector<BandInput>& inputs, const Effort& effort
     words.shrink_to_fit();  // so that the next run grows in memory that is already mapped
     return words;
   };
-  coded.payload = workers.map(runs_of(layer.bands, 1), encode, progress);
+  coded.payload = workers.map(runs_of(layer.bands, 1, workers), encode, progress);
   return coded;
 }
 
-double estimate_layer(const std::vector<BandInput>& inputs, const Effort& effort, double scale) {
-  Workers alone;
+double estimate_layer(const std::vector<BandInput>& inputs, const Effort& effort, double scale,
+                      Workers& workers) {
   Effort brief = effort;
   brief.rounds = 2;
   Analyses none;
-  const Symbols symbols = count_symbols(inputs, fit_bands(inputs, brief, alone), 1, none, alone);
+  const Symbols symbols =
+      count_symbols(inputs, fit_bands(inputs, brief, workers), 1, none, workers);
   const auto [entropy, kinds] = entropy_of(symbols.histogram);
   std::vector<double> blocks;  // of each band that has any
   for (const BandInput& it : inputs)

@@ -38,6 +38,7 @@ CodedLayer code_layer(const std::vector<BandInput>& inputs, const Effort& effort
                       const Progress& progress = {});
 
 // The bits of a layer that is `scale` times as large as this sample of it.
-double estimate_layer(const std::vector<BandInput>& inputs, const Effort& effort, double scale);
+double estimate_layer(const std::vector<BandInput>& inputs, const Effort& effort, double scale,
+                      Workers& workers);
 
 }  // namespace bpk

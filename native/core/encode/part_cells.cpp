@@ -8,7 +8,7 @@ PartCells PartCells::with_special(const std::vector<uint64_t>& patterns, Workers
   PartCells marked = *this;
   if (patterns.empty()) return marked;
   const auto found = Array<uint8_t>::empty(values.shape);
-  workers.each(split(whole(values.shape)), [&](const Box& piece) {
+  workers.each(workers.pieces(whole(values.shape)), [&](const Box& piece) {
     const Cells<uint8_t> share = found.window(piece);
     if (classes)
       copy_cells(classes.window(piece), share, 1);

@@ -50,7 +50,7 @@ PartStatistics::PartStatistics(CellType type, Cells<const void> values, Holes ma
       values(values),
       kept(std::move(kept)),
       workers_(workers),
-      pieces_(split(whole(values.shape), {1, 1, 1, 1}, 2 * kTaskCells)),
+      pieces_(workers.pieces(whole(values.shape))),
       thresholds_(thresholds),
       counted_(values.size()) {
   if (mask) mark_masked(mask, fill.value());

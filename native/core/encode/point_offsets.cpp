@@ -151,7 +151,7 @@ Array<int32_t> dictionary_points(const PartStatistics& statistics, double bound,
   std::vector<int32_t> by_number(sorted.size() + 1);
   for (size_t at = 0; at < sorted.size(); ++at) by_number[known.find(sorted[at])] = ranks[at];
   const auto points = Array<int32_t>::empty(statistics.values.shape);
-  workers.each(split(part), [&](const Box& piece) {
+  workers.each(workers.pieces(part), [&](const Box& piece) {
     all_cells(statistics, piece, [&](int64_t place, uint64_t pattern, bool) {
       // A special cell takes the next pattern's point.
       const int32_t number = known.find(pattern);

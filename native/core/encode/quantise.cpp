@@ -78,7 +78,7 @@ void Quantised::quantise_lattice() {
 
   const Rounding rule = rounding();
   // Each word's ends are found while the piece is in the cache.
-  const auto ends = workers_.map(split(whole(shape)), [&](const Box& piece) {
+  const auto ends = workers_.map(workers_.pieces(whole(shape)), [&](const Box& piece) {
     kernels().quantise(plan_.grid, rule, cells_.values_in(piece),
                        words_of<int32_t>(plan_.grid, bands_, piece));
     std::array<std::optional<Extremes>, 3> found;
@@ -149,7 +149,7 @@ void Quantised::deepen(std::vector<Array<int32_t>>& bands) {
       inputs.push_back(input_of(*leaf, round_band(*leaf, copy)));
       ++leaf;
     }
-    return estimate_layer(inputs, *plan_.deepen, 1);
+    return estimate_layer(inputs, *plan_.deepen, 1, workers_);
   };
   while (pyramid_->levels().size() < kMaxLevels && bands.back().size() >= kSmallestSplit) {
     std::optional<Pyramid> deeper = pyramid_of_depth(int(pyramid_->levels().size()) + 1);

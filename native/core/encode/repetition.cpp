@@ -1,5 +1,6 @@
 #include "encode/repetition.hpp"
 
+#include <atomic>
 #include <numeric>
 #include <unordered_map>
 #include <utility>
@@ -20,8 +21,9 @@ constexpr int64_t kRunLook = 1 << 14;  // slices in which runs must show
 // The slices along one axis. A few of each one's cells tell most apart without a look at the rest.
 class Slices {
  public:
-  Slices(const Input& part, size_t axis)
+  Slices(const Input& part, size_t axis, Workers& workers)
       : part_(part),
+        workers_(workers),
         axis_(axis),
         word_{'u', part.values.cell_bytes},
         stride_(part.values.strides[axis]) {
@@ -46,9 +48,15 @@ class Slices {
     return true;
   }
   bool same(int64_t first, int64_t second, int64_t count = 1) const {
-    return same_slices(part_.values, axis_, first, second, count) &&
-           same_slices(part_.mask, axis_, first, second, count) &&
-           same_slices(part_.foreign, axis_, first, second, count);
+    // Only whole slices of the first axis are pieces in memory.
+    const int64_t share = axis_ ? count + 1 : ceil_div(workers_.task_cells(count * cells), cells);
+    std::atomic<bool> all{true};
+    workers_.each(ceil_div(count, share), [&](int64_t task) {
+      const int64_t at = task * share, some = std::min(share, count - at);
+      for (const Strided* it : {&part_.values, &part_.mask, &part_.foreign})
+        if (all && !same_slices(*it, axis_, first + at, second + at, some)) all = false;
+    });
+    return all;
   }
 
   // The first slice that looks unlike the one before it; the length if there is none.
@@ -87,6 +95,7 @@ class Slices {
 
  private:
   const Input& part_;
+  Workers& workers_;
   const size_t axis_;
   const CellType word_;
   const int64_t stride_;
@@ -162,8 +171,8 @@ bool is_mirrored(const Repeat& repeat) {
   return 5 * falling > repeat.table.size();
 }
 
-Repeat find_repeat(const Input& part, size_t axis) {
-  const Slices slices(part, axis);
+Repeat find_repeat(const Input& part, size_t axis, Workers& workers) {
+  const Slices slices(part, axis, workers);
   Repeat repeat = Repeat::none(slices.length);
   const int64_t change = slices.next_change(0, slices.length);
   if (change == slices.length) return slices.same(0, 1, slices.length - 1) ? Repeat() : repeat;
@@ -183,7 +192,7 @@ std::optional<Repetition> Repetition::find(const Input& part, Workers& workers) 
   Repetition it;
   it.shape_ = shape, it.distinct_ = part;
   for (size_t axis = 0; axis < shape.size(); ++axis) {
-    it.repeats_.push_back(shape[axis] > 1 ? find_repeat(it.distinct_, axis) : Repeat());
+    it.repeats_.push_back(shape[axis] > 1 ? find_repeat(it.distinct_, axis, workers) : Repeat());
     if (!it.repeats_[axis].is_none(shape[axis])) it.take_distinct(axis, workers);
   }
   // A constant needs no repeats.

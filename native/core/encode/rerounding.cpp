@@ -44,7 +44,7 @@ void measure_errors(const Pyramid& pyramid, const std::vector<RoundedBand>& band
   });
   const Box all = whole(pyramid.shape());
   const Synthesis synthesis = Synthesis::of(pyramid, std::move(restored), all, workers);
-  workers.each(split(all, {1, 2, 2, 2}), [&](const Box& piece) {
+  workers.each(split(all, {1, 2, 2, 2}, kTaskCells / 4), [&](const Box& piece) {
     const auto decoded = Array<int32_t>::empty(piece.shape());
     synthesis.merge(piece, decoded);
     kernels().scale_errors(decoded, target.points_in(piece), target.holes.window(piece),
@@ -165,7 +165,11 @@ void reround(const Pyramid& pyramid, std::vector<RoundedBand>& bands, const Wave
     }
   Index padded = shape;
   padded[kX] += 2 * margin + kRippleLanes;
-  const auto memory = Array<int16_t>::zeros(padded);
+  const auto memory = Array<int16_t>::empty(padded);
+  const int64_t cells = memory.size(), share = workers.task_cells(cells);
+  workers.each(ceil_div(cells, share), [&](int64_t task) {
+    std::fill_n(memory.data + task * share, std::min(share, cells - task * share), 0);
+  });
   const Cells<int16_t> errors{memory.data + margin, shape, memory.stride};
   for (int pass = 0; pass < effort.passes; ++pass) {
     measure_errors(pyramid, bands, target, errors, workers);

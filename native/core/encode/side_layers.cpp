@@ -25,14 +25,26 @@ Cells<const uint8_t> without_repeats(Cells<const uint8_t> classes) {
   return classes;
 }
 
-BandInput band_of(Cells<const uint8_t> classes, const Index& block) {
+BandInput band_of(Cells<const uint8_t> classes, const Index& block, Workers& workers) {
   const auto words = Array<int32_t>::empty(classes.shape);
-  each_row(classes.shape, [&](int64_t b, int64_t z, int64_t y) {
-    const uint8_t* __restrict from = classes.row(b, z, y);
-    int32_t* __restrict to = words.row(b, z, y);
-    for (int64_t x = 0, width = classes.shape[kX]; x < width; ++x) to[x] = from[x];
+  const auto ends = workers.map(workers.pieces(whole(classes.shape)), [&](const Box& piece) {
+    Cells<const uint8_t> source = classes.window(piece);
+    Cells<int32_t> target = words.window(piece);
+    join_rows(source, target);
+    uint8_t low = UINT8_MAX, high = 0;
+    each_row(source.shape, [&](int64_t b, int64_t z, int64_t y) {
+      const uint8_t* __restrict from = source.row(b, z, y);
+      int32_t* __restrict to = target.row(b, z, y);
+      uint8_t least = low, most = high;
+      for (int64_t x = 0, width = source.shape[kX]; x < width; ++x)
+        to[x] = from[x], least = std::min(least, from[x]), most = std::max(most, from[x]);
+      low = least, high = most;
+    });
+    return std::pair(low, high);
   });
-  return BandInput::of({classes.shape, block, true}, words);
+  auto [low, high] = ends[0];
+  for (const auto& it : ends) low = std::min(low, it.first), high = std::max(high, it.second);
+  return {{{classes.shape, block, true}, low, high}, words, {}};
 }
 
 BoundViolations::Patch unpacked(uint64_t correction) {
@@ -78,12 +90,14 @@ CodedLayer code_classes(const PartCells& cells, const Effort& effort, Workers& w
   // A GPU cannot start on the values until these few blocks are done, so they should be short.
   if (block[kZ] == 1 && cells.classes.size() >= std::max(kManyCells, 16 * classes.size()))
     block = choose_block(classes.shape, smaller(block, kShortBlock));
-  return code_layer({band_of(classes, block)}, effort, workers);
+  return code_layer({band_of(classes, block, workers)}, effort, workers);
 }
 
-double estimate_classes(Cells<const uint8_t> classes, const Effort& effort, double scale) {
+double estimate_classes(Cells<const uint8_t> classes, const Effort& effort, double scale,
+                        Workers& workers) {
   classes = without_repeats(classes);
-  return estimate_layer({band_of(classes, choose_block(classes.shape))}, effort, scale);
+  return estimate_layer({band_of(classes, choose_block(classes.shape), workers)}, effort, scale,
+                        workers);
 }
 
 CodedSparse code_corrections(const BoundViolations& found, const Index& shape, const Effort& effort,

@@ -9,7 +9,8 @@ namespace bpk {
 // The cells must have classes.
 CodedLayer code_classes(const PartCells& cells, const Effort& effort, Workers& workers);
 // In bits, for a part that is `scale` times as large as this sample.
-double estimate_classes(Cells<const uint8_t> classes, const Effort& effort, double scale);
+double estimate_classes(Cells<const uint8_t> classes, const Effort& effort, double scale,
+                        Workers& workers);
 
 struct CodedSparse {
   std::optional<Sparse> list;  // none if it would be empty

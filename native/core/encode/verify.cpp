@@ -84,14 +84,15 @@ BoundViolations Quantised::verify_bound(const ErrorLimits& limits) {
                             pins,         limits.unclamped, plan_.nest > 1, cells_.thresholds};
 
   // The sums decide bytes, so the pieces must not depend on the threads.
-  const auto pieces = workers_.map(split(whole(shape), {1, 2, 2, 2}), [&](const Box& piece) {
-    Array<int32_t> points;
-    if (synthesis_) synthesis_->merge(piece, points = Array<int32_t>::empty(piece.shape()));
-    const auto words = synthesis_ ? Words<const int32_t>{points, {}, {}}
-                                  : words_of<const int32_t>(grid_, bands_, piece);
-    return kernels().check(grid_, words, cells_.values_in(piece), cells_.classes.window(piece),
-                           tolerance, tiles, piece.start);
-  });
+  const auto pieces =
+      workers_.map(split(whole(shape), {1, 2, 2, 2}, kTaskCells / 4), [&](const Box& piece) {
+        Array<int32_t> points;
+        if (synthesis_) synthesis_->merge(piece, points = Array<int32_t>::empty(piece.shape()));
+        const auto words = synthesis_ ? Words<const int32_t>{points, {}, {}}
+                                      : words_of<const int32_t>(grid_, bands_, piece);
+        return kernels().check(grid_, words, cells_.values_in(piece), cells_.classes.window(piece),
+                               tolerance, tiles, piece.start);
+      });
 
   BoundViolations found;
   found.tile = tiles.tile;

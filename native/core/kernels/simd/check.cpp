@@ -27,7 +27,11 @@ class Checker {
   void check_run(WordRun<const int32_t> words, const Bits* __restrict values,
                  const uint8_t* __restrict holes, int count) {
     Bits decoded[kRun];
-    alignas(32) double errors[kRun + 4], share_memory[kRun + 4];
+    alignas(32) double error_memory[kRun + 8], share_memory[kRun + 8];
+    // A cell's lane goes by its place, so that no sum depends on where the runs are cut.
+    const int lead = int(stop_ % 4);
+    double *const errors = error_memory + lead, *const shares = share_memory + lead;
+    store(error_memory, Doubles{}), store(share_memory, Doubles{});
     converter_.decode(words, count, decoded);
     if (holes)
       for (int i = 0; i < count; ++i) decoded[i] = holes[i] ? values[i] : decoded[i];
@@ -48,33 +52,33 @@ class Checker {
       }
     else
       for (int i = 0; i < count; ++i) errors[i] = error_of(values[i], decoded[i]);
-    double* const measures = tolerance_.relative ? share_memory : errors;
+    double* const measures = tolerance_.relative ? shares : errors;
     if (tolerance_.relative)
       for (int i = 0; i < count; ++i)
-        share_memory[i] = errors[i] == 0 ? 0 : errors[i] / std::fabs(Number::widen(values[i]));
+        shares[i] = errors[i] == 0 ? 0 : errors[i] / std::fabs(Number::widen(values[i]));
     store(errors + count, Doubles{}), store(measures + count, Doubles{});
 
     // Suspects are listed first, since a branch for each would often be mispredicted. They count
     // in the sums once they are settled.
     const double safe = tolerance_.limit * (1 - 0x1p-50), unit = tolerance_.unit;
-    uint16_t suspects[kRun / 4 + 1];
+    uint16_t suspects[kRun / 4 + 2];
     int found = 0;
-    Doubles sum{}, squares{}, largest = largest_;
-    for (int i = 0; i < count; i += 4) {
+    Doubles sum = sum_, squares = squares_, largest = largest_;
+    for (int i = -lead; i < count; i += 4) {
       const Doubles measure = magnitude(load<Doubles>(measures + i));
       const Doubles error = measure < safe ? load<Doubles>(errors + i) : Doubles{};
       const Doubles scaled = error * unit;
       sum += scaled, squares += scaled * scaled;
       largest = max(magnitude(error), largest);
       const int flags = not_below(measure, safe);
-      suspects[found] = uint16_t(i << 4 | flags);
+      suspects[found] = uint16_t((i + lead) << 4 | flags);
       found += flags != 0;
     }
-    sum_ += sum, squares_ += squares, largest_ = largest;
+    sum_ = sum, squares_ = squares, largest_ = largest;
     for (int k = 0; k < found; ++k)
       for (int flags = suspects[k] & 15; flags; flags &= flags - 1) {
-        const int i = (suspects[k] >> 4) + __builtin_ctz(flags);
-        if (i >= count) continue;
+        const int i = (suspects[k] >> 4) + __builtin_ctz(flags) - lead;
+        if (i < 0 || i >= count) continue;
         if (misses(values[i], decoded[i]))
           measures[i] = errors[i] =
               error_of(values[i], fix(i, words.high[i], values[i], decoded[i]));
@@ -83,9 +87,9 @@ class Checker {
         findings_.max_error = std::max(findings_.max_error, std::fabs(errors[i]));
       }
     if (tolerance_.relative)
-      for (int i = 0; i < count; i += 4)
+      for (int i = -lead; i < count; i += 4)
         largest_share_ = max(magnitude(load<Doubles>(measures + i)), largest_share_);
-    if (tolerance_.relative || tolerance_.unclamped) weigh_moved(values, errors, count);
+    if (tolerance_.relative || tolerance_.unclamped) weigh_moved(values, errors, lead, count);
   }
 
   Findings finish() {
@@ -111,18 +115,21 @@ class Checker {
     return Number::key(decoded) < Number::key(value) ? -distance : distance;
   }
 
-  void weigh_moved(const Bits* __restrict values, const double* __restrict errors, int count) {
-    alignas(32) double sizes[kRun + 4];
+  void weigh_moved(const Bits* __restrict values, const double* __restrict errors, int lead,
+                   int count) {
+    alignas(32) double size_memory[kRun + 8];
+    double* const sizes = size_memory + lead;
+    store(size_memory, Doubles{});
     const double unit = tolerance_.unit;
     for (int i = 0; i < count; ++i) sizes[i] = std::fabs(Number::widen(values[i])) * unit;
     store(sizes + count, Doubles{});
-    Doubles moved{}, magnitudes{};
-    for (int i = 0; i < count; i += 4) {
+    Doubles moved = moved_, magnitudes = magnitudes_;
+    for (int i = -lead; i < count; i += 4) {
       const auto changed = load<Doubles>(errors + i) != 0;
       moved += changed ? Doubles{} + 1 : Doubles{};
       magnitudes += changed ? load<Doubles>(sizes + i) : Doubles{};
     }
-    moved_ += moved, magnitudes_ += magnitudes;
+    moved_ = moved, magnitudes_ = magnitudes;
   }
 
   // Exact, or for a relative limit, on the safe side.
