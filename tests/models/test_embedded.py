@@ -200,7 +200,8 @@ def test_a_few_bytes_cannot_ask_for_much_work(device):
         return bp.Symbol(1, 32768, 0)
 
     x = np.zeros((1024, 1024), "f4")
-    x[::300, ::300] = 1
+    x[::300, ::300] = x[::300, 1::300] = 1
+    x[100:108, 100:120] = np.arange(20)
     options = {
         "abs_error": 0.1,
         "effort": "fast",

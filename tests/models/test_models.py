@@ -130,6 +130,7 @@ def test_taps_reach_along_a_fourth_axis():
     """Noise that repeats along both outer axes. Whichever is z, its first planes need the taps."""
     shape = (8, 8, 48, 48)
     x = np.tile(smooth(shape[2:], noise=0.5), (8, 8, 1, 1))
+    x[..., 0, 0] += np.arange(64).reshape(8, 8) / 64  # or only one plane would be coded
     blob, y = round_trip(x, abs_error=0.01, effort="best")
     apart = bp.compress(x, abs_error=0.01, effort="best", block_shape=(1, *shape[1:]))
     assert (use := model_use(blob)).batches == 8 and len(blob) < 0.5 * len(apart)
@@ -250,7 +251,7 @@ def test_a_damaged_model_file_is_refused(tmp_path):
 @pytest.mark.parametrize("share", [0, 10**9])
 def test_the_network_with_the_most_and_the_fewest_states(share, back_end, monkeypatch):
     monkeypatch.setattr(coder, "_StateRule", lambda: (share, 60_000))
-    x = _speckled(2, (70, 200))
+    x = rain((70, 200))
     x[land(x.shape)] = 0
     blob, y = round_trip(x, abs_error=1e-4, effort="fast", model=shipped())
     assert bp.info(blob).models == {"shipped": 1}
