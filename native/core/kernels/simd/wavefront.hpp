@@ -94,7 +94,7 @@ class Wavefront {
       if (!tap.dz && kSkew * tap.dy + tap.dx == -1) latest_[tap.dy < 0] = tap.weight;
     latest_weights_ = splat(word_of(latest_[0], latest_[1]));
     corner_[0] = Word(kAnchored ? seed - offset : 0);
-    noise_seen_ = low[0] <= 0 && high[0] >= 0 ? 0xff0000ffff : ~uint64_t(0);
+    noise_seen_ = low[0] <= 0 && high[0] >= 0 ? rows_read(band) : ~uint64_t(0);
     noise_ = kNeverQuiet | (corner_[0] != 0);
     first_end_ = *std::min_element(schedule.end, schedule.end + schedule.lanes);
     fill_borders(band, workspace);
@@ -130,7 +130,7 @@ class Wavefront {
     EACH(v, kVectors) coded[v] = kHoles ? inside[v] & ~at(holes, v) : inside[v];
   }
 
-  // Whether all that a prediction would read is zero. It would then be zero, in context zero.
+  // Whether all that `predict` would read is zero. It would then give zero, in context zero.
   INLINE bool at_rest() const { return !(noise_ & noise_seen_); }
 
   // Leaves the floor of the prediction, and its eighths in the low bits of `eighths`.
@@ -236,6 +236,20 @@ class Wavefront {
   };
 
   INLINE static constexpr int offset(int dy, int dx) { return (kSkew * dy + dx) * kRow + dy; }
+
+  // As bits of `noise_`: those of the scales' neighbours and of the taps.
+  uint64_t rows_read(const Band& band) const {
+    int recent = volume_ ? 3 : schedule_.layout == Layout::kSheet ? 4 : 11;
+    uint64_t behind = 0b111 << (kRowsAhead - 2);
+    for (const Tap& tap : band.taps) {
+      const int ahead = kSkew * tap.dy + tap.dx;
+      if (tap.dz)
+        behind |= uint64_t(1) << (kRowsAhead - ahead);
+      else
+        recent = std::max(recent, -ahead);
+    }
+    return behind * kBackNoise | ((uint64_t(1) << recent) - 1);
+  }
 
   // The oldest first: their loads need not wait for the last step.
   void place_taps(const Band& band, int dz) {
