@@ -81,26 +81,28 @@ def _assemble(like, blobs):
     _chunk_by_chunk(lambda it, threads: bp.decompress(it[0], out[it[1]], threads=threads), blobs)
 
 
+def _in_memory(x, chunks, codec):
+    return zarr.create_array({}, data=x, chunks=chunks, fill_value=np.nan, **codec)
+
+
 def through_zarr(fields, folder, masked):
     """In memory and on all cores, against direct calls: on the same chunks, and on the whole."""
     shares = defaultdict(list)
     for (name, field), chunks in itertools.product(_volumes(fields).items(), _CHUNKS):
-        x = np.ascontiguousarray(mirrored(field, (128, 256, 512)), "f4")
+        x = mirrored(field.astype("f4"), (128, 256, 512))
         bound = 1e-3 * value_range(x)
         codec = {"serializer": bp.ZarrCodec(abs_error=bound), "compressors": None}
-        array = zarr.create_array({}, data=x, chunks=chunks, fill_value=np.nan, **codec)
-        compress = partial(bp.compress, abs_error=bound, rewritable=True)
+        create = partial(_in_memory, x, chunks, codec)
+        array, compress = create(), partial(bp.compress, abs_error=bound)
         corners = itertools.product(*map(range, (0, 0, 0), x.shape, chunks))
         boxes = [tuple(map(slice, it, np.add(it, chunks))) for it in corners]
         pieces, blob = [x[box] for box in boxes], compress(x)
         blobs = list(zip(_chunk_by_chunk(compress, pieces), boxes))
 
+        writes = partial(_chunk_by_chunk, compress, pieces), partial(compress, x)
         jobs = {
-            "write": [
-                partial(array.__setitem__, ..., x),
-                partial(_chunk_by_chunk, compress, pieces),
-                partial(compress, x),
-            ],
+            "write": [create, *writes],
+            "overwrite": [partial(array.__setitem__, ..., x), *writes],
             "read": [
                 partial(array.__getitem__, ...),
                 partial(_assemble, x, blobs),
@@ -108,9 +110,9 @@ def through_zarr(fields, folder, masked):
             ],
         }
         for what, three in jobs.items():
-            stored, *direct = np.min([[seconds(job, 1) for job in three] for _ in range(7)], axis=0)
+            stored, *direct = np.min([[seconds(job, 1) for job in three] for _ in range(3)], axis=0)
             shares[what, pieces[0].nbytes >> 20].append(np.array(direct) / stored)
-            print(f"{name:20}{chunks} {what:6}{x.nbytes / stored / 1e6:6.0f} MB/s")
+            print(f"{name:20}{chunks} {what:10}{x.nbytes / stored / 1e6:6.0f} MB/s")
     for (what, size), found in shares.items():
         for against, column in zip(("the same chunks", "the whole array"), np.transpose(found)):
             mean, least = geometric_mean(column), column.min()

@@ -238,6 +238,15 @@ def test_a_chunk_that_is_written_whole_gets_the_smallest_coding():
     assert stored_bytes(files) < 1.2 * smallest + 400
 
 
+def test_a_few_cells_that_stay_keep_their_bits_in_a_new_coding():
+    x = smooth((20, 60, 90), offset=5)
+    array = in_memory(files := {}, x, abs_error=0.01)
+    stays = np.random.default_rng(0).random(x.shape) < 0.002
+    array[:] = new = np.where(stays, array[:], x + 0.003)
+    assert np.array_equal(array[:][stays], new[stays]) and abs(array[:] - new).max() <= 0.01
+    assert bp.info(files["c/0/0/0"].to_bytes()).parts == {"wavelet": 1}
+
+
 def test_only_a_whole_write_replaces_a_damaged_chunk():
     x = smooth((20, 30))
     array = in_memory(files := {}, x, abs_error=0.01)

@@ -242,3 +242,14 @@ def test_the_best_effort_spends_a_budget_better():
         for effort in ("default", "best")
     ]
     assert errors[1] < errors[0]
+
+
+def test_recycled_memory_carries_nothing_from_one_call_to_the_next():
+    first, second = smooth((40, 64, 96), 1, 0.01), smooth((36, 70, 90), 2, 0.001)
+    second[land(second.shape)] = np.nan
+    blob = bp.compress(second, abs_error=0.02)
+    expected = bp.decompress(blob)
+    for options in {}, {"abs_error": 0.1}, {"pointwise_error": 1e-3}:
+        bp.decompress(bp.compress(first * 1e6, **options))
+        assert bp.compress(second, abs_error=0.02) == blob
+        assert same_bits(bp.decompress(blob), expected)

@@ -27,9 +27,11 @@ struct Strided {
 struct Input {
   Strided values, mask;
   Strided foreign{};  // not zero where another part of the tile holds the cell
+  Strided exact{};    // not zero at a few ordinary cells, which must come back as they are
 
   Input window(const Region& region) const {
-    return {values.window(region), mask.window(region), foreign.window(region)};
+    return {values.window(region), mask.window(region), foreign.window(region),
+            exact.window(region)};
   }
   // Of complex numbers, 1 is the imaginary part.
   Input component(int number) const {

@@ -25,6 +25,7 @@ struct WriteOptions {
   uint64_t per_axes = 0;
   bool hides_cells = false;  // whether readers take some that are not kept for missing
   std::shared_ptr<const Revision> revision;  // for a chunk that holds decoded values
+  std::shared_ptr<const Bytes> exact;  // if it holds only a few: flags for each cell and component
   const Effort* effort = &kDefaultEffort;
   std::optional<Shape> block_shape;
   int64_t part_size = 0;

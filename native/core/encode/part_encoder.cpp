@@ -45,7 +45,21 @@ struct ArrangedPart {
         mask(part.mask.arranged(axes, workers)),
         statistics(options.header.type(), values, mask.as<const uint8_t>(),
                    fill_of(options.header, number), kept_in(options, number, thresholds), workers,
-                   part.foreign.arranged(axes, workers).as<const uint8_t>(), thresholds) {}
+                   part.foreign.arranged(axes, workers).as<const uint8_t>(), thresholds) {
+    if (is_lossy && part.exact.data)
+      keep_exact(part.exact.arranged(axes, workers).as<const uint8_t>());
+  }
+
+  void keep_exact(Cells<const uint8_t> flags) {
+    std::vector<Index> cells;
+    each_row(flags.shape, [&](int64_t b, int64_t z, int64_t y) {
+      const uint8_t* row = flags.row(b, z, y);
+      if (!std::memchr(row, 1, size_t(flags.shape[kX]))) return;
+      for (int64_t x = 0; x < flags.shape[kX]; ++x)
+        if (row[x] && statistics.is_ordinary({b, z, y, x})) cells.push_back({b, z, y, x});
+    });
+    if (!cells.empty()) statistics.mark_spikes(cells);
+  }
 
   const std::vector<Number> thresholds;
   const Array<const void> values, mask;
@@ -189,7 +203,7 @@ EncodedPart encode_part(const WriteOptions& options, int64_t number, const Input
                         const Goal& goal, Workers& workers, const Progress& progress) {
   const PartEncoder encoder(options, number, workers);
   const std::optional<Repetition> repetition =
-      options.model_named ? std::nullopt : Repetition::find(part, workers);
+      options.model_named || part.exact.data ? std::nullopt : Repetition::find(part, workers);
   const auto encode = [&](const Goal& its, const Progress& stretch) {
     return repetition && its.version > 1 ? encoder.repeated(*repetition, its, stretch)
                                          : encoder.whole_part(part, its, stretch);

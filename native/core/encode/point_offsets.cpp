@@ -152,13 +152,8 @@ Array<int32_t> dictionary_points(const PartStatistics& statistics, double bound,
   for (size_t at = 0; at < sorted.size(); ++at) by_number[known.find(sorted[at])] = ranks[at];
   const auto points = Array<int32_t>::empty(statistics.values.shape);
   workers.each(workers.pieces(part), [&](const Box& piece) {
-    all_cells(statistics, piece, [&](int64_t place, uint64_t pattern, bool) {
-      // A special cell takes the next pattern's point.
-      const int32_t number = known.find(pattern);
-      points.data[place] =
-          number
-              ? by_number[number]
-              : ranks[std::lower_bound(sorted.begin(), sorted.end() - 1, pattern) - sorted.begin()];
+    all_cells(statistics, piece, [&](int64_t place, uint64_t pattern, bool special) {
+      points.data[place] = special ? 0 : by_number[known.find(pattern)];
       return true;
     });
   });

@@ -5,25 +5,29 @@
 namespace bpk {
 namespace {
 
-// Shares of the cells. With fewer spent ones they are coded exactly, and with more the old parts
+// Shares of the cells. With fewer spent ones they are patched, and with more the old parts
 // stay.
 constexpr double kFewSpent = 0.02, kManySpent = 0.5;
 constexpr Budget kNoBudget{INT64_MAX / 2};
 
 // In C order.
-Bytes decoded_cells(bpk_stream& stream, Workers& workers) {
+std::shared_ptr<void> decoded_cells(bpk_stream& stream, Workers& workers) {
   const Header& header = stream.header;
-  Bytes cells(addressable(cell_count(header.shape) * item_size(header.dtype)));
-  const bpk_array out{sizeof out,
-                      header.dtype,
-                      int(header.shape.size()),
-                      header.shape.data(),
-                      cells.data(),
-                      nullptr,
-                      nullptr,
-                      nullptr};
+  auto cells = allocate(cell_count(header.shape) * item_size(header.dtype));
+  const bpk_array out{
+      sizeof out, header.dtype, int(header.shape.size()), header.shape.data(), cells.get(), nullptr,
+      nullptr,    nullptr};
   region_read(stream, Selection::of(header, nullptr, out))->step({}, kNoBudget, workers, {});
   return cells;
+}
+
+template <class Word>
+Bytes equal_cells(const void* first, const void* second, int64_t count) {
+  Bytes flags(static_cast<size_t>(count));
+  const Word *a = static_cast<const Word*>(first), *b = static_cast<const Word*>(second);
+  uint8_t* __restrict same = flags.data();
+  for (int64_t n = 0; n < count; ++n) same[n] = a[n] == b[n];
+  return flags;
 }
 
 // All but the overlays past so many.
@@ -70,51 +74,56 @@ void plan_revision(ByteSpan previous, const Input& chunk, WriteOptions& options,
   const CellType type = header.type();
   const int components = header.components();
   const int64_t count = cell_count(header.shape) * components;
-  Bytes values(size_t(count * type.size));
+  const auto values = Array<uint8_t>::empty({1, 1, 1, count * type.size});
   for (int component = 0; component < components; ++component)
-    chunk.component(component).values.copy_to(values.data() + component * type.size,
+    chunk.component(component).values.copy_to(values.data + component * type.size,
                                               item_size(header.dtype), workers);
-  const auto same_as = [&](const Bytes& cells) {
-    Bytes same(static_cast<size_t>(count));
-    for (size_t n = 0, at = 0; n < same.size(); ++n, at += size_t(type.size))
-      same[n] = type.load(&cells[at]) == type.load(&values[at]);
-    return same;
+  const auto same_as = [&](bpk_stream& it) {
+    const auto compare = type.size == 1   ? equal_cells<uint8_t>
+                         : type.size == 2 ? equal_cells<uint16_t>
+                         : type.size == 4 ? equal_cells<uint32_t>
+                                          : equal_cells<uint64_t>;
+    return compare(decoded_cells(it, workers).get(), values.data, count);
   };
-  Bytes unchanged = same_as(decoded_cells(stream, workers));
+  Bytes unchanged = same_as(stream);
 
   // Any coding leaves zeros and kept values as they are.
   const std::vector<uint64_t> kept = kept_patterns(options.keep, type);
-  const auto bounds =
-      std::make_shared<std::vector<double>>(size_t(count / components), header.bound);
-  int64_t spent = 0, ordinary = 0;
-  for (int64_t n = 0; n < count; ++n) {
-    const uint64_t pattern = type.load(&values[size_t(n * type.size)]);
-    if (!pattern || !type.is_finite(pattern) || std::count(kept.begin(), kept.end(), pattern))
-      continue;
-    ++ordinary;
-    if (unchanged[size_t(n)]) ++spent, (*bounds)[size_t(n / components)] = 0;
+  Bytes spent_cells = unchanged;
+  int64_t spent = 0, ordinary = count;
+  for (uint8_t *first = spent_cells.data(), *stop = first + count, *flag = first;
+       (flag = *flag ? flag : static_cast<uint8_t*>(std::memchr(flag, 1, size_t(stop - flag))));) {
+    const uint64_t pattern = type.load(values.data + (flag - first) * type.size);
+    *flag = pattern && type.is_finite(pattern) && !std::count(kept.begin(), kept.end(), pattern);
+    spent += *flag, ordinary -= !*flag;
+    if (++flag == stop) break;
   }
   if (!spent) return;
+  if (double(spent) < kFewSpent * double(ordinary))
+    return void(options.exact = std::make_shared<Bytes>(std::move(spent_cells)));
 
   // Each spent cell must come back as it is: on the old lattice if that nests, else from old parts
   // that stay, else in an exact level of a map. A nesting overlay is replaced, never built upon.
-  const bool is_few = double(spent) < kFewSpent * double(ordinary);
   const bool nests = old.rewritable && old.mode == header.mode && old.bound == header.bound;
-  if (nests && !old.overlays && !is_few) return void(header.rewritable = true);
+  if (nests && !old.overlays) return void(header.rewritable = true);
   const int overlays = old.overlays - nests;
-  const bool can_stay = !is_few && !old.model &&
-                        (nests || !old.rewritable || old.mode == BPK_LOSSLESS) &&
+  const bool can_stay = !old.model && (nests || !old.rewritable || old.mode == BPK_LOSSLESS) &&
                         overlays < kMaxOverlays;
   const bool has_rival = !can_stay || double(spent) < kManySpent * double(ordinary);
-  if (has_rival)
+  if (has_rival) {
+    const auto bounds =
+        std::make_shared<std::vector<double>>(size_t(count / components), header.bound);
+    for (int64_t n = 0; n < count; ++n)
+      if (spent_cells[size_t(n)]) (*bounds)[size_t(n / components)] = 0;
     options.bound_map = BoundMap(Strided::dense(bounds->data(), header.shape, 8), bounds);
+  }
   if (!can_stay) return;
 
   std::vector<EncodedPart> parts = parts_of(stream, overlays, workers);
   if (nests) {
     const Bytes bytes = stream_of(old, overlays, parts);
     bpk_stream base(bytes, int64_t(bytes.size()));
-    unchanged = same_as(decoded_cells(base, workers));
+    unchanged = same_as(base);
   }
   const bool needs_overlay = std::count(unchanged.begin(), unchanged.end(), 0);
   options.revision = std::make_shared<Revision>(Revision{

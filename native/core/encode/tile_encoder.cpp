@@ -30,6 +30,14 @@ int64_t size_of_all(const Parts& parts) {
   return size;
 }
 
+// `flags` has one for each cell of the array, and each component.
+Strided flags_of_part(const Bytes& flags, const Header& header, int64_t number) {
+  Strided all = Strided::dense(flags.data() + header.place_of(number).component, header.shape,
+                               header.components());
+  all.cell_bytes = 1;
+  return all.window(header.part_region(number));
+}
+
 // The loosest level comes first.
 Parts by_levels(const WriteOptions& options, int64_t number, Input tile, Goal goal,
                 const BoundLevels& levels, const Strided& window, Workers& workers,
@@ -79,9 +87,7 @@ Parts revised(const WriteOptions& options, int64_t number, Input tile, const Goa
   Parts parts(first, first + revision.overlays + 1);
   for (EncodedPart& it : parts) it.reframe(header, number++);
   if (!revision.needs_overlay) return parts;
-  Strided staying = Strided::dense(revision.staying.data() + header.place_of(number).component,
-                                   header.shape, header.components());
-  staying.cell_bytes = 1, tile.foreign = staying.window(header.part_region(number));
+  tile.foreign = flags_of_part(revision.staying, header, number);
   parts.push_back(
       encode_part(options, number, tile, for_component(goal, header), workers, progress));
   return parts;
@@ -146,8 +152,10 @@ Parts encode_tile(const WriteOptions& options, bool revises, int64_t number, con
   } else if (options.bound_map) {
     parts = mapped(options, number, tile, goal, workers, progress);
   } else {
+    Input cells = tile;
+    if (options.exact) cells.exact = flags_of_part(*options.exact, header, number);
     parts.push_back(
-        encode_part(options, number, tile, for_component(goal, header), workers, progress));
+        encode_part(options, number, cells, for_component(goal, header), workers, progress));
   }
   while (int(parts.size()) <= header.overlays)
     parts.push_back({empty_frame(number + int64_t(parts.size())), {}});

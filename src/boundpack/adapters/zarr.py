@@ -252,21 +252,28 @@ def _merge(
     """None for a chunk that need not be stored."""
     values, dtype = new.as_numpy_array(), spec.dtype.to_native_dtype()
     fill, spent = np.array(spec.fill_value, dtype), False
-    if old is not None:
-        chunk = _read(old.as_numpy_array(), (), spec).as_numpy_array()
-        if not settings.rewritable:  # the decoded values that stay have used up their error
+    if whole and values.size == prod(spec.shape):
+        chunk = values.reshape(spec.shape).astype(dtype, copy=False)
+    else:
+        if old is None:
+            chunk = np.full(spec.shape, fill)
+        else:
+            chunk = _read(old.as_numpy_array(), (), spec).as_numpy_array()
+        if old is not None and not settings.rewritable:
+            # The decoded values that stay have used up their error.
             staying = np.asarray(patterns(chunk) != patterns(fill))
             staying[selection] = False
             spent = bool(staying.any())
-    else:
-        chunk = np.empty(spec.shape, dtype) if whole else np.full(spec.shape, fill)
-    # Zarr leaves out the axes that an integer selects, even among index arrays.
-    chunk[selection] = values.reshape(chunk[selection].shape) if values.ndim else values
-    bits = patterns(chunk).reshape(-1)
-    empty = bits[0] == patterns(fill) and (bits == patterns(fill)).all()
-    if empty and not even_empty:
+        # Zarr leaves out the axes that an integer selects, even among index arrays.
+        chunk[selection] = values.reshape(chunk[selection].shape) if values.ndim else values
+    if not even_empty and _holds_only(chunk, fill):
         return None
     return compress_chunk(settings, chunk, fill, spent, previous)
+
+
+def _holds_only(chunk: Array, fill: Array) -> bool:
+    corner = chunk[(slice(1),) * chunk.ndim + (...,)]
+    return all((patterns(it) == patterns(fill)).all() for it in (corner, chunk))
 
 
 def _bounding(
