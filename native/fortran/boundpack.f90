@@ -45,6 +45,7 @@ module boundpack
     type(c_ptr) :: threshold_cells = c_null_ptr
     integer(c_size_t) :: threshold_cell_count = 0
     integer(c_int) :: time_unit(2) = 0
+    type(c_ptr) :: read_shape = c_null_ptr
   end type
 
   type, bind(c) :: call_type

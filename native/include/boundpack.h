@@ -156,6 +156,9 @@ typedef struct {
   const void* threshold_cells; /* as `keep_cells`; the HDF5 filter takes none */
   size_t threshold_cell_count;
   bpk_time_unit time_unit;
+  /* The lengths of the regions that will be read, or NULL. The encoder then weighs the time of such
+   * a read against the stream's size. */
+  const int64_t* read_shape;
 } bpk_options;
 
 /* In all of these, an array may have any strides and alignment, and is not written to. NULL options

@@ -68,7 +68,7 @@ struct Job {
   void set_coder(nb::handle job);
 
   std::vector<double> keep_, thresholds_;
-  Shape block_shape_;
+  Shape block_shape_, read_shape_;
   std::optional<PythonArray> bound_map_;
   std::array<double, 2> valid_range_{};
   bpk_chunk chunk_{};
@@ -115,6 +115,10 @@ Job::Job(nb::handle job)
   if (given(job, "block_shape", block_shape_)) {
     require(block_shape_.size() == shape.size(), "block_shape must have a length for each axis");
     options.block_shape = block_shape_.data();
+  }
+  if (given(job, "read_shape", read_shape_)) {
+    require(read_shape_.size() == shape.size(), "read_shape must have a length for each axis");
+    options.read_shape = read_shape_.data();
   }
   options.part_size = field<int64_t>(job, "part_size");
   options.note = note.data(), options.note_size = note.size();

@@ -54,7 +54,7 @@ def test_guarantees_hold_on_structured_data(case, data):
 @pytest.mark.slow
 @given(st.one_of(structured_cases(), lopsided_cases()))
 def test_a_bound_never_makes_a_stream_larger(case):
-    x, options = case
+    x, options = case[0], case[1] | {"read_shape": None}
     layout = {name: options.get(name) for name in ("effort", "block_shape", "part_size", "keep")}
     lossy = bp.compress(x, **options | {"rewritable": False})
     records = 16 + 32 * sum(bp.info(lossy).parts.values())  # of the bound and the errors

@@ -23,7 +23,8 @@ def test_python_examples_run(page, tmp_path, monkeypatch):
     if page == "docs/images.md":
         pytest.importorskip("torch")
     for example in examples:
-        exec(example, {})
+        if "import torch" not in example or importlib.util.find_spec("torch"):
+            exec(example, {})
 
 
 def test_the_tutorial_runs(run, monkeypatch):

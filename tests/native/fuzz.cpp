@@ -74,8 +74,11 @@ void mend_stream(Bytes& bytes) try {
   // The library is to find the same fault.
 }
 
-// Of the slices; none if the stream is refused. Unless `whole`, the library must ask for its bytes.
-std::optional<Bytes> decode(const Bytes& bytes, bool whole, const std::vector<bpk_slice>& slices,
+using Slices = std::vector<bpk_slice>;
+
+// Each region's values and mask in turn, from one read; none if the stream is refused. Unless
+// `whole`, the library must ask for its bytes.
+std::optional<Bytes> decode(const Bytes& bytes, bool whole, const std::vector<Slices>& regions,
                             int threads) {
   bpk_call call = limited(threads);
   bpk_stream* stream = nullptr;
@@ -89,20 +92,24 @@ std::optional<Bytes> decode(const Bytes& bytes, bool whole, const std::vector<bp
   CHECK(status == BPK_OK);
   bpk_info info{};
   info.size = sizeof info, bpk_describe(stream, &info);
-  Shape shape;
-  for (const bpk_slice& it : slices) shape.push_back(it.count);
-  const size_t cells = size_t(cell_count(shape)), size = cells * item_size(info.dtype);
-  Bytes values(size + 1), mask(cells + 1);
-  const bpk_array out{sizeof out,
-                      info.dtype,
-                      info.rank,
-                      shape.data(),
-                      values.data(),
-                      nullptr,
-                      info.masked ? mask.data() : nullptr,
-                      nullptr};
+  std::vector<Shape> shapes(regions.size());
+  std::vector<Bytes> results;
+  std::vector<bpk_array> outs;
+  Slices slices;
+  for (const Slices& region : regions) {
+    Shape& shape = shapes[outs.size()];
+    if (regions.size() > 1) shape.push_back(1);
+    for (const bpk_slice& it : region) shape.push_back(it.count), slices.push_back(it);
+    const size_t cells = size_t(cell_count(shape));
+    uint8_t* const values = results.emplace_back(cells * item_size(info.dtype) + 1).data();
+    uint8_t* const mask = results.emplace_back(cells + 1).data();
+    outs.push_back({sizeof(bpk_array), info.dtype, int(shape.size()), shape.data(), values, nullptr,
+                    info.masked ? mask : nullptr, nullptr});
+  }
   bpk_read* reading = nullptr;
-  status = bpk_read_begin(stream, slices.data(), &out, &reading, &call);
+  status = outs.size() > 1 ? bpk_read_many_begin(stream, slices.data(), outs.data(), outs.size(),
+                                                 &reading, &call)
+                           : bpk_read_begin(stream, slices.data(), outs.data(), &reading, &call);
   Bytes fetched;
   for (bool more = status == BPK_OK; more; more = status == BPK_NEED_BYTES) {
     const bpk_range* wanted;
@@ -117,10 +124,12 @@ std::optional<Bytes> decode(const Bytes& bytes, bool whole, const std::vector<bp
     fetched = std::move(next);
   }
   bpk_read_end(reading), bpk_close(stream);
-  CHECK(status != BPK_BAD_ARGUMENT && status != BPK_CANCELLED && !values.back() && !mask.back());
+  CHECK(status != BPK_BAD_ARGUMENT && status != BPK_CANCELLED);
+  Bytes joined;
+  for (const Bytes& it : results)
+    CHECK(!it.back()), joined.insert(joined.end(), it.begin(), it.end());
   if (status != BPK_OK) return {};
-  values.insert(values.end(), mask.begin(), mask.end());
-  return values;
+  return joined;
 }
 
 void try_stream(Bytes bytes) {
@@ -136,24 +145,34 @@ void try_stream(Bytes bytes) {
   const auto below = [&](int64_t limit) {
     return (chance = chance * 1664525 + 1013904223) / 256 % limit;
   };
-  const bool all = cell_count(shape) <= kMaxCells && below(2);
-  std::vector<bpk_slice> slices;
-  int64_t room = 64;  // cells of a region, each of which may lie in a part of its own
-  for (int64_t length : shape) {
-    if (all || !length) {
-      slices.push_back({0, length, 1});
-      continue;
+  std::vector<Slices> regions(size_t(below(3) ? 1 : 2 + below(4)));
+  for (Slices& slices : regions) {
+    const bool all = cell_count(shape) <= kMaxCells && !below(int64_t(1 + regions.size()));
+    int64_t room = 64;  // cells of a region, each of which may lie in a part of its own
+    for (int64_t length : shape) {
+      if (all || !length) {
+        slices.push_back({0, length, 1});
+        continue;
+      }
+      const int64_t start = below(length), step = (1 + below(3)) * (below(4) ? 1 : -1);
+      const int64_t most = step > 0 ? ceil_div(length - start, step) : start / -step + 1;
+      slices.push_back({start, 1 + below(std::min({most, room, int64_t(8)})), step});
+      room /= slices.back().count;
     }
-    const int64_t start = below(length), step = (1 + below(3)) * (below(4) ? 1 : -1);
-    const int64_t most = step > 0 ? ceil_div(length - start, step) : start / -step + 1;
-    slices.push_back({start, 1 + below(std::min({most, room, int64_t(8)})), step});
-    room /= slices.back().count;
   }
   use_instruction_set(InstructionSet::kPortable);
-  const auto portable = decode(bytes, true, slices, 1);
+  const auto portable = decode(bytes, true, regions, 1);
   const InstructionSet wider = below(2) ? InstructionSet::kAvx2 : InstructionSet::kSse4;
   if (is_available(wider)) use_instruction_set(wider);
-  CHECK(decode(bytes, false, slices, 1 + !below(8)) == portable);
+  CHECK(decode(bytes, false, regions, 1 + !below(8)) == portable);
+  if (!portable || regions.size() == 1) return;
+  Bytes apart;
+  for (const Slices& slices : regions) {
+    const auto its = decode(bytes, true, {slices}, 1);
+    if (!its) return;  // it may have taken other gaps
+    apart.insert(apart.end(), its->begin(), its->end());
+  }
+  CHECK(apart == *portable);
 }
 
 void try_model(Bytes file) try {
@@ -223,6 +242,9 @@ void try_array(const uint8_t* data, size_t size) {
   options.thresholds = &threshold, options.threshold_count = data[13] & 1 && !is_complex(dtype);
   if (options.mode == BPK_POINTWISE_ERROR && data[13] & 2) options.floor = data[15] / 16.0;
   if (depends_on_range(options.mode)) options.per_axes = data[15] % (1u << shape.size());
+  const int64_t lengths_read[] = {1 + data[12] % 3, 1 + data[15] % 32, 1 + data[14]};
+  if (data[13] & 16) options.read_shape = lengths_read;
+  if (data[13] >> 5 == 1) options.block_shape = lengths_read;
 
   std::vector<double> bounds(cells + 1, options.bound);
   const bpk_array map{sizeof map,    BPK_FLOAT64, int(shape.size()), shape.data(),

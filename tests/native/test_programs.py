@@ -171,10 +171,11 @@ def test_damage_is_named(shell):
     assert b"checksum does not match" in shell("h5dump -d x x.h5", fails=True)
 
 
-def test_the_c_api_for_writing(run, shell):
+@pytest.mark.parametrize("name", ["writing", "reading"])
+def test_the_c_api(name, run, shell):
     flags = run("config --cflags --libs")
-    shell(f"cc -std=c99 -Wall -Werror {Path(__file__).parent}/writing.c {flags} -lm -o writing")
-    shell("./writing")
+    shell(f"cc -std=c99 -Wall -Werror {Path(__file__).parent}/{name}.c {flags} -lm -o {name}")
+    shell(f"./{name}")
 
 
 def test_flags_survive_spaces_in_a_path(run, monkeypatch):

@@ -52,6 +52,7 @@ static void check_refusals(void) {
   CHECK(refuses(&array, (bpk_options){.keep_count = 1}, "keep is NULL"));
   CHECK(refuses(&array, (bpk_options){.keep_cells = values, .keep_cell_count = CELLS}, "64"));
   CHECK(refuses(&array, (bpk_options){.block_shape = zero_length}, "block_shape"));
+  CHECK(refuses(&array, (bpk_options){.read_shape = negative}, "read_shape"));
   CHECK(refuses(&array, (bpk_options){.part_size = -1}, "part_size"));
   CHECK(refuses(&array, (bpk_options){.mode = BPK_PSNR, .bound = 9, .chunk = &chunk}, "one chunk"));
   CHECK(refuses(&array, (bpk_options){.chunk = &no_ends}, "NaN"));

@@ -177,8 +177,8 @@ def layouts(draw, x):
     options = {"effort": draw(st.sampled_from(["default", "default", "fast"]))}
     if len(values := finite_values(x)) and draw(st.booleans()):
         options["keep"] = draw(st.lists(st.sampled_from([0, 1, values[0].item()]), max_size=2))
-    if draw(st.booleans()):
-        options["block_shape"] = [draw(st.sampled_from([1, 3, 8, 17, 1000])) for _ in x.shape]
+    for name in draw(st.sampled_from([(), (), ["block_shape"], ["block_shape"], ["read_shape"]])):
+        options[name] = [draw(st.sampled_from([1, 3, 8, 17, 1000])) for _ in x.shape]
     if draw(st.integers(0, 3)) == 0:
         options["part_size"] = max(x.size // draw(st.integers(2, 6)), 1)
     return options

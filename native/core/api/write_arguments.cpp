@@ -84,12 +84,18 @@ std::vector<Number> checked_keep(const bpk_options& options, bpk_dtype dtype) {
   return keep;
 }
 
+std::optional<Shape> checked_lengths(const int64_t* given, size_t rank, const char* name) {
+  if (!given) return {};
+  const Shape lengths(given, given + rank);
+  for (int64_t length : lengths)
+    if (length < 1) refuse(name + (" must be at least 1, not " + std::to_string(length)));
+  return lengths;
+}
+
 void set_layout(const bpk_options& given, WriteOptions& options) {
-  if (given.block_shape) {
-    options.block_shape.emplace(given.block_shape, given.block_shape + options.header.shape.size());
-    for (int64_t length : *options.block_shape)
-      if (length < 1) refuse("block_shape must be at least 1, not " + std::to_string(length));
-  }
+  const size_t rank = options.header.shape.size();
+  options.block_shape = checked_lengths(given.block_shape, rank, "block_shape");
+  options.read_shape = checked_lengths(given.read_shape, rank, "read_shape");
   if (given.part_size < 0 || given.part_size > kMaxPartCells)
     refuse("part_size must be from 1 to " + std::to_string(kMaxPartCells) +
            ", or 0 for the default, not " + std::to_string(given.part_size));

@@ -111,6 +111,7 @@ Tuning Chooser::first_tuning(const Plan& plan, double bound) {
 
 std::optional<Plan> Chooser::tuned(const Tuning& tuning, const Plan& lattice, double bound) {
   if (const Transform& it = tuning.transform; it.axes) {
+    if (it.axes & ~cells_.pyramid_limit.axes) return {};
     const double reach = reach_of(lattice.grid, bound);
     std::optional<Plan> plan = wavelet(it.axes, it.depth, reach, tuning.step * reach);
     if (!plan) return {};
@@ -138,6 +139,10 @@ std::vector<Transform> Chooser::transforms() const {
   if (shape[kY] < 8 && shape[kX] >= 64) found.push_back({axis_bit(kX), 3});
   if (shape[kY] >= 8 && shape[kZ] >= 8) found.push_back({axis_bit(kZ) | planes, 2});
   if (shape[kY] >= 8) found.push_back({planes, 2});
+  const auto is_barred = [this](const Transform& it) {
+    return it.axes & ~cells_.pyramid_limit.axes;
+  };
+  found.erase(std::remove_if(found.begin(), found.end(), is_barred), found.end());
   return found;
 }
 

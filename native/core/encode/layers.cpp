@@ -9,7 +9,7 @@ namespace bpk {
 namespace {
 
 // A state costs three bytes, and more states decode faster.
-constexpr StateRule kStateRule{4000, 15000, 4096, 1200};
+constexpr StateRule kStateRule{4000, 15000, 4096, 1200}, kQuickStateRule{1000, 3000, 4096, 1000};
 constexpr int64_t kMostKeptCells = 1 << 19;  // an analysis takes 2 to 10 bytes for each
 // Typical costs in a descriptor.
 constexpr int kBandBits = 100, kBlockBits = 160, kSymbolBits = 2;
@@ -110,10 +110,11 @@ CodedLayer code_layer(const std::vector<BandInput>& inputs, const Effort& effort
   layer.tables =
       fit_tables(count_symbols(inputs, layer.bands, stride, kept, workers).histogram, stride);
   const std::vector<int32_t> codes = layer.tables.encoder_codes();
+  const StateRule rule = effort.quick_blocks ? kQuickStateRule : kStateRule;
   const auto encode = [&](const BlockRun& run) {
     const BandInput& it = inputs[run.band];
     std::vector<uint16_t> words = kernels().encode_blocks(
-        layer.bands[run.band], it.noise ? nullptr : codes.data(), kStateRule, it.values, it.skipped,
+        layer.bands[run.band], it.noise ? nullptr : codes.data(), rule, it.values, it.skipped,
         run.first, run.stop, of_band(kept, run.band), layer.rows(run.band));
     words.shrink_to_fit();  // so that the next run grows in memory that is already mapped
     return words;

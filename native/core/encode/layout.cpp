@@ -57,6 +57,20 @@ AxisMap choose_axis_map(const Shape& shape) {
   return {shape, roles};
 }
 
+AxisMap axis_map_for_reads(const Shape& shape, Shape read_shape) {
+  for (size_t axis = 0; axis < shape.size(); ++axis)
+    read_shape[axis] = std::min(read_shape[axis], shape[axis]);
+  std::vector<int> roles = choose_axis_map(read_shape).roles;
+  for (int role : {kX, kY, kZ}) {
+    std::vector<size_t> free;
+    for (size_t axis = 0; axis < shape.size(); ++axis)
+      if (roles[axis] == kBatch && shape[axis] > 1) free.push_back(axis);
+    if (!free.empty() && !std::count(roles.begin(), roles.end(), role))
+      roles[pick_axis(shape, free, role == kX ? 16 : 8)] = role;
+  }
+  return {shape, roles};
+}
+
 std::vector<AxisMap> other_axis_maps(const AxisMap& axes) {
   const Shape& lengths = axes.part_shape;
   std::vector<size_t> outer;
@@ -138,10 +152,10 @@ Index choose_block(const Index& shape, const BlockLimit& limit, bool flat, Block
 }
 
 std::optional<Pyramid> choose_pyramid(const Index& shape, const Transform& transform, int64_t step,
-                                      const BlockLimit& limit, BlockSize size) {
+                                      const PyramidLimit& limit, BlockSize size) {
   std::vector<Level> levels;
   Index low = shape;
-  while (int(levels.size()) < transform.depth) {
+  while (int(levels.size()) < std::min(transform.depth, limit.depth)) {
     AxisSet axes = 0;
     for (int axis : {kZ, kY, kX})
       if (low[axis] >= kShortestSplit) axes |= transform.axes & axis_bit(axis);
@@ -151,7 +165,8 @@ std::optional<Pyramid> choose_pyramid(const Index& shape, const Transform& trans
         transform.split_details_in_time ? std::min(bit_length(low[kZ] / kShortestBranch), 4) : 0;
     const int64_t increase =
         step * transform.coarse_step_increase * int(std::min(levels.size(), kLastIncrease)) >> 4;
-    levels.push_back({axes, choose_block(low, limit, false, size), step + increase, z_splits});
+    levels.push_back(
+        {axes, choose_block(low, limit.block, false, size), step + increase, z_splits});
   }
   if (levels.empty()) return {};
   return Pyramid(shape, std::move(levels), 0);

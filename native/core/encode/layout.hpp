@@ -21,6 +21,8 @@ inline Index smaller(Index shape, const Index& limit) {
 
 // Keeps the axes in order where it can, but gives the lanes long enough ones to work on.
 AxisMap choose_axis_map(const Shape& shape);
+// Gives the lanes the axes along which reads of this shape run.
+AxisMap axis_map_for_reads(const Shape& shape, Shape read_shape);
 // With another axis as z, or with two roles swapped where the lanes still have enough to do.
 std::vector<AxisMap> other_axis_maps(const AxisMap& axes);
 
@@ -52,8 +54,15 @@ struct Transform {
   }
 };
 
+// What the encoder's pyramids have to keep to, for the sake of small reads.
+struct PyramidLimit {
+  AxisSet axes = 7;
+  int depth = kMaxLevels;
+  BlockLimit block{};
+};
+
 // None if there is nothing to transform.
 std::optional<Pyramid> choose_pyramid(const Index& shape, const Transform& transform, int64_t step,
-                                      const BlockLimit& limit, BlockSize size);
+                                      const PyramidLimit& limit, BlockSize size);
 
 }  // namespace bpk

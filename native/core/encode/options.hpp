@@ -27,7 +27,7 @@ struct WriteOptions {
   std::shared_ptr<const Revision> revision;  // for a chunk that holds decoded values
   std::shared_ptr<const Bytes> exact;  // if it holds only a few: flags for each cell and component
   const Effort* effort = &kDefaultEffort;
-  std::optional<Shape> block_shape;
+  std::optional<Shape> block_shape, read_shape;
   int64_t part_size = 0;
   ValueCoder coder;  // may be empty
   bool model_named = false;

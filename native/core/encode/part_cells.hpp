@@ -15,6 +15,7 @@ struct PartCells {
   Array<const void> values;
   Array<const uint8_t> classes;  // absent if no cell is special
   BlockLimit block_limit;
+  PyramidLimit pyramid_limit;
   Pins pins;
   std::vector<uint64_t> palette;
   std::vector<uint64_t> thresholds{};  // see PartStatistics

@@ -4,6 +4,7 @@
 #include "encode/error_tally.hpp"
 #include "encode/fills.hpp"
 #include "encode/lossless_rival.hpp"
+#include "encode/read_layout.hpp"
 #include "encode/repetition.hpp"
 
 namespace bpk {
@@ -73,14 +74,6 @@ int64_t stored_size(const Header& header, int64_t cells) {
   return size;
 }
 
-BlockLimit block_limit(const WriteOptions& options, const AxisMap& axes) {
-  if (!options.block_shape || options.block_shape->empty()) return {};
-  Shape lengths = *options.block_shape;
-  for (size_t axis = 0; axis < lengths.size(); ++axis)
-    lengths[axis] = std::min(lengths[axis], axes.part_shape[axis]);
-  return axes.merged(lengths);
-}
-
 // What a part decodes to, on its four axes.
 Array<void> decoded(const EncodedPart& part, Header header, int64_t number, Workers& workers) {
   header.version = kFormatVersion;
@@ -103,7 +96,8 @@ class PartEncoder {
   EncodedPart repeated(const Repetition& repetition, const Goal& goal,
                        const Progress& progress) const {
     const Input& part = repetition.distinct();
-    const AxisMap axes = choose_axis_map(part.values.shape);
+    const PartLayout layout = layout_of(part, goal, progress);
+    const AxisMap& axes = layout.axes;
     const Effort& effort = options_.effort->thorough ? kDefaultEffort : *options_.effort;
     const Array<const void> weights =
         goal.bound ? repetition.multiplicities(axes, workers_) : Array<const void>();
@@ -111,7 +105,7 @@ class PartEncoder {
       // A rewritable lattice cannot be made finer.
       const Goal tighter = goal.scaled(header_.rewritable && share != kRepeatedShares ? 0 : *share);
       ArrangedPart arranged(options_, number_, part, axes, tighter.bound, workers_);
-      EncodedPart encoded = run(arranged, axes, effort, nullptr, tighter, progress);
+      EncodedPart encoded = run(arranged, layout, effort, nullptr, tighter, progress);
       CodedPart& coded = *encoded.coded;
       coded.repeats = repetition.repeats(), encoded.reframe(header_, number_);
       if (!goal.bound) return encoded;
@@ -146,21 +140,23 @@ class PartEncoder {
 
   EncodedPart whole_part(const Input& part, const Goal& goal, const Progress& progress) const {
     const ValueCoder* coder = options_.coder ? &options_.coder : nullptr;
-    const auto encode = [&](const Effort& effort, const ValueCoder* its, const AxisMap& axes,
+    const auto encode = [&](const Effort& effort, const ValueCoder* its, const PartLayout& layout,
                             const Progress& stretch) {
-      ArrangedPart arranged(options_, number_, part, axes, goal.bound, workers_);
-      return run(arranged, axes, effort, its, goal, stretch);
+      ArrangedPart arranged(options_, number_, part, layout.axes, goal.bound, workers_);
+      return run(arranged, layout, effort, its, goal, stretch);
     };
-    const AxisMap usual = choose_axis_map(part.values.shape);
+    const PartLayout usual = layout_of(part, goal, progress);
     if (!options_.effort->thorough) return encode(*options_.effort, coder, usual, progress);
 
-    AxisMap chosen = usual;
+    PartLayout chosen = usual;
     EncodedPart rival = encode(kDefaultEffort, nullptr, usual, progress.standing());
     const double clearly_smaller = kOtherAxesShare * double(rival.size());
-    for (const AxisMap& axes : other_axis_maps(usual)) {
-      EncodedPart other = encode(kDefaultEffort, nullptr, axes, progress.standing());
+    for (const AxisMap& axes : other_axis_maps(usual.axes)) {
+      if (options_.read_shape) break;
+      const PartLayout layout = plain_layout(axes, options_.block_shape);
+      EncodedPart other = encode(kDefaultEffort, nullptr, layout, progress.standing());
       if (other.size() < rival.size() && double(other.size()) < clearly_smaller)
-        rival = std::move(other), chosen = axes;
+        rival = std::move(other), chosen = layout;
     }
     progress.report(0.1);
     EncodedPart refined = encode(*options_.effort, coder, chosen, progress.between(0.1, 0.95));
@@ -175,7 +171,8 @@ class PartEncoder {
     const AxisMap axes = choose_axis_map(box.values.shape);
     const auto size_at = [&](const Goal& its) {
       ArrangedPart arranged(options_, number_, box, axes, its.bound, workers_);
-      return run(arranged, axes, kFastEffort, nullptr, its, {}).size();
+      return run(arranged, plain_layout(axes, options_.block_shape), kFastEffort, nullptr, its, {})
+          .size();
     };
     const int64_t exact = size_at({});
     if (3 * exact > size + kSmallPartBytes) return true;
@@ -184,11 +181,24 @@ class PartEncoder {
   }
 
  private:
-  EncodedPart run(ArrangedPart& arranged, const AxisMap& axes, const Effort& effort,
+  PartLayout layout_of(const Input& part, const Goal& goal, const Progress& progress) const {
+    if (!options_.read_shape)
+      return plain_layout(choose_axis_map(part.values.shape), options_.block_shape);
+    const Effort& effort = options_.effort->thorough ? kDefaultEffort : *options_.effort;
+    const auto trial = [&](const Input& box, const PartLayout& layout) {
+      ArrangedPart arranged(options_, number_, box, layout.axes, goal.bound, workers_);
+      return run(arranged, layout, effort, nullptr, goal, progress.standing());
+    };
+    const bool wavelets = effort.search && goal.bound && !header_.rewritable;
+    return layout_for_reads(part, *options_.read_shape, options_.block_shape, wavelets, trial);
+  }
+
+  EncodedPart run(ArrangedPart& arranged, const PartLayout& layout, Effort effort,
                   const ValueCoder* coder, const Goal& goal, const Progress& progress) const {
-    const Assembler assembler{header_, number_, axes,     arranged.statistics,
-                              effort,  coder,   workers_, progress};
-    return encode_to_goal(assembler, goal, block_limit(options_, axes), header_.rewritable);
+    effort.quick_blocks = bool(layout.limit);
+    const Assembler assembler{header_, number_, layout.axes, arranged.statistics,
+                              effort,  coder,   workers_,    progress};
+    return encode_to_goal(assembler, goal, layout.limit, layout.pyramid, header_.rewritable);
   }
 
   const WriteOptions& options_;

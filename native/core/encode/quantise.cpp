@@ -44,7 +44,7 @@ std::optional<Pyramid> Quantised::pyramid_of_depth(int depth) const {
   if (plan_.halvings != Index()) return linear_pyramid(plan_, cells_);
   Transform transform = plan_.transform;
   transform.depth = depth;
-  return choose_pyramid(cells_.values.shape, transform, plan_.step, cells_.block_limit,
+  return choose_pyramid(cells_.values.shape, transform, plan_.step, cells_.pyramid_limit,
                         plan_.block_size);
 }
 

@@ -30,11 +30,13 @@ constexpr int64_t kSpikeBytes = 2000;  // ten times what one may cost in a wavel
 // A lossy plan may turn out biased, so each way of coding ends with one that has no loss.
 class Strategy {
  public:
-  Strategy(const Assembler& assembler, const BlockLimit& block_limit, bool rewritable, int version)
+  Strategy(const Assembler& assembler, const BlockLimit& block_limit,
+           const PyramidLimit& pyramid_limit, bool rewritable, int version)
       : assembler_(assembler),
         statistics_(assembler.statistics),
         floats_(statistics_.type.is_float()),
         block_limit_(block_limit),
+        pyramid_limit_(pyramid_limit),
         rewritable_(rewritable),
         version_(version) {}
 
@@ -355,13 +357,9 @@ class Strategy {
 
   PartCells cells(const Pins& pins) const {
     const Array<uint8_t>& classes = statistics_.classes();
-    return {statistics_.type,
-            {statistics_.values, {}},
-            {classes, classes.owner},
-            block_limit_,
-            pins,
-            statistics_.palette(),
-            statistics_.thresholds()};
+    return {statistics_.type,      {statistics_.values, {}}, {classes, classes.owner},
+            block_limit_,          pyramid_limit_,           pins,
+            statistics_.palette(), statistics_.thresholds()};
   }
 
   Chooser chooser(const Pins& pins) {
@@ -372,6 +370,7 @@ class Strategy {
   PartStatistics& statistics_;
   const bool floats_;
   const BlockLimit block_limit_;
+  const PyramidLimit pyramid_limit_;
   const bool rewritable_;
   const int version_;
   Pins pins_;
@@ -380,8 +379,9 @@ class Strategy {
 }  // namespace
 
 EncodedPart encode_to_goal(const Assembler& assembler, const Goal& goal,
-                           const BlockLimit& block_limit, bool rewritable) {
-  return Strategy(assembler, block_limit, rewritable, goal.version).encode(goal);
+                           const BlockLimit& block_limit, const PyramidLimit& pyramid_limit,
+                           bool rewritable) {
+  return Strategy(assembler, block_limit, pyramid_limit, rewritable, goal.version).encode(goal);
 }
 
 }  // namespace bpk

@@ -8,6 +8,7 @@ namespace bpk {
 
 // Encodes the assembler's part. It marks further special cells in the statistics.
 EncodedPart encode_to_goal(const Assembler& assembler, const Goal& goal,
-                           const BlockLimit& block_limit, bool rewritable);
+                           const BlockLimit& block_limit, const PyramidLimit& pyramid_limit,
+                           bool rewritable);
 
 }  // namespace bpk

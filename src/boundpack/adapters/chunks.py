@@ -12,7 +12,7 @@ from .._util.dtypes import Array, DType, Number
 from ..array import api
 from ..array.header import Header
 from ..array.inputs import cell_of
-from ..array.options import MAX_KEPT, Chunk, Options
+from ..array.options import MAX_KEPT, SHAPES, Chunk, Options
 from ..array.reader import CompressedArray
 from ..array.writer import stream_of
 from ..errors import CorruptStreamError, UnsupportedStreamError
@@ -38,6 +38,7 @@ class Settings:
     effort: Literal["fast", "default", "best"] = "default"
     block_shape: tuple[int, ...] | None = None
     physical: bool = False  # whether the bound and `keep` are still to be put in stored units
+    read_shape: tuple[int, ...] | None = None
 
     def __init__(self, **given: Any) -> None:
         for name in _WHOLE_VARIABLE_BOUNDS:
@@ -78,6 +79,7 @@ class Settings:
             "effort": given.get("effort", "default"),
             "block_shape": parsed.block_shape,
             "physical": physical,
+            "read_shape": parsed.read_shape,
         }
         for field in fields(Settings):
             object.__setattr__(self, field.name, settled.get(field.name, field.default))
@@ -200,7 +202,7 @@ def first_write(
 
     A bound among them takes the place of the settings' own.
     """
-    own = ("keep", "thresholds", "rewritable", "effort", "block_shape")
+    own = ("keep", "thresholds", "rewritable", "effort", *SHAPES)
     names = own if more.keys() & BOUNDS else (*own, *BOUNDS)
     options = Options.parse(**{name: getattr(settings, name) for name in names} | more)
     cell = None if fill is None else cell_of(fill, chunk.dtype)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._util.dtypes import TYPES, DType, type_code
+from ..array.options import SHAPES
 from ..errors import CorruptStreamError, UnsupportedStreamError
 from .chunks import BOUNDS, Settings, bound_of, floor_of
 
@@ -28,9 +29,9 @@ class Chunks(NamedTuple):
 
 
 def pack(settings: Settings, chunks: Chunks | None = None) -> tuple[int, ...]:
-    if settings.block_shape:
+    if shapes := [it for it in SHAPES if getattr(settings, it)]:
         raise ValueError(
-            "HDF5 decodes whole chunks, so block_shape has no use: choose smaller chunks"
+            f"HDF5 decodes whole chunks, so {shapes[0]} has no use: choose smaller chunks"
         )
     if any(float(value) != value for value in settings.keep):
         raise ValueError("through HDF5, keep takes only values that a float64 holds")

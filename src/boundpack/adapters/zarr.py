@@ -26,6 +26,7 @@ from .._util.workers import thread_count
 from ..array.cpu import Region
 from ..array.header import Header
 from ..array.info import info
+from ..array.options import SHAPES
 from ..array.selection import select
 from ..array.stream import work_limit
 from ..errors import CorruptStreamError, expect
@@ -101,8 +102,9 @@ class ZarrCodec(
     def evolve_from_array_spec(self, array_spec: ArraySpec) -> Self:
         """Refuses an array as it is made, rather than at its first chunk."""
         type_code(dtype := array_spec.dtype.to_native_dtype())
-        if self.block_shape and len(self.block_shape) != array_spec.ndim:
-            raise ValueError(f"block_shape must have a length for each of {array_spec.ndim} axes")
+        for name in SHAPES:
+            if (lengths := getattr(self, name)) and len(lengths) != array_spec.ndim:
+                raise ValueError(f"{name} must have a length for each of {array_spec.ndim} axes")
         # Integers may get a packing once the array is made. A store that does not say otherwise
         # has its bound in stored units, so a new one must say so.
         codec = copy(self)

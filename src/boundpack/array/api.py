@@ -38,6 +38,7 @@ def compress(
     rewritable: bool = False,
     effort: Literal["fast", "default", "best"] = "default",
     block_shape: Sequence[int] | None = None,
+    read_shape: Sequence[int] | None = None,
     part_size: int | None = None,
     model: "ModelLike | None" = None,
     embed_decoder: bool = False,
@@ -68,6 +69,8 @@ def compress(
             small network, and under an error bound is never larger than "default".
         block_shape: The most that a block spans along each axis. Smaller blocks make regions
             cheaper and the stream larger.
+        read_shape: The shape of the regions that will be read, such as a crop or a row. The
+            encoder then weighs the time of such a read against the stream's size.
         part_size: The most values in a part. Parts are coded one by one, which bounds memory.
         model: One from `train` or `Model.from_rule`, or its path. Readers need it too, unless it
             is embedded.

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 MAX_KEPT, MAX_THRESHOLDS = 64, 16
 EFFORTS = ("fast", "default", "best")
+SHAPES = ("block_shape", "read_shape")  # the options with a length for each axis
 
 
 class Keywords(TypedDict, total=False):
@@ -36,6 +37,7 @@ class Keywords(TypedDict, total=False):
     rewritable: bool
     effort: Literal["fast", "default", "best"]
     block_shape: Sequence[int] | None
+    read_shape: Sequence[int] | None
     part_size: int | None
     model: "ModelLike | None"
     embed_decoder: bool
@@ -65,6 +67,7 @@ class Options:
     rewritable: bool
     effort: str
     block_shape: tuple[int, ...] | None
+    read_shape: tuple[int, ...] | None
     part_size: int | None
     model: "Model | None"
     embed_decoder: bool
@@ -115,7 +118,8 @@ class Options:
             keep=_kept(keywords.get("keep")),
             rewritable=rewritable,
             effort=effort,
-            block_shape=_block_shape(keywords.get("block_shape")),
+            block_shape=_lengths("block_shape", keywords.get("block_shape")),
+            read_shape=_lengths("read_shape", keywords.get("read_shape")),
             part_size=None if part_size is None else int(part_size),
             model=_model(keywords.get("model")),
             embed_decoder=flag("embed_decoder", keywords.get("embed_decoder", False)),
@@ -218,9 +222,9 @@ def _model(model: Any) -> "Model | None":
     return as_model(model)
 
 
-def _block_shape(shape: Any) -> tuple[int, ...] | None:
+def _lengths(name: str, shape: Any) -> tuple[int, ...] | None:
     if shape is None:
         return None
     if not np.iterable(shape):
-        raise TypeError(f"block_shape must have a length for each axis, not {shape!r}")
-    return tuple(whole_number("block_shape", length) for length in shape)
+        raise TypeError(f"{name} must have a length for each axis, not {shape!r}")
+    return tuple(whole_number(name, length) for length in shape)

@@ -40,6 +40,7 @@ class Job(NamedTuple):
     time_unit: tuple[int, int] = (0, 0)
     fill: bytes | None = None
     block_shape: list[int] | None = None
+    read_shape: list[int] | None = None
     part_size: int = 0
     note: bytes = b""
     big_endian: bool = False
@@ -83,12 +84,8 @@ def _write(
 
 
 def _job(source: Input, options: Options, coder: "ValueCoder | None" = None) -> Job:
-    block_shape, embedded = options.block_shape, None
-    if block_shape is not None and len(block_shape) != len(source.shape):
-        raise ValueError(
-            f"block_shape has {len(block_shape)} lengths, "
-            f"but the array has {len(source.shape)} axes"
-        )
+    block_shape = _lengths("block_shape", options.block_shape, source.shape)
+    read_shape, embedded = _lengths("read_shape", options.read_shape, source.shape), None
     named = bool(options.model or options.embed_decoder)
     if not coder and (named or options.effort == "best"):
         # The other efforts need not wait for the IR to load.
@@ -113,7 +110,8 @@ def _job(source: Input, options: Options, coder: "ValueCoder | None" = None) -> 
         effort=_EFFORT_CODES[options.effort],
         rewritable=options.rewritable,
         fill=source.fill,
-        block_shape=None if block_shape is None else [min(it, 2**62) for it in block_shape],
+        block_shape=block_shape,
+        read_shape=read_shape,
         part_size=options.part_size or 0,
         note=options.note,
         big_endian=source.dtype.str[0] == ">",
@@ -124,6 +122,14 @@ def _job(source: Input, options: Options, coder: "ValueCoder | None" = None) -> 
         threads=min(options.threads, 2**30),
         progress=options.progress.listener,
     )
+
+
+def _lengths(name: str, lengths: Shape | None, shape: Shape) -> list[int] | None:
+    if lengths is None:
+        return None
+    if len(lengths) != len(shape):
+        raise ValueError(f"{name} has {len(lengths)} lengths, but the array has {len(shape)} axes")
+    return [min(it, 2**62) for it in lengths]
 
 
 def _fitted(bounds: Array | None, shape: Shape) -> Array | None:

@@ -135,6 +135,7 @@ encoder_options = _group(
     click.option("--rewritable", is_flag=True, help="Hold --abs-error across recompressions."),
     click.option("--effort", type=click.Choice(list(EFFORTS)), default="default"),
     click.option("--block-shape", type=lengths, help="Smaller blocks make regions cheaper."),
+    click.option("--read-shape", type=lengths, help="Make reads of this shape fast, as 1,64,64."),
     click.option("--part-size", type=int, help="The most values to work on at a time."),
 )
 variable_options = _group(

@@ -37,8 +37,7 @@ def coding(
     bound = Bound.of_codec(streams.settings)
     if not bound.value and (own.model is not None or own.embed_decoder or own.effort != "default"):
         return None  # exact values can be coded again, and may shrink
-    blocks = tuple(own.block_shape or ())
-    if len(blocks) == len(chunks) and blocks != streams.settings.block_shape:
+    if any(it != getattr(streams.settings, k) for k, it in own.shapes(len(chunks)).items()):
         return None
     sides = dict(zip(variable.dims, chunks))
     if any(_along(own.shards, path, side) % side for path, side in sides.items()):

@@ -12,7 +12,7 @@ from .._util.arguments import flag, whole_number
 from .._util.boxes import Shape, ceil_div
 from .._util.progress import Progress
 from ..adapters.chunks import Settings, for_variable
-from ..array.options import Options
+from ..array.options import SHAPES, Options
 from ..meaning import Range
 from .asked import Asked
 from .bounds import FEW_CELLS, Decision, assign, kept_values
@@ -35,6 +35,7 @@ class Request(Asked):
     rewritable: bool = False
     effort: str = "default"
     block_shape: Sequence[int] | None = None
+    read_shape: Sequence[int] | None = None
     chunks: Mapping[str, int] = field(default_factory=dict)
     model: Any = None  # to embed in each chunk
     embed_decoder: bool = False
@@ -44,9 +45,16 @@ class Request(Asked):
     def for_variable(self, name: str) -> "Request":
         return self.own.get(name, self)
 
+    def shapes(self, rank: int) -> dict[str, Any]:
+        """Those of the options that are for variables of this rank."""
+        given = {name: getattr(self, name) for name in SHAPES}
+        return {name: it for name, it in given.items() if it and len(it) == rank}
+
     def __post_init__(self) -> None:
-        parsed = Options.parse(keep=self.keep, effort=self.effort, block_shape=self.block_shape)
-        object.__setattr__(self, "keep", parsed.keep)  # an iterator could be read only once
+        shapes = {name: getattr(self, name) for name in SHAPES}
+        parsed = Options.parse(keep=self.keep, effort=self.effort, **shapes)
+        for name in ("keep", *SHAPES):  # an iterator could be read only once
+            object.__setattr__(self, name, getattr(parsed, name))
         flag("rewritable", self.rewritable)
         flag("embed_decoder", self.embed_decoder)
         for length in self.chunks.values():
@@ -149,8 +157,8 @@ def coding(
     variable, request = dataset.variables[name], request.for_variable(name)
     if request.model is not None and not request.embed_decoder:
         raise ValueError("a store's codec cannot be given a model, so add embed_decoder=True")
-    if kind != "zarr" and request.block_shape:
-        raise ValueError("HDF5 decodes whole chunks, so block_shape has no use: choose chunks=")
+    if kind != "zarr" and (shapes := [it for it in SHAPES if getattr(request, it)]):
+        raise ValueError(f"HDF5 decodes whole chunks, so {shapes[0]} has no use: choose chunks=")
     if kind != "zarr" and request.shards:
         raise ValueError("only Zarr has shards: end OUT in .zarr")
     asked = _thin_chunks(variable, bound) | dict(request.chunks)
@@ -167,12 +175,12 @@ def coding(
     fill = cf.netcdf_fill(variable) if kind == "netcdf" else variable.fill
     if fill is None:
         fill = variable.dtype.type("nan" if variable.dtype.kind == "f" and kind == "zarr" else 0)
-    block_shape, meaning = request.block_shape, variable.meaning._replace(valid_range=valid_range)
+    meaning = variable.meaning._replace(valid_range=valid_range)
     settings = Settings(
         **bound.for_codec(),
         keep=kept_values(variable, request.keep) if bound.value else (),
         sealed=bool(bound.value) and not request.rewritable,
         effort=request.effort,
-        block_shape=block_shape if block_shape and len(block_shape) == len(chunks) else None,
+        **request.shapes(len(chunks)),
     )
     return Coding(chunks, fill, for_variable(settings, meaning, fill), shards, bound)

@@ -14,7 +14,7 @@ from .._util.atomic import atomic_file
 from .._util.boxes import Box, cut, whole
 from .._util.progress import Progress
 from ..array.header import RANGE_MODES
-from ..array.options import MAX_KEPT, Options
+from ..array.options import MAX_KEPT, SHAPES, Options
 from ..array.writer import part_shape, write_stream
 from ..meaning import LIMITS, MARKS, Missing, Range, outside
 from . import provenance
@@ -43,7 +43,7 @@ from .ranges import settled
 from .runners import open_runner
 
 _WITH_MASKS = ("TIFF", "PNG")  # whose masks and alpha go into the note, to stay exact
-_OPTIONS = ("keep", "rewritable", "effort", "block_shape", "model", "embed_decoder")
+_OPTIONS = ("keep", "rewritable", "effort", *SHAPES, "model", "embed_decoder")
 
 
 class _Cells:
