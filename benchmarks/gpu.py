@@ -24,9 +24,10 @@ def median_seconds(work, runs):
 
 
 def check(blob, devices):
-    expected = bp.decompress(blob).tobytes()
+    expected = bp.decompress(blob)
     for device in devices:
-        if np.asarray(bp.decompress(blob, device=device)).tobytes() != expected:
+        found = np.asarray(bp.decompress(blob, device=device))
+        if not np.array_equal(found.view("u4"), expected.view("u4")):
             raise SystemExit(f"{device} differs from the CPU")
 
 
@@ -38,6 +39,14 @@ def check_fields(fields, devices, effort):
             check(bp.compress(x, effort=effort, **bound), devices)
             count += 1
     print(f"{count} streams of {len(fields)} fields: {' and '.join(devices)} match the CPU")
+
+
+def ordinary(x, **options):
+    """A stream that codes every cell. One of repeated slices would flatter the decoder."""
+    blob = bp.compress(x, **options)
+    if bp.info(blob).version != 1:
+        raise SystemExit("the encoder has found repeats or the like in a test array")
+    return blob
 
 
 def pinned_upload(x):
@@ -56,13 +65,15 @@ def time_cubes(fields, devices, side, runs, **options):
     print(f"{'field':20}{'error':>7}{'wavelet':>9}{'ratio':>7}", *(f"{n:>14}" for n in names))
     for name, field in fields:
         x = mirrored(field.astype("f4"), (side,) * 3)
+        extent = value_range(x)
+        raw = pinned_upload(x) if "cuda" in devices else None
         for level in LEVELS:
-            blob = bp.compress(x, abs_error=level * value_range(x), **options)
+            blob = ordinary(x, abs_error=level * extent, **options)
             check(blob, devices)
             uploads = [bp.upload(blob, device) for device in devices]
             works = [partial(bp.decompress, array) for array in uploads]
             if "cuda" in devices:
-                works += [partial(bp.decompress, blob, device="cuda"), pinned_upload(x)]
+                works += [partial(bp.decompress, blob, device="cuda"), raw]
             speeds = [x.nbytes / median_seconds(work, runs) / 1e9 for work in works]
             speeds += [speeds[-2] / speeds[-1]] if "cuda" in devices else []
             parts = bp.info(blob).parts
@@ -71,24 +82,41 @@ def time_cubes(fields, devices, side, runs, **options):
             print(row, *(f"{speed:14.4g}" for speed in speeds), flush=True)
 
 
-def time_small_work(field, devices, runs):
-    """What a training loop asks for: a crop of a large array, or a batch of small ones."""
+def small_work(field, device):
+    """What a training loop asks for: crops of a large array, or a batch of small ones."""
     x = mirrored(field.astype("f4"), (256,) * 3)
     bound, rng = {"abs_error": 1e-3 * value_range(x)}, np.random.default_rng(0)
-    blob, samples = bp.compress(x, **bound), [bp.compress(it, **bound) for it in x[:, :128, :128]]
-    print()
-    for device in devices:
-        array, uploads = bp.upload(blob, device), [bp.upload(it, device) for it in samples]
-        works = {
-            "a random 64^3 crop of an upload": lambda array=array: array[
-                tuple(slice(at, at + 64) for at in rng.integers(0, 192, 3))
-            ],
-            "256 uploads of 128^2 in a batch": partial(bp.decompress_many, uploads),
-            "the same one by one": partial(lambda some: [it.read() for it in some], uploads),
-            "the same batch from host bytes": partial(bp.decompress_many, samples, device=device),
-        }
-        for name, work in works.items():
-            print(f"{device}: {name}: {1e3 * median_seconds(work, runs):.2f} ms")
+    # A slight slope, so that the mirror images are no repeats.
+    x += (sum(np.ogrid[:256, :256, :256]) * bound["abs_error"] / 77).astype("f4")
+    array = bp.upload(ordinary(x, **bound), device)
+    halved = bp.upload(ordinary(x, block_shape=(32, 32, 64), **bound), device)
+    samples = [bp.compress(it, **bound) for it in x[:, :128, :128]]
+    uploads = [bp.upload(it, device) for it in samples]
+    stack, crops = (
+        bp.Tensor.empty(shape, memory=device) for shape in ((256, 128, 128), (32, 64, 64, 64))
+    )
+
+    def key():
+        return tuple(slice(at, at + 64) for at in rng.integers(0, 192, 3).tolist())
+
+    return {
+        "crop": lambda: array[key()],
+        "small blocks": lambda: halved[key()],
+        "32 crops": lambda: array.read_many([key() for _ in range(32)], crops),
+        "uploads": partial(bp.decompress_many, uploads),
+        "into one": partial(bp.decompress_many, uploads, stack),
+        "from bytes": partial(bp.decompress_many, samples, device=device),
+    }
+
+
+def time_small_work(fields, device, runs):
+    print(f"\n{device}, in ms: 64^3 crops of an uploaded 256^3, and batches of 256 times 128^2")
+    for number, (name, field) in enumerate(fields):
+        works = small_work(field, device)
+        if not number:
+            print(f"{'field':20}", *(f"{it:>13}" for it in works))
+        times = [1e3 * median_seconds(work, runs) for work in works.values()]
+        print(f"{name:20}", *(f"{it:13.2f}" for it in times), flush=True)
 
 
 def main():
@@ -107,7 +135,7 @@ def main():
     if volumes := [(name, x) for name, x in fields if x.ndim == 3]:
         options = {"part_size": arguments.part_size, "effort": arguments.effort}
         time_cubes(volumes, arguments.devices, arguments.side, arguments.runs, **options)
-        time_small_work(volumes[0][1], arguments.devices, arguments.runs)
+        time_small_work(volumes, arguments.devices[0], arguments.runs)
 
 
 if __name__ == "__main__":

@@ -2,11 +2,18 @@ find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(nanobind CONFIG REQUIRED)
 
 add_kernels(side_kernels ../side_kernels/simd avx2)
+
+file(GLOB plan_sources CONFIGURE_DEPENDS ../gpu_plans/*.cpp)
+add_library(gpu_plans OBJECT ${plan_sources})
+target_include_directories(gpu_plans PUBLIC ../gpu_plans)
+target_link_libraries(gpu_plans PRIVATE boundpack_settings)
+target_compile_options(gpu_plans PRIVATE $<$<CONFIG:Release>:-O2>)
+
 file(GLOB sources CONFIGURE_DEPENDS *.cpp ../side_kernels/*.cpp)
 nanobind_add_module(_native NOMINSIZE ${sources})
 target_compile_options(_native PRIVATE $<$<CONFIG:Release>:-O1>)  # glue, and many templates
 target_include_directories(_native PRIVATE ../side_kernels)
-target_link_libraries(_native PRIVATE side_kernels_portable hdf5_filter)
+target_link_libraries(_native PRIVATE side_kernels_portable gpu_plans hdf5_filter)
 link_core(_native)
 target_link_libraries(_native PRIVATE side_kernels_wider)
 

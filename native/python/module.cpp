@@ -1,7 +1,6 @@
 // The module boundpack._native: its errors, and what all the codecs share.
 #include <nanobind/stl/string.h>
 
-#include "base/workers.hpp"
 #include "binding.hpp"
 #include "format/note.hpp"
 #include "kernels/kernels.hpp"
@@ -10,6 +9,7 @@ namespace bpk {
 
 void bind_reading(nb::module_& m);
 void bind_planning(nb::module_& m);
+void bind_staging(nb::module_& m);
 void bind_learned(nb::module_& m);
 void bind_hdf5(nb::module_& m);
 
@@ -61,17 +61,6 @@ void bind_bytes(nb::module_& m) {
             *next++ = zigzag ? it >> 1 ^ -(it & 1) : it;
           return reader.position();
         });
-  // Python's own threads would each have to win the GIL first.
-  m.def("copy_bytes", [](Flat<const uint8_t> source, Flat<uint8_t> target, int threads) {
-    require(source.size() <= target.size() && threads > 0, "the target is too small");
-    constexpr int64_t kPiece = 1 << 19;
-    const int64_t size = int64_t(source.size());
-    Unlocked unlocked;
-    Workers(threads).each(ceil_div(size, kPiece), [&](int64_t piece) {
-      const int64_t at = piece * kPiece;
-      std::memcpy(target.data() + at, source.data() + at, size_t(std::min(kPiece, size - at)));
-    });
-  });
 }
 
 void translate(const std::exception_ptr& thrown, void*) {
@@ -104,4 +93,5 @@ NB_MODULE(_native, m) {
   serving::bind_serving(m);
   bind_reading(m);
   bind_planning(m);
+  bind_staging(m);
 }

@@ -1,177 +1,210 @@
-// Plans for the GPU decoder. Their records are NumPy's structured arrays over the plan's memory.
-#include "decode/block_selection.hpp"
-#include "decode/plan.hpp"
+// Binds the GPU decoder's planner.
+#include <nanobind/stl/pair.h>
+
+#include <unordered_map>
+
+#include "planner.hpp"
 #include "program/model.hpp"
 #include "reading.hpp"
 
-namespace bpk {
+namespace bpk::gpu {
 namespace {
 
-struct Field {
-  const char* name;
-  size_t offset, size;
+int64_t number_at(const nb::tuple& sequence, size_t place) {
+  return nb::cast<int64_t>(sequence[place]);
+}
+
+// `selection` is a Selection, or None for all.
+std::vector<Taken> sides_of(nb::handle selection, const Shape& shape) {
+  std::vector<Taken> sides;
+  sides.reserve(shape.size());
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    Taken& it = sides.emplace_back(Taken{0, 1, shape[axis], 0});
+    if (selection.is_none()) continue;
+    const nb::object range = selection.attr("ranges")[axis];
+    it = {nb::cast<int64_t>(range.attr("start")), nb::cast<int64_t>(range.attr("step")),
+          int64_t(nb::len(range)), 0};
+    require(!it.count || (it.start >= 0 && it.step > 0 && it.last() < shape[axis]),
+            "a range is not within its axis");
+  }
+  return sides;
+}
+
+// Numbers the memories that a call writes to.
+class Memories {
+ public:
+  // With the size of its segments.
+  std::pair<int64_t, int64_t> find(nb::handle memory) {
+    const auto [found, is_new] = known_.try_emplace(memory.ptr());
+    if (is_new) {
+      found->second = {listed.size(), nb::cast<int64_t>(memory.attr("segment_size"))};
+      listed.append(memory);
+    }
+    return found->second;
+  }
+
+  nb::list listed;
+
+ private:
+  std::unordered_map<PyObject*, std::pair<int64_t, int64_t>> known_;
 };
 
-// Within bind_record's list, for its `Record`.
-#define FIELD(name) {#name, offsetof(Record, name), sizeof(Record::name)}
-
-template <class Record>
-nb::handle record_type;  // the module's attribute keeps it alive
-nb::handle make_array;   // numpy.ndarray, which is quicker than a view with another dtype
-
-template <class Record>
-void bind_record(nb::module_& m, const char* name, std::initializer_list<Field> fields) {
-  nb::list listed;
-  size_t end = 0;
-  for (const Field& it : fields) {
-    require(it.offset == end, "a record's fields are not listed in order");
-    listed.append(it.size == 8 ? nb::make_tuple(it.name, "i8")
-                               : nb::make_tuple(it.name, "i8", it.size / 8));
-    end += it.size;
+// From a memory, a shape, strides and an offset.
+Target target_of(nb::tuple given, Memories& memories, int cell_bytes,
+                 const std::vector<Taken>& sides, nb::handle selection) {
+  const auto shape = nb::cast<nb::tuple>(given[1]), strides = nb::cast<nb::tuple>(given[2]);
+  const auto [memory, segment_size] = memories.find(given[0]);
+  Target target{memory, segment_size / cell_bytes, number_at(given, 3), Shape(sides.size())};
+  // The axes that are longer than one correspond in turn.
+  for (size_t axis = 0, own = 0; axis < sides.size(); ++axis) {
+    if (sides[axis].count <= 1) continue;
+    while (own < shape.size() && number_at(shape, own) <= 1) ++own;
+    require(own < shape.size() && number_at(shape, own) == sides[axis].count,
+            "the output has another shape");
+    int64_t& stride = target.strides[axis] = number_at(strides, own++);
+    if (!selection.is_none() && nb::cast<bool>(selection.attr("flipped")[axis]))
+      target.offset += (sides[axis].count - 1) * stride, stride = -stride;
   }
-  require(end == sizeof(Record), "a record's fields are not all listed");
-  const nb::object type = nb::module_::import_("numpy").attr("dtype")(listed);
-  m.attr(name) = type, record_type<Record> = type;
+  return target;
 }
 
-template <class Owner, class Record>
-auto array_of(std::vector<Record> Owner::* member) {
-  return [member](nb::handle self) {
-    const std::vector<Record>& items = nb::cast<const Owner&>(self).*member;
-    using Words = nb::ndarray<nb::numpy, const int64_t>;
-    nb::object words = Words(items.data(), {items.size() * sizeof(Record) / 8}, self).cast();
-    if constexpr (!std::is_same_v<Record, int64_t>)
-      words = make_array(items.size(), record_type<Record>, words);
-    return words;
+// From a stream, its segments' size and its upload, a selection, and the outputs of values and
+// mask.
+Read read_of(nb::tuple given, Memories& memories) {
+  const BoundStream& bound = nb::cast<const BoundStream&>(given[0]);
+  const Header& header = bound.stream->header;
+  const nb::object selection = given[3];
+  Read read{bound.stream.get(),
+            {int64_t(bound.max_work_bytes)},
+            number_at(given, 1),
+            nb::cast<Upload*>(given[2]),
+            sides_of(selection, header.shape),
+            {},
+            {}};
+  require(!read.upload || int64_t(read.upload->parts.size()) == bound.stream->parts,
+          "the upload is of another stream");
+  read.values = target_of(given[4], memories, item_size(header.dtype), read.sides, selection);
+  if (!given[5].is_none()) read.mask = target_of(given[5], memories, 1, read.sides, selection);
+  return read;
+}
+
+// _native.Planner
+struct BoundPlanner {
+  nb::tuple reads;  // which keep their streams alive
+  nb::list memories;
+  Planner planner;
+};
+
+std::optional<Batch> next_batch(BoundPlanner& bound, const nb::object& fetch_part) {
+  const auto fetch = [&](int64_t owner, int64_t number) {
+    const Locked locked;
+    return nb::cast<const BoundPart&>(call_python(fetch_part, owner, number)).part;
   };
+  const Unlocked unlocked;
+  const DefaultRounding rounding;
+  return bound.planner.next(fetch);
 }
 
-void bind_records(nb::module_& m) {
-  {
-    using Record = PlannedBand;
-    // clang-format off
-    bind_record<Record>(m, "PLANNED_BAND", {
-        FIELD(layer), FIELD(shape), FIELD(block), FIELD(start), FIELD(extent), FIELD(cells),
-        FIELD(layout), FIELD(anchored), FIELD(block_cells), FIELD(block_width), FIELD(block_steps),
-        FIELD(low), FIELD(high), FIELD(cap), FIELD(step), FIELD(bias), FIELD(precision),
-        FIELD(weights), FIELD(first_block), FIELD(blocks), FIELD(single_states),
-        FIELD(first_parameter), FIELD(batch_weights)});
-    // clang-format on
+nb::list launches_of(const Batch& batch) {
+  nb::list launches;
+  for (const Launch& it : batch.launches) {
+    const ByteSpan program = it.model ? it.model->program_bytes() : ByteSpan();
+    launches.append(nb::make_tuple(it.turn, it.slack, it.kernel.digits(),
+                                   nb::bytes(program.data, size_t(program.size)), it.groups,
+                                   it.first_task, it.tasks, it.output.memory, it.output.segment));
   }
-  {
-    using Record = PlannedNode;
-    bind_record<Record>(m, "PLANNED_NODE",
-                        {FIELD(shape), FIELD(band), FIELD(low), FIELD(high), FIELD(axis),
-                         FIELD(skipped), FIELD(linear)});
-  }
-  {
-    using Record = BlockRecord;
-    bind_record<Record>(m, "PLANNED_BLOCK",
-                        {FIELD(start), FIELD(words), FIELD(states), FIELD(seed)});
-  }
-  {
-    using Record = PlannedGroup;
-    bind_record<Record>(m, "PLANNED_GROUP", {FIELD(start), FIELD(words), FIELD(checksum)});
-  }
-  {
-    using Record = PlannedEntries;
-    bind_record<Record>(m, "PLANNED_ENTRIES", {FIELD(first), FIELD(count)});
-  }
+  return launches;
 }
 
-// None for a stored part.
-nb::object grid_of(const BoxPlan& plan) {
-  if (!plan.part->coded) return nb::none();
-  const Grid& grid = plan.part->coded->grid;
-  nb::dict fields;
-  fields["letter"] = nb::str(&grid.kind, 1), fields["size"] = grid.size;
-  fields["linear"] = grid.linear, fields["origin"] = int64_t(grid.origin);
-  fields["step"] = grid.step, fields["exponent"] = grid.exponent, fields["last"] = grid.last;
-  fields["lowest"] = grid.lowest, fields["highest"] = grid.highest;
-  fields["low_bits"] = grid.low_bits, fields["substitutes"] = grid.substitutes;
-  fields["correction"] = grid.correction;
-  return std::move(fields);
+nb::list fetches_of(const Batch& batch) {
+  nb::list fetches;
+  for (const auto& [owner, base, ranges] : batch.fetches) {
+    nb::list listed;
+    for (const auto& [start, stop, place] : ranges)
+      listed.append(nb::make_tuple(start, stop, base + place));
+    fetches.append(nb::make_tuple(owner, listed));
+  }
+  return fetches;
 }
 
-const SpecialCells& special_of(const BoxPlan& plan) {
-  static const SpecialCells none;
-  const auto& coded = plan.part->coded;
-  return coded && coded->special ? *coded->special : none;
-}
-
-// None, or its flags, start, step, first term and slopes.
-nb::object progression_of(const BoxPlan& plan) {
-  const auto& coded = plan.part->coded;
-  if (!coded || !coded->progression) return nb::none();
-  const Progression& it = *coded->progression;
-  return nb::make_tuple(it.divides, it.single, it.start, it.step, it.first, it.slopes);
-}
-
-void bind_plan(nb::module_& m) {
-  nb::class_<PlannedLayer>(m, "PlannedLayer")
-      .def_ro("name", &PlannedLayer::name)
-      .def_ro("first_band", &PlannedLayer::first_band)
-      .def_ro("end_band", &PlannedLayer::end_band)
-      .def_ro("resolutions", &PlannedLayer::resolutions)
-      .def_ro("tile", &PlannedLayer::tile)
-      .def_prop_ro("tables", array_of(&PlannedLayer::tables))
-      .def_prop_ro("entries", array_of(&PlannedLayer::entries));
-  nb::class_<BoxPlan>(m, "BoxPlan")
+void bind_planner(nb::module_& m) {
+  nb::class_<Upload>(m, "Upload").def("__init__", [](Upload* self, std::vector<BoundPart> parts) {
+    new (self) Upload;
+    for (BoundPart& it : parts) self->parts.push_back(std::move(it.part));
+    self->plans.resize(parts.size());
+  });
+  nb::class_<Batch>(m, "Batch")
+      .def_prop_ro("scratch_size", [](const Batch& it) { return it.sizes.scratch; })
+      .def_prop_ro("stream_size", [](const Batch& it) { return it.sizes.stream; })
+      .def_prop_ro("jobs", [](const Batch& it) { return as_bytes(it.jobs); })
+      .def_prop_ro("packed", [](const Batch& it) { return as_bytes(it.packed); })
+      .def_prop_ro("copies", [](const Batch& it) { return as_bytes(it.copies); })
+      .def_prop_ro("launches", launches_of)
+      .def_prop_ro("fetches", fetches_of)
+      .def_prop_ro("in_place", [](const Batch& it) -> Maybe<std::pair<int64_t, int64_t>> {
+        if (!it.in_place) return {};
+        return {{it.in_place->owner, it.in_place->segment}};
+      });
+  nb::class_<BoundPlanner>(m, "Planner")
       .def("__init__",
-           [](BoxPlan* self, const BoundStream& stream, const BoundPart& part, const Index& start,
-              const Index& stop, bool whole_payload) {
-             Unlocked unlocked;
-             new (self) BoxPlan(*stream.stream, part.part, {start, stop}, whole_payload);
+           [](BoundPlanner* self, nb::tuple given, int64_t buffer_bytes, int64_t workgroup_bytes,
+              int64_t room, int threads) {
+             std::vector<Read> reads;
+             Memories memories;
+             reads.reserve(given.size());
+             for (nb::handle it : given)
+               reads.push_back(read_of(nb::cast<nb::tuple>(it), memories));
+             const Setting setting{buffer_bytes, workgroup_bytes, room};
+             new (self) BoundPlanner{given, memories.listed, {std::move(reads), setting, threads}};
            })
-      .def_prop_ro("ranges",
-                   [](const BoxPlan& plan) {
-                     nb::list ranges;
-                     for (const auto& [start, stop, place] : plan.ranges)
-                       ranges.append(nb::make_tuple(start, stop, place));
-                     return ranges;
-                   })
-      .def_ro("buffer_size", &BoxPlan::buffer_size)
-      .def_ro("layers", &BoxPlan::layers)
-      .def_prop_ro("groups", array_of(&BoxPlan::groups))
-      .def_prop_ro("blocks", array_of(&BoxPlan::blocks))
-      .def_prop_ro("bands", array_of(&BoxPlan::bands))
-      .def_prop_ro("tree", array_of(&BoxPlan::tree))
-      .def_prop_ro("parameters", array_of(&BoxPlan::parameters))
-      .def_prop_ro("program",
-                   [](const BoxPlan& plan) {
-                     const ByteSpan bytes = plan.model ? plan.model->program_bytes() : ByteSpan();
-                     return nb::bytes(bytes.data, size_t(bytes.size));
-                   })
-      .def_prop_ro("grid", grid_of)
-      .def_prop_ro("progression", progression_of)
-      .def_prop_ro("palette", [](const BoxPlan& plan) { return special_of(plan).palette; })
-      .def_prop_ro("first_is_mask",
-                   [](const BoxPlan& plan) { return special_of(plan).first_is_mask; });
+      .def_ro("memories", &BoundPlanner::memories)
+      .def("next_batch", next_batch)
+      .def_prop_ro("done", [](const BoundPlanner& it) { return it.planner.done(); })
+      .def_prop_ro("failed", [](const BoundPlanner& it) { return it.planner.failed(); });
 }
 
-}  // namespace
-
-void bind_planning(nb::module_& m) {
-  make_array = nb::object(nb::module_::import_("numpy").attr("ndarray")).release();
-  bind_records(m);
-  bind_plan(m);
-  // The fields of array/gpu/parts.py's Part, or None for an empty one.
-  m.def("outline_part", [](const BoundPart& bound) -> nb::object {
-    const OpenPart& part = *bound.part;
-    if (part.is_empty) return nb::none();
-    nb::list repeats;
-    for (size_t axis = 0; part.coded && axis < part.coded->repeats.size(); ++axis) {
-      const Repeat& it = part.coded->repeats[axis];
-      repeats.append(nb::make_tuple(part.shape[axis], it.run, it.phase, it.period, it.table));
-    }
-    const AxisMap axes = axes_of(part);
-    const Index cells = part.coded ? reach(*part.coded) : Index{1, 1, 1, kStoredBlockCells};
-    return nb::make_tuple(axes.part_shape, axes.roles, cells, part.payload.size(), repeats,
-                          part.coded ? part.coded->transparent() : 0);
+void bind_kernel_sizes(nb::module_& m) {
+  const std::pair<const char*, int64_t> sizes[] = {{"FILL_CELLS", kFillCells},
+                                                   {"FINISH_CELLS", kFinishCells},
+                                                   {"PATTERN_LANES", kPatternLanes},
+                                                   {"MERGE_PAIRS", kMergePairs},
+                                                   {"PLANE_TILE_HEIGHT", kPlaneTileHeight},
+                                                   {"PLANE_TILE_WIDTH", kPlaneTileWidth},
+                                                   {"TABLE_ROWS", kTableRows},
+                                                   {"TABLE_ROW_WORDS", kTableRowWords},
+                                                   {"DETAIL_TAPS", kDetailTaps}};
+  for (const auto& [name, size] : sizes) m.attr(name) = size;
+  m.def("history_size", [](int layout, bool broad, bool wide) {
+    const History history{Layout(layout), broad, wide};
+    return std::pair(history.width(), history.words());
   });
   m.def("built_in_amplitudes", [] {
     return Numbers(built_in_amplitudes(), built_in_amplitudes() + kContexts * kSymbols);
   });
+}
+
+void translate_too_small(const std::exception_ptr& thrown, void*) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const BufferTooSmall& it) {
+    const std::string message =
+        "one cell of this stream needs a buffer of " + with_commas(uint64_t(it.needed)) +
+        " bytes, and the device allows " + with_commas(uint64_t(it.allowed)) +
+        ": decode on 'cpu', or compress with a smaller block_shape";
+    PyErr_SetString(nb::module_::import_("boundpack.errors").attr("DeviceError").ptr(),
+                    message.c_str());
+  }
+}
+
+}  // namespace
+}  // namespace bpk::gpu
+
+namespace bpk {
+
+void bind_planning(nb::module_& m) {
+  nb::register_exception_translator(gpu::translate_too_small);
+  gpu::bind_planner(m);
+  gpu::bind_kernel_sizes(m);
 }
 
 }  // namespace bpk

@@ -83,7 +83,7 @@ def test_the_best_effort_holds_and_is_never_larger(case):
         cases(),
         lopsided_cases()
         .map(lambda it: (it[0].ravel()[:2500], it[1]))
-        .filter(lambda it: "block_shape" not in it[1]),
+        .filter(lambda it: not {"block_shape", "read_shape"} & set(it[1])),
     )
 )
 def test_every_build_and_the_reference_agree(case):

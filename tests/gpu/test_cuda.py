@@ -198,3 +198,15 @@ def test_a_foreign_buffer_with_its_owner_s_cuda_mapping(cupy):
         wrap(store.nbytes, lambda _: X.ctypes.data).cuda_map(),
     ):
         pass
+
+
+@pytest.mark.parametrize("threads", [1, 5])
+def test_long_and_short_streams_reach_the_device_together(threads, cuda):
+    rng = np.random.default_rng(0)
+    arrays = [rng.integers(0, 256, n, "u1") for n in (11_000_001, 7, 300_001, 3_000_003, 1001)]
+    blobs = [bp.compress(it, effort="fast") for it in arrays]
+    assert same_bits(bp.decompress(blobs[0], device=cuda, threads=threads).numpy(), arrays[0])
+    uploads = [bp.upload(it, cuda, threads=threads) for it in blobs]
+    for batch in (blobs, uploads, [*uploads[:2], *blobs[2:4], uploads[4]]):
+        for tensor, array in zip(bp.decompress_many(batch, device=cuda, threads=threads), arrays):
+            assert same_bits(tensor.numpy(), array)

@@ -27,7 +27,7 @@ from support import (
 )
 
 import boundpack as bp
-from boundpack.array.gpu import decode, pieces
+from boundpack.array.gpu import decode, schedule
 from boundpack.array.header import Header
 from boundpack.gpu.catalogue import open_device
 
@@ -66,6 +66,12 @@ def limit(monkeypatch):
     return limit
 
 
+@pytest.fixture
+def batches(monkeypatch):
+    monkeypatch.setattr(schedule.Schedule, "send", sent := mock.Mock(wraps=schedule.Schedule.send))
+    return sent
+
+
 @settings(max_examples=settings.default.max_examples // 3)
 @given(cases())
 def test_generated_streams_decode_as_on_the_cpu(real_gpu, case):
@@ -95,9 +101,13 @@ def test_an_upload_decodes_again_and_again_without_its_source(name, device):
 @pytest.mark.parametrize("name", LARGE)
 def test_a_region_reads_little_of_the_stream(name, real_gpu):
     blob, whole = large(name)
-    with bp.open(io.BytesIO(blob), device=real_gpu) as array:
-        assert same_bits(array[30:32, 3:8, 100:108].numpy(), whole[30:32, 3:8, 100:108])
-        assert array.bytes_read < (0.7 if name == "wavelet" else 0.1) * len(blob)
+    key = np.s_[30:32, 3:8, 100:108]
+    with bp.open(io.BytesIO(blob), device=real_gpu) as array, bp.open(io.BytesIO(blob)) as on_cpu:
+        assert same_bits(array[key].numpy(), whole[key]) and same_bits(on_cpu[key], whole[key])
+        # Most of so small a wavelet's bytes lie in its coarse bands.
+        assert (
+            array.bytes_read <= on_cpu.bytes_read < (0.9 if name == "wavelet" else 0.1) * len(blob)
+        )
 
 
 def test_a_long_step_skips_the_blocks_between(real_gpu):
@@ -277,22 +287,18 @@ def test_a_wgpu_tensor_says_how_to_get_at_it(wgpu):
 
 
 @pytest.mark.parametrize("uploaded", [False, True])
-def test_with_little_memory_a_read_takes_few_more_plans(uploaded, gpu, monkeypatch):
+def test_with_little_memory_a_read_takes_few_more_batches(uploaded, gpu, batches, monkeypatch):
     blob = bp.compress(smooth((16, 128, 128), noise=0.1), abs_error=1e-4, block_shape=(4, 32, 64))
     monkeypatch.setattr(decode, "_MAX_ROOM", len(blob) * 3 // 4)
-    plans = mock.Mock(wraps=pieces.plan_box)
-    monkeypatch.setattr(pieces, "plan_box", plans)
     array = bp.upload(blob, gpu) if uploaded else bp.open(blob, device=gpu)
     assert same_bits(array[...].numpy(), bp.decompress(blob))
-    assert 1 < plans.call_count < 40
+    assert 1 < batches.call_count < 40
 
 
-def test_a_fixed_cost_past_the_room_does_not_cut_a_read_into_cells(gpu, monkeypatch):
+def test_a_fixed_cost_past_the_room_does_not_cut_a_read_into_cells(gpu, batches, monkeypatch):
     monkeypatch.setattr(decode, "_MAX_ROOM", 1000)
-    plans = mock.Mock(wraps=pieces.plan_box)
-    monkeypatch.setattr(pieces, "plan_box", plans)
     assert same_bits(decoded(golden("ranks"), gpu), bp.decompress(golden("ranks")))
-    assert plans.call_count < 40
+    assert batches.call_count < 40
 
 
 def test_an_upload_holds_the_bytes_that_it_verified(device):

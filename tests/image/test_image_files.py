@@ -169,5 +169,5 @@ def test_any_array_can_be_written_as_an_image(run, name):
 def test_the_closing_line_counts_what_is_written(run, target, count, alone):
     axes = {"y": np.arange(60.0), "x": np.arange(70.0)}
     xr.Dataset({"a": (("y", "x"), X), "b": (("y", "x"), -X)}, axes).to_netcdf("in.nc")
-    assert run(f"decompress in.nc {target}").endswith(f", {count} variables\n")
+    assert run(f"decompress in.nc {target} -v a -v b").endswith(f", {count} variables\n")
     assert run(f"decompress in.nc {target} -v b -f").endswith(f", {alone}\n")

@@ -14,7 +14,7 @@ from support import decoded, land, rain, random_key, round_trip, same_bits, seri
 
 import boundpack as bp
 from boundpack import ir
-from boundpack.array.gpu import plan, programs
+from boundpack.array.gpu.kernels import codes
 from boundpack.array.learned import coder
 from boundpack.array.learned.cell import outputs_of, trace_cells
 from boundpack.array.learned.model import model_bytes
@@ -132,18 +132,16 @@ def test_a_long_rule_gets_more_states_to_stay_within_the_work():
 
 def test_kernels_of_programs_do_not_pile_up(wgpu):
     blob, y = _probed("sheet")
-    decoded(blob, wgpu)
-    before = len(plan.STEPS)
-    verified_program.cache_clear()
     with bp.upload(blob, wgpu) as array:
         array.read()
-        assert len(plan.STEPS) == before
-        programs._step.cache_clear()
-        array[:9], array[5:]
+        own = codes._own_kernel.cache_info().currsize
+        codes._programmed_kernel.cache_clear()
+        verified_program.cache_clear()
+        gc.collect()
         assert same_bits(array.read().numpy(), y)
-    programs._step.cache_clear()
-    gc.collect()
-    assert len(plan.STEPS) < before
+    assert same_bits(decoded(blob, wgpu), y)
+    assert codes._programmed_kernel.cache_info().currsize == 1
+    assert codes._own_kernel.cache_info().currsize <= own + 1  # for the checksums
 
 
 def _looping(*trips):

@@ -5,7 +5,6 @@ Those in golden/crafted and golden/refused were put together field by field, and
 
 import zipfile
 from contextlib import suppress
-from dataclasses import replace
 from functools import cache
 from itertools import pairwise
 
@@ -108,7 +107,7 @@ def opened_head(blob):
 def with_header(blob, **changes):
     """Of a stream of one part."""
     native, end = opened_head(blob)
-    return header_bytes(replace(Header.of(native), **changes)) + blob[end:]
+    return header_bytes(Header.of(native)._replace(**changes)) + blob[end:]
 
 
 def part_starts(blob):

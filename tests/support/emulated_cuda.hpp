@@ -57,6 +57,13 @@ static unsigned __ballot_sync(unsigned, bool vote) {
   return votes;
 }
 
+static float __int2float_rz(int value) {
+  const int cut = 8 - __builtin_clz(value | 1 << 23);
+  return float(value >> cut << cut);
+}
+
+static unsigned __float_as_uint(float value) { return __builtin_bit_cast(unsigned, value); }
+
 #define min(a, b) ((a) < (b) ? (a) : (b))
 #define max(a, b) ((a) < (b) ? (b) : (a))
 #define __clz(a) ((a) ? __builtin_clz(a) : 32)

@@ -9,6 +9,7 @@ import os
 import subprocess
 from contextlib import contextmanager
 from functools import cache
+from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
@@ -49,13 +50,14 @@ class _Queue(Queue):
         for place, data in pieces:
             _bytes(target)[place : place + len(data)] = data
 
-    def copy(self, target, copies):
-        for source, start, place, size in copies:
+    def copy(self, target, sources, spans):
+        for source, (start, place, size) in zip(sources, spans.tolist()):
             _bytes(target)[place : place + size] = _bytes(source)[start : start + size]
 
     def run(self, stages):
-        # A stage's launches may run in any order.
-        for kernel, groups, buffers, arguments in (it for some in stages for it in some[::-1]):
+        # A stage's launches may run in any order, and each as late as its slack allows.
+        timed = [(n + it.slack, it) for n, some in enumerate(stages) for it in some][::-1]
+        for _, (kernel, groups, buffers, arguments, _) in sorted(timed, key=itemgetter(0)):
             addresses = [_bytes(buffer).ctypes.data for buffer in buffers]
             values = np.array([*addresses, *arguments, groups], np.uintp)
             stranded = _compiled(kernel)(groups, kernel.lanes, ctypes.c_void_p(values.ctypes.data))

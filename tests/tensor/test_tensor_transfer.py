@@ -168,7 +168,7 @@ def test_a_message_that_lies_is_refused_and_leaks_nothing(make):
                 Tensor.receive(theirs)
         assert open_descriptors() == before
     with pytest.raises(bp.UnsupportedStreamError):
-        Tensor.from_descriptor(text.replace('"version": 1', '"version": 2'), fds)
+        Tensor.from_descriptor(text.replace('"version": 1', '"version": 3'), fds)
 
 
 def places(value):

@@ -272,6 +272,8 @@ def _in_runs(ranges: Sequence[tuple[int, int]]) -> list[list[tuple[int, int]]]:
 
 
 def open_source(source: "SourceLike | Source") -> Source:
+    if type(source) is bytes:  # first, since a batch may have many and a test for a path is slow
+        return _Memory(memoryview(source))
     if isinstance(source, Source):
         return source
     if isinstance(source, str) and is_url(source):
@@ -288,6 +290,8 @@ def open_source(source: "SourceLike | Source") -> Source:
 
 def location_of(source: object) -> str | None:
     """Of a path or URL: what a process with another working directory can open."""
+    if type(source) is bytes:
+        return None
     if isinstance(source, str) and is_url(source):
         return source
     return os.path.abspath(os.fsdecode(source)) if isinstance(source, str | os.PathLike) else None

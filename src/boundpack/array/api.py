@@ -3,7 +3,7 @@
 import io
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 import numpy as np
@@ -214,24 +214,30 @@ def _opened(
         name = next((it.device for it in blobs if isinstance(it, CompressedArray)), "cpu")
     else:
         name = device_name(device)
-    arrays, models = [], given_models(model)
-    with ExitStack() as stack:
+    arrays, ours, models = [], list[CompressedArray](), given_models(model)
+    options: dict[str, Any] = {"threads": threads, "max_output_bytes": max_output_bytes}
+    try:
         for number, blob in enumerate(blobs):
             if isinstance(blob, CompressedArray):
-                if not set(models) <= set(blob._models):
+                if models and not set(models) <= set(blob._models):
                     raise ValueError("the array is open already: pass the model when opening it")
                 arrays.append(blob._with(name, threads, max_output_bytes))
                 continue
-            with naming_stream(number, len(blobs)):
-                array = open(
-                    blob,
-                    device=name,
-                    model=models,
-                    threads=threads,
-                    max_output_bytes=max_output_bytes,
+            try:
+                array = (
+                    ours[0]._another(blob)
+                    if ours
+                    else open(blob, device=name, model=models, **options)
                 )
-                arrays.append(stack.enter_context(array))
+                ours.append(array)
                 # There may be more streams than a process can have open files.
                 if len(blobs) > 1 and not array._source.in_memory:
                     array._load()
+            except Exception:
+                with naming_stream(number, len(blobs)):
+                    raise
+            arrays.append(array)
         yield arrays
+    finally:
+        for array in ours:
+            array.close()

@@ -1,9 +1,8 @@
 """What a stream's header says."""
 
-from dataclasses import dataclass
 from functools import lru_cache
 from math import prod
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from .._util.boxes import Shape, tile_counts
 from .._util.dtypes import DType, from_pattern, type_of
@@ -18,8 +17,7 @@ RANGE_MODES = {"range_error": "abs_error", "psnr": "rmse"}  # and what each come
 _type_of = lru_cache(64)(type_of)
 
 
-@dataclass(frozen=True)
-class Header:
+class Header(NamedTuple):
     dtype: DType
     shape: Shape
     part_shape: Shape

@@ -48,6 +48,17 @@ class CompressedArray:
         self._threads = thread_count(threads)
         self._limit = _output_limit(max_output_bytes, self._device)
         self._models = given_models(model)
+        self._open(source)
+
+    def _another(self, source: SourceLike) -> Self:
+        """With this one's options, which take longer to work out than a small stream to open."""
+        other = object.__new__(type(self))
+        other._progress, other._device, other._threads = self._progress, self._device, self._threads
+        other._limit, other._models = self._limit, self._models
+        other._open(source)
+        return other
+
+    def _open(self, source: SourceLike) -> None:
         self._is_closed = False
         self._origin: DeviceStream | None = None
         self._source, self._owns_source = open_source(source), True
@@ -98,7 +109,7 @@ class CompressedArray:
     def read(self, key: Any = ..., out: Any = None, *, progress: Callback | None = None) -> Any:
         """Decodes `self[key]`, into `out` if that is given."""
         stream, origin = self._opened()
-        selection = None if key is ... and origin is None else select(key, self.shape)
+        selection = None if key is ... else select(key, self.shape)
         reporter = Progress(self._progress if progress is None else progress)
         if out is None:
             shape = self.shape if selection is None else selection.shape
@@ -111,8 +122,7 @@ class CompressedArray:
             result = cpu.read_one(stream, selection, out, self._threads, reporter)
             result = result[()] if selection and selection.scalar and out is None else result
         else:
-            request = _gpu().Request(origin, selection)
-            result = _gpu().read_one(request, out, self._threads, reporter)
+            result = _gpu().read_one((origin, selection), out, self._threads, reporter)
         _require_one_version(stream, parsed)
         return result
 
@@ -218,7 +228,8 @@ class CompressedArray:
         return landmarks
 
     def _result_size(self, shape: Shape) -> int:
-        return prod(shape) * (self.dtype.itemsize + (self._header.fill is not None))
+        header = self._header
+        return prod(shape) * (header.dtype.itemsize + (header.fill is not None))
 
     def _use(self, stream: Stream) -> None:
         self._header = stream.header
@@ -352,7 +363,7 @@ def read_many(
     opened = [array._opened() for array in arrays]
     limit = _output_limit(max_output_bytes, device)
     if out is None:
-        sizes = [array._result_size(array.shape) for array in arrays]
+        sizes = [array._result_size(array._header.shape) for array in arrays]
         hold_to_limit(sum(sizes), limit)
         for size, array in zip(sizes, arrays):
             hold_to_limit(size, array._limit)
@@ -362,13 +373,12 @@ def read_many(
         progress.report(1.0)
         return [] if out is None else out
     streams = [stream for stream, _ in opened]
-    parsed = [stream.native.parts_parsed for stream in streams]
+    parsed = [(it, it.native.parts_parsed) for it in streams if not it.source.in_memory]
     if device is None:
         results = cpu.read_many(streams, out, count, progress)
     else:
-        requests = [_gpu().Request(origin, select(..., it.header.shape)) for it, origin in opened]
-        results = _gpu().read_many(requests, out, count, progress)
-    for stream, before in zip(streams, parsed):
+        results = _gpu().read_many([(it, None) for _, it in opened], out, count, progress)
+    for stream, before in parsed:
         _require_one_version(stream, before)
     return results
 

@@ -61,7 +61,8 @@ class Stream:
         return self.source.bytes_read + int(native.bytes_used if native else self._bytes_used)
 
     def close(self) -> None:
-        self._bytes_used = self.bytes_read - self.source.bytes_read
+        if self._is_lent and self._native:
+            self._bytes_used = self._native.bytes_used
         self._native = self._kept = None
         self.source.close()
 

@@ -4,21 +4,23 @@ from collections.abc import Iterator, Sequence
 from concurrent import futures
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import lru_cache
+from functools import cached_property, lru_cache, partial
+from itertools import cycle
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .. import _native
 from .._util.sources import Bytes
 from ..errors import DeviceError
-from ..ir.cuda import MAX_WARPS, Cuda
+from ..ir.cuda import Cuda, most_warps
 from ..ir.kernel import WARP, Kernel
 from ..memory.layout import Layout
 from .device import (
     MAX_BUFFER_BYTES,
     Buffer,
-    Copy,
     Device,
     DeviceMemory,
     Launch,
@@ -43,10 +45,21 @@ _FAILURES = (
     cupy.cuda.compiler.CompileException,
 )
 _LIMITS = Limits(MAX_BUFFER_BYTES, workgroup=48 << 10, groups=2**31 - 1)
-_SIDE_STREAMS = 24  # for one queue
-_ABREAST = 6  # launches of one stage
+_ABREAST = 12  # launches of one stage
 _STAGED_BYTES = 1 << 27  # of pinned memory for one write
 _THREAD_BYTES, _MAX_THREADS = 1 << 21, 8  # for staging
+_SENT_BYTES = 1 << 22  # of what has been staged, at a time
+# Kernels of warps share a processor only if they split its memory alike. The rest is its cache.
+_SHARED_PERCENT = 71  # just enough for 16 usual blocks on Hopper
+
+# A call for each of many short copies would take far longer than they do.
+_SHORT_COPY = 1 << 18  # bytes
+_COPY_EACH = """
+extern "C" __global__ void copy_each(const size_t* copies) {
+  const size_t* own = copies + 3 * blockIdx.x;
+  for (size_t at = 4 * threadIdx.x; at < own[2]; at += 4 * blockDim.x)
+    *(unsigned*)(own[1] + at) = *(const unsigned*)(own[0] + at);
+}"""
 
 
 @contextmanager
@@ -80,6 +93,16 @@ def _address(buffer: Buffer) -> int:
     return address
 
 
+def _function(source: str, name: str) -> Any:
+    """CuPy keeps the machine code on disk."""
+    function = cupy.RawKernel(source, name)
+    try:
+        function.compile()
+    except (RuntimeError, OSError, ImportError) as error:
+        raise DeviceError(f"CuPy cannot compile kernels ({error}): install NVRTC") from error
+    return function
+
+
 class CudaMemory(DeviceMemory):
     def __init__(self, device: Device, pointer: Any, size: int) -> None:
         most = device.limits.buffer
@@ -103,8 +126,6 @@ class CudaMemory(DeviceMemory):
 
 
 class _CudaDevice(Device):
-    overlaps = True
-
     def __init__(self, number: int) -> None:
         facts = runtime.getDeviceProperties(number)
         super().__init__(f"cuda:{number}", facts["name"].decode(), _LIMITS, facts["totalGlobalMem"])
@@ -116,23 +137,24 @@ class _CudaDevice(Device):
         self._compiled = lru_cache(512)(self._compile)
 
     def _compile(self, kernel: Kernel) -> tuple[Any, int]:
-        """With the most workgroups for a thread block. CuPy keeps the machine code on disk."""
-        function = cupy.RawKernel(Cuda(kernel).source(), kernel.name)
-        size = 4 * kernel.workgroup_words
-        try:
-            function.compile()
-        except (RuntimeError, OSError, ImportError) as error:
-            raise DeviceError(f"CuPy cannot compile kernels ({error}): install NVRTC") from error
-        # Two thread blocks should fit a processor.
-        most = MAX_WARPS if kernel.lanes == WARP else 1
-        rows = min(max((self._shared_bytes - 1024) // max(2 * size, 1), 1), most)
+        """With the most workgroups for a thread block, which may take a whole processor."""
+        function = _function(Cuda(kernel).source(), kernel.name)
+        size, rows = 4 * kernel.workgroup_words, 1
+        if kernel.lanes == WARP:
+            function.preferred_shared_memory_carveout = _SHARED_PERCENT
+            fitting = self._shared_bytes * _SHARED_PERCENT // 100 // max(size, 1)
+            rows = min(max(fitting, 1), most_warps(kernel))
         function.max_dynamic_shared_size_bytes = rows * size
         return function.kernel, rows
 
+    @cached_property
+    def copy_each(self) -> Any:
+        return _function(_COPY_EACH, "copy_each").kernel
+
     def launch(self, launch: Launch, stream: Any) -> None:
-        kernel, groups, buffers, arguments = launch
+        kernel, groups, buffers, arguments, _ = launch
         function, most = self._compiled(kernel)
-        rows = min(-(-groups // (2 * self._processors)), most)
+        rows = min(-(-groups // self._processors), most)
         function(
             (-(-groups // rows),),
             (kernel.lanes, rows),
@@ -165,34 +187,30 @@ class _CudaQueue(Queue):
     def __init__(self, device: _CudaDevice) -> None:
         self._device, self._spare = device, device.spare_streams
         self._stream = cupy.cuda.get_current_stream()
-        self._busy: list[Any] = []  # side streams that this one has yet to wait for
-        self._writers: list[tuple[Any, Future[None]]] = []  # writes on a stream and thread apart
-        self._held: list[Any] = []  # device memory that work may still be using
-        self._pinned: list[Any] = []  # and host memory
+        self._sides: list[Any] = []  # streams; the first takes the long writes
+        self._stagers: list[Future[None]] = []  # that the main stream has yet to wait for
+        self._held: list[Any] = []  # memory that work may still be using
+        self._pinned: list[Any] = []  # that of the last long write
 
     def wait(self) -> None:
         try:
-            self._await_writes()
+            self._follow_writes()
         finally:
             # Even after an interruption, no helper may be left with this queue's memory.
-            futures.wait([writer for _, writer in self._writers])
-            for stream in (*self._busy, self._stream):
+            if self._stagers:
+                futures.wait(self._stagers)
+            for stream in (*self._sides, self._stream):
                 stream.synchronize()
-            self._spare += self._busy
-            self._busy, self._held, self._pinned = [], [], []
+            self._spare += self._sides
+            self._sides, self._held, self._pinned = [], [], []
 
-    def _side_stream(self) -> Any:
-        """One that follows all that the main stream has so far."""
-        if len(self._busy) >= _SIDE_STREAMS:
-            stream = self._busy.pop(0)
-        else:
+    def _side_stream(self, number: int) -> Any:
+        while len(self._sides) <= number:
             try:
-                stream = self._spare.pop()
+                self._sides.append(self._spare.pop())
             except IndexError:
-                stream = cupy.cuda.Stream(non_blocking=True)
-        self._busy.append(stream)
-        _follow(stream, self._stream)
-        return stream
+                self._sides.append(cupy.cuda.Stream(non_blocking=True))
+        return self._sides[number]
 
     def hold(self, owner: object) -> None:
         # The pool knows nothing of the side streams, so nothing may go back to it early.
@@ -208,78 +226,103 @@ class _CudaQueue(Queue):
         return buffer
 
     def write(self, target: Buffer, pieces: Sequence[tuple[int, Bytes]], threads: int = 1) -> None:
-        if not pieces:
+        if not any(len(data) for _, data in pieces):
             return
         start, stop = pieces[0][0], pieces[-1][0] + len(pieces[-1][1])
-        for first in range(start, stop, _STAGED_BYTES):
-            if first > start:
-                self._await_writes()
-                self._stream.synchronize()
-                self._pinned.clear()
-            self._stage(_address(target), pieces, first, min(first + _STAGED_BYTES, stop), threads)
+        if stop - start < _THREAD_BYTES:
+            return self.hold(_send(target, pieces, range(start, stop), 1, self._stream))
+        _follow(stream := self._side_stream(0), self._stream)
 
-    def _stage(
-        self, address: int, pieces: Sequence[tuple[int, Bytes]], start: int, stop: int, threads: int
-    ) -> None:
-        """Pageable memory uploads several times slower than threads can copy it to pinned."""
-        pinned = cupy.cuda.alloc_pinned_memory(stop - start)
-        staged = np.frombuffer(pinned, np.uint8)
-
-        def send(stream: Any) -> None:
-            for place, data in pieces:
-                if (low := max(place, start)) < (high := min(place + len(data), stop)):
-                    count = min((high - low) // _THREAD_BYTES + 1, threads, _MAX_THREADS)
-                    _native.copy_bytes(
-                        data[low - place : high - place], staged[low - start :], count
-                    )
+        def stage() -> None:
             runtime.setDevice(self._device.number)
-            upward = runtime.memcpyHostToDevice
-            runtime.memcpyAsync(address + start, pinned.ptr, stop - start, upward, stream.ptr)
+            for first in range(start, stop, _STAGED_BYTES):
+                if self._pinned:
+                    stream.synchronize()
+                    self._pinned.clear()
+                span = range(first, min(first + _STAGED_BYTES, stop))
+                self._pinned.append(_send(target, pieces, span, threads, stream))
 
-        self._pinned.append(pinned)
-        if stop - start < _THREAD_BYTES or len(pieces) > 1:
-            return send(self._stream)
-        stream = self._side_stream()
         try:
-            self._writers.append((stream, self._device.stager.submit(send, stream)))
+            self._stagers.append(self._device.stager.submit(stage))
         except RuntimeError:  # at exit, or past the system's limit on threads
             self._device.stager.shutdown(wait=False)  # so that it never runs what it has queued
-            send(self._stream)
-
-    def _await_writes(self) -> None:
-        while self._writers:
-            stream, writer = self._writers[-1]
-            writer.exception()  # which waits for it
-            self._writers.pop()
-            writer.result()
+            self._follow_writes()
+            stage()
             _follow(self._stream, stream)
 
-    def copy(self, target: Buffer, copies: Sequence[Copy]) -> None:
-        self._await_writes()
-        address, kind, stream = _address(target), runtime.memcpyDeviceToDevice, self._stream.ptr
-        for source, start, place, size in copies:
-            runtime.memcpyAsync(address + place, _address(source) + start, size, kind, stream)
+    def _follow_writes(self) -> None:
+        if self._stagers:
+            for stager in self._stagers:
+                stager.result()
+            self._stagers = []
+            _follow(self._stream, self._sides[0])
+
+    def copy(self, target: Buffer, sources: Sequence[Buffer], spans: NDArray[np.int64]) -> None:
+        self._follow_writes()
+        copies = spans.copy()
+        copies[:, 0] += [handle.ptr + offset for handle, offset, _ in sources]
+        copies[:, 1] += _address(target)
+        is_short = copies[:, 2] < _SHORT_COPY
+        for source, place, size in copies[~is_short].tolist():
+            runtime.memcpyAsync(place, source, size, runtime.memcpyDeviceToDevice, self._stream.ptr)
+        if len(short := copies[is_short]):
+            listed = _address(self.upload(short))
+            self._device.copy_each((len(short),), (1024,), (listed,), stream=self._stream)
 
     def run(self, stages: Sequence[Sequence[Launch]]) -> None:
-        self._await_writes()
-        streams = [self._side_stream() for _ in range(min(max(map(len, stages)), _ABREAST))]
-        for launches in stages:
-            others = streams[1 : len(launches)]
-            for other in others:
-                _follow(other, streams[0])
-            for turn, launch in enumerate(launches):
-                self._device.launch(launch, streams[turn % len(streams)])
-            for other in others:
-                _follow(streams[0], other)
+        self._follow_writes()
+        main, launch, turns = self._stream, self._device.launch, cycle(range(_ABREAST))
+        ends: dict[int, list[Any]] = {}  # for each stage, events that the next must wait for
+        for number, launches in enumerate(stages):
+            start = _mark(main) if len(launches) > 1 else None
+            # The last with the least slack takes the main stream, and the others one each.
+            leader = min(reversed(launches), key=attrgetter("slack"))
+            for it in launches:
+                if it is leader:
+                    launch(it, main)
+                    continue
+                (stream := self._side_stream(next(turns))).wait_event(start)
+                launch(it, stream)
+                ends.setdefault(number + it.slack, []).append(_mark(stream))
+            for end in ends.pop(number, ()):
+                main.wait_event(end)
 
     def read(self, source: Buffer, start: int, out: Bytes) -> None:
-        self._await_writes()
-        for stream in self._busy:
-            _follow(self._stream, stream)
+        self._follow_writes()
         address, kind = _address(source) + start, runtime.memcpyDeviceToHost
         runtime.memcpyAsync(out.ctypes.data, address, len(out), kind, self._stream.ptr)
         self.wait()
 
 
+def _send(
+    target: Buffer, pieces: Sequence[tuple[int, Bytes]], span: range, threads: int, stream: Any
+) -> Any:
+    """Returns the pinned memory that it uses. Pageable memory would upload several times slower."""
+    pinned, sent = cupy.cuda.alloc_pinned_memory(len(span)), 0
+    staged, address = np.frombuffer(pinned, np.uint8), _address(target) + span.start
+
+    def send_until(start: int, count: int) -> None:
+        nonlocal sent
+        size, upward = start + count - sent, runtime.memcpyHostToDevice
+        if size:
+            runtime.memcpyAsync(address + sent, pinned.ptr + sent, size, upward, stream.ptr)
+        sent += size
+
+    for place, data in pieces:
+        if (low := max(place, span.start)) < (high := min(place + len(data), span.stop)):
+            count, at = (
+                min((high - low) // _THREAD_BYTES + 1, threads, _MAX_THREADS),
+                low - span.start,
+            )
+            share, ready = data[low - place : high - place], partial(send_until, at)
+            _native.stage_bytes(share, staged[at:], count, _SENT_BYTES, ready)
+    send_until(0, len(span))
+    return pinned
+
+
+def _mark(stream: Any) -> Any:
+    return stream.record(cupy.cuda.Event(disable_timing=True))
+
+
 def _follow(stream: Any, leader: Any) -> None:
-    stream.wait_event(leader.record(cupy.cuda.Event(disable_timing=True)))
+    stream.wait_event(_mark(leader))

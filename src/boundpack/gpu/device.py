@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._util.sources import Bytes
 from ..errors import DeviceError
@@ -39,19 +40,11 @@ class Launch(NamedTuple):
     groups: int
     buffers: tuple[Buffer, ...]
     arguments: tuple[int, ...]
-
-
-class Copy(NamedTuple):
-    """All three numbers are multiples of four."""
-
-    source: Buffer
-    start: int
-    place: int  # in the target
-    size: int
+    slack: int = 0  # how many of the following stages need not wait for it
 
 
 class Queue(ABC):
-    """Work starts in the order given. A run waits for writes and copies, but not for other runs.
+    """Work is done in the order given, but for writes in a row, which must not overlap.
 
     A read waits for everything, and so does leaving the queue's block. Until then it keeps the
     buffers that it has allocated, and what it was given to write must not change.
@@ -73,11 +66,12 @@ class Queue(ABC):
         """Puts bytes at rising places. What lies between and just around them is undefined."""
 
     @abstractmethod
-    def copy(self, target: Buffer, copies: Sequence[Copy]) -> None: ...
+    def copy(self, target: Buffer, sources: Sequence[Buffer], spans: NDArray[np.int64]) -> None:
+        """For each source: a start there, a place in the target and a size, all multiples of 4."""
 
     @abstractmethod
     def run(self, stages: Sequence[Sequence[Launch]]) -> None:
-        """The launches of one stage may run side by side."""
+        """The launches of one stage may run side by side. No slack reaches past the last stage."""
 
     @abstractmethod
     def read(self, source: Buffer, start: int, out: Bytes) -> None:
@@ -94,7 +88,6 @@ class Queue(ABC):
 
 class Device(ABC):
     most_trips = 2**63  # of all of a kernel's loops together, before the driver ends them
-    overlaps = False  # whether several runs can be at work at once
     write_unit = 1  # bytes
     handle: Any = None  # the back end's own
 

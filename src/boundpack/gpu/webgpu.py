@@ -10,6 +10,7 @@ from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._util.sources import Bytes
 from ..errors import DeviceError
@@ -19,7 +20,6 @@ from ..ir.wgsl import Wgsl
 from .device import (
     MAX_BUFFER_BYTES,
     Buffer,
-    Copy,
     Device,
     DeviceMemory,
     Launch,
@@ -204,9 +204,9 @@ class _WgpuQueue(Queue):
             self._handle.queue.write_buffer(target.handle, start + at, data[at : at + _MOVED_BYTES])
             self._written = target
 
-    def copy(self, target: Buffer, copies: Sequence[Copy]) -> None:
+    def copy(self, target: Buffer, sources: Sequence[Buffer], spans: NDArray[np.int64]) -> None:
         encoder = self._handle.create_command_encoder()
-        for source, start, place, size in copies:
+        for source, (start, place, size) in zip(sources, spans.tolist()):
             encoder.copy_buffer_to_buffer(source.handle, start, target.handle, place, size)
         self._handle.queue.submit([encoder.finish()])
 

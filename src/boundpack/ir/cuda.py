@@ -8,15 +8,18 @@ cache. Workgroup memory is dynamic shared memory.
 from itertools import accumulate
 from typing import ClassVar
 
-from .graph import Op, Type
-from .kernel import WARP, Declaration, Space
+from .graph import Node, Op, Type
+from .kernel import WARP, Declaration, Kernel, Space
 from .language import Language, table_words
 
-MAX_WARPS = 8  # in a thread block, that are workgroups of their own
+_MAX_OFFSET = 1 << 20  # words
 
 _ELEMENTS = {8: "unsigned char", 16: "unsigned short", 32: "unsigned"}
 _ACCESSES = {
     Op.LOAD: "%s[{0}]",
+    Op.LOAD_BYTE: "load_byte(reinterpret_cast<const signed char*>(%s) + {0})",
+    Op.LOAD_UNCACHED: "load_uncached(%s + {0})",
+    Op.PREFETCH: "prefetch(%s + {0});",
     Op.STORE: "%s[{0}] = {1};",
     Op.STORE_UNCACHED: "store_uncached(%s + {0}, {1});",
     Op.ATOMIC_OR: "atomicOr(%s + {0}, {1});",
@@ -30,6 +33,33 @@ __device__ inline unsigned top_bit(unsigned word) {
   return word;
 #else
   return 31 - __clz(word);
+#endif
+}""",
+    # Otherwise the compiler extends the sign a second time.
+    Op.LOAD_BYTE: """\
+__device__ inline int load_byte(const signed char* place) {
+#ifdef __CUDA_ARCH__
+  int byte;
+  asm("ld.global.nc.s8 %0, [%1];" : "=r"(byte) : "l"(place));
+  return byte;
+#else
+  return *place;
+#endif
+}""",
+    Op.LOAD_UNCACHED: """\
+__device__ inline unsigned load_uncached(const unsigned* place) {
+#if __CUDA_ARCH__ >= 700
+  unsigned word;
+  asm volatile("ld.global.L1::no_allocate.u32 %0, [%1];" : "=r"(word) : "l"(place));
+  return word;
+#else
+  return *place;
+#endif
+}""",
+    Op.PREFETCH: """\
+__device__ inline void prefetch(const void* place) {
+#ifdef __CUDA_ARCH__
+  asm volatile("prefetch.global.L2 [%0];" : : "l"(place));
 #endif
 }""",
     Op.STORE_UNCACHED: """\
@@ -60,10 +90,16 @@ __device__ inline unsigned lookup(unsigned index, unsigned start, unsigned lengt
 }"""
 
 
+def most_warps(kernel: Kernel) -> int:
+    """In a thread block, as workgroups of their own. They take all of a processor's registers."""
+    return 8 if kernel.large else 16
+
+
 class Cuda(Language):
     patterns: ClassVar = {
         Op.MULTIPLY_HIGH: "__umulhi({0}, {1})",
         Op.BIT_LENGTH: "top_bit({0}) + 1u",
+        Op.FLOAT_BITS: "__float_as_uint(__int2float_rz({0}))",
         Op.BIT_COUNT: "__popc({0})",
         Op.SELECT: "{0} ? {1} : {2}",
         Op.ARGUMENT: "argument{number}",
@@ -89,6 +125,21 @@ class Cuda(Language):
     def access(self, op: Op, array: Declaration) -> str:
         return _ACCESSES[op] % array.name
 
+    def _line(self, node: Node, name: str, sources: list[str]) -> str:
+        if node.op in (Op.LOAD, Op.STORE) and self.kernel.arrays[node.number].bits == 32:
+            # A constant becomes part of the instruction only if the sum cannot wrap.
+            offset = self._constant_term(node.sources[0])
+            if 0 < abs(offset) < _MAX_OFFSET:
+                sources = [f"int({sources[0]} - {offset % 2**32}u) + {offset}", *sources[1:]]
+        return super()._line(node, name, sources)
+
+    def _constant_term(self, place: int, depth: int = 4) -> int:
+        op, _, sources, number = self.kernel.nodes[place]
+        if op not in (Op.ADD, Op.SUBTRACT) or not depth:
+            return number if op is Op.CONSTANT else 0
+        first, second = (self._constant_term(it, depth - 1) for it in sources)
+        return first + second if op is Op.ADD else first - second
+
     def barrier(self, buffers: bool) -> str:
         return "__syncwarp();" if self.kernel.lanes == WARP else "__syncthreads();"
 
@@ -105,7 +156,7 @@ class Cuda(Language):
         warps = kernel.lanes == WARP
         # A shuffle tells the compiler that the whole warp agrees.
         row = "__shfl_sync(~0u, threadIdx.y, 0)" if warps else "0u"
-        bounds = f"{WARP * MAX_WARPS}, {2 - kernel.large}" if warps else kernel.lanes
+        bounds = f"{WARP * most_warps(kernel)}, 1" if warps else kernel.lanes
         lines = [
             *(helper for op, helper in _HELPERS.items() if op in self.ops),
             *[_LOOKUP % words] * bool(kernel.tables),

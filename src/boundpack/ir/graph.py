@@ -65,6 +65,10 @@ class Op(Enum):
     BALLOT = auto()
     SHARE = auto()
     FETCH = auto()
+    LOAD_BYTE = auto()
+    LOAD_UNCACHED = auto()
+    PREFETCH = auto()
+    FLOAT_BITS = auto()  # arithmetic, but no part of the format of programs
 
 
 _Signatures = dict[tuple[Type, ...], Type]

@@ -68,11 +68,24 @@ class Array:
     def __getitem__(self, index: Operand) -> Value:
         return self._builder._value(Op.LOAD, Type.INT, self._index(index), number=self._number)
 
+    def load_uncached(self, index: Operand) -> Value:
+        """Of a word in a buffer. Where the language allows, it pushes nothing out of the cache."""
+        place = self._index(index)
+        return self._builder._value(Op.LOAD_UNCACHED, Type.INT, place, number=self._number)
+
+    def signed_byte(self, index: Value) -> Value:
+        """Of words in a buffer that this launch does not change. The lowest byte comes first."""
+        place = index if self._start is None else index + 4 * self._start
+        return self._builder._value(Op.LOAD_BYTE, Type.INT, place, number=self._number)
+
+    def prefetch(self, index: Operand) -> None:
+        """Where the language allows, a later load of this element will wait less."""
+        self._builder._statement(Op.PREFETCH, self._index(index), number=self._number)
+
     def __setitem__(self, index: Operand, new: Operand) -> None:
         self._write(Op.STORE, index, new)
 
     def store_uncached(self, index: Operand, new: Operand) -> None:
-        """Of a word in a buffer. Where the language allows, it pushes nothing out of the cache."""
         self._write(Op.STORE_UNCACHED, index, new)
 
     def atomic_or(self, index: Operand, bits: Operand) -> None:
@@ -136,6 +149,10 @@ class KernelBuilder(Builder):
     def barrier(self, buffers: bool = False) -> None:
         """Orders the lanes' use of workgroup memory, and of buffers too if asked."""
         self._statement(Op.BARRIER, number=int(buffers))
+
+    def logarithm(self, number: Value, bits: int) -> Value:
+        """For a positive INT: the place of its top bit, followed by the next `bits` bits of it."""
+        return (self._value(Op.FLOAT_BITS, Type.INT, number) >> 23 - bits) - (127 << bits)
 
     def ballot(self, vote: Value) -> Value:
         """A bit for each lane that votes true."""

@@ -35,6 +35,8 @@ _PATTERNS = {
     Op.ELSE: "}} else {{",
     Op.END: "}}",
 }
+LOADS = (Op.LOAD, Op.LOAD_BYTE, Op.LOAD_UNCACHED)
+_ACCESSES = (*LOADS, Op.PREFETCH, Op.STORE, Op.STORE_UNCACHED, Op.ATOMIC_OR)
 _OPENING = (Op.LOOP, Op.REPEAT, Op.IF, Op.ELSE)
 
 
@@ -94,7 +96,7 @@ class Language:
 
     def _pattern(self, node: Node) -> str:
         op, _, sources, number = node
-        if op in (Op.LOAD, Op.STORE, Op.STORE_UNCACHED, Op.ATOMIC_OR):
+        if op in _ACCESSES:
             return self.access(op, self.kernel.arrays[number])
         if op is Op.BARRIER:
             return self.barrier(bool(number))

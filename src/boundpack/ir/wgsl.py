@@ -8,7 +8,7 @@ from typing import ClassVar
 
 from .graph import Op, Type
 from .kernel import Declaration, Space
-from .language import Language
+from .language import LOADS, Language
 
 _HELPERS = {
     Op.LOOKUP: """\
@@ -27,6 +27,12 @@ fn signed_multiply_high(a: u32, b: u32) -> u32 {
     Op.MULTIPLY_FRACTION: """\
 fn multiply_fraction(a: u32, b: u32) -> u32 {
   return bitcast<u32>(bitcast<i32>(a) >> 15u) * b + (((a & 32767u) * b + 16384u) >> 15u);
+}""",
+    # WGSL does not say which way a conversion rounds.
+    Op.FLOAT_BITS: """\
+fn float_bits(a: u32) -> u32 {
+  let top = firstLeadingBit(a);
+  return ((top + 126u) << 23u) + ((a << (31u - top)) >> 8u);
 }""",
     # Of three slots, one takes votes, one may still be read, and one is cleared for the next time.
     Op.BALLOT: """\
@@ -64,6 +70,7 @@ class Wgsl(Language):
     patterns: ClassVar = {
         Op.MULTIPLY_HIGH: "multiply_high({0}, {1})",
         Op.BIT_LENGTH: "firstLeadingBit({0}) + 1u",
+        Op.FLOAT_BITS: "float_bits({0})",
         Op.BIT_COUNT: "countOneBits({0})",
         Op.SELECT: "select({2}, {1}, {0})",
         Op.ARGUMENT: "launch.argument{number}",
@@ -89,8 +96,13 @@ class Wgsl(Language):
         name, _, bits, _ = array
         if op is Op.ATOMIC_OR:
             return f"atomicOr(&{name}[{{0}}], {{1}});"
+        if op is Op.PREFETCH:
+            return ""
+        if op is Op.LOAD_BYTE:
+            word = f"bitcast<i32>({name}[{{0}} >> 2u])"
+            return f"bitcast<u32>(extractBits({word}, ({{0}} & 3u) * 8u, 8u))"
         if bits == 32:
-            return f"{name}[{{0}}]" if op is Op.LOAD else f"{name}[{{0}}] = {{1}};"
+            return f"{name}[{{0}}]" if op in LOADS else f"{name}[{{0}}] = {{1}};"
         if op is Op.STORE:
             return f"store_{name}({{0}}, {{1}});"
         count, mask = 32 // bits, (1 << bits) - 1

@@ -4,12 +4,10 @@ from contextlib import ExitStack
 from typing import Any
 
 from ..gpu.device import Device, DeviceMemory
-from ..memory.layout import Layout
 from ..pytorch import announce_write
-from ..tensor.form import Form
 from ..tensor.tensor import Tensor, form_of
 from ..tensor.views import single
-from .rules import require_pair, require_rows, require_writable
+from .rules import require_pair, require_writable
 
 Outputs = tuple[Tensor[Any], Tensor[Any] | None]  # for the values, and for a mask
 
@@ -38,12 +36,3 @@ def _adopted(device: Device, out: Any, mappings: ExitStack) -> Tensor[Any]:
     tensor.wait()
     mappings.callback(announce_write, form_of(tensor).lender)
     return tensor
-
-
-def rows_of(tensor: Tensor[Any], count: int) -> list[Tensor[Any]]:
-    memory, (dtype, shape, strides, offset) = form_of(tensor)[:2]
-    require_rows(shape, count)
-    return [
-        Tensor(Form(memory, Layout(dtype, shape[1:], strides[1:], offset + row * strides[0]), None))
-        for row in range(count)
-    ]

@@ -4,19 +4,13 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any
 
-from ..._util.boxes import Shape
 from ..._util.progress import Progress
-from ...errors import naming_stream
-from ...gpu.device import Device, OutOfMemoryError, Queue
-from ...outputs.gpu import Outputs, given_tensors, rows_of
-from ...outputs.rules import require_flags
-from ...tensor.tensor import form_of, label
-from ..header import Header
+from ...gpu.device import OutOfMemoryError
 from .decoder import Decoder, Request
 from .device_stream import DeviceStream
-from .outputs import check_fit, new_tensors
+from .outputs import Targets, Wanted, given_targets, new_targets, new_tensors
 
-__all__ = ["DeviceStream", "Request", "read_many", "read_one"]
+__all__ = ["DeviceStream", "read_into", "read_many", "read_one"]
 
 # Bytes for each buffer of a batch. The most takes 512^3 cells, whose blocks just fill a large GPU.
 _MAX_ROOM, _MIN_ROOM = 5 << 28, 1 << 22
@@ -28,50 +22,47 @@ def read_one(request: Request, out: Any, threads: int, progress: Progress) -> An
 
 def read_many(requests: Sequence[Request], out: Any, threads: int, progress: Progress) -> Any:
     """`out` is a list with an output for each request, or one output with a row for each."""
-    device = requests[0].origin.device
-    room, outputs = min(_MAX_ROOM, device.limits.buffer), list[Outputs]()
-    wanted = [(origin.stream.header, selection.shape) for origin, selection in requests]
-    with ExitStack() as mappings:
-        while True:
-            try:
-                with device.queue() as queue:
-                    outputs = outputs or outputs_for(device, queue, wanted, out, mappings)
-                    Decoder(device, queue, room, threads, progress).decode(requests, outputs)
-                break
-            except OutOfMemoryError:
-                if (room := room // 4) < _MIN_ROOM:
-                    raise
-        for fence in {form_of(values).memory.fence for values, _ in outputs}:
-            fence.advance()
-        results = [values for values, _ in outputs] if out is None else out
-        outputs.clear()  # a foreign buffer is unmapped only once nothing refers to it
-    progress.report(1.0)
-    return results
-
-
-def outputs_for(
-    device: Device,
-    queue: Queue,
-    wanted: Sequence[tuple[Header, Shape]],
-    out: Any,
-    mappings: ExitStack,
-) -> list[Outputs]:
+    wanted = [(it := origin.stream.header, (taken or it).shape) for origin, taken in requests]
     if out is None:
-        return [(tensor, tensor.mask) for tensor in new_tensors(device, queue, wanted)]
-    if isinstance(out, list):
-        outputs = []
-        for number, its in enumerate(out):
-            with naming_stream(number, len(out)):
-                outputs.append(given_tensors(device, its, mappings))
-        labelled = [values for values, _ in outputs]
+        out = _decode(requests, [], wanted, threads, progress)
     else:
-        values, mask = given_tensors(device, out, mappings)
-        require_flags(mask)
-        masks = [None] * len(wanted) if mask is None else rows_of(mask, len(wanted))
-        outputs, labelled = list(zip(rows_of(values, len(wanted)), masks)), [values] * len(wanted)
-    for number, ((values, mask), (header, shape)) in enumerate(zip(outputs, wanted)):
-        with naming_stream(number, len(wanted)):
-            check_fit(values, mask, header, shape)
-    for tensor, (header, _) in zip(labelled, wanted):
-        label(tensor, header.dtype, header.fill_value)
-    return outputs
+        # A foreign buffer is unmapped only once nothing refers to it, so no name holds the targets.
+        with ExitStack() as mappings:
+            device = requests[0][0].device
+            read_into(requests, given_targets(device, wanted, out, mappings), threads, progress)
+    progress.report(1.0)
+    return out
+
+
+def read_into(
+    requests: Sequence[Request], targets: Sequence[Targets], threads: int, progress: Progress
+) -> None:
+    _decode(requests, targets, [], threads, progress)
+
+
+def _decode(
+    requests: Sequence[Request],
+    targets: Sequence[Targets],
+    new: Wanted,
+    threads: int,
+    progress: Progress,
+) -> list[Any]:
+    """Into the targets, or else into new tensors, which it returns."""
+    device = requests[0][0].device
+    room = min(_MAX_ROOM, device.limits.buffer)
+    while True:
+        try:
+            with device.queue() as queue:
+                targets = targets or new_targets(device, queue, new)
+                decoder = Decoder(device, queue, room, threads, progress)
+                decoder.start(requests, targets)
+                tensors = new_tensors(targets, new)  # while the device works
+                fences = {values[0].fence for values, _ in targets}
+                decoder.check()
+            break
+        except OutOfMemoryError:
+            if (room := room // 4) < _MIN_ROOM:
+                raise
+    for fence in fences:
+        fence.advance()
+    return tensors

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
 from math import prod
 from typing import Any, NamedTuple
 
@@ -13,16 +12,12 @@ from ..._util.boxes import tile_counts
 from ..._util.dtypes import Array
 from ..._util.progress import Progress
 from ...errors import Error
-from ...gpu.device import DeviceMemory, Launch
-from ...memory.layout import Layout
-from ...outputs.gpu import Outputs
-from ...tensor.form import Form
-from ...tensor.tensor import Tensor, form_of
+from ...gpu.device import Launch
 from ..regions import COUNT, START, STEP, Regions
 from ..selection import Selection
-from .decode import DeviceStream, Request, outputs_for, read_many
+from .decode import DeviceStream, read_into
 from .kernels.gather import GATHER_LANES, gather_kernel
-from .outputs import new_tensors
+from .outputs import Target, Targets, given_targets, new_targets, new_tensors
 
 # The cells that take as long as planning one more box, if their bytes are at hand or not.
 _BOX_CELLS, _FETCHED_BOX_CELLS = 1 << 20, 1 << 16
@@ -43,18 +38,20 @@ def read_regions(
     origin: DeviceStream, wanted: Sequence[Regions], out: Any, threads: int, progress: Progress
 ) -> Any:
     """`out` is a list with an output for each, or one output with a row for each."""
-    device, header = origin.device, origin.stream.header
+    device, results = origin.device, [(origin.stream.header, it.shape) for it in wanted]
     with ExitStack() as mappings:
-        with device.queue() as queue, _renaming(r"key \1: "):
-            outputs = outputs_for(
-                device, queue, [(header, it.shape) for it in wanted], out, mappings
-            )
+        if out is None:
+            with device.queue() as queue:
+                outputs = new_targets(device, queue, results)
+            out = new_tensors(outputs, results)
+        else:
+            with _renaming(r"key \1: "):
+                outputs = given_targets(device, results, out, mappings)
         with _renaming(""):
             _Reader(origin, outputs, threads).read(wanted, progress)
-        results = [values for values, _ in outputs] if out is None else out
         outputs.clear()  # a foreign buffer is unmapped only once nothing refers to it
     progress.report(1.0)
-    return results
+    return out
 
 
 @contextmanager
@@ -69,7 +66,7 @@ def _renaming(name: str) -> Iterator[None]:
 
 
 class _Reader:
-    def __init__(self, origin: DeviceStream, outputs: Sequence[Outputs], threads: int) -> None:
+    def __init__(self, origin: DeviceStream, outputs: Sequence[Targets], threads: int) -> None:
         self._origin, self._outputs, self._threads = origin, outputs, threads
         self._header, self._device = origin.stream.header, origin.device
         self._memories: dict[Any, int] = {}
@@ -102,19 +99,19 @@ class _Reader:
         """Of the boxes' values, or with kind 1 their masks."""
         memories, offsets, long_strides = [], [], []
         for number, boxes in portion:
-            if (tensor := self._outputs[number][kind]) is None:
+            if (output := self._outputs[number][kind]) is None:
                 return None
-            (memory, layout), regions = form_of(tensor)[:2], wanted[number]
+            (memory, shape, steps, offset), regions = output, wanted[number]
             memories.append(
                 np.full(len(boxes), self._memories.setdefault(memory, len(self._memories)))
             )
-            offsets.append(np.full(len(boxes), layout.offset))
+            offsets.append(np.full(len(boxes), offset))
             if regions.listed:
                 for axis, at in zip(regions.listed, np.unravel_index(boxes, regions.listed_shape)):
-                    offsets[-1] += at * layout.strides[axis]
+                    offsets[-1] += at * steps[axis]
             own = [
                 stride
-                for axis, (length, stride) in enumerate(zip(layout.shape, layout.strides))
+                for axis, (length, stride) in enumerate(zip(shape, steps))
                 if length > 1 and axis not in regions.listed
             ]
             long_strides += own * len(boxes)
@@ -180,18 +177,18 @@ class _Reader:
         shared = [number for number, its in enumerate(members) if len(its) > 1]
         header = self._header
         if len(targets) > 1 and header.fill is None:
-            header = replace(header, fill=0)  # for the caller's mask to be cleared
+            header = header._replace(fill=0)  # for the caller's mask to be cleared
         with self._device.queue() as queue:
-            decoded = new_tensors(self._device, queue, [(header, shapes[it]) for it in shared])
-        outs: dict[int, Any] = dict(zip(shared, decoded))
+            decoded = new_targets(self._device, queue, [(header, shapes[it]) for it in shared])
+        outs = dict(zip(shared, decoded))
         for number, its in enumerate(members):
             if len(its) == 1:
                 outs[number] = self._view(targets, int(its[0]), shapes[number])
         requests = [
-            Request(self._origin, Selection(box, [False] * len(box), shape, False))
+            (self._origin, Selection(box, [False] * len(box), shape, False))
             for box, shape in zip(boxes, shapes)
         ]
-        read_many(requests, [outs[it] for it in range(len(boxes))], self._threads, progress)
+        read_into(requests, [outs[it] for it in range(len(boxes))], self._threads, progress)
         if not shared:
             return
         chosen = np.concatenate([members[it] for it in shared])
@@ -200,28 +197,25 @@ class _Reader:
         taken = slices[chosen]
         taken[..., START] -= corners[owners]
         for kind, target in enumerate(targets):
-            sources = [
-                form for it in decoded if (form := form_of(it).mask if kind else form_of(it))
-            ]
-            self._copy(sources, owners, taken, _Places(*(it[chosen] for it in target)))
+            sources = [source for it in decoded if (source := it[kind])]
+            size = 1 if kind else header.dtype.itemsize
+            self._copy(sources, size, owners, taken, _Places(*(it[chosen] for it in target)))
 
-    def _view(self, targets: list[_Places], number: int, shape: tuple[int, ...]) -> Any:
+    def _view(self, targets: list[_Places], number: int, shape: tuple[int, ...]) -> Targets:
         """The output of one box."""
-        memories, views = [*self._memories], list[Tensor[Any]]()
-        for target, dtype in zip(
-            targets, (form_of(self._outputs[0][0]).layout.dtype, np.dtype(bool))
-        ):
-            strides, offset = target.strides[number].tolist(), int(target.offsets[number])
-            layout = Layout(dtype, shape, tuple(strides), offset)
-            views.append(Tensor(Form(memories[target.memories[number]], layout, None)))
-        return tuple(views) if len(views) > 1 else views[0]
+        memories = [*self._memories]
+        values, *mask = (
+            (memories[places[number]], shape, tuple(strides[number].tolist()), int(offsets[number]))
+            for places, offsets, strides in targets
+        )
+        return values, mask[0] if mask else None
 
-    def _copy(self, sources: list[Form], owners: Array, taken: Array, target: _Places) -> None:
+    def _copy(
+        self, sources: list[Target], size: int, owners: Array, taken: Array, target: _Places
+    ) -> None:
         """`taken` has each box's slices of its owner among the sources, which share one buffer."""
-        source, size = sources[0].memory, sources[0].layout.dtype.itemsize
-        assert isinstance(source, DeviceMemory)
-        strides = np.array([it.layout.strides for it in sources], np.int64)[owners]
-        offsets = np.array([it.layout.offset for it in sources])[owners]
+        (source, *_), _, steps, starts = zip(*sources)
+        strides, offsets = (np.array(it, np.int64)[owners] for it in (steps, starts))
         offsets += (taken[..., START] * strides).sum(1)
         axes = np.stack([taken[..., COUNT], taken[..., STEP] * strides, target.strides], 2)
         axes = axes[:, (taken[..., COUNT] > 1).any(0)][:, ::-1]

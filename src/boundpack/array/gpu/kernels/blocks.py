@@ -1,35 +1,37 @@
-"""Decodes a band's blocks, a workgroup of 32 lanes for each."""
-
-from functools import cache
+"""Decodes a band's blocks, a workgroup for each."""
 
 from ....ir import bit_length
 from ....ir.kernel import WARP, Kernel
 from .block import Block
+from .constants import Layout
 from .tabled import BlockKind, decode_with_tables
-from .tasks import Fault, TaskBuilder, below, unravel
-
-OTHER_WORKGROUP_BYTES = 1536  # at most, beside the history
+from .tasks import Fault, TaskBuilder, below
 
 
 def unpack(block: Block) -> None:
     """For a block that is packed, or that has no words at all."""
     k, record, bits = block.k, block.record, bit_length(block.span)
-    packed = record.words > 0
+    packed, (depth, height, width) = record.words > 0, block.shape
     k.report(packed & (record.words != block.cells * bits + 15 >> 4), Fault.BLOCK_SIZE)
-    with k.spread(block.cells) as cell:
-        value = k.variable(record.seed)
-        with k.when(packed):
-            first, shift = cell * bits >> 4, cell * bits & 15
-            low = (block.word(first) | block.word(first + 1) << 16).unsigned >> shift
-            field = low | block.word(first + 2).unsigned << 16 << 16 - shift
-            height = field << 32 - bits >> 32 - bits
-            k.report(height > block.span, Fault.RANGE)
-            value.value = block.job.low + height.signed
-        z, y, x = places = unravel(cell, block.shape[1:])
-        start, shape, corner, z_stride, y_stride = block.wanted
-        inside = [below(place - at, length) for place, at, length in zip(places, start, shape)]
-        with k.when(inside[0] & inside[1] & inside[2]):
-            k.scratch[corner + z * z_stride + y * y_stride + x] = block.restored(value.value)
+    (start, shape, corner, z_stride, y_stride), (seed,) = (
+        block.wanted,
+        block.restored([record.seed]),
+    )
+    with k.spread(height * width) as in_plane:
+        y, x = divmod(in_plane, width)
+        inside = below(y - start[1], shape[1]) & below(x - start[2], shape[2])
+        with k.repeat(depth) as z:
+            restored = k.variable(seed)
+            with k.when(packed):
+                cell = z * height * width + in_plane
+                first, shift = cell * bits >> 4, cell * bits & 15
+                low = (block.word(first) | block.word(first + 1) << 16).unsigned >> shift
+                field = low | block.word(first + 2).unsigned << 16 << 16 - shift
+                above_low = field << 32 - bits >> 32 - bits
+                k.report(above_low > block.span, Fault.RANGE)
+                (restored.value,) = block.restored([block.job.low + above_low.signed])
+            place = corner + z * z_stride + y * y_stride + x
+            block.store(inside & below(z - start[0], shape[0]), place, restored.value)
 
 
 def check_loops_still_run(block: Block) -> None:
@@ -41,17 +43,17 @@ def check_loops_still_run(block: Block) -> None:
     k.report(trips.value != 2, Fault.CUT_SHORT)
 
 
-@cache
+def unpack_kernel(direct: bool) -> Kernel:
+    k = TaskBuilder("unpack", 256)
+    unpack(Block(k, Layout.VOLUME, direct))  # any layout will do
+    return k.kernel()
+
+
 def blocks_kernel(kind: BlockKind) -> Kernel:
-    k = TaskBuilder(f"decode_{kind.history.layout.name.lower()}s", WARP)
-    block = Block(k, kind.history.layout)
-    start, words, states, _ = block.record
-    with k.when((start >= 0) & ((states == 1) if kind.single else (states != 1))):
-        with k.when(states > 0):
-            k.report(words < 2 * states, Fault.BLOCK_SIZE)
-            decode_with_tables(block, kind)
-        if not kind.single:
-            with k.otherwise():
-                unpack(block)
-        check_loops_still_run(block)
+    noun = "detail" if kind.details else kind.history.layout.name.lower()
+    k = TaskBuilder(f"decode_{noun}s", WARP)
+    block = Block(k, kind.history.layout, kind.direct)
+    k.report(block.record.words < 2 * block.record.states, Fault.BLOCK_SIZE)
+    decode_with_tables(block, kind)
+    check_loops_still_run(block)
     return k.kernel()

@@ -1,19 +1,20 @@
 """Verifies a payload's checksums, a workgroup for each group of blocks."""
 
-from functools import cache
-from typing import Generic, NamedTuple
+from typing import NamedTuple
 
 from ....ir import Value, minimum, select
 from ....ir.kernel import Kernel
-from .tasks import Fault, Field, TaskBuilder, read_record
+from .tasks import Fault, TaskBuilder, read_record
 
 _AT_ONCE = 4  # words for each lane, so that their loads overlap
 
 
-class ChecksumJob(NamedTuple, Generic[Field]):
-    """Lists of the groups' starts and sizes, in 16-bit words, and of their checksums follow."""
+class Group(NamedTuple):
+    """A task's job is a list of these, one for each workgroup."""
 
-    groups: Field
+    start: Value  # both in 16-bit words
+    size: Value
+    checksum: Value
 
 
 def _mix(word: Value, place: Value) -> Value:
@@ -22,11 +23,9 @@ def _mix(word: Value, place: Value) -> Value:
     return (word ^ word >> 13).signed
 
 
-@cache
 def checksum_kernel() -> Kernel:
     k = TaskBuilder("checksum", 128)
-    job, lists = read_record(ChecksumJob, k.job)
-    start, size, checksum = (lists[number * job.groups + k.item] for number in range(3))
+    start, size, checksum = read_record(Group, k.job.after(k.item * len(Group._fields)))[0]
     halves, last, total = k.stream.after(start), size - 1, k.variable(0)
     with k.repeat(last // (2 * _AT_ONCE * k.lanes) + 1) as trip:
         for turn in range(_AT_ONCE):

@@ -43,9 +43,7 @@ NEIGHBOURS: dict[Layout, list[Offset]] = {
     }.items()
 }
 
-WIDEST_SHEET, WIDEST_VOLUME = 1024, 128  # of blocks
 SKEW = 2  # steps by which each lane trails the one before
-NARROW_SPAN = 1 << 13  # a band with a shorter range has a model that fits 16 bits
 STORED_BLOCK_CELLS = 1 << 14
 
 CONTEXTS, SYMBOLS = 80, 63

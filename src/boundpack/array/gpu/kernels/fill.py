@@ -1,22 +1,19 @@
 """Sets a stretch of scratch memory to one value."""
 
-from functools import cache
-from typing import Generic, NamedTuple
+from typing import NamedTuple
 
-from ....ir import minimum
+from ...._native import FILL_CELLS
+from ....ir import Value, minimum
 from ....ir.kernel import Kernel
-from .tasks import Field, TaskBuilder, read_record
-
-FILL_CELLS = 1 << 13  # for each workgroup
+from .tasks import TaskBuilder, read_record
 
 
-class FillJob(NamedTuple, Generic[Field]):
-    target: Field
-    cells: Field
-    value: Field
+class FillJob(NamedTuple):
+    target: Value
+    cells: Value
+    value: Value
 
 
-@cache
 def fill_kernel() -> Kernel:
     k = TaskBuilder("fill", 256)
     job, _ = read_record(FillJob, k.job)

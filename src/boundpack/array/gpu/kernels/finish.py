@@ -1,9 +1,9 @@
 """Writes the result: takes each selected cell from its source to its place in the output."""
 
 from collections.abc import Callable
-from functools import lru_cache
-from typing import Generic, NamedTuple
+from typing import NamedTuple
 
+from ...._native import FINISH_CELLS
 from ....ir import Value, clamp, minimum, select
 from ....ir.kernel import Kernel, Space
 from ....ir.long import Long
@@ -11,42 +11,41 @@ from .constants import STORED_BLOCK_CELLS
 from .grid import GridKind, GridMap
 from .progression import Formula, pattern_of_term
 from .repeats import coded_places
-from .tasks import Field, TaskBuilder, read_record
+from .tasks import TaskBuilder, read_record
 
-_LANES, _AT_ONCE, _TRIPS = 256, 8, 4
-FINISH_CELLS = _LANES * _AT_ONCE * _TRIPS  # for each workgroup
+_LANES, _AT_ONCE = 256, 8
 
 
-class Places(NamedTuple, Generic[Field]):
+class Places(NamedTuple):
     """A cell's place, or a stride, in each of the three arrays that are walked together."""
 
-    source: Field
-    classes: Field
-    out: Field
+    source: Value
+    classes: Value
+    out: Value
 
 
-class WalkJob(NamedTuple, Generic[Field]):
+class WalkJob(NamedTuple):
     """The first cell's `Places` follow, and then each axis's length and strides, innermost first.
 
     Workgroups share out the first axis if it is long, and otherwise the first two together.
     """
 
-    source: Field  # the address of a record that the kind of source defines
-    axes: Field  # at least two
-    repeats: Field  # the address of their record
-    transparent: Field  # the class whose cells are not written
+    source: Value  # the address of a record that the kind of source defines
+    axes: Value  # at least two
+    repeats: Value  # the address of their record
+    transparent: Value  # the class whose cells are not written
 
 
-class CodedSource(NamedTuple, Generic[Field]):
-    grid: Field
-    words: Field
-    word_stride: Field  # from one word of a cell to the next, and likewise in the patches
-    palette: Field  # pairs of words, from class 0 on
-    last_class: Field
-    patches: Field
-    nudges: Field
-    second_nudges: Field
-    progression: Field
+class CodedSource(NamedTuple):
+    grid: Value
+    words: Value
+    word_stride: Value  # from one word of a cell to the next, and likewise in the patches
+    palette: Value  # pairs of words, from class 0 on
+    last_class: Value
+    patches: Value
+    nudges: Value
+    second_nudges: Value
+    progression: Value
 
 
 class Coded(NamedTuple):
@@ -57,11 +56,11 @@ class Coded(NamedTuple):
     formula: Formula | None = None
 
 
-class ListedSource(NamedTuple, Generic[Field]):
-    words: Field
-    patterns: Field  # as a `PatternsJob` lists them
-    last_point: Field
-    last_class: Field
+class ListedSource(NamedTuple):
+    words: Value
+    patterns: Value  # as a `PatternsJob` lists them
+    last_point: Value
+    last_class: Value
 
 
 class Listed(NamedTuple):
@@ -84,14 +83,14 @@ class Mask(NamedTuple):
 
 Source = Coded | Listed | Stored | Mask
 # The loads for a cell come apart from the work on them, so that several cells' loads can overlap.
-Reader = Callable[[Places[Value]], Callable[[], Long]]
+Reader = Callable[[Places], Callable[[], Long]]
 
 
 def _coded_reader(k: TaskBuilder, kind: Coded, address: Value) -> Reader:
-    source: CodedSource[Value] = read_record(CodedSource, k.plan.after(address))[0]
+    source = read_record(CodedSource, k.plan.after(address))[0]
     grid = GridMap(k, kind.grid, source.grid)
 
-    def read(places: Places[Value]) -> Callable[[], Long]:
+    def read(places: Places) -> Callable[[], Long]:
         def planes(first: Value, count: int) -> list[Value]:
             return [k.scratch[first + n * source.word_stride + places.source] for n in range(count)]
 
@@ -127,9 +126,9 @@ def _coded_reader(k: TaskBuilder, kind: Coded, address: Value) -> Reader:
 
 
 def _listed_reader(k: TaskBuilder, kind: Listed, address: Value) -> Reader:
-    source: ListedSource[Value] = read_record(ListedSource, k.plan.after(address))[0]
+    source = read_record(ListedSource, k.plan.after(address))[0]
 
-    def read(places: Places[Value]) -> Callable[[], Long]:
+    def read(places: Places) -> Callable[[], Long]:
         number = clamp(k.scratch[source.words + places.source], 0, source.last_point)
         if kind.classes:
             its_class = clamp(k.scratch[places.classes], 0, source.last_class)
@@ -141,7 +140,7 @@ def _listed_reader(k: TaskBuilder, kind: Listed, address: Value) -> Reader:
 
 
 def _stored_reader(k: TaskBuilder, kind: Stored, starts: Value) -> Reader:
-    def read(places: Places[Value]) -> Callable[[], Long]:
+    def read(places: Places) -> Callable[[], Long]:
         block, cell = divmod(places.source, STORED_BLOCK_CELLS)
         halves, words = k.stream.after(k.plan[starts + block]), [k.constant(0)] * 2
         for byte in range(kind.size):
@@ -153,14 +152,14 @@ def _stored_reader(k: TaskBuilder, kind: Stored, starts: Value) -> Reader:
 
 
 def _mask_reader(k: TaskBuilder, kind: Mask) -> Reader:
-    def read(places: Places[Value]) -> Callable[[], Long]:
+    def read(places: Places) -> Callable[[], Long]:
         its_class = k.scratch[places.classes] if kind.classes else k.constant(0)
         return lambda: Long.of(its_class == 1)
 
     return read
 
 
-def _moved(places: Places[Value], strides: Places[Value], count: Value) -> Places[Value]:
+def _moved(places: Places, strides: Places, count: Value) -> Places:
     return Places(*(place + stride * count for place, stride in zip(places, strides)))
 
 
@@ -176,7 +175,7 @@ def _walk(
     (job, rest), long_rows = read_record(WalkJob, k.job), walk.long_rows
     first, axes = read_record(Places, rest)
 
-    def axis(number: Value | int) -> tuple[Value, Places[Value]]:
+    def axis(number: Value | int) -> tuple[Value, Places]:
         words = axes.after(number * (1 + len(Places._fields)))
         return words[0], read_record(Places, words.after(1))[0]
 
@@ -194,7 +193,7 @@ def _walk(
     row, column = map(k.variable, divmod(cell.value, width))
     rows_on, columns_on = divmod(k.constant(k.lanes), width)
 
-    def next_places() -> Places[Value]:
+    def next_places() -> Places:
         """Past the last cell, those of some other cell."""
         if long_rows:
             return _moved(origin, along, minimum(cell.value, cells - 1))
@@ -204,7 +203,7 @@ def _walk(
         row.value += rows_on + wraps.signed
         return places
 
-    trips = _TRIPS * _AT_ONCE // at_once
+    trips = FINISH_CELLS // (_LANES * at_once)
     with k.repeat(minimum((cells - start - 1) // (k.lanes * at_once) + 1, trips)):
         pending = []
         for _ in range(at_once):
@@ -222,8 +221,6 @@ def _walk(
                 write(out, pattern)
 
 
-# Typed, since the kinds of source are tuples that could be equal.
-@lru_cache(None, typed=True)
 def finish_kernel(kind: Source, walk: Walk) -> Kernel:
     k = TaskBuilder("finish", _LANES)
     address = read_record(WalkJob, k.job)[0].source

@@ -1,11 +1,10 @@
 """Maps a grid's points to bit patterns, in integers alone."""
 
-import struct
-from typing import Generic, NamedTuple
+from typing import NamedTuple
 
 from ....ir import Value, bit_length, clamp, maximum, minimum, select
 from ....ir.long import Long
-from .tasks import Field, TaskBuilder
+from .tasks import TaskBuilder
 
 
 class _Float(NamedTuple):
@@ -21,41 +20,15 @@ _SHORT_FLOATS = {
 }
 
 
-class Grid(NamedTuple):
-    """Point n, from 0 to `last`, is origin + n * step. Values are given as bit patterns."""
-
-    letter: str  # NumPy's kind: f, i or u; or b for bfloat16
-    size: int
-    linear: bool
-    origin: int
-    step: int
-    exponent: int
-    last: int
-    lowest: int
-    highest: int
-    low_bits: int  # of n, kept in a second word
-    substitutes: list[list[int]]  # from, to
-    correction: int  # points per unit of correction
-
-
 class GridKind(NamedTuple):
     """All that a kernel must know of a grid before it is compiled."""
 
-    letter: str
+    letter: str  # NumPy's kind: f, i or u; or b for bfloat16
     size: int
     linear: bool
     low_word: bool
     substitutes: bool
     modest: bool  # as most are: numbers of 31 bits, that are all normal as a short float
-
-    @classmethod
-    def of(cls, grid: Grid) -> "GridKind":
-        modest = False
-        if grid.linear and (facts := _SHORT_FLOATS.get((grid.letter, grid.size))):
-            length = max(-grid.origin, grid.origin + grid.last * grid.step).bit_length()
-            modest = length < 32 and facts.minexp <= grid.exponent < 2 - facts.minexp - length
-        flags = grid.linear, grid.low_bits > 0, bool(grid.substitutes), modest
-        return cls(grid.letter, grid.size, *flags)
 
     @property
     def is_float(self) -> bool:
@@ -77,41 +50,22 @@ class GridKind(NamedTuple):
         return sign, 2 * sign - 1 if self.is_float else sign
 
 
-class GridRecord(NamedTuple, Generic[Field]):
+class GridRecord(NamedTuple):
     """Numbers of 64 bits are two fields, the low word first. The substitutes follow likewise."""
 
-    origin: Field
-    origin_high: Field
-    step: Field
-    step_high: Field
-    last: Field
-    last_high: Field
-    lowest_key: Field
-    lowest_key_high: Field
-    highest_key: Field
-    highest_key_high: Field
-    low_bits: Field
-    exponent: Field
-    substitutes: Field
-
-
-def word_pairs(*numbers: int) -> list[int]:
-    unsigned = struct.pack(f"<{len(numbers)}Q", *[number % 2**64 for number in numbers])
-    return list(struct.unpack(f"<{2 * len(numbers)}i", unsigned))
-
-
-def grid_words(grid: Grid, kind: GridKind) -> list[int]:
-    bits, keys = 8 * kind.size, []
-    for pattern in (grid.lowest, grid.highest):
-        negative = pattern >> bits - 1 if kind.letter != "u" else 0
-        if kind.letter == "i":
-            pattern = (pattern - (negative << bits)) % 2**kind.key_bits
-        keys.append(pattern ^ kind.key_flips[negative])
-    words = word_pairs(grid.origin, grid.step, grid.last, *keys)
-    words += grid.low_bits, grid.exponent, len(grid.substitutes)
-    for pair in grid.substitutes:
-        words += word_pairs(*pair)
-    return words
+    origin: Value
+    origin_high: Value
+    step: Value
+    step_high: Value
+    last: Value
+    last_high: Value
+    lowest_key: Value
+    lowest_key_high: Value
+    highest_key: Value
+    highest_key_high: Value
+    low_bits: Value
+    exponent: Value
+    substitutes: Value
 
 
 def _narrowed(number: Long, bits: int) -> Long:

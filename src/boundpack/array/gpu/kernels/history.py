@@ -2,30 +2,28 @@
 
 from typing import NamedTuple
 
+from .... import _native
 from ....ir import Value, minimum, select
 from ....ir.build import Operand
 from ....ir.kernel import WARP
 from .block import Block
-from .constants import SKEW, WIDEST_SHEET, WIDEST_VOLUME, Layout
+from .constants import SKEW, Layout
 from .diagonals import STRETCH, diagonal
 
 _GHOSTS = 3  # columns before lane 0, for the rows above it; they also end the row before
 _PITCH = _GHOSTS + WARP  # odd, so that a column's rows fall in different banks
 _LEAD = 3  # steps by which the foremost tap on the plane behind leads the cell behind
-_USUAL_WIDTHS = {Layout.VOLUME: 64, Layout.SHEET: 256, Layout.LINE: 0}
-_MAX_WIDTHS = {Layout.VOLUME: WIDEST_VOLUME, Layout.SHEET: WIDEST_SHEET, Layout.LINE: 0}
 
 
 class HistoryShape(NamedTuple):
     layout: Layout
-    width: int  # the most that a block may have
+    broad: bool  # whether a block may be as wide as the format allows
     wide: bool  # whether a height and its note need a word each
 
-    @classmethod
-    def fitting(cls, layout: Layout, width: int) -> "HistoryShape":
-        """Two sizes for each layout keep the kernels few."""
-        usual = _USUAL_WIDTHS[layout]
-        return cls(layout, usual if width <= usual else _MAX_WIDTHS[layout], wide=False)
+    @property
+    def width(self) -> int:
+        """The most that a block may have."""
+        return int(_native.history_size(*self)[0])
 
     @property
     def rows(self) -> int:
@@ -38,7 +36,9 @@ class HistoryShape(NamedTuple):
 
     @property
     def words(self) -> int:
-        return self.cells * (1 + self.wide)
+        words = self.cells * (1 + self.wide)
+        assert words == _native.history_size(*self)[1], "the planner reserves another size"
+        return words
 
 
 def front(dz: int, dy: int) -> int:
@@ -47,13 +47,13 @@ def front(dz: int, dy: int) -> int:
 
 
 class History:
-    """Holds heights above the band's low, and the coder's notes; zeros outside the block."""
+    """Holds heights, and the coder's notes; zeros outside the block."""
 
     def __init__(self, block: Block, shape: HistoryShape, spilled: bool) -> None:
         self._k, self._block, self._shape, self._spilled = block.k, block, shape, spilled
         k = block.k
         if spilled:
-            self._words = k.scratch.after(block.job.spill + k.item * shape.words)
+            self._words = k.scratch.after(block.job.spill + block.record.number * shape.words)
         else:
             self._words = k.workgroup_array("history", shape.words)
         with k.spread(shape.words) as place:
@@ -75,14 +75,14 @@ class History:
         word = self._words[place]
         if self._shape.wide:
             return word, self._words[place + self._shape.cells]
-        return word & 0xFFFF, word >> 16
+        return word >> 16, word & 0xFFFF
 
     def _store(self, place: Value, height: Value, note: Value) -> None:
         if self._shape.wide:
             self._words[place], self._words[place + self._shape.cells] = height, note
         else:
             # A height that does not fit is a fault, and is reported.
-            self._words[place] = height + note * 0x10000
+            self._words[place] = height * 0x10000 + note
 
     def neighbour(self, dz: int, dy: int) -> tuple[Value, Value]:
         return self._load((self._behind if dz else self._last).value + dy)
@@ -103,15 +103,11 @@ class History:
                 self._store(now - WARP, *self._load(first + self._edge.value * _GHOSTS))
         self.publish()
 
-    def flush(self, first_step: Value) -> None:
-        """Stores the values of the stretch that has just ended."""
+    def flush(self, first_step: Value, base: Operand) -> None:
+        """Stores the values of the stretch that has just ended. Heights count from `base`."""
         k, block = self._k, self._block
         row = self._earlier(self._last.value, STRETCH - 1 - k.lane) - k.lane
         for cells in diagonal(block, block.wanted, first_step):
-            values = [k.variable(self._load(row + it.lane)[0] + block.job.low) for it in cells]
-            with k.when((block.job.step != 1) | (block.job.bias != 0)):
-                for value in values:
-                    value.value = block.restored(value.value)
+            values = block.restored([self._load(row + it.lane)[0] + base for it in cells])
             for cell, value in zip(cells, values):
-                with k.when(cell.wanted):
-                    k.scratch.store_uncached(cell.place, value.value)
+                block.store(cell.wanted, cell.place, value)

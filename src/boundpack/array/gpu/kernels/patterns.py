@@ -1,26 +1,24 @@
 """Lists the bit patterns of a grid's points, where there are far fewer of those than cells."""
 
-from functools import cache
-from typing import Generic, NamedTuple
+from typing import NamedTuple
 
+from ...._native import PATTERN_LANES
+from ....ir import Value
 from ....ir.kernel import Kernel
 from .grid import GridKind, GridMap
-from .tasks import Field, TaskBuilder, read_record
-
-PATTERN_LANES = 256
+from .tasks import TaskBuilder, read_record
 
 
-class PatternsJob(NamedTuple, Generic[Field]):
+class PatternsJob(NamedTuple):
     """The list has one word for each point, and then one for each class from 1 on."""
 
-    grid: Field
-    palette: Field
-    last_point: Field
-    length: Field
-    target: Field
+    grid: Value
+    palette: Value
+    last_point: Value
+    length: Value
+    target: Value
 
 
-@cache
 def patterns_kernel(kind: GridKind) -> Kernel:
     k = TaskBuilder("list_patterns", PATTERN_LANES)
     job, _ = read_record(PatternsJob, k.job)

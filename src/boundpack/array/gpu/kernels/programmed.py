@@ -1,7 +1,7 @@
 """Decodes blocks whose cells are coded by a program, a workgroup of 32 lanes for each."""
 
 from collections.abc import Callable, Mapping
-from typing import Generic, NamedTuple
+from typing import NamedTuple
 
 from ....ir import Value, bit_length, clamp, minimum, select
 from ....ir.kernel import WARP, Array, Kernel
@@ -16,28 +16,28 @@ from ...learned.cell import (
     inputs_of,
 )
 from ...learned.verified_program import VerifiedProgram
-from .block import BandJob, Block
+from .block import Block
 from .blocks import check_loops_still_run, unpack
-from .constants import NEIGHBOURS, Offset
+from .constants import NEIGHBOURS, STENCILS, Offset
 from .history import HistoryShape, front
 from .rans import RansReader, Sharing
-from .tasks import Fault, Field, TaskBuilder, below, read_record
+from .tasks import Fault, TaskBuilder, below, read_record
 from .wavefront import Place, Row, Wavefront
 
 _Ask = Callable[[Value], list[Value]]  # from a slot to the program's outputs
 
 
-class ProgramJob(NamedTuple, Generic[Field]):
-    """It follows the band's job."""
+class ProgramJob(NamedTuple):
+    """It follows the band's weights."""
 
-    parameters: Field
-    block_batches: Field
-    band_batches: Field
-    window_batches: Field
-    near_weight: Field
-    far_weight: Field
-    earlier: Field  # room for each block's errors in the last two batches
-    earlier_words: Field
+    parameters: Value
+    block_batches: Value
+    band_batches: Value
+    window_batches: Value
+    near_weight: Value
+    far_weight: Value
+    earlier: Value  # room for each block's errors in the last two batches
+    earlier_words: Value
 
 
 class ProgramKind(NamedTuple):
@@ -50,9 +50,9 @@ def programmed_kernel(kind: ProgramKind) -> Kernel:
     """Parameters are read from memory, so one kernel serves every part that uses the program."""
     k = TaskBuilder(f"run_program_on_{kind.history.layout.name.lower()}s", WARP)
     block, count = Block(k, kind.history.layout), kind.rule.parameter_count
-    job: ProgramJob[Value] = read_record(ProgramJob, k.job.after(len(BandJob._fields)))[0]
+    job = read_record(ProgramJob, block.weights.after(len(STENCILS[block.layout])))[0]
     parameters = k.workgroup_array("parameters", max(count, 1))
-    (start, words, states, _), window = block.record, block.window
+    words, states, window = block.record.words, block.record.states, block.window
     first = (window.batch // job.block_batches + block.origin[0] - window.batch) * job.block_batches
     batches = minimum(job.block_batches, job.band_batches - first)
 
@@ -61,19 +61,18 @@ def programmed_kernel(kind: ProgramKind) -> Kernel:
             first + number, below(first + number - window.batch, job.window_batches)
         )
 
-    with k.when(start >= 0):
-        with k.when(states > 0):
-            k.report(words < 2 * states, Fault.BLOCK_SIZE)
-            with k.spread(k.constant(count)) as place:
-                parameters[place] = k.plan[job.parameters + place]
-            coder = _Coder(block, job, kind.rule, parameters)
-            with k.repeat(batches) as batch:
-                coder.decode(in_batch(batch), batch, kind)
-                k.barrier(buffers=True)
-            coder.reader.check_end()
-        with k.otherwise(), k.repeat(batches) as batch:
-            unpack(in_batch(batch))
-        check_loops_still_run(block)
+    with k.when(states > 0):
+        k.report(words < 2 * states, Fault.BLOCK_SIZE)
+        with k.spread(k.constant(count)) as place:
+            parameters[place] = k.plan[job.parameters + place]
+        coder = _Coder(block, job, kind.rule, parameters)
+        with k.repeat(batches) as batch:
+            coder.decode(in_batch(batch), batch, kind)
+            k.barrier(buffers=True)
+        coder.reader.check_end()
+    with k.otherwise(), k.repeat(batches) as batch:
+        unpack(in_batch(batch))
+    check_loops_still_run(block)
     return k.kernel(large=True)
 
 
@@ -104,7 +103,7 @@ def _within(value: Value, most: int = MAX_DIFFERENCE) -> Value:
 
 class _Coder:
     def __init__(
-        self, block: Block, job: ProgramJob[Value], rule: VerifiedProgram, parameters: Array
+        self, block: Block, job: ProgramJob, rule: VerifiedProgram, parameters: Array
     ) -> None:
         self._block, self._job, self._rule, self._parameters = block, job, rule, parameters
         self.reader, self._k = _SymbolReader(block), block.k
@@ -114,13 +113,16 @@ class _Coder:
         wavefront = Wavefront(block, kind.history, True, kind.holes)
         self._heights, self._notes = (_Delays(self._k, NEIGHBOURS[block.layout]) for _ in range(2))
         with wavefront.stretches() as first:
-            wavefront.run_stretch(first, self.reader, lambda place: self._code(place, batch))
+            wavefront.run_stretch(first, lambda place: self._code(place, batch))
 
     def _code(self, place: Place, batch: Value) -> tuple[Value, Value]:
         """A cell's note is twice its error, plus one. So it is zero just where none was coded."""
         k, job, band = self._k, self._job, self._block.job
         kept = k.scratch.after(
-            job.earlier + k.item * job.earlier_words + 2 * WARP * place.step + k.lane
+            job.earlier
+            + self._block.record.number * job.earlier_words
+            + 2 * WARP * place.step
+            + k.lane
         )
         near, far = k.variable(0), k.variable(0)
         with k.when(batch > 0):
@@ -177,6 +179,7 @@ class _SymbolReader(RansReader):
     def symbol(self, coded: Value, ask: _Ask) -> tuple[Value, list[Value]]:
         """The cell's slot, and the program's outputs after the start and end."""
         k = self._k
+        self._words.prepare()
         slot = k.variable(self._own_slot())
         outputs = [k.variable(it) for it in ask(select(self._direct, slot.value, SLOTS // 2))]
         start, end = outputs[:2]
@@ -195,7 +198,7 @@ class _SymbolReader(RansReader):
             with k.when(k.ballot(again := (k.lane == lane) & missed()) != 0):
                 for output, new in zip(outputs, ask(slot.value)):
                     output.value = select(again, new, output.value)
-            self._turn(Sharing.SOME, k.share(request())(lane), self._take_symbol)
+            self._turn(Sharing.FOURS, k.share(request())(lane), self._take_symbol)
 
         with k.when(self._direct):
             self._turn(Sharing.NONE, request(), self._take_symbol)
@@ -218,13 +221,14 @@ class _SymbolReader(RansReader):
 
     def _bits(self, count: Value) -> Value:
         k, bits = self._k, self._k.variable(0)
-        for sharing, chosen in (
-            (Sharing.NONE, self._direct),
-            (Sharing.SOME, ~self._direct & (self._count > 1)),
-            (Sharing.ALL, ~self._direct & (self._count == 1)),
-        ):
-            with k.when(chosen):
-                bits.value = self._round(sharing, count > 0, count, self._take_bits)
+
+        def take(sharing: Sharing) -> None:
+            bits.value = self._round(sharing, count > 0, count, self._take_bits)
+
+        with k.when(self._count > 1):
+            self.each_sharing(take)
+        with k.otherwise():
+            take(Sharing.ALL)
         return bits.value
 
     def _own_slot(self) -> Value:

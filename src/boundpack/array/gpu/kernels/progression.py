@@ -1,15 +1,11 @@
 """Works out start + term * step with the roundings of IEEE arithmetic, in integers alone."""
 
-import math
-import struct
-from collections.abc import Sequence
-from operator import mul
-from typing import Generic, NamedTuple
+from typing import NamedTuple
 
 from ....ir import Value, clamp, maximum, minimum, select
 from ....ir.long import Long
-from .grid import GridKind, float_magnitude, word_pairs
-from .tasks import Field, TaskBuilder, read_record, unravel
+from .grid import GridKind, float_magnitude
+from .tasks import TaskBuilder, read_record, unravel
 
 _TOP = 61  # bits of a size before a sum, which leaves room for its carry and eight to round by
 
@@ -21,48 +17,25 @@ class Formula(NamedTuple):
     single: bool
 
 
-class _Record(NamedTuple, Generic[Field]):
+class _Record(NamedTuple):
     """For floats, the start and step are sizes of 53 bits, each with an exponent and a sign."""
 
-    start: Field
-    start_high: Field
-    step: Field
-    step_high: Field
-    start_exponent: Field
-    step_exponent: Field
-    start_sign: Field
-    step_sign: Field
-    first: Field  # with what the box's corner adds
-    batch_slope: Field
-    z_slope: Field
-    y_slope: Field
-    x_slope: Field
-    depth: Field  # of the box
-    height: Field
-    width: Field
-
-
-class Progression(NamedTuple):
-    divides: bool
-    single: bool
-    start: int  # as bit patterns
-    step: int
-    first: int
-    slopes: list[int]
-
-    @property
-    def kind(self) -> Formula:
-        return Formula(self.divides, self.single)
-
-    def words(self, grid: GridKind, corner: Sequence[int], shape: Sequence[int]) -> list[int]:
-        numbers = [self.start, self.step]
-        exponents, signs = [0, 0], [it >> 63 for it in numbers]
-        if grid.is_float:
-            parts = map(math.frexp, struct.unpack("<2d", struct.pack("<2Q", *numbers)))
-            for n, (fraction, exponent) in enumerate(parts):
-                numbers[n], exponents[n] = int(abs(fraction) * 2**53), exponent - 53
-        first = (self.first + sum(map(mul, corner, self.slopes)) + 2**31) % 2**32 - 2**31
-        return [*word_pairs(*numbers), *exponents, *signs, first, *self.slopes, *shape[1:]]
+    start: Value
+    start_high: Value
+    step: Value
+    step_high: Value
+    start_exponent: Value
+    step_exponent: Value
+    start_sign: Value
+    step_sign: Value
+    first: Value  # with what the box's corner adds
+    batch_slope: Value
+    z_slope: Value
+    y_slope: Value
+    x_slope: Value
+    depth: Value  # of the box
+    height: Value
+    width: Value
 
 
 def _shifted_down(size: Long, count: Value) -> Long:
@@ -109,7 +82,7 @@ def pattern_of_term(
     k: TaskBuilder, grid: GridKind, formula: Formula, address: Value, point: Value, cell: Value
 ) -> Long:
     """`cell` counts those of the box."""
-    record: _Record[Value] = read_record(_Record, k.plan.after(address))[0]
+    record = read_record(_Record, k.plan.after(address))[0]
     term = point + record.first
     places = unravel(cell, [record.depth, record.height, record.width])
     slopes = record.batch_slope, record.z_slope, record.y_slope, record.x_slope

@@ -1,7 +1,8 @@
 """A block's interleaved rANS states, and the words that refill them."""
 
 from collections.abc import Callable
-from enum import Enum, auto
+from contextlib import nullcontext
+from enum import Enum
 
 from ....ir import Value, bit_length, select
 from ....ir.kernel import WARP
@@ -9,15 +10,18 @@ from .block import Block
 from .tasks import Fault
 
 FLOOR = 1 << 16
-_RING = 4 * WARP
+_HALF = 2 * WARP  # of the words at hand; enough for two rounds
 
 _Take = Callable[[Value, Value], tuple[Value, Value]]  # (state, request) -> (state, answer)
 
 
 class Sharing(Enum):
-    NONE = auto()  # each lane has a state of its own
-    SOME = auto()  # 8 or 16 states
-    ALL = auto()  # one state
+    """How many lanes take turns with a state."""
+
+    NONE = 1
+    PAIRS = 2
+    FOURS = 4
+    ALL = WARP
 
 
 class _Words:
@@ -25,26 +29,42 @@ class _Words:
 
     def __init__(self, block: Block, first: Value) -> None:
         self._k, self._block, k = block.k, block, block.k
-        self._ring = k.workgroup_array("words", _RING)
-        self.next, self._ready = k.variable(first), k.variable(first)
-        self._ahead = [k.variable(block.word(place)) for place in self._places()]
+        self._words = k.workgroup_array("words", 2 * _HALF)
+        self._first, self.used = k.variable(first - _HALF), k.variable(_HALF)
+        self._ahead = [k.variable(self._fetch(at + _HALF)) for at in (0, WARP)]
+        for at in (0, WARP):
+            self._words[k.lane + _HALF + at] = self._ahead[at // WARP].value
+            self._ahead[at // WARP].value = self._fetch(at + 2 * _HALF)
+        self.prepare()
 
-    def _places(self) -> list[Value]:
-        return [self._ready.value + self._k.lane + at for at in range(0, _RING // 2, WARP)]
+    def _fetch(self, place: int) -> Value:
+        return self._block.word(self._first.value + self._k.lane + place)
+
+    @property
+    def next(self) -> Value:
+        return self._first.value + self.used.value
+
+    @property
+    def run_low(self) -> Value:
+        return self.used.value >= _HALF
 
     def prepare(self) -> None:
         """Makes enough words ready for two rounds."""
         k = self._k
-        with k.when(self._ready.value - _RING // 2 < self.next.value):
+        with k.when(self.run_low):
+            self._first.value += _HALF
+            self.used.value -= _HALF
             k.barrier()
-            for place, ahead in zip(self._places(), self._ahead):
-                self._ring[place & _RING - 1] = ahead.value
-                ahead.value = self._block.word(place + _RING // 2)
+            for at, ahead in zip((0, WARP), self._ahead):
+                self._words[k.lane + at] = self._words[k.lane + _HALF + at]
+                self._words[k.lane + _HALF + at] = ahead.value
+                ahead.value = self._fetch(at + 2 * _HALF)
             k.barrier()
-            self._ready.value += _RING // 2
+            # A load that went all the way to memory would hold up those of the tables.
+            self._block.prefetch(self._first.value + 5 * _HALF)
 
     def __getitem__(self, ahead: Value) -> Value:
-        return self._ring[self.next.value + ahead & _RING - 1].unsigned
+        return self._words[self.used.value + ahead].unsigned
 
 
 class RansReader:
@@ -64,20 +84,25 @@ class RansReader:
         self._all = k.constant(-1).unsigned >> WARP - count
         self._earlier = ((1 << self._slot) - 1).unsigned
 
-    def begin_step(self) -> None:
-        self._words.prepare()
+    def each_sharing(self, work: Callable[[Sharing], None]) -> None:
+        """Does the work that suits a block with several states."""
+        k, lanes = self._k, self._block.lanes
+        with k.when(self._count >= lanes):
+            work(Sharing.NONE)
+        with k.otherwise():
+            with k.when(2 * self._count >= lanes):
+                work(Sharing.PAIRS)
+            with k.otherwise():
+                work(Sharing.FOURS)
 
     def check_end(self) -> None:
-        spent = (self._state.value == FLOOR) & (self._words.next.value == self._block.record.words)
+        spent = (self._state.value == FLOOR) & (self._words.next == self._block.record.words)
         self._k.report(~spent & (self._k.lane < self._count), Fault.BLOCK_END)
 
-    def _in_turns(self, turn: Callable[[Value], None]) -> None:
-        # Unrolled, since some drivers allow a shader only so many trips of all its loops.
-        turn(self._slot)
-        turn(self._slot + self._count)
-        with self._k.when(2 * self._count < self._block.lanes):
-            turn(self._slot + 2 * self._count)
-            turn(self._slot + 3 * self._count)
+    def _turns(self, sharing: Sharing, request: Value) -> list[tuple[Value, Value]]:
+        """The lanes that use this one's state, in order, each with its request."""
+        lanes = [self._slot + turn * self._count for turn in range(sharing.value)]
+        return list(zip(lanes, map(self._k.share(request), lanes)))
 
     def _take_bits(self, state: Value, count: Value) -> tuple[Value, Value]:
         return state >> count, state.signed & (1 << count) - 1
@@ -86,37 +111,35 @@ class RansReader:
         """A lane that wants nothing must make a request that changes nothing and gives 0."""
         if sharing is Sharing.NONE:
             return self._turn(sharing, request, take)
-        k, answer, request_of = self._k, self._k.variable(0), self._k.share(request)
+        k, answer = self._k, self._k.variable(0)
 
-        def turn(lane: Value) -> None:
-            taken = self._turn(sharing, request_of(lane), take)
+        def turn(lane: Value, its_request: Value) -> None:
+            taken = self._turn(sharing, its_request, take)
             answer.value = select(k.lane == lane, taken, answer.value)
 
         if sharing is Sharing.ALL:
-            waiting = k.variable(k.ballot(wanted))
+            request_of, waiting = k.share(request), k.variable(k.ballot(wanted))
             with k.repeat(waiting.value.bit_count()):
-                turn(bit_length(waiting.value & -waiting.value) - 1)
+                turn(lane := bit_length(waiting.value & -waiting.value) - 1, request_of(lane))
                 waiting.value &= waiting.value - 1
         else:
-            self._in_turns(turn)
+            for lane, its_request in self._turns(sharing, request):
+                turn(lane, its_request)
         return answer.value
 
     def _turn(self, sharing: Sharing, request: Value, take: _Take) -> Value:
-        k, words = self._k, self._words
-        self._state.value, answer = take(self._state.value, request)
-        state = self._state.value
-        starved = state < FLOOR
-        votes = starved.unsigned if sharing is Sharing.ALL else k.ballot(starved)
+        state, answer = take(self._state.value, request)
+        self._refill(sharing, state)
+        return answer
 
-        def refill(taken: Value) -> None:
+    def _refill(self, sharing: Sharing, state: Value) -> None:
+        k, words, starved = self._k, self._words, state < FLOOR
+        votes = starved.unsigned if sharing is Sharing.ALL else k.ballot(starved)
+        self._state.value = state
+        # Few states mean few words.
+        with k.when(votes != 0) if sharing.value > 2 else nullcontext():
             word = words[(votes & self._earlier).bit_count()]
             self._state.value = select(starved, state * FLOOR + word, state)
-            words.next.value += taken.bit_count()
-
-        if sharing is Sharing.NONE:
-            refill(votes)
-        else:
-            # Few states mean few words.
-            with k.when(votes != 0):
-                refill(votes & self._all)
-        return answer
+            words.used.value += (
+                votes if sharing is Sharing.NONE else votes & self._all
+            ).bit_count()

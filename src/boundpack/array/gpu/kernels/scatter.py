@@ -1,38 +1,55 @@
 """Applies a sparse list to a box, a workgroup for each tile that the box touches."""
 
-from functools import cache
-from typing import Generic, NamedTuple
+from typing import NamedTuple
 
-from ....ir import Value, clamp, minimum
-from ....ir.kernel import Kernel
+from ....ir import Value, maximum, minimum, select
+from ....ir.kernel import Array, Kernel, Space
 from ....ir.long import Long
-from .tasks import Fault, Field, TaskBuilder, below, read_record, unravel
+from .tasks import Fault, TaskBuilder, below, read_record, unravel
 
 
-class ScatterJob(NamedTuple, Generic[Field]):
-    """Each tile's first entry in the lists follows, and then each one's count of entries."""
+class ScatterJob(NamedTuple):
+    """For each tile, its first entry in the lists and its count of entries follow."""
 
-    gaps: Field
-    low_words: Field
-    high_words: Field
-    target: Field  # the box, dense
-    second: Field  # the size of a correction; for patches, where their high words go
-    z: Field  # of the box's corner, within its tile
-    y: Field
-    x: Field
-    depth: Field  # of the box
-    height: Field
-    width: Field
-    tile_depth: Field
-    tile_height: Field
-    tile_width: Field
-    tiles: Field
+    target: Value  # where the box's first cell is
+    batch_stride: Value
+    z_stride: Value
+    y_stride: Value
+    gaps: Value
+    low_words: Value
+    high_words: Value
+    second: Value  # the size of a correction; for patches, where their high words go
+    z: Value  # of the box's corner, within its tile
+    y: Value
+    x: Value
+    depth: Value  # of the box
+    height: Value
+    width: Value
+    tile_depth: Value
+    tile_height: Value
+    tile_width: Value
 
 
-@cache
-def scatter_kernel(patch_words: int) -> Kernel:
-    """Adds corrections if `patch_words` is 0, and otherwise stores that many words of patches."""
-    k = TaskBuilder("scatter", 128)
+def _running_sum(k: TaskBuilder, sums: Array, own: Value) -> tuple[Value, Value]:
+    """Of the lanes up to this one, and of them all. The array's halves take turns."""
+    for doubling in range(k.lanes.bit_length()):
+        half, back = sums.after(doubling % 2 * k.lanes), 1 << doubling
+        half[k.lane] = own
+        k.barrier()
+        if back < k.lanes:
+            own += select(k.lane >= back, half[maximum(k.lane - back, 0)], 0)
+    whole = half[k.lanes - 1]
+    k.barrier()
+    return own, whole
+
+
+def scatter_kernel(patch_words: int, direct: bool) -> Kernel:
+    """Adds corrections if `patch_words` is 0, and otherwise stores that many words of patches.
+
+    A direct one adds patches to the output, which the blocks have written.
+    """
+    k = TaskBuilder("scatter", 256)
+    results = k.buffer("results", Space.WRITE) if direct else None
     job, tiles = read_record(ScatterJob, k.job)
     corner, extents = (job.z, job.y, job.x), (job.depth, job.height, job.width)
     tile = job.tile_depth, job.tile_height, job.tile_width
@@ -41,39 +58,29 @@ def scatter_kernel(patch_words: int) -> Kernel:
     batch, *tile_places = unravel(k.item, counts)
     cells = tile[0] * tile[1] * tile[2]
 
-    # A lane takes a run of entries. Their places follow from the gaps of the runs before.
-    first, total = tiles[k.item], tiles[job.tiles + k.item]
-    per_lane = (total + k.lanes - 1) // k.lanes
-    count, first = clamp(total - k.lane * per_lane, 0, per_lane), first + k.lane * per_lane
-
-    def after(place: Value, gap: Value) -> Value:
-        """Never far past the tile's end, so that no sum wraps."""
-        return minimum(place + minimum(abs(gap).unsigned, cells.unsigned + 1).signed, cells + 1)
-
-    reach, reaches = k.variable(0), k.workgroup_array("reaches", k.lanes)
-    with k.repeat(count) as entry:
-        reach.value = after(reach.value, k.scratch[job.gaps + first + entry])
-    reaches[k.lane] = reach.value
-    k.barrier()
-    place = k.variable(-1)
-    with k.repeat(k.lane) as lane:
-        place.value += reaches[lane]
-
-    with k.repeat(count) as entry:
-        gap, low, high = (k.scratch[words + first + entry] for words in lists)
-        place.value = after(place.value, gap)
-        fits = (gap != 0) & (place.value < cells)
-        k.report(~fits, Fault.SPARSE)
-        cell = batch
-        for within, number, size, at, extent in zip(
-            unravel(place.value, list(tile[1:])), tile_places, tile, corner, extents
+    first, total, last = tiles[2 * k.item], tiles[2 * k.item + 1], k.variable(-1)
+    sums = k.workgroup_array("sums", 2 * k.lanes)
+    with k.repeat((total + k.lanes - 1) // k.lanes) as trip:
+        listed = (entry := trip * k.lanes + k.lane) < total
+        gap, low, high = (k.scratch[it + first + minimum(entry, total - 1)] for it in lists)
+        # Never far past the tile's end, so that no sum wraps.
+        reach, whole = _running_sum(k, sums, minimum(abs(gap).unsigned, cells.unsigned + 1).signed)
+        place = last.value + reach
+        last.value = minimum(last.value + whole, cells)
+        fits = (gap != 0) & (place < cells)
+        k.report(listed & ~fits, Fault.SPARSE)
+        cell, strides = batch * job.batch_stride, (job.z_stride, job.y_stride, k.constant(1))
+        for within, number, size, at, extent, stride in zip(
+            unravel(place, list(tile[1:])), tile_places, tile, corner, extents, strides
         ):
             index = number * size + within - at
-            cell, fits = cell * extent + index, fits & below(index, extent)
-        size = Long.of(low, high) + Long.of(k.constant(1))
-        amount = (-size).where(gap < 0, size)
-        with k.when(fits):
-            if patch_words:
+            cell, fits = cell + index * stride, fits & below(index, extent)
+        amount = Long.of(low, high) + Long.of(k.constant(1))
+        amount = (-amount).where(gap < 0, amount)
+        with k.when(listed & fits):
+            if results:
+                results[job.target + cell] += amount.low.signed
+            elif patch_words:
                 k.scratch[job.target + cell] = amount.low
             else:
                 k.scratch[job.target + cell] += (amount.low.signed << 24 >> 24) * job.second

@@ -5,26 +5,24 @@ from typing import NamedTuple
 
 from ....ir import Value, bit_length, clamp, maximum, minimum, select
 from .block import Block
-from .constants import DIRECT, ENTRIES, ESCAPE, FRACTION_LEVELS, SCALE_WEIGHTS, SHIFTED_LEVEL
+from .constants import DIRECT, ESCAPE, SCALE_WEIGHTS, SHIFTED_LEVEL
 from .history import HistoryShape
 from .rans import FLOOR, RansReader, Sharing
-from .tables import IDLE_CONTEXT, SLOT_BITS, Entry, entry_of
+from .tables import IDLE_ROW, SLOT_BITS, Entry, Slots, Tables, row_of
 from .wavefront import Filter, Place, Wavefront
-
-_LAST_OCTAVE = SHIFTED_LEVEL // 2  # of scale; its levels serve all higher ones too
 
 
 class BlockKind(NamedTuple):
     history: HistoryShape
-    spilled: bool  # whether the history is in scratch memory
     holes: bool
-    # Blocks with one state take loops that the rest are better off without. So they have a kernel
-    # of their own, and each of the two skips the other's blocks.
-    single: bool
+    spilled: bool  # whether the history is in scratch memory
+    single: bool  # blocks with one state take loops that the rest are better off without
+    details: bool
+    direct: bool
 
 
 def decode_with_tables(block: Block, kind: BlockKind) -> None:
-    k, front = block.k, Wavefront(block, kind.history, kind.spilled, kind.holes)
+    k, front = block.k, Wavefront(block, kind.history, kind.spilled, kind.holes, kind.details)
     reader, scales = _TableReader(block, kind.history.wide), Filter(k, SCALE_WEIGHTS[block.layout])
 
     def code(sharing: Sharing, place: Place) -> tuple[Value, Value]:
@@ -34,64 +32,98 @@ def decode_with_tables(block: Block, kind: BlockKind) -> None:
         fraction = (place.eighths ^ flip) & 3
         residual, capped = reader.residual(sharing, place.coded, scale, fraction)
         magnitude = select(place.hole, scale >> 4, abs(8 * capped - fraction))
-        return place.floor + (residual ^ flip) - 2 * flip, magnitude
+        return place.floor - flip + residual * (flip | 1), magnitude
+
+    def run_stretch(sharing: Sharing) -> None:
+        front.run_stretch(first, partial(code, sharing))
 
     with front.stretches() as first:
         if kind.single:
-            front.run_stretch(first, reader, partial(code, Sharing.ALL))
+            run_stretch(Sharing.ALL)
         else:
-            with k.when(block.record.states >= block.lanes):
-                front.run_stretch(first, reader, partial(code, Sharing.NONE))
-            with k.otherwise():
-                front.run_stretch(first, reader, partial(code, Sharing.SOME))
+            reader.each_sharing(run_stretch)
     reader.check_end()
 
 
 class _TableReader(RansReader):
+    """A step's last token leaves the state only in the next step, beside that one's prediction."""
+
     def __init__(self, block: Block, wide: bool) -> None:
         super().__init__(block)
-        self._wide, self._entries = wide, block.k.scratch.after(block.job.entries)
+        self._wide, self._tables = wide, Tables(block.k, block.job.tables)
+        self._owed = block.k.variable(0)  # that token's `Slots`
+
+    def check_end(self) -> None:
+        self._settle(Sharing.PAIRS)
+        super().check_end()
 
     def residual(
         self, sharing: Sharing, coded: Value, scale: Value, fraction: Value
     ) -> tuple[Value, Value]:
         """A cell's residual, and the same within the cap."""
-        k, octave = self._k, bit_length(scale + 2) - 2
-        level = 2 * minimum(octave, _LAST_OCTAVE) + (scale + 2 >> octave) - 2
-        context = 4 * level + select(level < FRACTION_LEVELS, fraction, 0)
-        request = select(coded, context, IDLE_CONTEXT) * ENTRIES
-        if sharing is Sharing.SOME:
-            entry = self._mostly_commonest(request)
-        else:
-            entry = Entry(self._round(sharing, coded, request, self._take_token))
+        k, level = self._k, self._k.logarithm(scale + 2, 1) - 2
+        entry = self._entry(sharing, coded, select(coded, row_of(level, fraction), IDLE_ROW))
         residual, capped = k.variable(entry.token), k.variable(entry.token)
-        with k.when(k.ballot(entry.has_bits) != 0):
-            residual.value = self._with_bits(sharing, entry, maximum(octave - _LAST_OCTAVE + 1, 0))
-            capped.value = clamp(residual.value, -self._block.job.cap, self._block.job.cap)
+        votes = k.ballot(entry.has_bits)
+        with k.when((votes != 0) | self._words.run_low):
+            self._words.prepare()
+            with k.when(votes != 0):
+                if sharing.value <= 2:
+                    self._settle(sharing)
+                shift = maximum((level - SHIFTED_LEVEL >> 1) + 1, 0)
+                residual.value = self._with_bits(sharing, entry, shift)
+                capped.value = clamp(residual.value, -self._block.job.cap, self._block.job.cap)
+                self._words.prepare()
         return residual.value, capped.value
 
-    def _mostly_commonest(self, table: Value) -> Entry:
+    def _settle(self, sharing: Sharing) -> None:
+        self._refill(sharing, Slots(self._owed.value).taken_from(self._state.value))
+        self._owed.value = 0
+
+    def _entry(self, sharing: Sharing, coded: Value, row: Value) -> Entry:
+        def turn(its_row: Value) -> Value:
+            self._settle(sharing)
+            entry = self._tables.entry(its_row, self._state.value)
+            self._owed.value = self._tables.slots(its_row, entry).word
+            return entry.byte
+
+        if sharing is Sharing.NONE:
+            return Entry(turn(row))
+        if sharing is Sharing.PAIRS:
+            first, second = (turn(its) for _, its in self._turns(sharing, row))
+            return Entry(select(self._k.lane < self._count, first, second))
+        if sharing is Sharing.ALL:
+            return Entry(self._round(sharing, coded, row, self._take_token))
+        return self._mostly_commonest(sharing, row)
+
+    def _mostly_commonest(self, sharing: Sharing, row: Value) -> Entry:
         """A block has few states because nearly all its tokens are their table's commonest.
 
         That symbol has the last slots, so a turn that finds only those needs no look-up.
         """
-        k, commonest = self._k, Entry(self._entries[table + ENTRIES - 1])
-        answer, request_of = (
-            k.variable(commonest.word),
-            k.share(table << 16 | commonest.other_slots),
-        )
+        k, (commonest, first_slot) = self._k, self._tables.commonest(row)
+        answer, turns = k.variable(commonest.byte), self._turns(sharing, row << 16 | first_slot)
 
-        def turn(lane: Value) -> None:
-            request, state = request_of(lane), self._state.value
+        def guess(state: Value, request: Value) -> tuple[Value, Value]:
+            """The state after the commonest token, and whether there is more to do."""
             others = request.unsigned & 0xFFFF
             after = state - others - others * (state >> SLOT_BITS)
-            with k.when(k.ballot((state & (1 << SLOT_BITS) - 1 < others) | (after < FLOOR)) == 0):
-                self._state.value = after
-            with k.otherwise():
-                taken = self._turn(Sharing.SOME, request >> 16, self._take_token)
-                answer.value = select(k.lane == lane, taken, answer.value)
+            return after, (state & (1 << SLOT_BITS) - 1 < others) | (after < FLOOR)
 
-        self._in_turns(turn)
+        after, wrong = guess(self._state.value, turns[0][1])
+        for _, request in turns[1:]:
+            after, also = guess(after, request)
+            wrong |= also
+        with k.when(k.ballot(wrong) == 0):
+            self._state.value = after
+        with k.otherwise():
+            for lane, request in turns:
+                after, wrong = guess(self._state.value, request)
+                with k.when(k.ballot(wrong) == 0):
+                    self._state.value = after
+                with k.otherwise():
+                    taken = self._turn(sharing, request >> 16, self._take_token)
+                    answer.value = select(k.lane == lane, taken, answer.value)
         return Entry(answer.value)
 
     def _with_bits(self, sharing: Sharing, entry: Entry, shift: Value) -> Value:
@@ -107,10 +139,8 @@ class _TableReader(RansReader):
             with k.when(k.ballot(count > 16) != 0):
                 self._words.prepare()
                 bits.value += self._round(sharing, count > 16, count - some, self._take_bits) << 16
-        whole = (lead << count) + bits.value + 1
-        return select(entry.token < 0, -whole, whole)
+        return ((lead << count) + bits.value + 1) * clamp(entry.token, -1, 1)
 
-    def _take_token(self, state: Value, table: Value) -> tuple[Value, Value]:
-        entry = Entry(self._entries[table + entry_of(state.signed & (1 << SLOT_BITS) - 1)])
-        taken = state.signed + entry.other_slots * -(state >> SLOT_BITS).signed - entry.first_slot
-        return taken.unsigned, entry.word
+    def _take_token(self, state: Value, row: Value) -> tuple[Value, Value]:
+        entry = self._tables.entry(row, state)
+        return self._tables.slots(row, entry).taken_from(state), entry.byte

@@ -1,34 +1,46 @@
-"""Builds a layer's rANS tables from its changes: a workgroup for each context, a lane per symbol.
+"""Builds a layer's rANS tables from its changes: a workgroup for each row, a lane per symbol.
 
 Built, they would outweigh a small stream many times over, so they exist only while it decodes.
 """
 
-from functools import cache
-from typing import Generic, NamedTuple
+from typing import NamedTuple
 
 from .... import _native
-from ....ir import Value, bit_length, clamp, maximum, minimum, select
+from ....ir import Value, clamp, maximum, minimum, select
 from ....ir.kernel import Array, Kernel
 from ....ir.long import Long
-from .constants import AMPLITUDE_BITS, CONTEXTS, DIRECT, ENTRIES, SHIFTED_LEVEL, SYMBOLS
-from .tasks import Field, TaskBuilder, read_record
+from .constants import (
+    AMPLITUDE_BITS,
+    CONTEXTS,
+    DIRECT,
+    ENTRIES,
+    ESCAPE,
+    FRACTION_LEVELS,
+    SHIFTED_LEVEL,
+    SYMBOLS,
+)
+from .tasks import TaskBuilder, read_record
 
-IDLE_CONTEXT = CONTEXTS  # its entries are zero
-TABLE_GROUPS = CONTEXTS + 1
-TABLE_WORDS = TABLE_GROUPS * ENTRIES
+IDLE_ROW: int = _native.TABLE_ROWS - 1  # its one symbol has every slot
 SLOT_BITS = 15
 
+# A context's row has a word for each token, then the commonest one's `Entry` and `Slots` in a word,
+# and then a byte for each entry. In two steps, the rows that a band uses stay in the first cache.
+_ZERO_TOKEN, _COMMONEST, _FIRST_ENTRY = ESCAPE, SYMBOLS, SYMBOLS + 1
+_ENTRY_WORDS = -(-ENTRIES // 4)
+_ROW_WORDS: int = _native.TABLE_ROW_WORDS
+assert _ROW_WORDS == _FIRST_ENTRY + _ENTRY_WORDS
 
-class TablesJob(NamedTuple, Generic[Field]):
+
+class TablesJob(NamedTuple):
     """The counts, the resolutions and the changes follow."""
 
-    target: Field
-    resolutions: Field  # how many there are
+    target: Value
+    resolutions: Value  # how many there are
 
 
-def entry_of(slot: Value) -> Value:
-    octave = bit_length(slot + 32) - 6
-    return 32 * octave + (slot + 32 >> octave) - 32
+def _entry_of(k: TaskBuilder, slot: Value) -> Value:
+    return k.logarithm(slot + 32, 5) - 5 * 32
 
 
 def _start(entry: Value) -> Value:
@@ -36,57 +48,76 @@ def _start(entry: Value) -> Value:
 
 
 class Entry(NamedTuple):
-    """What a table says of a slot's symbol, in one word. A word of zero leaves a state as it is."""
+    """A token and whether bits follow it, in a signed byte."""
 
-    word: Value
-
-    @classmethod
-    def of(cls, token: Value, has_bits: Value, first: Value, slots: Value) -> "Entry":
-        """`first` is the symbol's first entry, which goes in as an octave and a place in that."""
-        fields = token << 26 | has_bits.signed << 25 | (1 << SLOT_BITS) - slots << 10
-        return cls(fields | (first & 31) << 5 | first >> 5)
+    byte: Value
 
     @property
     def token(self) -> Value:
-        return self.word >> 26
+        return self.byte >> 1
 
     @property
     def has_bits(self) -> Value:
-        return self.word & 1 << 25 != 0
-
-    @property
-    def other_slots(self) -> Value:
-        return ((self.word * (1 << 7)).unsigned >> 32 - SLOT_BITS).signed
-
-    @property
-    def first_slot(self) -> Value:
-        return ((self.word >> 5 & 31 | 32) << self.word) - 32
+        return self.byte & 1 != 0
 
 
-def _weight(k: TaskBuilder, job: TablesJob[Value], counts: Array) -> Value:
+class Slots(NamedTuple):
+    """A symbol's count of slots less 2^15, and its first slot. Zero leaves a state as it is."""
+
+    word: Value
+
+    def taken_from(self, state: Value) -> Value:
+        fewer, first = (self.word >> 16).unsigned, (self.word & 0xFFFF).unsigned
+        return state - first + fewer * (state >> SLOT_BITS)
+
+
+def row_of(level: Value, fraction: Value) -> Value:
+    """Only the contexts that can occur have one."""
+    high = minimum(level, SHIFTED_LEVEL | level & 1) + 3 * FRACTION_LEVELS
+    return select(level < FRACTION_LEVELS, 4 * level + fraction, high)
+
+
+class Tables:
+    def __init__(self, k: TaskBuilder, address: Value) -> None:
+        self._k, self._words = k, k.scratch.after(address)
+
+    def entry(self, row: Value, state: Value) -> Entry:
+        entry = _entry_of(self._k, state.signed & (1 << SLOT_BITS) - 1)
+        return Entry(self._words.after(_FIRST_ENTRY).signed_byte(entry + 4 * _ROW_WORDS * row))
+
+    def slots(self, row: Value, entry: Entry) -> Slots:
+        return Slots(self._words[_ROW_WORDS * row + entry.token + _ZERO_TOKEN])
+
+    def commonest(self, row: Value) -> tuple[Entry, Value]:
+        """With its first slot. It has all the slots from there on."""
+        word = self._words[_ROW_WORDS * row + _COMMONEST]
+        return Entry(word >> 16), word & 0xFFFF
+
+
+def _weight(k: TaskBuilder, job: TablesJob, counts: Array, context: Value) -> Value:
     earlier, changed = k.variable(0), k.variable(0)
-    with k.repeat(k.item) as context:
-        earlier.value += counts[context]
-        changed.value += (counts[context] > 0).signed
+    with k.repeat(context) as other:
+        earlier.value += counts[other]
+        changed.value += (counts[other] > 0).signed
     built_in = k.table(_native.built_in_amplitudes())
-    amplitude = k.variable(select(k.lane < SYMBOLS, built_in(k.item * SYMBOLS + k.lane), 0))
-    with k.when(k.lane < counts[k.item]):
+    amplitude = k.variable(select(k.lane < SYMBOLS, built_in(context * SYMBOLS + k.lane), 0))
+    with k.when(k.lane < counts[context]):
         unit = (1 << AMPLITUDE_BITS) >> counts[CONTEXTS + changed.value]
         change = counts[CONTEXTS + job.resolutions + earlier.value + k.lane]
         amplitude.value = clamp(amplitude.value + change * unit, 0, 2 << AMPLITUDE_BITS)
     return amplitude.value * amplitude.value
 
 
-def _nearest_entry(so_far: Value, total: Value) -> Value:
+def _nearest_entry(k: TaskBuilder, so_far: Value, total: Value) -> Value:
     scaled = Long.of(so_far << SLOT_BITS, so_far >> 32 - SLOT_BITS) + Long.of(total >> 1)
-    divisor, slot = Long.of(maximum(total, 1)), so_far.builder.constant(0)
+    divisor, slot = Long.of(maximum(total, 1)), k.constant(0)
     for bit in reversed(range(SLOT_BITS + 1)):
         tried = slot | 1 << bit
         slot = select(scaled < Long.of(tried) * divisor, slot, tried)
-    return entry_of(slot + (1 << (entry_of(slot) >> 5) >> 1))
+    return _entry_of(k, slot + (1 << (_entry_of(k, slot) >> 5) >> 1))
 
 
-def _share_out(k: TaskBuilder, weight: Value, entries: Array) -> None:
+def _share_out(k: TaskBuilder, context: Value, weight: Value, row: Array) -> None:
     symbol = k.lane
     weights, present_weights, ends = (
         k.workgroup_array(name, k.lanes) for name in ("weights", "present_weights", "ends")
@@ -111,9 +142,11 @@ def _share_out(k: TaskBuilder, weight: Value, entries: Array) -> None:
         so_far.value += select(earlier, its, 0)
     # Less its rank, a symbol's end is the largest so far, which needs no turn for each symbol.
     with k.when(present):
-        ends[rank.value] = _nearest_entry(so_far.value.unsigned, total.value.unsigned) - rank.value
+        end = _nearest_entry(k, so_far.value.unsigned, total.value.unsigned)
+        ends[rank.value] = end - rank.value
     k.barrier()
 
+    entries = k.workgroup_array("entries", ENTRIES)
     with k.when(present):
         lead, most = k.variable(1), ENTRIES - count.value
         with k.repeat(rank.value) as other:
@@ -123,19 +156,27 @@ def _share_out(k: TaskBuilder, weight: Value, entries: Array) -> None:
         end = minimum(maximum(lead.value, ends[rank.value]), most) + rank.value
         slots = select(last, 1 << SLOT_BITS, _start(end)) - _start(first)
         token = select((symbol & 1) == 1, symbol + 1 >> 1, -(symbol >> 1))
-        has_bits = abs(token) > select(k.item < 4 * SHIFTED_LEVEL, DIRECT, 0)
-        entry = Entry.of(token, has_bits, first, slots).word
+        has_bits = abs(token) > select(context < 4 * SHIFTED_LEVEL, DIRECT, 0)
+        entry = 2 * token + has_bits.signed
+        row[_ZERO_TOKEN + token] = slots - (1 << SLOT_BITS) << 16 | _start(first)
+        with k.when(last):
+            row[_COMMONEST] = entry << 16 | _start(first)
         with k.repeat(select(last, ENTRIES, end) - first) as place:
-            entries[first + place] = entry
+            entries[first + place] = entry & 255
+    k.barrier()
+
+    with k.spread(_ENTRY_WORDS) as place:
+        four = [entries[minimum(4 * place + byte, ENTRIES - 1)] << 8 * byte for byte in range(4)]
+        row[_FIRST_ENTRY + place] = four[0] | four[1] | four[2] | four[3]
 
 
-@cache
 def tables_kernel() -> Kernel:
     k = TaskBuilder("build_tables", 64)
     job, counts = read_record(TablesJob, k.job)
-    entries = k.scratch.after(job.target + k.item * ENTRIES)
-    with k.when(k.item == IDLE_CONTEXT), k.spread(ENTRIES) as place:
-        entries[place] = 0
+    row = k.scratch.after(job.target + k.item * _ROW_WORDS)
+    with k.when(k.item == IDLE_ROW), k.spread(_ROW_WORDS) as place:
+        row[place] = 0
     with k.otherwise():
-        _share_out(k, _weight(k, job, counts), entries)
+        context = select(k.item < 4 * FRACTION_LEVELS, k.item, 4 * (k.item - 3 * FRACTION_LEVELS))
+        _share_out(k, context, _weight(k, job, counts, context), row)
     return k.kernel()

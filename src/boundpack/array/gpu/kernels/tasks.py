@@ -1,27 +1,27 @@
 """How a workgroup finds its work, and reports a fault.
 
 One launch serves many tasks, from any number of streams. A task is a job and some workgroups. A
-job is a record of integers, which the host fills with numbers and a kernel reads as values.
+job is a record of integers, which native/gpu_plans/ writes in the order of its fields here.
 """
 
 from enum import IntFlag, auto
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from ....ir import Value, bit_length, minimum, select
 from ....ir.kernel import Array, KernelBuilder, Space
 
-Field = TypeVar("Field", int, Value)
+Record = TypeVar("Record", bound=tuple[Any, ...])
 
 
-class Task(NamedTuple, Generic[Field]):
+class Task(NamedTuple):
     """A plan's addresses count from its own start in each buffer, so plans can be reused."""
 
-    first_group: Field
-    job: Field
-    plan: Field
-    scratch: Field
-    stream: Field
-    owner: Field  # which status word takes its faults
+    first_group: Value
+    job: Value
+    plan: Value
+    scratch: Value
+    stream: Value
+    owner: Value  # which status word takes its faults
 
 
 class Fault(IntFlag):
@@ -37,10 +37,11 @@ class Fault(IntFlag):
     SPARSE = auto()
 
 
-def read_record(kind: Any, words: Array) -> tuple[Any, Array]:
+def read_record(kind: type[Record], words: Array) -> tuple[Record, Array]:
     """A record, and the words that follow it."""
-    count = len(kind._fields)
-    return kind(*(words[place] for place in range(count))), words.after(count)
+    count = len(kind.__annotations__)
+    fields: list[Any] = [words[place] for place in range(count)]
+    return kind(*fields), words.after(count)
 
 
 class TaskBuilder(KernelBuilder):
@@ -57,13 +58,12 @@ class TaskBuilder(KernelBuilder):
         self.job = plans.after(task.job)
         self.item = self.group - task.first_group  # this workgroup's number within its task
 
-    def _find_task(self, tasks: Array, count: Value) -> Task[Value]:
+    def _find_task(self, tasks: Array, count: Value) -> Task:
         size, found, bits = len(Task._fields), self.variable(0), bit_length(count - 1)
         with self.repeat(bits) as trip:
             probe = minimum(found.value + (1 << bits - 1 - trip), count - 1)
             found.value = select(tasks[probe * size] <= self.group, probe, found.value)
-        task: Task[Value] = read_record(Task, tasks.after(found.value * size))[0]
-        return task
+        return read_record(Task, tasks.after(found.value * size))[0]
 
     def report(self, condition: Value, fault: Fault) -> None:
         with self.when(condition):

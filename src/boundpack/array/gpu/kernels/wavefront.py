@@ -5,17 +5,15 @@ from contextlib import contextmanager
 from math import prod
 from typing import NamedTuple
 
+from .... import _native
 from ....ir import Value, clamp, maximum, minimum, select
 from ....ir.build import Operand
 from ....ir.kernel import WARP
 from .block import Block, Share
-from .constants import SKEW, STENCILS, Layout, Offset
+from .constants import SCALE_WEIGHTS, SKEW, STENCILS, Layout, Offset
 from .diagonals import STRETCH, diagonal
 from .history import History, HistoryShape, front
-from .rans import RansReader
 from .tasks import Fault, TaskBuilder, below, unravel
-
-NARROW_REACH = 1 << 26  # a narrow kernel's band must lie this near zero, so that eighths fit
 
 Row = tuple[int, int]  # dz, dy
 _OWN, _ABOVE = (0, 0), (0, -1)
@@ -98,16 +96,25 @@ class _Borders:
 
 
 class Wavefront:
-    """Works on heights above the band's low, in which zero can stand for a missing neighbour."""
+    """Works on heights above the band's low, in which zero can stand for a missing neighbour.
 
-    def __init__(self, block: Block, history: HistoryShape, spilled: bool, holes: bool) -> None:
+    The `details` of a wavelet have no anchors and few taps, and their heights count from zero.
+    """
+
+    def __init__(
+        self, block: Block, history: HistoryShape, spilled: bool, holes: bool, details: bool = False
+    ) -> None:
         k, layout = block.k, block.layout
         self._k, self._block, self._wide, self._has_holes = k, block, history.wide, holes
         self._history = History(block, history, spilled)
-        weights = {offset: block.weights[tap] for tap, offset in enumerate(STENCILS[layout])}
+        stencil = STENCILS[layout][: _native.DETAIL_TAPS if details else None]
+        weights = {offset: block.weights[tap] for tap, offset in enumerate(stencil)}
         # Even a line needs the row above, for its anchors.
-        self._rows = sorted({_ABOVE, *(offset[:2] for offset in weights)} - {_OWN})
-        self._sum, self._borders = Filter(k, weights), _Borders(block, weights)
+        offsets = *weights, *SCALE_WEIGHTS[layout]
+        self._rows = sorted({_ABOVE, *(offset[:2] for offset in offsets)} - {_OWN})
+        self._sum, self._borders = Filter(k, weights), None if details else _Borders(block, weights)
+        self._base = k.constant(0) if details else block.job.low
+        self._lowest = block.job.low if details else k.constant(0)  # as a height
 
         self._end = block.steps(k.lane)
         self._x = k.variable(-SKEW * k.lane)
@@ -130,43 +137,46 @@ class Wavefront:
             if classes:
                 self._find_holes(classes, first)
             yield first
-            self._history.flush(first)
+            self._history.flush(first, self._base)
         k.report(self._highest.value > block.span, Fault.RANGE)
 
-    def run_stretch(self, first: Value, reader: RansReader, code: Coder) -> None:
+    def run_stretch(self, first: Value, code: Coder) -> None:
+        left = self._end - first
         with self._k.repeat(STRETCH) as step:
-            reader.begin_step()
-            self._step(first + step, code)
+            self._step(first + step, step < left, code)
 
     def _find_holes(self, classes: Share, first_step: Value) -> None:
         k = self._k
         for cells in diagonal(self._block, classes, first_step):
-            found = [k.scratch[select(it.wanted, it.place, classes.corner)] != 0 for it in cells]
+            places = [select(it.wanted, it.place, classes.corner) for it in cells]
+            found = [k.scratch.load_uncached(place) != 0 for place in places]
             for cell, hole in zip(cells, found):
                 self._holes.value = select(
                     k.lane == cell.lane, k.ballot(hole).signed, self._holes.value
                 )
 
-    def _step(self, step: Value, code: Coder) -> None:
+    def _step(self, step: Value, running: Value, code: Coder) -> None:
         block, job = self._block, self._block.job
         x, hole = self._x.value, self._holes.value & int(self._has_holes) != 0
-        inside, wraps = below(x, block.row_length) & (step < self._end), x == block.period - 1
+        inside, wraps = below(x, block.row_length) & running, x == block.period - 1
         self._x.value = select(wraps, 0, x + 1)
         self._holes.value >>= 1
 
         heights, notes = {_OWN: self._height.value}, {_OWN: self._note.value}
         for row in self._rows:
             heights[row], notes[row] = self._history.neighbour(*row)
-        start = select(x == 0, self._above.value + self._corner.value, heights[_OWN])
-        anchor = start * job.anchored + (job.anchored - 1) * job.low
-        self._above.value = heights[_ABOVE]
-        total = self._sum.step(heights) + anchor * self._borders.step(x, wraps)
+        total, anchor = self._sum.step(heights), self._k.constant(0)
+        if self._borders:
+            start = select(x == 0, self._above.value + self._corner.value, heights[_OWN])
+            anchor = start * job.anchored + (job.anchored - 1) * job.low
+            self._above.value = heights[_ABOVE]
+            total += anchor * self._borders.step(x, wraps)
 
         floor, eighths = self._predict(anchor, total >> maximum(job.precision - 3, 0))
         height, note = code(Place(step, inside & ~hole, hole, floor, eighths, heights, notes))
         self._height.value = height = select(inside, select(hole, anchor, height), 0)
         self._note.value = note = select(inside, note, 0)
-        self._highest.value = maximum(self._highest.value, height.unsigned)
+        self._highest.value = maximum(self._highest.value, (height - self._lowest).unsigned)
         # Only lane 0 has no row above. In a volume it follows the cell behind.
         behind = height if block.layout is Layout.VOLUME else 0
         self._corner.value = select((x | self._k.lane) == 0, behind, self._corner.value)
@@ -176,7 +186,8 @@ class Wavefront:
         """The height of the prediction's floor, and a number whose last three bits are the rest."""
         job = self._block.job
         if not self._wide:
-            exact = maximum(minimum(8 * anchor + eighths, 8 * self._block.span.signed - 1), 0)
+            highest = job.high - self._base
+            exact = maximum(minimum(8 * anchor + eighths, 8 * highest - 1), 8 * self._lowest)
             return exact >> 3, exact
         floor = anchor + job.low + (eighths >> 3)
         rest = select(floor < job.low, 0, select(floor >= job.high, 7, eighths))
