@@ -11,6 +11,13 @@ from fields import LEVELS, load_fields, mirrored, value_range
 
 import boundpack as bp
 
+BOUNDS = [
+    *({"range_error": level} for level in LEVELS),
+    {},
+    {"psnr": 60},
+    {"pointwise_error": 1e-2},
+]
+
 
 def median_seconds(work, runs):
     """Wall time, after one run that compiles and allocates. Every call here waits for the GPU."""
@@ -34,8 +41,7 @@ def check(blob, devices):
 def check_fields(fields, devices, effort):
     count = 0
     for _, x in fields:
-        bounds = [{"range_error": level} for level in LEVELS]
-        for bound in (*bounds, {}, {"psnr": 60}, {"pointwise_error": 1e-2}):
+        for bound in BOUNDS:
             check(bp.compress(x, effort=effort, **bound), devices)
             count += 1
     print(f"{count} streams of {len(fields)} fields: {' and '.join(devices)} match the CPU")

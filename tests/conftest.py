@@ -101,6 +101,7 @@ gpu = _back_end_fixture(GPUS)
 device = _back_end_fixture([_native.instruction_sets()[0], "wgpu", "cuda"])  # all that users have
 real_gpu = _back_end_fixture(["wgpu", "cuda"])
 cuda = _back_end_fixture(["cuda"])
+any_cuda = _back_end_fixture(["cuda", "emulated_cuda"])
 wgpu = _back_end_fixture(["wgpu"])
 
 

@@ -28,13 +28,6 @@ void add_shuffled(Plan& plan, const BlockList& list, const LayerUse& use) {
     plan.record(list.records[size_t(at)]);
 }
 
-// The weights that the wavelet's details have allow a shorter step.
-bool is_plain_detail(const Band& band, const Numbers& weights) {
-  const auto is_zero = [](int64_t weight) { return !weight; };
-  return band.layout() == Layout::kVolume && !band.anchored && band.narrow() && band.low <= 0 &&
-         band.high >= 0 && std::all_of(weights.begin() + kDetailTaps, weights.end(), is_zero);
-}
-
 class LayerPlanner {
  public:
   // `wanted` has a flag for each of the layer's blocks, which begin at `start` in the stream.
@@ -62,7 +55,7 @@ class LayerPlanner {
     Geometry one_batch = band.geometry();
     one_batch.block[kBatch] = 1;
     const Index largest = intersection(whole(one_batch.block), whole(one_batch.shape)).shape();
-    const bool wide = has_program || !band.narrow() || std::abs(int64_t(band.low)) >= kNarrowReach;
+    const bool wide = has_program || needs_wide_history(band);
     const History history = History::fitting(band.layout(), largest[kX], wide);
     const bool spilled =
         has_program || 4 * history.words() + kOtherWorkgroupBytes > workgroup_bytes_;
@@ -81,7 +74,7 @@ class LayerPlanner {
     if (has_program) record_program(number, box, parameters, touched, one_batch);
 
     const bool holes = use_.holes >= 0, direct = use_.patterns >= 0;
-    const bool details = is_plain_detail(band, weights);
+    const bool details = is_plain_detail(band);
     const Code form = Code(has_program ? Family::kProgram : Family::kBlocks)
                           .with(history.layout, history.broad, wide, holes);
     const int64_t length = cell_count(largest) * (has_program ? kProgramSlowness : 1);

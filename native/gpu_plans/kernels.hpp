@@ -56,6 +56,19 @@ constexpr int64_t kNarrowReach = 1 << 26;       // of a narrow kernel's band, so
 constexpr int64_t kDetailTaps = 14;             // that the kernel for a wavelet's details has
 constexpr int64_t kOtherWorkgroupBytes = 1536;  // at most, beside a block's history
 
+inline bool needs_wide_history(const Band& band) {
+  return !band.narrow() || std::abs(int64_t(band.low)) >= kNarrowReach;
+}
+
+// The weights that the wavelet's details have allow a shorter step.
+inline bool is_plain_detail(const Band& band) {
+  const Numbers weights = band.weights();
+  const auto is_zero = [](int64_t weight) { return !weight; };
+  return band.layout() == Layout::kVolume && !band.anchored && band.narrow() && band.low <= 0 &&
+         band.high >= 0 &&
+         (weights.empty() || std::all_of(weights.begin() + kDetailTaps, weights.end(), is_zero));
+}
+
 // What a block's lanes remember. Two widths for each layout keep the kernels few.
 struct History {
   Layout layout;

@@ -10,6 +10,7 @@ namespace bpk {
 void bind_reading(nb::module_& m);
 void bind_planning(nb::module_& m);
 void bind_staging(nb::module_& m);
+void bind_device_writing(nb::module_& m);
 void bind_learned(nb::module_& m);
 void bind_hdf5(nb::module_& m);
 
@@ -94,4 +95,5 @@ NB_MODULE(_native, m) {
   bind_reading(m);
   bind_planning(m);
   bind_staging(m);
+  bind_device_writing(m);
 }

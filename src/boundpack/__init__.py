@@ -9,9 +9,8 @@ from .errors import CorruptStreamError, DeviceError, Error, LimitError, Unsuppor
 
 # These load on first use, which keeps `import boundpack` quick.
 _MODULES = {
-    **dict.fromkeys(
-        ("compress", "decompress", "decompress_many", "open", "save", "upload"), ".array.api"
-    ),
+    **dict.fromkeys(("compress", "compress_many", "compress_to_device", "save"), ".array.api"),
+    **dict.fromkeys(("decompress", "decompress_many", "open", "upload"), ".array.api"),
     **dict.fromkeys(("DeviceInfo", "devices"), ".gpu.catalogue"),
     "Tensor": ".tensor.tensor",
     "Colorimetry": ".tensor.images",
@@ -34,7 +33,16 @@ if TYPE_CHECKING:
     from . import depth, gpu, image, ir, tensor, tiny, wire
     from .adapters.numcodecs import NumcodecsCodec as NumcodecsCodec
     from .adapters.zarr import ZarrCodec as ZarrCodec
-    from .array.api import compress, decompress, decompress_many, open, save, upload
+    from .array.api import (
+        compress,
+        compress_many,
+        compress_to_device,
+        decompress,
+        decompress_many,
+        open,
+        save,
+        upload,
+    )
     from .array.info import Info, info
     from .array.learned.cell import Cell, Symbol
     from .array.learned.model import Model
@@ -85,6 +93,8 @@ __all__ = [
     "VariableSummary",
     "compress",
     "compress_dataset",
+    "compress_many",
+    "compress_to_device",
     "decompress",
     "decompress_many",
     "depth",

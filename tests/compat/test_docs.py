@@ -72,6 +72,17 @@ def test_the_training_example_learns(device):
     assert last < first / 4
 
 
+def test_the_simulation_example_keeps_its_bound(device, tmp_path):
+    if device == "wgpu":
+        pytest.skip("PyTorch cannot share wgpu's memory")
+    pytest.importorskip("torch")
+    script, side = ROOT / "examples/simulation_snapshots.py", "24" if device == "cpu" else "96"
+    command = [sys.executable, script, tmp_path, "--device", device, "--side", side]
+    errors = re.findall(r"largest error (.*)", subprocess.check_output(command, text=True))
+    assert len(errors) == len(list(tmp_path.iterdir())) == 3
+    assert all(0 < float(it) <= 1e-3 for it in errors)
+
+
 def test_the_gpu_page_s_examples_run(real_gpu):
     examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs/gpu.md").read_text(), re.DOTALL)
     names = {}

@@ -210,3 +210,50 @@ def test_long_and_short_streams_reach_the_device_together(threads, cuda):
     for batch in (blobs, uploads, [*uploads[:2], *blobs[2:4], uploads[4]]):
         for tensor, array in zip(bp.decompress_many(batch, device=cuda, threads=threads), arrays):
             assert same_bits(tensor.numpy(), array)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32", "float64", "int16", "bool"])
+def test_pytorch_s_tensors_are_encoded_where_they_lie(dtype, torch, monkeypatch):
+    x = torch.from_numpy(smooth((40, 70, 130), noise=0.1) * 9).to(getattr(torch, dtype))
+    for view in (lambda it: it, lambda it: it.permute(2, 0, 1)[1:, :, ::2]):
+        expected, tensor = bp.compress(view(x), range_error=0.01), view(x.cuda())
+        with monkeypatch.context() as patch:
+            patch.delattr("boundpack.array.placement.Input")
+            assert bp.compress(tensor, range_error=0.01) == expected
+    assert bp.compress_many(x.cuda()) == bp.compress_many(list(x.cuda())) == bp.compress_many(x)
+
+
+def test_cupy_s_and_jax_s_arrays_are_encoded(cupy):
+    x = smooth((40, 70, 130), noise=0.1)
+    for options in ({"abs_error": 0.01}, {"abs_error": 0.01, "device": "cpu"}):
+        assert bp.compress(cupy.asarray(x)[::-1], **options) == bp.compress(x[::-1], **options)
+    jax = pytest.importorskip("jax.numpy")
+    assert bp.compress(jax.asarray(x), abs_error=0.01) == bp.compress(x, abs_error=0.01)
+
+
+def test_encoding_waits_for_the_caller_s_stream(torch):
+    x = torch.from_numpy(smooth((40, 70, 130), noise=0.1))
+    source, weights = x.cuda(), torch.nn.Parameter(torch.ones(1, device="cuda"))
+    expected = bp.compress(source, abs_error=0.01)
+    with torch.cuda.stream(torch.cuda.Stream()):
+        late = torch.zeros_like(source)
+        torch.cuda._sleep(200_000_000)
+        late += source * weights
+        assert bp.compress(late, abs_error=0.01) == expected
+
+
+def test_an_array_that_fills_the_pool_still_encodes(cupy):
+    x = smooth((64, 256, 256), noise=0.1)
+    options, pool = {"abs_error": 0.01, "part_size": 1 << 18}, cupy.get_default_memory_pool()
+    array, expected = cupy.asarray(x), bp.compress(x, **options)
+    gc.collect()
+    pool.free_all_blocks()
+    try:
+        pool.set_limit(pool.total_bytes() + x.nbytes // 3)
+        assert bp.compress(array, **options) == expected
+        pool.free_all_blocks()
+        pool.set_limit(pool.total_bytes() + (1 << 18))
+        with pytest.raises(bp.DeviceError, match="too little free memory"):
+            bp.compress(array, **options)
+    finally:
+        pool.set_limit(0)

@@ -241,4 +241,19 @@ Input checked_input(const bpk_array* array, const Header& header, const Shape& s
           strided(array->mask, shape, array->mask_strides, BPK_BOOL)};
 }
 
+StreamWriter writer_for(const bpk_array* array, const bpk_options* given, bool needs_data,
+                        Workers& workers, std::vector<Device*> queues, bool is_resident) {
+  WriteOptions options = checked_options(array, given);
+  const std::optional<ChunkRules> rules = chunk_rules(given, options.header);
+  std::optional<Input> whole;
+  if (needs_data || rules || array->data)
+    whole = checked_input(array, options.header, options.header.shape);
+  if (is_resident) {
+    require(!rules, "a store's chunk must lie on the host");
+    whole->values.device = whole->mask.device = queues.at(0);
+  }
+  if (rules) apply_chunk_rules(*rules, *whole, options, workers);
+  return {std::move(options), std::move(whole), std::move(queues)};
+}
+
 }  // namespace bpk

@@ -17,17 +17,6 @@ namespace {
 // Beyond what the guarantees allow, since a header can have 64 axes.
 constexpr int64_t kHeaderRoom = 1024;
 
-StreamWriter writer_for(const bpk_array* array, const bpk_options* given, bool needs_data,
-                        Workers& workers) {
-  WriteOptions options = checked_options(array, given);
-  const std::optional<ChunkRules> rules = chunk_rules(given, options.header);
-  std::optional<Input> whole;
-  if (needs_data || rules || array->data)
-    whole = checked_input(array, options.header, options.header.shape);
-  if (rules) apply_chunk_rules(*rules, *whole, options, workers);
-  return {std::move(options), std::move(whole)};
-}
-
 struct StepProgress {
   const bpk_call* call;
   double& reached;

@@ -11,6 +11,8 @@
 
 namespace bpk {
 
+class Device;
+
 template <class T>
 constexpr int64_t kCellBytes = sizeof(T);
 
@@ -19,16 +21,17 @@ template <class T>
 struct Cells {
   T* data = nullptr;
   Index shape{}, stride{};
+  Device* device = nullptr;  // if `data` is an address there; see encode/device.hpp
 
   explicit operator bool() const { return data != nullptr; }
   // To const, or to void.
   template <class U, class = std::enable_if_t<std::is_convertible_v<T*, U*>>>
   operator Cells<U>() const {
-    return {data, shape, stride};
+    return {data, shape, stride, device};
   }
   template <class U>
   Cells<U> as() const {
-    return {reinterpret_cast<U*>(data), shape, stride};
+    return {reinterpret_cast<U*>(data), shape, stride, device};
   }
 
   int64_t size() const { return cell_count(shape); }
@@ -43,12 +46,12 @@ struct Cells {
     for (int axis = 0; axis < 4; ++axis) offset += box.start[axis] * stride[axis];
     if (!data) return {};
     return {reinterpret_cast<T*>(reinterpret_cast<Byte*>(data) + offset * cell_bytes), box.shape(),
-            stride};
+            stride, device};
   }
 
   // Repeats the axes of length one.
   Cells broadcast(const Index& to) const {
-    Cells wide{data, to, stride};
+    Cells wide{data, to, stride, device};
     for (int axis = 0; axis < 4; ++axis)
       if (shape[axis] != to[axis]) wide.stride[axis] = 0;
     return wide;

@@ -99,10 +99,16 @@ std::shared_ptr<void> allocate(int64_t bytes) {
   if (is_new) block.memory.reset(new char[size]), block.size = size;
   char* const first = block.memory.get();
   char* const start = first + (-reinterpret_cast<uintptr_t>(first) & uintptr_t(page - 1));
-#ifdef MADV_HUGEPAGE
-  if (is_new && page == kHugePage) madvise(start, size - kHugePage, MADV_HUGEPAGE);
-#endif
+  if (is_new && page == kHugePage) prefer_huge_pages(start, int64_t(size) - kHugePage);
   return {lease, start};
+}
+
+void prefer_huge_pages([[maybe_unused]] void* start, [[maybe_unused]] int64_t bytes) {
+#ifdef MADV_HUGEPAGE
+  const auto skipped = int64_t(-reinterpret_cast<uintptr_t>(start) & uintptr_t(kHugePage - 1));
+  if (const int64_t pages = (bytes - skipped) / kHugePage; pages > 0)
+    madvise(static_cast<char*>(start) + skipped, size_t(pages * kHugePage), MADV_HUGEPAGE);
+#endif
 }
 
 }  // namespace bpk

@@ -11,7 +11,10 @@ namespace bpk {
 // Uninitialised and aligned to the cache; a large one lies on huge pages, where there are any.
 std::shared_ptr<void> allocate(int64_t bytes);
 
-// Such memory that only grows.
+// For fresh memory that is about to be filled.
+void prefer_huge_pages(void* start, int64_t bytes);
+
+// Allocated memory that only grows.
 class Scratch {
  public:
   template <class T>

@@ -1,7 +1,7 @@
 #include "encode/analysis.hpp"
 
 #include "decode/lifting.hpp"
-#include "kernels/kernels.hpp"
+#include "encode/device.hpp"
 
 namespace bpk {
 namespace {
@@ -55,10 +55,12 @@ void split_level(const Index& shape, const PieceSource& source, AxisSet axes, bo
 }  // namespace
 
 PieceSource pieces_of(Array<int32_t> values) {
-  return {[values = std::move(values)](const Box& piece) { return values.window(piece); }};
+  return {[values](const Box& piece) { return values.window(piece); }, false, values.device};
 }
 
 std::vector<Array<int32_t>> analyse(const Pyramid& pyramid, PieceSource source, Workers& workers) {
+  if (source.device)
+    return source.device->analyse(pyramid, source.values_in(whole(pyramid.shape())));
   std::vector<Array<int32_t>> bands;
   Array<int32_t> low;
   for (size_t level = 0; level < pyramid.levels().size(); ++level) {

@@ -13,6 +13,7 @@ namespace bpk {
 struct PieceSource {
   std::function<Array<int32_t>(const Box& piece)> values_in;
   bool whole_planes = false;
+  Device* device = nullptr;  // on which it makes them all at once
 };
 
 PieceSource pieces_of(Array<int32_t> values);

@@ -9,20 +9,36 @@
 namespace bpk {
 namespace {
 
-using Pieces = std::vector<std::vector<uint16_t>>;
-
-Bytes joined(std::initializer_list<const Pieces*> layers) {
-  size_t size = 0;
-  for (const Pieces* pieces : layers)
-    for (const auto& words : *pieces) size += 2 * words.size();
-  Bytes bytes;
-  bytes.reserve(size);
-  for (const Pieces* pieces : layers)
-    for (const auto& words : *pieces) {
-      const auto* start = reinterpret_cast<const uint8_t*>(words.data());
-      bytes.insert(bytes.end(), start, start + 2 * words.size());
+// On a device, if any layer's blocks lie there.
+void join_payloads(std::initializer_list<const CodedLayer*> layers, EncodedPart& part) {
+  std::vector<Array<const uint8_t>> pieces;
+  for (const CodedLayer* layer : layers) {
+    if (layer->resident.size()) pieces.push_back(layer->resident);
+    for (const auto& words : layer->payload) {
+      const Index shape{1, 1, 1, 2 * int64_t(words.size())};
+      if (shape[kX])
+        pieces.push_back(
+            {{reinterpret_cast<const uint8_t*>(words.data()), shape, c_strides(shape)}, {}});
     }
-  return bytes;
+  }
+  Device* device = nullptr;
+  int64_t size = 0;
+  for (const auto& it : pieces) size += it.size(), device = it.device ? it.device : device;
+  if (!device) {
+    part.payload.reserve(size_t(size));
+    for (const auto& it : pieces)
+      part.payload.insert(part.payload.end(), it.data, it.data + it.size());
+  } else if (pieces.size() == 1) {
+    part.resident = pieces[0];
+  } else {
+    const auto all = empty_on<uint8_t>(device, {1, 1, 1, size});
+    part.resident = {all, all.owner};
+    Box place = whole({1, 1, 1, 0});
+    for (const auto& it : pieces) {
+      place.start[kX] = place.stop[kX], place.stop[kX] += it.size();
+      copy_between(it, all.window(place), 1);
+    }
+  }
 }
 
 using Patch = BoundViolations::Patch;
@@ -46,18 +62,21 @@ void add_patches(const std::vector<std::pair<Index, int64_t>>& amounts, const Pa
 
 void patch_spikes(const PartStatistics& statistics, const PartCells& cells,
                   BoundViolations& found) {
-  std::vector<std::pair<Index, int64_t>> amounts;
-  for (const Index& cell : statistics.spikes()) {
-    const uint64_t stand_in = statistics.palette()[size_t(statistics.spike_class() - 1)];
-    amounts.emplace_back(cell, cells.type.sign_extended((statistics.pattern_at(cell) - stand_in) &
-                                                        cells.type.all_bits()));
-  }
-  add_patches(amounts, cells, found);
+  const auto list_amounts = [&] {
+    std::vector<std::pair<Index, int64_t>> amounts;
+    for (const Index& cell : statistics.spikes()) {
+      const uint64_t stand_in = statistics.palette()[size_t(statistics.spike_class() - 1)];
+      amounts.emplace_back(cell, cells.type.sign_extended((statistics.pattern_at(cell) - stand_in) &
+                                                          cells.type.all_bits()));
+    }
+    return amounts;
+  };
+  add_patches(probing(statistics.values.device, list_amounts), cells, found);
 }
 
 BandInput lattice_band(Array<int32_t> points, const PartCells& cells) {
   const Geometry geometry{points.shape, choose_block(points.shape, cells.block_limit), true};
-  return BandInput::of(geometry, std::move(points), cells.classes);
+  return BandInput::of(geometry, moved_to(cells.values.device, std::move(points)), cells.classes);
 }
 
 CodedLayer code_values(const Assembler& job, const std::vector<BandInput>& bands,
@@ -92,17 +111,31 @@ EncodedPart assemble(const Assembler& job, const PartCells& cells, const Grid& g
   CodedSparse corrections = code_corrections(found, cells.values.shape, job.effort, job.workers);
   CodedSparse patches = code_patches(found, cells.values.shape, job.effort, job.workers);
   part.corrections = std::move(corrections.list), part.patches = std::move(patches.list);
-  Pieces offset_blocks;
-  if (offsets)
-    part.point_offsets = std::move(offsets->layer), offset_blocks = std::move(offsets->payload);
+  if (offsets) part.point_offsets = std::move(offsets->layer);
 
-  Bytes payload = joined(
-      {&values.payload, &classes.payload, &corrections.payload, &patches.payload, &offset_blocks});
-  return {part.frame(job.header, job.number, payload), std::move(payload), patched,
-          std::move(part)};
+  EncodedPart encoded{{}, {}, patched, std::move(part)};
+  const CodedLayer none;
+  join_payloads(
+      {&values, &classes, &corrections.blocks, &patches.blocks, offsets ? &*offsets : &none},
+      encoded);
+  encoded.reframe(job.header, job.number);
+  return encoded;
 }
 
 }  // namespace
+
+void EncodedPart::reframe(const Header& header, int64_t number) {
+  if (coded) {
+    const Numbers bounds = group_bounds(coded->block_sizes());
+    frame = coded->frame(
+        header, number,
+        resident ? resident.device->checksums(resident, bounds) : group_checksums(payload, bounds));
+  } else {
+    frame = payload.empty() ? empty_frame(number)
+                            : stored_frame(header, number,
+                                           cell_count(header.part_region(number).shape), payload);
+  }
+}
 
 std::optional<EncodedPart> Assembler::run(const Plan& plan, const PartCells& cells,
                                           const ErrorLimits& limits) const {

@@ -12,15 +12,12 @@ struct EncodedPart {
   int64_t patched = 0;               // cells
   std::optional<CodedPart> coded{};  // what the frame says, unless the part is stored or empty
   bool may_lose_to_lossless = false;
+  Array<const uint8_t> resident{};  // the payload, if it lies on a device
 
-  int64_t size() const { return int64_t(frame.size() + payload.size()); }
+  int64_t payload_size() const { return int64_t(payload.size()) + resident.size(); }
+  int64_t size() const { return int64_t(frame.size()) + payload_size(); }
   // After a change to `coded`, or for another place in a stream.
-  void reframe(const Header& header, int64_t number) {
-    frame = coded             ? coded->frame(header, number, payload)
-            : payload.empty() ? empty_frame(number)
-                              : stored_frame(header, number,
-                                             cell_count(header.part_region(number).shape), payload);
-  }
+  void reframe(const Header& header, int64_t number);
 };
 
 using Attempt = std::optional<EncodedPart>;

@@ -2,10 +2,10 @@
 
 #include <cmath>
 
+#include "encode/device.hpp"
+
 namespace bpk {
 namespace {
-
-constexpr int kRun = 4096;  // cells, which 16 bits can count
 
 template <class Work>
 auto with_word(int size, Work work) {
@@ -21,8 +21,8 @@ int64_t sum_runs(Index shape, bool joined, Count count) {
   if (joined) shape[kX] *= shape[kY], shape[kY] = 1;
   int64_t total = 0;
   each_row(shape, [&](int64_t b, int64_t z, int64_t y) {
-    for (int64_t x = 0; x < shape[kX]; x += kRun)
-      total += count(b, z, y, x, int(std::min<int64_t>(kRun, shape[kX] - x)));
+    for (int64_t x = 0; x < shape[kX]; x += kScannedRun)
+      total += count(b, z, y, x, int(std::min<int64_t>(kScannedRun, shape[kX] - x)));
   });
   return total;
 }
@@ -42,8 +42,8 @@ bool is_zero(Word word) {
 // Lists the cells for which is_wanted(before, cell, after) holds, given their values as floats or
 // doubles. The ends of a run are their own neighbours' mirror images.
 template <class Wanted>
-std::optional<std::vector<Index>> list_cells(CellType type, Cells<const void> values, Holes skipped,
-                                             size_t most, Wanted is_wanted) {
+std::optional<std::vector<Index>> list_wanted(CellType type, Cells<const void> values,
+                                              Holes skipped, size_t most, Wanted is_wanted) {
   std::vector<Index> found;
   const auto scan = [&](const auto* __restrict run, const Index& first, int cells) {
     using Real = std::decay_t<decltype(*run)>;
@@ -79,44 +79,49 @@ std::optional<std::vector<Index>> list_cells(CellType type, Cells<const void> va
 
 }  // namespace
 
-std::optional<std::vector<Index>> cells_outside(CellType type, Cells<const void> values,
-                                                Holes skipped, double low, double high,
-                                                size_t most) {
-  return list_cells(type, values, skipped, most, [=](auto real) {
+std::optional<Extremes> find_extremes(CellType type, Cells<const void> values, Holes holes) {
+  return values.device ? values.device->find_extremes(type, values, holes)
+                       : kernels().find_extremes(type.kind, type.size, values, holes);
+}
+
+Interior find_interior(CellType type, Cells<const void> values, Holes holes, uint64_t lowest,
+                       uint64_t highest) {
+  return values.device
+             ? values.device->find_interior(type, values, holes, lowest, highest)
+             : kernels().find_interior(type.kind, type.size, values, holes, lowest, highest);
+}
+
+Pairs draw_pairs(int size, Cells<const void> values, Holes holes, int64_t count) {
+  if (values.device) return values.device->draw_pairs(size, values, holes, count);
+  const auto drawn = Array<char>::empty({1, 1, 2, count * size});
+  char *const cells = drawn.row(0, 0, 0), *const neighbours = drawn.row(0, 0, 1);
+  const auto found = size_t(kernels().draw_pairs(size, values, holes, count, cells, neighbours));
+  Pairs pairs{std::vector<uint64_t>(found), std::vector<uint64_t>(found)};
+  widen_patterns(size, cells, found, pairs.cells.data());
+  widen_patterns(size, neighbours, found, pairs.neighbours.data());
+  return pairs;
+}
+
+std::optional<std::vector<Index>> list_cells(CellType type, Cells<const void> values, Holes skipped,
+                                             const CellTest& test, size_t most) {
+  if (test.jump)
+    return list_wanted(type, values, skipped, most, [&](auto real) {
+      using Real = decltype(real);
+      return [least = Real(*test.jump)](Real before, Real cell, Real after) {
+        return (std::abs(cell - before) > least) & (std::abs(cell - after) > least);
+      };
+    });
+  return list_wanted(type, values, skipped, most, [&](auto real) {
     using Real = decltype(real);
-    return [below = Real(low), above = Real(high)](Real, Real cell, Real) {
+    return [below = Real(test.low), above = Real(test.high)](Real, Real cell, Real) {
       return (cell < below) | (cell > above);
     };
   });
 }
 
-std::optional<std::vector<Index>> peaks_along_rows(CellType type, Cells<const void> values,
-                                                   Holes skipped, double jump, size_t most) {
-  return list_cells(type, values, skipped, most, [=](auto real) {
-    using Real = decltype(real);
-    return [least = Real(jump)](Real before, Real cell, Real after) {
-      return (std::abs(cell - before) > least) & (std::abs(cell - after) > least);
-    };
-  });
-}
-
-int64_t copy_mask(Holes mask, Cells<uint8_t> classes) {
-  const int64_t stride = mask.stride[kX];
-  return sum_runs(mask.shape, rows_follow(mask) && rows_follow(classes),
-                  [&](int64_t b, int64_t z, int64_t y, int64_t x, int cells) {
-                    const uint8_t* __restrict from = mask.row(b, z, y) + x * stride;
-                    uint8_t* __restrict to = classes.row(b, z, y) + x;
-                    uint16_t found = 0;
-                    if (stride == 1)
-                      for (int i = 0; i < cells; ++i) found += to[i] = from[i] != 0;
-                    else
-                      for (int i = 0; i < cells; ++i) found += to[i] = from[i * stride] != 0;
-                    return found;
-                  });
-}
-
 int64_t overwrite_classes(Holes chosen, Cells<uint8_t> classes, uint8_t number) {
-  return sum_runs(chosen.shape, false,
+  if (classes.device) return classes.device->overwrite_classes(chosen, classes, number);
+  return sum_runs(chosen.shape, rows_follow(chosen) && rows_follow(classes),
                   [&, number](int64_t b, int64_t z, int64_t y, int64_t x, int cells) {
                     const uint8_t* __restrict from = chosen.row(b, z, y) + x;
                     uint8_t* __restrict to = classes.row(b, z, y) + x;
@@ -129,7 +134,8 @@ int64_t overwrite_classes(Holes chosen, Cells<uint8_t> classes, uint8_t number) 
 
 int64_t count_pattern(int size, Cells<const void> values, Holes skipped, uint64_t pattern,
                       uint64_t relevant) {
-  static constexpr uint8_t kNoneSkipped[kRun] = {};
+  if (values.device) return values.device->count_pattern(size, values, skipped, pattern, relevant);
+  static constexpr uint8_t kNoneSkipped[kScannedRun] = {};
   return with_word(size, [&](auto word) {
     using Word = decltype(word);
     const auto count = [&](int64_t b, int64_t z, int64_t y, int64_t x, int cells) {
@@ -146,6 +152,7 @@ int64_t count_pattern(int size, Cells<const void> values, Holes skipped, uint64_
 
 int64_t mark_pattern(int size, Cells<const void> values, uint64_t pattern, Cells<uint8_t> classes,
                      uint8_t number) {
+  if (values.device) return values.device->mark_pattern(size, values, pattern, classes, number);
   return with_word(size, [&](auto word) {
     using Word = decltype(word);
     const auto mark = [&, pattern, number](int64_t b, int64_t z, int64_t y, int64_t x, int cells) {
@@ -166,6 +173,7 @@ int64_t mark_pattern(int size, Cells<const void> values, uint64_t pattern, Cells
 
 int64_t mark_uncounted(CellType type, Cells<const void> values, Holes classes,
                        Cells<uint8_t> marks) {
+  if (values.device) return values.device->mark_uncounted(type, values, classes, marks);
   return with_word(type.size, [&](auto word) {
     using Word = decltype(word);
     const auto mark = [&](int64_t b, int64_t z, int64_t y, int64_t x, int cells) {

@@ -1,5 +1,4 @@
-// Plain passes over a window's cells, which the compiler turns into vector code. Rows are
-// contiguous, but for a mask's.
+// Plain passes over a window's cells, on the host or wherever they lie. Rows are contiguous.
 #pragma once
 
 #include "base/cell_type.hpp"
@@ -7,9 +6,18 @@
 
 namespace bpk {
 
-// Sets the cells of `classes` to 1 where the mask is not zero, and to 0 elsewhere. Returns how many
-// are 1.
-int64_t copy_mask(Holes mask, Cells<uint8_t> classes);
+// Some ordinary cells and their neighbours along x, as bit patterns.
+struct Pairs {
+  std::vector<uint64_t> cells, neighbours;
+
+  size_t size() const { return cells.size(); }
+};
+
+// See the kernels of the same names.
+std::optional<Extremes> find_extremes(CellType type, Cells<const void> values, Holes holes);
+Interior find_interior(CellType type, Cells<const void> values, Holes holes, uint64_t lowest,
+                       uint64_t highest);
+Pairs draw_pairs(int size, Cells<const void> values, Holes holes, int64_t count);
 
 // Gives the class `number` to the cells that are not zero in `chosen`. Returns how many had class
 // 0.
@@ -27,14 +35,20 @@ int64_t mark_pattern(int size, Cells<const void> values, uint64_t pattern, Cells
 int64_t mark_uncounted(CellType type, Cells<const void> values, Holes classes,
                        Cells<uint8_t> marks);
 
-// The cells, of those that are not skipped, below `low` or above `high`. None if there are more
-// than `most`.
-std::optional<std::vector<Index>> cells_outside(CellType type, Cells<const void> values,
-                                                Holes skipped, double low, double high,
-                                                size_t most);
-// Likewise, those that are further than `jump` from the cells on both sides of them.
-std::optional<std::vector<Index>> peaks_along_rows(CellType type, Cells<const void> values,
-                                                   Holes skipped, double jump, size_t most);
+// For cells below `low` or above `high`; or with a `jump`, for those that are further than that
+// from the cells on both sides of them.
+struct CellTest {
+  double low = 0, high = 0;
+  std::optional<double> jump{};
+};
+
+// Rows are scanned in runs of so many cells, which 16 bits can count. Beyond its end, a cell's
+// neighbour is the one on its other side.
+constexpr int kScannedRun = 4096;
+
+// Of the host's cells that are not skipped. None if there are more than `most`.
+std::optional<std::vector<Index>> list_cells(CellType type, Cells<const void> values, Holes skipped,
+                                             const CellTest& test, size_t most);
 
 // Copies so many cells' bit patterns, with zeros before them.
 void widen_patterns(int size, const void* cells, size_t count, uint64_t* patterns);

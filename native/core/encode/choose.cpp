@@ -157,9 +157,8 @@ BlockSize Chooser::block_size(bool large) const {
 
 int64_t Chooser::ordinary(const PartCells& cells) const {
   if (is_whole(cells)) return statistics_.ordinary();
-  const uint8_t* classes = cells.classes.data;
-  const int64_t size = cells.values.size();
-  return std::max<int64_t>(classes ? std::count(classes, classes + size, 0) : size, 1);
+  return std::max<int64_t>(
+      cells.classes ? count_pattern(1, cells.classes, {}, 0) : cells.values.size(), 1);
 }
 
 // Pinned values become special where they are many, and the plan would not give them.

@@ -24,6 +24,13 @@ class ErrorTally {
       share_ = std::max(share_, std::abs(error / value));
   }
 
+  void add(const ErrorTally& other) {
+    sum_ += other.sum_, squares_ += other.squares_, bounds_ += other.bounds_,
+        cells_ += other.cells_;
+    largest_ = std::max(largest_, other.largest_), share_ = std::max(share_, other.share_);
+  }
+
+  double cells() const { return cells_; }
   double sum() const { return sum_ * unit_; }
   // The mean error, over what is allowed.
   double bias_load() const {
@@ -41,8 +48,8 @@ class ErrorTally {
   }
 
  private:
-  const Goal goal_;
-  const double unit_;
+  Goal goal_;
+  double unit_;
   double sum_ = 0, squares_ = 0, bounds_ = 0, cells_ = 0, largest_ = 0, share_ = 0;
 };
 

@@ -165,7 +165,7 @@ bool take_slopes(const PartStatistics& statistics, Cells<int32_t> terms, Progres
     std::sort(rises.begin(), rises.end());
     formula.slopes[axis] = rises.empty() ? 0 : rises[rises.size() / 2];
   }
-  const Holes holes = statistics.skipped();
+  const Array<const uint8_t> holes = on_host(statistics.skipped());
   const auto each_rest = [&](auto visit) {
     each_row(shape, [&](int64_t b, int64_t z, int64_t y) {
       const Index& slopes = formula.slopes;
@@ -190,7 +190,8 @@ bool take_slopes(const PartStatistics& statistics, Cells<int32_t> terms, Progres
 Attempt encode_as_progression(const Assembler& assembler, const PartCells& cells, double bound) {
   const PartStatistics& statistics = assembler.statistics;
   const CellType type = statistics.type;
-  const std::optional<double> rough = spacing_along_rows(statistics);
+  const std::optional<double> rough =
+      probing(statistics.values.device, [&] { return spacing_along_rows(statistics); });
   if (!rough || *rough >= 0x1p53 || statistics.skipped().data != cells.classes.data) return {};
   if (!statistics.thresholds().empty()) bound = 0;
   std::optional<Progression> formula = best_formula(statistics, *rough, bound);

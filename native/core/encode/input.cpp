@@ -1,5 +1,7 @@
 #include "encode/input.hpp"
 
+#include "encode/device.hpp"
+
 namespace bpk {
 namespace {
 
@@ -47,7 +49,7 @@ bool same_cells(const Axis* axis, const Axis* last, const uint8_t* a, const uint
 }
 
 Strided with_role(const Strided& cells, const AxisMap& axes, int first, int last) {
-  Strided chosen{cells.data, {}, {}, cells.cell_bytes};
+  Strided chosen{cells.data, {}, {}, cells.cell_bytes, cells.device};
   for (int role = first; role <= last; ++role)
     for (size_t axis = 0; axis < cells.shape.size(); ++axis)
       if (axes.roles[axis] == role)
@@ -57,6 +59,13 @@ Strided with_role(const Strided& cells, const AxisMap& axes, int first, int last
 
 }  // namespace
 
+Strided Strided::of(Cells<const void> cells, int cell_bytes) {
+  Strided it{static_cast<const uint8_t*>(cells.data), {}, {}, cell_bytes, cells.device};
+  for (int axis = 0; axis < 4; ++axis)
+    it.shape.push_back(cells.shape[axis]), it.strides.push_back(cells.stride[axis] * cell_bytes);
+  return it;
+}
+
 Strided Strided::dense(const void* data, const Shape& shape, int cell_bytes) {
   Strided cells{static_cast<const uint8_t*>(data), shape, shape, cell_bytes};
   int64_t stride = cell_bytes;
@@ -65,7 +74,7 @@ Strided Strided::dense(const void* data, const Shape& shape, int cell_bytes) {
 }
 
 Strided Strided::broadcast(const Shape& to) const {
-  Strided wide{data, to, strides, cell_bytes};
+  Strided wide{data, to, strides, cell_bytes, device, owner};
   for (size_t axis = 0; axis < to.size(); ++axis)
     if (shape[axis] == 1) wide.strides[axis] = 0;
   return wide;
@@ -75,26 +84,48 @@ Strided Strided::window(const Region& region) const {
   if (!data) return {};
   int64_t offset = 0;
   for (size_t axis = 0; axis < shape.size(); ++axis) offset += region.start[axis] * strides[axis];
-  return {data + offset, region.shape, strides, cell_bytes};
+  return {data + offset, region.shape, strides, cell_bytes, device, owner};
+}
+
+Strided Strided::moved_to(Device* place) const {
+  Strided moved = *this;
+  if (data && bool(place) != bool(device)) {
+    const int64_t bytes = cell_count(shape) * cell_bytes;
+    const std::shared_ptr<void> memory = place ? place->allocate(bytes) : allocate(bytes);
+    (place ? place : device)->copy(*this, memory.get(), place);
+    moved = dense(memory.get(), shape, cell_bytes), moved.owner = memory;
+  }
+  return moved.device = place, moved;
+}
+
+Strided Strided::with_fewest_axes() const {
+  Strided merged{data, {}, {}, cell_bytes, device, owner};
+  for (const Axis& axis : fewest_axes(*this, cell_bytes))
+    merged.shape.push_back(axis.length), merged.strides.push_back(axis.stride);
+  return merged;
 }
 
 Array<const void> Strided::arranged(const AxisMap& axes, Workers& workers) const {
   if (!data) return {};
-  Array<const void> shared{{data, axes.shape(), c_strides(axes.shape())}, nullptr};
+  Array<const void> shared{{data, axes.shape(), c_strides(axes.shape()), device}, owner};
   bool fits = reinterpret_cast<uintptr_t>(data) % unsigned(cell_bytes) == 0;
   for (int role = kBatch; role <= kX; ++role) {
     const std::vector<Axis> merged = fewest_axes(with_role(*this, axes, role, role), cell_bytes);
     fits &= merged.size() == 1 && merged[0].stride % cell_bytes == 0;
     if (merged[0].length > 1) shared.stride[role] = merged[0].stride / cell_bytes;
   }
-  if (fits && shared.stride[kX] == 1) return shared;
-  const auto copy = Array<void>::empty(shared.shape, cell_bytes);
-  with_role(*this, axes, kBatch, kX).copy_to(static_cast<uint8_t*>(copy.data), cell_bytes, workers);
+  if (fits && (device ? shared.stride == c_strides(shared.shape) : shared.stride[kX] == 1))
+    return shared;
+  const auto copy = empty_on<void>(device, shared.shape, cell_bytes);
+  const Strided sorted = with_role(*this, axes, kBatch, kX);
+  device ? device->copy(sorted, copy.data, true)
+         : sorted.copy_to(static_cast<uint8_t*>(copy.data), cell_bytes, workers);
   return {copy, copy.owner};
 }
 
 // It copies cubes that stay in the cache, whichever way the source runs.
 void Strided::copy_to(uint8_t* target, int pitch, Workers& workers) const {
+  if (device) return moved_to(nullptr).copy_to(target, pitch, workers);
   const std::vector<Axis> axes = fewest_axes(*this, pitch);
   Shape tile, counts;
   for (const Axis& axis : axes) tile.push_back(axis.length);
@@ -142,6 +173,10 @@ bool same_slices(const Strided& cells, size_t axis, int64_t first, int64_t secon
   if (!cells.data || !cells.strides[axis] || !count) return true;
   Strided slices = cells;
   slices.shape[axis] = count;
+  if (cells.device) {
+    slices.data += first * cells.strides[axis];
+    return cells.device->same_cells(slices, (second - first) * cells.strides[axis]);
+  }
   const std::vector<Axis> axes = fewest_axes(slices, 1);
   return same_cells(&axes.front(), &axes.back(), cells.data + first * cells.strides[axis],
                     cells.data + second * cells.strides[axis], cells.cell_bytes);

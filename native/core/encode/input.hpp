@@ -13,14 +13,22 @@ struct Strided {
   const uint8_t* data = nullptr;
   Shape shape, strides;
   int cell_bytes = 1;
+  Device* device = nullptr;
+  std::shared_ptr<void> owner{};  // of a copy
 
+  static Strided of(Cells<const void> cells, int cell_bytes);
   static Strided dense(const void* data, const Shape& shape, int cell_bytes);
   Strided window(const Region& region) const;
   // Repeats the axes of length one.
   Strided broadcast(const Shape& to) const;
-  // On the four axes, with rows that are contiguous and aligned; a copy if it has to be.
+  // To a device, or with none to the host; a copy if it has to be.
+  Strided moved_to(Device* place) const;
+  // With the axes longer than one, merged wherever they allow it. There is at least one.
+  Strided with_fewest_axes() const;
+  // On the four axes, with rows that are contiguous and aligned, and on a device dense; a copy if
+  // it has to be.
   Array<const void> arranged(const AxisMap& axes, Workers& workers) const;
-  // In C order, with a cell every `pitch` bytes.
+  // To the host in C order, with a cell every `pitch` bytes.
   void copy_to(uint8_t* target, int pitch, Workers& workers) const;
 };
 
@@ -32,6 +40,9 @@ struct Input {
   Input window(const Region& region) const {
     return {values.window(region), mask.window(region), foreign.window(region),
             exact.window(region)};
+  }
+  Input moved_to(Device* place) const {
+    return {values.moved_to(place), mask.moved_to(place), foreign, exact};
   }
   // Of complex numbers, 1 is the imaginary part.
   Input component(int number) const {

@@ -1,5 +1,6 @@
 #include "encode/layers.hpp"
 
+#include "encode/device.hpp"
 #include "encode/exact_sum.hpp"
 #include "encode/predictor.hpp"
 #include "encode/table_fit.hpp"
@@ -42,11 +43,6 @@ std::vector<Band> fit_bands(const std::vector<BandInput>& inputs, const Effort& 
     return it.band.block_count() && !it.noise ? fit_predictor(it, effort) : it.band;
   });
 }
-
-struct Symbols {
-  Numbers histogram = Numbers(kContexts * kSymbolStride);
-  int64_t raw_bits = 0;
-};
 
 // For each block of each band, or empty.
 using Analyses = std::vector<std::vector<KeptAnalysis>>;
@@ -94,8 +90,12 @@ int64_t counting_stride(const std::vector<BandInput>& inputs, const Effort& effo
 
 BandInput BandInput::of(const Geometry& geometry, Array<int32_t> values,
                         Cells<const uint8_t> skipped) {
-  const Extremes ends = kernels().find_extremes('i', 4, values, skipped).value_or(Extremes{});
+  const Extremes ends = find_extremes({'i', 4}, values, skipped).value_or(Extremes{});
   return {{geometry, int32_t(ends.lowest), int32_t(ends.highest)}, std::move(values), skipped};
+}
+
+int32_t BandInput::at(int64_t place) const {
+  return int32_t(probe(values.device, values.data + place, 4));
 }
 
 CodedLayer code_layer(const std::vector<BandInput>& inputs, const Effort& effort, Workers& workers,
@@ -104,13 +104,19 @@ CodedLayer code_layer(const std::vector<BandInput>& inputs, const Effort& effort
   Layer& layer = coded.layer;
   if (layer.index.empty()) return coded;
   const int64_t stride = counting_stride(inputs, effort);
+  const StateRule rule = effort.quick_blocks ? kQuickStateRule : kStateRule;
+  if (Device* const device = inputs[0].values.device) {
+    const std::unique_ptr<AnalysedBlocks> blocks = device->analyse_blocks(inputs, layer.bands);
+    layer.tables = fit_tables(blocks->count_symbols(stride).histogram, stride);
+    coded.resident = blocks->write(layer.tables.encoder_codes(), rule, layer);
+    return coded;
+  }
   Analyses kept;
   if (effort.counted_cells <= kMostKeptCells)
     for (const Band& band : layer.bands) kept.emplace_back(size_t(band.block_count()));
   layer.tables =
       fit_tables(count_symbols(inputs, layer.bands, stride, kept, workers).histogram, stride);
   const std::vector<int32_t> codes = layer.tables.encoder_codes();
-  const StateRule rule = effort.quick_blocks ? kQuickStateRule : kStateRule;
   const auto encode = [&](const BlockRun& run) {
     const BandInput& it = inputs[run.band];
     std::vector<uint16_t> words = kernels().encode_blocks(
@@ -128,8 +134,10 @@ double estimate_layer(const std::vector<BandInput>& inputs, const Effort& effort
   Effort brief = effort;
   brief.rounds = 2;
   Analyses none;
-  const Symbols symbols =
-      count_symbols(inputs, fit_bands(inputs, brief, workers), 1, none, workers);
+  const std::vector<Band> bands = fit_bands(inputs, brief, workers);
+  Device* const device = inputs[0].values.device;
+  const Symbols symbols = device ? device->analyse_blocks(inputs, bands)->count_symbols(1)
+                                 : count_symbols(inputs, bands, 1, none, workers);
   const auto [entropy, kinds] = entropy_of(symbols.histogram);
   std::vector<double> blocks;  // of each band that has any
   for (const BandInput& it : inputs)

@@ -20,12 +20,15 @@ struct BandInput {
   // Finds the band's range.
   static BandInput of(const Geometry& geometry, Array<int32_t> values,
                       Cells<const uint8_t> skipped = {});
+  // It probes: see `probing`.
+  int32_t at(int64_t place) const;
 };
 
 struct CodedLayer {
   Layer layer;
   // The words of the blocks in the order of the index, in any number of pieces.
   std::vector<std::vector<uint16_t>> payload;
+  Array<const uint8_t> resident{};  // instead, if the bands lay on a device
 };
 
 // Improves on `tabled`, which is the same bands coded with tables, or gives it back. It is called

@@ -20,7 +20,7 @@ bool values_recur(const std::vector<Number>& sample) {
 }
 
 // Whether rows that change do so as a polynomial would, or only in rare jumps.
-bool is_orderly(const PartStatistics& statistics) {
+bool probe_order(const PartStatistics& statistics) {
   constexpr int kCells = 4;
   Index corners = statistics.values.shape;
   if ((corners[kX] -= kCells - 1) <= 0) return true;
@@ -44,6 +44,10 @@ bool is_orderly(const PartStatistics& statistics) {
     if (ordinary && changes) ++(changes == 1 || bend <= noise ? orderly : rough);
   }
   return orderly >= rough;
+}
+
+bool is_orderly(const PartStatistics& statistics) {
+  return probing(statistics.values.device, [&] { return probe_order(statistics); });
 }
 
 }  // namespace

@@ -46,7 +46,8 @@ struct ArrangedPart {
         mask(part.mask.arranged(axes, workers)),
         statistics(options.header.type(), values, mask.as<const uint8_t>(),
                    fill_of(options.header, number), kept_in(options, number, thresholds), workers,
-                   part.foreign.arranged(axes, workers).as<const uint8_t>(), thresholds) {
+                   part.foreign.moved_to(values.device).arranged(axes, workers).as<const uint8_t>(),
+                   thresholds) {
     if (is_lossy && part.exact.data)
       keep_exact(part.exact.arranged(axes, workers).as<const uint8_t>());
   }
@@ -87,6 +88,55 @@ Array<void> decoded(const EncodedPart& part, Header header, int64_t number, Work
   return cells;
 }
 
+// With how many ordinary cells there are. Each counts as often as it occurs.
+std::pair<ErrorTally, int64_t> tally_errors(const PartStatistics& statistics,
+                                            Cells<const void> decoded,
+                                            const std::array<std::vector<int32_t>, 4>& weights,
+                                            const Goal& goal, Workers& workers) {
+  const CellType type = statistics.type;
+  const ErrorTally none(goal, statistics.empty() ? 0 : statistics.magnitude().to_double());
+  // The sums decide bytes, so the pieces must not depend on the threads.
+  const std::vector<Box> pieces = split(whole(decoded.shape), {1, 1, 1, 1}, kTaskCells / 4);
+  std::vector<std::pair<ErrorTally, int64_t>> found(pieces.size(), {none, 0});
+  workers.each(int64_t(pieces.size()), [&](int64_t number) {
+    const Box& piece = pieces[size_t(number)];
+    ErrorTally tally = none;
+    int64_t count = 0;
+    const auto scan = [&](auto word, auto value_and_error) {
+      using Word = decltype(word);
+      const auto values = statistics.values.as<const Word>().window(piece),
+                 results = decoded.as<const Word>().window(piece);
+      const Holes holes = statistics.skipped().window(piece);
+      const auto weight_at = [&](int axis, int64_t index) {
+        return weights[size_t(axis)][size_t(piece.start[axis] + index)];
+      };
+      each_row(values.shape, [&](int64_t b, int64_t z, int64_t y) {
+        const Word *row = values.row(b, z, y), *got = results.row(b, z, y);
+        const uint8_t* hidden = holes.row(b, z, y);
+        const int32_t outer = weight_at(kBatch, b) * weight_at(kZ, z) * weight_at(kY, y);
+        for (int64_t x = 0; x < values.shape[kX]; ++x) {
+          if (hidden && hidden[x]) continue;
+          const auto [value, error] = value_and_error(row[x], got[x]);
+          tally.add(value, error, outer * weight_at(kX, x)), ++count;
+        }
+      });
+    };
+    const auto of_reals = [](double value, double got) { return std::pair(value, got - value); };
+    const auto of_patterns = [type](uint64_t value, uint64_t got) {
+      return std::pair(type.to_double(value), error_between(value, got, type));
+    };
+    const bool is_real = type.kind == 'f';
+    type.size == 1   ? scan(uint8_t(), of_patterns)
+    : type.size == 2 ? scan(uint16_t(), of_patterns)
+    : type.size == 4 ? (is_real ? scan(float(), of_reals) : scan(uint32_t(), of_patterns))
+                     : (is_real ? scan(double(), of_reals) : scan(uint64_t(), of_patterns));
+    found[size_t(number)] = {tally, count};
+  });
+  std::pair<ErrorTally, int64_t> all{none, 0};
+  for (const auto& [tally, count] : found) all.first.add(tally), all.second += count;
+  return all;
+}
+
 class PartEncoder {
  public:
   PartEncoder(const WriteOptions& options, int64_t number, Workers& workers)
@@ -99,8 +149,7 @@ class PartEncoder {
     const PartLayout layout = layout_of(part, goal, progress);
     const AxisMap& axes = layout.axes;
     const Effort& effort = options_.effort->thorough ? kDefaultEffort : *options_.effort;
-    const Array<const void> weights =
-        goal.bound ? repetition.multiplicities(axes, workers_) : Array<const void>();
+    const auto weights = repetition.multiplicities(axes);
     for (const double* share = kRepeatedShares;; ++share) {
       // A rewritable lattice cannot be made finer.
       const Goal tighter = goal.scaled(header_.rewritable && share != kRepeatedShares ? 0 : *share);
@@ -115,24 +164,11 @@ class PartEncoder {
       ArrangedPart fresh(options_, number_, part, axes, true, workers_);
       PartStatistics& statistics = fresh.statistics;
       mark_fills(statistics, 0);
-      const CellType type = statistics.type;
-      const int32_t* counts = static_cast<const int32_t*>(weights.data);
-      ErrorTally tally(goal, statistics.empty() ? 0 : statistics.magnitude().to_double());
-      const Tiling places(result.shape, {1, 1, 1, 1});
-      const bool dense = weights.stride == c_strides(weights.shape);
-      int64_t cells = 0, distinct = 0;
-      statistics.all_ordinary([&](int64_t place, uint64_t pattern) {
-        const Index cell = dense ? Index() : places.origin(place);
-        const int32_t count =
-            dense ? counts[place] : *weights.as<const int32_t>().window({cell, cell}).data;
-        const uint64_t got = type.load(static_cast<const char*>(result.data) + place * type.size);
-        tally.add(type.to_double(pattern), error_between(pattern, got, type), count);
-        return cells += count, ++distinct, true;
-      });
+      const auto [tally, distinct] = tally_errors(statistics, result, weights, goal, workers_);
       if (!tally.holds()) continue;
       // Cells of a class, which are exact, are taken to occur as often as the others.
       const int64_t counted =
-          distinct ? int64_t(double(cells) * double(statistics.counted()) / double(distinct)) : 0;
+          distinct ? int64_t(tally.cells() * double(statistics.counted()) / double(distinct)) : 0;
       coded.errors = measured_errors(tally.findings(), counted);
       return encoded.reframe(header_, number_), encoded;
     }
@@ -209,8 +245,9 @@ class PartEncoder {
 
 }  // namespace
 
-EncodedPart encode_part(const WriteOptions& options, int64_t number, const Input& part,
+EncodedPart encode_part(const WriteOptions& options, int64_t number, const Input& given,
                         const Goal& goal, Workers& workers, const Progress& progress) {
+  const Input part = given.moved_to(place_for(given.values.device, cell_count(given.values.shape)));
   const PartEncoder encoder(options, number, workers);
   const std::optional<Repetition> repetition =
       options.model_named || part.exact.data ? std::nullopt : Repetition::find(part, workers);

@@ -17,6 +17,11 @@ int64_t sum_over(const std::vector<Box>& pieces, Workers& workers, Count count) 
   return std::accumulate(counts.begin(), counts.end(), int64_t(0));
 }
 
+void set_cells(Cells<uint8_t> cells, const Numbers& places, uint8_t value) {
+  if (cells.device) return cells.device->set_cells(cells, places, value);
+  for (const int64_t place : places) cells.data[place] = value;
+}
+
 // Rises with the value, and has minus zero below plus zero. NaN lies beyond the infinities.
 uint64_t total_order(uint64_t pattern, CellType type) {
   return type.order(pattern) - (type.is_float() && pattern & type.sign_bit());
@@ -50,7 +55,7 @@ PartStatistics::PartStatistics(CellType type, Cells<const void> values, Holes ma
       values(values),
       kept(std::move(kept)),
       workers_(workers),
-      pieces_(workers.pieces(whole(values.shape))),
+      pieces_(pieces_on(values.device, values.shape, workers)),
       thresholds_(thresholds),
       counted_(values.size()) {
   if (mask) mark_masked(mask, fill.value());
@@ -84,14 +89,7 @@ const Pairs& PartStatistics::pairs() const {
 }
 
 Pairs PartStatistics::draw_pairs(int64_t count) const {
-  const auto drawn = Array<char>::empty({1, 1, 2, count * type.size});
-  char *const cells = drawn.row(0, 0, 0), *const neighbours = drawn.row(0, 0, 1);
-  const auto found =
-      size_t(kernels().draw_pairs(type.size, values, skipped(), count, cells, neighbours));
-  Pairs pairs{std::vector<uint64_t>(found), std::vector<uint64_t>(found)};
-  widen_patterns(type.size, cells, found, pairs.cells.data());
-  widen_patterns(type.size, neighbours, found, pairs.neighbours.data());
-  return pairs;
+  return bpk::draw_pairs(type.size, values, skipped(), count);
 }
 
 const std::vector<Number>& PartStatistics::sample() const {
@@ -113,8 +111,8 @@ PartStatistics::Between PartStatistics::between(Number low, Number high) const {
     const auto [lowest, highest, smallest, bits] = it.extremes;
     if (low < from_pattern(lowest, type) && from_pattern(highest, type) < high)
       return {{{lowest, highest}}, 0, 0};
-    return kernels().find_interior(type.kind, type.size, values.window(it.piece, type.size),
-                                   skipped().window(it.piece), bottom, top);
+    return find_interior(type, values.window(it.piece, type.size), skipped().window(it.piece),
+                         bottom, top);
   };
   Between inner{high, low, 0, 0};
   for (const Interior& found : workers_.map(scanned_, scan)) {
@@ -174,17 +172,17 @@ void PartStatistics::mark_zeros() {
 }
 
 uint8_t PartStatistics::new_class(uint64_t pattern) {
-  if (!classes_) classes_ = Array<uint8_t>::zeros(values.shape);
+  if (!classes_) classes_ = zeros_on<uint8_t>(values.device, values.shape);
   palette_.push_back(pattern);
   return uint8_t(palette_.size());
 }
 
 void PartStatistics::mark_spikes(const std::vector<Index>& cells) {
   if (!spike_class_) spike_class_ = new_class(plain_pattern(median(), type));
-  for (const auto [b, z, y, x] : cells) {
-    classes_.row(b, z, y)[x] = uint8_t(spike_class_);
-    if (uncounted_) uncounted_.row(b, z, y)[x] = 1;
-  }
+  Numbers places;
+  for (const auto [b, z, y, x] : cells) places.push_back(classes_.row(b, z, y) + x - classes_.data);
+  set_cells(classes_, places, uint8_t(spike_class_));
+  if (uncounted_) set_cells(uncounted_, places, 1);
   spikes_.insert(spikes_.end(), cells.begin(), cells.end());
   fill_cells_ += int64_t(cells.size());
   measure();
@@ -192,11 +190,10 @@ void PartStatistics::mark_spikes(const std::vector<Index>& cells) {
 
 void PartStatistics::mark_as(Number value, const uint8_t* chosen) {
   const uint8_t number = new_class(plain_pattern(value, type));
-  for (int64_t place = 0; place < values.size(); ++place) {
-    if (!chosen[place]) continue;
-    classes_.data[place] = number;
-    if (uncounted_) uncounted_.data[place] = 1;
-  }
+  const Array<const uint8_t> flags =
+      moved_to(values.device, Array<const uint8_t>{{chosen, values.shape, classes_.stride}, {}});
+  overwrite_classes(flags, classes_, number);
+  if (uncounted_) overwrite_classes(flags, uncounted_, 1);
   measure();
 }
 
@@ -209,9 +206,9 @@ void PartStatistics::mark_foreign(Holes foreign) {
 }
 
 void PartStatistics::mark_masked(Holes mask, uint64_t fill) {
-  const auto classes = Array<uint8_t>::empty(values.shape);
+  const auto classes = zeros_on<uint8_t>(values.device, values.shape);
   const int64_t masked = sum_over(pieces_, workers_, [&](const Box& piece) {
-    return copy_mask(mask.window(piece), classes.window(piece));
+    return overwrite_classes(mask.window(piece), classes.window(piece), 1);
   });
   if (masked) first_is_mask_ = true, palette_ = {fill}, classes_ = classes, counted_ -= masked;
 }
@@ -228,7 +225,7 @@ int64_t PartStatistics::mark(uint64_t pattern) {
   for (size_t n = 0; n < found.size(); ++n)
     if (found[n]) pieces.push_back(pieces_[n]);
   if (pieces.empty()) return 0;
-  if (!classes_) classes_ = Array<uint8_t>::zeros(values.shape);
+  if (!classes_) classes_ = zeros_on<uint8_t>(values.device, values.shape);
   const int64_t marked = sum_over(pieces, workers_, [&](const Box& piece) {
     const Cells<const void> cells = values.window(piece, type.size);
     if (uncounted_) mark_pattern(type.size, cells, pattern, uncounted_.window(piece), 1);
@@ -246,7 +243,7 @@ void PartStatistics::mark_non_finite() {
       if (!type.is_finite(end)) counted_ -= mark(end);
     measure();
   }
-  uncounted_ = Array<uint8_t>::empty(values.shape);
+  uncounted_ = empty_on<uint8_t>(values.device, values.shape);
   counted_ = values.size() - sum_over(pieces_, workers_, [&](const Box& piece) {
                return mark_uncounted(type, values.window(piece, type.size), classes_.window(piece),
                                      uncounted_.window(piece));
@@ -256,8 +253,7 @@ void PartStatistics::mark_non_finite() {
 
 void PartStatistics::measure() {
   const auto found = workers_.map(pieces_, [&](const Box& piece) {
-    return kernels().find_extremes(type.kind, type.size, values.window(piece, type.size),
-                                   skipped().window(piece));
+    return find_extremes(type, values.window(piece, type.size), skipped().window(piece));
   });
   scanned_.clear();
   for (size_t n = 0; n < found.size(); ++n)

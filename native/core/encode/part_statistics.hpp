@@ -6,6 +6,7 @@
 
 #include "base/cells.hpp"
 #include "base/workers.hpp"
+#include "encode/device.hpp"
 #include "encode/number.hpp"
 #include "kernels/kernels.hpp"
 
@@ -14,19 +15,12 @@ namespace bpk {
 // The cells that equal a value to keep. A float is first rounded to a float type.
 std::vector<uint64_t> kept_patterns(const std::vector<Number>& keep, CellType type);
 
-// Some ordinary cells and their neighbours along x, as bit patterns.
-struct Pairs {
-  std::vector<uint64_t> cells, neighbours;
-
-  size_t size() const { return cells.size(); }
-};
-
 // Cells of class c > 0 are special, and hold palette()[c - 1]; the rest are ordinary.
 // It works out some answers when they are first needed, so only one thread may ask.
 class PartStatistics {
  public:
-  // The rows of `values` are contiguous and aligned, and it outlives this. `mask` may be absent, or
-  // have any strides; its cells stand for `fill`. So may `foreign`, whose cells are another part's.
+  // The rows of `values` are contiguous and aligned, and it outlives this. `mask` may be absent;
+  // its cells stand for `fill`. So may `foreign`, whose cells are another part's.
   PartStatistics(CellType type, Cells<const void> values, Holes mask, std::optional<uint64_t> fill,
                  std::vector<uint64_t> kept, Workers& workers, Holes foreign = {},
                  const std::vector<Number>& thresholds = {});
@@ -89,27 +83,31 @@ class PartStatistics {
   // Makes special cells of the ordinary ones that are not zero in `chosen`, which is contiguous.
   void mark_as(Number value, const uint8_t* chosen);
 
+  // These two probe: see `probing`.
   uint64_t pattern_at(const Index& cell) const {
-    return type.load(values.window({cell, cell}, type.size).data);
+    return probe(values.device, values.window({cell, cell}, type.size).data, type.size);
   }
   bool is_ordinary(const Index& cell) const {
     const Holes holes = skipped();
-    return !holes || !holes.row(cell[kBatch], cell[kZ], cell[kY])[cell[kX]];
+    return !holes || !probe(holes.device, holes.window({cell, cell}).data, 1);
   }
   // The special cells, and the non-finite ones that the palette has no room for.
   Holes skipped() const { return uncounted_ ? uncounted_ : classes_; }
   // Calls visit(place in C order, bit pattern) for the ordinary cells, until that gives false.
-  // Returns whether it never did.
+  // Returns whether it never did. A device's cells come to the host for it.
   template <class Visit>
   bool all_ordinary(Visit visit) const {
-    const uint8_t* const holes = skipped().data;
+    const Array<const void> cells = on_host(values, type.size);
+    const Array<const uint8_t> flags = on_host(skipped());
+    const uint8_t* const holes = flags.data;
     const CellType own = type;
     const int64_t width = values.shape[kX];
     int64_t place = 0;
     bool going = true;
     each_row(values.shape, [&](int64_t b, int64_t z, int64_t y) {
       const Index first{b, z, y, 0};
-      const char* cell = static_cast<const char*>(values.window({first, first}, own.size).data);
+      const char* cell =
+          static_cast<const char*>(cells.Cells<const void>::window({first, first}, own.size).data);
       for (const int64_t end = place + width; going && place < end; ++place, cell += own.size)
         if (!holes || !holes[place]) going = visit(place, own.load(cell));
     });

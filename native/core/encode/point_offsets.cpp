@@ -9,13 +9,25 @@ namespace {
 constexpr int64_t kMaxDistinct = 1 << 16;
 constexpr int64_t kSparse = 16;  // points of a lattice for each value that occurs
 
+struct HostCells {
+  explicit HostCells(const PartStatistics& statistics)
+      : size(statistics.type.size),
+        values(on_host(statistics.values, size)),
+        classes(moved_to(nullptr, statistics.classes())) {}
+
+  const int size;
+  const Array<const void> values;
+  const Array<uint8_t> classes;
+};
+
 // Calls visit(place in C order, bit pattern, whether it is special) for a piece of the part, until
 // that gives false. Returns whether it never did.
 template <class Visit>
-bool all_cells(const PartStatistics& statistics, const Box& piece, Visit visit) {
-  const Cells<const void> values = statistics.values.window(piece, statistics.type.size);
-  const Index strides = c_strides(statistics.values.shape);
-  const uint8_t* classes = statistics.classes().data;
+bool all_cells(const HostCells& part, const Box& piece, Visit visit) {
+  const int size = part.size;
+  const Cells<const void> values = part.values.window(piece, size);
+  const Index strides = c_strides(part.values.shape);
+  const uint8_t* classes = part.classes.data;
   bool going = true;
   const auto walk = [&](auto word) {
     each_row(values.shape, [&](int64_t b, int64_t z, int64_t y) {
@@ -28,7 +40,6 @@ bool all_cells(const PartStatistics& statistics, const Box& piece, Visit visit) 
         going = visit(place, uint64_t(row[x]), classes && classes[place]);
     });
   };
-  const int size = statistics.type.size;
   size == 1   ? walk(uint8_t())
   : size == 2 ? walk(uint16_t())
   : size == 4 ? walk(uint32_t())
@@ -143,7 +154,8 @@ Array<int32_t> dictionary_points(const PartStatistics& statistics, double bound,
     if (!special) known.add(pattern);
     return int64_t(known.patterns().size()) <= most;
   };
-  if (!all_cells(statistics, part, gather)) return {};
+  const HostCells cells(statistics);
+  if (!all_cells(cells, part, gather)) return {};
 
   std::vector<uint64_t> sorted = known.patterns();
   radix_sort(sorted);
@@ -152,7 +164,7 @@ Array<int32_t> dictionary_points(const PartStatistics& statistics, double bound,
   for (size_t at = 0; at < sorted.size(); ++at) by_number[known.find(sorted[at])] = ranks[at];
   const auto points = Array<int32_t>::empty(statistics.values.shape);
   workers.each(workers.pieces(part), [&](const Box& piece) {
-    all_cells(statistics, piece, [&](int64_t place, uint64_t pattern, bool special) {
+    all_cells(cells, piece, [&](int64_t place, uint64_t pattern, bool special) {
       points.data[place] = special ? 0 : by_number[known.find(pattern)];
       return true;
     });
@@ -160,10 +172,11 @@ Array<int32_t> dictionary_points(const PartStatistics& statistics, double bound,
   return points;
 }
 
-std::optional<CodedLayer> code_point_offsets(const Grid& grid, Cells<const int32_t> points,
+std::optional<CodedLayer> code_point_offsets(const Grid& grid, Cells<const int32_t> given,
                                              const PartStatistics& statistics, const Effort& effort,
                                              Workers& workers) {
   if (grid.words() > 1 || grid.last >= kMaxPointOffsets) return {};
+  const Array<const int32_t> points = on_host(given);
   std::vector<uint64_t> exact(size_t(grid.last) + 1);
   Bytes used(exact.size());
   const auto agrees = [&](int64_t place, uint64_t pattern, bool special) {
@@ -173,7 +186,7 @@ std::optional<CodedLayer> code_point_offsets(const Grid& grid, Cells<const int32
     if (!used[point]) used[point] = true, exact[point] = pattern;
     return exact[point] == pattern;
   };
-  if (!all_cells(statistics, whole(points.shape), agrees)) return {};
+  if (!all_cells(HostCells(statistics), whole(points.shape), agrees)) return {};
   return code_point_table(grid, exact, used, effort, workers);
 }
 

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "encode/arithmetic.hpp"
+#include "encode/device.hpp"
 #include "encode/exact_sum.hpp"
 #include "kernels/kernels.hpp"
 
@@ -23,12 +24,14 @@ int max_precision(const BandInput& input) {
   int64_t reach = std::max({int64_t(band.span()), int64_t(band.high), -int64_t(band.low)});
   if (reach >> (30 - kMaxPrecision)) {
     const int64_t width = input.values.shape[kX];
-    Numbers sizes;
-    for (int64_t place : spread_places(512, input.values.size())) {
-      const int32_t* here = input.values.data + place;
-      const int64_t anchor = band.anchored ? here[place % width + 1 < width] : 0;
-      sizes.push_back(std::abs(*here - anchor));
-    }
+    Numbers sizes = probing(input.values.device, [&] {
+      Numbers found;
+      for (int64_t place : spread_places(512, input.values.size())) {
+        const int64_t anchor = band.anchored ? input.at(place + (place % width + 1 < width)) : 0;
+        found.push_back(std::abs(input.at(place) - anchor));
+      }
+      return found;
+    });
     const auto large = sizes.begin() + sizes.size() * 31 / 32;
     std::nth_element(sizes.begin(), large, sizes.end());
     reach = std::min(reach, 4 * *large);
@@ -99,8 +102,11 @@ Band fit_predictor(const BandInput& input, const Effort& effort) {
   const int64_t wanted = std::clamp(size / effort.cells_per_sample, kMinSamples, effort.samples);
   Band candidates = band;
   candidates.set_weights(0, Numbers(taps, 1));
-  const Samples samples =
-      kernels().sample_cells(candidates, input.values, input.skipped, wanted / sample_divisor);
+  Device* const device = input.values.device;
+  const Samples samples = device ? device->sample_cells(candidates, input.values, input.skipped,
+                                                        wanted / sample_divisor)
+                                 : kernels().sample_cells(candidates, input.values, input.skipped,
+                                                          wanted / sample_divisor);
   if (samples.cells() < 2 * taps) return band;
 
   const double cells = double(size * samples.cells()) / double(samples.visited);

@@ -14,10 +14,12 @@ constexpr int64_t kSmallestSplit = 2048;  // cells
 // Whether neighbours are nearly as far apart as two values drawn at random.
 bool is_noise(const BandInput& input) {
   const int64_t size = input.values.size(), near = input.band.span() / 256;
-  int64_t pairs = 0, close = 0;
-  for (int64_t at = 0; at + 1 < size; at += 2 * (size / 2048 | 1), ++pairs)
-    close += std::abs(int64_t(input.values.data[at]) - input.values.data[at + 1]) <= near;
-  return 50 * close < pairs;
+  return probing(input.values.device, [&] {
+    int64_t pairs = 0, close = 0;
+    for (int64_t at = 0; at + 1 < size; at += 2 * (size / 2048 | 1), ++pairs)
+      close += std::abs(int64_t(input.at(at)) - input.at(at + 1)) <= near;
+    return 50 * close < pairs;
+  });
 }
 
 BandInput input_of(const Leaf& leaf, const RoundedBand& band) {
@@ -69,23 +71,31 @@ Rounding Quantised::rounding() const {
   return rounding;
 }
 
+// If it `measures`, each word's ends are found while the piece is in the cache.
+WordEnds Quantised::quantise(const Rounding& rule, const Box& piece, Words<int32_t> words,
+                             bool measures) const {
+  const Holes holes = cells_.classes.window(piece);
+  if (Device* const device = cells_.values.device)
+    return device->quantise(plan_.grid, rule, cells_.values, holes, words);
+  kernels().quantise(plan_.grid, rule, cells_.values_in(piece), words);
+  WordEnds ends;
+  auto next = ends.begin();
+  for (const Cells<int32_t>& word : {words.high, words.low, words.signs})
+    if (measures && word) *next++ = find_extremes({'i', 4}, word, holes);
+  return ends;
+}
+
 void Quantised::quantise_lattice() {
+  Device* const device = cells_.values.device;
   const Index& shape = cells_.values.shape;
   const Geometry geometry{
       shape, choose_block(shape, cells_.block_limit, plan_.flat, plan_.block_size), true};
   while (int(bands_.size()) < plan_.grid.words())
-    bands_.push_back({{}, Array<int32_t>::empty(shape), cells_.classes});
+    bands_.push_back({{}, empty_on<int32_t>(device, shape), cells_.classes});
 
   const Rounding rule = rounding();
-  // Each word's ends are found while the piece is in the cache.
-  const auto ends = workers_.map(workers_.pieces(whole(shape)), [&](const Box& piece) {
-    kernels().quantise(plan_.grid, rule, cells_.values_in(piece),
-                       words_of<int32_t>(plan_.grid, bands_, piece));
-    std::array<std::optional<Extremes>, 3> found;
-    for (size_t word = 0; word < bands_.size(); ++word)
-      found[word] = kernels().find_extremes('i', 4, bands_[word].values.window(piece),
-                                            cells_.classes.window(piece));
-    return found;
+  const auto ends = workers_.map(pieces_on(device, shape, workers_), [&](const Box& piece) {
+    return quantise(rule, piece, words_of<int32_t>(plan_.grid, bands_, piece), true);
   });
   for (size_t word = 0; word < bands_.size(); ++word) {
     int32_t low = INT32_MAX, high = INT32_MIN;
@@ -99,18 +109,19 @@ void Quantised::quantise_lattice() {
 
 void Quantised::transform() {
   const Rounding rule = rounding();
+  Device* const device = cells_.values.device;
   const auto points_in = [&](const Box& piece) {
-    const auto points = Array<int32_t>::empty(piece.shape());
-    kernels().quantise(plan_.grid, rule, cells_.values_in(piece), {points, {}, {}});
-    return points;
+    const auto points = empty_on<int32_t>(device, piece.shape());
+    return quantise(rule, piece, {points, {}, {}}, false), points;
   };
   const auto filled_points_in = [&](const Box& piece) {
     const Array<int32_t> points = points_in(piece);
-    if (cells_.classes) kernels().inpaint(points, cells_.classes.window(piece));
+    if (const Holes holes = cells_.classes.window(piece))
+      device ? device->inpaint(points, holes) : kernels().inpaint(points, holes);
     return points;
   };
   std::vector<Array<int32_t>> bands =
-      analyse(*pyramid_, {filled_points_in, bool(cells_.classes)}, workers_);
+      analyse(*pyramid_, {filled_points_in, bool(cells_.classes), device}, workers_);
   if (plan_.deepen) deepen(bands);
 
   const std::vector<Leaf>& leaves = pyramid_->leaves();
@@ -131,9 +142,12 @@ void Quantised::transform() {
 RoundedBand Quantised::round_band(const Leaf& leaf, Array<int32_t> coefficients) const {
   const bool detail = !leaf.geometry.anchored;
   RoundedBand band{std::move(coefficients), {}, {}};
-  if (detail && plan_.rate_weight) band.rests = Array<int8_t>::empty(band.values.shape);
-  band.ends = kernels().quantise_coefficients(band.values, leaf.quantiser.step,
-                                              detail ? float(plan_.rounding) : 0.5f, band.rests);
+  Device* const device = band.values.device;
+  if (detail && plan_.rate_weight) band.rests = empty_on<int8_t>(device, band.values.shape);
+  const int32_t step = leaf.quantiser.step;
+  const float rounding = detail ? float(plan_.rounding) : 0.5f;
+  band.ends = device ? device->quantise_coefficients(band.values, step, rounding, band.rests)
+                     : kernels().quantise_coefficients(band.values, step, rounding, band.rests);
   if (band.rests && band.ends[0] < band.ends[1]) drop_costly_ones(band, plan_.rate_weight);
   return band;
 }
@@ -144,8 +158,7 @@ void Quantised::deepen(std::vector<Array<int32_t>>& bands) {
     std::vector<BandInput> inputs;
     auto leaf = pyramid.leaves().end() - last_bands.size();
     for (const Array<int32_t>& band : last_bands) {
-      const auto copy = Array<int32_t>::empty(band.shape);
-      copy_cells(band, copy, 4);
+      const auto copy = copy_on(place_for(band.device, last_bands[0].size()), band);
       inputs.push_back(input_of(*leaf, round_band(*leaf, copy)));
       ++leaf;
     }

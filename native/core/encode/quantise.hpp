@@ -2,6 +2,7 @@
 #pragma once
 
 #include "decode/synthesis.hpp"
+#include "encode/device.hpp"
 #include "encode/exact.hpp"
 #include "encode/layers.hpp"
 #include "encode/part_cells.hpp"
@@ -20,6 +21,7 @@ struct BoundViolations {
   Exact root_squares;  // the root of the summed squared errors
   Exact error_sum;
   std::vector<uint64_t> corrections;  // place << 8 | amount as a byte
+  DenseCorrections resident;          // instead, if the cells lay on a device
   std::vector<Patch> patches;
   // Under relative or rewritable limits: the cells that change, and their summed magnitudes.
   int64_t moved = 0;
@@ -51,12 +53,14 @@ class Quantised {
   // Decodes as a reader will, and lists the misses. This uses up a pyramid's bands.
   BoundViolations verify_bound(const ErrorLimits& limits);
   // After this, it can neither shift nor verify.
-  void release_bands() { bands_.clear(), synthesis_.reset(); }
+  void release_bands() { bands_.clear(), synthesis_.reset(), synthesised_ = {}; }
 
  private:
   std::optional<Pyramid> pyramid_of_depth(int depth) const;
   Grid decoded_grid() const;
   Rounding rounding() const;
+  WordEnds quantise(const Rounding& rule, const Box& piece, Words<int32_t> words,
+                    bool measures) const;
   void quantise_lattice();
   void transform();
   RoundedBand round_band(const Leaf& leaf, Array<int32_t> coefficients) const;
@@ -70,6 +74,7 @@ class Quantised {
   std::optional<Pyramid> pyramid_;
   std::vector<BandInput> bands_;
   std::optional<Synthesis> synthesis_;  // of a pyramid's bands, once they are used up
+  Array<int32_t> synthesised_;          // instead, on a device
 };
 
 }  // namespace bpk

@@ -1,7 +1,7 @@
 #include "encode/rate_distortion.hpp"
 
 #include "encode/arithmetic.hpp"
-#include "kernels/kernels.hpp"
+#include "encode/device.hpp"
 
 namespace bpk {
 
@@ -24,10 +24,12 @@ void drop_costly_ones(RoundedBand& band, double rate_weight) {
     const double rest = rate_weight * bits_for_step(total, neighbours) - 0.5;
     least.push_back(int8_t(std::min(rest, 0.5) * (1 << kRestBits)));
   }
-  kernels().drop_ones(band.values, band.rests, least.data());
+  Device* const device = band.values.device;
+  device ? device->drop_ones(band.values, band.rests, least)
+         : kernels().drop_ones(band.values, band.rests, least.data());
   // A band of nothing but zeros needs no blocks.
   if (band.ends[0] < -1 || band.ends[1] > 1) return;
-  const Extremes ends = kernels().find_extremes('i', 4, band.values, {}).value();
+  const Extremes ends = find_extremes({'i', 4}, band.values, {}).value();
   band.ends = {int32_t(ends.lowest), int32_t(ends.highest)};
 }
 

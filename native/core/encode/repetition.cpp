@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "encode/arithmetic.hpp"
+#include "encode/device.hpp"
 
 namespace bpk {
 namespace {
@@ -31,6 +32,7 @@ class Slices {
     length = std::exchange(slice[axis], 1), cells = cell_count(slice);
     for (const int64_t place : spread_places(kSliceProbes, cells))
       probes_.push_back(cell_at(part.values, unravel(place, slice)));
+    if (part.values.device) fetch_probes();
   }
 
   uint64_t probe(size_t number, int64_t index) const {
@@ -49,7 +51,9 @@ class Slices {
   }
   bool same(int64_t first, int64_t second, int64_t count = 1) const {
     // Only whole slices of the first axis are pieces in memory.
-    const int64_t share = axis_ ? count + 1 : ceil_div(workers_.task_cells(count * cells), cells);
+    const int64_t share = axis_ || part_.values.device
+                              ? count + 1
+                              : ceil_div(workers_.task_cells(count * cells), cells);
     std::atomic<bool> all{true};
     workers_.each(ceil_div(count, share), [&](int64_t task) {
       const int64_t at = task * share, some = std::min(share, count - at);
@@ -94,12 +98,23 @@ class Slices {
   int64_t length, cells;
 
  private:
+  void fetch_probes() {
+    Numbers shifts;
+    for (const uint8_t* it : probes_) shifts.push_back(it - probes_[0]);
+    const Strided line{probes_[0], {length}, {stride_}, word_.size, part_.values.device};
+    lines_ = Array<uint8_t>::empty({1, 1, int64_t(shifts.size()), length * word_.size});
+    line.device->copy(line, lines_.data, false, shifts);
+    for (size_t n = 0; n < probes_.size(); ++n) probes_[n] = lines_.row(0, 0, int64_t(n));
+    stride_ = word_.size;
+  }
+
   const Input& part_;
   Workers& workers_;
   const size_t axis_;
   const CellType word_;
-  const int64_t stride_;
+  int64_t stride_;
   std::vector<const uint8_t*> probes_;
+  Array<uint8_t> lines_;  // a device's probes
 };
 
 void find_runs(const Slices& slices, int64_t change, Repeat& repeat) {
@@ -135,7 +150,8 @@ void find_period(const Slices& slices, int64_t change, Repeat& repeat) {
   }
 }
 
-void find_table(const Slices& slices, Repeat& repeat) {
+// Unless it `verifies`, slices that look alike pass for equal.
+void find_table(const Slices& slices, bool verifies, Repeat& repeat) {
   if (slices.cells < kFewestTabled || repeat.period > kMaxRepeatTable || repeat.period < 4) return;
   const auto index_of = [&](int64_t place) {
     return std::max<int64_t>(place * repeat.run - repeat.phase, 0);
@@ -153,7 +169,7 @@ void find_table(const Slices& slices, Repeat& repeat) {
   for (int64_t place = 0; place < repeat.period; ++place) {
     Numbers& others = alike[slices.print(index_of(place))];
     const auto twin = std::find_if(others.begin(), others.end(), [&](int64_t other) {
-      return slices.same(index_of(other), index_of(place));
+      return !verifies || slices.same(index_of(other), index_of(place));
     });
     table.push_back(twin == others.end() ? distinct++ : table[size_t(*twin)]);
     if (twin != others.end()) continue;
@@ -178,10 +194,10 @@ Repeat find_repeat(const Input& part, size_t axis, Workers& workers) {
   if (change == slices.length) return slices.same(0, 1, slices.length - 1) ? Repeat() : repeat;
   find_runs(slices, change, repeat);
   find_period(slices, change, repeat);
-  find_table(slices, repeat);
   // Few cells of a large mirrored part would be distinct, and any region would read most of them.
-  const bool is_large = slices.length * slices.cells > kMostMirrored;
-  return is_large && is_mirrored(repeat) ? Repeat::none(slices.length) : repeat;
+  if (Repeat likely = repeat; slices.length * slices.cells > kMostMirrored)
+    if (find_table(slices, false, likely); is_mirrored(likely)) return Repeat::none(slices.length);
+  return find_table(slices, true, repeat), repeat;
 }
 
 }  // namespace
@@ -203,9 +219,9 @@ std::optional<Repetition> Repetition::find(const Input& part, Workers& workers) 
 
 void Repetition::take_distinct(size_t axis, Workers& workers) {
   const Repeat& repeat = repeats_[axis];
-  Strided* const planes[] = {&distinct_.values, &distinct_.mask, &distinct_.foreign};
-  for (int plane = 0; plane < 3; ++plane) {
-    Strided& cells = *planes[plane];
+  distinct_ = distinct_.moved_to(nullptr);
+  for (Strided* const plane : {&distinct_.values, &distinct_.mask, &distinct_.foreign}) {
+    Strided& cells = *plane;
     if (!cells.data) continue;
     if (repeat.table.empty() && !repeat.phase) {
       cells.shape[axis] = repeat.distinct, cells.strides[axis] *= repeat.run;
@@ -230,13 +246,15 @@ void Repetition::take_distinct(size_t axis, Workers& workers) {
     for (int64_t place = 1, next = 1; place < int64_t(repeat.table.size()); ++place)
       if (repeat.table[size_t(place)] == next) copy(place, 1, next++);
     std::swap(to.shape[0], to.shape[axis]), std::swap(to.strides[0], to.strides[axis]);
-    cells = std::move(to), owners_[plane] = owner;
+    to.owner = owner, cells = std::move(to);
   }
 }
 
-Array<const void> Repetition::multiplicities(const AxisMap& axes, Workers& workers) const {
-  std::vector<int32_t> products{1};
+std::array<std::vector<int32_t>, 4> Repetition::multiplicities(const AxisMap& axes) const {
+  std::array<std::vector<int32_t>, 4> all;
+  all.fill({1});
   for (size_t axis = 0; axis < shape_.size(); ++axis) {
+    std::vector<int32_t>& products = all[size_t(axes.roles[axis])];
     std::vector<int32_t> counts(size_t(repeats_[axis].distinct)), outer = std::move(products);
     for (int64_t index = 0; index < shape_[axis]; ++index)
       ++counts[size_t(repeats_[axis].source_of(index))];
@@ -244,11 +262,7 @@ Array<const void> Repetition::multiplicities(const AxisMap& axes, Workers& worke
     for (const int32_t before : outer)
       for (const int32_t count : counts) products.push_back(before * count);
   }
-  const auto owner = std::make_shared<std::vector<int32_t>>(std::move(products));
-  Array<const void> arranged =
-      Strided::dense(owner->data(), axes.part_shape, 4).arranged(axes, workers);
-  if (!arranged.owner) arranged.owner = owner;
-  return arranged;
+  return all;
 }
 
 }  // namespace bpk

@@ -12,9 +12,10 @@ class Repetition {
   static std::optional<Repetition> find(const Input& part, Workers& workers);
 
   const Repeats& repeats() const { return repeats_; }
+  // On the host.
   const Input& distinct() const { return distinct_; }
-  // How often each distinct cell occurs, as int32.
-  Array<const void> multiplicities(const AxisMap& axes, Workers& workers) const;
+  // For each of the four axes. A distinct cell occurs as often as the product of its four.
+  std::array<std::vector<int32_t>, 4> multiplicities(const AxisMap& axes) const;
 
  private:
   void take_distinct(size_t axis, Workers& workers);
@@ -22,7 +23,6 @@ class Repetition {
   Shape shape_;
   Repeats repeats_;
   Input distinct_;
-  std::shared_ptr<void> owners_[3];
 };
 
 }  // namespace bpk

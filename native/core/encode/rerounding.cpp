@@ -3,25 +3,20 @@
 #include <cmath>
 
 #include "decode/synthesis.hpp"
+#include "encode/device.hpp"
 #include "encode/responses.hpp"
 #include "kernels/kernels.hpp"
 
 namespace bpk {
 namespace {
 
-constexpr int kBoundUnits = 256;  // errors are counted in these
-// From the one to the other an error becomes a miss, since the ripples are not exact.
-constexpr int16_t kSafeError = kBoundUnits * 9 / 10, kMissedError = kBoundUnits * 11 / 10;
 constexpr int16_t kHoleError = 1 << 14;  // no ripple brings it near the bound
 constexpr double kCorrectionBits = 6;
-// Only coefficients with a rest beyond these are tried. A zero is the less likely to pay.
-constexpr int8_t kFarRest = (1 << kRestBits) / 4, kFarRestOfZero = (1 << kRestBits) * 2 / 5;
 constexpr int kMaxTotal = 127;     // of the neighbours' sizes
 constexpr int64_t kMaxReach = 31;  // cells, along any axis; the kernel's sums then fit
 // With fewer across an axis, the responses along it would outweigh the part.
 constexpr int64_t kFewestLines = 32;
-// Coefficients along z and y. Strips with another between them touch no cell in common.
-constexpr int64_t kStrip = 8;
+constexpr int64_t kTaskTiles = 4;
 
 int64_t touched_cells(const std::array<Halvings, 4>& halvings) {
   int64_t cells = 1;
@@ -34,6 +29,15 @@ int64_t touched_cells(const std::array<Halvings, 4>& halvings) {
 
 void measure_errors(const Pyramid& pyramid, const std::vector<RoundedBand>& bands,
                     const WaveletTarget& target, Cells<int16_t> errors, Workers& workers) {
+  const Box all = whole(pyramid.shape());
+  const auto scale = float(kBoundUnits / target.bound);
+  if (Device* const device = errors.device) {
+    std::vector<Array<int32_t>> shared;
+    for (const RoundedBand& it : bands) shared.push_back(it.values);
+    const Array<int32_t> decoded = device->synthesise(pyramid, std::move(shared));
+    return device->scale_errors(decoded, target.points_in(all), target.holes, scale, kHoleError,
+                                errors);
+  }
   std::vector<Index> shapes;
   for (const RoundedBand& it : bands) shapes.push_back(it.values.shape);
   std::vector<Array<int32_t>> restored = empty_bands(shapes);
@@ -42,13 +46,12 @@ void measure_errors(const Pyramid& pyramid, const std::vector<RoundedBand>& band
     copy_cells(bands[band].values, restored[band], 4);
     kernels().restore_coefficients(restored[band], pyramid.leaves()[band].quantiser);
   });
-  const Box all = whole(pyramid.shape());
   const Synthesis synthesis = Synthesis::of(pyramid, std::move(restored), all, workers);
   workers.each(split(all, {1, 2, 2, 2}, kTaskCells / 4), [&](const Box& piece) {
     const auto decoded = Array<int32_t>::empty(piece.shape());
     synthesis.merge(piece, decoded);
-    kernels().scale_errors(decoded, target.points_in(piece), target.holes.window(piece),
-                           float(kBoundUnits / target.bound), kHoleError, errors.window(piece));
+    kernels().scale_errors(decoded, target.points_in(piece), target.holes.window(piece), scale,
+                           kHoleError, errors.window(piece));
   });
 }
 
@@ -69,24 +72,34 @@ class BandRerounder {
   }
 
   void run(Workers& workers) const {
-    const Index& shape = band_.values.shape;
-    std::vector<Box> turns[4];
-    for (const Box& strip : cut(whole(shape), {1, kStrip, kStrip, shape[kX]}))
-      turns[strip.start[kZ] / kStrip % 2 * 2 + strip.start[kY] / kStrip % 2].push_back(strip);
+    if (errors_.device)
+      return errors_.device->reround(band_, {along_z_, along_y_, along_x_, height_, step_costs_},
+                                     errors_);
+    std::vector<Box> turns[8];
+    for (const Box& tile : cut(whole(band_.values.shape), kReroundedTile)) {
+      int64_t turn = 0;
+      for (int axis : {kZ, kY, kX}) turn = 2 * turn + tile.start[axis] / kReroundedTile[axis] % 2;
+      turns[turn].push_back(tile);
+    }
     Workers alone;
-    for (const std::vector<Box>& strips : turns)
-      (errors_.size() < kTaskCells ? alone : workers).each(strips, [&](const Box& it) { run(it); });
+    for (const std::vector<Box>& tiles : turns) {
+      const auto count = int64_t(tiles.size());
+      (errors_.size() < kTaskCells ? alone : workers)
+          .each(ceil_div(count, kTaskTiles), [&](int64_t task) {
+            for (int64_t n = task * kTaskTiles; n < std::min((task + 1) * kTaskTiles, count); ++n)
+              run(tiles[size_t(n)]);
+          });
+    }
   }
 
  private:
-  void run(const Box& strip) const {
-    const int64_t width = strip.stop[kX];
-    std::vector<uint8_t> memory(size_t(width + 7));
-    each_row(strip.shape(), [&](int64_t, int64_t dz, int64_t dy) {
-      const int64_t b = strip.start[kBatch], z = strip.start[kZ] + dz, y = strip.start[kY] + dy;
-      int32_t* row = band_.values.row(b, z, y);
-      int8_t* rests = band_.rests.row(b, z, y);
-      uint8_t* __restrict marks = memory.data();
+  void run(const Box& tile) const {
+    const int64_t first = tile.start[kX], width = tile.stop[kX] - first;
+    uint8_t marks[kReroundedTile[kX] + 7] = {};
+    each_row(tile.shape(), [&](int64_t, int64_t dz, int64_t dy) {
+      const int64_t b = tile.start[kBatch], z = tile.start[kZ] + dz, y = tile.start[kY] + dy;
+      int32_t* row = band_.values.row(b, z, y) + first;
+      int8_t* rests = band_.rests.row(b, z, y) + first;
       for (int64_t x = 0, stop = width; x < stop; ++x) {
         const int8_t far = int8_t(row[x]) ? kFarRest : kFarRestOfZero;
         marks[x] = (rests[x] > far) | (rests[x] < int8_t(-far));
@@ -94,7 +107,7 @@ class BandRerounder {
       each_marked(marks, width, [&](int64_t x) {
         const int move = rests[x] > 0 ? 1 : -1;
         // The band keeps its range.
-        if (row[x] != band_.ends[move > 0] && pays({b, z, y, x}, move))
+        if (row[x] != band_.ends[move > 0] && pays({b, z, y, first + x}, move))
           row[x] += move, rests[x] = int8_t(rests[x] - move * (1 << kRestBits));
       });
     });
@@ -165,12 +178,13 @@ void reround(const Pyramid& pyramid, std::vector<RoundedBand>& bands, const Wave
     }
   Index padded = shape;
   padded[kX] += 2 * margin + kRippleLanes;
-  const auto memory = Array<int16_t>::empty(padded);
-  const int64_t cells = memory.size(), share = workers.task_cells(cells);
+  Device* const device = bands[0].values.device;
+  const auto memory = device ? zeros_on<int16_t>(device, padded) : Array<int16_t>::empty(padded);
+  const int64_t cells = device ? 0 : memory.size(), share = workers.task_cells(cells);
   workers.each(ceil_div(cells, share), [&](int64_t task) {
     std::fill_n(memory.data + task * share, std::min(share, cells - task * share), 0);
   });
-  const Cells<int16_t> errors{memory.data + margin, shape, memory.stride};
+  const Cells<int16_t> errors{memory.data + margin, shape, memory.stride, memory.device};
   for (int pass = 0; pass < effort.passes; ++pass) {
     measure_errors(pyramid, bands, target, errors, workers);
     for (size_t band : chosen) {

@@ -26,6 +26,7 @@ class Responses {
   // From `reach` cells before the centre, padded to whole ripples. It is zero beyond the axis.
   const int16_t* of(int64_t index) const { return &weights_[size_t(index * width_)]; }
   int64_t width() const { return width_; }
+  const std::vector<int16_t>& weights() const { return weights_; }
 
  private:
   int64_t spacing_, offset_, reach_, core_, width_;

@@ -1,6 +1,7 @@
 #include "encode/sample.hpp"
 
 #include "encode/arithmetic.hpp"
+#include "encode/device.hpp"
 
 namespace bpk {
 namespace {
@@ -25,12 +26,13 @@ std::vector<Index> spread_cells(int64_t count, const Index& shape) {
 
 double value_at(const PartCells& cells, const Index& cell) {
   const CellType type = cells.type;
-  return from_pattern(type.load(cells.values.window({cell, cell}, type.size).data), type)
-      .to_double();
+  const void* place = cells.values.Cells<const void>::window({cell, cell}, type.size).data;
+  return from_pattern(probe(cells.values.device, place, type.size), type).to_double();
 }
 
 bool is_special(const PartCells& cells, const Index& cell) {
-  return cells.classes && cells.classes.row(cell[kBatch], cell[kZ], cell[kY])[cell[kX]];
+  return cells.classes && probe(cells.classes.device,
+                                cells.classes.row(cell[kBatch], cell[kZ], cell[kY]) + cell[kX], 1);
 }
 
 // The second difference of three cells along x; 0 if any is special.
@@ -99,7 +101,15 @@ Array<void> stacked(Cells<const void> cells, const std::vector<Box>& tiles, int 
   Box place = whole(tiles[0].shape());
   Index shape = place.stop;
   shape[kBatch] = int64_t(tiles.size());
-  const auto stack = Array<void>::empty(shape, cell_bytes);
+  const auto stack = empty_on<void>(place_for(cells.device, cell_count(shape)), shape, cell_bytes);
+  if (cells.device) {
+    const Strided first = Strided::of(cells.window(place, cell_bytes), cell_bytes);
+    Numbers shifts;
+    for (const Box& tile : tiles)
+      shifts.push_back(static_cast<const uint8_t*>(cells.window(tile, cell_bytes).data) -
+                       first.data);
+    return cells.device->copy(first, stack.data, stack.device, shifts), stack;
+  }
   for (const Box& tile : tiles) {
     copy_cells(cells.window(tile, cell_bytes), stack.window(place, cell_bytes), cell_bytes);
     place.start[kBatch] = place.stop[kBatch]++;
@@ -113,15 +123,18 @@ bool resembles(const PartCells& cells, int64_t lag) {
   Index corners = cells.values.shape;
   corners[kZ] -= lag, corners[kX] -= 2;
   if (corners[kZ] <= 0 || corners[kX] <= 0) return false;
-  int alike = 0, opposed = 0;
-  for (Index cell : spread_cells(512, corners)) {
-    const double first = bend_at(cells, cell);
-    cell[kZ] += lag;
-    const double later = bend_at(cells, cell);
-    alike += (first > 0 && later > 0) || (first < 0 && later < 0);
-    opposed += (first > 0 && later < 0) || (first < 0 && later > 0);
-  }
-  return alike > 3 * opposed + 16;
+  const std::vector<Index> places = spread_cells(512, corners);
+  return probing(cells.values.device, [&] {
+    int alike = 0, opposed = 0;
+    for (Index cell : places) {
+      const double first = bend_at(cells, cell);
+      cell[kZ] += lag;
+      const double later = bend_at(cells, cell);
+      alike += (first > 0 && later > 0) || (first < 0 && later < 0);
+      opposed += (first > 0 && later < 0) || (first < 0 && later > 0);
+    }
+    return alike > 3 * opposed + 16;
+  });
 }
 
 bool persists(const PartCells& cells) {
@@ -135,7 +148,9 @@ PartCells take_sample(const PartCells& cells, double bound, bool deep) {
   const int64_t wanted = std::clamp(size / kCellsPerSample, kMinSample, kMaxSample);
   const Index tile = tile_for(cells.values.shape, wanted, deep);
   const int64_t count = std::llrint(double(wanted) / double(cell_count(tile)));
-  const std::vector<Box> tiles = pick_tiles(cells, tile, std::max<int64_t>(count, 1), bound);
+  const std::vector<Box> tiles = probing(cells.values.device, [&] {
+    return pick_tiles(cells, tile, std::max<int64_t>(count, 1), bound);
+  });
   PartCells sample = cells;
   const Array<void> values = stacked(cells.values, tiles, cells.type.size);
   sample.values = {values, values.owner};

@@ -12,21 +12,24 @@ constexpr Index kShortBlock{1, 1, 32, 192};  // any smaller, and it would get a 
 // With length one along the batch and z axes, where they repeat.
 Cells<const uint8_t> without_repeats(Cells<const uint8_t> classes) {
   for (int axis : {kBatch, kZ}) {
-    if (classes.shape[axis] == 1) continue;
-    Cells<const uint8_t> first = classes;
-    first.stride[axis] = 0;
-    bool same = true;
-    each_row(classes.shape, [&](int64_t b, int64_t z, int64_t y) {
-      same =
-          same && !std::memcmp(classes.row(b, z, y), first.row(b, z, y), size_t(classes.shape[kX]));
-    });
-    if (same) classes.shape[axis] = 1;
+    const int64_t length = classes.shape[axis];
+    if (same_slices(Strided::of(classes, 1), size_t(axis), 0, 1, length - 1))
+      classes.shape[axis] = 1;
   }
   return classes;
 }
 
 BandInput band_of(Cells<const uint8_t> classes, const Index& block, Workers& workers) {
-  const auto words = Array<int32_t>::empty(classes.shape);
+  Device* const device = place_for(classes.device, classes.size());
+  const Array<uint8_t> dense = classes.device ? copy_on(device, classes) : Array<uint8_t>();
+  if (dense) classes = dense;
+  const auto words = empty_on<int32_t>(device, classes.shape);
+  if (device) {
+    const Grid identity{{'u', 1}, false, 0, 1, 0, UINT8_MAX};
+    const Extremes ends =
+        *device->quantise(identity, {0.5, 1, {}}, classes, {}, {words, {}, {}})[0];
+    return {{{classes.shape, block, true}, int32_t(ends.lowest), int32_t(ends.highest)}, words, {}};
+  }
   const auto ends = workers.map(workers.pieces(whole(classes.shape)), [&](const Box& piece) {
     Cells<const uint8_t> source = classes.window(piece);
     Cells<int32_t> target = words.window(piece);
@@ -53,13 +56,39 @@ BoundViolations::Patch unpacked(uint64_t correction) {
 
 BoundViolations::Patch unpacked(BoundViolations::Patch patch) { return patch; }
 
+// Of the gaps, the low words and the high words.
+CodedSparse code_lists(const Tiling& tiles, Numbers bounds,
+                       const std::vector<Array<int32_t>>& lists, Effort effort, Workers& workers) {
+  const std::vector<Geometry> geometries = Sparse::geometries(bounds.back());
+  std::vector<BandInput> inputs;
+  for (size_t list = 0; list < 3; ++list)
+    inputs.push_back(BandInput::of(geometries[list], lists[list]));
+  effort.taps = 0;
+  CodedLayer coded = code_layer(inputs, effort, workers);
+  return {Sparse{tiles, std::move(bounds), std::move(coded.layer)}, std::move(coded)};
+}
+
+CodedSparse code_resident(const DenseCorrections& corrections, const Tiling& tiles,
+                          const Effort& effort, Workers& workers) {
+  Numbers bounds{0};
+  for (const int64_t count : corrections.counts) bounds.push_back(bounds.back() + count);
+  if (!bounds.back()) return {};
+  const Index shape{1, 1, 1, bounds.back()};
+  Device *const device = corrections.amounts.device, *const place = place_for(device, shape[kX]);
+  const auto gaps = empty_on<int32_t>(device, shape), sizes = empty_on<int32_t>(device, shape);
+  device->list_corrections(corrections, bounds, gaps, sizes);
+  return code_lists(
+      tiles, std::move(bounds),
+      {moved_to(place, gaps), moved_to(place, sizes), zeros_on<int32_t>(place, shape)}, effort,
+      workers);
+}
+
 template <class Entry>
 CodedSparse code_sparse(const std::vector<Entry>& entries, const Index& shape,
-                        const Index& tile_shape, Effort effort, Workers& workers) {
+                        const Index& tile_shape, const Effort& effort, Workers& workers) {
   if (entries.empty()) return {};
   const Tiling tiles(shape, tile_shape);
-  const std::vector<Geometry> geometries = Sparse::geometries(int64_t(entries.size()));
-  const auto lists = empty_bands(std::vector<Index>(3, geometries[0].shape));
+  const auto lists = empty_bands(std::vector<Index>(3, {1, 1, 1, int64_t(entries.size())}));
   Numbers bounds{0};
   size_t at = 0;
   for (int64_t tile = 0, cells = tiles.tile_cells(); tile < tiles.size(); ++tile) {
@@ -73,12 +102,7 @@ CodedSparse code_sparse(const std::vector<Entry>& entries, const Index& shape,
     }
     bounds.push_back(int64_t(at));
   }
-  std::vector<BandInput> inputs;
-  for (size_t list = 0; list < 3; ++list)
-    inputs.push_back(BandInput::of(geometries[list], lists[list]));
-  effort.taps = 0;
-  CodedLayer coded = code_layer(inputs, effort, workers);
-  return {Sparse{tiles, std::move(bounds), std::move(coded.layer)}, std::move(coded.payload)};
+  return code_lists(tiles, std::move(bounds), lists, effort, workers);
 }
 
 }  // namespace
@@ -102,6 +126,8 @@ double estimate_classes(Cells<const uint8_t> classes, const Effort& effort, doub
 
 CodedSparse code_corrections(const BoundViolations& found, const Index& shape, const Effort& effort,
                              Workers& workers) {
+  if (found.resident.amounts)
+    return code_resident(found.resident, {shape, found.tile}, effort, workers);
   return code_sparse(found.corrections, shape, found.tile, effort, workers);
 }
 
@@ -116,12 +142,17 @@ double estimate_fixes(const BoundViolations& found, int64_t cells) {
   if (const double count = double(found.patches.size()))
     bits += count * (rough_log2(double(cells) / count) + 2.5);
   // Gaps adapt to their neighbours, so they cost about their own length and a sign.
-  int64_t lengths = 0, before = -1;
-  for (uint64_t correction : found.corrections) {
-    const int64_t place = unpacked(correction).place;
-    lengths += bit_length(place - before), before = place;
-  }
-  return bits + (double(lengths) + 2.9 * double(found.corrections.size()));
+  int64_t lengths = 0, before = -1, count = 0;
+  const auto add = [&](int64_t place) {
+    lengths += bit_length(place - before), before = place, ++count;
+  };
+  for (uint64_t correction : found.corrections) add(unpacked(correction).place);
+  const Array<int8_t> amounts = moved_to(nullptr, found.resident.amounts);
+  std::vector<uint8_t> marks(size_t(amounts.size() + 7));
+  std::transform(amounts.data, amounts.data + amounts.size(), marks.begin(),
+                 [](int8_t it) { return it != 0; });
+  each_marked(marks.data(), amounts.size(), add);
+  return bits + (double(lengths) + 2.9 * double(count));
 }
 
 }  // namespace bpk

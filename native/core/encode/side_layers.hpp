@@ -14,7 +14,7 @@ double estimate_classes(Cells<const uint8_t> classes, const Effort& effort, doub
 
 struct CodedSparse {
   std::optional<Sparse> list;  // none if it would be empty
-  std::vector<std::vector<uint16_t>> payload;
+  CodedLayer blocks;           // whose layer is the list's
 };
 
 CodedSparse code_corrections(const BoundViolations& found, const Index& shape, const Effort& effort,

@@ -29,29 +29,58 @@ void each_beside(const PartStatistics& statistics, const Index& cell, Visit visi
     }
 }
 
-// The ordinary cells that `is_spike` takes, among those that `list` finds in each piece. None if
-// there are too many of the latter.
-template <class List, class Judge>
-std::vector<Index> spikes_among(const PartStatistics& statistics, Workers& workers, List list,
-                                Judge is_spike) {
-  const auto found = workers.map(split(whole(statistics.values.shape)), [&](const Box& piece) {
-    std::optional<std::vector<Index>> cells = list(
-        statistics.values.window(piece, statistics.type.size), statistics.skipped().window(piece),
-        size_t(cell_count(piece.shape()) / kCellsPerSpike + 64));
-    if (!cells) return cells;
-    for (Index& cell : *cells)
-      for (int axis = 0; axis < 4; ++axis) cell[axis] += piece.start[axis];
-    cells->erase(std::remove_if(cells->begin(), cells->end(),
-                                [&](const Index& it) { return !is_spike(it); }),
-                 cells->end());
-    return cells;
-  });
+size_t most_candidates(const Box& piece) {
+  return size_t(cell_count(piece.shape()) / kCellsPerSpike + 64);
+}
+
+// The ordinary cells that pass a test. None if any piece has too many.
+std::vector<Index> candidates(const PartStatistics& statistics, const CellTest& test,
+                              Workers& workers) {
+  const std::vector<Box> pieces = split(whole(statistics.values.shape));
+  const CellType type = statistics.type;
+  if (Device* const device = statistics.values.device) {
+    Numbers most;
+    for (const Box& piece : pieces) most.push_back(int64_t(most_candidates(piece)));
+    return device->list_cells(type, statistics.values, statistics.skipped(), test,
+                              {statistics.values.shape, pieces[0].shape()}, most);
+  }
   std::vector<Index> all;
-  for (const auto& cells : found) {
-    if (!cells) return {};
-    all.insert(all.end(), cells->begin(), cells->end());
+  const auto found = workers.map(pieces, [&](const Box& piece) {
+    return list_cells(type, statistics.values.window(piece, type.size),
+                      statistics.skipped().window(piece), test, most_candidates(piece));
+  });
+  for (size_t number = 0; number < pieces.size(); ++number) {
+    if (!found[number]) return {};
+    for (Index cell : *found[number]) {
+      for (int axis = 0; axis < 4; ++axis) cell[axis] += pieces[number].start[axis];
+      all.push_back(cell);
+    }
   }
   return all;
+}
+
+template <class Judge>
+std::vector<Index> those_that(const PartStatistics& statistics, const std::vector<Index>& cells,
+                              Judge holds) {
+  return probing(statistics.values.device, [&] {
+    std::vector<Index> kept;
+    std::copy_if(cells.begin(), cells.end(), std::back_inserter(kept), holds);
+    return kept;
+  });
+}
+
+// Those whose value few of the others share.
+std::vector<Index> with_rare_values(const PartStatistics& statistics, std::vector<Index> cells) {
+  const auto by_pattern = [&](const Index& a, const Index& b) {
+    return statistics.pattern_at(a) < statistics.pattern_at(b);
+  };
+  std::stable_sort(cells.begin(), cells.end(), by_pattern);
+  std::vector<Index> rare;
+  for (auto first = cells.begin(), stop = first; first != cells.end(); first = stop) {
+    stop = std::upper_bound(first, cells.end(), *first, by_pattern);
+    if (stop - first <= kMostAlike) rare.insert(rare.end(), first, stop);
+  }
+  return rare;
 }
 
 }  // namespace
@@ -74,27 +103,15 @@ std::vector<Index> far_spikes(const PartStatistics& statistics, double bound, Wo
   });
   if (halfway > 2) return {};
 
-  std::vector<Index> far = spikes_among(
-      statistics, workers,
-      [&](Cells<const void> values, Holes holes, size_t most) {
-        return cells_outside(statistics.type, values, holes, low - gap, high + gap, most);
-      },
-      [](const Index&) { return true; });
-  const auto by_pattern = [&](const Index& a, const Index& b) {
-    return statistics.pattern_at(a) < statistics.pattern_at(b);
+  const std::vector<Index> far = candidates(statistics, {low - gap, high + gap}, workers);
+  const std::vector<Index> rare =
+      probing(statistics.values.device, [&] { return with_rare_values(statistics, far); });
+  const auto is_beside_bulk = [&](const Index& cell) {
+    bool found = false;
+    each_beside(statistics, cell, [&](double it) { found |= !is_beyond(it, width); });
+    return found;
   };
-  std::stable_sort(far.begin(), far.end(), by_pattern);
-  std::vector<Index> rare;
-  size_t abrupt = 0;
-  for (auto first = far.begin(), stop = first; first != far.end(); first = stop) {
-    stop = std::upper_bound(first, far.end(), *first, by_pattern);
-    if (stop - first <= kMostAlike) rare.insert(rare.end(), first, stop);
-  }
-  for (const Index& cell : rare) {
-    bool beside_bulk = false;
-    each_beside(statistics, cell, [&](double it) { beside_bulk |= !is_beyond(it, width); });
-    abrupt += beside_bulk;
-  }
+  const size_t abrupt = those_that(statistics, rare, is_beside_bulk).size();
   return rare.size() >= kFewestFar && 4 * abrupt >= 3 * rare.size() ? rare : std::vector<Index>();
 }
 
@@ -108,12 +125,8 @@ std::vector<Index> local_spikes(const PartStatistics& statistics, double bound, 
   std::nth_element(changes.begin(), large, changes.end());
   const double jump = std::max(kLocalChanges * *large, kLocalBounds * bound);
   if (!(jump < statistics.highest().to_double() - statistics.lowest().to_double())) return {};
-  return spikes_among(
-      statistics, workers,
-      [&](Cells<const void> values, Holes holes, size_t most) {
-        return peaks_along_rows(statistics.type, values, holes, jump, most);
-      },
-      [&](const Index& cell) {
+  return those_that(
+      statistics, candidates(statistics, {0, 0, jump}, workers), [&](const Index& cell) {
         double least = HUGE_VAL, most = -HUGE_VAL;
         each_beside(statistics, cell,
                     [&](double it) { least = std::min(least, it), most = std::max(most, it); });

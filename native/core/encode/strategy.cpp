@@ -52,7 +52,7 @@ class Strategy {
     mark_outliers(goal);
     if (!statistics_.varies()) return encode_constant();
     Attempt best = by_progression(rewritable_ ? 0 : goal.bound);
-    if (best && best->payload.empty()) return std::move(*best);
+    if (best && !best->payload_size()) return std::move(*best);
     const MaybeSource source = find_source_grid(statistics_);
     const bool is_even = best.has_value();
     const bool doubtful =
@@ -255,7 +255,7 @@ class Strategy {
     statistics_.mark_zeros();
     if (!statistics_.varies()) return encode_constant();
     Attempt best = by_progression(0);
-    if (best && best->payload.empty()) return std::move(*best);
+    if (best && !best->payload_size()) return std::move(*best);
     const double typical = share * statistics_.median().abs().to_double();
     const bool doubtful = may_lose_to_lossless(statistics_, find_source_grid(statistics_), typical);
     pins_ = lone_ends(statistics_, share, true);

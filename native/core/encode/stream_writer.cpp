@@ -1,36 +1,45 @@
 #include "encode/stream_writer.hpp"
 
+#include <utility>
+
 #include "encode/tile_encoder.hpp"
 
 namespace bpk {
 
-StreamWriter::StreamWriter(WriteOptions options, std::optional<Input> whole)
-    : passes_(std::move(options)), whole_(std::move(whole)) {
+StreamWriter::StreamWriter(WriteOptions options, std::optional<Input> whole,
+                           std::vector<Device*> queues)
+    : passes_(std::move(options)), whole_(std::move(whole)), queues_(std::move(queues)) {
   begin_pass();
 }
 
 bpk_write_request StreamWriter::step(const Input& part, Workers& workers,
                                      const Progress& progress) {
   lent_ = Bytes();
-  if (wanted_) take(part, workers, progress), wanted_.reset();
+  if (wanted_) take({part}, workers, progress), wanted_.reset();
   while (waiting_.empty()) {
     if (!passes_.current()) {
       progress.report(1);
-      return {BPK_WRITE_DONE, nullptr, nullptr, nullptr, 0, uint64_t(passes_.written_size())};
+      return {BPK_WRITE_DONE, nullptr, nullptr, nullptr, 0, uint64_t(size())};
     }
-    if (taken_ == parts_) {
-      end_pass();
-    } else if (whole_) {
-      take(whole_->window(header().part_region(taken_)), workers, progress);
-    } else {
+    if (taken_ < parts_ && !whole_) {
       wanted_ = header().part_region(taken_);
       return {BPK_WRITE_WANTS_BOX, wanted_->start.data(), wanted_->shape.data(), nullptr, 0, 0};
     }
+    advance(workers, progress);
   }
-  const auto offset = uint64_t(waiting_.front().offset);
-  lent_ = std::move(waiting_.front().bytes);
+  Piece piece = std::move(waiting_.front());
   waiting_.pop_front();
-  return {BPK_WRITE_HAS_BYTES, nullptr, nullptr, lent_.data(), lent_.size(), offset};
+  lent_ = std::move(piece.bytes);
+  if (const auto& it = piece.resident)
+    lent_.resize(size_t(it.size())), it.device->copy(Strided::of(it, 1), lent_.data(), false);
+  return {BPK_WRITE_HAS_BYTES, nullptr,      nullptr,
+          lent_.data(),        lent_.size(), uint64_t(piece.offset)};
+}
+
+std::deque<StreamWriter::Piece> StreamWriter::finish(Workers& workers, const Progress& progress) {
+  while (passes_.current()) advance(workers, progress);
+  progress.report(1);
+  return std::move(waiting_);
 }
 
 void StreamWriter::begin_pass() {
@@ -39,54 +48,93 @@ void StreamWriter::begin_pass() {
     const int64_t slices = parts_ ? cell_count(passes_.slices()) : 1;
     return result_.extents.resize(addressable(capped_product(slices, header().components())));
   }
+  if (passes_.current()->kind == Pass::kWrite) waiting_.clear();
   append(header().to_bytes());
   directory_offset_ = result_.size;
   // Zeros hold its place, so that no piece lies beyond the end of a file.
   append(Bytes(addressable(header().directory_size())));
 }
 
-void StreamWriter::take(const Input& tile, Workers& workers, const Progress& progress) {
-  require(header().fill || !tile.mask.data,
-          "an array with a mask needs a fill value in its options");
-  if (!taken_ && passes_.reconsider(tile, workers)) return begin_pass();
-  const Pass& pass = *passes_.current();
-  for (int component = 0; component < header().components(); ++component) {
-    const int64_t number = taken_;
-    taken_ += 1 + header().overlays;
-    const Input cells = tile.component(component);
-    const Progress stretch = progress.between(pass.start, pass.stop)
-                                 .between(double(number) / parts_, double(taken_) / parts_);
-    if (pass.kind == Pass::kMeasure) {
-      measure(number, cells, workers);
-    } else if (pass.goal) {
-      int64_t next = number;
-      for (EncodedPart& part : encode_tile(passes_.options(), passes_.revises(), number, cells,
-                                           *pass.goal, workers, stretch))
-        append(next++, std::move(part));
-    } else {
-      append(number, store_part(header(), number, cells, workers));
-    }
-    stretch.report(1);
-  }
+void StreamWriter::advance(Workers& workers, const Progress& progress) {
+  if (taken_ == parts_) return end_pass();
+  const int64_t each = header().components() * (1 + header().overlays);
+  std::vector<Input> tiles;
+  for (int64_t at = taken_; at < parts_ && tiles.size() < std::max<size_t>(queues_.size(), 1);
+       at += each)
+    tiles.push_back(whole_->window(header().part_region(at)));
+  take(tiles, workers, progress);
 }
 
-// Adds to the extent of each slice that the tile has cells of.
-void StreamWriter::measure(int64_t number, const Input& tile, Workers& workers) {
+// They follow one another.
+void StreamWriter::take(const std::vector<Input>& tiles, Workers& workers,
+                        const Progress& progress) {
+  require(header().fill || !tiles[0].mask.data,
+          "an array with a mask needs a fill value in its options");
+  if (!taken_ && passes_.reconsider(tiles[0], workers)) return begin_pass();
+  const int64_t each = header().components() * (1 + header().overlays);
+  std::vector<Outcome> outcomes(tiles.size());
+  workers.each(int64_t(tiles.size()), [&](int64_t number) {
+    const size_t it = size_t(number);
+    outcomes[it] = work_on(taken_ + number * each, tiles[it],
+                           queues_.empty() ? nullptr : queues_[it], workers, progress);
+  });
+  for (Outcome& outcome : outcomes) {
+    int64_t number = std::exchange(taken_, taken_ + each);
+    for (EncodedPart& part : outcome.parts) append(number++, std::move(part));
+    for (const auto& [place, extent] : outcome.extents)
+      result_.extents[place] = result_.extents[place].joined(extent);
+  }
+  stretch_of(taken_, 0, progress).report(0);
+}
+
+StreamWriter::Outcome StreamWriter::work_on(int64_t number, const Input& tile, Device* queue,
+                                            Workers& workers, const Progress& progress) const {
+  const Pass& pass = *passes_.current();
+  // A range is found sooner than the host's cells would reach the device.
+  const bool travels = pass.goal && place_for(queue, cell_count(tile.values.shape));
+  Outcome outcome;
+  for (int component = 0; component < header().components(); ++component) {
+    const Input cells =
+        tile.component(component).moved_to(tile.values.device || travels ? queue : nullptr);
+    const Progress stretch = stretch_of(number, 1 + header().overlays, progress);
+    if (pass.kind == Pass::kMeasure)
+      measure(number, cells, workers, outcome);
+    else if (!pass.goal)
+      outcome.parts.push_back(store_part(header(), number, cells, workers));
+    else
+      for (EncodedPart& part : encode_tile(passes_.options(), passes_.revises(), number, cells,
+                                           *pass.goal, workers, stretch))
+        outcome.parts.push_back(std::move(part));
+    stretch.report(1), number += 1 + header().overlays;
+  }
+  return outcome;
+}
+
+// Each slice that the tile has cells of.
+void StreamWriter::measure(int64_t number, Input tile, Workers& workers, Outcome& outcome) const {
   const Shape slices = passes_.slices(), corner = header().part_region(number).start;
   Shape counts = tile.values.shape, extent = counts;
   for (size_t axis = 0; axis < counts.size(); ++axis)
     (slices[axis] > 1 ? extent : counts)[axis] = 1;
+  tile = tile.moved_to(place_for(tile.values.device, cell_count(extent)));
   const AxisMap axes = choose_axis_map(extent);
+  const size_t first = outcome.extents.size();
+  outcome.extents.resize(first + size_t(cell_count(counts)));
   workers.each(cell_count(counts), [&](int64_t place) {
     const Region slice{unravel(place, counts), extent};
     int64_t at = 0;
     for (size_t axis = 0; axis < counts.size(); ++axis)
       if (slices[axis] > 1) at = at * slices[axis] + corner[axis] + slice.start[axis];
-    Extent& found =
-        result_.extents[size_t(at * header().components() + header().place_of(number).component)];
-    found =
-        found.joined(measure_part(passes_.options(), number, tile.window(slice), axes, workers));
+    outcome.extents[first + size_t(place)] = {
+        size_t(at * header().components() + header().place_of(number).component),
+        measure_part(passes_.options(), number, tile.window(slice), axes, workers)};
   });
+}
+
+Progress StreamWriter::stretch_of(int64_t number, int64_t parts, const Progress& progress) const {
+  const Pass& pass = *passes_.current();
+  return progress.between(pass.start, pass.stop)
+      .between(double(number) / parts_, double(number + parts) / parts_);
 }
 
 void StreamWriter::append(int64_t number, EncodedPart part) {
@@ -95,14 +143,14 @@ void StreamWriter::append(int64_t number, EncodedPart part) {
     result_.modelled |= bool(part.coded->values.use);
     result_.version = std::max(result_.version, part.coded->least_version());
   }
-  append(std::move(part.frame)), append(std::move(part.payload));
+  append(std::move(part.frame)), append(std::move(part.payload), std::move(part.resident));
 }
 
-void StreamWriter::append(Bytes bytes) {
+void StreamWriter::append(Bytes bytes, Array<const uint8_t> resident) {
   const int64_t offset = result_.size;
-  result_.size += int64_t(bytes.size());
-  if (passes_.current()->kind == Pass::kWrite && !bytes.empty())
-    waiting_.push_back({offset, std::move(bytes)});
+  result_.size += int64_t(bytes.size()) + resident.size();
+  if (passes_.current()->kind == Pass::kWrite && result_.size > offset)
+    waiting_.push_back({offset, std::move(bytes), std::move(resident)});
 }
 
 void StreamWriter::end_pass() {

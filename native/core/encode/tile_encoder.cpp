@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "encode/arithmetic.hpp"
+#include "encode/device.hpp"
 #include "encode/repetition.hpp"
 #include "encode/revision.hpp"
 
@@ -109,13 +110,15 @@ std::vector<Glance> glance_at_slices(const Strided& values, CellType type, size_
   std::vector<const uint8_t*> probes;
   for (const int64_t place : spread_places(kSliceLooks, cell_count(slice)))
     probes.push_back(cell_at(values, unravel(place, slice)));
+  const auto value_of = [&](const uint8_t* cell) {
+    return from_pattern(probe(values.device, cell, type.size), type).to_double();
+  };
   std::vector<Glance> glances;
   for (int64_t index = 0; index < slices; ++index) {
     Glance it{bound / 16};
     for (const uint8_t* cell : probes) {
       cell += index * values.strides[axis];
-      const double here = from_pattern(type.load(cell), type).to_double(),
-                   next = from_pattern(type.load(cell + values.strides[along]), type).to_double();
+      const double here = value_of(cell), next = value_of(cell + values.strides[along]);
       if (!std::isfinite(next - here)) continue;
       it.change += std::abs(next - here) / kSliceLooks;
       it.low = std::min(it.low, here - bound), it.high = std::max(it.high, here + bound);
@@ -183,8 +186,10 @@ std::optional<size_t> axis_to_part(const WriteOptions& options, const Input& til
     const int64_t slices = shape[axis];
     if (slices < 2 || slices > kLongestParted || cells / slices < kFewestParted) continue;
     const double bound = goal.measure == BPK_POINTWISE_ERROR ? goal.floor : goal.bound;
-    if (!has_unlike_slices(glance_at_slices(tile.values, options.header.type(), axis, bound)))
-      continue;
+    const auto glance = [&] {
+      return glance_at_slices(tile.values, options.header.type(), axis, bound);
+    };
+    if (!has_unlike_slices(probing(tile.values.device, glance))) continue;
     // A box from the middle is coded both ways.
     Shape slice = shape;
     slice[axis] = 1;
@@ -199,7 +204,7 @@ std::optional<size_t> axis_to_part(const WriteOptions& options, const Input& til
     const auto size_of_box = [&] {
       trial.header.shape = trial.header.part_shape = box.shape;
       const EncodedPart it = encode_part(trial, 0, tile.window(box), tried, workers, {});
-      return double(it.payload.size()) + share * double(it.frame.size());
+      return double(it.payload_size()) + share * double(it.frame.size());
     };
     double apart = 0;
     for (; box.start[axis] < slices; ++box.start[axis]) apart += size_of_box();

@@ -52,9 +52,13 @@ int halvings_along(const PartStatistics& statistics, int axis, double bound) {
 std::optional<Plan> plan_for_upsampled(const PartStatistics& statistics, const Pins& pins,
                                        double bound) {
   Plan plan;
+  plan.halvings = probing(statistics.values.device, [&] {
+    Index halvings{};
+    for (int axis : {kZ, kY, kX}) halvings[axis] = halvings_along(statistics, axis, bound);
+    return halvings;
+  });
   for (int axis : {kZ, kY, kX})
-    if ((plan.halvings[axis] = halvings_along(statistics, axis, bound)))
-      plan.transform.axes |= axis_bit(axis);
+    if (plan.halvings[axis]) plan.transform.axes |= axis_bit(axis);
   if (!plan.transform.axes) return {};
   const double reach = statistics.type.is_float() ? bound : std::floor(bound);
   const std::optional<WaveletGrid> found =

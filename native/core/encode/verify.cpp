@@ -65,6 +65,8 @@ void Quantised::synthesise() {
   std::vector<Array<int32_t>> bands;
   for (BandInput& it : bands_) bands.push_back(std::move(it.values));
   bands_.clear();
+  if (Device* const device = cells_.values.device)
+    return void(synthesised_ = device->synthesise(*pyramid_, std::move(bands)));
   workers_.each(int64_t(bands.size()), [&](int64_t number) {
     kernels().restore_coefficients(bands[size_t(number)],
                                    pyramid_->leaves()[size_t(number)].quantiser);
@@ -73,7 +75,7 @@ void Quantised::synthesise() {
 }
 
 BoundViolations Quantised::verify_bound(const ErrorLimits& limits) {
-  if (pyramid_ && !synthesis_) synthesise();
+  if (pyramid_ && !synthesis_ && !synthesised_) synthesise();
   const Index& shape = cells_.values.shape;
   const Tiling tiles(shape, choose_block(shape, cells_.block_limit));
   const int scale = scale_of_errors(grid_, limits.bound);
@@ -84,17 +86,24 @@ BoundViolations Quantised::verify_bound(const ErrorLimits& limits) {
                             pins,         limits.unclamped, plan_.nest > 1, cells_.thresholds};
 
   // The sums decide bytes, so the pieces must not depend on the threads.
-  const auto pieces =
-      workers_.map(split(whole(shape), {1, 2, 2, 2}, kTaskCells / 4), [&](const Box& piece) {
-        Array<int32_t> points;
-        if (synthesis_) synthesis_->merge(piece, points = Array<int32_t>::empty(piece.shape()));
-        const auto words = synthesis_ ? Words<const int32_t>{points, {}, {}}
-                                      : words_of<const int32_t>(grid_, bands_, piece);
-        return kernels().check(grid_, words, cells_.values_in(piece), cells_.classes.window(piece),
-                               tolerance, tiles, piece.start);
-      });
-
+  const std::vector<Box> boxes = split(whole(shape), {1, 2, 2, 2}, kTaskCells / 4);
+  const auto words_in = [&](const Box& piece, Cells<int32_t> points) {
+    return points ? Words<const int32_t>{points, {}, {}}
+                  : words_of<const int32_t>(grid_, bands_, piece);
+  };
+  const auto check = [&](const Box& piece) {
+    Array<int32_t> points;
+    if (synthesis_) synthesis_->merge(piece, points = Array<int32_t>::empty(piece.shape()));
+    return kernels().check(grid_, words_in(piece, points), cells_.values_in(piece),
+                           cells_.classes.window(piece), tolerance, tiles, piece.start);
+  };
   BoundViolations found;
+  Device* const device = cells_.values.device;
+  const std::vector<Findings> pieces =
+      device ? device->check(grid_, words_in(whole(shape), synthesised_), cells_.values,
+                             cells_.classes, tolerance, tiles, boxes, found.resident)
+             : workers_.map(boxes, check);
+
   found.tile = tiles.tile;
   for (const Findings& it : pieces) {
     found.largest = std::max(found.largest, it.max_error);

@@ -112,7 +112,8 @@ Numbers CodedPart::block_sizes() const {
   return sizes;
 }
 
-Bytes CodedPart::frame(const Header& header, int64_t number, ByteSpan payload) const {
+Bytes CodedPart::frame(const Header& header, int64_t number,
+                       const std::vector<uint32_t>& checksums) const {
   Writer writer;
   writer.uint(kCoded);
   (values.use ? values.use->name : ModelName()).write(writer);
@@ -132,7 +133,7 @@ Bytes CodedPart::frame(const Header& header, int64_t number, ByteSpan payload) c
   if (corrections) corrections->write(writer);
   if (patches) patches->write(writer);
   if (point_offsets) point_offsets->write(writer);
-  write_checksums(writer, payload, block_sizes());
+  for (const uint32_t sum : checksums) writer.fixed(sum, 4);
   return writer.frame(seed_of(number));
 }
 
@@ -146,7 +147,9 @@ Numbers stored_block_sizes(const Header& header, int64_t cells) {
 Bytes stored_frame(const Header& header, int64_t number, int64_t cells, ByteSpan payload) {
   Writer writer;
   writer.uint(kStored);
-  write_checksums(writer, payload, stored_block_sizes(header, cells));
+  for (const uint32_t sum :
+       group_checksums(payload, group_bounds(stored_block_sizes(header, cells))))
+    writer.fixed(sum, 4);
   return writer.frame(seed_of(number));
 }
 

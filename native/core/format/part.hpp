@@ -60,7 +60,7 @@ struct CodedPart {
   std::vector<const Layer*> layers() const;
   Numbers block_sizes() const;
   // The whole descriptor of part `number`.
-  Bytes frame(const Header& header, int64_t number, ByteSpan payload) const;
+  Bytes frame(const Header& header, int64_t number, const std::vector<uint32_t>& checksums) const;
 };
 
 // A stored part holds each cell's value, followed in a masked array by a byte for its mask.

@@ -14,10 +14,11 @@ Numbers group_bounds(const Numbers& block_sizes) {
   return bounds;
 }
 
-void write_checksums(Writer& writer, ByteSpan payload, const Numbers& block_sizes) {
-  const Numbers bounds = group_bounds(block_sizes);
+std::vector<uint32_t> group_checksums(ByteSpan payload, const Numbers& bounds) {
+  std::vector<uint32_t> sums;
   for (size_t group = 1; group < bounds.size(); ++group)
-    writer.fixed(checksum(payload.slice(bounds[group - 1], bounds[group] - bounds[group - 1])), 4);
+    sums.push_back(checksum(payload.slice(bounds[group - 1], bounds[group] - bounds[group - 1])));
+  return sums;
 }
 
 size_t PayloadIndex::group_at(int64_t offset) const {

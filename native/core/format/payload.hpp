@@ -10,7 +10,8 @@ namespace bpk {
 Numbers group_bounds(const Numbers& block_sizes);
 
 // They end the descriptor.
-void write_checksums(Writer& writer, ByteSpan payload, const Numbers& block_sizes);
+// Of the bytes from each bound to the next.
+std::vector<uint32_t> group_checksums(ByteSpan payload, const Numbers& bounds);
 
 struct PayloadIndex {
   Numbers bounds;  // of the groups

@@ -23,6 +23,8 @@ struct Extremes {
   uint64_t bits;      // all patterns or-ed
 };
 
+using WordEnds = std::array<std::optional<Extremes>, 3>;  // for each of a grid's words
+
 // Of the cells that are no holes, and lie strictly between two ends. As bit patterns.
 struct Interior {
   std::optional<std::array<uint64_t, 2>> ends;

@@ -10,6 +10,16 @@ constexpr int kResponseBits = 14;   // of the fraction of a response
 constexpr int kRippleLanes = 16;    // a ripple's width is a multiple of this
 constexpr int kMaxCountedSize = 3;  // of a neighbour, when ones are dropped
 
+// Errors are counted in these. From the one to the other an error becomes a miss, since the ripples
+// are not exact.
+constexpr int kBoundUnits = 256;
+constexpr int16_t kSafeError = kBoundUnits * 9 / 10, kMissedError = kBoundUnits * 11 / 10;
+// Only coefficients with a rest beyond these are tried. A zero is the less likely to pay.
+constexpr int8_t kFarRest = (1 << kRestBits) / 4, kFarRestOfZero = (1 << kRestBits) * 2 / 5;
+// Of coefficients. Tiles with another between them touch no cell in common, so they take turns by
+// the parities of their places.
+constexpr Index kReroundedTile{1, 8, 8, 32};
+
 // Each error changes by `height` times the three responses at its place.
 struct Ripple {
   Cells<int16_t> errors;

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from .. import remote
+from ..array.placement import encoding_device
 from ..datasets.formats.dataset import scopes
 from ..datasets.recipes import Recipe, fingerprint
 from .formats import SUFFIXES
@@ -42,10 +43,13 @@ def archive(
     exclude: Sequence[str] = (),
     jobs: int | None = None,
     threads: int | None = None,
+    device: str | None = None,
     scheduler: Any = None,
     quick: bool = False,
     force: bool = False,
 ) -> Totals:
+    if device and scheduler is None:
+        encoding_device(device)
     sources, tree = Sources(source, exclude), open_tree(target)
     refuse_nesting(sources.named, tree)
     if (top := tree.item("")) and top.kind != "folder":
@@ -66,7 +70,9 @@ def archive(
                     run.finish()
                 raise
             count, threads = share_cores(jobs, threads or int(scheduler is not None), files)
-            settings = Settings(sources.tree, tree, recipe, run.origin, threads, quick, force)
+            settings = Settings(
+                sources.tree, tree, recipe, run.origin, threads, quick, force, device
+            )
             run.save(scratch)
             watcher.begin(files, nbytes)
             trees = [sources.tree, tree]

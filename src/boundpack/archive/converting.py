@@ -1,7 +1,7 @@
 """From a source to its output and back, and the check of the one against the other."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from .._util.progress import Progress
@@ -28,11 +28,12 @@ class Converter:
     found: Destination
     files: Files
     threads: int
+    device: str | None = None
 
     def write(self, draft: str, recipe: Recipe, file: str, progress: Progress) -> None:
         found, files, threads = self.found, self.files, self.threads
         assert found.dataset and found.container
-        request = recipe.request(dataset := found.dataset, file)
+        request = replace(recipe.request(dataset := found.dataset, file), device=self.device)
         if found.container != "bpk":
             write_store(dataset, draft, found.container, False, request, files, progress, threads)
             return

@@ -10,6 +10,7 @@ from typing import Literal
 from .._util.progress import Progress
 from ..datasets.formats.files import Files
 from ..datasets.recipes import Recipe
+from ..errors import DeviceError
 from .converting import Converter, decode
 from .formats import NO_ARRAYS, SUFFIXES, Destination, destination
 from .manifest import add_to_journal
@@ -32,6 +33,7 @@ class Settings:
     threads: int
     quick: bool
     force: bool
+    device: str | None = None
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,7 @@ class Packing:
 def sentence(error: Exception) -> str:
     if isinstance(error, OSError) and error.strerror:
         return error.strerror
-    expected = isinstance(error, ValueError | OSError | ImportError)
+    expected = isinstance(error, ValueError | OSError | ImportError | DeviceError)
     return str(error) if expected else f"{type(error).__name__}: {error}".removesuffix(": ")
 
 
@@ -133,7 +135,7 @@ class _Packer:
                 warnings.warn("it was taken from the archive, so its output stays", stacklevel=1)
                 return Packed(replace(old, fault=None), "unchanged")
             converted = self._convert(found, record) if found.container else None
-        except (ImportError, MemoryError):
+        except (ImportError, MemoryError, DeviceError):
             raise
         except Exception as error:
             if getattr(error, "errno", None) in _OF_THE_MACHINE:
@@ -212,7 +214,8 @@ class _Packer:
     def _convert(self, found: Destination, record: Record) -> Record | None:
         """None if the output would be no smaller."""
         assert found.dataset and found.whole and found.container
-        converter = Converter(found, self._files, self._job.settings.threads)
+        settings = self._job.settings
+        converter = Converter(found, self._files, settings.threads, settings.device)
         draft = self._scratch.location(name := "output" + SUFFIXES[found.container])
         converter.write(draft, self._recipe, self._item.path, self._progress.between(0, 0.7))
         size, digest = self._scratch.digest(name, found.container == "zarr")

@@ -4,6 +4,7 @@ import io
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 import numpy as np
@@ -14,8 +15,10 @@ from .._util.progress import Callback, Progress
 from .._util.sources import SourceLike
 from ..errors import naming_stream
 from ..outputs.devices import device_name, device_of
+from .job import job_of
 from .named import in_numbers
 from .options import Keywords, Options
+from .placement import encoder, placed
 from .reader import CompressedArray, given_models, read_many
 from .writer import stream_of, write_stream
 
@@ -42,6 +45,7 @@ def compress(
     part_size: int | None = None,
     model: "ModelLike | None" = None,
     embed_decoder: bool = False,
+    device: DeviceLike | None = None,
     threads: int | None = None,
     progress: Callback | None = None,
 ) -> bytes:
@@ -76,6 +80,8 @@ def compress(
             is embedded.
         embed_decoder: Whether the stream carries its model, by default the shipped one, as a
             program that any reader can run.
+        device: "cuda" or "cpu". By default a CUDA array is encoded where it lies, and any other on
+            the CPU. The bytes do not depend on it.
         threads: By default, one for each core. The bytes do not depend on it.
         progress: Gets the fraction done. An exception from it cancels the work.
     """
@@ -93,6 +99,26 @@ def save(path: str | os.PathLike[str], x: Any, **options: Unpack[Keywords]) -> N
     parsed = Options.parse(**in_numbers(dict(options), x))
     with atomic_file(path) as file:
         write_stream(x, parsed, file)
+
+
+def compress_many(arrays: Any, **options: Unpack[Keywords]) -> list[bytes]:
+    """Returns what `compress` would for each of a list of arrays, or for each row of one array.
+
+    The arrays share the threads, and small ones on a GPU a single launch.
+    """
+    from .batches import streams_of
+
+    return streams_of(arrays, dict(options))
+
+
+def compress_to_device(x: Any, **options: Unpack[Keywords]) -> CompressedArray:
+    """Encodes on CUDA and leaves the stream there, as if `upload` had got it from `compress`."""
+    parsed = Options.parse(**in_numbers(dict(options), x))
+    source, device = placed(x, replace(parsed, device=parsed.device or "cuda"))
+    if device is None:
+        raise ValueError("compress_to_device needs a CUDA device: for the CPU, use compress")
+    memory, size = encoder().to_memory(device, source, job_of(source, parsed))
+    return CompressedArray._resident(memory, size, parsed.threads)
 
 
 def open(

@@ -7,7 +7,7 @@ from typing import Self
 from .. import _native
 from .._util.dtypes import Array, Number, type_code
 from .header import MODES
-from .writer import Job, split_keep
+from .job import Job, split_keep
 
 
 @dataclass(frozen=True)

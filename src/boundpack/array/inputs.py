@@ -48,6 +48,7 @@ class Input:
         # What a reader hands out can differ from what it declares, as with packed netCDF.
         probe = self._array
         self.is_array = isinstance(probe, np.ndarray)
+        self.is_in_memory = self.is_array and not isinstance(probe, np.memmap)
         if not self.is_array:
             probe = self._slice(tuple(slice(0, min(length, 1)) for length in self.shape))
         self.dtype: DType = self._array.dtype if probe is np.ma.masked else probe.dtype
@@ -70,6 +71,9 @@ class Input:
         mask = None if self.fill is None else np.ma.getmask(part)
         masked = mask is not None and mask is not np.ma.nomask
         return values.view(working_type(self.dtype)), np.asarray(mask) if masked else None
+
+    def read_at(self, start: Shape, shape: Shape) -> tuple[Array, Array | None]:
+        return self.read(tuple(slice(at, at + length) for at, length in zip(start, shape)))
 
     def _slice(self, box: Box) -> Array:
         key = box[0] if len(box) == 1 else box

@@ -11,6 +11,10 @@ from .options import listed
 _TIMES = (np.datetime64, np.timedelta64, datetime.date, datetime.timedelta)
 
 
+def has_own_terms(x: Any) -> bool:
+    return hasattr(x, "dims") or getattr(getattr(x, "dtype", None), "kind", "") in ("m", "M")
+
+
 def in_numbers(keywords: dict[str, Any], x: Any) -> dict[str, Any]:
     """With axes for names, and counts of the array's unit for times."""
     changed, dims, dtype = dict(keywords), getattr(x, "dims", ()), getattr(x, "dtype", None)

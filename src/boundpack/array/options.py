@@ -10,6 +10,7 @@ import numpy as np
 
 from .._util.arguments import flag, integer, scalar, whole_number
 from .._util.bfloat16 import is_bfloat16
+from .._util.device_names import DeviceLike, spelled
 from .._util.dtypes import Array, Number
 from .._util.progress import Callback, Progress
 from .._util.workers import thread_count
@@ -41,6 +42,7 @@ class Keywords(TypedDict, total=False):
     part_size: int | None
     model: "ModelLike | None"
     embed_decoder: bool
+    device: DeviceLike | None
     threads: int | None
     progress: Callback | None
 
@@ -71,11 +73,17 @@ class Options:
     part_size: int | None
     model: "Model | None"
     embed_decoder: bool
+    device: str | None
     threads: int
     progress: Progress
     # No keyword sets these.
     note: bytes = b""  # for the header
     chunk: Chunk | None = None
+
+    @property
+    def is_learned(self) -> bool:
+        """Whether a model codes the values."""
+        return bool(self.model) or self.embed_decoder or self.effort == "best"
 
     @classmethod
     def parse(cls, **keywords: Any) -> Self:
@@ -123,6 +131,7 @@ class Options:
             part_size=None if part_size is None else int(part_size),
             model=_model(keywords.get("model")),
             embed_decoder=flag("embed_decoder", keywords.get("embed_decoder", False)),
+            device=None if (device := keywords.get("device")) is None else spelled(device),
             threads=thread_count(keywords.get("threads")),
             progress=Progress(keywords.get("progress")),
         )

@@ -26,7 +26,7 @@ from .selection import Selection, select
 from .stream import Stream
 
 if TYPE_CHECKING:
-    from ..gpu.device import Device
+    from ..gpu.device import Device, DeviceMemory
     from .gpu.device_stream import DeviceStream
     from .learned.model import Model, Models
 
@@ -49,6 +49,18 @@ class CompressedArray:
         self._limit = _output_limit(max_output_bytes, self._device)
         self._models = given_models(model)
         self._open(source)
+
+    @classmethod
+    def _resident(cls, memory: "DeviceMemory", size: int, threads: int) -> Self:
+        """Of a stream that has just been encoded there."""
+        self, device = object.__new__(cls), memory.device
+        self._progress, self._device, self._threads = None, device, threads
+        self._limit, self._models = _output_limit(None, device), []
+        self._is_closed, self._owns_source, self._location = False, True, None
+        self._source = _gpu().DeviceSource(memory, size)
+        self._use(stream := Stream(self._source, (), self._limit, outlives_source=True))
+        self._origin = _gpu().DeviceStream.resident(stream, memory)
+        return self
 
     def _another(self, source: SourceLike) -> Self:
         """With this one's options, which take longer to work out than a small stream to open."""
@@ -105,6 +117,18 @@ class CompressedArray:
     def bytes_read(self) -> int:
         """How much of the stream has been read so far."""
         return self._stream.bytes_read
+
+    @property
+    def stream_size(self) -> int:
+        """In bytes."""
+        return self._source.size
+
+    def stream_bytes(self) -> bytes:
+        """The whole stream, as `compress` returns it."""
+        _, origin = self._opened()
+        if origin and origin.memory:
+            return origin.memory.read(0, self.stream_size).tobytes()
+        return self._source.read([(0, self.stream_size)]).tobytes()
 
     def read(self, key: Any = ..., out: Any = None, *, progress: Callback | None = None) -> Any:
         """Decodes `self[key]`, into `out` if that is given."""
@@ -249,8 +273,6 @@ class CompressedArray:
         stream = self._load(outlives_source=self._device is not None)
         stream.verify(self._threads)
         if self._device:
-            for number in range(self._header.parts):
-                stream.part(number)
             self._origin = _gpu().DeviceStream.uploaded(stream, self._device, self._threads)
             if self._location:
                 self._landmarks()

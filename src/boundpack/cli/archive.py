@@ -24,6 +24,7 @@ def _refuse_both(options: dict[str, Any]) -> None:
 @click.option("--exclude", multiple=True, metavar="GLOB", help="Not these files; repeatable.")
 @arguments.jobs_option
 @click.option("--threads", type=click.IntRange(1), help="For each job; by default its share.")
+@arguments.device_option
 @arguments.scheduler_option
 @click.option("--quick", is_flag=True, help="Trust earlier outputs that have the right size.")
 @click.option("-f", "--force", is_flag=True, help="Replace outputs that may be the only copies.")

@@ -138,6 +138,7 @@ encoder_options = _group(
     click.option("--read-shape", type=lengths, help="Make reads of this shape fast, as 1,64,64."),
     click.option("--part-size", type=int, help="The most values to work on at a time."),
 )
+device_option = click.option("--device", help="Encode on cpu, cuda, or such as cuda:1.")
 variable_options = _group(
     click.option(
         "-v",

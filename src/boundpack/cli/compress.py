@@ -48,6 +48,7 @@ from .tables import bound_text, print_bound_details, print_json, print_table, si
     type=click.Choice([*catalogue.STORES, "bpk"]),
     help="If the name of OUT does not say.",
 )
+@arguments.device_option
 @arguments.scheduler_option
 @arguments.json_option
 @arguments.output_options

@@ -7,7 +7,7 @@ from .messages import one_line
 from .tables import print_json
 
 
-@click.command(short_help="List the devices that can decode.")
+@click.command(short_help="List the devices that can be used.")
 @json_option
 def devices(as_json: bool) -> None:
     """Lists what --device can take, and says why a back end does not work."""

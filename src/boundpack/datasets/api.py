@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from numpy.typing import ArrayLike
 
 from .._util.arguments import flag
+from .._util.device_names import DeviceLike
 from .._util.dtypes import Number
 from .._util.progress import Callback, Progress
 from .asked import KEYWORDS, Asked
@@ -57,6 +58,7 @@ def compress_dataset(
     format: Literal["zarr", "netcdf", "hdf5"] | None = None,
     overwrite: bool = False,
     scheduler: Any = None,
+    device: DeviceLike | None = None,
     threads: int | None = None,
     progress: Callback | None = None,
 ) -> dict[str, VariableSummary]:
@@ -106,6 +108,7 @@ def compress_dataset(
         model=model,
         embed_decoder=embed_decoder,
         shards=shards or {},
+        device=device,
     )
     rules = None if recipe is None else Recipe.load(recipe)
     variables, exclude = ([it] if isinstance(it, str) else it for it in (variables, exclude))

@@ -6,7 +6,7 @@ from posixpath import basename
 
 from .._util.boxes import BATCH, Box, Shape, Z, ceil_div
 from ..array.header import MAX_PART_CELLS
-from ..array.writer import axis_roles
+from ..array.job import axis_roles
 from .formats.dataset import Variable
 
 _CHUNK_CELLS = 1 << 21  # HDF5 decodes a whole chunk for any read

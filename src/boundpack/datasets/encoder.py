@@ -73,6 +73,7 @@ class Encoder(Feed):
             elif coding.settings:
                 variable, own = self._dataset.variables[name], self._request.for_variable(name)
                 more = {"model": own.model, "embed_decoder": own.embed_decoder}
+                more["device"] = self._request.device
                 encode = partial(_encode, name, coding._replace(bound=Bound()))
                 boxes = slabs(variable, coding.chunks)
                 if self.sampler and boxes:

@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 
 from .._util.arguments import flag, whole_number
 from .._util.boxes import Shape, ceil_div
+from .._util.device_names import spelled
 from .._util.progress import Progress
 from ..adapters.chunks import Settings, for_variable
 from ..array.options import SHAPES, Options
@@ -40,6 +41,7 @@ class Request(Asked):
     model: Any = None  # to embed in each chunk
     embed_decoder: bool = False
     shards: Mapping[str, int] = field(default_factory=dict)
+    device: str | None = None  # that encodes
     own: Mapping[str, "Request"] = field(default_factory=dict)  # from a recipe, by path
 
     def for_variable(self, name: str) -> "Request":
@@ -55,6 +57,8 @@ class Request(Asked):
         parsed = Options.parse(keep=self.keep, effort=self.effort, **shapes)
         for name in ("keep", *SHAPES):  # an iterator could be read only once
             object.__setattr__(self, name, getattr(parsed, name))
+        if self.device is not None:
+            object.__setattr__(self, "device", spelled(self.device))
         flag("rewritable", self.rewritable)
         flag("embed_decoder", self.embed_decoder)
         for length in self.chunks.values():

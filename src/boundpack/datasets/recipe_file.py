@@ -36,7 +36,7 @@ OPTIONS = {
     "model",
     "embed_decoder",
 }
-_OF_THE_RUN = ("threads", "jobs", "scheduler", "force", "overwrite", "quiet")
+_OF_THE_RUN = ("threads", "device", "jobs", "scheduler", "force", "overwrite", "quiet")
 _MAX_BYTES = 1 << 24
 
 

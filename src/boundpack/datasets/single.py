@@ -14,8 +14,9 @@ from .._util.atomic import atomic_file
 from .._util.boxes import Box, cut, whole
 from .._util.progress import Progress
 from ..array.header import RANGE_MODES
+from ..array.job import part_shape
 from ..array.options import MAX_KEPT, SHAPES, Options
-from ..array.writer import part_shape, write_stream
+from ..array.writer import write_stream
 from ..meaning import LIMITS, MARKS, Missing, Range, outside
 from . import provenance
 from .asked import OTHERS, Asked
@@ -204,7 +205,7 @@ def _lossless(variable: Variable, like: Options, files: Files) -> bytes:
 def _for_parts(variable: Variable, options: Options, files: Files) -> Variable:
     if 0 in variable.shape:
         return variable
-    part = part_shape(variable.shape, variable.dtype, options)
+    part = part_shape(variable.shape, variable.dtype, options.part_size)
     return for_boxes(variable, cut(whole(variable.shape), part), files)
 
 
@@ -223,7 +224,7 @@ def save_variable(
     name, image = _chosen(dataset, choice), kind in catalogue.IMAGES
     if (own := request.for_variable(name)).chunks or own.shards:
         raise ValueError("chunks= and shards= are for a dataset: end OUT in .zarr or .nc")
-    keywords = keywords | {it: getattr(own, it) for it in _OPTIONS}
+    keywords = keywords | {it: getattr(own, it) for it in _OPTIONS} | {"device": request.device}
     names = channels.siblings(dataset, name)
     carried = channels.belonging(dataset, name) if kind in _WITH_MASKS else []
     if not choice.variables:

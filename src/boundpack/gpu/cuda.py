@@ -28,13 +28,14 @@ from .device import (
     Queue,
     padded,
 )
+from .driver import Driver
 
 try:
     import cupy
     from cupy.cuda import driver, nvrtc, runtime
 except ImportError as error:
     raise DeviceError(
-        "decoding on 'cuda' needs CuPy: install boundpack[cuda12] or boundpack[cuda13], "
+        "'cuda' needs CuPy: install boundpack[cuda12] or boundpack[cuda13], "
         "whichever matches the CUDA version that nvidia-smi shows"
     ) from error
 
@@ -93,9 +94,9 @@ def _address(buffer: Buffer) -> int:
     return address
 
 
-def _function(source: str, name: str) -> Any:
+def compiled(source: str, name: str, options: tuple[str, ...] = ()) -> Any:
     """CuPy keeps the machine code on disk."""
-    function = cupy.RawKernel(source, name)
+    function = cupy.RawKernel(source, name, options)
     try:
         function.compile()
     except (RuntimeError, OSError, ImportError) as error:
@@ -138,7 +139,7 @@ class _CudaDevice(Device):
 
     def _compile(self, kernel: Kernel) -> tuple[Any, int]:
         """With the most workgroups for a thread block, which may take a whole processor."""
-        function = _function(Cuda(kernel).source(), kernel.name)
+        function = compiled(Cuda(kernel).source(), kernel.name)
         size, rows = 4 * kernel.workgroup_words, 1
         if kernel.lanes == WARP:
             function.preferred_shared_memory_carveout = _SHARED_PERCENT
@@ -149,7 +150,13 @@ class _CudaDevice(Device):
 
     @cached_property
     def copy_each(self) -> Any:
-        return _function(_COPY_EACH, "copy_each").kernel
+        return compiled(_COPY_EACH, "copy_each").kernel
+
+    @cached_property
+    def driver(self) -> Driver:
+        from .cuda_driver import CudaDriver
+
+        return CudaDriver(self.number, self._shared_bytes)
 
     def launch(self, launch: Launch, stream: Any) -> None:
         kernel, groups, buffers, arguments, _ = launch

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,9 @@ from ..errors import DeviceError
 from ..ir.kernel import Kernel
 from ..memory.base import Access, Lease, Memory
 from ..memory.layout import Layout
+
+if TYPE_CHECKING:
+    from .driver import Driver
 
 MAX_BUFFER_BYTES = 1 << 31  # kernels count elements in 32 bits
 
@@ -122,10 +125,14 @@ class Device(ABC):
         starts = range(0, max(size, 1), most)
         return DeviceMemory(self, [queue.allocate(min(size - at, most)) for at in starts], most)
 
+    @property
+    def driver(self) -> "Driver":
+        raise DeviceError(f"{self.name} can only decode: encode on 'cuda' or 'cpu'")
+
     def out_of_memory(self) -> OutOfMemoryError:
         return OutOfMemoryError(
             f"{self.name} ({self.description}) has too little free memory: "
-            "free some, read a smaller region, or decode on 'cpu'"
+            "free some, take a smaller region or part_size, or use 'cpu'"
         )
 
 

@@ -56,6 +56,16 @@ __device__ inline unsigned load_uncached(const unsigned* place) {
   return *place;
 #endif
 }""",
+    Op.POINT: """\
+template <class T>
+__device__ inline const T* at_address(unsigned low, unsigned high) {
+  const unsigned long long address = 1ull * high << 32 | low;
+#ifdef __CUDA_ARCH__
+  return static_cast<const T*>(__cvta_global_to_generic(address));
+#else
+  return reinterpret_cast<const T*>(address);
+#endif
+}""",
     Op.PREFETCH: """\
 __device__ inline void prefetch(const void* place) {
 #ifdef __CUDA_ARCH__
@@ -123,6 +133,8 @@ class Cuda(Language):
         return f"{'' if variable else 'const '}{word} {name} = {expression};"
 
     def access(self, op: Op, array: Declaration) -> str:
+        if op is Op.POINT:
+            return f"const auto* {array.name} = at_address<{_ELEMENTS[array.bits]}>({{0}}, {{1}});"
         return _ACCESSES[op] % array.name
 
     def _line(self, node: Node, name: str, sources: list[str]) -> str:
@@ -147,7 +159,7 @@ class Cuda(Language):
         kernel = self.kernel
         parameters = [
             f"{'const ' * (space is Space.READ)}{_ELEMENTS[bits]}* __restrict__ {name}"
-            for name, space, bits, _ in kernel.buffers
+            for name, space, bits, *_ in kernel.buffers
         ]
         parameters += [f"long long argument{number}" for number in range(kernel.arguments)]
         shared = [array for array in kernel.arrays if array.space is Space.WORKGROUP]

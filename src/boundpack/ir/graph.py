@@ -68,6 +68,7 @@ class Op(Enum):
     LOAD_BYTE = auto()
     LOAD_UNCACHED = auto()
     PREFETCH = auto()
+    POINT = auto()
     FLOAT_BITS = auto()  # arithmetic, but no part of the format of programs
 
 

@@ -27,11 +27,12 @@ class Declaration(NamedTuple):
     space: Space
     bits: int = 32  # of an element
     length: int = 0  # in workgroup memory
+    pointed: bool = False  # whether the kernel works its address out
 
 
 @dataclass(frozen=True, eq=False)
 class Kernel:
-    """It is launched with a buffer for each array outside workgroup memory, in order."""
+    """It is launched with a buffer for each of its `buffers`, in order."""
 
     name: str
     lanes: int  # in a workgroup
@@ -48,7 +49,7 @@ class Kernel:
 
     @property
     def buffers(self) -> list[Declaration]:
-        return [array for array in self.arrays if array.space is not Space.WORKGROUP]
+        return [it for it in self.arrays if it.space is not Space.WORKGROUP and not it.pointed]
 
 
 class Array:
@@ -109,6 +110,12 @@ class KernelBuilder(Builder):
 
     def buffer(self, name: str, space: Space, bits: int = 32) -> Array:
         self._arrays.append(Declaration(name, space, bits))
+        return Array(self, len(self._arrays) - 1)
+
+    def buffer_at(self, name: str, low: Value, high: Value, bits: int = 32) -> Array:
+        """One to read, from the two words of its address. Only CUDA has those."""
+        self._arrays.append(Declaration(name, Space.READ, bits, pointed=True))
+        self._statement(Op.POINT, low, high, number=len(self._arrays) - 1)
         return Array(self, len(self._arrays) - 1)
 
     def workgroup_array(self, name: str, length: int) -> Array:

@@ -93,7 +93,7 @@ class Wgsl(Language):
         return f"{'var' if variable else 'let'} {name} = {expression};"
 
     def access(self, op: Op, array: Declaration) -> str:
-        name, _, bits, _ = array
+        name, _, bits, *_ = array
         if op is Op.ATOMIC_OR:
             return f"atomicOr(&{name}[{{0}}], {{1}});"
         if op is Op.PREFETCH:
@@ -140,7 +140,7 @@ class Wgsl(Language):
 
     def _buffer(self, binding: int, array: Declaration) -> list[str]:
         """A narrow one is either read or stored to, and an atomic one is neither."""
-        name, space, bits, _ = array
+        name, space, bits, *_ = array
         narrow_stores = space is Space.WRITE and bits < 32
         atomic = narrow_stores or any(
             node.op is Op.ATOMIC_OR and self.kernel.arrays[node.number] is array

@@ -2,13 +2,12 @@
 #include <cmath>
 
 #include "block.hpp"
+#include "kernels/sampling.hpp"
 #include "lanes.hpp"
 
 namespace bpk::BOUNDPACK_ISA {
 namespace {
 
-constexpr int kGroup = 4;
-constexpr int kSideBySide = 2 * kGroup;  // cells sampled side by side
 // On smooth data, the large errors at a block's edges would lead a first fit far astray.
 constexpr double kEdgeShare = 0.003;
 constexpr int64_t kCachedCells = 1 << 17, kRunsAhead = 4;
@@ -29,23 +28,8 @@ Samples sample_cells(const Band& band, Cells<const int32_t> values, Cells<const 
                      int64_t wanted) {
   const int taps = int(band.taps.size());
   Samples samples{taps, {}};
-  int left = 1, right = 0;
-  for (const Tap& tap : band.taps) left = std::max(left, -tap.dx), right = std::max(right, tap.dx);
-  int behind = 0, above = 0, below = 0;
-  for (const Tap& tap : band.taps)
-    behind = std::max(behind, -tap.dz), above = std::max(above, -tap.dy),
-    below = std::max(below, tap.dy);
-  const int64_t columns = values.shape[3];
-  if (columns < kGroup) return samples;
-  const int groups = columns < kSideBySide ? 1 : 2;
-  const uint32_t across = uint32_t(columns / (groups * kGroup));
-  const uint32_t height = uint32_t(values.shape[2]), depth = uint32_t(values.shape[1]);
-  const uint32_t block_height = uint32_t(band.blocks.tile[2]),
-                 block_depth = uint32_t(band.blocks.tile[1]);
-  const uint32_t block_width = uint32_t(band.blocks.tile[3]);
-  const int64_t rows = values.shape[0] * depth * height, runs = rows * across;
-  const uint32_t first_rows = (depth > 1 ? height : 0) + 3;  // whose taps may lie in the first
-  const bool every_run = runs * groups * kGroup <= wanted;
+  if (values.shape[kX] < kGroup) return samples;
+  const SampledRuns runs(band, wanted);
   samples.groups = Array<int32_t>::empty({1, 1, wanted + kSideBySide, taps + 1});
   int64_t filled = 0, offsets[kMaxTaps], hole_offsets[kMaxTaps];
   for (int t = 0; t < taps; ++t) {
@@ -54,9 +38,6 @@ Samples sample_cells(const Band& band, Cells<const int32_t> values, Cells<const 
     hole_offsets[t] = tap.dz * holes.stride[1] + tap.dy * holes.stride[2] + tap.dx;
   }
 
-  const auto run_of = [=](int64_t turn) {
-    return uint32_t(every_run ? turn : uint64_t(uint32_t(turn + 1) * 0x9e3779b9u) * runs >> 32);
-  };
   // One tap in each row that has any, and the cell's own.
   int64_t row_offsets[kMaxTaps + 1] = {0};
   int tap_rows = 1;
@@ -66,37 +47,18 @@ Samples sample_cells(const Band& band, Cells<const int32_t> values, Cells<const 
       row_offsets[tap_rows++] = offset;
   const bool is_far = values.size() > kCachedCells && values.stride == c_strides(values.shape);
 
-  // Flat cells say nothing about the weights, so sparse bands get more tries.
-  for (int64_t turn = 0; turn < std::min(runs, wanted / 3) && filled < wanted * (taps + 1);
-       ++turn) {
+  for (int64_t turn = 0; turn < runs.most_turns() && filled < wanted * (taps + 1); ++turn) {
     if (is_far) {
-      const uint32_t later = run_of(turn + kRunsAhead);
-      const int64_t place = later / across * columns + later % across * groups * kGroup;
+      const int64_t place = runs.place_of(turn + kRunsAhead);
       for (int n = 0; n < tap_rows; ++n)
         for (int dx : {-2, kSideBySide + 1}) prefetch(values.data, place + row_offsets[n] + dx);
     }
-    const uint32_t run = run_of(turn);
-    const uint32_t row = run / across, plane = row / height, y = row % height, z = plane % depth;
-    const int rows_above = int(y % block_height), planes_behind = int(z % block_depth);
-    const int rows_below = std::min<int>(block_height - 1 - rows_above, height - 1 - y);
-    const bool is_inner = planes_behind >= behind && rows_above >= above && rows_below >= below;
-    uint32_t present = is_inner ? (1u << taps) - 1 : 0;
-    for (int t = 0; !is_inner && t < taps; ++t) {
-      const Tap& tap = band.taps[t];
-      present |=
-          uint32_t((-tap.dz <= planes_behind) & (-tap.dy <= rows_above) & (tap.dy <= rows_below))
-          << t;
-    }
-    for (int group = 0; group < groups; ++group) {
-      const int32_t x = (run % across * groups + group) * kGroup, inner = x % block_width;
-      const int32_t stop = int32_t(std::min<int64_t>(block_width, columns - (x - inner)));
-      // Taps are read before they are masked, which must stay within the array.
-      if ((x < left && row <= first_rows) || (x + kGroup + right > columns && row + 1 == rows))
-        continue;
+    runs.each_group(turn, [&](const SampledGroup& group) __attribute__((always_inline)) {
+      const auto [batch, z, y, x, inner, stop, present, at_edge] = group;
       const GroupInts column = GroupInts{0, 1, 2, 3} + inner;
-      const auto in_block = [=](int dx) { return (column + dx >= 0) & (column + dx < stop); };
-      const int32_t* cell = values.row(plane / depth, z, y) + x;
-      const uint8_t* hole = holes ? holes.row(plane / depth, z, y) + x : nullptr;
+      const auto in_block = [&](int dx) { return (column + dx >= 0) & (column + dx < group.stop); };
+      const int32_t* cell = values.row(batch, z, y) + x;
+      const uint8_t* hole = holes ? holes.row(batch, z, y) + x : nullptr;
       auto solid = [hole](int64_t offset) {
         return (load<int32_t>(hole + offset) & GroupInts{0xff, 0xff00, 0xff0000, ~0xffffff}) == 0;
       };
@@ -105,7 +67,6 @@ Samples sample_cells(const Band& band, Cells<const int32_t> values, Cells<const 
       const GroupInts anchor = band.anchored ? load<GroupInts>(cell - 1) : GroupInts{};
       int32_t* differences = samples.groups.data + filled;
       GroupInts active{};
-      const bool at_edge = !is_inner || inner < left || inner + kGroup + right > stop;
       for (int t = 0; !at_edge && !hole && t < taps; ++t) {
         const GroupInts difference = load<GroupInts>(cell + offsets[t]) - anchor;
         store(differences + t * kGroup, difference);
@@ -121,10 +82,10 @@ Samples sample_cells(const Band& band, Cells<const int32_t> values, Cells<const 
       }
       store(differences + taps * kGroup, (load<GroupInts>(cell) - anchor) & usable);
       samples.visited += kGroup;
-      if (!(active[0] | active[1] | active[2] | active[3])) continue;
+      if (!(active[0] | active[1] | active[2] | active[3])) return;
       filled += kGroup * (taps + 1);
       samples.at_edge.push_back(at_edge);
-    }
+    });
   }
   return samples;
 }

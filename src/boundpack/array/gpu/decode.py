@@ -7,10 +7,10 @@ from typing import Any
 from ..._util.progress import Progress
 from ...gpu.device import OutOfMemoryError
 from .decoder import Decoder, Request
-from .device_stream import DeviceStream
+from .device_stream import DeviceSource, DeviceStream
 from .outputs import Targets, Wanted, given_targets, new_targets, new_tensors
 
-__all__ = ["DeviceStream", "read_into", "read_many", "read_one"]
+__all__ = ["DeviceSource", "DeviceStream", "read_into", "read_many", "read_one"]
 
 # Bytes for each buffer of a batch. The most takes 512^3 cells, whose blocks just fill a large GPU.
 _MAX_ROOM, _MIN_ROOM = 5 << 28, 1 << 22

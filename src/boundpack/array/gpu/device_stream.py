@@ -1,10 +1,13 @@
 """A stream as a device sees it: still on the host, or uploaded."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
+import numpy as np
+
 from ... import _native
-from ..._util.sources import Bytes
+from ..._util.sources import Bytes, Source
 from ...gpu.device import Device, DeviceMemory, Queue
 from ..stream import Stream
 
@@ -14,10 +17,28 @@ if TYPE_CHECKING:
 _WORTH_SENDING_AHEAD = 1 << 20
 
 
+def _upload_of(stream: Stream) -> Any:
+    return _native.Upload([stream.part(it) for it in range(stream.header.parts)])
+
+
+class DeviceSource(Source):
+    def __init__(self, memory: DeviceMemory, size: int) -> None:
+        super().__init__(size)
+        self._memory: DeviceMemory | None = memory
+
+    def _read(self, ranges: Sequence[tuple[int, int]]) -> Bytes:
+        if (memory := self._memory) is None:
+            raise ValueError("the array is closed")
+        return np.concatenate([np.empty(0, np.uint8), *(memory.read(*it) for it in ranges)])
+
+    def close(self) -> None:
+        self._memory = None
+
+
 class DeviceStream:
     memory: DeviceMemory | None = None
     segment_size = 0
-    upload: Any = None  # the planner's, which keeps the parts of a verified stream and their plans
+    _is_resident = False
     last_read: "tuple[object, Schedule] | None" = None
 
     def __init__(self, stream: Stream, device: Device) -> None:
@@ -28,8 +49,20 @@ class DeviceStream:
         """For a stream in memory that has been verified."""
         with device.queue() as queue:
             self = cls(stream, device)._sent(queue, threads)
-        self.upload = _native.Upload([stream.part(it) for it in range(stream.header.parts)])
+        self.upload = _upload_of(stream)
         return self
+
+    @classmethod
+    def resident(cls, stream: Stream, memory: DeviceMemory) -> Self:
+        """For one that was encoded there."""
+        self = cls(stream, memory.device)
+        self.memory, self.segment_size, self._is_resident = memory, memory.segment_size, True
+        return self
+
+    @cached_property
+    def upload(self) -> Any:
+        """The planner's, which keeps an uploaded stream's parts and their plans."""
+        return _upload_of(self.stream) if self._is_resident else None
 
     def sent_ahead(self, queue: Queue, room: int, threads: int) -> Self:
         """For a read of it all. The bytes then travel while the descriptors are parsed."""

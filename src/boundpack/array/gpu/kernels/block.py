@@ -1,11 +1,12 @@
-"""The block that a workgroup decodes: where it lies, and the order of its cells."""
+"""The block that a workgroup decodes: where its words and its cells lie."""
 
 from copy import copy
 from typing import NamedTuple
 
 from ....ir import Value, clamp, maximum, minimum, select
-from ....ir.kernel import WARP, Space
-from .constants import SKEW, Layout
+from ....ir.kernel import Space
+from .constants import Layout
+from .order import PredictedBlock, Predictor, Share
 from .tasks import TaskBuilder, read_record, unravel
 
 
@@ -66,38 +67,23 @@ class BlockRecord(NamedTuple):
     seed: Value
 
 
-class Share(NamedTuple):
-    """A box within a block, and an array that has its cells."""
+class Block(PredictedBlock):
+    k: TaskBuilder
 
-    start: list[Value]
-    shape: list[Value]
-    corner: Value  # where the block's first cell would be
-    z_stride: Value
-    y_stride: Value
-
-
-class Block:
     def __init__(self, k: TaskBuilder, layout: Layout, direct: bool = False) -> None:
         """A direct one writes bit patterns to the output, and any other its values to scratch."""
-        self.k, self.layout, self._direct = k, layout, direct
+        self._direct = direct
         self._target = k.buffer("results", Space.WRITE) if direct else k.scratch
         self.record = read_record(BlockRecord, k.job.after(k.item * len(BlockRecord._fields)))[0]
         self.window, rest = read_record(Window, k.plan.after(self.record.band))
         self.job, self.weights = read_record(BandJob, rest)
         self.span = (self.job.high - self.job.low).unsigned
         self._locate(self.window)
-
-        depth, height, width = self.shape
-        self.cells = depth * height * width
-        if layout is Layout.LINE:
-            self.row_length = maximum(width + WARP - 1 >> 5, 256)
-            self.rows = (width + self.row_length - 1) // self.row_length
-            self.period = self.row_length + 4 * WARP  # never reached
-        else:
-            self.row_length, self.rows = width, depth * height
-            volume = layout is Layout.VOLUME
-            self.period = maximum(width + 2, 4) if volume else maximum(width + 3, SKEW * WARP)
-        self.lanes = height if layout is Layout.VOLUME else minimum(self.rows, WARP)
+        super().__init__(k, layout, self.shape)
+        job = self.job
+        self.predictor = Predictor(
+            job.low, job.high, job.anchored, job.precision, self.weights, self.record.seed
+        )
 
     def _locate(self, window: Window) -> None:
         starts, extents = (
@@ -137,13 +123,8 @@ class Block:
         start = [self.k.constant(0)] * 3
         return Share(start, self.shape, holes.origin + corner, holes.z_stride, holes.y_stride)
 
-    def steps(self, lane: Value) -> Value:
-        """The step after a lane's last cell; 0 if it has none."""
-        last_pass = (self.rows - 1 - lane) // self.lanes
-        length = self.row_length
-        if self.layout is Layout.LINE:
-            length = minimum(length, self.cells - lane * length)
-        return select(lane < self.lanes, last_pass * self.period + SKEW * lane + length, 0)
+    def is_hole(self, place: Value) -> Value:
+        return self.k.scratch.load_uncached(place) != 0
 
     def restored(self, values: list[Value]) -> list[Value]:
         """What is stored for some coded values."""

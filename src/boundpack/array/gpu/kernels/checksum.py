@@ -1,9 +1,10 @@
 """Verifies a payload's checksums, a workgroup for each group of blocks."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from ....ir import Value, minimum, select
-from ....ir.kernel import Kernel
+from ....ir.kernel import Array, Kernel, KernelBuilder
 from .tasks import Fault, TaskBuilder, read_record
 
 _AT_ONCE = 4  # words for each lane, so that their loads overlap
@@ -26,7 +27,13 @@ def _mix(word: Value, place: Value) -> Value:
 def checksum_kernel() -> Kernel:
     k = TaskBuilder("checksum", 128)
     start, size, checksum = read_record(Group, k.job.after(k.item * len(Group._fields)))[0]
-    halves, last, total = k.stream.after(start), size - 1, k.variable(0)
+    sum_group(k, k.stream.after(start), size, lambda it: k.report(it != checksum, Fault.CHECKSUM))
+    return k.kernel()
+
+
+def sum_group(k: KernelBuilder, halves: Array, size: Value, use: Callable[[Value], None]) -> None:
+    """One lane gets the checksum."""
+    last, total = size - 1, k.variable(0)
     with k.repeat(last // (2 * _AT_ONCE * k.lanes) + 1) as trip:
         for turn in range(_AT_ONCE):
             place = (trip * _AT_ONCE + turn) * k.lanes + k.lane
@@ -40,5 +47,4 @@ def checksum_kernel() -> Kernel:
         total.value = _mix(2 * size, k.constant(0))
         with k.repeat(k.lanes) as lane:
             total.value += sums[lane]
-        k.report(total.value != checksum, Fault.CHECKSUM)
-    return k.kernel()
+        use(total.value)

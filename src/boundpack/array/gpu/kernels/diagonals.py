@@ -10,8 +10,8 @@ from typing import NamedTuple
 from ....ir import Value, maximum, select
 from ....ir.build import Operand
 from ....ir.kernel import WARP
-from .block import Block, Share
 from .constants import SKEW, Layout
+from .order import Order, Share
 from .tasks import below
 
 STRETCH = WARP  # steps
@@ -24,7 +24,7 @@ class Cell(NamedTuple):
     place: Value
 
 
-def diagonal(block: Block, share: Share, first_step: Value) -> Iterator[list[Cell]]:
+def diagonal(block: Order, share: Share, first_step: Value) -> Iterator[list[Cell]]:
     """Yields once, within a loop over the diagonal's cells, a few at a time."""
     k, layout, period = block.k, block.layout, block.period
     passes, x = divmod(first_step + k.lane, period)
@@ -57,7 +57,7 @@ def _bits(start: Value, stop: Value) -> Value:
     return below_stop & ~below_start
 
 
-def _lanes_wanted(block: Block, share: Share, passes: Value, first_x: Value) -> Value:
+def _lanes_wanted(block: Order, share: Share, passes: Value, first_x: Value) -> Value:
     """Those whose cell is in the share, where lane 0 would be at `first_x` in that pass."""
     (z, y, x), (depth, height, width) = share.start, share.shape
 

@@ -5,10 +5,11 @@ from typing import NamedTuple
 from .... import _native
 from ....ir import Value, minimum, select
 from ....ir.build import Operand
-from ....ir.kernel import WARP
+from ....ir.kernel import WARP, Array
 from .block import Block
 from .constants import SKEW, Layout
 from .diagonals import STRETCH, diagonal
+from .order import Order
 
 _GHOSTS = 3  # columns before lane 0, for the rows above it; they also end the row before
 _PITCH = _GHOSTS + WARP  # odd, so that a column's rows fall in different banks
@@ -49,13 +50,11 @@ def front(dz: int, dy: int) -> int:
 class History:
     """Holds heights, and the coder's notes; zeros outside the block."""
 
-    def __init__(self, block: Block, shape: HistoryShape, spilled: bool) -> None:
-        self._k, self._block, self._shape, self._spilled = block.k, block, shape, spilled
+    def __init__(self, block: Order, shape: HistoryShape, spill: Array | None) -> None:
+        """Without a `spill`, it lies in workgroup memory."""
+        self._k, self._block, self._shape, self._spilled = block.k, block, shape, spill is not None
         k = block.k
-        if spilled:
-            self._words = k.scratch.after(block.job.spill + block.record.number * shape.words)
-        else:
-            self._words = k.workgroup_array("history", shape.words)
+        self._words = spill or k.workgroup_array("history", shape.words)
         with k.spread(shape.words) as place:
             self._words[place] = 0
         # This lane's place in the last step's row, and in the row that leads the plane behind.
@@ -103,9 +102,9 @@ class History:
                 self._store(now - WARP, *self._load(first + self._edge.value * _GHOSTS))
         self.publish()
 
-    def flush(self, first_step: Value, base: Operand) -> None:
+    def flush(self, block: Block, first_step: Value, base: Operand) -> None:
         """Stores the values of the stretch that has just ended. Heights count from `base`."""
-        k, block = self._k, self._block
+        k = self._k
         row = self._earlier(self._last.value, STRETCH - 1 - k.lane) - k.lane
         for cells in diagonal(block, block.wanted, first_step):
             values = block.restored([self._load(row + it.lane)[0] + base for it in cells])

@@ -1,6 +1,6 @@
 """Inverts the wavelet: merges two halves along an axis, or four quarters along y and x."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from ...._native import MERGE_PAIRS, PLANE_TILE_HEIGHT, PLANE_TILE_WIDTH
@@ -74,11 +74,16 @@ class Runs(NamedTuple):
     short: bool  # whether a neighbour may lie beyond both ends
 
 
-def _lifted(sample: Callable[[int], Value], count: int, linear: bool) -> list[Value]:
+def lifted(
+    sample: Callable[[int], Value], count: int, linear: bool, forward: bool = False
+) -> list[Value]:
     """A run that starts with a low sample."""
-    places = range(-_BEFORE, count + _AFTER)
+    lifts: Sequence[tuple[int, int]] = _LINEAR_LIFTS if linear else _LIFTS
+    if forward:
+        lifts = [(-sign, factor) for sign, factor in reversed(lifts)]
+    places = range(-_BEFORE - forward, count + _AFTER - forward)
     samples = {place: sample(place) for place in places}
-    for done, (sign, factor) in enumerate(_LINEAR_LIFTS if linear else _LIFTS):
+    for done, (sign, factor) in enumerate(lifts):
         for place in places[done + 1 : -done - 1 : 2]:
             change = (samples[place - 1] + samples[place + 1]).multiply_fraction(factor)
             samples[place] = samples[place] + change if sign > 0 else samples[place] - change
@@ -99,7 +104,7 @@ def halves_kernel(runs: Runs, linear: bool) -> Kernel:
                 k.scratch.after(start + outer * line.half_length(parity) * inner + column)
                 for parity, start in enumerate((job.low, job.high))
             ]
-            merged = _lifted(
+            merged = lifted(
                 lambda at: halves[at & 1][line.row(first, at, runs.short) * inner], size, linear
             )
             target = k.scratch.after(job.target + outer * line.kept * inner + column)
@@ -140,13 +145,13 @@ def quarters_kernel(linear: bool) -> Kernel:
         k.barrier()
         with k.when(k.lane < pitch):
             own = rows.after(first + _BEFORE)
-            merged = _lifted(lambda at: halves[at & 1][own[at] * columns], _STRIP, linear)
+            merged = lifted(lambda at: halves[at & 1][own[at] * columns], _STRIP, linear)
             for place, sample in enumerate(merged):
                 strip[k.lane + place * pitch] = sample
         k.barrier()
         results = [k.variable(0) for _ in range(_STRIP)]
         with k.when(k.lane < width):
-            for result, sample in zip(results, _lifted(cells.__getitem__, _STRIP, linear)):
+            for result, sample in zip(results, lifted(cells.__getitem__, _STRIP, linear)):
                 result.value = sample
         k.barrier()
         with k.when(k.lane < width):

@@ -22,7 +22,7 @@ from .constants import NEIGHBOURS, STENCILS, Offset
 from .history import HistoryShape, front
 from .rans import RansReader, Sharing
 from .tasks import Fault, TaskBuilder, below, read_record
-from .wavefront import Place, Row, Wavefront
+from .wavefront import DecodingWavefront, Place, Row
 
 _Ask = Callable[[Value], list[Value]]  # from a slot to the program's outputs
 
@@ -110,7 +110,7 @@ class _Coder:
         self._memory = [block.k.variable(0) for _ in range(MEMORIES)]
 
     def decode(self, block: Block, batch: Value, kind: ProgramKind) -> None:
-        wavefront = Wavefront(block, kind.history, True, kind.holes)
+        wavefront = DecodingWavefront(block, kind.history, True, kind.holes)
         self._heights, self._notes = (_Delays(self._k, NEIGHBOURS[block.layout]) for _ in range(2))
         with wavefront.stretches() as first:
             wavefront.run_stretch(first, lambda place: self._code(place, batch))

@@ -4,12 +4,13 @@ from functools import partial
 from typing import NamedTuple
 
 from ....ir import Value, bit_length, clamp, maximum, minimum, select
+from ....ir.kernel import KernelBuilder
 from .block import Block
 from .constants import DIRECT, ESCAPE, SCALE_WEIGHTS, SHIFTED_LEVEL
 from .history import HistoryShape
 from .rans import FLOOR, RansReader, Sharing
 from .tables import IDLE_ROW, SLOT_BITS, Entry, Slots, Tables, row_of
-from .wavefront import Filter, Place, Wavefront
+from .wavefront import DecodingWavefront, Filter, Place
 
 
 class BlockKind(NamedTuple):
@@ -21,17 +22,45 @@ class BlockKind(NamedTuple):
     direct: bool
 
 
+def rounded(place: Place) -> tuple[Value, Value]:
+    """-1 where the prediction is the floor plus one, and else 0; and the fraction."""
+    flip = place.eighths << 29 >> 31
+    return flip, (place.eighths ^ flip) & 3
+
+
+def magnitude_of(place: Place, scale: Value, capped: Value, fraction: Value) -> Value:
+    return select(place.hole, scale >> 4, abs(8 * capped - fraction))
+
+
+def level_of(k: KernelBuilder, scale: Value) -> Value:
+    """Two for each octave, without a limit."""
+    return k.logarithm(scale + 2, 1) - 2
+
+
+def shift_at(level: Value) -> Value:
+    """How many of a residual's low bits bypass the tables."""
+    return maximum((level - SHIFTED_LEVEL >> 1) + 1, 0)
+
+
+def raw_bits(size: Value, shift: Value, span: Value) -> Value:
+    """How many follow a token of a size that is not zero."""
+    own = select(size > DIRECT, (size - 1 >> 1) - 5, 0)
+    return select(size == ESCAPE, minimum(bit_length(span - 1), 31), own + shift)
+
+
 def decode_with_tables(block: Block, kind: BlockKind) -> None:
-    k, front = block.k, Wavefront(block, kind.history, kind.spilled, kind.holes, kind.details)
+    k, front = (
+        block.k,
+        DecodingWavefront(block, kind.history, kind.spilled, kind.holes, kind.details),
+    )
     reader, scales = _TableReader(block, kind.history.wide), Filter(k, SCALE_WEIGHTS[block.layout])
 
     def code(sharing: Sharing, place: Place) -> tuple[Value, Value]:
         """A cell's note is its magnitude."""
         scale = scales.step(place.notes)
-        flip = place.eighths << 29 >> 31  # -1 where the prediction is the floor plus one
-        fraction = (place.eighths ^ flip) & 3
+        flip, fraction = rounded(place)
         residual, capped = reader.residual(sharing, place.coded, scale, fraction)
-        magnitude = select(place.hole, scale >> 4, abs(8 * capped - fraction))
+        magnitude = magnitude_of(place, scale, capped, fraction)
         return place.floor - flip + residual * (flip | 1), magnitude
 
     def run_stretch(sharing: Sharing) -> None:
@@ -61,7 +90,7 @@ class _TableReader(RansReader):
         self, sharing: Sharing, coded: Value, scale: Value, fraction: Value
     ) -> tuple[Value, Value]:
         """A cell's residual, and the same within the cap."""
-        k, level = self._k, self._k.logarithm(scale + 2, 1) - 2
+        k, level = self._k, level_of(self._k, scale)
         entry = self._entry(sharing, coded, select(coded, row_of(level, fraction), IDLE_ROW))
         residual, capped = k.variable(entry.token), k.variable(entry.token)
         votes = k.ballot(entry.has_bits)
@@ -70,8 +99,7 @@ class _TableReader(RansReader):
             with k.when(votes != 0):
                 if sharing.value <= 2:
                     self._settle(sharing)
-                shift = maximum((level - SHIFTED_LEVEL >> 1) + 1, 0)
-                residual.value = self._with_bits(sharing, entry, shift)
+                residual.value = self._with_bits(sharing, entry, shift_at(level))
                 capped.value = clamp(residual.value, -self._block.job.cap, self._block.job.cap)
                 self._words.prepare()
         return residual.value, capped.value
@@ -128,9 +156,7 @@ class _TableReader(RansReader):
 
     def _with_bits(self, sharing: Sharing, entry: Entry, shift: Value) -> Value:
         k, size = self._k, abs(entry.token)
-        escape_bits = minimum(bit_length(self._block.span - 1), 31)
-        own = select(size > DIRECT, (size - 1 >> 1) - 5, 0)
-        count = select(size == ESCAPE, escape_bits, select(entry.has_bits, own + shift, 0))
+        count = select(entry.has_bits, raw_bits(size, shift, self._block.span), 0)
         lead = select(size > DIRECT, select(size == ESCAPE, 0, 3 - (size & 1)), size - 1)
         # A narrow band's counts are below 16.
         some = minimum(count, 16) if self._wide else count

@@ -1,4 +1,4 @@
-"""Decodes an rANS-coded block, a cell for each lane at each step."""
+"""Predicts a block's cells, one for each lane at each step."""
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -8,12 +8,13 @@ from typing import NamedTuple
 from .... import _native
 from ....ir import Value, clamp, maximum, minimum, select
 from ....ir.build import Operand
-from ....ir.kernel import WARP
-from .block import Block, Share
+from ....ir.kernel import WARP, Array, KernelBuilder
+from .block import Block
 from .constants import SCALE_WEIGHTS, SKEW, STENCILS, Layout, Offset
 from .diagonals import STRETCH, diagonal
 from .history import History, HistoryShape, front
-from .tasks import Fault, TaskBuilder, below, unravel
+from .order import Order, PredictedBlock, Share
+from .tasks import Fault, below, unravel
 
 Row = tuple[int, int]  # dz, dy
 _OWN, _ABOVE = (0, 0), (0, -1)
@@ -23,7 +24,8 @@ class Place(NamedTuple):
     """A lane's cell at one step, with its linear prediction."""
 
     step: Value
-    coded: Value  # whether it is in the block, and no hole
+    inside: Value  # the block
+    coded: Value  # inside, and no hole
     hole: Value
     floor: Value  # the prediction's, as a height
     eighths: Value  # its last three bits are the prediction's rest
@@ -42,7 +44,7 @@ class Filter:
     The row's taps meet that cell now or at later steps, so it is added to all their sums at once.
     """
 
-    def __init__(self, k: TaskBuilder, weights: Mapping[Offset, Operand]) -> None:
+    def __init__(self, k: KernelBuilder, weights: Mapping[Offset, Operand]) -> None:
         self._taps = [((dz, dy), front(dz, dy) - dx, w) for (dz, dy, dx), w in weights.items()]
         self._later = [k.variable(0) for _ in range(max(delay for _, delay, _ in self._taps))]
         self._zero = k.constant(0)
@@ -59,7 +61,7 @@ class Filter:
 class _Borders:
     """Less the sum of the weights whose taps lie in the block, for each kind of place in it."""
 
-    def __init__(self, block: Block, weights: Mapping[Offset, Value]) -> None:
+    def __init__(self, block: Order, weights: Mapping[Offset, Value]) -> None:
         k, self._block = block.k, block
         # How far taps reach behind, up, down, left and right. Each lesser distance is a kind.
         self._reaches = reaches = [
@@ -102,24 +104,29 @@ class Wavefront:
     """
 
     def __init__(
-        self, block: Block, history: HistoryShape, spilled: bool, holes: bool, details: bool = False
+        self,
+        block: PredictedBlock,
+        history: HistoryShape,
+        holes: bool,
+        details: bool,
+        spill: Array | None = None,
     ) -> None:
-        k, layout = block.k, block.layout
+        k, layout, predictor = block.k, block.layout, block.predictor
         self._k, self._block, self._wide, self._has_holes = k, block, history.wide, holes
-        self._history = History(block, history, spilled)
+        self._history = History(block, history, spill)
         stencil = STENCILS[layout][: _native.DETAIL_TAPS if details else None]
-        weights = {offset: block.weights[tap] for tap, offset in enumerate(stencil)}
+        weights = {offset: predictor.weights[tap] for tap, offset in enumerate(stencil)}
         # Even a line needs the row above, for its anchors.
         offsets = *weights, *SCALE_WEIGHTS[layout]
         self._rows = sorted({_ABOVE, *(offset[:2] for offset in offsets)} - {_OWN})
         self._sum, self._borders = Filter(k, weights), None if details else _Borders(block, weights)
-        self._base = k.constant(0) if details else block.job.low
-        self._lowest = block.job.low if details else k.constant(0)  # as a height
+        self.base = k.constant(0) if details else predictor.low  # of the heights
+        self._lowest = predictor.low if details else k.constant(0)  # as a height
 
         self._end = block.steps(k.lane)
         self._x = k.variable(-SKEW * k.lane)
         self._height, self._note, self._above = (k.variable(0) for _ in range(3))
-        self._corner = k.variable(select(k.lane == 0, block.record.seed - block.job.low, 0))
+        self._corner = k.variable(select(k.lane == 0, predictor.seed - predictor.low, 0))
         self._highest = k.variable(k.constant(0).unsigned)
         self._holes = k.variable(0)  # a bit for each step that is left of the stretch
 
@@ -128,17 +135,12 @@ class Wavefront:
         """Yields the first step of each, for `run_stretch`."""
         k, block = self._k, self._block
         classes = block.classes() if self._has_holes else None
-        # A line's last row may be short, so that the one before it ends later.
-        lanes = ((block.rows - 1) % block.lanes, block.lanes - 1, maximum(block.lanes - 2, 0))
-        last, others = block.steps(lanes[0]), maximum(*map(block.steps, lanes[1:]))
         self._history.publish()
-        with k.repeat((maximum(last, others) + STRETCH - 1) // STRETCH) as stretch:
+        with k.repeat((block.all_steps() + STRETCH - 1) // STRETCH) as stretch:
             first = stretch * STRETCH
             if classes:
                 self._find_holes(classes, first)
             yield first
-            self._history.flush(first, self._base)
-        k.report(self._highest.value > block.span, Fault.RANGE)
 
     def run_stretch(self, first: Value, code: Coder) -> None:
         left = self._end - first
@@ -149,14 +151,14 @@ class Wavefront:
         k = self._k
         for cells in diagonal(self._block, classes, first_step):
             places = [select(it.wanted, it.place, classes.corner) for it in cells]
-            found = [k.scratch.load_uncached(place) != 0 for place in places]
+            found = [self._block.is_hole(place) for place in places]
             for cell, hole in zip(cells, found):
                 self._holes.value = select(
                     k.lane == cell.lane, k.ballot(hole).signed, self._holes.value
                 )
 
     def _step(self, step: Value, running: Value, code: Coder) -> None:
-        block, job = self._block, self._block.job
+        block, predictor = self._block, self._block.predictor
         x, hole = self._x.value, self._holes.value & int(self._has_holes) != 0
         inside, wraps = below(x, block.row_length) & running, x == block.period - 1
         self._x.value = select(wraps, 0, x + 1)
@@ -168,12 +170,14 @@ class Wavefront:
         total, anchor = self._sum.step(heights), self._k.constant(0)
         if self._borders:
             start = select(x == 0, self._above.value + self._corner.value, heights[_OWN])
-            anchor = start * job.anchored + (job.anchored - 1) * job.low
+            anchor = start * predictor.anchored + (predictor.anchored - 1) * predictor.low
             self._above.value = heights[_ABOVE]
             total += anchor * self._borders.step(x, wraps)
 
-        floor, eighths = self._predict(anchor, total >> maximum(job.precision - 3, 0))
-        height, note = code(Place(step, inside & ~hole, hole, floor, eighths, heights, notes))
+        floor, eighths = self._predict(anchor, total >> maximum(predictor.precision - 3, 0))
+        height, note = code(
+            Place(step, inside, inside & ~hole, hole, floor, eighths, heights, notes)
+        )
         self._height.value = height = select(inside, select(hole, anchor, height), 0)
         self._note.value = note = select(inside, note, 0)
         self._highest.value = maximum(self._highest.value, (height - self._lowest).unsigned)
@@ -184,11 +188,34 @@ class Wavefront:
 
     def _predict(self, anchor: Value, eighths: Value) -> tuple[Value, Value]:
         """The height of the prediction's floor, and a number whose last three bits are the rest."""
-        job = self._block.job
+        low, high = self._block.predictor.low, self._block.predictor.high
         if not self._wide:
-            highest = job.high - self._base
-            exact = maximum(minimum(8 * anchor + eighths, 8 * highest - 1), 8 * self._lowest)
+            exact = maximum(
+                minimum(8 * anchor + eighths, 8 * (high - self.base) - 1), 8 * self._lowest
+            )
             return exact >> 3, exact
-        floor = anchor + job.low + (eighths >> 3)
-        rest = select(floor < job.low, 0, select(floor >= job.high, 7, eighths))
-        return clamp(floor, job.low, job.high - 1) - job.low, rest
+        floor = anchor + low + (eighths >> 3)
+        rest = select(floor < low, 0, select(floor >= high, 7, eighths))
+        return clamp(floor, low, high - 1) - low, rest
+
+
+class DecodingWavefront(Wavefront):
+    """It stores the values, and checks their range."""
+
+    _block: Block
+
+    def __init__(
+        self, block: Block, history: HistoryShape, spilled: bool, holes: bool, details: bool = False
+    ) -> None:
+        room = block.job.spill + block.record.number * history.words
+        super().__init__(
+            block, history, holes, details, block.k.scratch.after(room) if spilled else None
+        )
+
+    @contextmanager
+    def stretches(self) -> Iterator[Value]:
+        block = self._block
+        with super().stretches() as first:
+            yield first
+            self._history.flush(block, first, self.base)
+        block.k.report(self._highest.value > block.span, Fault.RANGE)
