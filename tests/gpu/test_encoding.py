@@ -14,6 +14,7 @@ from strategies import cases, lopsided_cases, structured_cases
 from support import land, same_bits, series, smooth
 
 import boundpack as bp
+from boundpack.archive import workers
 from boundpack.array.gpu.encoder import writing
 from boundpack.gpu.catalogue import open_device
 
@@ -258,7 +259,8 @@ def test_the_command_takes_a_device(target, emulator, cuda, run):
     assert "there is no device" in run(f"compress in.nc {target} -f --device tpu", fails=True)
 
 
-def test_an_archive_takes_a_device(emulator, cuda, run, tmp_path):
+def test_an_archive_takes_a_device(emulator, cuda, run, tmp_path, monkeypatch):
+    monkeypatch.setattr(workers, "_Processes", lambda _, __, report: workers._Here(report))
     (tmp_path / "in").mkdir()
     xr.Dataset({"t": (("z", "y", "x"), X.round(1))}).to_netcdf("in/a.nc")
     run(f"archive in out --device {cuda}")
