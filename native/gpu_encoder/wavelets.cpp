@@ -212,7 +212,7 @@ void CudaDevice::reround(const RoundedBand& band, const Ripples& ripples, Cells<
     for (int axis : {kZ, kY, kX}) tiles[axis] = (tiles[axis] + !first[axis]) / 2;
     job.first_tile = shape_of(first), job.tiles = shape_of(tiles);
     queue_.launch("coefficients", "reround", kWords, cell_count(tiles), job,
- jobs::kReroundingWarps * kLanes);
+                  jobs::kReroundingWarps * kLanes);
   }
 }
 

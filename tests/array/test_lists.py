@@ -372,3 +372,14 @@ def test_xarray_reads_only_what_a_list_takes(tmp_path, monkeypatch):
         s_[:, :0],
     ):
         assert same_bits(found[key].values, plain[key].values)
+
+
+def test_a_masked_key_is_refused():
+    with pytest.raises(IndexError, match="key 1: an index has masked entries"):
+        bp.open(stream("lattice")[0]).read_many(np.ma.array([1, 2], mask=[0, 1]))
+
+
+def test_an_empty_result_takes_no_memory_for_its_lists(device):
+    rows = np.zeros(10**6, int)
+    array = bp.open(stream("lattice")[0], device=device)
+    assert array[rows[:, None], rows, :0].shape == (10**6, 10**6, 0)

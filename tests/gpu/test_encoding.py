@@ -222,6 +222,39 @@ def test_fewer_parts_are_in_hand_when_memory_is_short(emulator, cuda, monkeypatc
     assert emulator.used == 0
 
 
+@pytest.mark.parametrize(("shape", "most_on_host"), [((400, 64, 64), 1 << 17), ((4, 16, 64, 64), 0)])
+def test_a_batch_needs_no_more_memory_than_one_array(shape, most_on_host, emulator, cuda, monkeypatch):
+    monkeypatch.setattr(writing, "MOST_ON_HOST", most_on_host)
+    x, options = smooth(shape, noise=0.1), {"abs_error": 0.01, "effort": "fast", "threads": 4}
+    tensor = on_device(x, cuda)
+    monkeypatch.setattr(emulator, "capacity", 2 << 20)
+    assert bp.compress_many(tensor, **options) == bp.compress_many(x, **options)
+
+
+def test_without_a_compiler_the_host_encodes_unless_the_device_is_named(emulator, cuda, monkeypatch):
+    def refuse(*_):
+        raise bp.DeviceError("install NVRTC")
+
+    tensor = on_device(X, cuda)
+    writing.require_compiler.cache_clear()
+    monkeypatch.setattr(emulator, "load_source", refuse)
+    assert bp.compress(tensor, abs_error=0.01) == bp.compress(X, abs_error=0.01)
+    with pytest.raises(bp.DeviceError, match="NVRTC"):
+        bp.compress(tensor, abs_error=0.01, device=cuda)
+
+
+@pytest.mark.parametrize("error", [BufferError, TypeError, ValueError])
+def test_an_array_on_a_device_that_dlpack_cannot_name(error):
+    class Elsewhere:
+        def __array__(self, dtype=None, copy=None):
+            return X
+
+        def __dlpack_device__(self):
+            raise error
+
+    assert bp.compress(Elsewhere()) == bp.compress(X)
+
+
 def test_progress_rises_and_can_cancel(cuda):
     tensor, fractions = on_device(X, cuda), []
     bp.compress(tensor, range_error=0.01, part_size=3000, progress=fractions.append)

@@ -21,6 +21,7 @@ from .work_folder import working_in
 from .workers import Crash, open_pool, run_all, share_cores
 
 _MIN_TO_FOLD = 1000  # records in the journal; more for a large manifest, so that time is linear
+_JOBS_ON_A_GPU = 4  # by default, since each process keeps memory of its own there
 _FILES = ("file", "store")
 
 
@@ -69,7 +70,8 @@ def archive(
                 if not manifest.unfinished:
                     run.finish()
                 raise
-            count, threads = share_cores(jobs, threads or int(scheduler is not None), files)
+            most = files if jobs or device in (None, "cpu") else min(files, _JOBS_ON_A_GPU)
+            count, threads = share_cores(jobs, threads or int(scheduler is not None), most)
             settings = Settings(
                 sources.tree, tree, recipe, run.origin, threads, quick, force, device
             )

@@ -1,5 +1,6 @@
 """Compresses many arrays in one call."""
 
+from contextlib import suppress
 from dataclasses import replace
 from math import prod
 from typing import Any
@@ -10,7 +11,7 @@ from .. import _native
 from .._util.boxes import whole
 from .._util.progress import Progress
 from .._util.workers import Workers
-from ..errors import naming_stream
+from ..errors import DeviceError, naming_stream
 from .inputs import Input
 from .job import Job, job_of
 from .named import has_own_terms, in_numbers
@@ -42,11 +43,18 @@ def streams_of(arrays: Any, keywords: dict[str, Any]) -> list[bytes]:
         with naming_stream(number, len(items), "array"):
             return stream_from(items[number], own)
 
+    def compress_if_room(number: int) -> bytes:
+        with suppress(DeviceError):  # such as too little memory; it is tried again alone
+            return compress(number)
+        return b""
+
     with Workers(abreast) as workers:
         progress = options.progress.between(len(small) / max(len(items), 1), 1)
-        streams |= zip(rest, workers.map(compress, rest, progress))
+        work = compress_if_room if abreast > 1 else compress
+        streams |= zip(rest, workers.map(work, rest, progress))
+    ordered = [streams[number] or compress(number) for number in range(len(items))]
     options.progress.report(1.0)
-    return [streams[number] for number in range(len(items))]
+    return ordered
 
 
 def _one_by_one(arrays: list[Any], keywords: dict[str, Any]) -> list[bytes]:

@@ -30,7 +30,8 @@ def placed(x: Any, options: Options, has_coder: bool = False) -> Placed:
     is_learned, device = has_coder or options.is_learned, None
     if named is None and lies_on and not is_learned:
         with suppress(DeviceError):
-            device = gpu_named(lies_on)
+            encoder().require_compiler(own := gpu_named(lies_on))
+            device = own
     elif named not in (None, "cpu"):
         device = encoding_device(lies_on if lies_on and named == "cuda" else named, is_learned)
     if not lies_on:
@@ -62,7 +63,8 @@ def _cuda_device_of(x: Any) -> str | None:
         return None
     if not (is_tensor(x) or hasattr(x, "__dlpack_device__")):
         return "cuda" if hasattr(x, "__cuda_array_interface__") else None
-    with suppress(BufferError):  # as from JAX, for one that several devices share
+    # Libraries refuse in these ways an array on a TPU, or one that several devices share.
+    with suppress(BufferError, TypeError, ValueError, RuntimeError):
         name = device_of(x)
         return name if name and name.startswith("cuda") else None
     return None

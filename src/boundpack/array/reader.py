@@ -329,7 +329,7 @@ def _reopened(
 def _selections(keys: Iterable[Any], shape: Shape) -> list[Selection]:
     if isinstance(keys, str | bytes) or not np.iterable(keys):
         raise TypeError(f"read_many takes a list of keys, not {keys!r}; for one key, use read")
-    if getattr(keys, "ndim", None) == 1 and hasattr(keys, "tolist"):
+    if getattr(keys, "ndim", None) == 1 and hasattr(keys, "tolist") and not np.ma.is_masked(keys):
         keys = keys.tolist()
     selections: list[Selection] = []
     for key in keys:

@@ -28,6 +28,8 @@ class Regions(NamedTuple):
         if selection.lists is None:
             return cls(selection.shape, (), sides, {})
         starts, listed = selection.lists
+        if not all(selection.shape):  # the lists may still broadcast to any size
+            return cls(selection.shape, listed, sides, {})
         shape = [selection.shape[axis] for axis in listed]
         flat = {axis: np.broadcast_to(it, shape).ravel() for axis, it in starts.items()}
         return cls(selection.shape, listed, sides, flat)

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
-from functools import partial
+from functools import cache, partial
 from io import BytesIO
 from math import prod
 from typing import Any, BinaryIO, TypeVar
@@ -26,6 +26,12 @@ Result = TypeVar("Result")
 MOST_ON_HOST = 1 << 17
 MAX_QUEUES = 8  # whose usual parts just fill a large GPU
 _SLAB_CELL_BYTES, _SLAB_SPARE = 9, 1 << 20  # a lattice's points and symbols, and its stream
+_FETCHED_BYTES = 32 << 20  # at a time, since they are gathered on the device first
+
+
+@cache
+def require_compiler(device: Device) -> None:
+    load(device.driver, "copies", "gather", (ord("u"), 4))
 
 
 @contextmanager
@@ -106,13 +112,24 @@ def fetch(device: Device, arrays: Sequence[Resident]) -> list[tuple[Array, Array
             if cells:
                 alike[dtype, it.shape, cells.strides].append((number, place, cells.address))
     found: list[list[Any]] = [[None, None] for _ in arrays]
-    with _writer(device, 1, 0) as writer:
-        for (dtype, shape, strides), members in alike.items():
-            stack = np.empty((len(members), *shape), working_type(dtype.newbyteorder("=")))
-            size = dtype.itemsize // (1 + (dtype.kind == "c"))
-            shape, strides = (*shape, dtype.itemsize // size), (*strides, size)
-            addresses = [address for *_, address in members]
-            writer.fetch(addresses, shape, strides, size, stack.reshape(-1).view(np.uint8))
-            for row, (number, place, _) in enumerate(members):
-                found[number][place] = stack[row, ...]
+    for (dtype, shape, strides), members in alike.items():
+        stack = np.empty((len(members), *shape), working_type(dtype.newbyteorder("=")))
+        _fill(stack, device, [address for *_, address in members], dtype, strides)
+        for row, (number, place, _) in enumerate(members):
+            found[number][place] = stack[row, ...]
     return [(values, mask) for values, mask in found]
+
+
+def _fill(stack: Array, device: Device, addresses: list[int], dtype: Any, strides: Shape) -> None:
+    size = dtype.itemsize // (1 + (dtype.kind == "c"))
+    window = (*stack.shape[1:], dtype.itemsize // size), (*strides, size), size
+    first, rows = 0, min(max(_FETCHED_BYTES // max(stack[:1].nbytes, 1), 1), len(stack))
+    while first < len(stack):
+        target = stack[first : first + rows].reshape(-1).view(np.uint8)
+        try:
+            with _writer(device, 1, 0) as writer:
+                writer.fetch(addresses[first : first + rows], *window, target)
+            first += rows
+        except OutOfMemoryError:
+            if not (rows := rows // 2):
+                raise
