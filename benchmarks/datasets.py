@@ -102,15 +102,15 @@ def through_zarr(fields, folder, masked):
         writes = partial(_chunk_by_chunk, compress, pieces), partial(compress, x)
         jobs = {
             "write": [create, *writes],
-            "overwrite": [partial(array.__setitem__, ..., x), *writes],
             "read": [
                 partial(array.__getitem__, ...),
                 partial(_assemble, x, blobs),
                 partial(bp.decompress, blob),
             ],
+            "overwrite": [partial(array.__setitem__, ..., x), *writes],
         }
         for what, three in jobs.items():
-            stored, *direct = np.min([[seconds(job, 1) for job in three] for _ in range(3)], axis=0)
+            stored, *direct = np.min([[seconds(job, 1) for job in three] for _ in range(5)], axis=0)
             shares[what, pieces[0].nbytes >> 20].append(np.array(direct) / stored)
             print(f"{name:20}{chunks} {what:10}{x.nbytes / stored / 1e6:6.0f} MB/s")
     for (what, size), found in shares.items():

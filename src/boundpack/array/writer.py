@@ -2,7 +2,7 @@
 
 import io
 from math import prod
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO, cast
 
 import numpy as np
 
@@ -25,17 +25,14 @@ def stream_of(x: Any, options: Options) -> bytes:
 
 def stream_from(it: Placed, options: Options) -> bytes:
     source, device = it
-    stream: bytes
     if device:
-        stream = encoder().to_bytes(device, source, job_of(source, options))
-        return stream
+        return cast(bytes, encoder().to_bytes(device, source, job_of(source, options)))
     assert isinstance(source, Input)
     small = source.is_array and prod(source.shape) * source.dtype.itemsize <= _ONE_CALL_BYTES
     if small or options.chunk:
         job = job_of(source, options)
         with np.errstate(under="ignore"):
-            stream = _native.compress(job, source.read(whole(source.shape)))
-        return stream
+            return cast(bytes, _native.compress(job, source.read(whole(source.shape))))
     buffer = io.BytesIO()
     _write(it, options, buffer)
     return buffer.getvalue()

@@ -30,8 +30,8 @@ from .ranges import settled
 from .runners import Runner, Task
 from .widening import widened_like
 
-_READ_BYTES = 1 << 26
-_SURVEY_CELLS = 1 << 20
+_READ_BYTES = 1 << 25
+_SURVEY_CELLS = 1 << 18
 _FACE_BYTES = 1 << 26  # to keep in memory
 
 
