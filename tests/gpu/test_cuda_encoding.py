@@ -222,8 +222,12 @@ def test_fewer_parts_are_in_hand_when_memory_is_short(emulator, cuda, monkeypatc
     assert emulator.used == 0
 
 
-@pytest.mark.parametrize(("shape", "most_on_host"), [((400, 64, 64), 1 << 17), ((4, 16, 64, 64), 0)])
-def test_a_batch_needs_no_more_memory_than_one_array(shape, most_on_host, emulator, cuda, monkeypatch):
+@pytest.mark.parametrize(
+    ("shape", "most_on_host"), [((400, 64, 64), 1 << 17), ((4, 16, 64, 64), 0)]
+)
+def test_a_batch_needs_no_more_memory_than_one_array(
+    shape, most_on_host, emulator, cuda, monkeypatch
+):
     monkeypatch.setattr(writing, "MOST_ON_HOST", most_on_host)
     x, options = smooth(shape, noise=0.1), {"abs_error": 0.01, "effort": "fast", "threads": 4}
     tensor = on_device(x, cuda)
@@ -231,7 +235,9 @@ def test_a_batch_needs_no_more_memory_than_one_array(shape, most_on_host, emulat
     assert bp.compress_many(tensor, **options) == bp.compress_many(x, **options)
 
 
-def test_without_a_compiler_the_host_encodes_unless_the_device_is_named(emulator, cuda, monkeypatch):
+def test_without_a_compiler_the_host_encodes_unless_the_device_is_named(
+    emulator, cuda, monkeypatch
+):
     def refuse(*_):
         raise bp.DeviceError("install NVRTC")
 
