@@ -96,7 +96,7 @@ def compress_dataset(
         raise ValueError(
             f"end the target in .zarr, .nc or .h5, or pass a format of {catalogue.STORES}"
         )
-    named = abs_error, range_error, pointwise_error, rmse, psnr, thresholds, per
+    named: tuple[object, ...] = abs_error, range_error, pointwise_error, rmse, psnr, thresholds, per
     request = Request(
         **vars(Asked.parse(dict(zip(KEYWORDS, named)))),
         keep=keep,

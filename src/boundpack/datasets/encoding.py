@@ -66,7 +66,7 @@ def encoding(
     from .formats import xarray
 
     rewritable = flag("rewritable", rewritable)
-    named = abs_error, range_error, pointwise_error, rmse, psnr, thresholds, per
+    named: tuple[object, ...] = abs_error, range_error, pointwise_error, rmse, psnr, thresholds, per
     asked = Asked.parse(dict(zip(KEYWORDS, named)))
     if asked.per or any(it.map for it in asked.everything):
         raise ValueError(
