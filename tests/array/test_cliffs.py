@@ -79,6 +79,12 @@ def test_linear_upsampling_costs_what_its_knots_do(factors):
     assert size(upsampled(NOISE, factors), abs_error=1e-3) < 1.1 * size(NOISE, abs_error=1e-3)
 
 
+def test_an_interpolated_line_costs_little_more_than_its_second_differences():
+    knots = np.random.default_rng(1).normal(size=8000)
+    line = np.interp(COUNTS / 10, COUNTS[:8000], knots).astype("f4")
+    assert 8 * size(line) < 21 * line.size  # they take 17 bits
+
+
 def test_scattered_values_gain_from_a_bound():
     x = RANDOM.lognormal(5, size=(300, 300)).astype("f4") * (RANDOM.random((300, 300)) < 0.05)
     assert size(x, abs_error=0.01) < 0.85 * len(bp.compress(x))

@@ -115,7 +115,9 @@ Band fit_predictor(const BandInput& input, const Effort& effort) {
       (kTapBits / cells + effort.tap_bits) / kBitsPerShare + 1 / double(samples.cells());
   Fit fit{{}, std::vector<double>((taps + 1) * (taps + 1))};
   const Samples fewer = thinned(samples);
-  const int rounds = std::max(effort.rounds + 1 - sample_divisor, 1);
+  // Exact values that were interpolated have kinks far above their noise, which take long to fade.
+  const bool is_wide_line = effort.search && band.layout() == Layout::kLine && band.span() >> 24;
+  const int rounds = std::max(effort.rounds + 1 - sample_divisor, 1) + 3 * is_wide_line;
   for (int round = 0; round < rounds; ++round) {
     kernels().weighted_products(round + 1 < rounds ? fewer : samples,
                                 round ? fit.weights.data() : nullptr, kErrorFloor,
