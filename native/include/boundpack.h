@@ -26,29 +26,41 @@ extern "C" {
 
 typedef enum {
   BPK_OK,
-  BPK_NEED_BYTES,   /* no fault: call again with the bytes that were asked for */
-  BPK_CORRUPT,      /* the stream is damaged, cut short, or none of ours */
-  BPK_UNSUPPORTED,  /* it needs a newer library */
-  BPK_NEED_MODEL,   /* see bpk_add_model */
-  BPK_LIMIT,        /* it would take more memory or work than is allowed */
+  BPK_NEED_BYTES,  /* no fault: call again with the bytes that were asked for */
+  BPK_CORRUPT,     /* the stream is damaged, cut short, or none of ours */
+  BPK_UNSUPPORTED, /* it needs a newer library */
+  BPK_NEED_MODEL,  /* see bpk_add_model */
+  BPK_LIMIT,       /* it would take more memory or work than is allowed */
   BPK_BAD_ARGUMENT,
   BPK_NO_MEMORY,
   BPK_CANCELLED
 } bpk_status;
 
 typedef enum {
-  BPK_FLOAT16, BPK_FLOAT32, BPK_FLOAT64,
-  BPK_INT8, BPK_INT16, BPK_INT32, BPK_INT64,
-  BPK_UINT8, BPK_UINT16, BPK_UINT32, BPK_UINT64,
+  BPK_FLOAT16,
+  BPK_FLOAT32,
+  BPK_FLOAT64,
+  BPK_INT8,
+  BPK_INT16,
+  BPK_INT32,
+  BPK_INT64,
+  BPK_UINT8,
+  BPK_UINT16,
+  BPK_UINT32,
+  BPK_UINT64,
   BPK_BOOL,
   BPK_BFLOAT16,
-  BPK_COMPLEX64, BPK_COMPLEX128, /* two floats, the real part first; errors are moduli */
-  BPK_DATETIME64, BPK_TIMEDELTA64 /* int64 counts of a bpk_time_unit; INT64_MIN, "not a time", is kept */
+  BPK_COMPLEX64,
+  BPK_COMPLEX128, /* two floats, the real part first; errors are moduli */
+  BPK_DATETIME64,
+  BPK_TIMEDELTA64 /* int64 counts of a bpk_time_unit; INT64_MIN, "not a time", is kept */
 } bpk_dtype;
 
 /* So many of NumPy's Y, M, W, D, h, m, s, ms, us, ns, ps, fs or as, which are bases 1 to 13. Base 0
  * is no unit. It is only recorded. */
-typedef struct { int base, count; } bpk_time_unit;
+typedef struct {
+  int base, count;
+} bpk_time_unit;
 
 typedef enum {
   BPK_LOSSLESS,
@@ -56,14 +68,18 @@ typedef enum {
   BPK_RANGE_ERROR,     /* the same, as a share of the range of the values */
   BPK_POINTWISE_ERROR, /* the same, as a share of each value */
   BPK_RMSE,
-  BPK_PSNR,            /* in dB over the range */
+  BPK_PSNR, /* in dB over the range */
   BPK_MAX_BYTES
 } bpk_mode;
 
 typedef enum { BPK_EFFORT_DEFAULT, BPK_EFFORT_FAST, BPK_EFFORT_BEST } bpk_effort;
 
-typedef struct { uint64_t start, size; } bpk_range;
-typedef struct { int64_t start, count, step; } bpk_slice;
+typedef struct {
+  uint64_t start, size;
+} bpk_range;
+typedef struct {
+  int64_t start, count, step;
+} bpk_slice;
 
 /* Values in memory, in the host's byte order. The first axis is the slowest. */
 typedef struct {
@@ -97,12 +113,14 @@ BPK_API unsigned bpk_version(void);
 #define BPK_MAX_THRESHOLDS 16
 
 /* For an array that is one chunk of a store, such as HDF5 or Zarr. BPK_RANGE_ERROR, BPK_PSNR and
- * BPK_MAX_BYTES are refused, since they speak of a whole variable. */
+ * BPK_MAX_BYTES are refused, since they speak of a whole variable. With `rewritable`, values that
+ * are recognised as decoded from such a chunk under the same bound get no further error. */
 typedef struct {
   size_t size;
-  const void* fill;          /* the store's fill value, as one cell, or NULL. It is kept. */
-  const double* valid_range; /* its two ends, or NULL. No value crosses either. Values outside it
-                              * are kept, or if they are too many for that, the ends are thresholds. */
+  const void* fill; /* the store's fill value, as one cell, or NULL. It is kept. */
+  const double*
+      valid_range; /* its two ends, or NULL. No value crosses either. Values outside it
+                    * are kept, or if they are too many for that, the ends are thresholds. */
   /* Not zero for a chunk that may hold decoded values, which have used up their error, as those of
    * a sealed variable may. It is then lossless. */
   int exact;
@@ -142,7 +160,8 @@ typedef struct {
   const bpk_chunk* chunk;
   const struct bpk_learned_coder* learned_coder; /* NULL; it is for Python's binding */
   /* In the place of BPK_ABS_ERROR's `bound`, or of `floor`: a BPK_FLOAT64 array of the same rank,
-   * each of whose lengths is 1 or the array's. It must last until the stream is written. 0 is exact. */
+   * each of whose lengths is 1 or the array's. It must last until the stream is written. 0 is
+   * exact. */
   const bpk_array* bound_map;
   /* With BPK_RANGE_ERROR or BPK_PSNR: bit n for axis n. The bound then holds for each index along
    * those axes, against that slice's own range. */
@@ -260,10 +279,18 @@ typedef struct {
 
 typedef enum { BPK_PART_STORED, BPK_PART_LATTICE, BPK_PART_WAVELET, BPK_PART_EMPTY } bpk_part_kind;
 typedef enum {
-  BPK_MODEL_NONE, BPK_MODEL_SHIPPED, BPK_MODEL_OUTSIDE, BPK_MODEL_EMBEDDED
+  BPK_MODEL_NONE,
+  BPK_MODEL_SHIPPED,
+  BPK_MODEL_OUTSIDE,
+  BPK_MODEL_EMBEDDED
 } bpk_model_origin;
 enum {
-  BPK_VALUES, BPK_SPECIAL_CELLS, BPK_CORRECTIONS, BPK_PATCHES, BPK_POINT_OFFSETS, BPK_SECTIONS
+  BPK_VALUES,
+  BPK_SPECIAL_CELLS,
+  BPK_CORRECTIONS,
+  BPK_PATCHES,
+  BPK_POINT_OFFSETS,
+  BPK_SECTIONS
 };
 
 /* What a part's descriptor says. */
@@ -299,10 +326,11 @@ BPK_API void bpk_close(bpk_stream* stream);
 BPK_API bpk_status bpk_read_begin(bpk_stream* stream, const bpk_slice* slices, const bpk_array* out,
                                   bpk_read** read, bpk_call* call);
 /* Begins to decode many regions, which may overlap and come in any order. Bytes and blocks that
- * they share are fetched and decoded once. Each region goes into one row of a batch, along its first
- * axis, and they fill the batches in turn; so regions of unlike shapes take a batch each. A row has
- * its region's shape, though axes of length 1 may be left out or added. `slices` has one for each
- * axis of the stream, for each region in turn. Only the batches' data and masks are not copied. */
+ * they share are fetched and decoded once. Each region goes into one row of a batch, along its
+ * first axis, and they fill the batches in turn; so regions of unlike shapes take a batch each. A
+ * row has its region's shape, though axes of length 1 may be left out or added. `slices` has one
+ * for each axis of the stream, for each region in turn. Only the batches' data and masks are not
+ * copied. */
 BPK_API bpk_status bpk_read_many_begin(bpk_stream* stream, const bpk_slice* slices,
                                        const bpk_array* batches, size_t batch_count,
                                        bpk_read** read, bpk_call* call);
@@ -326,9 +354,9 @@ BPK_API void bpk_read_end(bpk_read* read);
 #define BPK_HDF5_MAX_WORDS (12 + 2 * BPK_MAX_KEPT + 2 * BPK_MAX_THRESHOLDS)
 
 /* Fills `words` for H5Pset_filter or nc_def_var_filter, and sets `*count`. Only the mode, bound,
- * floor, effort, `keep`, thresholds and the chunk's valid range count. The bound holds however often HDF5 writes a
- * chunk. If each is `written_once` and whole, say so: smooth data then take far less room, and
- * BPK_POINTWISE_ERROR and BPK_RMSE are allowed. */
+ * floor, effort, `keep`, thresholds and the chunk's valid range count. The bound holds however
+ * often HDF5 writes a chunk. If each is `written_once` and whole, say so: smooth data then take far
+ * less room, and BPK_POINTWISE_ERROR and BPK_RMSE are allowed. */
 BPK_API bpk_status bpk_hdf5_parameters(const bpk_options* options, int written_once,
                                        unsigned words[BPK_HDF5_MAX_WORDS], size_t* count,
                                        bpk_call* call);

@@ -229,9 +229,9 @@ def test_a_chunk_that_is_written_whole_gets_the_smallest_coding():
     smallest = len(bp.compress(x, abs_error=0.01))
     assert stored_bytes(files) < 0.5 * len(bp.compress(x, abs_error=0.01, rewritable=True))
     array = in_memory(files := {}, x, abs_error=0.01)
-    assert stored_bytes(files) == smallest
+    assert (first := stored_bytes(files)) <= 1.03 * smallest
     array[:] = array[:]
-    assert stored_bytes(files) == smallest
+    assert stored_bytes(files) == first
     array[:] = x[::-1]
     assert stored_bytes(files) < 1.2 * smallest
     array[3, 10:20, 10:20] = 7

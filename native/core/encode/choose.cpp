@@ -124,7 +124,8 @@ std::optional<Plan> Chooser::tuned(const Tuning& tuning, const Plan& lattice, do
   plan.flat = tuning.flat, plan.block_size = block_size(tuning.large);
   if (tuning.shift) {
     if (lattice.grid.step < 16 || anchor_of(statistics_, cells_.pins)) return {};
-    const std::optional<Grid> grid = shifted(lattice.grid, Exact((tuning.shift & 15) - 16) / 16);
+    const std::optional<Grid> grid =
+        shifted(lattice.grid, Exact((tuning.shift & 15) - 16) / 16, statistics_.watermark);
     if (!grid) return {};
     plan.grid = *grid;
   }
@@ -197,6 +198,7 @@ std::optional<Plan> Chooser::wavelet(AxisSet axes, int depth, double bound, doub
   plan.transform = {axes, depth, axes & axis_bit(kZ) && persistent()};
   plan.step = found->step;
   plan.min_shift = -kWaveletShift, plan.max_shift = kWaveletShift, plan.slides = true;
+  plan.watermark = statistics_.watermark;
   plan.block_size = block_size(effort_.thorough);
   plan.reach = bound / step * double(found->step);
   plan.rounding = kRounding, plan.rate_weight = kRateWeight;

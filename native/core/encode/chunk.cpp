@@ -75,11 +75,10 @@ void apply_chunk_rules(const ChunkRules& rules, const Input& chunk, WriteOptions
   }
   const bool too_many = keep.size() > BPK_MAX_KEPT;
   if (too_many) keep.clear();
-  if (too_many || rules.exact)
-    header.mode = BPK_LOSSLESS, header.bound = header.floor = 0, options.bound_map = {};
+  if (too_many || rules.exact) take_bound_away(options);
   settle_kept(keep);
-  if (rules.previous && header.rewritable && header.mode != BPK_LOSSLESS)
-    plan_revision(*rules.previous, chunk, options, workers);
+  if (header.rewritable && header.mode != BPK_LOSSLESS && has_cells)
+    plan_revision(rules.previous, chunk, options, workers);
 }
 
 void add_threshold(WriteOptions& options, double value) {

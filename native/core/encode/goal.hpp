@@ -9,6 +9,14 @@
 
 namespace bpk {
 
+// Just under the root of a half, so that a modulus holds even if it is worked out in float32.
+constexpr double kComponentShare = 0.707106;
+
+// What an absolute bound allows each part of a number.
+inline double component_bound(const Header& header) {
+  return is_complex(header.dtype) ? header.bound * kComponentShare : header.bound;
+}
+
 // A bound of 0 is lossless.
 struct Goal {
   bpk_mode measure = BPK_ABS_ERROR;  // or BPK_POINTWISE_ERROR or BPK_RMSE

@@ -2,6 +2,7 @@
 
 #include "encode/arithmetic.hpp"
 #include "encode/cell_scans.hpp"
+#include "encode/watermark.hpp"
 
 namespace bpk {
 namespace {
@@ -84,8 +85,13 @@ uint64_t neighbour(uint64_t pattern, bool up, CellType type, Number room) {
 
 }  // namespace
 
+Span clamps_of(const PartStatistics& statistics) {
+  return {statistics.lower_clamp.value_or(statistics.lowest()),
+          statistics.upper_clamp.value_or(statistics.highest())};
+}
+
 Span span_for(const PartStatistics& statistics, const Exact& step) {
-  const Span range{statistics.lowest(), statistics.highest()};
+  const Span range = clamps_of(statistics);
   if (statistics.width() < step * kMaxNarrow) return range;
   const std::vector<Number>& sample = statistics.sample();
   const size_t trim = sample.size() / 200;
@@ -149,7 +155,11 @@ std::optional<Grid> lattice_grid(const PartStatistics& statistics, double bound,
                                  std::optional<Number> anchor) {
   const bool floats = statistics.type.is_float();
   Exact reach = bound, step, unit = 1, base = 0;
-  if (floats) {
+  if (statistics.watermark) {
+    unit = statistics.watermark, source.reset();
+    step = floor_to(2 * watermarked_reach(statistics, bound), unit);
+    if (step <= 0) return {};
+  } else if (floats) {
     const Exact coarse = power_of_two(reach.floor_log2() + 1);
     const Exact finest = spacing(statistics.magnitude(), statistics.type);
     unit = std::min(std::max(finest, coarse.scaled(-10)), coarse);
@@ -171,14 +181,16 @@ std::optional<Grid> lattice_grid(const PartStatistics& statistics, double bound,
 
 std::optional<WaveletGrid> wavelet_grid(const PartStatistics& statistics, const Pins& pins,
                                         const Exact& step, double bound) {
-  const Span range{statistics.lowest(), statistics.highest()};
+  const Span range = clamps_of(statistics);
   // Pinned cells go beyond the ends, so that the clamp takes most of their ringing away.
   bool below = false, above = false;
   for (const ValuePin& pin : pins)
     below |= pin.lowest <= range.lowest, above |= pin.highest >= range.highest;
   for (const int points : kPointsPerStep) {
     // A power of two converts fastest, but a search for an RMSE needs finer control.
-    const Exact unit = truncate(step / points, bound ? 1 : 11);
+    const Exact mark = statistics.watermark;
+    const Exact unit = mark ? mark * truncate(std::max(step / points / mark, Exact(1)), 1)
+                            : truncate(step / points, bound ? 1 : 11);
     const int64_t margin = (step * kPush / unit).round().to_int64();
     if (statistics.width() / unit >= kMaxWaveletPoints - 2 - 2 * margin) continue;
     std::optional<Grid> grid =
@@ -213,11 +225,14 @@ Grid with_phases_apart(Grid grid, const PartStatistics& statistics) {
   return grid;
 }
 
-std::optional<Grid> shifted(Grid grid, const Exact& points) {
+std::optional<Grid> shifted(Grid grid, const Exact& points, double watermark) {
   if (!grid.linear) return {};
-  const int finer = std::max(kShiftBits - bit_length(grid.step), 0);
+  const int finer = watermark ? std::max(grid.exponent - Exact(watermark).lowest_bit(), 0)
+                              : std::max(kShiftBits - bit_length(grid.step), 0);
   grid.step <<= finer, grid.exponent -= finer;
-  const Exact origin = Exact(int64_t(grid.origin)).scaled(finer) + (points * grid.step).round();
+  const Exact unit = watermark ? Exact(watermark).scaled(-grid.exponent) : 1;
+  const Exact origin =
+      Exact(int64_t(grid.origin)).scaled(finer) + (points * grid.step / unit).round() * unit;
   grid.origin = origin.to_uint64();
   if (origin.abs() >= kExactLimit || !grid.is_exact()) return {};
   return grid;

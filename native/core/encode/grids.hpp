@@ -10,7 +10,8 @@ struct Span {
   Number lowest, highest;
 };
 
-// The part's range, or the bulk of its values if a few far ones would make a grid long. Those get
+Span clamps_of(const PartStatistics& statistics);
+// Those, or the bulk of its values if a few far ones would make a grid long. Those get
 // patched.
 Span span_for(const PartStatistics& statistics, const Exact& step);
 
@@ -39,8 +40,9 @@ std::optional<WaveletGrid> wavelet_grid(const PartStatistics& statistics, const 
 // Planes that were rounded from origins of their own, as in GRIB, share only a fine grid. Its
 // points' low bits are then constant along a row, and cost nothing in a word of their own.
 Grid with_phases_apart(Grid grid, const PartStatistics& statistics);
-// A linear grid with its origin moved by about so many points, if the format holds that.
-std::optional<Grid> shifted(Grid grid, const Exact& points);
+// A linear grid with its origin moved by about so many points, if the format holds that. It moves
+// by a multiple of `watermark`, unless that is 0.
+std::optional<Grid> shifted(Grid grid, const Exact& points, double watermark);
 // Names a neighbour for each kept value that the grid could produce.
 Grid with_substitutes(Grid grid, const std::vector<uint64_t>& kept, double bound);
 

@@ -26,11 +26,20 @@ struct WriteOptions {
   bool hides_cells = false;  // whether readers take some that are not kept for missing
   std::shared_ptr<const Revision> revision;  // for a chunk that holds decoded values
   std::shared_ptr<const Bytes> exact;  // if it holds only a few: flags for each cell and component
+  // For a store's chunk that is not rewritable in itself: every value that it changes must lie on a
+  // nested lattice, or else on the watermark with this unit.
+  bool nested = false;
+  double watermark = 0;
   const Effort* effort = &kDefaultEffort;
   std::optional<Shape> block_shape, read_shape;
   int64_t part_size = 0;
   ValueCoder coder;  // may be empty
   bool model_named = false;
 };
+
+inline void take_bound_away(WriteOptions& options) {
+  Header& header = options.header;
+  header.mode = BPK_LOSSLESS, header.bound = header.floor = 0, options.bound_map = {};
+}
 
 }  // namespace bpk

@@ -152,7 +152,8 @@ class PartEncoder {
     const auto weights = repetition.multiplicities(axes);
     for (const double* share = kRepeatedShares;; ++share) {
       // A rewritable lattice cannot be made finer.
-      const Goal tighter = goal.scaled(header_.rewritable && share != kRepeatedShares ? 0 : *share);
+      const Goal tighter = goal.scaled(
+          (header_.rewritable || options_.nested) && share != kRepeatedShares ? 0 : *share);
       ArrangedPart arranged(options_, number_, part, axes, tighter.bound, workers_);
       EncodedPart encoded = run(arranged, layout, effort, nullptr, tighter, progress);
       CodedPart& coded = *encoded.coded;
@@ -234,7 +235,7 @@ class PartEncoder {
     effort.quick_blocks = bool(layout.limit);
     const Assembler assembler{header_, number_, layout.axes, arranged.statistics,
                               effort,  coder,   workers_,    progress};
-    return encode_to_goal(assembler, goal, layout.limit, layout.pyramid, header_.rewritable);
+    return encode_to_goal(assembler, goal, layout.limit, layout.pyramid, options_);
   }
 
   const WriteOptions& options_;

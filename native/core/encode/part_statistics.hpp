@@ -28,6 +28,10 @@ class PartStatistics {
   const CellType type;
   const Cells<const void> values;
   const std::vector<uint64_t> kept;
+  // Unless it is 0, a plan may change values only to its multiples.
+  double watermark = 0;
+  // What a plan clamps to, if not to the ends of the range.
+  std::optional<Number> lower_clamp, upper_clamp;
   // Those among the values. No cell may pass from one of these or below it to above it, or back.
   std::vector<uint64_t> thresholds() const;
 

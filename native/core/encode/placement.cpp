@@ -2,6 +2,7 @@
 
 #include "encode/cell_scans.hpp"
 #include "encode/grids.hpp"
+#include "encode/watermark.hpp"
 
 namespace bpk {
 namespace {
@@ -25,10 +26,11 @@ struct Scale {
   std::vector<double> heights(CellType type, const std::vector<uint64_t>& patterns) const {
     std::vector<double> heights = to_doubles(type, patterns);
     const double from = base.to_double(), step = unit.double_below();
-    const uint64_t wrapped = type.is_float() ? 0 : base.to_uint64();
+    const bool in_doubles = type.is_float() || !base.is_integer();
+    const uint64_t wrapped = in_doubles ? 0 : base.to_uint64();
     for (size_t n = 0; n < heights.size(); ++n) {
       const uint64_t integer = type.kind == 'i' ? type.sign_extended(patterns[n]) : patterns[n];
-      const double rise = type.is_float() ? heights[n] - from : double(int64_t(integer - wrapped));
+      const double rise = in_doubles ? heights[n] - from : double(int64_t(integer - wrapped));
       heights[n] = std::clamp(rise / step, -kFurthest, kFurthest);
     }
     return heights;
@@ -39,6 +41,11 @@ std::vector<Scale> scales(const PartStatistics& statistics, MaybeSource source,
                           const Exact& bound) {
   const bool floats = statistics.type.is_float();
   const Exact middle = statistics.median().exact();
+  if (const Exact unit = statistics.watermark) {
+    const int64_t reach = (watermarked_reach(statistics, bound) / unit).to_int64();
+    if (reach <= 0) return {};
+    return {{floor_to(middle, unit), unit, reach, false}};
+  }
   std::vector<Scale> scales;
   if (!floats && !source) source = SourceGrid{};
   const Exact steps = source ? source_reach(statistics, *source, bound) : 0;

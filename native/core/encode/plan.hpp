@@ -28,7 +28,8 @@ struct Plan {
   // Against bias, in steps. A shift moves the points if the plan slides, and else adds to `up`.
   double shift = 0, min_shift = 0, max_shift = 0;
   bool slides = false;
-  Index halvings{};  // along each axis, if the pyramid is to be linear
+  double watermark = 0;  // unless it is 0, the points slide by its multiples
+  Index halvings{};      // along each axis, if the pyramid is to be linear
 
   Plan() = default;
   explicit Plan(Grid grid) : grid(std::move(grid)) {}

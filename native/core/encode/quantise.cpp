@@ -53,7 +53,7 @@ std::optional<Pyramid> Quantised::pyramid_of_depth(int depth) const {
 Grid Quantised::decoded_grid() const {
   const Grid grid = clamped(plan_.grid, cells_.pins);
   if (!plan_.slides || !plan_.shift) return grid;
-  return shifted(grid, Exact(plan_.shift) * plan_.step).value_or(grid);
+  return shifted(grid, Exact(plan_.shift) * plan_.step, plan_.watermark).value_or(grid);
 }
 
 Rounding Quantised::rounding() const {

@@ -1,6 +1,9 @@
 #include "encode/revision.hpp"
 
 #include "decode/reads.hpp"
+#include "encode/goal.hpp"
+#include "encode/recognition.hpp"
+#include "encode/watermark.hpp"
 
 namespace bpk {
 namespace {
@@ -60,13 +63,30 @@ Bytes stream_of(Header header, int overlays, std::vector<EncodedPart> parts) {
   return std::move(all.data);
 }
 
+// For the cells that are not `unchanged`. Returns whether a bound is left.
+bool respect_origin(const Input& chunk, const uint8_t* unchanged, WriteOptions& options,
+                    Workers& workers) {
+  const Origin origin =
+      options.watermark ? origin_of(chunk, options, unchanged, workers) : Origin::kNested;
+  // Where the type leaves no room for the watermark at any magnitude, the header can say so.
+  options.nested = origin == Origin::kNested || !unit_at(std::numeric_limits<double>::min(),
+                                                         options.header.type(), options.watermark);
+  if (origin == Origin::kWatermarked) take_bound_away(options);
+  return origin != Origin::kWatermarked;
+}
+
 }  // namespace
 
-void plan_revision(ByteSpan previous, const Input& chunk, WriteOptions& options, Workers& workers) {
+void plan_revision(std::optional<ByteSpan> previous, const Input& chunk, WriteOptions& options,
+                   Workers& workers) {
   Header& header = options.header;
-  header.rewritable = false;
-  if (!previous.size || !cell_count(header.shape)) return;
-  bpk_stream stream(previous, previous.size);
+  options.watermark = watermark_unit(header.bound);
+  const auto plan_afresh = [&] {
+    respect_origin(chunk, nullptr, options, workers);
+    header.rewritable = options.nested || !previous;
+  };
+  if (!previous || !previous->size) return plan_afresh();
+  bpk_stream stream(*previous, previous->size);
   const Header& old = stream.header;
   expect(old.dtype == header.dtype && old.shape == header.shape && !old.fill,
          "the chunk's previous stream holds an array of another shape or type");
@@ -98,7 +118,9 @@ void plan_revision(ByteSpan previous, const Input& chunk, WriteOptions& options,
     spent += *flag, ordinary -= !*flag;
     if (++flag == stop) break;
   }
-  if (!spent) return;
+  if (!spent) return plan_afresh();
+  header.rewritable = false;
+  if (!respect_origin(chunk, unchanged.data(), options, workers)) return;
   if (double(spent) < kFewSpent * double(ordinary))
     return void(options.exact = std::make_shared<Bytes>(std::move(spent_cells)));
 

@@ -1,4 +1,4 @@
-// A chunk that is written again. The cells that still hold decoded values have used up their error.
+// A chunk may hold decoded values, its own or another's. Those have used up their error.
 #pragma once
 
 #include "encode/assembly.hpp"
@@ -18,6 +18,8 @@ struct Revision {
 };
 
 // Changes rewritable options to those of the smallest coding that adds no error to those cells.
-void plan_revision(ByteSpan previous, const Input& chunk, WriteOptions& options, Workers& workers);
+// Without `previous`, which is empty for a new chunk, later writes will not see this one either.
+void plan_revision(std::optional<ByteSpan> previous, const Input& chunk, WriteOptions& options,
+                   Workers& workers);
 
 }  // namespace bpk

@@ -1,6 +1,7 @@
 #include "encode/rewritable.hpp"
 
 #include "encode/grids.hpp"
+#include "encode/watermark.hpp"
 
 namespace bpk {
 namespace {
@@ -9,24 +10,16 @@ constexpr int kNestings = 6;           // the last leaves no error above 1% of t
 constexpr double kNearly = 15.0 / 16;  // a fitted grid may be one of these very lattices
 constexpr double kPlay = 0.45;         // short of moving what lies on a point, or is dry
 
-Exact coarsest_step(CellType type, double bound) {
-  if (!type.is_float())
-    return 2 * std::min(Exact(bound).floor(), power_of_two(8 * type.size - 2)) + 1;
-  const Exact reach = std::min(Exact(bound), highest_of(type).exact() / 4);
-  // Few bits make most points exact; the slack leaves room for a substitute of zero.
-  return truncate(2 * reach * (1 - 0x1p-12), 8);
-}
+// Thirds are cheapest, but only rounding to a narrower type makes their coarse points exact.
+int first_nesting(CellType type) { return type.size < 8 ? 3 : 4; }
 
 // Whether some values from inside the range are all multiples of the step, as the type rounds them.
 bool holds_sample(const PartStatistics& statistics, double step) {
   const std::vector<Number>& sample = statistics.sample();
   const auto first = std::upper_bound(sample.begin(), sample.end(), statistics.lowest());
   const auto count = std::lower_bound(first, sample.end(), statistics.highest()) - first;
-  for (ptrdiff_t n = 0; n < count; n += count / 256 | 1) {
-    const double value = first[n].to_double(), point = std::rint(value / step) * step;
-    const CellType type = statistics.type;
-    if ((type.is_float() ? rounded_to(point, type) : std::rint(point)) != value) return false;
-  }
+  for (ptrdiff_t n = 0; n < count; n += count / 256 | 1)
+    if (!is_multiple(first[n].to_double(), step, statistics.type)) return false;
   return true;
 }
 
@@ -34,8 +27,7 @@ bool holds_sample(const PartStatistics& statistics, double step) {
 // these lattices start there, so that a rewrite leaves them alone.
 std::vector<int> nestings(const PartStatistics& statistics, const Exact& step,
                           const MaybeSource& source) {
-  // Thirds are cheapest, but only rounding to a narrower type makes their coarse points exact.
-  const int first = statistics.type.size < 8 ? 3 : 4;
+  const int first = first_nesting(statistics.type);
   const Exact finest = spacing(statistics.median().abs(), statistics.type);
   std::vector<int> nests;
   for (int nest = 1; nest <= first << kNestings; nest = nest == 1 ? first : 2 * nest) {
@@ -67,6 +59,22 @@ std::optional<Plan> nested_plan(const PartStatistics& statistics, const Grid& co
 }
 
 }  // namespace
+
+Exact coarsest_step(CellType type, double bound) {
+  if (!type.is_float())
+    return 2 * std::min(Exact(bound).floor(), power_of_two(8 * type.size - 2)) + 1;
+  const Exact reach = std::min(Exact(bound), highest_of(type).exact() / 4);
+  // Few bits make most points exact; the slack leaves room for a substitute of zero.
+  return truncate(2 * reach * (1 - 0x1p-12), 8);
+}
+
+int finest_nesting(CellType type) { return first_nesting(type) << kNestings; }
+
+double finest_nested_step(double coarsest, double least, CellType type) {
+  for (int nest = finest_nesting(type); nest >= first_nesting(type); nest /= 2)
+    if (coarsest >= nest * least) return coarsest / nest;
+  return coarsest >= least ? coarsest : 0;
+}
 
 Pins rewritable_pins(const PartStatistics& statistics) {
   Pins ends;

@@ -13,6 +13,12 @@ namespace bpk {
 // need none: zero is a point of every one of these lattices.
 Pins rewritable_pins(const PartStatistics& statistics);
 
+Exact coarsest_step(CellType type, double bound);
+// Into how many steps the finest lattice cuts it.
+int finest_nesting(CellType type);
+// Of the lattices whose step is at least `least`; 0 if there is none. It holds their points.
+double finest_nested_step(double coarsest, double least, CellType type);
+
 std::optional<Grid> coarsest_grid(const PartStatistics& statistics, double bound);
 // The grid as any later round might clamp it: to the type's own limits.
 Grid unclamped(Grid grid, const std::vector<uint64_t>& kept, double bound);

@@ -13,6 +13,7 @@
 #include "encode/small_values.hpp"
 #include "encode/spikes.hpp"
 #include "encode/upsampling.hpp"
+#include "encode/watermark.hpp"
 
 namespace bpk {
 namespace {
@@ -31,13 +32,14 @@ constexpr int64_t kSpikeBytes = 2000;  // ten times what one may cost in a wavel
 class Strategy {
  public:
   Strategy(const Assembler& assembler, const BlockLimit& block_limit,
-           const PyramidLimit& pyramid_limit, bool rewritable, int version)
+           const PyramidLimit& pyramid_limit, const WriteOptions& options, int version)
       : assembler_(assembler),
         statistics_(assembler.statistics),
         floats_(statistics_.type.is_float()),
         block_limit_(block_limit),
         pyramid_limit_(pyramid_limit),
-        rewritable_(rewritable),
+        rewritable_(options.header.rewritable || options.nested),
+        watermark_(options.watermark),
         version_(version) {}
 
   EncodedPart encode(Goal goal) {
@@ -51,9 +53,12 @@ class Strategy {
     }
     mark_outliers(goal);
     if (!statistics_.varies()) return encode_constant();
-    Attempt best = by_progression(rewritable_ ? 0 : goal.bound);
+    if (goal.bound && watermark_ && !rewritable_) apply_watermark(goal);
+    Attempt best = by_progression(is_free() ? goal.bound : 0);
     if (best && !best->payload_size()) return std::move(*best);
-    const MaybeSource source = find_source_grid(statistics_);
+    MaybeSource source =
+        watermark_ && !goal.bound ? watermarked_grid(statistics_, watermark_) : MaybeSource();
+    if (!source) source = find_source_grid(statistics_);
     const bool is_even = best.has_value();
     const bool doubtful =
         goal.bound && (is_even || may_lose_to_lossless(statistics_, source, goal.bound));
@@ -67,6 +72,19 @@ class Strategy {
   }
 
  private:
+  // Whether a value may be changed to any other.
+  bool is_free() const { return !rewritable_ && !statistics_.watermark; }
+
+  // Where the type has no room for it, a nested lattice is recognised too, but only the bound's
+  // own.
+  void apply_watermark(Goal& goal) {
+    statistics_.watermark =
+        unit_at(statistics_.magnitude().to_double(), statistics_.type, watermark_);
+    if (statistics_.watermark) return;
+    rewritable_ = true;
+    if (goal.bound != component_bound(assembler_.header)) goal.bound = 0;
+  }
+
   // Fills and spikes each hide the other.
   void mark_outliers(const Goal& goal) {
     const auto mark_far_spikes = [&] {
@@ -82,6 +100,7 @@ class Strategy {
   EncodedPart encode_varied(const Goal& goal, const MaybeSource& source) {
     if (!statistics_.varies()) return encode_constant();
     if (goal.bound && goal.pinned) pin(goal);
+    if (statistics_.watermark) clamp_to_watermark(statistics_, pins_);
     const bool has_thresholds = !statistics_.thresholds().empty();
     if (statistics_.width() <= goal.bound && !rewritable_ && !has_thresholds)
       if (Attempt flat = flatten(goal.bound)) return std::move(*flat);
@@ -90,9 +109,9 @@ class Strategy {
     const int64_t cells = statistics_.values.size(), patched = encoded.patched;
     keep_smaller(best, std::move(encoded));
     if (has_thresholds && kCellsPerCrossing * patched > cells && goal.measure == BPK_ABS_ERROR &&
-        !rewritable_)
+        is_free())
       keep_smaller(best, encode_on_ladder(assembler_, this->cells(pins_), goal));
-    if (goal.bound && goal.measure == BPK_ABS_ERROR && !rewritable_ && version_ > 1)
+    if (goal.bound && goal.measure == BPK_ABS_ERROR && is_free() && version_ > 1)
       if (const std::optional<Plan> plan = plan_for_upsampled(statistics_, pins_, goal.bound))
         keep_smaller(best, assembler_.run(*plan, this->cells(pins_), {goal.bound, goal.bound}));
     // The sample may have promised a grid that much of the part is not on.
@@ -179,10 +198,11 @@ class Strategy {
     const std::vector<Number>& sample = statistics_.sample();
     double sum = 0;
     for (const Number value : sample) sum += value.to_double() / double(sample.size());
+    if (const double unit = statistics_.watermark) sum = std::rint(sum / unit) * unit;
     const Number mean = floats_ ? sum : std::rint(sum);
-    const Number value = pins_.empty()
-                             ? std::clamp(mean, statistics_.lowest(), statistics_.highest())
-                             : pins_[0].value;
+    const Span ends = clamps_of(statistics_);
+    const Number value =
+        pins_.empty() ? std::clamp(mean, ends.lowest, ends.highest) : pins_[0].value;
     const Plan plan(constant_grid(statistics_.type, value));
     if (statistics_.keeps(plan.grid.lowest)) return {};
     return assembler_.run(plan, cells(pins_), {bound, bound});
@@ -371,7 +391,8 @@ class Strategy {
   const bool floats_;
   const BlockLimit block_limit_;
   const PyramidLimit pyramid_limit_;
-  const bool rewritable_;
+  bool rewritable_;
+  const double watermark_;  // the finest unit, if there is one
   const int version_;
   Pins pins_;
 };
@@ -380,8 +401,8 @@ class Strategy {
 
 EncodedPart encode_to_goal(const Assembler& assembler, const Goal& goal,
                            const BlockLimit& block_limit, const PyramidLimit& pyramid_limit,
-                           bool rewritable) {
-  return Strategy(assembler, block_limit, pyramid_limit, rewritable, goal.version).encode(goal);
+                           const WriteOptions& options) {
+  return Strategy(assembler, block_limit, pyramid_limit, options, goal.version).encode(goal);
 }
 
 }  // namespace bpk

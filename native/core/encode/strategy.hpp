@@ -3,12 +3,13 @@
 
 #include "encode/assembly.hpp"
 #include "encode/goal.hpp"
+#include "encode/options.hpp"
 
 namespace bpk {
 
 // Encodes the assembler's part. It marks further special cells in the statistics.
 EncodedPart encode_to_goal(const Assembler& assembler, const Goal& goal,
                            const BlockLimit& block_limit, const PyramidLimit& pyramid_limit,
-                           bool rewritable);
+                           const WriteOptions& options);
 
 }  // namespace bpk

@@ -10,8 +10,6 @@
 namespace bpk {
 namespace {
 
-// Just under the root of a half, so that a modulus holds even if it is worked out in float32.
-constexpr double kComponentShare = 0.707106;
 constexpr double kSureSaving = 1.5;  // bits for each cell, beyond which one level needs no trial
 
 constexpr int64_t kLongestParted = 32, kFewestParted = 2048;  // slices, and cells in each

@@ -1,0 +1,131 @@
+#include "encode/recognition.hpp"
+
+#include "encode/arithmetic.hpp"
+#include "encode/goal.hpp"
+#include "encode/rewritable.hpp"
+#include "encode/watermark.hpp"
+
+namespace bpk {
+namespace {
+
+constexpr int64_t kCellsPerLook = 256, kFewestLooks = 128, kMostLooks = 2048;
+constexpr int64_t kLongestLook = 16;  // cells, in search of a value that is new
+constexpr size_t kFewValues = 48;
+constexpr int kSlotBits = 12;
+constexpr double kTellingBits = 13;
+
+// Counts the distinct values on a lattice, and those that chance would put there.
+class Hits {
+ public:
+  explicit Hits(const Exact& finest_step)
+      : last_bit_(std::ldexp(1.0, finest_step.lowest_bit())),
+        odd_part_(std::max(finest_step.to_double() / last_bit_, 1.0)) {}
+
+  // `step` is 0 where the type is too coarse to tell.
+  void add(double value, double step, CellType type) {
+    const bool hit = step && is_multiple(value, step, type);
+    ++(hit ? on_ : off_);
+    if (!step) return;
+    // Data that were rounded before have more hits than their type's spacing suggests.
+    const bool is_round = value / last_bit_ == std::floor(value / last_bit_);
+    const double spacing = type.size < 8 || !type.is_float() ? telling_step(value, type) / 4 : 0;
+    chance_ += std::max(spacing / step, is_round / odd_part_);
+  }
+
+  bool any() const { return on_; }
+  // A chunk's ends may lie off its lattice.
+  bool nearly_all() const { return off_ <= 2 + on_ / 4; }
+  // By Chernoff's bound.
+  bool beyond_chance() const {
+    return on_ > 1.5 * chance_ &&
+           on_ * rough_log2(on_ / chance_) - 1.4427 * (on_ - chance_) > kTellingBits;
+  }
+
+ private:
+  double last_bit_, odd_part_, on_ = 0, off_ = 0, chance_ = 0x1p-30;
+};
+
+class Survey {
+ public:
+  explicit Survey(const WriteOptions& options)
+      : watermarked(options.watermark),
+        nested(coarsest_step(options.header.type(), component_bound(options.header)) /
+               finest_nesting(options.header.type())),
+        type_(options.header.type()),
+        kept_(kept_patterns(options.keep, type_)),
+        unit_(options.watermark),
+        coarsest_(coarsest_step(type_, component_bound(options.header)).to_double()) {}
+
+  // Whether it was new. Any coding leaves zeros and special values as they are.
+  bool add(uint64_t pattern) {
+    if (pattern == last_) return false;
+    last_ = pattern;
+    size_t slot = size_t(pattern * 0x9E3779B97F4A7C15 >> (64 - kSlotBits));
+    for (; seen_[slot] && seen_[slot] != pattern; slot = (slot + 1) % seen_.size()) {
+    }
+    if (seen_[slot] == pattern || !type_.is_finite(pattern)) return false;
+    const double value = type_.to_double(pattern);
+    if (!value || std::count(kept_.begin(), kept_.end(), pattern)) return false;
+    seen_[slot] = pattern, ++distinct_;
+    // Chunks of both kinds may have been joined.
+    if (!is_multiple(value, coarsest_, type_))
+      watermarked.add(value, unit_at(value, type_, unit_), type_);
+    nested.add(value, finest_nested_step(coarsest_, telling_step(value, type_), type_), type_);
+    return true;
+  }
+
+  size_t distinct() const { return distinct_; }
+
+  Hits watermarked, nested;
+
+ private:
+  const CellType type_;
+  const std::vector<uint64_t> kept_;
+  const double unit_, coarsest_;
+  std::vector<uint64_t> seen_ = std::vector<uint64_t>(1 << kSlotBits);
+  size_t distinct_ = 0;
+  uint64_t last_ = 0;
+};
+
+}  // namespace
+
+Origin origin_of(const Input& chunk, const WriteOptions& options, const uint8_t* ignored,
+                 Workers& workers) {
+  const Header& header = options.header;
+  const CellType type = header.type();
+  const int64_t cells = cell_count(header.shape);
+  const int components = header.components();
+  Origin origin = Origin::kNew;
+  for (int component = 0; component < components; ++component) {
+    const Array<const void> values =
+        chunk.component(component).values.arranged(as_rows(header.shape), workers);
+    const int64_t width = values.shape[kX];
+    Survey survey(options);
+    // From a cell on, up to the first new value or the end. Returns where to go on.
+    const auto look = [&](int64_t at, int64_t end) {
+      while (at < end) {
+        const Index first{0, 0, at / width, at % width};
+        auto* cell = static_cast<const char*>(values.Cells::window({first, first}, type.size).data);
+        for (const int64_t stop = std::min(end, at + width - first[kX]); at < stop;
+             ++at, cell += type.size)
+          if (!(ignored && ignored[at * components + component]) && survey.add(type.load(cell)))
+            return at + 1;
+      }
+      return end;
+    };
+    const int64_t looks = std::clamp(cells / kCellsPerLook, kFewestLooks, kMostLooks);
+    for (const int64_t place : spread_places(looks, cells))
+      look(place, std::min(place + kLongestLook, cells));
+    // A sample that has few values may have missed many.
+    for (int64_t at = 0; at < cells && survey.distinct() < kFewValues;) at = look(at, cells);
+
+    // A few values that replace some of the old ones are too little to go by.
+    const Hits &watermarked = survey.watermarked, &nested = survey.nested;
+    if (watermarked.beyond_chance() || (!ignored && watermarked.any() && watermarked.nearly_all()))
+      return Origin::kWatermarked;
+    if (nested.beyond_chance() || nested.nearly_all()) origin = Origin::kNested;
+  }
+  return origin;
+}
+
+}  // namespace bpk
