@@ -224,6 +224,7 @@ def test_a_list_of_masked_arrays_keeps_its_masks():
     assert np.array_equal(bp.decompress(bp.compress(list(x))).mask, x.mask)
 
 
+@pytest.mark.slow
 def test_the_best_effort_finds_the_axis_that_predicts():
     """The default takes the last three axes for a volume, and here only the first is smooth."""
     rng, fractions = np.random.default_rng(0), []
@@ -235,6 +236,7 @@ def test_the_best_effort_finds_the_axis_that_predicts():
     assert fractions == sorted(fractions)
 
 
+@pytest.mark.slow
 def test_the_best_effort_spends_a_budget_better():
     x = smooth((200, 300), noise=0.004, waves=9)
     errors = [

@@ -258,6 +258,7 @@ def test_strides_do_not_matter(view):
     assert round_trip(x, abs_error=0.01)[0] == bp.compress(x.copy("C"), abs_error=0.01)
 
 
+@pytest.mark.slow
 def test_sizes_are_64_bit():
     x = np.broadcast_to(np.float64(2.5), (5, 2**26))
     with bp.open(bp.compress(x)) as array:

@@ -61,6 +61,7 @@ def test_a_bound_never_makes_a_stream_larger(case):
     assert len(lossy) <= 1.02 * len(bp.compress(x, **layout)) + records
 
 
+@pytest.mark.slow
 @settings(max_examples=settings.default.max_examples // 10)
 @given(lopsided_cases())
 def test_the_best_effort_holds_them_on_lopsided_data(case):

@@ -57,7 +57,7 @@ HOLED = np.where(land(SMALL.shape), np.nan, SMALL)
         (SMALL + 9, {"pointwise_error": 1e-3}),
         (SMALL, {"abs_error": 0.01, "rewritable": True}),
         (SMALL, {"abs_error": 0.01, "block_shape": (2, 5, 9)}),
-        (SMALL[:3], {"abs_error": 0.01, "effort": "best"}),
+        pytest.param(SMALL[:3], {"abs_error": 0.01, "effort": "best"}, marks=pytest.mark.slow),
         (HOLED, {"range_error": 1e-3, "part_size": 9000}),
         (np.ma.masked_invalid(HOLED), {"abs_error": 0.01}),
         (np.tile(SMALL[:3], (4, 1, 1)), {"abs_error": 0.01}),
