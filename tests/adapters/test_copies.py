@@ -89,6 +89,31 @@ def test_a_few_decoded_rows_among_new_values_are_found(name):
     assert worst(x, stored(mixed, bound)[...]) <= bound
 
 
+@pytest.mark.parametrize("options", [{"thresholds": (281.7,)}, {"valid_range": (265.1, 297.3)}])
+@pytest.mark.parametrize("bound", [1, 8])
+def test_thresholds_neither_hide_decoded_values_nor_cost_more(options, bound):
+    x = smooth(SHAPE, noise=0.05) * 20 + 280
+    first = stored(x, bound, serializer=(codec := bp.ZarrCodec(abs_error=bound, **options)))
+    once = bp.ZarrCodec(abs_error=bound, rewritable=False, **options)
+    assert payload(first) < 1.1 * payload(stored(x, bound, serializer=once))
+    assert worst(x, stored(first[...], bound, (8, 16, 16), serializer=codec)[...]) <= bound
+
+
+def test_rounded_cells_are_found_among_many_exact_ones():
+    x = np.arange(WAVES.size, dtype="f8").reshape(SHAPE) * 1e-4
+    array = stored(x, 0.1)
+    assert worst(x, array[...]) == 0
+    array[:4] = x[:4] = WAVES[:4]
+    assert 0.05 < worst(x, stored(array[...], 0.1)[...]) <= 0.1
+
+
+@pytest.mark.parametrize("base", [2**64 - 2**50, 3 * 2**62, 2**48])
+def test_long_integers_can_be_read_and_copied(base):
+    x = np.uint64(base) + ((WAVES + 2) * 1e12).astype("u8")
+    y = stored(stored(x, 1e10)[...], 1e10)[...]
+    assert 0 < abs((y - x).view("i8")).max() <= 1e10
+
+
 def test_a_dataset_may_be_loaded_and_saved_over_itself(tmp_path):
     x, bound = FIELDS["float32"]
     dataset = xr.Dataset({"t": (("z", "y", "x"), x)})

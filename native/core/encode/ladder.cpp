@@ -73,8 +73,9 @@ class Ladder {
     const double share = room ? std::clamp(change / room, 0.0, 1.0) : 0;
     for (size_t n = 0; n < rungs_.size(); ++n) {
       const double from = value_of(rungs_[n].value);
-      rungs_[n].value =
+      const uint64_t moved =
           nearest(from + share * (value_of(limits[n]) - from), rungs_[n].value, limits[n]);
+      rungs_[n].value = on_watermark(moved, rungs_[n].value, limits[n]);
     }
   }
 
@@ -93,6 +94,16 @@ class Ladder {
     return order_of(type_.is_float() ? value : std::rint(value));
   }
 
+  // The nearest point of the watermark between two orders, if there is one.
+  uint64_t on_watermark(uint64_t order, uint64_t one, uint64_t other) const {
+    const double unit = statistics_.watermark;
+    if (!unit) return order;
+    const double low = std::ceil(value_of(std::min(one, other)) / unit),
+                 high = std::floor(value_of(std::max(one, other)) / unit);
+    if (low > high) return order;
+    return nearest(std::clamp(std::rint(value_of(order) / unit), low, high) * unit, one, other);
+  }
+
   // Steps back from a guess towards `from` until `holds`, as it does there.
   template <class Holds>
   uint64_t settled(double guess, uint64_t from, uint64_t limit, Holds holds) const {
@@ -106,8 +117,9 @@ class Ladder {
   // The value furthest towards `limit` that a cell may decode to.
   uint64_t furthest_for(const Goal& goal, uint64_t cell, uint64_t limit) const {
     const double value = value_of(cell), reach = goal.at(value) * kSafe;
-    return settled(value + (limit > cell ? reach : -reach), cell, limit,
-                   [&](double it) { return allows(goal, value, it); });
+    const uint64_t furthest = settled(value + (limit > cell ? reach : -reach), cell, limit,
+                                      [&](double it) { return allows(goal, value, it); });
+    return on_watermark(furthest, cell, furthest);
   }
 
   // The highest cell up to `limit` that may decode to a value.

@@ -1,5 +1,7 @@
 #include "encode/recognition.hpp"
 
+#include <functional>
+
 #include "encode/arithmetic.hpp"
 #include "encode/goal.hpp"
 #include "encode/rewritable.hpp"
@@ -8,9 +10,10 @@
 namespace bpk {
 namespace {
 
-constexpr int64_t kCellsPerLook = 256, kFewestLooks = 128, kMostLooks = 2048;
+constexpr int64_t kCellsPerLook = 256, kFewestLooks = 256, kMostLooks = 2048;
 constexpr int64_t kLongestLook = 16;  // cells, in search of a value that is new
 constexpr size_t kFewValues = 48;
+constexpr int64_t kTiers[] = {1, 2, 4, 16};  // times that a value was seen
 constexpr int kSlotBits = 12;
 constexpr double kTellingBits = 13;
 
@@ -33,8 +36,8 @@ class Hits {
   }
 
   bool any() const { return on_; }
-  // A chunk's ends may lie off its lattice.
-  bool nearly_all() const { return off_ <= 2 + on_ / 4; }
+  // The ends of a chunk, or of several that were joined, may lie off the lattice.
+  bool nearly_all() const { return off_ <= (on_ ? 8 + on_ / 4 : 2); }
   // By Chernoff's bound.
   bool beyond_chance() const {
     return on_ > 1.5 * chance_ &&
@@ -45,46 +48,73 @@ class Hits {
   double last_bit_, odd_part_, on_ = 0, off_ = 0, chance_ = 0x1p-30;
 };
 
+// Exact values seldom recur, and may outnumber a lattice's few. So the values that were seen more
+// often are also counted by themselves.
+class Evidence {
+ public:
+  explicit Evidence(const Exact& finest_step) : tiers_(std::size(kTiers), Hits(finest_step)) {}
+
+  Hits& tier(size_t number) { return tiers_[number]; }
+  const Hits& all() const { return tiers_[0]; }
+  bool beyond_chance() const {
+    return std::any_of(tiers_.begin(), tiers_.end(), std::mem_fn(&Hits::beyond_chance));
+  }
+
+ private:
+  std::vector<Hits> tiers_;
+};
+
 class Survey {
  public:
   explicit Survey(const WriteOptions& options)
-      : watermarked(options.watermark),
-        nested(coarsest_step(options.header.type(), component_bound(options.header)) /
-               finest_nesting(options.header.type())),
-        type_(options.header.type()),
-        kept_(kept_patterns(options.keep, type_)),
-        unit_(options.watermark),
-        coarsest_(coarsest_step(type_, component_bound(options.header)).to_double()) {}
+      : Survey(options, coarsest_step(options.header.type(), component_bound(options.header))) {}
 
   // Whether it was new. Any coding leaves zeros and special values as they are.
   bool add(uint64_t pattern) {
-    if (pattern == last_) return false;
-    last_ = pattern;
     size_t slot = size_t(pattern * 0x9E3779B97F4A7C15 >> (64 - kSlotBits));
-    for (; seen_[slot] && seen_[slot] != pattern; slot = (slot + 1) % seen_.size()) {
-    }
-    if (seen_[slot] == pattern || !type_.is_finite(pattern)) return false;
+    while (seen_[slot].first && seen_[slot].first != pattern) slot = (slot + 1) % seen_.size();
+    if (!pattern || !type_.is_finite(pattern)) return false;
+    seen_[slot].first = pattern;
+    const int64_t times = ++seen_[slot].second;
+    const auto tier = size_t(std::find(std::begin(kTiers), std::end(kTiers), times) - kTiers);
+    if (tier == std::size(kTiers)) return false;
+    distinct_ += !tier;
     const double value = type_.to_double(pattern);
     if (!value || std::count(kept_.begin(), kept_.end(), pattern)) return false;
-    seen_[slot] = pattern, ++distinct_;
+    if (stands_for_zero(value)) return has_substitutes = true, false;
     // Chunks of both kinds may have been joined.
     if (!is_multiple(value, coarsest_, type_))
-      watermarked.add(value, unit_at(value, type_, unit_), type_);
-    nested.add(value, finest_nested_step(coarsest_, telling_step(value, type_), type_), type_);
-    return true;
+      watermarked.tier(tier).add(value, unit_at(value, type_, unit_), type_);
+    nested.tier(tier).add(value, finest_nested_step(coarsest_, telling_step(value, type_), type_),
+                          type_);
+    return !tier;
   }
 
   size_t distinct() const { return distinct_; }
 
-  Hits watermarked, nested;
+  Evidence watermarked, nested;
+  bool has_substitutes = false;
 
  private:
+  Survey(const WriteOptions& options, const Exact& coarsest)
+      : watermarked(options.watermark),
+        nested(coarsest / finest_nesting(options.header.type())),
+        type_(options.header.type()),
+        kept_(kept_patterns(options.keep, type_)),
+        unit_(options.watermark),
+        coarsest_(coarsest.to_double()) {}
+
+  // Where zero is kept, the cells that would have been rounded to it get its neighbour.
+  bool stands_for_zero(double value) const {
+    const double next = type_.is_float() ? std::ldexp(1.0, type_.min_exponent()) : 1;
+    return value == next && std::count(kept_.begin(), kept_.end(), 0);
+  }
+
   const CellType type_;
   const std::vector<uint64_t> kept_;
   const double unit_, coarsest_;
-  std::vector<uint64_t> seen_ = std::vector<uint64_t>(1 << kSlotBits);
+  std::vector<std::pair<uint64_t, int64_t>> seen_{size_t(1) << kSlotBits};  // and how often
   size_t distinct_ = 0;
-  uint64_t last_ = 0;
 };
 
 }  // namespace
@@ -103,13 +133,15 @@ Origin origin_of(const Input& chunk, const WriteOptions& options, const uint8_t*
     Survey survey(options);
     // From a cell on, up to the first new value or the end. Returns where to go on.
     const auto look = [&](int64_t at, int64_t end) {
-      while (at < end) {
+      for (uint64_t last = 0; at < end;) {
         const Index first{0, 0, at / width, at % width};
         auto* cell = static_cast<const char*>(values.Cells::window({first, first}, type.size).data);
         for (const int64_t stop = std::min(end, at + width - first[kX]); at < stop;
-             ++at, cell += type.size)
-          if (!(ignored && ignored[at * components + component]) && survey.add(type.load(cell)))
-            return at + 1;
+             ++at, cell += type.size) {
+          const uint64_t pattern = type.load(cell);
+          if (pattern == last || (ignored && ignored[at * components + component])) continue;
+          if (survey.add(last = pattern)) return at + 1;
+        }
       }
       return end;
     };
@@ -120,10 +152,11 @@ Origin origin_of(const Input& chunk, const WriteOptions& options, const uint8_t*
     for (int64_t at = 0; at < cells && survey.distinct() < kFewValues;) at = look(at, cells);
 
     // A few values that replace some of the old ones are too little to go by.
-    const Hits &watermarked = survey.watermarked, &nested = survey.nested;
-    if (watermarked.beyond_chance() || (!ignored && watermarked.any() && watermarked.nearly_all()))
+    const Hits& marked = survey.watermarked.all();
+    if (survey.watermarked.beyond_chance() || (!ignored && marked.any() && marked.nearly_all()))
       return Origin::kWatermarked;
-    if (nested.beyond_chance() || nested.nearly_all()) origin = Origin::kNested;
+    if (survey.nested.beyond_chance() || survey.nested.all().nearly_all() || survey.has_substitutes)
+      origin = Origin::kNested;
   }
   return origin;
 }

@@ -109,7 +109,7 @@ class Strategy {
     const int64_t cells = statistics_.values.size(), patched = encoded.patched;
     keep_smaller(best, std::move(encoded));
     if (has_thresholds && kCellsPerCrossing * patched > cells && goal.measure == BPK_ABS_ERROR &&
-        is_free())
+        !rewritable_)
       keep_smaller(best, encode_on_ladder(assembler_, this->cells(pins_), goal));
     if (goal.bound && goal.measure == BPK_ABS_ERROR && is_free() && version_ > 1)
       if (const std::optional<Plan> plan = plan_for_upsampled(statistics_, pins_, goal.bound))

@@ -12,6 +12,7 @@ constexpr int kPrimes[] = {269, 271, 277, 281, 283, 307, 311, 313, 317, 337, 347
                            349, 353, 359, 367, 379, 383, 389, 397, 401, 419, 421,
                            433, 439, 457, 461, 463, 467, 479, 487, 491, 499};
 constexpr double kFinestShare = 128, kMostDoublings = 8;
+constexpr double kLongInteger = 0x1p49;  // beyond which a grid may not be linear
 
 }  // namespace
 
@@ -36,6 +37,7 @@ double unit_at(double magnitude, CellType type, double unit) {
   const double least = telling_step(magnitude, type);
   // A short float has room only near zero, and chunks of both kinds would hide each other.
   if (type.is_float() && type.size == 2) return 0;
+  if (!type.is_float() && std::abs(magnitude) >= kLongInteger) return 0;
   if (kMostDoublings * unit < least) return 0;
   while (unit < least) unit *= 2;
   return unit;
