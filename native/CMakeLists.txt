@@ -39,9 +39,9 @@ target_compile_options(boundpack_settings INTERFACE
 # These passes cost a fifth of the build, and gain nothing that the benchmarks can measure.
 target_compile_options(boundpack_settings INTERFACE $<$<CXX_COMPILER_ID:GNU>:
   --param=vect-epilogues-nomask=0 -fno-gcse-after-reload -fno-schedule-insns2 -fno-peel-loops>)
-# GCC's garbage collector takes a tenth, unless it may wait for 700 MB.
+# GCC's garbage collector takes a tenth, unless it may wait for 400 MB.
 target_compile_options(boundpack_settings INTERFACE
-  $<$<CXX_COMPILER_ID:GNU>:--param=ggc-min-heapsize=700000>)
+  $<$<CXX_COMPILER_ID:GNU>:--param=ggc-min-heapsize=400000>)
 if(CMAKE_SIZEOF_VOID_P EQUAL 4 AND CMAKE_SYSTEM_PROCESSOR MATCHES "86|AMD64")
   target_compile_options(boundpack_settings INTERFACE -msse2 -mfpmath=sse)  # the x87 rounds twice
 endif()
@@ -69,10 +69,8 @@ function(add_kernels name folder)
 endfunction()
 
 add_kernels(kernels core/kernels/simd sse4 avx2)
-if(sse4 IN_LIST wider_sets)  # few processors are left for these builds
-  target_compile_options(kernels_portable PRIVATE $<$<CONFIG:Release>:-O1> -ftree-vectorize)
-  target_compile_options(kernels_sse4 PRIVATE $<$<CONFIG:Release>:-O2> -ftree-vectorize
-    $<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic -fno-tree-slp-vectorize -fno-gcse -fno-tree-pre>)
+if(sse4 IN_LIST wider_sets)  # next to no processor is left for this build
+  target_compile_options(kernels_portable PRIVATE $<$<CONFIG:Release>:-O2> -ftree-vectorize)
 endif()
 # Otherwise GCC merges the instructions' ends, and their jumps become hard to predict.
 set_source_files_properties(core/kernels/simd/machine.cpp PROPERTIES
