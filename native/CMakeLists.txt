@@ -8,7 +8,6 @@ if(NOT DEFINED CMAKE_UNITY_BUILD)
   set(CMAKE_UNITY_BUILD ON)
 endif()
 set(CMAKE_UNITY_BUILD_BATCH_SIZE 28)
-find_package(Threads REQUIRED)
 
 set(wider_sets)  # of instructions, beside the portable one
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$" AND CMAKE_SIZEOF_VOID_P EQUAL 8)
@@ -26,7 +25,13 @@ math(EXPR version_number
 
 add_library(boundpack_settings INTERFACE)
 target_include_directories(boundpack_settings INTERFACE include core)
-target_link_libraries(boundpack_settings INTERFACE Threads::Threads)
+if(EMSCRIPTEN)
+  target_compile_options(boundpack_settings INTERFACE -msimd128 -fwasm-exceptions)
+  target_compile_definitions(boundpack_settings INTERFACE BOUNDPACK_DECODER_ONLY)
+else()
+  find_package(Threads REQUIRED)
+  target_link_libraries(boundpack_settings INTERFACE Threads::Threads)
+endif()
 target_compile_definitions(boundpack_settings INTERFACE
   BOUNDPACK_VERSION=${version_number})
 foreach(set ${wider_sets})
@@ -42,7 +47,7 @@ target_compile_options(boundpack_settings INTERFACE $<$<CXX_COMPILER_ID:GNU>:
 # GCC's garbage collector takes a tenth, unless it may wait for 400 MB.
 target_compile_options(boundpack_settings INTERFACE
   $<$<CXX_COMPILER_ID:GNU>:--param=ggc-min-heapsize=400000>)
-if(CMAKE_SIZEOF_VOID_P EQUAL 4 AND CMAKE_SYSTEM_PROCESSOR MATCHES "86|AMD64")
+if(CMAKE_SIZEOF_VOID_P EQUAL 4 AND CMAKE_SYSTEM_PROCESSOR MATCHES "86|AMD64" AND NOT EMSCRIPTEN)
   target_compile_options(boundpack_settings INTERFACE -msse2 -mfpmath=sse)  # the x87 rounds twice
 endif()
 
@@ -77,6 +82,9 @@ set_source_files_properties(core/kernels/simd/machine.cpp PROPERTIES
   COMPILE_OPTIONS "$<$<CXX_COMPILER_ID:GNU>:-fno-crossjumping;-fno-gcse>")
 
 file(GLOB core_sources CONFIGURE_DEPENDS core/*/*.cpp)
+if(EMSCRIPTEN)
+  list(FILTER core_sources EXCLUDE REGEX "/core/(encode/|hdf5/|api/writ)")
+endif()
 add_library(core OBJECT ${core_sources})
 target_link_libraries(core PRIVATE boundpack_settings)
 target_compile_definitions(core PRIVATE BPK_BUILDING_SHARED)
@@ -91,6 +99,11 @@ file(READ ${shipped_model} shipped_bytes HEX)
 string(REGEX REPLACE "(..)" "0x\\1," shipped_bytes ${shipped_bytes})
 file(CONFIGURE OUTPUT generated/shipped_model.inc CONTENT "${shipped_bytes}\n")
 target_include_directories(core PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
+
+if(EMSCRIPTEN)
+  add_subdirectory(wasm)
+  return()
+endif()
 
 # Puts the whole core into a library or a program. Name its other libraries first.
 function(link_core target)

@@ -25,4 +25,5 @@ target_link_libraries(_native PRIVATE side_kernels_portable gpu_plans gpu_encode
 link_core(_native)
 target_link_libraries(_native PRIVATE side_kernels_wider)
 
+install(DIRECTORY ../../js/dist/ DESTINATION boundpack/web)
 install(TARGETS _native LIBRARY DESTINATION boundpack)

@@ -28,6 +28,7 @@ def places() -> dict[str, str]:
         "cflags": f"-I{_as_word(include)}",
         "libs": f"-L{_as_word(lib)}{rpath} -lboundpack",
         "fortran": str(include / "boundpack.f90"),
+        "js": str(package / "web" / "boundpack.mjs"),
     }
 
 
@@ -36,6 +37,7 @@ def places() -> dict[str, str]:
 @click.option("--cflags", is_flag=True, help="A C compiler's flags.")
 @click.option("--libs", is_flag=True, help="A linker's flags.")
 @click.option("--fortran", is_flag=True, help="The source of the Fortran module.")
+@click.option("--js", is_flag=True, help="The JavaScript module, for browsers and Node.")
 @click.option("--nccopy", is_flag=True, help="The filter, as nccopy's -F takes it.")
 @click.option("--h5repack", is_flag=True, help="The filter, as h5repack's -f takes it.")
 @click.option("--abs-error", type=float, help="The filter's bound, in stored units; else lossless.")

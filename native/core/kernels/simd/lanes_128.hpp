@@ -1,4 +1,4 @@
-// The operations of lanes_avx2.hpp for four lanes: with SSE, with NEON, or in plain C++.
+// The operations of lanes_avx2.hpp for four lanes: with SSE, NEON, WebAssembly or plain C++.
 #pragma once
 
 namespace bpk::BOUNDPACK_ISA {
@@ -8,6 +8,8 @@ INLINE int mask_bits(Ints mask) {
   return _mm_movemask_ps(__m128(mask));
 #elif defined(__aarch64__)
   return vaddvq_s32(int32x4_t(mask & Ints{1, 2, 4, 8}));
+#elif defined(__wasm_simd128__)
+  return wasm_i32x4_bitmask(mask);
 #else
   return (mask[0] & 1) | (mask[1] & 2) | (mask[2] & 4) | (mask[3] & 8);
 #endif
@@ -18,13 +20,15 @@ INLINE bool nonzero(Ints lanes) {
   return !_mm_testz_si128(__m128i(lanes), __m128i(lanes));
 #elif defined(__aarch64__)
   return vgetq_lane_u64(uint64x2_t(vpmaxq_u32(uint32x4_t(lanes), uint32x4_t(lanes))), 0);
+#elif defined(__wasm_simd128__)
+  return wasm_v128_any_true(lanes);
 #else
   return mask_bits(lanes != 0);
 #endif
 }
 
 INLINE bool any(Ints mask) {
-#ifdef __aarch64__
+#if defined(__aarch64__) || defined(__wasm_simd128__)
   return nonzero(mask);
 #else
   return mask_bits(mask);
@@ -76,6 +80,8 @@ INLINE Ints rounded_product(Ints a, int32_t b) {
   return Ints(_mm_mulhrs_epi16(__m128i(a), __m128i(splat(b))));
 #elif defined(__aarch64__)
   return Ints(vqrdmulhq_s16(int16x8_t(a), int16x8_t(splat(b))));
+#elif defined(__wasm_simd128__)
+  return wasm_i16x8_q15mulr_sat(a, splat(b));
 #else
   return (a * b + 0x4000) >> 15;
 #endif
@@ -87,6 +93,8 @@ INLINE Ints multiply_pairs(Ints a, Ints b) {
 #elif defined(__aarch64__)
   const auto x = int16x8_t(a), y = int16x8_t(b);
   return Ints(vpaddq_s32(vmull_s16(vget_low_s16(x), vget_low_s16(y)), vmull_high_s16(x, y)));
+#elif defined(__wasm_simd128__)
+  return wasm_i32x4_dot_i16x8(a, b);
 #else
   return (a << 16 >> 16) * (b << 16 >> 16) + (a >> 16) * (b >> 16);
 #endif
@@ -101,6 +109,9 @@ INLINE Ints multiply_high(Ints a, Ints b) {
   const auto x = int32x4_t(a), y = int32x4_t(b);
   return shuffled<1, 3, 5, 7>(Ints(vmull_s32(vget_low_s32(x), vget_low_s32(y))),
                               Ints(vmull_high_s32(x, y)));
+#elif defined(__wasm_simd128__)
+  return shuffled<1, 3, 5, 7>(wasm_i64x2_extmul_low_i32x4(a, b),
+                              wasm_i64x2_extmul_high_i32x4(a, b));
 #else
   EACH(lane, kWidth) a[lane] = int32_t(int64_t(a[lane]) * b[lane] >> 32);
   return a;
@@ -124,6 +135,8 @@ INLINE Ints load_halves(const uint16_t* from) {
       _mm_unpacklo_epi16(_mm_loadl_epi64(reinterpret_cast<const __m128i*>(from)), __m128i{}));
 #elif defined(__aarch64__)
   return Ints(vmovl_u16(load<uint16x4_t>(from)));
+#elif defined(__wasm_simd128__)
+  return wasm_u32x4_load16x4(from);
 #else
   return Ints{from[0], from[1], from[2], from[3]};
 #endif
@@ -143,7 +156,7 @@ INLINE Ints deinterleave(const int32_t* from) {
   return shuffled<kOdd, 2 + kOdd, 4 + kOdd, 6 + kOdd>(load(from), load(from + 4));
 }
 
-#if defined(__SSE4_1__) || defined(__aarch64__)
+#if defined(__SSE4_1__) || defined(__aarch64__) || defined(__wasm_simd128__)
 
 // Byte shuffles, by mask, that move 16-bit words to and from lanes.
 struct WordShuffles {
@@ -170,6 +183,8 @@ template <class Vector>
 INLINE Ints shuffled_bytes(Vector bytes, const int8_t* order) {
 #ifdef __aarch64__
   return Ints(vqtbl1q_u8(uint8x16_t(bytes), load<uint8x16_t>(order)));
+#elif defined(__wasm_simd128__)
+  return wasm_i8x16_swizzle(Ints(bytes), load(order));
 #else
   return Ints(_mm_shuffle_epi8(__m128i(bytes), load<__m128i>(order)));
 #endif

@@ -51,6 +51,8 @@ INLINE Shorts narrowed(Widened it) {
   return Shorts(_mm_packs_epi32(__m128i(it.low), __m128i(it.high)));
 #elif defined(__aarch64__)
   return Shorts(vqmovn_high_s32(vqmovn_s32(int32x4_t(it.low)), int32x4_t(it.high)));
+#elif defined(__wasm_simd128__)
+  return Shorts(wasm_i16x8_narrow_i32x4(it.low, it.high));
 #else
   Shorts lanes;
   EACH(i, kShorts)
@@ -66,6 +68,8 @@ INLINE Shorts scaled_by(Shorts a, Shorts b) {
   return Shorts(_mm_mulhrs_epi16(__m128i(a), __m128i(b)));
 #elif defined(__aarch64__)
   return Shorts(vqrdmulhq_s16(int16x8_t(a), int16x8_t(b)));
+#elif defined(__wasm_simd128__)
+  return Shorts(wasm_i16x8_q15mulr_sat(Ints(a), Ints(b)));
 #else
   const Widened left = paired(Shorts{}, a), right = paired(Shorts{}, b);
   return narrowed({((left.low >> 16) * (right.low >> 16) + 0x4000) >> 15,

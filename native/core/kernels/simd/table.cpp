@@ -1,24 +1,27 @@
 // One instruction set's entries in the table of kernels.
 #include "kernels/kernels.hpp"
 
-#define EACH_KERNEL(X)                                                                         \
-  X(checksum)                                                                                  \
-  X(decode_blocks)                                                                             \
-  X(count_symbols)                                                                             \
-  X(encode_blocks)                                                                             \
-  X(lift)                                                                                      \
-  X(split_rows) X(merge_rows) X(quantise_coefficients) X(restore_coefficients) X(drop_ones)    \
-      X(scale_errors) X(added_misses) X(add_ripple) X(inpaint) X(sample_cells)                 \
-          X(weighted_products) X(solve_greedily) X(find_extremes) X(find_interior) X(quantise) \
-              X(reconstruct) X(check) X(draw_pairs) X(place_lattice) X(load_bytecode)          \
-                  X(load_network)
+// clang-format off
+#define EACH_KERNEL(READS, WRITES)                                                                 \
+  READS(checksum) READS(decode_blocks) WRITES(count_symbols) WRITES(encode_blocks) READS(lift)     \
+  WRITES(split_rows) READS(merge_rows) WRITES(quantise_coefficients) READS(restore_coefficients)   \
+  WRITES(drop_ones) WRITES(scale_errors) WRITES(added_misses) WRITES(add_ripple) WRITES(inpaint)   \
+  WRITES(sample_cells) WRITES(weighted_products) WRITES(solve_greedily) WRITES(find_extremes)      \
+  WRITES(find_interior) WRITES(quantise) READS(reconstruct) WRITES(check) WRITES(draw_pairs)       \
+  WRITES(place_lattice) READS(load_bytecode) READS(load_network)
+// clang-format on
 
 namespace bpk::BOUNDPACK_ISA {
 
 #define DECLARE(name) std::remove_pointer_t<decltype(Kernels::name)> name;
-EACH_KERNEL(DECLARE)
+EACH_KERNEL(DECLARE, DECLARE)
 
 #define ENTRY(name) name,
-extern const Kernels kKernels = {EACH_KERNEL(ENTRY)};
+#ifdef BOUNDPACK_DECODER_ONLY
+#define ABSENT(name) nullptr,  // so that the linker drops it
+extern const Kernels kKernels = {EACH_KERNEL(ENTRY, ABSENT)};
+#else
+extern const Kernels kKernels = {EACH_KERNEL(ENTRY, ENTRY)};
+#endif
 
 }  // namespace bpk::BOUNDPACK_ISA

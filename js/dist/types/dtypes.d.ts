@@ -1,0 +1,31 @@
+declare const ARRAYS: {
+    float16: Uint16ArrayConstructor;
+    float32: Float32ArrayConstructor;
+    float64: Float64ArrayConstructor;
+    int8: Int8ArrayConstructor;
+    int16: Int16ArrayConstructor;
+    int32: Int32ArrayConstructor;
+    int64: BigInt64ArrayConstructor;
+    uint8: Uint8ArrayConstructor;
+    uint16: Uint16ArrayConstructor;
+    uint32: Uint32ArrayConstructor;
+    uint64: BigUint64ArrayConstructor;
+    bool: Uint8ArrayConstructor;
+    bfloat16: Uint16ArrayConstructor;
+    complex64: Float32ArrayConstructor;
+    complex128: Float64ArrayConstructor;
+    datetime64: BigInt64ArrayConstructor;
+    timedelta64: BigInt64ArrayConstructor;
+};
+export type DType = keyof typeof ARRAYS;
+export type Cells = Float32Array | Float64Array | Int8Array | Int16Array | Int32Array | BigInt64Array | Uint8Array | Uint16Array | Uint32Array | BigUint64Array;
+export declare const DTYPES: DType[];
+export declare function cellBytes(dtype: DType): number;
+export declare function cellsIn(buffer: ArrayBuffer, dtype: DType): Cells;
+export declare function timeUnit(base: number, count: number): string | undefined;
+/** The values as doubles, whatever their type. Long integers are rounded. */
+export declare function toFloat64({ data, dtype }: {
+    data: Cells;
+    dtype: DType;
+}): Float64Array;
+export {};
