@@ -334,6 +334,14 @@ BPK_API bpk_status bpk_read_begin(bpk_stream* stream, const bpk_slice* slices, c
 BPK_API bpk_status bpk_read_many_begin(bpk_stream* stream, const bpk_slice* slices,
                                        const bpk_array* batches, size_t batch_count,
                                        bpk_read** read, bpk_call* call);
+/* Begins to read an overview: a smoothed picture under no bound, in which each axis n that has bit
+ * n of `axes` shrinks by 2^level, rounding up. `level` is from 0 to 62. `slices` are in the
+ * overview's own cells, with step 1, or NULL for all. `out` is BPK_FLOAT32 or BPK_FLOAT64, or for
+ * complex numbers BPK_COMPLEX64 or BPK_COMPLEX128. Cells that are masked, not finite or fill values
+ * count for nothing. Where a block has no others, `out` gets NaN, and its mask 1. */
+BPK_API bpk_status bpk_overview_begin(bpk_stream* stream, int level, uint64_t axes,
+                                      const bpk_slice* slices, const bpk_array* out,
+                                      bpk_read** read, bpk_call* call);
 /* Begins to read the descriptors of `count` parts from number `first` on. The steps describe them
  * in `parts`, unless that is NULL. With `verify`, they also check the parts' checksums, and that
  * their models are at hand. Nothing is decoded. */

@@ -63,8 +63,12 @@ struct BoundRead {
 
   // It holds on to the memory. `mask` may be None.
   bpk_array lend(nb::handle values, nb::handle mask) {
+    return lend(values, mask, stream.stream->header.dtype);
+  }
+
+  bpk_array lend(nb::handle values, nb::handle mask, bpk_dtype dtype) {
     bpk_array out{};
-    out.size = sizeof out, out.dtype = stream.stream->header.dtype;
+    out.size = sizeof out, out.dtype = dtype;
     Output& cells = outputs.emplace_back();
     out.data = cells.lend(values, item_size(out.dtype));
     out.rank = int(cells.shape.size());
@@ -148,6 +152,25 @@ nb::object begin_read(nb::handle stream, Maybe<std::vector<std::array<int64_t, 2
     slices.push_back({(*ranges)[axis][0], shape[axis], (*ranges)[axis][1]});
   call_quickly([&](bpk_call* call) {
     return bpk_read_begin(source, ranges ? slices.data() : nullptr, &out, &read->read, call);
+  });
+  return handed_over(std::move(read));
+}
+
+nb::object begin_overview(nb::handle stream, int level, uint64_t axes, const Shape& starts,
+                          nb::handle means, bool is_double) {
+  auto read = std::make_unique<BoundRead>(stream);
+  bpk_stream* const source = read->stream.stream.get();
+  const bpk_dtype real = is_double ? BPK_FLOAT64 : BPK_FLOAT32,
+                  complex = is_double ? BPK_COMPLEX128 : BPK_COMPLEX64;
+  const bpk_array out =
+      read->lend(means, nb::none(), is_complex(source->header.dtype) ? complex : real);
+  require(starts.size() == size_t(out.rank) && starts.size() == source->header.shape.size(),
+          "there must be a start for each axis");
+  std::vector<bpk_slice> slices;
+  for (size_t axis = 0; axis < starts.size(); ++axis)
+    slices.push_back({starts[axis], out.shape[axis], 1});
+  call_quickly([&](bpk_call* call) {
+    return bpk_overview_begin(source, level, axes, slices.data(), &out, &read->read, call);
   });
   return handed_over(std::move(read));
 }
@@ -277,6 +300,7 @@ void bind_reading(nb::module_& m) {
       .def("checksum_layout", checksum_layout)
       .def("begin_read", begin_read, "ranges"_a.none(), "values"_a, "mask"_a.none())
       .def("begin_read_many", begin_read_many)
+      .def("begin_overview", begin_overview)
       .def("group_regions", group_regions)
       .def("begin_inspection", begin_inspection);
   nb::class_<BoundRead>(m, "Read")

@@ -1,5 +1,6 @@
 // The functions of boundpack.h.
 #include "api/call.hpp"
+#include "decode/overview_read.hpp"
 #include "decode/reads.hpp"
 
 using namespace bpk;
@@ -102,6 +103,15 @@ bpk_status bpk_read_many_begin(bpk_stream* stream, const bpk_slice* slices,
     const Budget budget{call.max_work_bytes};
     Selections selections = Selections::of(stream->header, slices, batches, batch_count, budget);
     *read = many_read(*stream, std::move(selections), budget).release();
+  });
+}
+
+bpk_status bpk_overview_begin(bpk_stream* stream, int level, uint64_t axes, const bpk_slice* slices,
+                              const bpk_array* out, bpk_read** read, bpk_call* given) {
+  if (read) *read = nullptr;
+  return guarded(given, [&](Call&) {
+    require(stream && out && read, "the stream, the output or the place for the read is NULL");
+    *read = overview_read(*stream, {stream->header, level, axes, slices, *out}).release();
   });
 }
 

@@ -37,9 +37,13 @@ BlockSelection::BlockSelection(const CodedPart& part) : part_(part), layers_(par
   blocks_.resize(count);
 }
 
-void BlockSelection::add(const Box& box) {
+void BlockSelection::add_point_offsets() {
   if (const auto& offsets = part_.point_offsets)
     std::fill_n(blocks_.begin() + first_block(*offsets), offsets->index.size(), 1);
+}
+
+void BlockSelection::add(const Box& box) {
+  add_point_offsets();
   each_use(box, [this](int64_t number, const Band& band) {
     if (!std::exchange(blocks_[size_t(number)], 1)) return;
     const auto [it, is_new] = shared_.try_emplace(number, 1);

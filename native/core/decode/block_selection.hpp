@@ -28,6 +28,8 @@ class BlockSelection {
   explicit BlockSelection(const CodedPart& part);
 
   void add(const Box& box);
+  // Those that any box needs.
+  void add_point_offsets();
   // A flag for each block.
   const Flags& blocks() const { return blocks_; }
   // How often each is used, of those that are more than once.

@@ -16,7 +16,8 @@ class PartJob {
 
   Extract extract;  // what it needs of the payload
   int64_t scratch_bytes = 0;
-  int64_t effort = 0;  // in cells that tables would decode in the same time
+  int64_t kept_bytes = 0;  // of those, what it holds from its run until the read finishes it
+  int64_t effort = 0;      // in cells that tables would decode in the same time
 };
 
 // The stream and the part must outlive these. `shares` are what to take from the part.

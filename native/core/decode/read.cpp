@@ -185,6 +185,7 @@ void bpk_read::take_blocks(Workers& workers, const Progress& progress) {
     return !batch_[i].job || batch_[i].job->scratch_bytes <= small;
   };
   const auto effort = [&](size_t i) { return batch_[i].job ? batch_[i].job->effort : 0; };
+  const auto kept = [&](size_t i) { return batch_[i].job ? batch_[i].job->kept_bytes : 0; };
   Workers alone;
   const auto run = [&](size_t i, const Progress& stretch) {
     Entry& entry = batch_[i];
@@ -194,21 +195,24 @@ void bpk_read::take_blocks(Workers& workers, const Progress& progress) {
       payload.verify(entry.part->payload, team);
       entry.job->run(payload, is_small(i), team, stretch);
     }
-    entry = {};  // so that the next part's tables can take the same memory
+    if (!kept(i)) entry = {};  // so that the next part's tables can take the same memory
   };
   for (size_t end; done_ < round_end_; done_ = end) {
-    int64_t total = effort(done_);
+    int64_t total = effort(done_), held = kept(done_);
     // An overlay waits for what it lies on.
     const auto may_join = [&](size_t i) {
-      return is_small(i) && !(batch_[i].job && stream_.header.place_of(batch_[i].number).overlay);
+      return is_small(i) && held + kept(i) <= small * workers.count() &&
+             !(batch_[i].job && stream_.header.place_of(batch_[i].number).overlay);
     };
     for (end = done_ + 1; end < round_end_ && is_small(done_) && may_join(end); ++end)
-      total += effort(end);
+      total += effort(end), held += kept(end);
     const Progress stretch = progress.between(fraction(done_), fraction(end));
     const int64_t count = int64_t(end - done_);
     const Progress each = count > 1 ? stretch.standing() : stretch;
     (total < kMinSharedEffort ? alone : workers)
         .each(count, [&](int64_t number) { run(done_ + size_t(number), each); }, stretch);
+    for (size_t i = done_; i < end; batch_[i++] = {})
+      finish(first_ + int64_t(i), batch_[i].job.get(), workers);
   }
 }
 

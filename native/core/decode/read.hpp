@@ -25,6 +25,8 @@ struct bpk_read {
   // Any thread may call it. Null if there is nothing more to do.
   virtual std::unique_ptr<bpk::PartJob> job(int64_t place, const bpk::OpenPart& part,
                                             int threads) const = 0;
+  // For each part in turn, once it has run. `job` is null unless it keeps bytes.
+  virtual void finish(int64_t /*place*/, const bpk::PartJob* /*job*/, bpk::Workers&) {}
 
   bpk_stream& stream_;
   bpk::Budget budget_{};  // of the step that is being taken

@@ -33,6 +33,21 @@ void read_shapes(Reader& reader, bool parted, Header& header) {
 
 }  // namespace
 
+Region intersection(Region region, const Region& other) {
+  for (size_t axis = 0; axis < region.shape.size(); ++axis) {
+    const int64_t stop =
+        std::min(region.start[axis] + region.shape[axis], other.start[axis] + other.shape[axis]);
+    region.start[axis] = std::max(region.start[axis], other.start[axis]);
+    region.shape[axis] = stop - region.start[axis];
+  }
+  return region;
+}
+
+Region within(Region region, const Region& outer) {
+  for (size_t axis = 0; axis < region.shape.size(); ++axis) region.start[axis] -= outer.start[axis];
+  return region;
+}
+
 Shape Header::part_counts() const {
   Shape counts(shape.size());
   for (size_t axis = 0; axis < shape.size(); ++axis)

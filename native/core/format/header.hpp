@@ -20,6 +20,11 @@ struct Region {
   Shape start, shape;
 };
 
+// They overlap.
+Region intersection(Region region, const Region& other);
+// `region`, counted from the corner of `outer`.
+Region within(Region region, const Region& outer);
+
 inline bool depends_on_range(bpk_mode mode) { return mode == BPK_RANGE_ERROR || mode == BPK_PSNR; }
 
 // The array is cut into tiles. A tile has a part for each component of its cells, and after each of

@@ -21,6 +21,7 @@ from ..outputs.devices import gpu_named
 from ..outputs.limits import hold_to_limit, output_limit
 from . import cpu
 from .landmarks import find_landmarks
+from .overview import read_overview
 from .regions import Regions
 from .selection import Selection, select
 from .stream import Stream
@@ -181,6 +182,30 @@ class CompressedArray:
         if out is not None:
             return out
         return [it[()] if its.scalar and not origin else it for it, its in zip(results, selections)]
+
+    def overview(
+        self,
+        level: int,
+        axes: int | Sequence[int] | None = None,
+        *,
+        region: Any = ...,
+        progress: Callback | None = None,
+    ) -> Any:
+        """Shrinks every axis, or those named, by `2**level`, rounding up.
+
+        The result is a smoothed picture under no bound: a NumPy array of floats, complex numbers or
+        times. Missing cells count for nothing, and a block that has no others is NaN or NaT, and
+        masked if the array is. `region` indexes the overview with integers and slices, and only
+        what it needs is read.
+        """
+        stream, origin = self._opened()
+        if origin is not None:
+            raise ValueError(f"overviews are made on the CPU, but this is open on {self.device}")
+        reporter = Progress(self._progress if progress is None else progress)
+        parsed = stream.native.parts_parsed
+        result = read_overview(stream, level, axes, region, self._threads, self._limit, reporter)
+        _require_one_version(stream, parsed)
+        return result
 
     def __getitem__(self, key: Any) -> Any:
         return self.read(key)

@@ -1,0 +1,189 @@
+#include "decode/averaging.hpp"
+
+#include <cmath>
+
+namespace bpk {
+namespace {
+
+constexpr int64_t kColumns = 1024;  // samples of a row at a time, whose sums stay in the cache
+
+// Along one axis. KnownCells and blocks count from the region's first.
+struct BlockAxis {
+  int64_t start, stop;  // of the region
+  int own_shift, shift;
+  int64_t stride;
+
+  int64_t samples() const { return ((stop - 1) >> own_shift) - (start >> own_shift) + 1; }
+  int64_t blocks() const { return ((stop - 1) >> shift) - (start >> shift) + 1; }
+  int64_t first_sample(int64_t block) const {
+    if (block >= blocks()) return samples();
+    return block ? (((start >> shift) + block) << (shift - own_shift)) - (start >> own_shift) : 0;
+  }
+  int64_t cells_in(int64_t sample) const {
+    const int64_t first = ((start >> own_shift) + sample) << own_shift;
+    return std::min(stop - first, int64_t(1) << own_shift) - std::max<int64_t>(start - first, 0);
+  }
+};
+
+class BlockAdder {
+ public:
+  BlockAdder(const KnownCells& samples, const Shape& shifts, const Shape& shape)
+      : samples_(samples) {
+    int bits = 0;
+    for (size_t axis = 0; axis < shifts.size(); ++axis) {
+      const int64_t start = samples.region.start[axis];
+      const BlockAxis it{start, start + samples.region.shape[axis], int(samples.shifts[axis]),
+                         int(shifts[axis]), samples.strides[axis]};
+      if (it.stop - it.start > 1) outer_.push_back(it);
+      bits += std::min(it.shift, bit_length(uint64_t(shape[axis] - 1)));
+    }
+    unit_ = std::ldexp(1.0, -bits);
+    if (!outer_.empty()) inner_ = outer_.back(), outer_.pop_back();
+  }
+
+  // Of the blocks with the numbers from `first` to `end`.
+  void add(int64_t first, int64_t end, const Sums& to) const {
+    const int64_t width = inner_.blocks();
+    Shape starts(outer_.size()), stops(outer_.size()), row(outer_.size());
+    std::vector<double> columns(3 * kColumns);
+    for (int64_t count; first < end; first += count) {
+      const int64_t block = first % width;
+      count = std::min(width - block, end - first);
+      int64_t rest = first / width;
+      for (size_t axis = outer_.size(); axis--; rest /= outer_[axis].blocks()) {
+        const int64_t at = rest % outer_[axis].blocks();
+        starts[axis] = outer_[axis].first_sample(at),
+        stops[axis] = outer_[axis].first_sample(at + 1);
+      }
+      const int64_t stop = inner_.first_sample(block + count);
+      for (int64_t x = inner_.first_sample(block); x < stop; x += kColumns) {
+        const int64_t taken = std::min(kColumns, stop - x);
+        add_rows(starts, stops, row, x, taken, columns.data());
+        add_columns(x, taken, columns.data(), to.sums.data + (first - block),
+                    to.weights.data + (first - block));
+      }
+    }
+  }
+
+ private:
+  // `columns` gets their sums and their weights, and has as much room again.
+  void add_rows(const Shape& starts, const Shape& stops, Shape& row, int64_t x, int64_t count,
+                double* columns) const {
+    std::fill_n(columns, count, 0), std::fill_n(columns + kColumns, count, 0);
+    for (row = starts;;) {
+      int64_t place = x * inner_.stride;
+      double weight = unit_;
+      for (size_t axis = 0; axis < outer_.size(); ++axis)
+        place += row[axis] * outer_[axis].stride,
+            weight *= double(outer_[axis].cells_in(row[axis]));
+      load(place, count, columns + 2 * kColumns);
+      add_row(place, count, weight, columns + 2 * kColumns, columns, columns + kColumns);
+      size_t axis = row.size();
+      for (; axis && ++row[axis - 1] == stops[axis - 1]; --axis) row[axis - 1] = starts[axis - 1];
+      if (!axis) return;
+    }
+  }
+
+  void load(int64_t place, int64_t count, double* __restrict to) const {
+    const CellType type = samples_.type;
+    const int64_t stride = inner_.stride;
+    const auto convert = [&](auto cell, auto value_of) {
+      const auto* __restrict from = static_cast<const decltype(cell)*>(samples_.values) + place;
+      if (stride == 1)
+        for (int64_t x = 0; x < count; ++x) to[x] = value_of(from[x]);
+      else
+        for (int64_t x = 0; x < count; ++x) to[x] = value_of(from[x * stride]);
+    };
+    const auto cast = [&](auto cell) { convert(cell, [](auto it) { return double(it); }); };
+    if (type.is_float() && type.size == 2)
+      convert(uint16_t(), [type](uint16_t it) { return type.to_double(it); });
+    else if (type.is_float())
+      type.size == 4 ? cast(float()) : cast(double());
+    else if (type.size <= 2)
+      type.kind == 'i' ? (type.size == 1 ? cast(int8_t()) : cast(int16_t()))
+                       : (type.size == 1 ? cast(uint8_t()) : cast(uint16_t()));
+    else
+      type.kind == 'i' ? (type.size == 4 ? cast(int32_t()) : cast(int64_t()))
+                       : (type.size == 4 ? cast(uint32_t()) : cast(uint64_t()));
+  }
+
+  void add_row(int64_t place, int64_t count, double weight, const double* __restrict values,
+               double* __restrict sums, double* __restrict weights) const {
+    const int64_t stride = inner_.stride;
+    const auto add_each = [&](auto weight_at) {
+      for (int64_t x = 0; x < count; ++x) {
+        const double its = weight_at(x), value = values[x];
+        sums[x] += its * (its ? value : 0), weights[x] += its;
+      }
+    };
+    if (const double* counts = samples_.counts)
+      add_each([=, unit = unit_](int64_t x) { return counts[place + x * stride] * unit; });
+    else if (const uint8_t* marks = samples_.marks)
+      add_each([=](int64_t x) { return marks[place + x * stride] ? 0 : weight; });
+    else
+      add_each([=](int64_t) { return weight; });
+  }
+
+  // To a row of blocks.
+  void add_columns(int64_t first, int64_t count, double* columns, double* sums,
+                   double* weights) const {
+    double* const column_weights = columns + kColumns;
+    for (int64_t x = 0; inner_.own_shift && !samples_.counts && x < count; ++x) {
+      const auto cells = double(inner_.cells_in(first + x));
+      columns[x] *= cells, column_weights[x] *= cells;
+    }
+    const int more = inner_.shift - inner_.own_shift;
+    const int64_t origin = (inner_.start >> inner_.own_shift) + first;
+    const int64_t size = int64_t(1) << more, first_block = inner_.start >> inner_.shift;
+    for (int64_t x = 0; x < count;) {
+      const int64_t block = ((origin + x) >> more) - first_block;
+      const int64_t stop = x + std::min(count - x, size - ((origin + x) & (size - 1)));
+      double sum = sums[block], weight = weights[block];
+      for (; x < stop; ++x) sum += columns[x], weight += column_weights[x];
+      sums[block] = sum, weights[block] = weight;
+    }
+  }
+
+  const KnownCells& samples_;
+  std::vector<BlockAxis> outer_;
+  BlockAxis inner_{0, 1, 0, 0, 1};
+  double unit_;  // the weight of a cell: a power of two that keeps the sums from overflowing
+};
+
+}  // namespace
+
+Region blocks_of(const Region& cells, const Shape& shifts) {
+  Region blocks = cells;
+  for (size_t axis = 0; axis < shifts.size(); ++axis) {
+    const int64_t first = cells.start[axis] >> shifts[axis];
+    blocks.start[axis] = first;
+    blocks.shape[axis] = ((cells.start[axis] + cells.shape[axis] - 1) >> shifts[axis]) - first + 1;
+  }
+  return blocks;
+}
+
+Shape dense_strides(const Shape& shape) {
+  Shape strides(shape.size());
+  int64_t cells = 1;
+  for (size_t axis = shape.size(); axis--; cells *= shape[axis]) strides[axis] = cells;
+  return strides;
+}
+
+Sums::Sums(Region region) : blocks(std::move(region)) {
+  const Index shape{1, 1, 1, cell_count(blocks.shape)};
+  sums = Array<double>::zeros(shape), weights = Array<double>::zeros(shape);
+}
+
+Sums add_up(const KnownCells& samples, const Shape& shifts, const Shape& shape, Workers& workers) {
+  const Sums sums(blocks_of(samples.region, shifts));
+  const BlockAdder adder(samples, shifts, shape);
+  const int64_t blocks = sums.sums.size(),
+                cells = cell_count(blocks_of(samples.region, samples.shifts).shape);
+  const int64_t tasks = std::min(blocks, ceil_div(cells, kTaskCells));
+  workers.each(tasks, [&](int64_t task) {
+    adder.add(blocks * task / tasks, blocks * (task + 1) / tasks, sums);
+  });
+  return sums;
+}
+
+}  // namespace bpk
