@@ -81,6 +81,8 @@ endif()
 set_source_files_properties(core/kernels/simd/machine.cpp PROPERTIES
   COMPILE_OPTIONS "$<$<CXX_COMPILER_ID:GNU>:-fno-crossjumping;-fno-gcse>")
 
+add_kernels(image_kernels core/image/simd avx2)
+
 file(GLOB core_sources CONFIGURE_DEPENDS core/*/*.cpp)
 if(EMSCRIPTEN)
   list(FILTER core_sources EXCLUDE REGEX "/core/(encode/|hdf5/|api/writ)")
@@ -107,7 +109,8 @@ endif()
 
 # Puts the whole core into a library or a program. Name its other libraries first.
 function(link_core target)
-  target_link_libraries(${target} PRIVATE boundpack_settings core kernels_portable kernels_wider)
+  target_link_libraries(${target} PRIVATE boundpack_settings core kernels_portable image_kernels_portable
+    kernels_wider image_kernels_wider)
   if(MINGW)
     target_link_options(${target} PRIVATE -static)  # so that no DLL of the compiler is needed
   elseif(NOT APPLE AND NOT WIN32)
@@ -133,6 +136,7 @@ if(BOUNDPACK_FUZZ)
   add_executable(fuzz ../tests/native/fuzz.cpp)
   target_link_options(fuzz PRIVATE -fsanitize=fuzzer)
   # Not link_core, whose list of exports would hide the sanitizer's malloc.
-  target_link_libraries(fuzz PRIVATE boundpack_settings core kernels_portable kernels_wider)
+  target_link_libraries(fuzz PRIVATE boundpack_settings core kernels_portable image_kernels_portable
+    kernels_wider image_kernels_wider)
 endif()
 include(install.cmake)

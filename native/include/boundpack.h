@@ -356,6 +356,37 @@ BPK_API bpk_status bpk_read_step(bpk_read* read, const void* fetched, size_t siz
 /* At any time. It takes NULL. */
 BPK_API void bpk_read_end(bpk_read* read);
 
+/* ---- Fitted images (.bpi). Each function takes a whole file, and checks its checksum. ---- */
+
+typedef struct {
+  size_t size;
+  int width, height;
+  int grey; /* whether red, green and blue are equal */
+  int tiles, lanes;
+  double psnr;       /* that the encoder measured, in dB; infinite if the pixels are exact */
+  size_t model_size; /* the bytes of the networks and the header */
+} bpk_image_info;
+
+/* Rows of pixels, from the top, with a byte for each channel. */
+typedef struct {
+  size_t size;
+  int width, height;
+  int channels; /* 3 for RGB; 4 for RGBA, whose alpha is 255 */
+  void* data;
+  int64_t pitch; /* bytes from a row to the next, which may be negative; 0 for no gaps */
+} bpk_pixels;
+
+BPK_API bpk_status bpk_image_describe(const void* from, size_t size, bpk_image_info* info,
+                                      bpk_call* call);
+/* `out` must have the image's width and height. After a failure, its pixels are undefined. */
+BPK_API bpk_status bpk_image_decode(const void* from, size_t size, const bpk_pixels* out,
+                                    bpk_call* call);
+/* Copies the ICC profile to `to`, unless that is NULL. `*room` is the room there, and then the
+ * profile's size, which is 0 if there is none. If the room is too small, the status is BPK_LIMIT.
+ */
+BPK_API bpk_status bpk_image_profile(const void* from, size_t size, void* to, size_t* room,
+                                     bpk_call* call);
+
 /* ---- The parameters of boundpack's filter for HDF5 and netCDF-4. ---- */
 
 #define BPK_HDF5_FILTER 45136

@@ -1,172 +1,154 @@
 // Python bindings for the fitted image codec.
 #include <algorithm>
-#include <numeric>
+#include <cstddef>
 
-#include "binding.hpp"
-#include "side_kernels.hpp"
+#include "api/call.hpp"
+#include "image/gpu_plan.hpp"
+#include "image/tile_coder.hpp"
+#include "python_call.hpp"
 
 namespace bpk::image {
 namespace {
 
-Plane plane(const Flat<int16_t>& array) {
-  require(array.ndim() == 2 && array.size() > 0, "not a plane");
-  return {array.data(), int(array.shape(0)), int(array.shape(1))};
+using Pixels = nb::ndarray<uint8_t, nb::ndim<3>, nb::device::cpu>;
+
+ByteSpan span_in(const nb::bytes& bytes) { return {bytes.data(), int64_t(bytes.size())}; }
+
+Cells<uint8_t> cells_of(const Pixels& pixels) {
+  Cells<uint8_t> cells{pixels.data(), {1}};
+  for (int axis = 0; axis < 3; ++axis)
+    cells.shape[axis + 1] = pixels.shape(axis), cells.stride[axis + 1] = pixels.stride(axis);
+  return cells;
 }
 
-const int16_t* features_of(const Arm& arm, const Maybe<Flat<int16_t>>& features, Plane grid) {
-  const int64_t size = int64_t((grid.height + 1) / 2) * ((grid.width + 1) / 2) * arm.features();
-  return features ? sized(*features, size) : nullptr;
+template <class Work>
+void run_unlocked(int threads, nb::handle progress, Work work) {
+  PythonCall(threads, progress).run([&](bpk_call* call) { return guarded(call, work); });
 }
 
-const int32_t* taps_of(const Layer& layer, int level) {
-  require(layer.inputs == 4 && level >= 0 && level < layer.outputs, "not a filter");
-  return &layer.weights[4 * level];
+void bind_image_stream(nb::module_& m) {
+  nb::class_<Stream>(m, "ImageStream")
+      .def(
+          "__init__", [](Stream* made, nb::bytes data) { new (made) Stream(span_in(data)); },
+          nb::keep_alive<1, 2>())
+      .def("describe",
+           [](const Stream& it) {
+             return nb::make_tuple(it.size.width, it.size.height,
+                                   it.model.architecture.channels == 1, it.psnr, it.model_bytes,
+                                   it.tiles(), it.form.lanes);
+           })
+      .def("profile", [](const Stream& it) { return as_bytes(it.profile()); })
+      .def(
+          "decode",
+          [](const Stream& it, Pixels out, int threads, nb::handle progress) {
+            const Cells<uint8_t> cells = cells_of(out);
+            require(cells.shape[1] == it.size.height && cells.shape[2] == it.size.width,
+                    "the output is not of the image's size");
+            run_unlocked(threads, progress, [&](Call& call) {
+              decode_image(it, cells, call.max_work_bytes, call.workers, call.progress);
+            });
+          },
+          "out"_a.noconvert(), "threads"_a, "progress"_a.none());
+  m.def("image_tables", [] { return as_bytes(laplace_tables().ends); });
 }
 
-void bind_networks(nb::module_& m) {
-  nb::class_<Layer>(m, "ImageLayer")
-      .def("__init__", [](Layer* made, Flat<const int32_t> weights, Flat<const int32_t> offsets,
-                          int shift) {
-        require(weights.ndim() == 2 && weights.size() > 0 && shift >= 0 && shift < 31,
-                "not a layer");
-        const int outputs = weights.shape(0), inputs = weights.shape(1);
-        require(outputs <= kMaxWidth && inputs <= kMaxWidth, "the layer is too wide");
-        const int32_t *w = weights.data(), *first = sized(offsets, outputs);
-        Layer layer{outputs, inputs, shift, {w, w + weights.size()}, {first, first + outputs}, {}};
-        for (int output = 0; output < outputs; ++output, w += inputs)
-          for (int i = 0; i < inputs; i += 2)
-            layer.pairs.push_back((w[i] & 0xffff) | uint32_t(i + 1 < inputs ? w[i + 1] : 0) << 16);
-        new (made) Layer(std::move(layer));
-      });
-  nb::class_<Arm>(m, "ImageArm")
+// For the encoder. It is made of a stream's fields from the tile's size to the channels, and
+// layers.
+struct TileCoder {
+  TileForm form;
+  Model model;
+};
+
+void bind_tile_coder(nb::module_& m) {
+  nb::class_<TileCoder>(m, "ImageTileCoder")
       .def("__init__",
-           [](Arm* arm, std::vector<std::array<int, 2>> neighbours, std::vector<Layer> hidden,
-              Layer out, Layer bypass, Flat<const int32_t> starts, Flat<const int32_t> ends) {
-             const int width = out.inputs;
-             require(out.outputs == 2 && bypass.outputs == 2 && bypass.inputs == width &&
-                         int(neighbours.size()) <= width,
-                     "not an ARM");
-             for (const Layer& layer : hidden)
-               require(layer.inputs == width && layer.outputs == width, "not an ARM");
-             for (const auto [up, right] : neighbours)
-               require(up >= 0 && up <= 3 && kSlope * up > right && kSlope * up - right < 8,
-                       "not a neighbour");
-             const int32_t* first = sized(starts, 64 * 17);
-             new (arm) Arm{neighbours,
-                           hidden,
-                           out,
-                           bypass,
-                           {first, first + starts.size()},
-                           {ends.data(), ends.data() + ends.size()}};
-           });
-}
-
-void bind_latents(nb::module_& m) {
-  nb::class_<Lanes>(m, "ImageLanes")
-      .def("__init__",
-           [](Lanes* lanes, Flat<const uint16_t> words, Flat<const int32_t> counts) {
-             const int32_t *first = counts.data(), *last = first + counts.size();
-             require(first < last && *std::min_element(first, last) >= 0, "not lengths");
-             new (lanes) Lanes(sized(words, std::accumulate(first, last, int64_t{0})), first,
-                               counts.size());
+           [](TileCoder* made, int height, int width, nb::bytes fields) {
+             require(height > 0 && width > 0, "a tile is empty");
+             Reader reader(span_in(fields), "model");
+             const TileForm form = TileForm::read(reader, {height, width});
+             const Architecture architecture = Architecture::read(reader);
+             new (made) TileCoder{form, Model::read(reader, architecture)};
+           })
+      .def("encode",
+           [](const TileCoder& it, const std::vector<Flat<int16_t>>& arrays, int threads) {
+             require(arrays.size() == kGrids, "a tile has ten grids");
+             Plane grids[kGrids];
+             for (int number = 0; number < kGrids; ++number) {
+               const Size size = it.form.size.at(kGridLevels[number]);
+               int16_t* const cells = sized(arrays[number], size.area());
+               require(std::all_of(cells, cells + size.area(),
+                                   [](int cell) { return std::abs(cell) <= kMaxLatent; }),
+                       "a latent is out of range");
+               grids[number] = {cells, size.height, size.width};
+             }
+             EncodedTile tile;
+             run_unlocked(threads, nb::none(), [&](Call& call) {
+               tile = encode_tile(it.model, it.form, grids, call.workers);
+             });
+             return nb::make_tuple(tile.coded, as_bytes(tile.counts), as_bytes(tile.words));
            })
       .def(
           "decode",
-          [](Lanes& lanes, const Arm& arm, Maybe<Flat<int16_t>> features, Flat<int16_t> grid) {
-            Unlocked unlocked;
-            side_kernels().decode_latents(lanes, arm, features_of(arm, features, plane(grid)),
-                                          plane(grid));
+          [](const TileCoder& it, nb::bytes data, Pixels out, int threads) {
+            const Cells<uint8_t> cells = cells_of(out);
+            require(cells.shape[1] <= it.form.size.height && cells.shape[2] <= it.form.size.width,
+                    "the output is larger than a tile");
+            Reader reader(span_in(data), "tile");
+            const Tile tile = Tile::read(reader, it.form);
+            run_unlocked(threads, nb::none(), [&](Call& call) {
+              decode_tile(it.model, it.form, tile, cells, call.workers);
+            });
           },
-          "arm"_a, "features"_a.none(), "grid"_a.noconvert())
-      .def("finish", &Lanes::finish);
-  nb::class_<Symbols>(m, "ImageSymbols")
-      .def("__init__",
-           [](Symbols* symbols, int lanes) {
-             require(lanes > 0, "no lanes");
-             new (symbols) Symbols(lanes);
-           })
-      .def(
-          "add",
-          [](Symbols& symbols, const Arm& arm, Maybe<Flat<int16_t>> features, Flat<int16_t> grid) {
-            require(std::all_of(grid.data(), grid.data() + grid.size(),
-                                [](int it) { return it >= -kMaxLatent && it <= kMaxLatent; }),
-                    "a latent is out of range");
-            Unlocked unlocked;
-            side_kernels().add_symbols(symbols, arm, features_of(arm, features, plane(grid)),
-                                       plane(grid));
-          },
-          "arm"_a, "features"_a.none(), "grid"_a)
-      .def("encode", [](const Symbols& symbols, Flat<int32_t> counts) {
-        return as_bytes(symbols.encode(sized(counts, symbols.lanes.size())));
-      });
-  m.def("image_features", [](const Layer& layer, const std::vector<Flat<int16_t>>& arrays,
-                             const std::vector<int>& shifts, Flat<int16_t> out) {
-    require(out.ndim() == 3 && int(out.shape(1)) == layer.outputs &&
-                int(arrays.size()) == layer.inputs && shifts.size() == arrays.size(),
-            "shapes differ");
-    const int height = out.shape(0), width = out.shape(2);
-    std::vector<Plane> grids;
-    for (size_t i = 0; i < arrays.size(); ++i) {
-      grids.push_back(plane(arrays[i]));
-      require(shifts[i] >= 0 && shifts[i] < 16 && (height - 1) >> shifts[i] < grids[i].height &&
-                  (width - 1) >> shifts[i] < grids[i].width,
-              "shapes differ");
-    }
-    Unlocked unlocked;
-    side_kernels().features(layer, grids, shifts, {out.data(), height, width * layer.outputs});
-  });
+          "tile"_a, "out"_a.noconvert(), "threads"_a);
 }
 
-void bind_pixels(nb::module_& m) {
-  m.def(
-      "image_prefilter",
-      [](const Layer& layer, Maybe<int> level, Flat<int16_t> grid, Flat<int16_t> out) {
-        const Plane from = plane(grid), to = plane(out);
-        require(from.height == to.height && from.width == to.width, "shapes differ");
-        Unlocked unlocked;
-        side_kernels().prefilter(level ? taps_of(layer, *level) : nullptr, layer.shift, from, to);
-      },
-      "layer"_a, "level"_a.none(), "grid"_a, "out"_a.noconvert());
-  m.def("image_upsample", [](const Layer& layer, int level, Flat<int16_t> in, Flat<int16_t> out) {
-    const Plane from = plane(in), to = plane(out);
-    require(from.height == (to.height + 1) / 2 && from.width == (to.width + 1) / 2,
-            "shapes differ");
-    Unlocked unlocked;
-    side_kernels().upsample(taps_of(layer, level), layer.shift, from, to);
-  });
-  m.def(
-      "image_synthesize",
-      [](const std::vector<Layer>& layers, Flat<int16_t> stack, int first,
-         nb::ndarray<uint8_t, nb::ndim<3>, nb::device::cpu> out) {
-        require(stack.ndim() == 3 && layers.size() >= 3, "not a synthesis");
-        const int count = stack.shape(0), height = stack.shape(1), width = stack.shape(2),
-                  channels = layers[1].outputs;
-        require(layers[0].inputs == count && layers[1].inputs == layers[0].outputs &&
-                    layers[2].inputs == count && layers[2].outputs == channels && channels <= 3,
-                "not a synthesis");
-        for (size_t i = 3; i < layers.size(); ++i)
-          require(layers[i].inputs == 9 * channels && layers[i].outputs == channels,
-                  "not a synthesis");
-        require(first >= 0 && first + int(out.shape(0)) <= height && int(out.shape(1)) <= width,
-                "window out of range");
-        std::vector<Plane> planes;
-        for (int i = 0; i < count; ++i)
-          planes.push_back({stack.data() + int64_t(i) * height * width, height, width});
-        Cells<uint8_t> cells{out.data()};
-        for (int axis = 0; axis < 3; ++axis)
-          cells.shape[axis + 1] = out.shape(axis), cells.stride[axis + 1] = out.stride(axis);
-        Unlocked unlocked;
-        side_kernels().synthesize(layers, planes, first, cells);
-      },
-      "layers"_a, "planes"_a, "first"_a, "out"_a.noconvert());
+// What the kernels' graphs must know of the buffer that they read.
+nb::dict gpu_layout() {
+  nb::dict facts, layers, layout;
+#define BOUNDPACK_PLACE(name) facts[#name] = offsetof(Facts, name) / 4;
+  BOUNDPACK_IMAGE_FACTS(BOUNDPACK_PLACE)
+  BOUNDPACK_PLACE(grids_at)
+#undef BOUNDPACK_PLACE
+  for (int kind = 0; kind < kLayerKinds; ++kind) {
+    const LayerGroup widest = layer_group(kWidest, kind);
+    layers[widest.name] = nb::make_tuple(place_of_layers(kind), widest.outputs, widest.inputs);
+  }
+  layout["facts"] = facts, layout["layers"] = layers;
+  layout["tables"] = place_of_layers(kLayerKinds);
+  layout["group_cells"] = kGroupCells, layout["usual_strip_rows"] = kUsualStripRows;
+  return layout;
+}
+
+void bind_image_plan(nb::module_& m) {
+  m.def("image_gpu_layout", gpu_layout);
+  nb::class_<GpuPlan>(m, "ImageGpuPlan")
+      .def(
+          "__init__",
+          [](GpuPlan* made, const Stream& stream, int64_t buffer, int64_t work, int64_t trips) {
+            new (made) GpuPlan(stream, {buffer, work, trips});
+          },
+          nb::keep_alive<1, 2>())
+      .def("batches", &GpuPlan::batches)
+      .def("work_bytes", &GpuPlan::work_bytes)
+      .def("words", [](const GpuPlan& it) { return as_bytes(it.words()); })
+      .def("launches", [](const GpuPlan& it, int64_t batch, Flat<const int64_t> rows) {
+        require(rows.size() % 6 == 0, "a target has six numbers");
+        std::vector<PixelTarget> targets;
+        for (const int64_t* at = rows.data(); at < rows.data() + rows.size(); at += 6)
+          targets.push_back({at[0], at[1], at[2], at[3], at[4], at[5]});
+        nb::list launches;
+        for (const auto& [kernel, target, groups, arguments] : it.launches(batch, targets))
+          launches.append(nb::make_tuple(kernel, target, groups, arguments));
+        return launches;
+      });
 }
 
 }  // namespace
 
 void bind_images(nb::module_& m) {
-  bind_networks(m);
-  bind_latents(m);
-  bind_pixels(m);
+  bind_image_stream(m);
+  bind_tile_coder(m);
+  bind_image_plan(m);
 }
 
 }  // namespace bpk::image

@@ -52,16 +52,6 @@ void bind_bytes(nb::module_& m) {
     writer.numbers({numbers.data(), numbers.data() + numbers.size()});
     return as_bytes(writer.data);
   });
-  // Returns how many bytes the numbers took.
-  m.def("unpack_numbers",
-        [](nb::bytes data, int64_t start, Flat<int64_t> out, int64_t most, bool zigzag) {
-          const int64_t size = int64_t(data.size());
-          Reader reader(ByteSpan(data.data(), size).slice(start, size - start), "list");
-          int64_t* next = out.data();
-          for (int64_t it : reader.numbers(int64_t(out.size()), most))
-            *next++ = zigzag ? it >> 1 ^ -(it & 1) : it;
-          return reader.position();
-        });
 }
 
 void translate(const std::exception_ptr& thrown, void*) {

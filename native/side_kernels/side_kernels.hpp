@@ -1,27 +1,12 @@
-// The kernels of everything but the array codec, which are built for each instruction set too.
+// The kernels of PNG, depth maps and training, which are built for each instruction set too.
 #pragma once
 
-#include "image.hpp"
 #include "serving.hpp"
 #include "train.hpp"
 
 namespace bpk {
 
 struct SideKernels {
-  // `features` has, for each row of the next coarser level, a row of each; or is null for zeros.
-  void (*decode_latents)(image::Lanes& lanes, const image::Arm& arm, const int16_t* features,
-                         image::Plane grid);
-  void (*add_symbols)(image::Symbols& symbols, const image::Arm& arm, const int16_t* features,
-                      image::Plane grid);
-  void (*features)(const image::Layer& layer, const std::vector<image::Plane>& grids,
-                   const std::vector<int>& shifts, image::Plane out);
-  // With no taps, it only gives the latents their fraction bits.
-  void (*prefilter)(const int32_t* taps, int shift, image::Plane grid, image::Plane out);
-  void (*upsample)(const int32_t* taps, int shift, image::Plane in, image::Plane out);
-  // The rows from `first` on. The layers are hidden, colour, bypass, and the refinements.
-  void (*synthesize)(const std::vector<image::Layer>& layers,
-                     const std::vector<image::Plane>& planes, int first, Cells<uint8_t> out);
-
   // `step` is the bytes of a pixel. A filtered row has one more byte, in front, that names its
   // filter.
   void (*filter_row)(const uint8_t* above, const uint8_t* row, int64_t size, int step,

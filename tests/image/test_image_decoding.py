@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import zlib
 from functools import cache
 
 import numpy as np
@@ -10,11 +11,15 @@ from image_cases import CASES, made_up
 from support import GOLDEN, same_bits
 
 import boundpack as bp
+from boundpack import _native
 from boundpack._util.binary import Writer, frame_layout
+from boundpack.gpu.catalogue import open_device
 from boundpack.image import gpu as on_gpu
-from boundpack.image.stream import MAGIC, Stream
-from boundpack.image.tables import tables
+from boundpack.image.model import Architecture
+from boundpack.image.stream import MAGIC
+from boundpack.ir.kernel import KernelBuilder
 from reference import image as reference
+from reference.image import tables
 
 FOLDER = GOLDEN / "images"
 
@@ -36,13 +41,14 @@ def digest(array):
 def test_the_reference_gives_the_recorded_pixels_and_the_coded_latents(name, build):
     assert digest(expected(name)) == json.loads((FOLDER / "hashes.json").read_text())[name]
     stream, latents = made_up(*CASES[name], seed=1)
-    stream = Stream.parse(stream.to_bytes())
+    stream = reference.parse(stream.to_bytes())
     decoded = reference.decode_latents(stream, stream.tiles[-1])
     assert all(map(np.array_equal, decoded, latents[-1]))
 
 
 def test_the_tables_are_the_recorded_laplace_distributions():
     assert digest(tables().ends) == json.loads((FOLDER / "hashes.json").read_text())["tables"]
+    assert _native.image_tables() == tables().ends.tobytes()
     first = tables().starts[17 * 40 + 8]  # a scale of 1, and a mean of a quarter
     cdf = np.where((x := np.arange(-2.5, 3) - 0.25) < 0, np.exp(x) / 2, 1 - np.exp(-x) / 2)
     counts = np.diff(tables().ends[first : first + 5], prepend=0)
@@ -50,10 +56,43 @@ def test_the_tables_are_the_recorded_laplace_distributions():
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_every_decoder_gives_the_same_pixels(name, back_end, request):
+def test_every_decoder_gives_the_same_pixels(name, back_end):
+    assert same_bits(np.asarray(bp.image.decode(golden(name), device=back_end)), expected(name))
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_baked_kernels_give_the_same_pixels(name, gpu, request):
     if "emulated" in request.node.name and name not in ("column", "usual"):
         pytest.skip("compiling each stream's kernels is slow")
-    assert same_bits(np.asarray(bp.image.decode(golden(name), device=back_end)), expected(name))
+    assert same_bits(np.asarray(bp.image.prepare(golden(name), gpu).decode()), expected(name))
+
+
+@pytest.mark.parametrize("contexts", range(1, 17))
+def test_the_general_kernels_take_any_architecture(contexts, gpu):
+    n = contexts
+    shape = Architecture(n, 5 * n % 9, n % 5, n % 4, 3 * n - n % 3, n % 3, 1 + 2 * (n % 7 > 1))
+    size, striping = (9 + 5 * n, 45 - 2 * n), (6 * n, 1 + n * n % (6 * n))
+    blob = made_up(size, size, striping, shape, 1, seed=n)[0].to_bytes()
+    assert same_bits(np.asarray(bp.image.decode(blob, device=gpu)), bp.image.decode(blob))
+
+
+def test_a_wavefront_may_take_several_launches(gpu, monkeypatch):
+    monkeypatch.setattr(open_device(gpu), "most_trips", 2000)
+    assert same_bits(np.asarray(bp.image.decode(golden("usual"), device=gpu)), expected("usual"))
+
+
+def test_other_pictures_need_no_new_kernels(gpu, monkeypatch):
+    bp.image.decode(golden("usual"), device=gpu)
+    monkeypatch.setattr(KernelBuilder, "kernel", lambda *_, **__: pytest.fail("a kernel was built"))
+    for name in ("tiles", "row", "one_pixel"):
+        bp.image.decode(golden(name), device=gpu)
+
+
+def test_tiles_that_no_buffer_holds_are_refused(gpu, monkeypatch):
+    device = open_device(gpu)
+    monkeypatch.setattr(device, "limits", device.limits._replace(buffer=1 << 18))
+    with pytest.raises(bp.DeviceError, match="too large"):
+        bp.image.decode(golden("usual"), device=gpu)
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -77,6 +116,7 @@ def test_rgba_goes_into_a_rectangle_of_a_tensor(device, monkeypatch):
     wanted[5:, 3:73, :3], wanted[5:, 3:73, 3] = expected("tiles"), 255
     assert same_bits(screen.numpy(), wanted)
     assert same_bits(np.asarray(prepared.decode(mode="RGBA")), wanted[5:, 3:73])
+    assert same_bits(np.asarray(bp.image.decode(golden("tiles"), device=device)), expected("tiles"))
     with pytest.raises(ValueError, match="out must be uint8 of shape"):
         prepared.decode(screen)
 
@@ -120,17 +160,29 @@ def test_changes_behind_a_valid_checksum_are_refused_or_decode_as_specified(buil
 
 
 def test_a_derailed_lane_is_noticed(device):
-    stream = Stream.parse(golden("row"))
+    stream = reference.parse(golden("row"))
     longer = stream.tiles[0]._replace(
         counts=stream.tiles[0].counts + np.int32([0, 0, 40]),
         words=np.append(stream.tiles[0].words, [7] * 40),
     )
     with pytest.raises(bp.CorruptStreamError, match="lane"):
-        bp.image.decode(stream._replace(tiles=[longer]).to_bytes(), device=device)
+        bp.image.decode(blob := stream._replace(tiles=[longer]).to_bytes(), device=device)
+    with pytest.raises(bp.CorruptStreamError, match="lane"):
+        bp.image.prepare(blob, device).decode()
+
+
+def test_a_profile_is_inflated_and_checked():
+    stream, profile = reference.parse(golden("one_pixel")), bytes(range(256)) * 40
+    packed = zlib.compress(profile)
+    assert bp.image.info(stream._replace(profile=packed).to_bytes()).icc_profile == profile
+    wrong_sum, too_large = packed[:-1] + b"?", zlib.compress(bytes(2**22 + 1))
+    for damaged in (packed[:3], packed[:-5], b"y" + packed[1:], wrong_sum, too_large):
+        with pytest.raises(bp.CorruptStreamError, match="colour profile"):
+            bp.image.info(stream._replace(profile=damaged).to_bytes())
 
 
 def test_declared_sizes_and_weights_are_limited():
-    stream = Stream.parse(golden("one_pixel"))
+    stream = reference.parse(golden("one_pixel"))
     layers = stream.model.layers
     heavy = layers | {"hidden": layers["hidden"]._replace(weights=np.full((1, 7), 5000))}
     for changes, cause in [

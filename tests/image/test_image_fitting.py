@@ -17,9 +17,8 @@ from support import GOLDEN, same_bits, smooth
 import boundpack as bp
 import boundpack.pillow
 from boundpack._util.progress import Progress
-from boundpack._util.workers import Workers
-from boundpack.image.cpu import Coder
 from boundpack.image.model import Architecture, Striping
+from boundpack.image.tile_coder import TileCoder
 from boundpack.wire.photos import pixels_of
 
 torch = pytest.importorskip("torch")
@@ -169,7 +168,7 @@ def test_steering_chases_neither_the_jitter_nor_what_is_not_learnt_yet():
     def weight_after(bits_per_pixel, used, steps=1000):
         goal = Goal(0.01, most_bytes=0.1 * X[..., 0].size / 8)
         shape = Architecture(4, 0, 0, 0, 4, 0, 3)
-        fit = TileFit([X], X.shape[:2], shape, Striping(64, 1), goal, "cpu", 0, Workers())
+        fit = TileFit([X], X.shape[:2], shape, Striping(64, 1), goal, "cpu", 0, 1)
         fit._steer_ahead(Estimate(1e-3, bits_per_pixel * X[..., 0].size), used, steps, 0)
         return goal.weight / 0.01
 
@@ -202,8 +201,8 @@ def test_the_fit_counts_the_bits_that_the_coder_spends(monkeypatch):
     grids = canvas.grids(sheets)
     with torch.no_grad():
         bits = rate.bits(shape, weights, canvas, sheets, grids, canvas.depths())
-    coder = Coder(model, (60, 90), Striping(8, 1))
-    tile = coder.encode([it[0].numpy().astype("i2") for it in grids], Workers())
+    coder = TileCoder(model, (60, 90), Striping(8, 1))
+    tile = coder.encode([it[0].numpy().astype("i2") for it in grids])
     assert 16 * len(tile.words) == pytest.approx(bits.item(), rel=0.03)
 
 

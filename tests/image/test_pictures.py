@@ -20,9 +20,9 @@ from support import GOLDEN
 import boundpack as bp
 import boundpack.pillow
 from boundpack import depth, tiny, wire
-from boundpack.image.stream import Stream
 from boundpack.tensor.tensor import form_of
 from boundpack.wire.photos import pixels_of
+from reference import image as reference
 
 RANDOM = np.random.default_rng(0)
 RGB = RANDOM.integers(40, 216, (6, 8, 3), np.uint8)
@@ -439,7 +439,7 @@ def test_what_a_tensor_says_and_a_picture_cannot_is_refused(take):
 
 
 def golden_with(profile):
-    stream = Stream.parse((GOLDEN / "images/usual.bpi").read_bytes())
+    stream = reference.parse((GOLDEN / "images/usual.bpi").read_bytes())
     return stream._replace(profile=zlib.compress(profile) if profile else b"").to_bytes()
 
 

@@ -1,5 +1,5 @@
-// Fuzzes the C API with libFuzzer. An input's first bytes say what it is: a stream, a model's file,
-// a model's program before it is deflated, or else an array and options to compress it with.
+// Fuzzes the C API with libFuzzer. An input's first bytes say what it is: a stream, a picture, a
+// model's file, a model's program before it is deflated, or else an array and options to compress.
 #include <cmath>
 #include <cstdio>
 #include <cstdlib>
@@ -8,6 +8,7 @@
 
 #include "boundpack.h"
 #include "format/part.hpp"
+#include "image/gpu_plan.hpp"
 #include "kernels/kernels.hpp"
 #include "program/model.hpp"
 
@@ -175,6 +176,44 @@ void try_stream(Bytes bytes) {
   CHECK(apart == *portable);
 }
 
+// With a gap after each row, which must stay as it is; none if the picture is refused.
+std::optional<Bytes> decode_picture(const Bytes& file, const bpk_image_info& info, int threads) {
+  const int channels = 3 + file.back() % 2, pitch = channels * info.width + 1;
+  Bytes pixels(size_t(pitch * info.height), 77);
+  const bpk_pixels out{sizeof out, info.width, info.height, channels, pixels.data(), pitch};
+  bpk_call call = limited(threads);
+  const bpk_status status = bpk_image_decode(file.data(), file.size(), &out, &call);
+  CHECK(status == BPK_OK || status == BPK_CORRUPT);
+  for (int row = 1; row <= info.height; ++row) CHECK(pixels[size_t(row * pitch - 1)] == 77);
+  if (status != BPK_OK) return {};
+  return pixels;
+}
+
+void try_picture(Bytes file) {
+  try {
+    mend_frame(file, 4, 0);
+  } catch (const Error&) {
+    // The library is to find the same fault.
+  }
+  bpk_image_info info{};
+  info.size = sizeof info;
+  if (const bpk_status status = bpk_image_describe(file.data(), file.size(), &info, nullptr))
+    return CHECK(status == BPK_CORRUPT || status == BPK_UNSUPPORTED);
+  Bytes profile(64);
+  size_t room = profile.size();
+  const bpk_status status =
+      bpk_image_profile(file.data(), file.size(), profile.data(), &room, nullptr);
+  CHECK(status == BPK_CORRUPT || status == (room > profile.size() ? BPK_LIMIT : BPK_OK));
+  const image::Stream stream(file);
+  if (const image::GpuPlan plan(stream, {kMemoryLimit, kMemoryLimit, 1 << 16}); plan.fits())
+    CHECK(!plan.words().back() && !plan.launches(plan.batches() - 1, {{}}).empty());
+  if (int64_t(info.width) * info.height > kMaxCells) return;
+  use_instruction_set(InstructionSet::kPortable);
+  const auto portable = decode_picture(file, info, 1);
+  if (is_available(InstructionSet::kAvx2)) use_instruction_set(InstructionSet::kAvx2);
+  CHECK(decode_picture(file, info, 1 + (file.back() < 32)) == portable);
+}
+
 void try_model(Bytes file) try {
   mend_frame(file, 4, 0);
   const auto program = Model(file).load(0, {});
@@ -298,6 +337,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const std::string_view text(reinterpret_cast<const char*>(data), size), magic = text.substr(0, 4);
   if (size >= 4 && std::equal(kMagic, kMagic + 4, data))
     try_stream({data, data + size});
+  else if (size >= 4 && std::equal(image::kImageMagic, image::kImageMagic + 4, data))
+    try_picture({data, data + size});
   else if (magic == kModelMagic)
     try_model({data, data + size});
   else if (magic == kProgramMagic)

@@ -28,7 +28,7 @@ def program_of(model):
 
 
 def seeds():
-    for path in sorted((*ROOT.glob("tests/**/*.bp[km]"), *ROOT.glob("src/**/*.bpm"))):
+    for path in sorted((*ROOT.glob("tests/**/*.bp[ikm]"), *ROOT.glob("src/**/*.bpm"))):
         data = path.read_bytes()
         yield data
         if "refused" not in path.parts and (at := data.find(b"\x89BPM", 0, 200)) >= 0:

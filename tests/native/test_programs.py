@@ -178,6 +178,14 @@ def test_the_c_api(name, run, shell):
     shell(f"./{name}")
 
 
+def test_the_c_api_decodes_pictures(run, shell):
+    flags = run("config --cflags --libs")
+    shell(f"cc -std=c99 -Wall -Werror {Path(__file__).parent}/pictures.c {flags} -o pictures")
+    for name in ("one_pixel", "row", "tiles", "usual"):
+        path = GOLDEN / f"images/{name}.bpi"
+        assert shell("./pictures", path) == bp.image.decode(path).tobytes() + b"profile"
+
+
 def test_flags_survive_spaces_in_a_path(run, monkeypatch):
     monkeypatch.setattr(bp._native, "__file__", "/Ada's files/_native.so")
     words = shlex.split(run("config --cflags --libs"))

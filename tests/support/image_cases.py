@@ -4,8 +4,6 @@ import zlib
 
 import numpy as np
 
-from boundpack._util.workers import Workers
-from boundpack.image.cpu import Coder
 from boundpack.image.model import (
     GRIDS,
     LEAST,
@@ -18,6 +16,7 @@ from boundpack.image.model import (
     size_at,
 )
 from boundpack.image.stream import Stream, tile_corners
+from boundpack.image.tile_coder import TileCoder
 
 # Size, tile size, striping, architecture, and about how large the latents are.
 CASES = {
@@ -54,7 +53,7 @@ def made_up(size, tile, striping, architecture, spread, seed=0):
         ]
         for _ in tile_corners(size, tile)
     ]
-    tiles = [Coder(model, tile, Striping(*striping)).encode(it, Workers()) for it in latents]
+    tiles = [TileCoder(model, tile, Striping(*striping)).encode(it) for it in latents]
     return Stream(
         size, tile, Striping(*striping), model, tiles, 31.5, zlib.compress(b"profile")
     ), latents

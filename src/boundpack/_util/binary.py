@@ -110,17 +110,5 @@ class Reader:
         value: float = struct.unpack("<d", self.take(8))[0]
         return value
 
-    def numbers(self, count: int, most: int, signed: bool = False) -> NDArray[np.int64]:
-        # Each number takes a bit, which bounds what a crafted count can allocate.
-        expect(count <= 8 * (len(self._data) - self._position), "a list runs past its descriptor")
-        numbers = np.empty(count, np.int64)
-        if count:
-            unpack = _native.unpack_numbers
-            self._position += unpack(self._data, self._position, numbers, most, signed)
-        return numbers
-
-    def signed_numbers(self, count: int, bits: int) -> NDArray[np.int64]:
-        return self.numbers(count, (1 << bits) - 1, signed=True)
-
     def finish(self) -> None:
         expect(self._data[self._position :] in (b"", b"\0"), f"the {self._name} is too long")

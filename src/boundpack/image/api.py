@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from .. import _native
 from .._util.arguments import scalar, whole_number
-from .._util.binary import Writer
 from .._util.device_names import DeviceLike, spelled
 from .._util.extras import needing
 from .._util.progress import Callback, Progress
@@ -22,9 +22,8 @@ from ..outputs.rules import require_writable
 from ..wire.color_tags import from_colorimetry
 from ..wire.colors import are_alike
 from ..wire.photos import pixels_of
-from . import cpu
 from .model import STRIP_ROWS
-from .stream import MAX_PIXELS, MAX_PROFILE, MAX_SIDE, MAX_TILE, MIN_TILE, Stream
+from .stream import MAX_PIXELS, MAX_PROFILE, MAX_SIDE, MAX_TILE, MIN_TILE
 
 if TYPE_CHECKING:
     from .gpu import OnDevice
@@ -133,36 +132,28 @@ class ImageInfo:
 
 def info(source: SourceLike) -> ImageInfo:
     """Describes a stream without decoding it."""
-    stream, writer = Stream.parse(data := _read(source)), Writer()
-    for tile in stream.tiles:
-        tile.write(writer)
-    sizes = len(data), len(data) - len(writer.data) - len(stream.profile)
-    grey = stream.model.architecture.channels == 1
-    return ImageInfo(
-        stream.size[1],
-        stream.size[0],
-        grey,
-        stream.psnr,
-        *sizes,
-        len(stream.tiles),
-        stream.striping.lanes,
-        stream.icc_profile,
-    )
+    stream = _native.ImageStream(data := _read(source))
+    width, height, grey, psnr, model_nbytes, tiles, lanes = stream.describe()
+    profile = stream.profile() or None
+    return ImageInfo(width, height, grey, psnr, len(data), model_nbytes, tiles, lanes, profile)
 
 
 class PreparedImage:
     """What `prepare` returns. On a GPU, its first decode compiles the kernels, and no later one."""
 
+    _is_baked = True
+
     def __init__(
         self, blob: SourceLike, device: DeviceLike = "cpu", *, max_output_bytes: int | None = None
     ) -> None:
-        self._stream, self.device = Stream.parse(_read(blob)), device_name(device)
+        self._stream, self.device = _native.ImageStream(_read(blob)), device_name(device)
+        self._width, self._height, self._grey = self._stream.describe()[:3]
         self._limit, self._gpu = output_limit(max_output_bytes, 0), None
         if self.device != "cpu":
             from ..gpu.catalogue import open_device
             from .gpu import OnDevice
 
-            self._gpu = OnDevice(self._stream, open_device(self.device))
+            self._gpu = OnDevice(self._stream, open_device(self.device), self._is_baked)
 
     def decode(
         self,
@@ -196,11 +187,11 @@ class PreparedImage:
     ) -> tuple[Any, dict[str, float]]:
         if mode not in (None, "RGB", "RGBA"):
             raise ValueError(f"mode must be 'RGB' or 'RGBA', not {mode!r}")
-        shape, seconds = (*self._stream.size, len(mode or "RGB")), {}
+        shape, seconds = (self._height, self._width, len(mode or "RGB")), {}
         if out is None:
             hold_to_limit(math.prod(shape), self._limit)
         else:
-            _check_description(out, self._stream)
+            _check_description(out, self._stream, self._grey)
 
         def checked(target: Any) -> Any:
             shapes = [shape] if mode else [shape, (*shape[:2], 4)]
@@ -215,7 +206,9 @@ class PreparedImage:
             out = np.empty(shape, np.uint8) if out is None else out
             write_into(
                 [out],
-                lambda it: cpu.decode(self._stream, _writable(checked(it[0])), threads, progress),
+                lambda it: self._stream.decode(
+                    _writable(checked(it[0])), threads, progress.listener
+                ),
             )
         else:
             from ..gpu.catalogue import open_device
@@ -232,7 +225,13 @@ class PreparedImage:
         return out, seconds
 
 
-def _check_description(out: Any, stream: Stream) -> None:
+class _DecodedOnce(PreparedImage):
+    """Baking its kernels would take far longer than it saves."""
+
+    _is_baked = False
+
+
+def _check_description(out: Any, stream: Any, grey: bool) -> None:
     """What `out` says of its cells must be true of the picture."""
     if getattr(out, "format", None) not in (None, "rgb", "rgba"):
         raise ValueError(f"out must be an rgb or rgba image, not {out.format}")
@@ -240,10 +239,11 @@ def _check_description(out: Any, stream: Stream) -> None:
         raise ValueError("out has a quantization, which a picture's levels do not follow")
     if (mask := getattr(out, "mask", None)) is not None and np.asarray(mask).any():
         raise ValueError("out has a mask, which would hide some of the picture")
-    if (colorimetry := getattr(out, "colorimetry", None)) is not None:
-        grey = stream.model.architecture.channels == 1
-        if not are_alike(from_colorimetry(colorimetry, grey), stream.icc_profile, grey):
-            raise ValueError("out has a colorimetry that is not the picture's: set it to None")
+    colorimetry = getattr(out, "colorimetry", None)
+    if colorimetry is not None and not are_alike(
+        from_colorimetry(colorimetry, grey), stream.profile() or None, grey
+    ):
+        raise ValueError("out has a colorimetry that is not the picture's: set it to None")
 
 
 def _writable(array: Any) -> Any:
@@ -254,7 +254,7 @@ def _writable(array: Any) -> Any:
 def prepare(
     blob: SourceLike, device: DeviceLike = "cpu", *, max_output_bytes: int | None = None
 ) -> PreparedImage:
-    """Verifies a stream and, on a GPU, generates its kernels, to decode it many times."""
+    """Verifies a stream and, on a GPU, generates kernels for it alone, to decode it many times."""
     return PreparedImage(blob, device, max_output_bytes=max_output_bytes)
 
 
@@ -272,5 +272,5 @@ def decode(
 
     `device` is by default that of `out`, and otherwise "cpu".
     """
-    prepared = prepare(blob, device or device_of(out) or "cpu", max_output_bytes=max_output_bytes)
-    return prepared.decode(out, mode=mode, threads=threads, progress=progress)
+    once = _DecodedOnce(blob, device or device_of(out) or "cpu", max_output_bytes=max_output_bytes)
+    return once.decode(out, mode=mode, threads=threads, progress=progress)

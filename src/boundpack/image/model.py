@@ -1,18 +1,20 @@
 """The integer model that a stream holds: its grids, its networks, and the proof that they fit."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 Ints = NDArray[np.int32]
+Shorts = NDArray[np.int16]
+Pixels = NDArray[np.uint8]
 Size = tuple[int, int]  # height and width
 
 LEVELS = 7  # of the pyramid, from full resolution to 1/64
 MAX_LATENT = 255
 LATENT_BITS, COLOR_BITS = 7, 12  # of fraction: in latents and the ARM; in the synthesis
 PEAK = (1 << 15) - 1  # every activation saturates here, which bounds every sum
+SCALES, FRACTIONS = 64, 17  # of the tables: ln b from -5 in eighths, and the mean's lean in 32nds
 STRIP_ROWS = 64  # as the encoder chooses
 SLOPE = 2  # cells that each row of the wavefront trails the one above
 # Causal neighbours as (rows up, columns right), the nearest first.
@@ -108,9 +110,3 @@ class Layer(NamedTuple):
 class Model(NamedTuple):
     architecture: Architecture
     layers: dict[str, Layer]
-
-    def numbered(self, stem: str) -> Iterator[Layer]:
-        number = 0
-        while layer := self.layers.get(f"{stem}{number}"):
-            yield layer
-            number += 1

@@ -1,21 +1,18 @@
-"""A fitted image's bytes, and what they say. docs/image-format.md specifies them."""
+"""Writes a fitted image's bytes, which the core reads. docs/image-format.md specifies them."""
 
-import zlib
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._util.binary import Reader, Writer, frame_layout
-from ..errors import CorruptStreamError, UnsupportedStreamError, expect
-from .model import GRIDS, LEAST, MOST, Architecture, Ints, Layer, Model, Size, Striping, has_bias
+from .._util.binary import Writer
+from .model import Ints, Layer, Model, Size, Striping, has_bias
 
 MAGIC = b"\x89BPI"
 VERSION = 1
 MAX_PIXELS, MAX_SIDE = 1 << 26, (1 << 16) - 1
 MIN_TILE, MAX_TILE, MAX_STRIP = 32, 2048, 256
 MAX_PROFILE = 1 << 22  # bytes
-_WEIGHT_BITS, MAX_SHIFT = 16, 24
 
 
 class Tile(NamedTuple):
@@ -28,14 +25,6 @@ class Tile(NamedTuple):
         writer.signed_numbers(np.diff(self.counts, prepend=0))
         writer.data += self.words.astype("<u2").tobytes()
 
-    @classmethod
-    def read(cls, reader: Reader, lanes: int) -> Self:
-        coded = reader.unsigned((1 << len(GRIDS)) - 1)
-        counts = reader.signed_numbers(lanes, 26).cumsum()
-        expect((counts >= 0).all() and counts.sum() < 1 << 26, "a lane has an impossible length")
-        words = np.frombuffer(reader.take(2 * int(counts.sum())), "<u2")
-        return cls(coded, counts.astype(np.int32), words)
-
 
 def write_layer(writer: Writer, name: str, layer: Layer) -> None:
     writer.unsigned(layer.shift)
@@ -43,17 +32,6 @@ def write_layer(writer: Writer, name: str, layer: Layer) -> None:
     if has_bias(name):
         writer.unsigned(layer.bias_shift)
         writer.signed_numbers(layer.biases)
-
-
-def _read_layer(reader: Reader, name: str, shape: tuple[int, int]) -> Layer:
-    shift = reader.unsigned(MAX_SHIFT)
-    weights = reader.signed_numbers(shape[0] * shape[1], _WEIGHT_BITS).reshape(shape)
-    bias_shift, biases = 0, np.zeros(shape[0], np.int64)
-    if has_bias(name):
-        bias_shift, biases = reader.unsigned(MAX_SHIFT), reader.signed_numbers(shape[0], 30)
-    layer = Layer(weights.astype(np.int32), shift, biases.astype(np.int32), bias_shift)
-    expect(layer.fits(name), f"the sums of the layer {name} could overflow")
-    return layer
 
 
 class Stream(NamedTuple):
@@ -64,19 +42,6 @@ class Stream(NamedTuple):
     tiles: list[Tile]
     psnr: float = 0.0  # that the encoder measured, rounded down to hundredths
     profile: bytes = b""  # ICC, deflated
-
-    @property
-    def corners(self) -> list[Size]:
-        return tile_corners(self.size, self.tile_size)
-
-    @property
-    def icc_profile(self) -> bytes | None:
-        try:
-            data = (inflater := zlib.decompressobj()).decompress(self.profile, MAX_PROFILE)
-        except zlib.error:
-            raise CorruptStreamError("the colour profile is damaged") from None
-        expect(inflater.eof or not self.profile, "the colour profile is cut short or too large")
-        return data or None
 
     def to_bytes(self) -> bytes:
         writer = Writer()
@@ -91,42 +56,6 @@ class Stream(NamedTuple):
         for tile in self.tiles:
             tile.write(writer)
         return MAGIC + writer.frame(seed=0)
-
-    @classmethod
-    def parse(cls, data: bytes) -> Self:
-        expect(data.startswith(MAGIC), "this is not a boundpack image")
-        frame = data[len(MAGIC) :]
-        expect(frame_layout(frame)[1] == len(frame), "the image is cut short or damaged")
-        reader = Reader(frame, 0, "image")
-        if (version := reader.unsigned()) != VERSION:
-            raise UnsupportedStreamError(
-                f"an image of format version {version} needs a newer boundpack"
-            )
-        height, width = (reader.unsigned(MAX_SIDE, least=1) for _ in range(2))
-        expect(height * width <= MAX_PIXELS, "the image has too many pixels")
-        down, across = (
-            reader.unsigned(min(n, MAX_TILE), min(n, MIN_TILE)) for n in (height, width)
-        )
-        rows = reader.unsigned(MAX_STRIP, least=2)
-        expect(rows % 2 == 0, "a strip has an odd number of rows")
-        striping = Striping(rows, reader.unsigned(rows, least=1))
-        lanes = striping.lanes * striping.strips(down)
-        architecture = Architecture(*map(reader.unsigned, MOST, LEAST))
-        expect(architecture.channels != 2, "an image has one channel or three")
-        psnr, profile = reader.fixed(2), reader.take(reader.unsigned())
-        layers = {name: _read_layer(reader, name, it) for name, it in architecture.shapes().items()}
-        tiles = [Tile.read(reader, lanes) for _ in tile_corners((height, width), (down, across))]
-        reader.finish()
-        reached = psnr / 100 if psnr < 0xFFFF else float("inf")
-        return cls(
-            (height, width),
-            (down, across),
-            striping,
-            Model(architecture, layers),
-            tiles,
-            reached,
-            profile,
-        )
 
 
 def tile_corners(size: Size, tile: Size) -> list[Size]:

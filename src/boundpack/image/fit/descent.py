@@ -7,8 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..cpu import Shorts
-from ..model import MAX_LATENT
+from ..model import MAX_LATENT, Shorts
 from . import rate, synthesis
 from .canvas import Canvas
 from .networks import Networks, Weights

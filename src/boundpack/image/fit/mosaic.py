@@ -8,8 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ..cpu import Pixels
-from ..model import Size
+from ..model import Pixels, Size
 
 _LONGEST_PATCH = 128
 _MARGIN = 4  # about the reach of the coarse grids that carry colour

@@ -10,9 +10,7 @@ import torch
 from numpy.typing import NDArray
 
 from ..._util.progress import Progress
-from ..._util.workers import Workers
-from ..cpu import Pixels
-from ..model import Architecture, Model
+from ..model import Architecture, Model, Pixels
 from ..stream import Stream, Tile
 from .budget import Budget
 from .devices import own_settings, warm_up
@@ -74,9 +72,9 @@ def fit(pixels: Pixels, profile: bytes | None, request: Request, progress: Progr
         None if request.psnr is None else peak_error * 10 ** (-request.psnr / 10),
         None if request.max_bytes is None else request.max_bytes - overhead,
     )
-    with Workers(request.threads) as workers, own_settings(device):
+    with own_settings(device):
         end = start + plan.seconds + warm_up(plan.architecture, device)
-        model, tiles, weight = _fit_groups(pixels, plan, request, account, end, progress, workers)
+        model, tiles, weight = _fit_groups(pixels, plan, request, account, end, progress)
     error = account.squared_error
     blob = stream(
         model, tiles, reached := 10 * math.log10(peak_error / error) if error else math.inf
@@ -103,7 +101,6 @@ def _fit_groups(
     account: _Account,
     end: float,
     progress: Progress,
-    workers: Workers,
 ) -> tuple[Model, list[Tile], float]:
     """The model, the tiles, and the rate's last weight. `end` is a time of the monotonic clock."""
     members = [[plan.pictures[it] for it in group] for group in plan.groups]
@@ -118,7 +115,7 @@ def _fit_groups(
         budget = Budget((end - time.monotonic()) / (stages - stage), request.steps, stretch)
         layout = plan.tile, plan.architecture, plan.striping
         return TileFit(
-            pictures, *layout, goal, request.device, request.seed, workers, counted
+            pictures, *layout, goal, request.device, request.seed, request.threads, counted
         ), budget
 
     def require_enough(budget: Budget) -> None:

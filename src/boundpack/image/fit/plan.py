@@ -7,8 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...array.api import compress
-from ..cpu import Pixels
-from ..model import STRIP_ROWS, Architecture, Size, Striping
+from ..model import STRIP_ROWS, Architecture, Pixels, Size, Striping
 from ..stream import MIN_TILE, tile_corners
 from .devices import kind_of
 from .goal import USUAL_SLOPE, weight_of_quality

@@ -8,8 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ..model import GRIDS, LATENT_BITS, MAIN, PEAK, Architecture
-from ..tables import SCALES
+from ..model import GRIDS, LATENT_BITS, MAIN, PEAK, SCALES, Architecture
 from .canvas import Canvas
 from .networks import Weights
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from ..cpu import Pixels
+from ..model import Pixels
 
 _BLOCK = 8
 _MAX_BLOCKS = 1 << 10  # of each tile, to judge it by

@@ -9,10 +9,9 @@ import torch
 from numpy.typing import NDArray
 
 from ..._util.binary import Writer
-from ..._util.workers import Workers
-from ..cpu import Coder, Pixels, Shorts
-from ..model import Architecture, Model, Size, Striping
+from ..model import Architecture, Model, Pixels, Shorts, Size, Striping
 from ..stream import Tile, write_layer
+from ..tile_coder import TileCoder
 from .budget import Budget
 from .descent import Estimate, pace_at
 from .devices import descent_on
@@ -53,11 +52,11 @@ class TileFit:
         goal: Goal,
         device: str,
         seed: int,
-        workers: Workers,
+        threads: int,
         counted: NDArray[np.bool_] | None = None,
     ) -> None:
         self._pictures, self._size, self._striping = pictures, size, striping
-        self._goal, self._workers, self._samples = goal, workers, sum(it.size for it in pictures)
+        self._goal, self._threads, self._samples = goal, threads, sum(it.size for it in pictures)
         self._lane_bytes = 2.5 * striping.lanes * striping.strips(size[0]) * len(pictures)
         padded = [
             np.pad(it, [*((0, n - m) for n, m in zip(size, it.shape)), (0, 0)], "edge")
@@ -152,7 +151,7 @@ class TileFit:
 
     def finish(self, budget: Budget, model: Model) -> Result:
         """The best result that holds, if any does."""
-        coder = Coder(model, self._size, self._striping)
+        coder = TileCoder(model, self._size, self._striping, self._threads)
         best: Result | None = None
         while True:
             result, used = self._judged(coder, self._descent.rounded()), budget.used
@@ -172,7 +171,7 @@ class TileFit:
             for done in _PRESSING if pressed else [used]:
                 self._advance(budget, done, max(self._stride // 2, 1))
 
-    def _truncated(self, budget: Budget, coder: Coder, result: Result) -> Result:
+    def _truncated(self, budget: Budget, coder: TileCoder, result: Result) -> Result:
         """A limit on bytes can always be pressed for, by zeroing the last rows that are coded."""
         if self._goal.most_bytes is None:
             return result
@@ -201,16 +200,10 @@ class TileFit:
     def _rank(self, result: Result) -> float:
         return self._goal.rank(self._mse(result), result.size, self._descent.pixels)
 
-    def _judged(self, coder: Coder, latents: list[list[Shorts]]) -> Result:
-        tiles, squared_error, writer = (
-            [coder.encode(it, self._workers) for it in latents],
-            0,
-            Writer(),
-        )
+    def _judged(self, coder: TileCoder, latents: list[list[Shorts]]) -> Result:
+        tiles, squared_error, writer = [coder.encode(it) for it in latents], 0, Writer()
         for tile, picture in zip(tiles, self._pictures):
-            coder.paint(
-                coder.decode(tile, self._workers), decoded := np.empty_like(picture), self._workers
-            )
+            coder.decode(tile, decoded := np.empty_like(picture))
             squared_error += int(np.square(decoded.astype(np.int32) - picture).sum(dtype=np.int64))
             tile.write(writer)
         return Result(tiles, squared_error, len(writer.data) + self.model_bytes)

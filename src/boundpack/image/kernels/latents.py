@@ -1,40 +1,46 @@
-"""The kernel that decodes a strip of a grid: a lane runs each row's ARM, and then some run rANS.
+"""The kernel that decodes a strip of a grid: a lane runs each row's ARM, and then some run rANS."""
 
-The stream's buffer has the place of the tiles' records, the tables, those records, and the words.
-"""
-
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 from ...ir import Value, clamp, maximum, minimum, select
 from ...ir.kernel import Array, Kernel, KernelBuilder
-from ..model import LATENT_BITS, MAX_LATENT, NEIGHBOURS, PEAK, SLOPE, Model, Size, Striping
-from ..tables import BITS, FRACTIONS, MAX_RANKS, RAW_BITS, SCALES
-from .common import Scratch, apply, start_kernel
-
-Field = TypeVar("Field")
+from ..model import FRACTIONS, LATENT_BITS, MAX_LATENT, NEIGHBOURS, SCALES, SLOPE
+from ..stream import MAX_STRIP
+from .arm import joined, mean_and_scale
+from .graph import LAYOUT, Baking, Graph, baked_fact
 
 _RING, _REACH = 8, 3  # diagonals and rows that neighbours lie within
-_SLOTS = 1 << BITS
+_SLOT_BITS, _RANK_BITS, _RAW_BITS = 15, 8, 9  # the last follow an escape
+_SLOTS = 1 << _SLOT_BITS
 _NEAR = 4  # ranks whose slots are fetched beside the ARM, where all rows wait for them at once
 
 
-class Job(NamedTuple, Generic[Field]):
-    number: Field  # of the grid
-    height: Field
-    width: Field
-    start: Field  # in the working memory
-    featured: Field
-    first: Field  # step of the wavefront
-    stop: Field
-    last: Field  # whether the lanes must end with this launch
+class _Job(NamedTuple):
+    """The kernel's own arguments."""
+
+    height: Value
+    width: Value
+    start: Value  # in the working memory
+    featured: Value
+    first: Value  # step of the wavefront
+    stop: Value
+    last: Value  # whether the lanes must end with this launch
 
 
-def latent_kernel(model: Model, striping: Striping, size: Size, scratch: Scratch) -> Kernel:
-    (rows, lanes), strips = striping, striping.strips(size[0])
-    k, stream, work, status, first_tile = start_kernel("latents", 64 * -(-rows // 64))
-    job = Job(*(k.argument() for _ in Job._fields))
+def _workgroup(name: str, baking: Baking | None) -> int:
+    """A lane for each row of a strip."""
+    if baking:
+        return 64 * -(-baked_fact(baking, "strip_rows") // 64)
+    return MAX_STRIP if name == "tall_latents" else int(LAYOUT["usual_strip_rows"])
+
+
+def latent_kernel(name: str, baking: Baking | None) -> Kernel:
+    graph = Graph(name, _workgroup(name, baking), baking)
+    k, stream, grid_number = graph.k, graph.stream, graph.given_stage
+    rows, lanes, strips = map(graph.fact, ("strip_rows", "lanes", "strips"))
+    job = _Job(*(k.argument() for _ in _Job._fields))
     tile, strip = (it.signed for it in divmod(k.group, strips))
-    own, top, width = work.after(tile * scratch.size), strip * rows, job.width
+    own, top, width = graph.work.after(tile * graph.fact("work_words")), strip * rows, job.width
     grid, height = own.after(job.start + top * width), clamp(job.height - top, 0, rows)
     pitch = k.lanes + _REACH
     ring = k.workgroup_array("ring", _RING * pitch)
@@ -46,9 +52,14 @@ def latent_kernel(model: Model, striping: Striping, size: Size, scratch: Scratch
     def inside(x: Value, y: Value) -> Value:
         return (x.unsigned < width.unsigned) & (y < height)
 
-    record = stream.after(stream[0] + (first_tile + tile) * (strips * lanes + 2))
-    coded, lane = record[0] >> job.number & 1 == 1, strip * lanes + minimum(k.lane, lanes - 1)
-    saved, fresh = own.after(scratch.states + 2 * lane), (job.number == 0) & (job.first == 0)
+    record = stream.after(
+        graph.fact("records_at") + (graph.first_tile + tile) * (strips * lanes + 2)
+    )
+    coded, lane = record[0] >> grid_number & 1 == 1, strip * lanes + minimum(k.lane, lanes - 1)
+    saved, fresh = (
+        own.after(graph.fact("states_at") + 2 * lane),
+        (grid_number == 0) & (job.first == 0),
+    )
     coder = _Lane(
         k,
         stream,
@@ -64,28 +75,29 @@ def latent_kernel(model: Model, striping: Striping, size: Size, scratch: Scratch
             seen.value = grid[k.lane * width + x]
         ring[in_ring(job.first - back, k.lane)] = seen.value << LATENT_BITS
         ring[(back - 1) * pitch + minimum(k.lane, _REACH - 1)] = 0
-    count, y = model.architecture.features, k.lane
+    count, y = graph.fact("features"), k.lane
     cells = own.after(
-        scratch.features
+        graph.fact("features_at")
         + job.featured * count * (minimum(top + y, job.height - 1) >> 1) * (width + 1 >> 1)
     )
 
     def features(step: Value) -> list[Value]:
         cell = cells.after(job.featured * count * (clamp(step - SLOPE * y, 0, width - 1) >> 1))
-        return [cell[number] for number in range(count)]
+        return [cell[number] for number in range(graph.at_most("features"))]
 
     ahead = [k.variable(it) for it in features(job.first)]
     k.barrier()
     with k.repeat(select(coded & (height > 0), job.stop - job.first, 0)) as trip:
         step = job.first + trip
-        inputs = [
+        contexts = [
             ring[in_ring(step + right - SLOPE * up, y - up)]
-            for up, right in NEIGHBOURS[: model.architecture.contexts]
-        ] + [it.value * job.featured for it in ahead]
+            for up, right in NEIGHBOURS[: graph.at_most("contexts")]
+        ]
+        inputs = joined(contexts, graph.fact("contexts"), [it.value * job.featured for it in ahead])
         for variable, later in zip(ahead, features(step + 1)):
             variable.value = later
         with k.when(inside(step - SLOPE * y, y)):
-            for number, word in enumerate(_distribution(k, model, stream, inputs)):
+            for number, word in enumerate(_distribution(graph, inputs)):
                 front[number * k.lanes + y] = word
         with k.otherwise():
             ring[in_ring(step, y)] = 0
@@ -106,22 +118,16 @@ def latent_kernel(model: Model, striping: Striping, size: Size, scratch: Scratch
     with k.when(k.lane < lanes):
         saved[0], saved[1] = coder.state.value, coder.next.value
         with k.when((job.last == 1) & ((coder.state.value != 0) | (coder.next.value != coder.end))):
-            status.atomic_or(0, 1)
+            graph.result.atomic_or(0, 1)
     return k.kernel(large=True)
 
 
-def _distribution(
-    k: KernelBuilder, model: Model, stream: Array, inputs: list[Value]
-) -> list[Value]:
+def _distribution(graph: Graph, inputs: list[Value]) -> list[Value]:
     """Its row of the tables, with its centre and lean; then the first ranks' ends, in pairs."""
-    hidden, layers = inputs, model.layers
-    for layer in model.numbered("arm"):
-        hidden = [clamp(new + old, 0, PEAK) for new, old in zip(apply(k, layer, hidden), hidden)]
-    both = zip(apply(k, layers["arm_out"], hidden), apply(k, layers["arm_bypass"], inputs))
-    mean, scale = (a + b for a, b in both)
+    mean, scale = mean_and_scale(graph, inputs)
     raised = clamp(mean + 2 >> 2, -32 * MAX_LATENT, 32 * MAX_LATENT) + 16
     row = FRACTIONS * clamp(scale + 8 >> 4, 0, SCALES - 1) + abs((raised & 31) - 16)
-    entry = stream.after(4 + 4 * row)
+    entry = graph.stream.after(LAYOUT["tables"] + 4 * row)
     return [entry[0] << 10 | (raised >> 4) + 512, entry[1], entry[2]]
 
 
@@ -145,7 +151,9 @@ class _Lane:
 
     def _take(self, start: Value, count: Value | int) -> None:
         state = self.state.value
-        self.state.value = (state.unsigned >> BITS).signed * count + (state & _SLOTS - 1) - start
+        self.state.value = (
+            (state.unsigned >> _SLOT_BITS).signed * count + (state & _SLOTS - 1) - start
+        )
         self._refill()
 
     def latent(self, distribution: list[Value]) -> Value:
@@ -160,7 +168,7 @@ class _Lane:
         with k.when(end.value <= slot):
             row = self._stream.after(head >> 10)
             last = row[0] - 1
-            for bit in reversed(range(MAX_RANKS.bit_length())):
+            for bit in reversed(range(_RANK_BITS)):
                 with k.when(last >= 1 << bit):
                     higher = minimum(rank.value + (1 << bit), last)
                     rank.value = select(row[1 + higher] <= slot, higher, rank.value)
@@ -170,7 +178,7 @@ class _Lane:
         distance = select((rank.value ^ raised) & 1 == 0, 1, -1) * (rank.value + 1 >> 1)
         value = k.variable((raised >> 1) + distance)
         with k.when(end.value == _SLOTS):
-            raw = (self.state.value & _SLOTS - 1) >> BITS - RAW_BITS
-            self._take(raw << BITS - RAW_BITS, 1 << BITS - RAW_BITS)
+            raw = (self.state.value & _SLOTS - 1) >> _SLOT_BITS - _RAW_BITS
+            self._take(raw << _SLOT_BITS - _RAW_BITS, 1 << _SLOT_BITS - _RAW_BITS)
             value.value = raw - MAX_LATENT
         return clamp(value.value, -MAX_LATENT, MAX_LATENT)

@@ -6,12 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .model import Ints
+from boundpack.image.model import Ints
 
 BITS = 15
 SCALES, FRACTIONS = 64, 17  # ln b from -5 in eighths; the mean's distance from an integer in 32nds
 MAX_RANKS = 255
-RAW_BITS = 9  # that follow an escape
 _PRECISION = 30
 
 

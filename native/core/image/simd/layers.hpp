@@ -1,7 +1,7 @@
 // Runs a layer of the image codec's networks on a batch of cells.
 #pragma once
 
-#include "image.hpp"
+#include "image/kernels.hpp"
 #include "kernels/simd/shorts.hpp"
 
 namespace bpk::BOUNDPACK_ISA::image {

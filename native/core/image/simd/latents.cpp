@@ -1,7 +1,7 @@
 // Codes an image's latent grids along a wavefront.
 #include <algorithm>
 
-#include "image_layers.hpp"
+#include "layers.hpp"
 
 namespace bpk::BOUNDPACK_ISA::image {
 namespace {
@@ -19,10 +19,10 @@ struct Distribution {
 };
 
 // Gives each cell's raised mean, and its row of the tables.
-void predict(const Arm& arm, const Batch& inputs, int16_t* means, int16_t* tables) {
+void predict(const Model& model, const Batch& inputs, int16_t* means, int16_t* tables) {
   Batch hidden[2];
   const Batch* now = &inputs;
-  for (const Layer& layer : arm.hidden) {
+  for (const Layer& layer : model.layers[kArm]) {
     Batch& next = hidden[now == hidden];
     apply_in_twos(layer, *now, [&](size_t pair, int run, Widened first, Widened second) {
       next.pairs[pair][run] = paired(saturated(first + now->half(pair, false, run), 0),
@@ -31,10 +31,10 @@ void predict(const Arm& arm, const Batch& inputs, int16_t* means, int16_t* table
     now = &next;
   }
   Widened bypassed[kRuns][2]{};
-  apply_in_twos(arm.bypass, inputs, [&](int, int run, Widened mean, Widened scale) {
+  apply_in_twos(model.only(kArmBypass), inputs, [&](int, int run, Widened mean, Widened scale) {
     bypassed[run][0] = mean, bypassed[run][1] = scale;
   });
-  apply_in_twos(arm.out, *now, [&](int, int run, Widened mean, Widened scale) {
+  apply_in_twos(model.only(kArmOut), *now, [&](int, int run, Widened mean, Widened scale) {
     // Both limits lie within 16 bits, so saturating first changes nothing.
     auto within = [](Widened it, int least, int most) {
       return min(max(narrowed(it), shorts(least)), shorts(most));
@@ -49,10 +49,10 @@ void predict(const Arm& arm, const Batch& inputs, int16_t* means, int16_t* table
 
 // Apart from the walk, so that it has the registers to itself.
 template <class Code>
-NOINLINE void code_diagonal(const Arm& arm, Plane grid, int step, int top, int bottom,
+NOINLINE void code_diagonal(const LaplaceTables& laplace, Plane grid, int step, int top, int bottom,
                             const int16_t* means, const int16_t* tables, int16_t* diagonal,
                             Code code) {
-  const int32_t *const starts = arm.starts.data(), *const ends = arm.ends.data();
+  const int32_t *const starts = laplace.starts.data(), *const ends = laplace.ends.data();
   const int64_t down = grid.width - kSlope;
   for (int64_t y = top, at = top * down + step; y < bottom; ++y, at += down)
     diagonal[y] = code(y, grid.cells[at], Distribution{means[y], ends + starts[tables[y]]}) *
@@ -61,10 +61,11 @@ NOINLINE void code_diagonal(const Arm& arm, Plane grid, int step, int top, int b
 
 // Calls code(y, cell, distribution) in the stream's order, and takes the latent that it returns.
 template <class Code>
-INLINE void walk(const Arm& arm, const int16_t* features, Plane grid, Code code) {
+INLINE void walk(const Model& model, const int16_t* features, Plane grid, Code code) {
   // Diagonal after diagonal, so that each neighbour of a batch is one run of memory.
-  const int pitch = kReach + grid.height + kBatch, contexts = arm.neighbours.size();
-  const int feature_count = arm.features(), half_width = (grid.width + 1) / 2;
+  const int pitch = kReach + grid.height + kBatch, contexts = model.architecture.contexts;
+  const LaplaceTables& laplace = laplace_tables();
+  const int feature_count = model.architecture.features, half_width = (grid.width + 1) / 2;
   std::vector<int16_t> cells((kRing + feature_count + 2) * pitch);
   int16_t *const ring = cells.data(), *const extra = ring + kRing * pitch;
   int16_t *const means = extra + feature_count * pitch, *const tables = means + pitch;
@@ -87,19 +88,19 @@ INLINE void walk(const Arm& arm, const int16_t* features, Plane grid, Code code)
     }
     const int16_t* inputs[kMaxWidth];
     for (int c = 0; c < contexts; ++c) {
-      const auto [up, right] = arm.neighbours[c];
+      const auto [up, right] = kNeighbours[c];
       inputs[c] = ring + ((step + right - kSlope * up) & (kRing - 1)) * pitch + kReach - up;
     }
     for (int f = 0; f < feature_count; ++f) inputs[contexts + f] = extra + f * pitch;
     for (int first = top; first < bottom; first += kBatch) {
       Batch batch;
       batch.fill(contexts + feature_count, [&](int c) { return inputs[c] + first; });
-      predict(arm, batch, means + first, tables + first);
+      predict(model, batch, means + first, tables + first);
     }
     // What lies outside the grid is zero. This diagonal's last use reached only a little higher.
     int16_t* diagonal = ring + (step & (kRing - 1)) * pitch + kReach;
     std::fill(diagonal + std::max(top - kRing, 0), diagonal + top, 0);
-    code_diagonal(arm, grid, step, top, bottom, means, tables, diagonal, code);
+    code_diagonal(laplace, grid, step, top, bottom, means, tables, diagonal, code);
   }
 }
 
@@ -112,10 +113,10 @@ INLINE void take(const Lanes& coder, Lane& lane, uint32_t start, uint32_t end) {
 
 }  // namespace
 
-void decode_latents(Lanes& coder, const Arm& arm, const int16_t* features, Plane grid) {
+void decode_latents(Lanes& coder, const Model& model, const int16_t* features, Plane grid) {
   std::vector<Lane*> lanes(grid.height);
   for (int y = 0; y < grid.height; ++y) lanes[y] = &coder.lanes[y % coder.lanes.size()];
-  walk(arm, features, grid,
+  walk(model, features, grid,
        [&coder, of_row = lanes.data()](int64_t y, int16_t& cell, Distribution it) {
          Lane& lane = *of_row[y];
          const int slot = lane.state % kSlots;
@@ -136,8 +137,8 @@ void decode_latents(Lanes& coder, const Arm& arm, const int16_t* features, Plane
        });
 }
 
-void add_symbols(Symbols& coder, const Arm& arm, const int16_t* features, Plane grid) {
-  walk(arm, features, grid, [&](int y, int value, Distribution it) {
+void add_symbols(Symbols& coder, const Model& model, const int16_t* features, Plane grid) {
+  walk(model, features, grid, [&](int y, int value, Distribution it) {
     const int distance = (value - it.centre()) * it.sign();
     const int wanted = distance > 0 ? 2 * distance - 1 : -2 * distance;
     int rank = 0, start = 0;
@@ -150,13 +151,12 @@ void add_symbols(Symbols& coder, const Arm& arm, const int16_t* features, Plane 
   });
 }
 
-void features(const Layer& layer, const std::vector<Plane>& grids, const std::vector<int>& shifts,
-              Plane out) {
+void features(const Layer& layer, const Plane* grids, int level, Plane out) {
   const int width = out.width / layer.outputs, pitch = width + kBatch;
   std::vector<int16_t> spread(layer.inputs * pitch);
   for (int y = 0; y < out.height; ++y) {
     for (int c = 0; c < layer.inputs; ++c) {
-      const int shift = shifts[c];
+      const int shift = kGridLevels[c] - level - 1;
       if (y % (1 << shift)) continue;  // the row is still there
       const int16_t* from = grids[c].row(y >> shift);
       int16_t* __restrict to = &spread[c * pitch];

@@ -1,4 +1,4 @@
-"""A plain NumPy decoder, in the order of docs/image-format.md, that judges the fast ones."""
+"""Sections "Tiles" and "Pixels"."""
 
 from typing import Any
 
@@ -7,17 +7,19 @@ from numpy.typing import NDArray
 
 from boundpack.errors import expect
 from boundpack.image.model import GRIDS, LEVELS, MAIN, NEIGHBOURS, Layer, Model, Size, size_at
-from boundpack.image.stream import Stream, Tile
-from boundpack.image.tables import tables
+from boundpack.image.stream import Stream, Tile, tile_corners
+
+from .stream import parse
+from .tables import tables
 
 Wide = NDArray[np.int64]
 
 
 def decode(blob: bytes) -> NDArray[np.uint8]:
     """Of shape (height, width, 3)."""
-    stream = Stream.parse(blob)
+    stream = parse(blob)
     pixels = np.empty((*stream.size, 3), np.uint8)
-    for (y, x), tile in zip(stream.corners, stream.tiles):
+    for (y, x), tile in zip(tile_corners(stream.size, stream.tile_size), stream.tiles):
         grids = decode_latents(stream, tile)
         colors = _synthesize(stream.model, _upsample(stream.model, grids))
         shown = pixels[y : y + stream.tile_size[0], x : x + stream.tile_size[1]]
@@ -27,6 +29,10 @@ def decode(blob: bytes) -> NDArray[np.uint8]:
 
 def _saturated(values: Any, lowest: int = -32767) -> Wide:
     return np.asarray(np.clip(values, lowest, 32767))
+
+
+def _numbered(model: Model, stem: str) -> list[Layer]:
+    return [layer for name, layer in model.layers.items() if name[:-1] == stem]
 
 
 def _apply(layer: Layer, inputs: Any) -> Wide:
@@ -90,7 +96,7 @@ def _strip(model: Model, features: Wide, lanes: list[_Lane]) -> Wide:
         x, near = step - 2 * y, NEIGHBOURS[: model.architecture.contexts]
         contexts = [padded[y + 3 - up, x + 3 + right] << 7 for up, right in near]
         hidden = inputs = np.array([*contexts, *features[:, y, x]])
-        for layer in model.numbered("arm"):
+        for layer in _numbered(model, "arm"):
             hidden = _saturated(_apply(layer, hidden) + hidden, 0)
         outputs = _apply(layers["arm_out"], hidden) + _apply(layers["arm_bypass"], inputs)
         for row, column, (mean, scale) in zip(y, x, outputs.T.tolist()):
@@ -135,7 +141,7 @@ def _synthesize(model: Model, planes: Wide) -> Wide:
     layers, (_, height, width) = model.layers, planes.shape
     hidden = _saturated(_apply(layers["hidden"], planes), 0)
     colors = _saturated(_apply(layers["color"], hidden) + _apply(layers["color_bypass"], planes))
-    for layer in model.numbered("refine"):
+    for layer in _numbered(model, "refine"):
         padded = np.pad(colors, ((0, 0), (1, 1), (1, 1)), "edge")
         window = [it[y : y + height, x : x + width] for it in padded for y, x in np.ndindex(3, 3)]
         colors = _saturated(colors + _apply(layer, np.array(window)), 0)

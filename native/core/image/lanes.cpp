@@ -1,17 +1,24 @@
-// Starts and ends the rANS lanes of an image.
-#include "image.hpp"
+#include "image/lanes.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <numeric>
+
+#include "base/errors.hpp"
+#include "image/laplace.hpp"
 
 namespace bpk::image {
 
-Lanes::Lanes(const uint16_t* given, const int32_t* counts, int count) {
+Lanes::Lanes(const uint8_t* bytes, const int32_t* counts, int count)
+    : words(std::accumulate(counts, counts + count, size_t(0))) {
+  if (!words.empty()) std::memcpy(words.data(), bytes, 2 * words.size());
   uint32_t at = 0;
   for (int lane = 0; lane < count; at += counts[lane++]) {
     Lane own{0, at, at + counts[lane]};
     for (int i = 0; i < 2 && own.next < own.end; ++i)
-      own.state = own.state << 16 | given[own.next++];
+      own.state = own.state << 16 | words[own.next++];
     lanes.push_back(own);
   }
-  words.assign(given, given + at);
 }
 
 void Lanes::finish() const {
@@ -19,8 +26,7 @@ void Lanes::finish() const {
     if (lane.state || lane.next != lane.end) throw Corrupt("a lane does not end as it should");
 }
 
-std::vector<uint16_t> Symbols::encode(int32_t* counts) const {
-  std::vector<uint16_t> words;
+void Symbols::encode(std::vector<uint16_t>& words, std::vector<int32_t>& counts) const {
   for (const auto& symbols : lanes) {
     const size_t first = words.size();
     uint32_t state = 0;
@@ -31,9 +37,8 @@ std::vector<uint16_t> Symbols::encode(int32_t* counts) const {
     }
     for (; state; state >>= 16) words.push_back(state);
     std::reverse(words.begin() + first, words.end());
-    *counts++ = words.size() - first;
+    counts.push_back(int32_t(words.size() - first));
   }
-  return words;
 }
 
 }  // namespace bpk::image

@@ -1,7 +1,7 @@
 // Turns an image's latent grids into pixels.
 #include <algorithm>
 
-#include "image_layers.hpp"
+#include "layers.hpp"
 
 namespace bpk::BOUNDPACK_ISA::image {
 namespace {
@@ -126,11 +126,11 @@ void upsample(const int32_t* taps, int shift, Plane in, Plane out) {
   }
 }
 
-void synthesize(const std::vector<Layer>& layers, const std::vector<Plane>& planes, int first,
-                Cells<uint8_t> out) {
-  const int height = planes[0].height, width = planes[0].width, channels = layers[1].outputs;
+void synthesize(const Model& model, const Plane* planes, int first, Cells<uint8_t> out) {
+  const int height = planes[0].height, width = planes[0].width,
+            channels = model.architecture.channels;
   const int stop = first + out.shape[1], pitch = width + 2 + kBatch;
-  int halo = layers.size() - 3;
+  int halo = model.architecture.refinements;
   const int top = std::max(first - halo, 0), rows = std::min(stop + halo, height) - top;
   std::vector<int16_t> before(rows * channels * pitch), after(before.size());
   auto line = [&](std::vector<int16_t>& stage, int y, int channel) {
@@ -145,7 +145,7 @@ void synthesize(const std::vector<Layer>& layers, const std::vector<Plane>& plan
   Batch inputs, hidden;
   Widened bypassed[3][kRuns]{};
   int16_t tail[kMaxWidth][kBatch]{};
-  const int count = planes.size();
+  const int count = model.only(kHidden).inputs;
   for (int y = top; y < top + rows; pad(y++)) {
     const int16_t* from[kMaxWidth];
     for (int c = 0; c < count; ++c) from[c] = planes[c].row(y);
@@ -157,16 +157,18 @@ void synthesize(const std::vector<Layer>& layers, const std::vector<Plane>& plan
         for (int c = 0; c < count; ++c) std::copy_n(from[c] + x, width - x, tail[c]);
         inputs.fill(count, [&](int c) { return tail[c]; });
       }
-      apply_in_twos(layers[0], inputs, [&](size_t pair, int run, Widened one, Widened next) {
-        hidden.pairs[pair][run] = paired(saturated(one, 0), saturated(next, 0));
-      });
-      apply(layers[2], inputs, [&](int c, int run, Widened sums) { bypassed[c][run] = sums; });
-      apply(layers[1], hidden, [&](int c, int run, Widened sums) {
+      apply_in_twos(model.only(kHidden), inputs,
+                    [&](size_t pair, int run, Widened one, Widened next) {
+                      hidden.pairs[pair][run] = paired(saturated(one, 0), saturated(next, 0));
+                    });
+      apply(model.only(kColorBypass), inputs,
+            [&](int c, int run, Widened sums) { bypassed[c][run] = sums; });
+      apply(model.only(kColor), hidden, [&](int c, int run, Widened sums) {
         store(to + c * pitch + x + run * kShorts, saturated(sums + bypassed[c][run]));
       });
     }
   }
-  for (size_t number = 3; number < layers.size(); ++number) {
+  for (const Layer& refinement : model.layers[kRefine]) {
     before.swap(after), --halo;
     for (int y = std::max(first - halo, 0); y < std::min(stop + halo, height); pad(y++)) {
       const int16_t* window[27];
@@ -175,7 +177,7 @@ void synthesize(const std::vector<Layer>& layers, const std::vector<Plane>& plan
       int16_t* const to = line(after, y, 0);
       for (int x = 0; x < width; x += kBatch) {
         inputs.fill(9 * channels, [&](int i) { return window[i] + x; });
-        apply(layers[number], inputs, [&](int c, int run, Widened sums) {
+        apply(refinement, inputs, [&](int c, int run, Widened sums) {
           store(to + c * pitch + x + run * kShorts,
                 saturated(sums + inputs.half((9 * c + 4) / 2, c % 2, run), 0));
         });
