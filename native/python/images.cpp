@@ -130,6 +130,7 @@ void bind_image_plan(nb::module_& m) {
           nb::keep_alive<1, 2>())
       .def("batches", &GpuPlan::batches)
       .def("work_bytes", &GpuPlan::work_bytes)
+      .def("model_bytes", &GpuPlan::model_bytes)
       .def("words", [](const GpuPlan& it) { return as_bytes(it.words()); })
       .def("launches", [](const GpuPlan& it, int64_t batch, Flat<const int64_t> rows) {
         require(rows.size() % 6 == 0, "a target has six numbers");

@@ -2,7 +2,7 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(boundpack ${sources})
 set_target_properties(boundpack PROPERTIES SUFFIX .wasm)
-target_link_libraries(boundpack PRIVATE boundpack_settings core kernels_portable)
+target_link_libraries(boundpack PRIVATE boundpack_settings core kernels_portable image_kernels_portable)
 target_link_options(boundpack PRIVATE --no-entry -msimd128 -fwasm-exceptions -sSTANDALONE_WASM
   -sALLOW_MEMORY_GROWTH -sMAXIMUM_MEMORY=4GB -sSTACK_SIZE=1MB -sFILESYSTEM=0
   -sEXPORTED_FUNCTIONS=_malloc,_free)

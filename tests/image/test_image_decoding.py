@@ -2,8 +2,10 @@
 
 import hashlib
 import json
+import runpy
 import zlib
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -86,6 +88,12 @@ def test_other_pictures_need_no_new_kernels(gpu, monkeypatch):
     monkeypatch.setattr(KernelBuilder, "kernel", lambda *_, **__: pytest.fail("a kernel was built"))
     for name in ("tiles", "row", "one_pixel"):
         bp.image.decode(golden(name), device=gpu)
+
+
+def test_javascript_has_the_current_general_kernels():
+    script = runpy.run_path(str(Path(__file__).parents[2] / "js/write_kernels.py"))
+    is_current = script["TARGET"].read_text() == script["text"]()
+    assert is_current, "run js/write_kernels.py, and build js/dist again"
 
 
 def test_tiles_that_no_buffer_holds_are_refused(gpu, monkeypatch):

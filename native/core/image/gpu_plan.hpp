@@ -1,8 +1,9 @@
 // The buffers and launches that decode an image on a GPU, for Python and for JavaScript.
 //
-// Every kernel takes three buffers: the image's words, the working memory, and a result. That is a
-// target for "pixels", and otherwise one word that starts at zero, and stays so unless a lane is
-// damaged. src/boundpack/image/kernels/ has the kernels.
+// Every kernel takes four buffers: the image's words, the working memory, a result, and the first
+// model_bytes() of the words again, as a uniform. The result is a target for "pixels", and
+// otherwise one word that starts at zero, and stays so unless a lane is damaged.
+// src/boundpack/image/kernels/ has the kernels.
 #pragma once
 
 #include "image/gpu_words.hpp"
@@ -44,6 +45,7 @@ class GpuPlan {
   bool fits() const { return batch_tiles_ > 0; }
   int64_t batches() const;
   int64_t work_bytes() const { return 4 * batch_tiles_ * facts_.work_words; }
+  int64_t model_bytes() const { return 4 * place_of_layers(kLayerKinds); }
   std::vector<int32_t> words() const { return gpu_words(stream_); }
   // To be run in turn.
   std::vector<GpuLaunch> launches(int64_t batch, const std::vector<PixelTarget>& targets) const;

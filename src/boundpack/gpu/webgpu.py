@@ -41,6 +41,7 @@ _RAISED_LIMITS = (
     "max-compute-workgroup-storage-size",
     "max-compute-workgroups-per-dimension",
 )
+_BINDINGS = {Space.READ: "read-only-storage", Space.WRITE: "storage", Space.UNIFORM: "uniform"}
 _UNIFORM_WORDS = 64  # the alignment that every adapter accepts
 _SUBMITTED = 12  # dispatches at a time, so that the GPU works while later ones are encoded
 _MOVED_BYTES = 1 << 26  # to or from the host at a time
@@ -153,7 +154,7 @@ class _WgpuDevice(Device):
     def _create_layout(self, spaces: tuple[Space, ...]) -> Any:
         kinds = [
             {"type": "uniform", "has_dynamic_offset": True},
-            *({"type": "storage" if it is Space.WRITE else "read-only-storage"} for it in spaces),
+            *({"type": _BINDINGS[it]} for it in spaces),
         ]
         entries = [
             {"binding": binding, "visibility": wgpu.ShaderStage.COMPUTE, "buffer": kind}
@@ -178,7 +179,8 @@ class _WgpuQueue(Queue):
             if (buffer := spare.pop()).size == size:
                 return buffer
             spare.append(buffer)
-        usage = wgpu.BufferUsage.STORAGE | wgpu.BufferUsage.COPY_SRC | wgpu.BufferUsage.COPY_DST
+        usage = wgpu.BufferUsage.STORAGE | wgpu.BufferUsage.UNIFORM
+        usage |= wgpu.BufferUsage.COPY_SRC | wgpu.BufferUsage.COPY_DST
         return Buffer(self._handle.create_buffer(size=size, usage=usage), 0, size)
 
     def scratch(self, size: int) -> Buffer:

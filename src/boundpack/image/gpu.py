@@ -49,6 +49,7 @@ class OnDevice:
         self._kernels = dict.fromkeys(it.kernel for it in self._steps(0, [_Target()]))
         with device.queue() as queue:
             self._words = queue.upload(words)
+        self._model = self._words._replace(size=self._plan.model_bytes())
 
     @property
     def sources(self) -> dict[str, str]:
@@ -62,15 +63,15 @@ class OnDevice:
         with self._device.queue() as queue:
             status, work = queue.zeros(4), queue.scratch(self._plan.work_bytes())
             for batch in range(batches):
-                launches = [
-                    Launch(
-                        kernel,
-                        groups,
-                        (self._words, work, status if target < 0 else segments[target]),
-                        arguments,
+                launches = []
+                for kernel, target, groups, arguments in self._steps(batch, targets):
+                    buffers = (
+                        self._words,
+                        work,
+                        status if target < 0 else segments[target],
+                        self._model,
                     )
-                    for kernel, target, groups, arguments in self._steps(batch, targets)
-                ]
+                    launches.append(Launch(kernel, groups, buffers, arguments))
                 for some in [[it] for it in launches] if timed else [launches]:
                     start = time.perf_counter()
                     queue.run([[it] for it in some])

@@ -158,7 +158,7 @@ class Cuda(Language):
     def source(self) -> str:
         kernel = self.kernel
         parameters = [
-            f"{'const ' * (space is Space.READ)}{_ELEMENTS[bits]}* __restrict__ {name}"
+            f"{'const ' * (space is not Space.WRITE)}{_ELEMENTS[bits]}* __restrict__ {name}"
             for name, space, bits, *_ in kernel.buffers
         ]
         parameters += [f"long long argument{number}" for number in range(kernel.arguments)]

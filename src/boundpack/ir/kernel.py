@@ -14,11 +14,13 @@ from .build import Builder, Operand, Value
 from .graph import Node, Op, Program, Table, Type
 
 WARP = 32  # the workgroup size at which lanes can vote and share
+_MOST_UNIFORM_WORDS = 4096  # that every adapter allows
 
 
 class Space(Enum):
     READ = auto()
     WRITE = auto()  # and read
+    UNIFORM = auto()  # a short buffer, of which all lanes read the same word at a time
     WORKGROUP = auto()
 
 
@@ -26,7 +28,7 @@ class Declaration(NamedTuple):
     name: str
     space: Space
     bits: int = 32  # of an element
-    length: int = 0  # in workgroup memory
+    length: int = 0  # in workgroup memory, or of a uniform buffer
     pointed: bool = False  # whether the kernel works its address out
 
 
@@ -45,7 +47,7 @@ class Kernel:
     @cached_property
     def workgroup_words(self) -> int:
         """Whole groups of four, which CUDA can load at once."""
-        return sum(array.length for array in self.arrays) + 3 & ~3
+        return sum(it.length for it in self.arrays if it.space is Space.WORKGROUP) + 3 & ~3
 
     @property
     def buffers(self) -> list[Declaration]:
@@ -110,6 +112,12 @@ class KernelBuilder(Builder):
 
     def buffer(self, name: str, space: Space, bits: int = 32) -> Array:
         self._arrays.append(Declaration(name, space, bits))
+        return Array(self, len(self._arrays) - 1)
+
+    def uniform_buffer(self, name: str, length: int) -> Array:
+        """GPUs have a faster way to such words. It must be launched with just that many."""
+        assert length % 4 == 0 and length <= _MOST_UNIFORM_WORDS
+        self._arrays.append(Declaration(name, Space.UNIFORM, 32, length))
         return Array(self, len(self._arrays) - 1)
 
     def buffer_at(self, name: str, low: Value, high: Value, bits: int = 32) -> Array:

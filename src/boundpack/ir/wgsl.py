@@ -93,7 +93,9 @@ class Wgsl(Language):
         return f"{'var' if variable else 'let'} {name} = {expression};"
 
     def access(self, op: Op, array: Declaration) -> str:
-        name, _, bits, *_ = array
+        name, space, bits, *_ = array
+        if space is Space.UNIFORM:
+            return f"{name}[{{0}} >> 2u][{{0}} & 3u]"
         if op is Op.ATOMIC_OR:
             return f"atomicOr(&{name}[{{0}}], {{1}});"
         if op is Op.PREFETCH:
@@ -140,7 +142,10 @@ class Wgsl(Language):
 
     def _buffer(self, binding: int, array: Declaration) -> list[str]:
         """A narrow one is either read or stored to, and an atomic one is neither."""
-        name, space, bits, *_ = array
+        name, space, bits, length, _ = array
+        if space is Space.UNIFORM:  # whose elements must be of 16 bytes
+            kind = f"array<vec4u, {length // 4}>"
+            return [f"@group(0) @binding({binding}) var<uniform> {name}: {kind};"]
         narrow_stores = space is Space.WRITE and bits < 32
         atomic = narrow_stores or any(
             node.op is Op.ATOMIC_OR and self.kernel.arrays[node.number] is array

@@ -26,11 +26,9 @@ class Unit(NamedTuple):
     shift: Number
 
     def __call__(self, inputs: Sequence[Value]) -> Value:
-        total = (
-            self.offset
-            if isinstance(self.offset, Value)
-            else inputs[0].builder.constant(self.offset)
-        )
+        total = self.offset
+        if isinstance(total, int):
+            total = inputs[0].builder.constant(total)
         for value, weight in zip(inputs, self.weights):
             total = plus_product(total, value, weight)
         return total >> self.shift
@@ -46,7 +44,7 @@ class Layer:
     def __init__(self, graph: "Graph", kind: str, number: Number) -> None:
         place, self._outputs, self._inputs = LAYOUT["layers"][kind]
         self._word = graph.word
-        self._start = place + number * (1 + self._outputs * (1 + self._inputs))
+        self._start: Number = place + number * (1 + self._outputs * (1 + self._inputs))
         self.shift = self._word(self._start)
 
     def offset(self, output: Number) -> Number:
@@ -61,7 +59,8 @@ class Layer:
         return Unit(weights, self.offset(output), self.shift)
 
     def _row(self, output: Number) -> Number:
-        return self._start + (1 + self._outputs + output * self._inputs)
+        row: Number = 1 + self._outputs + output * self._inputs
+        return self._start + row
 
 
 class Graph:
@@ -69,17 +68,17 @@ class Graph:
 
     def __init__(self, name: str, lanes: int, baking: Baking | None, result_bits: int = 32) -> None:
         self.k, self._baking = KernelBuilder(name, lanes), baking
-        self.stream, self.work = (
-            self.k.buffer("stream", Space.READ),
-            self.k.buffer("work", Space.WRITE),
-        )
+        self.stream = self.k.buffer("stream", Space.READ)
+        self.work = self.k.buffer("work", Space.WRITE)
         self.result = self.k.buffer("result", Space.WRITE, result_bits)
+        # The facts and the layers, which are all that comes before the tables.
+        self._model = self.k.uniform_buffer("model", LAYOUT["tables"])
         self.first_tile, self.given_stage = self.k.argument(), self.k.argument()
         self.stage: Number = baking.stage if baking else self.given_stage
 
     def word(self, place: Number) -> Number:
         if not self._baking:
-            return self.stream[place]
+            return self._model[place]
         assert isinstance(place, int)
         return int(self._baking.words[place])
 
