@@ -29,8 +29,7 @@ export async function decodeImage(bytes: Bytes, options: ImageOptions = {}): Pro
   const { backend } = options;
   if (backend !== undefined && backend !== "webgpu" && backend !== "wasm")
     throw new RangeError(`backend must be "webgpu" or "wasm", not ${JSON.stringify(backend)}`);
-  if (!isBytes(bytes))
-    throw new TypeError("a picture must be an ArrayBuffer or a view of one");
+  if (!isBytes(bytes)) throw new TypeError("a picture must be an ArrayBuffer or a view of one");
   const core = await loadCore();
   const arena = new Arena(core);
   try {
@@ -40,7 +39,9 @@ export async function decodeImage(bytes: Bytes, options: ImageOptions = {}): Pro
     const plan = gpu && planImage(core, file, gpu.bufferBytes);
     if (gpu && plan) return { data: await gpu.run(plan), ...description, backend: "webgpu" };
     if (backend === "webgpu") {
-      const cause = gpu ? "the picture's tiles are too large for this GPU" : "there is no WebGPU here";
+      const cause = gpu
+        ? "the picture's tiles are too large for this GPU"
+        : "there is no WebGPU here";
       throw new DeviceError(`${cause}: decode with the backend "wasm"`);
     }
     return { data: decodeInWasm(core, arena, file, description), ...description, backend: "wasm" };
@@ -57,7 +58,12 @@ function describe(core: Core, arena: Arena, file: Span): Description {
   return { width, height, iccProfile: core.view(profile, profileSize).slice() };
 }
 
-function decodeInWasm(core: Core, arena: Arena, file: Span, { width, height }: Description): DecodedImage["data"] {
+function decodeInWasm(
+  core: Core,
+  arena: Arena,
+  file: Span,
+  { width, height }: Description,
+): DecodedImage["data"] {
   const size = 4 * width * height;
   const pixels = arena.allocate(size);
   core.call("decodeImage", ...file, pixels, width, height);

@@ -152,7 +152,11 @@ function dispatchesOf(launches: Launch[], mostGroups: number): Dispatch[] {
   const dispatches: Dispatch[] = [];
   for (const launch of launches)
     for (let firstGroup = 0; firstGroup < launch.groups; firstGroup += mostGroups)
-      dispatches.push({ launch, firstGroup, groups: Math.min(launch.groups - firstGroup, mostGroups) });
+      dispatches.push({
+        launch,
+        firstGroup,
+        groups: Math.min(launch.groups - firstGroup, mostGroups),
+      });
   return dispatches;
 }
 

@@ -24,7 +24,11 @@ export interface ImagePlan {
 }
 
 /** There is none if the picture needs a larger buffer than `bufferBytes`. */
-export function planImage(core: Core, file: [number, number], bufferBytes: number): ImagePlan | undefined {
+export function planImage(
+  core: Core,
+  file: [number, number],
+  bufferBytes: number,
+): ImagePlan | undefined {
   const { results } = core.call("planImage", ...file, bufferBytes, WORK_BYTES, MOST_TRIPS);
   if (!results.length) return undefined;
   let at = 0;
@@ -39,7 +43,13 @@ export function planImage(core: Core, file: [number, number], bufferBytes: numbe
   } finally {
     core.free(address);
   }
-  const plan: ImagePlan = { words, modelBytes, workBytes, targets: take(targetCount), launches: [] };
+  const plan: ImagePlan = {
+    words,
+    modelBytes,
+    workBytes,
+    targets: take(targetCount),
+    launches: [],
+  };
   const decoder = new TextDecoder();
   while (at < results.length) {
     const [name, nameSize, target, groups, count] = take(5);

@@ -4,10 +4,24 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { CorruptStreamError, DeviceError, decodeImage } from "../dist/boundpack.mjs";
-import { GOLDEN, golden, launchChromium, python, ROOT, scratch, serve, sha256 } from "./support.mjs";
+import {
+  GOLDEN,
+  golden,
+  launchChromium,
+  python,
+  ROOT,
+  scratch,
+  serve,
+  sha256,
+} from "./support.mjs";
 
 const { tables: _, ...HASHES } = JSON.parse(golden("images/hashes.json"));
-const QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--no-first-run"];
+const QUIET = [
+  "--disable-background-networking",
+  "--disable-component-update",
+  "--disable-sync",
+  "--no-first-run",
+];
 const WEBGPU = ["--enable-unsafe-webgpu", "--use-webgpu-adapter=swiftshader"];
 
 const folder = scratch();
@@ -22,9 +36,12 @@ tile = stream.tiles[0]
 longer = tile._replace(counts=tile.counts + [0, 0, 40], words=np.append(tile.words, [7] * 40))
 pathlib.Path("derailed.bpi").write_bytes(stream._replace(tiles=[longer]).to_bytes())
 pathlib.Path("plain.bpi").write_bytes(stream._replace(profile=b"").to_bytes())
-blob = made_up((150, 260), (32, 32), (32, 4), CASES["column"][3], 0.3)[0].to_bytes()
-pathlib.Path("many.bpi").write_bytes(blob)
-print(json.dumps({"many": hashlib.sha256(bp.image.decode(blob)).hexdigest()}))`,
+hashes = {}
+for name, size, tile in (("many", (320, 330), (33, 32)), ("large_tile", (99, 99), (99, 99))):
+    blob = made_up(size, tile, *CASES["tiles"][2:])[0].to_bytes()
+    pathlib.Path(f"{name}.bpi").write_bytes(blob)
+    hashes[name] = hashlib.sha256(bp.image.decode(blob)).hexdigest()
+print(json.dumps(hashes))`,
 );
 const made = (name) => readFileSync(join(folder, name));
 
@@ -65,7 +82,10 @@ test("every cut and every flipped bit throws, and leaves the module usable", asy
     damaged[bit >> 3] ^= 1 << (bit % 8);
     await assert.rejects(decodeImage(damaged), CorruptStreamError);
   }
-  await assert.rejects(decodeImage(made("derailed.bpi")), { name: "CorruptStreamError", message: /lane/ });
+  await assert.rejects(decodeImage(made("derailed.bpi")), {
+    name: "CorruptStreamError",
+    message: /lane/,
+  });
   assertPixels(await decodeImage(sound), HASHES.one_pixel);
 });
 
@@ -102,7 +122,12 @@ function decodeIn(page, path, options) {
       const bytes = await (await fetch(path)).arrayBuffer();
       try {
         const { data, width, height, backend } = await decodeImage(bytes, options);
-        return { data: new Uint8Array(new ImageData(data, width, height).data), width, height, backend };
+        return {
+          data: new Uint8Array(new ImageData(data, width, height).data),
+          width,
+          height,
+          backend,
+        };
       } catch (error) {
         return { error: `${error.name}: ${error.message}` };
       }
@@ -123,7 +148,9 @@ test("Chromium with WebGPU", async (t) => {
 
   await t.test("decodes every golden picture, all at once", async () => {
     const named = Object.entries(HASHES);
-    await Promise.all(named.map(([name, hash]) => assertDecodes(page, `/golden/${name}.bpi`, hash, "webgpu")));
+    await Promise.all(
+      named.map(([name, hash]) => assertDecodes(page, `/golden/${name}.bpi`, hash, "webgpu")),
+    );
     assert.equal(await page.evaluate(() => devices.length), 1);
   });
 
@@ -159,10 +186,13 @@ test("Chromium with WebGPU", async (t) => {
 
   await t.test("keeps within low limits, and leaves to wasm what cannot", async () => {
     // So the pixels take two buffers, the tiles many batches, and a launch several dispatches.
-    const small = await openPage(browser, { maxBufferSize: 150_000, maxComputeWorkgroupsPerDimension: 3 });
+    const small = await openPage(browser, {
+      maxBufferSize: 400_000,
+      maxComputeWorkgroupsPerDimension: 3,
+    });
     await assertDecodes(small, "/many.bpi", MADE.many, "webgpu");
-    await assertDecodes(small, "/golden/usual.bpi", HASHES.usual, "wasm");
-    const { error } = await decodeIn(small, "/golden/usual.bpi", { backend: "webgpu" });
+    await assertDecodes(small, "/large_tile.bpi", MADE.large_tile, "wasm");
+    const { error } = await decodeIn(small, "/large_tile.bpi", { backend: "webgpu" });
     assert.match(error, /^DeviceError: the picture's tiles are too large/);
   });
 });

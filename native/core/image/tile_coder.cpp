@@ -115,7 +115,7 @@ void decode_tile(const Model& model, const TileForm& form, const Tile& tile, Cel
 
 void decode_image(const Stream& stream, Cells<uint8_t> out, int64_t max_work_bytes,
                   Workers& workers, const Progress& progress) {
-  const auto [down, across] = stream.form.size;
+  const int down = stream.form.size.height, across = stream.form.size.width;
   const int64_t tiles = stream.tiles(), tile_bytes = kWorkBytesPerPixel * stream.form.size.area();
   Budget{max_work_bytes}.hold_part_to(tile_bytes);
   // A thread has one tile at a time, so only a low limit makes them go in rounds.
