@@ -63,7 +63,7 @@ Facts::Facts(const Stream& stream) {
   contexts = shape.contexts, features = shape.features, arm_depth = shape.arm_depth;
   hidden = shape.hidden, refinements = shape.refinements, channels = shape.channels;
   records_at = place_of_records();
-  // A tile has at most 2^22 pixels, and takes under 16 words for each.
+  // The largest tile, of 2^22 pixels, takes under 2^26 words.
   work_words = 0;
   const auto take = [this](int64_t words) {
     return (work_words += int32_t(words)) - int32_t(words);
