@@ -7,7 +7,7 @@ module boundpack
   use, intrinsic :: iso_fortran_env, only: error_unit
   implicit none
   private
-  public :: bpk_compress, bpk_decompress, bpk_filter_parameters
+  public :: bpk_compress, bpk_decompress, bpk_overview, bpk_filter_parameters
 
   integer(c_int), parameter, public :: bpk_lossless = 0, bpk_abs_error = 1, bpk_range_error = 2, &
     bpk_pointwise_error = 3, bpk_rmse = 4, bpk_psnr = 5, bpk_max_bytes = 6
@@ -46,6 +46,7 @@ module boundpack
     integer(c_size_t) :: threshold_cell_count = 0
     integer(c_int) :: time_unit(2) = 0
     type(c_ptr) :: read_shape = c_null_ptr
+    integer(c_int) :: overviews = 0
   end type
 
   type, bind(c) :: call_type
@@ -81,6 +82,46 @@ module boundpack
       type(call_type), intent(inout) :: how
     end function
 
+    integer(c_int) function c_open(bytes, size, total, stream, head_needed, how) bind(c, name="bpk_open")
+      import
+      type(c_ptr), value :: bytes, head_needed
+      integer(c_size_t), value :: size
+      integer(c_int64_t), value :: total
+      type(c_ptr), intent(out) :: stream
+      type(call_type), intent(inout) :: how
+    end function
+
+    subroutine c_close(stream) bind(c, name="bpk_close")
+      import
+      type(c_ptr), value :: stream
+    end subroutine
+
+    integer(c_int) function c_overview_begin(stream, level, axes, slices, out, reading, how) &
+        bind(c, name="bpk_overview_begin")
+      import
+      type(c_ptr), value :: stream, slices
+      integer(c_int), value :: level
+      integer(c_int64_t), value :: axes
+      type(array_type), intent(in) :: out
+      type(c_ptr), intent(out) :: reading
+      type(call_type), intent(inout) :: how
+    end function
+
+    integer(c_int) function c_read_step(reading, fetched, size, wanted, count, how) &
+        bind(c, name="bpk_read_step")
+      import
+      type(c_ptr), value :: reading, fetched
+      integer(c_size_t), value :: size
+      type(c_ptr), intent(out) :: wanted
+      integer(c_size_t), intent(out) :: count
+      type(call_type), intent(inout) :: how
+    end function
+
+    subroutine c_read_end(reading) bind(c, name="bpk_read_end")
+      import
+      type(c_ptr), value :: reading
+    end subroutine
+
     integer(c_int) function c_parameters(options, written_once, words, count, how) &
         bind(c, name="bpk_hdf5_parameters")
       import
@@ -92,7 +133,7 @@ module boundpack
     end function
   end interface
 
-  ! call bpk_compress(x, stream [, mode, bound, keep, threads, status, message])
+  ! call bpk_compress(x, stream [, mode, bound, keep, threads, status, message, overviews])
   interface bpk_compress
     module procedure compress_float32, compress_float64, compress_int32
   end interface
@@ -102,18 +143,26 @@ module boundpack
     module procedure decompress_float32, decompress_float64, decompress_int32
   end interface
 
+  ! call bpk_overview(stream, level, x [, axes, threads, status, message]), into an x whose `axes`,
+  ! by default all, have the stream's lengths over 2**level, rounded up
+  interface bpk_overview
+    module procedure overview_float32, overview_float64
+  end interface
+
 contains
 
-  subroutine compress_float32(x, stream, mode, bound, keep, threads, status, message)
+  subroutine compress_float32(x, stream, mode, bound, keep, threads, status, message, overviews)
     real(c_float), intent(in), contiguous :: x(..)
     integer(c_int8_t), allocatable, intent(out) :: stream(:)
     integer, intent(in), optional :: mode, threads
     real(c_double), intent(in), optional, target, contiguous :: keep(:)
     real(c_double), intent(in), optional :: bound
+    logical, intent(in), optional :: overviews
     integer, intent(out), optional :: status
     character(*), intent(out), optional :: message
 
-    call compress(float32, x, stream, options_of(mode, bound, keep), call_of(threads), status, message)
+    call compress(float32, x, stream, options_of(mode, bound, keep, overviews), call_of(threads), &
+      status, message)
   end subroutine
 
   subroutine decompress_float32(stream, x, threads, status, message)
@@ -126,16 +175,18 @@ contains
     call decompress(float32, stream, x, threads, status, message)
   end subroutine
 
-  subroutine compress_float64(x, stream, mode, bound, keep, threads, status, message)
+  subroutine compress_float64(x, stream, mode, bound, keep, threads, status, message, overviews)
     real(c_double), intent(in), contiguous :: x(..)
     integer(c_int8_t), allocatable, intent(out) :: stream(:)
     integer, intent(in), optional :: mode, threads
     real(c_double), intent(in), optional, target, contiguous :: keep(:)
     real(c_double), intent(in), optional :: bound
+    logical, intent(in), optional :: overviews
     integer, intent(out), optional :: status
     character(*), intent(out), optional :: message
 
-    call compress(float64, x, stream, options_of(mode, bound, keep), call_of(threads), status, message)
+    call compress(float64, x, stream, options_of(mode, bound, keep, overviews), call_of(threads), &
+      status, message)
   end subroutine
 
   subroutine decompress_float64(stream, x, threads, status, message)
@@ -148,16 +199,18 @@ contains
     call decompress(float64, stream, x, threads, status, message)
   end subroutine
 
-  subroutine compress_int32(x, stream, mode, bound, keep, threads, status, message)
+  subroutine compress_int32(x, stream, mode, bound, keep, threads, status, message, overviews)
     integer(c_int32_t), intent(in), contiguous :: x(..)
     integer(c_int8_t), allocatable, intent(out) :: stream(:)
     integer, intent(in), optional :: mode, threads
     real(c_double), intent(in), optional, target, contiguous :: keep(:)
     real(c_double), intent(in), optional :: bound
+    logical, intent(in), optional :: overviews
     integer, intent(out), optional :: status
     character(*), intent(out), optional :: message
 
-    call compress(int32, x, stream, options_of(mode, bound, keep), call_of(threads), status, message)
+    call compress(int32, x, stream, options_of(mode, bound, keep, overviews), call_of(threads), &
+      status, message)
   end subroutine
 
   subroutine decompress_int32(stream, x, threads, status, message)
@@ -168,6 +221,28 @@ contains
     character(*), intent(out), optional :: message
 
     call decompress(int32, stream, x, threads, status, message)
+  end subroutine
+
+  subroutine overview_float32(stream, level, x, axes, threads, status, message)
+    integer(c_int8_t), intent(in), contiguous :: stream(:)
+    integer, intent(in) :: level
+    real(c_float), intent(inout), contiguous :: x(..)
+    integer, intent(in), optional :: axes(:), threads
+    integer, intent(out), optional :: status
+    character(*), intent(out), optional :: message
+
+    call overview(float32, stream, level, x, axes, threads, status, message)
+  end subroutine
+
+  subroutine overview_float64(stream, level, x, axes, threads, status, message)
+    integer(c_int8_t), intent(in), contiguous :: stream(:)
+    integer, intent(in) :: level
+    real(c_double), intent(inout), contiguous :: x(..)
+    integer, intent(in), optional :: axes(:), threads
+    integer, intent(out), optional :: status
+    character(*), intent(out), optional :: message
+
+    call overview(float64, stream, level, x, axes, threads, status, message)
   end subroutine
 
   ! For nf90_def_var_filter and h5pset_filter_f. The bound holds however often a chunk is written.
@@ -225,6 +300,41 @@ contains
     call report(outcome, how, status, message)
   end subroutine
 
+  subroutine overview(dtype, stream, level, x, axes, threads, status, message)
+    integer(c_int), intent(in) :: dtype
+    integer(c_int8_t), intent(in), target, contiguous :: stream(:)
+    integer, intent(in) :: level
+    type(*), intent(inout), target, contiguous :: x(..)
+    integer, intent(in), optional :: axes(:), threads
+    integer, intent(out), optional :: status
+    character(*), intent(out), optional :: message
+    integer(c_int64_t), target :: lengths(16)
+    integer(c_int64_t) :: bits
+    integer(c_size_t) :: count
+    integer(c_int) :: outcome
+    integer :: n
+    type(c_ptr) :: bytes, opened, reading, wanted
+    type(call_type) :: how
+
+    bits = maskr(rank(x), c_int64_t)
+    if (present(axes)) then
+      bits = 0
+      do n = 1, size(axes)  ! the library refuses the bit that stands for a wrong axis
+        bits = ibset(bits, merge(rank(x) - axes(n), rank(x), axes(n) >= 1 .and. axes(n) <= rank(x)))
+      end do
+    end if
+    how = call_of(threads)
+    bytes = c_null_ptr
+    reading = c_null_ptr
+    if (size(stream) > 0) bytes = c_loc(stream)
+    outcome = c_open(bytes, size(stream, kind=c_size_t), size(stream, kind=c_int64_t), opened, c_null_ptr, how)
+    if (outcome == 0) outcome = c_overview_begin(opened, level, bits, c_null_ptr, array_of(dtype, x, lengths), reading, how)
+    if (outcome == 0) outcome = c_read_step(reading, c_null_ptr, 0_c_size_t, wanted, count, how)
+    call c_read_end(reading)
+    call c_close(opened)
+    call report(outcome, how, status, message)
+  end subroutine
+
   type(array_type) function array_of(dtype, x, lengths) result(array)
     integer(c_int), intent(in) :: dtype
     type(*), intent(in), target, contiguous :: x(..)
@@ -235,7 +345,8 @@ contains
     if (all(lengths(:rank(x)) > 0)) array%data = c_loc(x)
   end function
 
-  type(options_type) function options_of(mode, bound, keep) result(options)
+  type(options_type) function options_of(mode, bound, keep, overviews) result(options)
+    logical, intent(in), optional :: overviews
     integer(c_int), intent(in), optional :: mode
     real(c_double), intent(in), optional :: bound
     real(c_double), intent(in), optional, target, contiguous :: keep(:)
@@ -244,6 +355,7 @@ contains
     options = options_type(c_sizeof(options))
     if (present(mode)) options = options_type(c_sizeof(options), mode, bound)
     if (present(keep)) options%keep_count = size(keep)
+    if (present(overviews)) options%overviews = merge(1, 0, overviews)
     if (options%keep_count > 0) options%keep = c_loc(keep)
   end function
 

@@ -178,6 +178,8 @@ typedef struct {
   /* The lengths of the regions that will be read, or NULL. The encoder then weighs the time of such
    * a read against the stream's size. */
   const int64_t* read_shape;
+  /* Not zero to store what makes overviews of level 3 and above cheap, for at most 5% more. */
+  int overviews;
 } bpk_options;
 
 /* In all of these, an array may have any strides and alignment, and is not written to. NULL options
@@ -275,6 +277,9 @@ typedef struct {
   double floor;
   bpk_time_unit time_unit;
   int overlays; /* how many further parts may replace cells of each first one */
+  /* Bit n if stored overviews shrink axis n. They serve reads that shrink at least those axes. */
+  uint64_t overview_axes;
+  int64_t overview_parts; /* that hold them. To bpk_inspect_begin they follow the other `parts`. */
 } bpk_info;
 
 typedef enum { BPK_PART_STORED, BPK_PART_LATTICE, BPK_PART_WAVELET, BPK_PART_EMPTY } bpk_part_kind;

@@ -136,7 +136,8 @@ nb::tuple header_fields(const BoundStream& stream) {
                         tuple_of(it.shape, it.rank), tuple_of(it.part_shape, it.rank), int(it.mode),
                         it.bound, it.resolved, bool(it.rewritable), it.masked ? fill : nb::none(),
                         it.model ? nb::object(nb::bytes(it.model, it.model_size)) : nb::none(),
-                        nb::bytes(it.note, it.note_size), it.floor, it.overlays, it.version);
+                        nb::bytes(it.note, it.note_size), it.floor, it.overlays, it.version,
+                        it.overview_parts);
 }
 
 // `ranges` has a start and a step for each axis.
@@ -239,7 +240,7 @@ nb::list part_fields(const BoundRead& read) {
 // Where the checksums start in the body of a descriptor, and the bounds of what they cover. With
 // this the fuzzers mend them.
 nb::tuple checksum_layout(const BoundStream& bound, int64_t number, Flat<const uint8_t> body) {
-  require(number >= 0 && number < bound.stream->parts, "there is no such part");
+  require(number >= 0 && number < bound.stream->all_parts, "there is no such part");
   Reader reader(span_of(body), "descriptor");
   Allowance allowance({int64_t(bound.max_work_bytes)}, int64_t(body.size()));
   const Part part = Part::read_fields(reader, bound.stream->header, number, allowance);

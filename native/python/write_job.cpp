@@ -73,6 +73,7 @@ Job::Job(nb::handle job)
     require(read_shape_.size() == shape.size(), "read_shape must have a length for each axis");
     options.read_shape = read_shape_.data();
   }
+  options.overviews = field<bool>(job, "overviews");
   options.part_size = field<int64_t>(job, "part_size");
   options.note = note.data(), options.note_size = note.size();
   options.big_endian = field<bool>(job, "big_endian");

@@ -5,6 +5,6 @@ verifies checksums and how blocks end, but takes the format's limits on trust, s
 streams from strangers.
 """
 
-from .stream import decode
+from .stream import decode, stored_overviews
 
-__all__ = ["decode"]
+__all__ = ["decode", "stored_overviews"]

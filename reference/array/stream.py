@@ -1,6 +1,5 @@
 """Sections "Stream" and "Parts"."""
 
-from itertools import product
 from math import prod
 from typing import Any, NamedTuple
 
@@ -31,7 +30,19 @@ class _Header(NamedTuple):
     models: tuple[bytes, ...]
 
 
+Overviews = list[Ints | None]
+
+
 def decode(blob: bytes, *models: bytes) -> Ints:
+    return _read(blob, models)[0]
+
+
+def stored_overviews(blob: bytes, *models: bytes) -> Overviews:
+    """For each tile and component in turn; None for one that is empty."""
+    return _read(blob, models)[1]
+
+
+def _read(blob: bytes, models: tuple[bytes, ...]) -> tuple[Ints, Overviews]:
     stream = Fields(bytes(blob))
     expect(stream.take(4) == b"\x89BPK", "this is not a boundpack array stream")
     fields = stream.frame(0)
@@ -44,33 +55,60 @@ def decode(blob: bytes, *models: bytes) -> Ints:
     overlays, mode = fields.unsigned() if flags & 64 else 0, fields.unsigned()
     fields.take(8 * ((mode != _LOSSLESS) + (mode in (_RANGE_ERROR, _PSNR)) + (flags & 128 > 0)))
     fill = fields.take(result.itemsize if flags & 2 else 0)
+    overview_axes = fields.unsigned() if flags & 256 else 0
+    fields.take(fields.unsigned() * dtype.itemsize if flags & 256 else 0)
     embedded = fields.take(fields.unsigned() if flags & 16 else 0)
     fields.take(fields.unsigned() if flags & 32 else 0)
     header = _Header(dtype, mode, flags & 2 > 0, embedded, models)
 
     components = result.itemsize // dtype.itemsize
     patterns, mask = np.zeros((*shape, components), f"u{dtype.itemsize}"), np.zeros(shape, bool)
-    parts = [*product(tiles(shape, part_shape), range(components), range(1 + overlays))]
-    starts = [stream.fixed(8) for _ in parts[1:]]
-    for number, (box, component, _) in enumerate(parts):
-        expect(number == 0 or stream.position == starts[number - 1], "a part is out of place")
-        fields_of_part, extents = stream.frame(number + 1), mask[box].shape
-        if (kind := fields_of_part.unsigned()) == 2:
-            continue
-        read = _coded_part if kind else _stored_part
-        own, masked, transparent = read(fields_of_part, stream, header, extents)
-        cells = patterns[(*box, ..., component)]
-        cells[...] = np.where(transparent, cells, own)
-        if not component:
-            mask[box] = np.where(transparent, mask[box], masked)
+    boxes, each = list(tiles(shape, part_shape)), components * (1 + overlays)
+    overviews_each = components if overview_axes else 0
+    directory = [stream.fixed(8) for _ in range(len(boxes) * (each + overviews_each) - 1)]
+    starts = iter([stream.position, *directory])
+
+    def descriptor(number: int) -> Fields:
+        expect(stream.position == next(starts), "a part is out of place")
+        return stream.frame(number + 1)
+
+    overviews: Overviews = []
+    for tile, box in enumerate(boxes):
+        for place in range(each):
+            fields_of_part, component = descriptor(tile * each + place), place // (1 + overlays)
+            if (kind := fields_of_part.unsigned()) == 2:
+                continue
+            read = _coded_part if kind else _stored_part
+            own, masked, transparent = read(fields_of_part, stream, header, mask[box].shape)
+            cells = patterns[(*box, ..., component)]
+            cells[...] = np.where(transparent, cells, own)
+            if not component:
+                mask[box] = np.where(transparent, mask[box], masked)
+        for _ in range(overviews_each):
+            fields_of_part = descriptor(len(boxes) * each + len(overviews))
+            spans = [range(length)[it] for length, it in zip(shape, box)]
+            overviews.append(_overview(fields_of_part, stream, dtype, spans, overview_axes))
     expect(stream.position == len(blob), "the stream has bytes past its end")
 
     values = patterns.view(result)[..., 0]
     if flags & 1 and result.kind != "V":
         values = values.byteswap().view(result.newbyteorder(">"))
     if not header.masked:
-        return values
-    return np.ma.MaskedArray(values, mask, fill_value=np.frombuffer(fill, result)[0])
+        return values, overviews
+    return np.ma.MaskedArray(values, mask, fill_value=np.frombuffer(fill, result)[0]), overviews
+
+
+def _overview(
+    fields: Fields, stream: Fields, dtype: np.dtype[Any], spans: list[range], axes: int
+) -> Ints | None:
+    """Section "Overviews". `spans` are the tile's."""
+    if fields.unsigned() == 2:
+        return None
+    sides = [8 if axes >> axis & 1 else 1 for axis in range(len(spans))]
+    extents = tuple(it[-1] // side - it[0] // side + 1 for it, side in zip(spans, sides))
+    own = np.dtype("f4" if dtype.itemsize <= (4 if dtype.kind == "f" else 2) else "f8")
+    patterns = _coded_part(fields, stream, _Header(own, _LOSSLESS, False, b"", ()), extents)[0]
+    return patterns.astype(f"u{own.itemsize}").view(own)
 
 
 def _dtypes(fields: Fields) -> tuple[np.dtype[Any], np.dtype[Any]]:

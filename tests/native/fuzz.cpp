@@ -44,7 +44,7 @@ void mend_part(Bytes& bytes, const Header& header, int64_t number, int64_t start
   Allowance allowance({kMemoryLimit}, size);
   const PayloadIndex index =
       Part::read(ByteSpan(bytes).slice(start, size), header, number, allowance).payload;
-  if (number == header.parts() - 1 && index.size() < 1 << 20)
+  if (header.position_of(number) == header.all_parts() - 1 && index.size() < 1 << 20)
     bytes.resize(size_t(end + index.size()));
   const size_t length = 4 * index.checksums.size();
   if (!length) return;
@@ -66,9 +66,10 @@ void mend_stream(Bytes& bytes) try {
     mend_frame(bytes, model - bytes.begin() + 4, 0);
   const int64_t end = 4 + mend_frame(bytes, 4, 0);
   const Header header = Header::read(bytes);
-  for (int64_t number = 0; number < std::min<int64_t>(header.parts(), 16); ++number) {
+  for (int64_t number = 0; number < std::min<int64_t>(header.all_parts(), 16); ++number) {
     int64_t start = capped_sum(end, header.directory_size());
-    if (number) std::memcpy(&start, ByteSpan(bytes).slice(end + 8 * (number - 1), 8).data, 8);
+    if (const int64_t position = header.position_of(number))
+ std::memcpy(&start, ByteSpan(bytes).slice(end + 8 * (position - 1), 8).data, 8);
     mend_part(bytes, header, number, start);
   }
 } catch (const Error&) {
@@ -77,10 +78,15 @@ void mend_stream(Bytes& bytes) try {
 
 using Slices = std::vector<bpk_slice>;
 
+struct Shrinking {
+  int level;
+  uint64_t axes;
+};
+
 // Each region's values and mask in turn, from one read; none if the stream is refused. Unless
-// `whole`, the library must ask for its bytes.
+// `whole`, the library must ask for its bytes. With `shrinking`, it is one region of an overview.
 std::optional<Bytes> decode(const Bytes& bytes, bool whole, const std::vector<Slices>& regions,
-                            int threads) {
+                            int threads, std::optional<Shrinking> shrinking = {}) {
   bpk_call call = limited(threads);
   bpk_stream* stream = nullptr;
   uint64_t head = whole ? bytes.size() : 0;
@@ -93,6 +99,7 @@ std::optional<Bytes> decode(const Bytes& bytes, bool whole, const std::vector<Sl
   CHECK(status == BPK_OK);
   bpk_info info{};
   info.size = sizeof info, bpk_describe(stream, &info);
+  if (shrinking) info.dtype = is_complex(info.dtype) ? BPK_COMPLEX128 : BPK_FLOAT64;
   std::vector<Shape> shapes(regions.size());
   std::vector<Bytes> results;
   std::vector<bpk_array> outs;
@@ -108,7 +115,7 @@ std::optional<Bytes> decode(const Bytes& bytes, bool whole, const std::vector<Sl
                     info.masked ? mask : nullptr, nullptr});
   }
   bpk_read* reading = nullptr;
-  status = outs.size() > 1 ? bpk_read_many_begin(stream, slices.data(), outs.data(), outs.size(),
+  status = shrinking ? bpk_overview_begin(stream, shrinking->level, shrinking->axes, slices.data(), outs.data(), &reading, &call) : outs.size() > 1 ? bpk_read_many_begin(stream, slices.data(), outs.data(), outs.size(),
                                                  &reading, &call)
                            : bpk_read_begin(stream, slices.data(), outs.data(), &reading, &call);
   Bytes fetched;
@@ -133,6 +140,27 @@ std::optional<Bytes> decode(const Bytes& bytes, bool whole, const std::vector<Sl
   return joined;
 }
 
+// Of the array's first blocks. The last of those must be the same if it is read alone.
+void try_overview(const Bytes& bytes, const Shape& shape, int cell_bytes, uint32_t chance) {
+  Shrinking shrinking{int(chance % 8 < 6 ? chance % 8 : 3), 0};
+  Slices slices(shape.size()), last(shape.size());
+  int64_t room = kMaxCells, blocks = 1;
+  for (size_t axis = shape.size(); axis--;) {
+    const bool shrinks = shape[axis] && (chance >> 3 & 1 || chance >> (4 + axis % 24) & 1) &&
+                         room >> shrinking.level;
+    const int64_t side = int64_t(1) << (shrinks * shrinking.level);
+    const int64_t count = std::min(ceil_div(shape[axis], side), room / side);
+    shrinking.axes |= uint64_t(shrinks) << axis, blocks *= count;
+    slices[axis] = {0, count, 1}, last[axis] = {count - 1, 1, 1};
+    room /= std::max<int64_t>(std::min(count * side, shape[axis]), 1);
+  }
+  const auto all = decode(bytes, true, {slices}, 1, shrinking);
+  CHECK(decode(bytes, false, {slices}, 1 + !(chance >> 20 & 7), shrinking) == all);
+  if (!all || !blocks) return;
+  const auto alone = decode(bytes, true, {last}, 1, shrinking);
+  CHECK(alone && !std::memcmp(alone->data(), &(*all)[size_t((blocks - 1) * cell_bytes)], size_t(cell_bytes)));
+}
+
 void try_stream(Bytes bytes) {
   mend_stream(bytes);
   bpk_call call = limited();
@@ -146,6 +174,7 @@ void try_stream(Bytes bytes) {
   const auto below = [&](int64_t limit) {
     return (chance = chance * 1664525 + 1013904223) / 256 % limit;
   };
+  if (!below(3)) return try_overview(bytes, shape, 8 << is_complex(info.dtype), chance >> 4);
   std::vector<Slices> regions(size_t(below(3) ? 1 : 2 + below(4)));
   for (Slices& slices : regions) {
     const bool all = cell_count(shape) <= kMaxCells && !below(int64_t(1 + regions.size()));
@@ -283,6 +312,7 @@ void try_array(const uint8_t* data, size_t size) {
   if (depends_on_range(options.mode)) options.per_axes = data[15] % (1u << shape.size());
   const int64_t lengths_read[] = {1 + data[12] % 3, 1 + data[15] % 32, 1 + data[14]};
   if (data[13] & 16) options.read_shape = lengths_read;
+  options.overviews = data[5] >> 5 & 1;
   if (data[13] >> 5 == 1) options.block_shape = lengths_read;
 
   std::vector<double> bounds(cells + 1, options.bound);
@@ -323,6 +353,8 @@ void try_array(const uint8_t* data, size_t size) {
       if (const uint64_t a = type.load(&values[at]), b = type.load(&decoded[at]);
           !mask[at / pitch] && a != b)
         check_error(options, bounds[at / pitch], type, a, b);
+    if (options.overviews)
+ try_overview(ByteSpan(stream.data(), int64_t(used)).copy(), shape, 8 << is_complex(dtype), data[6] + 256u * data[7]);
     // A chunk is written again with its decoded values, but for a stretch of the first ones.
     std::copy(decoded.begin(), decoded.end(), written.begin());
     std::copy_n(values.begin(), cells * data[15 - round] / 256 * pitch, written.begin());

@@ -1,4 +1,4 @@
-/* Reads many regions at once through boundpack.h. It prints each check that fails. */
+/* Reads many regions at once, and overviews, through boundpack.h. It prints each check that fails. */
 #include <boundpack.h>
 #include <math.h>
 #include <stdio.h>
@@ -16,9 +16,7 @@ static unsigned char bytes[ROOM], fetched[ROOM];
 static bpk_stream* stream;
 static size_t fetched_in_all;
 
-static bpk_status read_many(const bpk_slice* slices, const bpk_array* batches, size_t count) {
-  bpk_read* read;
-  bpk_status status = bpk_read_many_begin(stream, slices, batches, count, &read, &call);
+static bpk_status finish(bpk_status status, bpk_read* read) {
   if (status != BPK_OK) return status;
   const bpk_range* wanted;
   size_t size = 0, ranges;
@@ -30,6 +28,18 @@ static bpk_status read_many(const bpk_slice* slices, const bpk_array* batches, s
   }
   bpk_read_end(read);
   return status;
+}
+
+static bpk_status read_many(const bpk_slice* slices, const bpk_array* batches, size_t count) {
+  bpk_read* read;
+  const bpk_status status = bpk_read_many_begin(stream, slices, batches, count, &read, &call);
+  return finish(status, read);
+}
+
+static bpk_status overview(int level, uint64_t axes, const bpk_slice* slices, const bpk_array* out) {
+  bpk_read* read;
+  const bpk_status status = bpk_overview_begin(stream, level, axes, slices, out, &read, &call);
+  return finish(status, read);
 }
 
 static int refuses(const bpk_slice* slices, const bpk_array* batch, const char* cause) {
@@ -103,10 +113,37 @@ static void check_refusals(void) {
   CHECK(refuses(slices, &wrong, "size"));
 }
 
+static void check_overviews(size_t size) {
+  const bpk_slice slices[] = {{1, 2, 1}, {3, 2, 1}}, stepped[] = {{1, 2, 2}, {3, 2, 1}},
+                  outside[] = {{37, 2, 1}, {3, 2, 1}};
+  const int64_t shape[] = {2, 2}, all[] = {38, 9};
+  double means[38][9], mean = 0;
+  uint8_t mask[2][2];
+  bpk_array out = {sizeof out, BPK_FLOAT64, 2, all, means};
+  bpk_info info = {.size = sizeof info};
+  CHECK(bpk_describe(stream, &info) == BPK_OK && info.overview_axes == 3);
+  CHECK(info.overview_parts == info.parts);
+  CHECK(overview(3, 3, NULL, &out) == BPK_OK && fetched_in_all < size * 15 / 100);
+  for (int n = 0; n < 64; ++n) mean += whole[8 + n / 8][24 + n % 8] / 64;
+  CHECK(fabs(means[1][3] - mean) < 0.01);
+
+  const double expected = means[1][3];
+  out.shape = shape, out.mask = *mask;
+  CHECK(overview(3, 3, slices, &out) == BPK_OK && means[0][0] == expected);
+  CHECK(!mask[0][0] && !mask[0][1] && !mask[1][0] && mask[1][1] == 1 && isnan(means[0][3]));
+  CHECK(overview(3, 3, stepped, &out) == BPK_BAD_ARGUMENT && strstr(call.message, "step"));
+  CHECK(overview(3, 3, outside, &out) == BPK_BAD_ARGUMENT && strstr(call.message, "outside"));
+  CHECK(overview(3, 3, NULL, &out) == BPK_BAD_ARGUMENT && strstr(call.message, "shape"));
+  CHECK(overview(63, 3, slices, &out) == BPK_BAD_ARGUMENT && strstr(call.message, "level"));
+  CHECK(overview(3, 4, slices, &out) == BPK_BAD_ARGUMENT && strstr(call.message, "axes"));
+  out.dtype = BPK_INT64;
+  CHECK(overview(3, 3, slices, &out) == BPK_BAD_ARGUMENT && strstr(call.message, "float32"));
+}
+
 int main(void) {
   const int64_t shape[] = {ROWS, COLUMNS}, row[] = {1, COLUMNS};
   const bpk_array array = {sizeof array, BPK_FLOAT32, 2, shape, whole};
-  const bpk_options options = {.size = sizeof options,
+  bpk_options options = {.size = sizeof options,
                                .mode = BPK_ABS_ERROR,
                                .bound = 1e-3,
                                .part_size = CELLS * 2 / 3,
@@ -120,6 +157,14 @@ int main(void) {
   check_rows();
   check_unlike_shapes();
   check_refusals();
+  bpk_close(stream);
+
+  for (int n = 0; n < 64; ++n) whole[16 + n / 8][32 + n % 8] = NAN;
+  options.overviews = 1, size = ROOM;
+  CHECK(bpk_compress(&array, &options, bytes, &size, &call) == BPK_OK);
+  CHECK(bpk_open(bytes, HEAD, size, &stream, NULL, &call) == BPK_OK);
+  if (failures) return 1;
+  check_overviews(size);
   bpk_close(stream);
   return failures != 0;
 }

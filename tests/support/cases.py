@@ -184,6 +184,11 @@ NEWER = {
     "progression_single": (_STEPS.astype("f4") * np.float32(0.37) + np.float32(-99.1), {}),
     "progression_divided": ((_STEPS - 1000) / 44100, {}),
     "linear_pyramid": (upsampled(_ROUGH[:4, :5, :9], (2, 4, 8))[:, :, :-3], {"abs_error": 1e-3}),
+    "overviews": (
+        _with(smooth(_SHEET, noise=0.1), land(_SHEET), -5),
+        {"abs_error": 0.002, "keep": -5, "part_size": 7000, "overviews": True},
+    ),
+    "overviews_complex": (_PHASES.astype("c8"), {"abs_error": 1e-4, "overviews": True}),
 }
 
 

@@ -112,11 +112,22 @@ def with_header(blob, **changes):
 
 def part_starts(blob):
     native, end = opened_head(blob)
-    parts = Header.of(native).parts
+    parts = Header.of(native).all_parts
     first = end + 8 * parts - 8
     if first > len(blob):
         raise bp.CorruptStreamError("the directory is cut short")
     return [first, *np.frombuffer(blob[end:first], "<u8").tolist()] if parts else []
+
+
+def part_numbers(header):
+    """In the order of the stream, where a tile's overviews follow its other parts."""
+    each, own = header.parts_per_tile, header.components * bool(header.overview_parts)
+    return [
+        number
+        for tile in range(header.parts // each)
+        for first, count in ((tile * each, each), (header.parts + tile * own, own))
+        for number in range(first, first + count)
+    ]
 
 
 def group_checksums(payload, bounds):
@@ -148,7 +159,9 @@ def mended(blob):
         native, starts = opened_head(blob)[0], part_starts(blob)
     except bp.Error:
         return bytes(blob)
-    for number, (start, stop) in enumerate(pairwise([*starts, len(blob)])):
+    for number, (start, stop) in zip(
+        part_numbers(Header.of(native)), pairwise([*starts, len(blob)])
+    ):
         with suppress(bp.Error):
             body, end = (start + at for at in binary.frame_layout(blob[start:stop]))
             if end > stop:

@@ -73,6 +73,7 @@ bpk_status bpk_describe(const bpk_stream* stream, bpk_info* info) {
   info->cell_bytes = item_size(header.dtype);
   info->version = header.version, info->imaginary_fill = header.imaginary_fill;
   info->floor = header.floor, info->time_unit = header.time_unit, info->overlays = header.overlays;
+  info->overview_axes = header.overview_axes, info->overview_parts = header.overview_parts();
   return BPK_OK;
 }
 

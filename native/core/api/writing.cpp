@@ -32,7 +32,9 @@ struct StepProgress {
 size_t bpk_compress_bound(const bpk_array* array, const bpk_options* options) {
   size_t bound = 0;
   guarded(nullptr, [&](Call&) {
-    bound = addressable(capped_sum(allowed_size(checked_header(array, options)), kHeaderRoom));
+    const Header header = checked_header(array, options);
+    bound =
+        addressable(capped_sum(allowed_size(header, options && options->overviews), kHeaderRoom));
   });
   return bound;
 }

@@ -152,16 +152,6 @@ class BlockAdder {
 
 }  // namespace
 
-Region blocks_of(const Region& cells, const Shape& shifts) {
-  Region blocks = cells;
-  for (size_t axis = 0; axis < shifts.size(); ++axis) {
-    const int64_t first = cells.start[axis] >> shifts[axis];
-    blocks.start[axis] = first;
-    blocks.shape[axis] = ((cells.start[axis] + cells.shape[axis] - 1) >> shifts[axis]) - first + 1;
-  }
-  return blocks;
-}
-
 Shape dense_strides(const Shape& shape) {
   Shape strides(shape.size());
   int64_t cells = 1;

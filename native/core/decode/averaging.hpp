@@ -7,8 +7,6 @@
 
 namespace bpk {
 
-// The blocks of 2^shift cells along each axis that a region touches. It has cells.
-Region blocks_of(const Region& cells, const Shape& shifts);
 // Of C order, in cells.
 Shape dense_strides(const Shape& shape);
 

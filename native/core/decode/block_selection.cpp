@@ -42,6 +42,14 @@ void BlockSelection::add_point_offsets() {
     std::fill_n(blocks_.begin() + first_block(*offsets), offsets->index.size(), 1);
 }
 
+void BlockSelection::add_window(const Layer& layer, size_t band, const Box& window) {
+  if (!layer.bands[band].block_count()) return;
+  const int64_t first = first_block(layer) + layer.first_rows[band];
+  layer.bands[band].blocks.each_touching(
+      window.start, window.shape(),
+      [&](int64_t it, const Index&) { blocks_[size_t(first + it)] = 1; });
+}
+
 void BlockSelection::add(const Box& box) {
   add_point_offsets();
   each_use(box, [this](int64_t number, const Band& band) {

@@ -30,6 +30,8 @@ class BlockSelection {
   void add(const Box& box);
   // Those that any box needs.
   void add_point_offsets();
+  // Of one band, whose blocks no other window or box uses.
+  void add_window(const Layer& layer, size_t band, const Box& window);
   // A flag for each block.
   const Flags& blocks() const { return blocks_; }
   // How often each is used, of those that are more than once.

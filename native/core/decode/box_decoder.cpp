@@ -46,6 +46,15 @@ Array<int8_t> sparse_zeros(const Index& shape) {
   return {{static_cast<int8_t*>(memory), shape, c_strides(shape)}, {memory, std::free}};
 }
 
+void decode_special(const LoadedPart& loaded, const Box& piece, Cells<uint8_t> out) {
+  const auto words = Array<int32_t>::empty(out.shape);
+  loaded.decode(loaded.coded().special->layer, 0, piece.start, words);
+  each_row(out.shape, [&](int64_t b, int64_t z, int64_t y) {
+    convert_row(words.row(b, z, y), out.row(b, z, y), out.shape[kX],
+                [](int32_t word) { return uint8_t(word); });
+  });
+}
+
 class BoxDecoder {
  public:
   BoxDecoder(const LoadedPart& loaded, const Box& box, Cells<void> out, Cells<uint8_t> mask,
@@ -70,6 +79,14 @@ class BoxDecoder {
     }
   }
 
+  // The box lies in what that level transforms.
+  Array<int32_t> decode_level(const Pyramid& pyramid, size_t first_band, size_t level) const {
+    const auto cells = Array<int32_t>::empty(box_.shape());
+    synthesise(pyramid, first_band, level, pyramid.windows(box_, level), {}, workers_, {})
+        .merge(box_, cells, workers_);
+    return cells;
+  }
+
  private:
   static void run(const Jobs& jobs, Workers& workers, const Progress& progress) {
     workers.each(jobs, [](const std::function<void()>& job) { job(); }, progress);
@@ -83,7 +100,7 @@ class BoxDecoder {
       special_ = Array<uint8_t>::empty(window.shape());
       for (const Box& piece : split(window, special->layer.bands[0].blocks.tile))
         jobs.push_back([this, piece, out = special_.window(within(piece, window))] {
-          decode_special(piece, out);
+          decode_special(loaded_, piece, out);
         });
     }
     if (part_.corrections) {
@@ -92,15 +109,6 @@ class BoxDecoder {
         jobs.push_back([this, piece] { add(*part_.corrections, piece, corrections_, 1); });
     }
     return jobs;
-  }
-
-  void decode_special(const Box& piece, Cells<uint8_t> out) const {
-    const auto words = Array<int32_t>::empty(out.shape);
-    loaded_.decode(part_.special->layer, 0, piece.start, words);
-    each_row(out.shape, [&](int64_t b, int64_t z, int64_t y) {
-      convert_row(words.row(b, z, y), out.row(b, z, y), out.shape[kX],
-                  [](int32_t word) { return uint8_t(word); });
-    });
   }
 
   // `cells` hold the box.
@@ -276,6 +284,31 @@ void decode_box(const LoadedPart& part, const Box& box, Cells<void> out, Cells<u
                 bool masked, Workers& workers, const Progress& progress) {
   BoxDecoder(part, box, out, mask, masked, workers).decode(progress);
   part.release(box);
+}
+
+Array<int32_t> decode_level(const LoadedPart& part, const Pyramid& pyramid, size_t first_band,
+                            size_t level, const Box& box, Workers& workers) {
+  return BoxDecoder(part, box, {}, {}, false, workers).decode_level(pyramid, first_band, level);
+}
+
+Array<int32_t> decode_band(const LoadedPart& part, size_t band, const Box& box, Workers& workers) {
+  const CodedPart& coded = part.coded();
+  const auto cells = Array<int32_t>::empty(box.shape());
+  workers.each(workers.pieces(box, coded.values.bands[band].blocks.tile), [&](const Box& piece) {
+    part.decode(coded.values, band, piece.start, cells.window(within(piece, box)),
+                coded.pyramid->leaves()[band].quantiser);
+  });
+  return cells;
+}
+
+Array<uint8_t> decode_classes(const LoadedPart& part, const Box& box, Workers& workers) {
+  const Layer& layer = part.coded().special->layer;
+  const auto classes = Array<uint8_t>::empty(box.shape());
+  part.prepare(layer);
+  workers.each(split(box, layer.bands[0].blocks.tile), [&](const Box& piece) {
+    decode_special(part, piece, classes.window(within(piece, box)));
+  });
+  return classes;
 }
 
 int64_t box_scratch_bytes(const CodedPart& part, const Box& box, int threads) {

@@ -6,8 +6,6 @@
 namespace bpk {
 namespace {
 
-constexpr int64_t kModelEffort = 16;  // about how much slower a model is than the tables
-
 class BoxedShare : public ShareDecoder {
  public:
   BoxedShare(const CodedPart& part, const Selection& share, bool masked)

@@ -30,7 +30,8 @@ MarkedDecoder::MarkedDecoder(bpk_stream& stream, const OpenPart& part, Region re
       type_(part.coded ? CellType(part.coded->grid) : stream.header.type()),
       threads_(threads),
       budget_(budget),
-      decodes_marks_(stream.header.fill || (part.coded && part.coded->transparent())) {
+      decodes_marks_((stream.header.fill && !stream.header.is_overview(part.number)) ||
+                     (part.coded && part.coded->transparent())) {
   // The memory is taken only once the budget has allowed it.
   alignas(8) static uint8_t anywhere;
   plan_ = job_into(&anywhere, &anywhere);
@@ -51,12 +52,13 @@ MarkedCells MarkedDecoder::run(const LoadedPayload& payload, bool is_small, Work
   const Header& header = stream_.header;
   const CodedPart* coded = part_.coded ? &*part_.coded : nullptr;
   Patterns offsets;
-  if (coded && fills_need_offsets(*coded)) {
+  const bool is_overview = header.is_overview(part_.number);  // whose missing blocks are NaN
+  if (coded && !is_overview && fills_need_offsets(*coded)) {
     BlockSelection only_offsets(*coded);
     only_offsets.add_point_offsets();
     offsets = LoadedPart(part_, payload, stream_.models, &only_offsets).point_offsets();
   }
-  const Patterns fills = fill_values(header, coded, offsets);
+  const Patterns fills = is_overview ? Patterns() : fill_values(header, coded, offsets);
 
   const int64_t count = cell_count(region_.shape);
   MarkedCells cells{Array<void>::empty({1, 1, 1, count}, type_.size), {}};

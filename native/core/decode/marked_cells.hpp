@@ -15,8 +15,8 @@ struct MarkedCells {
   void cover(const MarkedCells& overlay, int cell_bytes);
   // Makes missing here what is so there, and the other way round. Both have marks.
   void share_marks(MarkedCells& other);
-  KnownCells samples(const Region& region, const Shape& shifts, CellType type) const {
-    return {region, shifts, type, values.data, dense_strides(region.shape), marks.data};
+  KnownCells known(const Region& region, const Shape& shifts, CellType type) const {
+    return {region, shifts, type, values.data, dense_strides(blocks_of(region, shifts).shape), marks.data};
   }
 };
 

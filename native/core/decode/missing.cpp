@@ -30,10 +30,6 @@ Patterns patterns_of(const double (&values)[kCount], CellType type) {
   return found;
 }
 
-bool lists(const Patterns& patterns, uint64_t pattern) {
-  return std::find(patterns.begin(), patterns.end(), pattern) != patterns.end();
-}
-
 // A table of values is a constant grid with an offset for each point.
 bool is_table(const CodedPart& part) {
   return part.point_offsets && part.grid.lowest == part.grid.highest;
@@ -88,9 +84,9 @@ bool fills_need_offsets(const CodedPart& part) { return is_table(part); }
 
 Patterns fill_values(const Header& header, const CodedPart* coded, const Patterns& offsets) {
   const CellType type = header.type();
-  Patterns fills;
+  Patterns fills = header.listed_fills;
   const auto add = [&](uint64_t pattern) {
-    if (!lists(fills, pattern)) fills.push_back(pattern);
+    if (!is_listed_in(fills, pattern)) fills.push_back(pattern);
   };
   if (is_time(header.dtype)) add(type.sign_bit());
   const Patterns sure = patterns_of(kSureFills, type), likely = patterns_of(kLikelyFills, type);
@@ -99,7 +95,7 @@ Patterns fill_values(const Header& header, const CodedPart* coded, const Pattern
   const OrdinaryRange range(*coded, offsets);
   const bool has_range = !coded->progression, is_flat = range.low == range.high;
   const auto is_usual = [&](uint64_t it) {
-    return lists(sure, it) || (is_flat && lists(likely, it));
+    return is_listed_in(sure, it) || (is_flat && is_listed_in(likely, it));
   };
   for (const uint64_t end : range.ends)
     if (has_range && is_usual(end)) add(end);

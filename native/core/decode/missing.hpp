@@ -8,6 +8,10 @@ namespace bpk {
 
 using Patterns = std::vector<uint64_t>;
 
+inline bool is_listed_in(const Patterns& patterns, uint64_t pattern) {
+  return std::find(patterns.begin(), patterns.end(), pattern) != patterns.end();
+}
+
 // The finite values that stand for a missing cell in a part, which is `coded` unless that is null.
 // A class may as well hold zeros, a threshold or a frequent extreme, so its value must tell.
 // `offsets` are the part's point offsets.

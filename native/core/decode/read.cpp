@@ -25,11 +25,16 @@ const std::vector<bpk_range>& bpk_read::step(ByteSpan fetched, Budget budget, Wo
   for (const bpk_range& range : wanted_) asked += range.size;
   require(uint64_t(fetched.size) <= asked, "more bytes were passed than were asked for");
   wanted_.clear(), fetched_ = fetched, budget_ = budget;
-  while (wanted_.empty() && (stage != Stage::kBatch || first_ < parts_))
-    stage = advance(stage, workers, progress);
+  while (wanted_.empty() && (stage != Stage::kBatch || has_parts_left()))
+    stage = advance(stage, workers, progress.between(sweep_start_, sweep_stop_));
   if (wanted_.empty()) progress.report(1);
   stage_ = stage;
   return wanted_;
+}
+
+bool bpk_read::has_parts_left() {
+  if (first_ == parts_) first_ = 0, parts_ = next_sweep();
+  return first_ < parts_;
 }
 
 bpk_read::Stage bpk_read::advance(Stage stage, Workers& workers, const Progress& progress) {
@@ -62,12 +67,14 @@ void bpk_read::begin_batch() {
   for (Entry& entry : batch_) {
     entry.number = part_number(place++);
     if ((entry.part = stream_.cache.find(entry.number))) continue;
-    for (int64_t number : {entry.number, entry.number + 1})
-      if (number && number < stream_.parts && (listed_.empty() || listed_.back() < number))
-        listed_.push_back(number);
+    const int64_t position = stream_.header.position_of(entry.number);
+    for (int64_t it : {position, position + 1})
+      if (it && it < stream_.all_parts) listed_.push_back(it);
   }
-  for (int64_t number : listed_)
-    if (const int64_t at = stream_.header_end + 8 * (number - 1); !stream_.in_head(at, 8))
+  std::sort(listed_.begin(), listed_.end());
+  listed_.erase(std::unique(listed_.begin(), listed_.end()), listed_.end());
+  for (int64_t position : listed_)
+    if (const int64_t at = stream_.header_end + 8 * (position - 1); !stream_.in_head(at, 8))
       want(at, 8);
 }
 
@@ -80,15 +87,16 @@ void bpk_read::take_directory() {
     std::memcpy(&starts[i], (in_head ? stream_.head.slice(at, 8) : take(8)).data, 8);
     stream_.bytes_used += 8 * in_head;
   }
-  const auto start_of = [&](int64_t number) {
-    if (!number) return uint64_t(stream_.parts_start());
-    if (number == stream_.parts) return uint64_t(stream_.total);
-    return starts[size_t(std::lower_bound(listed_.begin(), listed_.end(), number) -
+  const auto start_of = [&](int64_t position) {
+    if (!position) return uint64_t(stream_.parts_start());
+    if (position == stream_.all_parts) return uint64_t(stream_.total);
+    return starts[size_t(std::lower_bound(listed_.begin(), listed_.end(), position) -
                          listed_.begin())];
   };
   for (Entry& entry : batch_) {
     if (entry.part) continue;
-    const uint64_t start = start_of(entry.number), stop = start_of(entry.number + 1);
+    const int64_t position = stream_.header.position_of(entry.number);
+    const uint64_t start = start_of(position), stop = start_of(position + 1);
     expect(start_of(0) <= start && start <= stop && stop <= uint64_t(stream_.total),
            "the stream is damaged or cut short");
     entry.start = int64_t(start), entry.stop = int64_t(stop);

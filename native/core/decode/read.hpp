@@ -27,9 +27,12 @@ struct bpk_read {
                                             int threads) const = 0;
   // For each part in turn, once it has run. `job` is null unless it keeps bytes.
   virtual void finish(int64_t /*place*/, const bpk::PartJob* /*job*/, bpk::Workers&) {}
+  // Once all its parts are finished: how many a further sweep has, whose places count from 0 again.
+  virtual int64_t next_sweep() { return 0; }
 
   bpk_stream& stream_;
-  bpk::Budget budget_{};  // of the step that is being taken
+  bpk::Budget budget_{};                     // of the step that is being taken
+  double sweep_start_ = 0, sweep_stop_ = 1;  // of the progress
 
  private:
   struct Entry {
@@ -42,6 +45,7 @@ struct bpk_read {
   };
   enum class Stage { kBatch, kDirectory, kProbes, kGroup, kFrames, kRound, kBlocks, kFailed };
 
+  bool has_parts_left();
   Stage advance(Stage stage, bpk::Workers& workers, const bpk::Progress& progress);
   void begin_batch();
   void take_directory();
@@ -59,13 +63,13 @@ struct bpk_read {
   void want(int64_t start, int64_t size);
   bpk::ByteSpan take(int64_t size);
 
-  const int64_t parts_;
+  int64_t parts_;  // of the sweep
   Stage stage_ = Stage::kBatch;
   std::vector<Entry> batch_;
   int64_t first_ = 0;  // the place of the batch's first part
   // Within the batch: those before `done_` are, then comes the round, within the parsed group.
   size_t done_ = 0, round_end_ = 0, group_end_ = 0;
-  std::vector<int64_t> listed_;  // the parts whose starts the batch needs from the directory
+  std::vector<int64_t> listed_;  // the positions whose starts the batch needs from the directory
   std::vector<bpk_range> wanted_;
   bpk::ByteSpan fetched_;  // what is left of it
 };

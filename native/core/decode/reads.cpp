@@ -164,7 +164,7 @@ std::unique_ptr<bpk_read> many_read(bpk_stream& stream, Selections selections, B
 
 std::unique_ptr<bpk_read> inspection(bpk_stream& stream, int64_t first, int64_t count,
                                      bpk_part* parts, bool verify) {
-  require(first >= 0 && count >= 0 && count <= stream.parts - first, "there are no such parts");
+  require(first >= 0 && count >= 0 && count <= stream.all_parts - first, "there are no such parts");
   return std::make_unique<Inspection>(stream, first, count, parts, verify);
 }
 

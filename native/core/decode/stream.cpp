@@ -64,6 +64,7 @@ bpk_stream::bpk_stream(bpk::ByteSpan head, int64_t total)
       header(bpk::Header::read(head)),
       header_end(bpk::Header::size_of(head)),
       parts(header.parts()),
+      all_parts(header.all_parts()),
       models(header.model.value_or(bpk::Bytes())),
       bytes_used(uint64_t(header_end)) {
   bpk::expect(header.directory_size() <= total - header_end, "the stream is cut short");

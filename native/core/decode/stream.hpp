@@ -57,7 +57,7 @@ struct bpk_stream {
   const bpk::ByteSpan head;
   const int64_t total;  // or kNoEnd
   const bpk::Header header;
-  const int64_t header_end, parts;
+  const int64_t header_end, parts, all_parts;  // the last with the overviews
   bpk::Models models;
   bpk::PartCache cache;
   std::atomic<uint64_t> parts_parsed{0}, bytes_used{0}, blocks_decoded{0};

@@ -35,6 +35,7 @@ struct WriteOptions {
   int64_t part_size = 0;
   ValueCoder coder;  // may be empty
   bool model_named = false;
+  bool overviews = false;
 };
 
 inline void take_bound_away(WriteOptions& options) {

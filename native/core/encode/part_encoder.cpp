@@ -268,8 +268,8 @@ EncodedPart encode_part(const WriteOptions& options, int64_t number, const Input
   }
   const Header& header = options.header;
   const int64_t cells = cell_count(part.values.shape);
-  if (best->coded->least_version() > header.least_version() && best->size() < kSmallPartBytes &&
-      cells <= kSmallPartCells && header.mode != BPK_MAX_BYTES) {
+  if (best->coded->least_version() > header.least_version_without_overviews() &&
+      best->size() < kSmallPartBytes && cells <= kSmallPartCells && header.mode != BPK_MAX_BYTES) {
     Goal older = goal;
     older.version = 1;
     EncodedPart plain = encode(older, progress.between(1, 1));

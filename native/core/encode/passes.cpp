@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "encode/revision.hpp"
+#include "encode/stored_overview.hpp"
 #include "encode/tile_encoder.hpp"
 
 namespace bpk {
@@ -25,9 +26,10 @@ Goal goal_at(int64_t fineness) { return {BPK_RMSE, size_of_setting(-fineness), f
 
 }  // namespace
 
-int64_t allowed_size(const Header& header) {
+int64_t allowed_size(const Header& header, bool overviews) {
   const int64_t raw = raw_size(header);
-  return capped_sum(raw, 128 + raw / 1000 + int64_t(header.note.size()));
+  const int64_t size = capped_sum(raw, 128 + raw / 1000 + int64_t(header.note.size()));
+  return overviews ? capped_sum(size, size / kOverviewShare) : size;
 }
 
 Passes::Passes(WriteOptions options) : options_(std::move(options)) {
@@ -54,6 +56,8 @@ void Passes::arrange(const Arrangement& arrangement) {
   Header& header = options_.header;
   arrangement_ = arrangement;
   header.part_shape = arrangement.part_shape, header.overlays = arrangement.overlays;
+  if (options_.overviews && cell_count(header.shape))
+    header.overview_axes = choose_overview_axes(header.part_shape);
   if (options_.revision)
     header.rewritable = arrangement.revises && options_.revision->needs_overlay;
 }
@@ -159,7 +163,8 @@ void Passes::begin_fit(const std::vector<Extent>& extents) {
 void Passes::continue_fit(int64_t size) {
   const double budget = options_.header.bound;
   const double load =
-      budget ? double(std::min(size, allowed_size(options_.header))) / budget : double(size);
+      budget ? double(std::min(size, allowed_size(options_.header, options_.overviews))) / budget
+             : double(size);
   last_size_ = size;
   if (!search_) {
     lossless_size_ = size;
@@ -194,8 +199,13 @@ void Passes::refuse_budget() const {
 void Passes::review(const PassResult& written) {
   Header& header = options_.header;
   written_size_ = written.size;
+  const int64_t size = written.size - written.overview_bytes;
+  // The same pass runs again without overviews that no tile, or too few, had the room for.
+  if (header.overview_axes &&
+      (!written.has_overview || written.overview_bytes > size / kOverviewShare))
+    return drop_overviews();
   if (!current_->goal) return current_.reset();
-  if (header.model && (!written.modelled || written.size > allowed_size(header))) {
+  if (header.model && (!written.modelled || size > allowed_size(header))) {
     // Any reader can decode tables, so the same pass runs again without the decoder.
     header.model.reset(), options_.coder = nullptr;
     return;
@@ -203,13 +213,13 @@ void Passes::review(const PassResult& written) {
   // Only very small parts cost this much, in their descriptors. The best effort must not stay just
   // within the limit where the default would pass it and get the smaller stream.
   const bool thorough = options_.effort->thorough;
-  if (rival_ && written.size <= allowed_size(header)) {
+  if (rival_ && size <= allowed_size(header)) {
     arrange(*std::exchange(rival_, {}));
     current_ = {Pass::kTry, arranged_goal(), current_->stop, 1};
     return;
   }
   if (rival_) return arrange(*std::exchange(rival_, {})), void(current_->goal = arranged_goal());
-  if (written.size <= (thorough ? raw_size(header) : allowed_size(header))) return current_.reset();
+  if (size <= (thorough ? raw_size(header) : allowed_size(header))) return current_.reset();
   arrange({choose_part_shape(header.shape, header.type().size, kPartCells)});
   current_->kind = thorough ? Pass::kTry : Pass::kWrite;
   current_->goal.reset();

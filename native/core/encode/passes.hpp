@@ -26,11 +26,13 @@ struct PassResult {
   std::vector<Extent> extents;  // if it measured: for each slice of `per_axes`, and component
   int version = 1;              // of the format that its parts need
   int64_t size = 0;             // of the stream, if it did not
+  int64_t overview_bytes = 0;   // of those, with their fields in the header and the directory
+  bool has_overview = false;    // that is not empty
   bool modelled = false;        // whether any part uses a model
 };
 
 // The most that the guarantees let a stream take.
-int64_t allowed_size(const Header& header);
+int64_t allowed_size(const Header& header, bool overviews = false);
 
 class Passes {
  public:
@@ -45,6 +47,8 @@ class Passes {
   Shape slices() const;
   // Looks at the first tile of a pass. True if the pass must begin again, with other tiles.
   bool reconsider(const Input& tile, Workers& workers);
+  // Until the parts are arranged anew.
+  void drop_overviews() { options_.header.overview_axes = 0; }
   void finish(const PassResult& result);
   // Of the last pass that wrote.
   int64_t written_size() const { return written_size_; }

@@ -49,7 +49,7 @@ std::vector<EncodedPart> parts_of(bpk_stream& stream, int overlays, Workers& wor
 
 // A stream of just those parts.
 Bytes stream_of(Header header, int overlays, std::vector<EncodedPart> parts) {
-  header.overlays = overlays;
+  header.overlays = overlays, header.overview_axes = 0;
   Writer directory, body;
   const Bytes head = header.to_bytes();
   for (size_t number = 0; number < parts.size(); ++number) {

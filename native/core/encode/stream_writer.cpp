@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "encode/stored_overview.hpp"
 #include "encode/tile_encoder.hpp"
 
 namespace bpk {
@@ -50,6 +51,7 @@ void StreamWriter::begin_pass() {
   }
   if (passes_.current()->kind == Pass::kWrite) waiting_.clear();
   append(header().to_bytes());
+  if (header().overview_axes) result_.overview_bytes = header().overview_field_bytes();
   directory_offset_ = result_.size;
   // Zeros hold its place, so that no piece lies beyond the end of a file.
   append(Bytes(addressable(header().directory_size())));
@@ -78,9 +80,14 @@ void StreamWriter::take(const std::vector<Input>& tiles, Workers& workers,
     outcomes[it] = work_on(taken_ + number * each, tiles[it],
                            queues_.empty() ? nullptr : queues_[it], workers, progress);
   });
+  // A lone tile that needs no overview spares the stream a second pass without them.
+  if (std::vector<EncodedPart>& own = outcomes[0].overviews;
+      parts_ == each && !own.empty() && !own[0].coded && passes_.current()->kind == Pass::kWrite)
+    own.clear(), passes_.drop_overviews(), begin_pass();
   for (Outcome& outcome : outcomes) {
     int64_t number = std::exchange(taken_, taken_ + each);
     for (EncodedPart& part : outcome.parts) append(number++, std::move(part));
+    for (EncodedPart& part : outcome.overviews) append_overview(std::move(part));
     for (const auto& [place, extent] : outcome.extents)
       result_.extents[place] = result_.extents[place].joined(extent);
   }
@@ -92,6 +99,7 @@ StreamWriter::Outcome StreamWriter::work_on(int64_t number, const Input& tile, D
   const Pass& pass = *passes_.current();
   // A range is found sooner than the host's cells would reach the device.
   const bool travels = pass.goal && place_for(queue, cell_count(tile.values.shape));
+  const int64_t first = number;
   Outcome outcome;
   for (int component = 0; component < header().components(); ++component) {
     const Input cells =
@@ -107,6 +115,9 @@ StreamWriter::Outcome StreamWriter::work_on(int64_t number, const Input& tile, D
         outcome.parts.push_back(std::move(part));
     stretch.report(1), number += 1 + header().overlays;
   }
+  if (header().overview_axes && pass.kind != Pass::kMeasure)
+    outcome.overviews = encode_overviews(passes_.options(), first, tile, outcome.parts, workers,
+                                         stretch_of(number, 0, progress));
   return outcome;
 }
 
@@ -146,6 +157,12 @@ void StreamWriter::append(int64_t number, EncodedPart part) {
   append(std::move(part.frame)), append(std::move(part.payload), std::move(part.resident));
 }
 
+void StreamWriter::append_overview(EncodedPart part) {
+  directory_.fixed(uint64_t(result_.size), 8);
+  result_.overview_bytes += 8 + part.size(), result_.has_overview |= bool(part.coded);
+  append(std::move(part.frame)), append(std::move(part.payload));
+}
+
 void StreamWriter::append(Bytes bytes, Array<const uint8_t> resident) {
   const int64_t offset = result_.size;
   result_.size += int64_t(bytes.size()) + resident.size();
@@ -155,7 +172,8 @@ void StreamWriter::append(Bytes bytes, Array<const uint8_t> resident) {
 
 void StreamWriter::end_pass() {
   if (passes_.current()->kind == Pass::kWrite) {
-    if (parts_ > 1) waiting_.push_back({directory_offset_, std::move(directory_.data)});
+    if (header().all_parts() > 1)
+      waiting_.push_back({directory_offset_, std::move(directory_.data)});
     if (Header newer = header(); result_.version > newer.least_version())
       newer.version = result_.version, waiting_.push_back({0, newer.to_bytes()});
   }

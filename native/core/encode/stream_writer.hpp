@@ -35,7 +35,7 @@ class StreamWriter {
  private:
   // What the current pass makes of a tile.
   struct Outcome {
-    std::vector<EncodedPart> parts;
+    std::vector<EncodedPart> parts, overviews;
     std::vector<std::pair<size_t, Extent>> extents;  // with their places in the pass's result
   };
 
@@ -47,6 +47,7 @@ class StreamWriter {
   void measure(int64_t number, Input tile, Workers& workers, Outcome& outcome) const;
   Progress stretch_of(int64_t number, int64_t parts, const Progress& progress) const;
   void append(int64_t number, EncodedPart part);
+  void append_overview(EncodedPart part);
   void append(Bytes bytes, Array<const uint8_t> resident = {});
   void end_pass();
 

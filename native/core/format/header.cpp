@@ -11,7 +11,8 @@ enum HeaderFlag {
   kEmbedded = 16,
   kNoted = 32,
   kOverlaid = 64,
-  kFloored = 128
+  kFloored = 128,
+  kOverviews = 256
 };
 
 void read_shapes(Reader& reader, bool parted, Header& header) {
@@ -31,6 +32,13 @@ void read_shapes(Reader& reader, bool parted, Header& header) {
          "the parts are too large");
 }
 
+void read_overview_fields(Reader& reader, Header& header) {
+  const uint64_t axes = header.overview_axes = reader.uint();
+  expect(axes && size_t(bit_length(axes)) <= header.shape.size(), "an overview has no such axes");
+  header.listed_fills.resize(size_t(reader.up_to(kMaxListedFills)));
+  for (uint64_t& pattern : header.listed_fills) pattern = reader.fixed(header.type().size);
+}
+
 }  // namespace
 
 Region intersection(Region region, const Region& other) {
@@ -48,6 +56,16 @@ Region within(Region region, const Region& outer) {
   return region;
 }
 
+Region blocks_of(const Region& cells, const Shape& shifts) {
+  Region blocks = cells;
+  for (size_t axis = 0; axis < shifts.size(); ++axis) {
+    const int64_t first = cells.start[axis] >> shifts[axis];
+    blocks.start[axis] = first;
+    blocks.shape[axis] = ((cells.start[axis] + cells.shape[axis] - 1) >> shifts[axis]) - first + 1;
+  }
+  return blocks;
+}
+
 Shape Header::part_counts() const {
   Shape counts(shape.size());
   for (size_t axis = 0; axis < shape.size(); ++axis)
@@ -55,7 +73,34 @@ Shape Header::part_counts() const {
   return counts;
 }
 
+int64_t Header::position_of(int64_t number) const {
+  if (!overview_axes) return number;
+  const auto [tile, component, overlay] = place_of(number);
+  return tile * (parts_per_tile() + components()) +
+         (is_overview(number) ? parts_per_tile() + component : number % parts_per_tile());
+}
+
 Region Header::part_region(int64_t number) const {
+  return is_overview(number) ? blocks_of(tile_region(number), overview_shifts())
+                             : tile_region(number);
+}
+
+Shape Header::overview_shifts() const {
+  Shape shifts(shape.size());
+  for (size_t axis = 0; axis < shape.size(); ++axis)
+    if (overview_axes >> axis & 1) shifts[axis] = kOverviewShift;
+  return shifts;
+}
+
+Header Header::overview_header(int64_t number) const {
+  Header own;
+  own.version = kFormatVersion;
+  own.dtype = type().size <= (type().is_float() ? 4 : 2) ? BPK_FLOAT32 : BPK_FLOAT64;
+  own.shape = own.part_shape = part_region(number).shape;
+  return own;
+}
+
+Region Header::tile_region(int64_t number) const {
   Region region{shape, shape};
   number = place_of(number).tile;
   for (size_t axis = shape.size(); axis--;) {
@@ -73,7 +118,8 @@ Bytes Header::to_bytes() const {
   if (is_time(dtype)) writer.uint(time_unit.base), writer.uint(time_unit.count);
   writer.uint(kBigEndian * big_endian + kMasked * bool(fill) + kRewritable * rewritable +
               kParted * parted + kEmbedded * bool(model) + kNoted * !note.empty() +
-              kOverlaid * (overlays > 0) + kFloored * (floor > 0));
+              kOverlaid * (overlays > 0) + kFloored * (floor > 0) +
+              kOverviews * (overview_axes > 0));
   writer.uint(shape.size());
   for (int64_t length : shape) writer.uint(length);
   for (size_t axis = 0; parted && axis < shape.size(); ++axis)
@@ -85,6 +131,10 @@ Bytes Header::to_bytes() const {
   if (floor) writer.real(floor);
   if (fill) writer.fixed(*fill, type().size);
   if (fill && is_complex(dtype)) writer.fixed(imaginary_fill, type().size);
+  if (overview_axes) {
+    writer.uint(overview_axes), writer.uint(listed_fills.size());
+    for (const uint64_t pattern : listed_fills) writer.fixed(pattern, type().size);
+  }
   if (model) writer.uint(model->size()), writer.bytes(*model);
   if (!note.empty()) writer.uint(note.size()), writer.bytes(note);
   Bytes bytes = writer.frame(0);
@@ -112,7 +162,7 @@ Header Header::read(ByteSpan head) {
   header.dtype = bpk_dtype(reader.up_to(version == 1 ? BPK_BOOL : BPK_TIMEDELTA64));
   if (is_time(header.dtype))
     header.time_unit = {int(reader.up_to(kLastTimeBase)), int(reader.between(1, INT32_MAX))};
-  const int64_t flags = reader.up_to(version == 1 ? 63 : 255);
+  const int64_t flags = reader.up_to(version == 1 ? 63 : 511);
   header.big_endian = flags & kBigEndian && header.type().size > 1 && header.dtype != BPK_BFLOAT16;
   header.rewritable = flags & kRewritable;
   read_shapes(reader, flags & kParted, header);
@@ -124,6 +174,7 @@ Header Header::read(ByteSpan head) {
   if (flags & kMasked) header.fill = reader.fixed(header.type().size);
   if (header.fill && is_complex(header.dtype))
     header.imaginary_fill = reader.fixed(header.type().size);
+  if (flags & kOverviews) read_overview_fields(reader, header);
   if (flags & kEmbedded) header.model = reader.take(reader.up_to(INT64_MAX)).copy();
   if (flags & kNoted) header.note = reader.take(reader.up_to(INT64_MAX)).copy();
   reader.finish();

@@ -121,7 +121,7 @@ Bytes CodedPart::frame(const Header& header, int64_t number,
               kCorrections * bool(corrections) + kPatches * bool(patches) +
               kPointOffsets * bool(point_offsets) + kRepeats * !repeats.empty() +
               kProgression * bool(progression));
-  write_errors(writer, errors, header.mode);
+  if (!header.is_overview(number)) write_errors(writer, errors, header.mode);
   if (!repeats.empty()) write_repeats(writer, repeats, header.part_region(number).shape);
   for (size_t axis = 0; axis < axes.roles.size(); ++axis)
     if (axes.part_shape[axis] > 1) writer.uint(axes.roles[axis]);
@@ -162,13 +162,18 @@ Bytes empty_frame(int64_t number) {
 Part Part::read_fields(Reader& reader, const Header& header, int64_t number, Allowance& allowance) {
   const Shape shape = header.part_region(number).shape;
   const uint64_t kind = reader.uint();
-  const bool is_overlay = header.place_of(number).overlay;
+  const bool is_overlay = header.place_of(number).overlay, is_overview = header.is_overview(number);
   if (kind > (header.version == 1 ? kCoded : kEmpty))
     fail(BPK_UNSUPPORTED, "a part of kind " + std::to_string(kind) + " needs a newer boundpack");
   Part part;
-  if (kind == kCoded) part.coded = read_coded(reader, allowance, header, shape, is_overlay);
+  if (kind == kCoded && is_overview)
+    part.coded = read_coded(reader, allowance, header.overview_header(number), shape, false);
+  else if (kind == kCoded)
+    part.coded = read_coded(reader, allowance, header, shape, is_overlay);
   part.is_empty = kind == kEmpty;
-  expect(is_overlay || !part.is_empty, "an empty part is no overlay");
+  expect(is_overlay || is_overview || !part.is_empty, "an empty part is no overlay");
+  expect(!is_overview || part.is_empty || (part.coded && !part.coded->values.use),
+         "an overview is neither empty nor coded with tables");
   const int64_t stored = kind == kStored ? cell_count(shape) : 0;
   part.payload.bounds =
       group_bounds(part.coded ? part.coded->block_sizes() : stored_block_sizes(header, stored));

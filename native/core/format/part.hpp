@@ -71,7 +71,7 @@ inline int stored_cell_bytes(const Header& header) {
 Numbers stored_block_sizes(const Header& header, int64_t cells);
 Bytes stored_frame(const Header& header, int64_t number, int64_t cells, ByteSpan payload);
 
-// Of an overlay that replaces no cell.
+// Of an overlay that replaces no cell, or an overview that a tile goes without.
 Bytes empty_frame(int64_t number);
 
 struct Part {

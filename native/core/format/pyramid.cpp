@@ -76,9 +76,10 @@ std::vector<Geometry> Pyramid::geometries() const {
   return found;
 }
 
-std::vector<Box> Pyramid::windows(const Box& box) const {
-  std::vector<Box> found{box};
-  for (size_t level = 0; level < levels_.size(); ++level) {
+std::vector<Box> Pyramid::windows(const Box& box, size_t first) const {
+  std::vector<Box> found(first + 1);
+  found[first] = box;
+  for (size_t level = first; level < levels_.size(); ++level) {
     Box window = found.back();
     for (int axis : {kZ, kY, kX}) {
       if (!(levels_[level].axes & axis_bit(axis))) continue;
@@ -90,10 +91,10 @@ std::vector<Box> Pyramid::windows(const Box& box) const {
   return found;
 }
 
-std::vector<Box> Pyramid::band_windows(const Box& box) const {
-  const std::vector<Box> lows = windows(box);
+std::vector<Box> Pyramid::band_windows(const Box& box, size_t first) const {
+  const std::vector<Box> lows = windows(box, first);
   std::vector<Box> found;
-  for (size_t level = 0; level < levels_.size(); ++level)
+  for (size_t level = first; level < levels_.size(); ++level)
     for (const Detail& detail : details_[level]) {
       const Box window = intersection(lows[level + 1], whole(detail.shape));
       if (!detail.branch)

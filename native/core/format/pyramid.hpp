@@ -59,9 +59,10 @@ class Pyramid {
   std::vector<Geometry> geometries() const;
 
   // `box`, then the part of each level's low band that it depends on.
-  std::vector<Box> windows(const Box& box) const;
-  // What `box` depends on, in each band.
-  std::vector<Box> band_windows(const Box& box) const;
+  // The box lies in what level `first` transforms, and empty ones stand for the finer levels.
+  std::vector<Box> windows(const Box& box, size_t first = 0) const;
+  // What `box` depends on, in each band from that level's first on.
+  std::vector<Box> band_windows(const Box& box, size_t first = 0) const;
 
   void write(Writer& writer) const;
   static Pyramid read(Reader& reader, const Index& shape, int version);

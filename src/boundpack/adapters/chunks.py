@@ -39,6 +39,7 @@ class Settings:
     block_shape: tuple[int, ...] | None = None
     physical: bool = False  # whether the bound and `keep` are still to be put in stored units
     read_shape: tuple[int, ...] | None = None
+    overviews: bool = False
 
     def __init__(self, **given: Any) -> None:
         for name in _WHOLE_VARIABLE_BOUNDS:
@@ -80,6 +81,7 @@ class Settings:
             "block_shape": parsed.block_shape,
             "physical": physical,
             "read_shape": parsed.read_shape,
+            "overviews": parsed.overviews,
         }
         for field in fields(Settings):
             object.__setattr__(self, field.name, settled.get(field.name, field.default))
@@ -202,7 +204,7 @@ def first_write(
 
     A bound among them takes the place of the settings' own.
     """
-    own = ("keep", "thresholds", "rewritable", "effort", *SHAPES)
+    own = ("keep", "thresholds", "rewritable", "effort", "overviews", *SHAPES)
     names = own if more.keys() & BOUNDS else (*own, *BOUNDS)
     options = Options.parse(**{name: getattr(settings, name) for name in names} | more)
     cell = None if fill is None else cell_of(fill, chunk.dtype)

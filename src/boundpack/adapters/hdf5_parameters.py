@@ -33,6 +33,8 @@ def pack(settings: Settings, chunks: Chunks | None = None) -> tuple[int, ...]:
         raise ValueError(
             f"HDF5 decodes whole chunks, so {shapes[0]} has no use: choose smaller chunks"
         )
+    if settings.overviews:
+        raise ValueError("HDF5 decodes whole chunks, so overviews=True has no use: write Zarr")
     if any(float(value) != value for value in settings.keep):
         raise ValueError("through HDF5, keep takes only values that a float64 holds")
     (mode, error), floor, thresholds = bound_of(settings), floor_of(settings), settings.thresholds

@@ -43,6 +43,7 @@ def compress(
     block_shape: Sequence[int] | None = None,
     read_shape: Sequence[int] | None = None,
     part_size: int | None = None,
+    overviews: bool = False,
     model: "ModelLike | None" = None,
     embed_decoder: bool = False,
     device: DeviceLike | None = None,
@@ -76,6 +77,8 @@ def compress(
         read_shape: The shape of the regions that will be read, such as a crop or a row. The
             encoder then weighs the time of such a read against the stream's size.
         part_size: The most values in a part. Parts are coded one by one, which bounds memory.
+        overviews: Whether to store what makes `CompressedArray.overview` cheap from level 3 on,
+            for at most 5% more bytes.
         model: One from `train` or `Model.from_rule`, or its path. Readers need it too, unless it
             is embedded.
         embed_decoder: Whether the stream carries its model, by default the shipped one, as a

@@ -31,6 +31,7 @@ class Header(NamedTuple):
     floor: float = 0.0  # of a pointwise bound
     overlays: int = 0
     version: int = 1
+    overview_parts: int = 0  # they are numbered after the others
 
     @classmethod
     def of(cls, native: Any) -> Self:
@@ -50,6 +51,10 @@ class Header(NamedTuple):
     @property
     def parts(self) -> int:
         return prod(tile_counts(self.shape, self.part_shape)) * self.parts_per_tile
+
+    @property
+    def all_parts(self) -> int:
+        return self.parts + self.overview_parts
 
     @property
     def fill_value(self) -> Any:

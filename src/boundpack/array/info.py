@@ -70,7 +70,12 @@ def info(source: SourceLike) -> Info:
         header = stream.header
         if header.model is not None:
             sections["decoder"] = len(header.model)
-        for kind, origin, fingerprint, sizes, *measured in stream.part_fields():
+        for number, (kind, origin, fingerprint, sizes, *measured) in enumerate(
+            stream.part_fields()
+        ):
+            if number >= header.parts:
+                sections["overviews"] += sum(size for size in sizes if size > 0)
+                continue
             parts[_KINDS[kind]] += 1
             sections.update({name: size for name, size in zip(_SECTIONS, sizes) if size >= 0})
             errors.append(_Errors(*measured))

@@ -44,6 +44,7 @@ class Job(NamedTuple):
     block_shape: list[int] | None = None
     read_shape: list[int] | None = None
     part_size: int = 0
+    overviews: bool = False
     note: bytes = b""
     big_endian: bool = False
     chunk: Chunk | None = None
@@ -84,6 +85,7 @@ def job_of(source: Described, options: Options, coder: "ValueCoder | None" = Non
         block_shape=block_shape,
         read_shape=read_shape,
         part_size=options.part_size or 0,
+        overviews=options.overviews,
         note=options.note,
         big_endian=source.dtype.str[0] == ">",
         chunk=options.chunk,

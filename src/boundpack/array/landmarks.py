@@ -19,7 +19,7 @@ def find_landmarks(source: Source, header: Header) -> Landmarks:
     That takes four requests, however many parts there are.
     """
     ((_, header_end),) = frames = _frames(source, [len(MAGIC)])
-    entries = range(header_end, header_end + 8 * max(header.parts - 1, 0), 8)
+    entries = range(header_end, header_end + 8 * max(header.all_parts - 1, 0), 8)
     directory = source.read([(entries.start, entries.stop)]).view("<u8").tolist()
     frames += _frames(source, [entries.stop, *directory] if header.parts else [])
     places = {*entries, *(at for start, stop in frames for at in (start, stop - WORD))}

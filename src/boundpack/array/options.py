@@ -40,6 +40,7 @@ class Keywords(TypedDict, total=False):
     block_shape: Sequence[int] | None
     read_shape: Sequence[int] | None
     part_size: int | None
+    overviews: bool
     model: "ModelLike | None"
     embed_decoder: bool
     device: DeviceLike | None
@@ -71,6 +72,7 @@ class Options:
     block_shape: tuple[int, ...] | None
     read_shape: tuple[int, ...] | None
     part_size: int | None
+    overviews: bool
     model: "Model | None"
     embed_decoder: bool
     device: str | None
@@ -129,6 +131,7 @@ class Options:
             block_shape=_lengths("block_shape", keywords.get("block_shape")),
             read_shape=_lengths("read_shape", keywords.get("read_shape")),
             part_size=None if part_size is None else int(part_size),
+            overviews=flag("overviews", keywords.get("overviews", False)),
             model=_model(keywords.get("model")),
             embed_decoder=flag("embed_decoder", keywords.get("embed_decoder", False)),
             device=None if (device := keywords.get("device")) is None else spelled(device),

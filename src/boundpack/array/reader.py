@@ -392,7 +392,7 @@ def _require_one_version(stream: Stream, parsed_before: int) -> None:
     source = stream.source
     if (
         not source.in_memory
-        and stream.header.parts > 1
+        and stream.header.all_parts > 1
         and stream.native.parts_parsed > parsed_before
     ):
         source.require_unchanged()

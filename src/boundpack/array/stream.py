@@ -77,7 +77,7 @@ class Stream:
 
     def verify(self, threads: int) -> None:
         """Raises unless every part is intact, and its model is at hand."""
-        self.finish(self.native.begin_inspection(0, self.header.parts, True), threads)
+        self.finish(self.native.begin_inspection(0, self.header.all_parts, True), threads)
 
     def part(self, number: int) -> Any:
         """Its parsed descriptor, from which a GPU's work is planned."""
@@ -88,8 +88,8 @@ class Stream:
         return kept[number]
 
     def part_fields(self) -> Iterator[tuple[Any, ...]]:
-        """Those of each part's `bpk_part`."""
-        parts = self.header.parts
+        """Those of each part's `bpk_part`, the overviews last."""
+        parts = self.header.all_parts
         for first in range(0, parts, _PARTS_LISTED):
             read = self.native.begin_inspection(first, min(_PARTS_LISTED, parts - first), False)
             self.finish(read)

@@ -37,6 +37,7 @@ from .tables import bound_text, print_bound_details, print_json, print_table, si
 @click.option("--max-bytes", type=arguments.size, help="The most that a .bpk may take.")
 @arguments.recipe_option
 @arguments.encoder_options
+@click.option("--overviews", is_flag=True, help="Make zoomed-out reads cheap, for 5% more.")
 @arguments.mapping_option("--chunks", int, "DIM=N", "A dataset's chunk length; repeatable.")
 @arguments.mapping_option("--shards", int, "DIM=N", "In Zarr, the length of a file of chunks.")
 @click.option("--model", metavar="PATH", help="A file from `boundpack train`.")

@@ -18,7 +18,7 @@ _LOG_SECONDS = 5.0  # between lines, where the output is no terminal
 # A keyword of the library, where it stands as a word and not within a file name.
 _KEYWORD = re.compile(
     r"(?<![^ ])(?:(?:(?:abs|range|pointwise)_error|rmse|psnr|max_bytes|rewritable|threads|"
-    r"block_shape|read_shape|part_size|embed_decoder)(?=$|[ ,;=])(?:=True)?"
+    r"block_shape|read_shape|part_size|embed_decoder|overviews(?==))(?=$|[ ,;=])(?:=True)?"
     # These are plain words too, so a message marks them.
     r"|(?:chunks|shards|concat_dim|exclude|keep|per)=(?=$|[ ,:;])|keep(?= takes| must))"
 )

@@ -39,6 +39,8 @@ def coding(
         return None  # exact values can be coded again, and may shrink
     if any(it != getattr(streams.settings, k) for k, it in own.shapes(len(chunks)).items()):
         return None
+    if own.overviews and not streams.settings.overviews:
+        return None
     sides = dict(zip(variable.dims, chunks))
     if any(_along(own.shards, path, side) % side for path, side in sides.items()):
         return None

@@ -37,6 +37,7 @@ class Request(Asked):
     effort: str = "default"
     block_shape: Sequence[int] | None = None
     read_shape: Sequence[int] | None = None
+    overviews: bool = False
     chunks: Mapping[str, int] = field(default_factory=dict)
     model: Any = None  # to embed in each chunk
     embed_decoder: bool = False
@@ -60,6 +61,7 @@ class Request(Asked):
         if self.device is not None:
             object.__setattr__(self, "device", spelled(self.device))
         flag("rewritable", self.rewritable)
+        flag("overviews", self.overviews)
         flag("embed_decoder", self.embed_decoder)
         for length in self.chunks.values():
             whole_number("a chunk's length", length)
@@ -163,6 +165,8 @@ def coding(
         raise ValueError("a store's codec cannot be given a model, so add embed_decoder=True")
     if kind != "zarr" and (shapes := [it for it in SHAPES if getattr(request, it)]):
         raise ValueError(f"HDF5 decodes whole chunks, so {shapes[0]} has no use: choose chunks=")
+    if kind != "zarr" and request.overviews:
+        raise ValueError("HDF5 decodes whole chunks, so overviews=True has no use: write Zarr")
     if kind != "zarr" and request.shards:
         raise ValueError("only Zarr has shards: end OUT in .zarr")
     asked = _thin_chunks(variable, bound) | dict(request.chunks)
@@ -185,6 +189,7 @@ def coding(
         keep=kept_values(variable, request.keep) if bound.value else (),
         sealed=bool(bound.value) and not request.rewritable,
         effort=request.effort,
+        overviews=request.overviews,
         **request.shapes(len(chunks)),
     )
     return Coding(chunks, fill, for_variable(settings, meaning, fill), shards, bound)

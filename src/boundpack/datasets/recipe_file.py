@@ -31,6 +31,7 @@ OPTIONS = {
     "effort",
     "block_shape",
     "read_shape",
+    "overviews",
     "chunks",
     "shards",
     "model",
@@ -108,7 +109,7 @@ def _format(key: str, value: Any) -> str:
 _PARSERS: dict[str, Callable[[str, Any], Any]] = {
     **dict.fromkeys((*SELECTORS, "variables", "exclude"), _names),
     **dict.fromkeys((*MODES, "keep", "effort", "part_size"), _as_compress_takes),
-    **dict.fromkeys(("rewritable", "embed_decoder", "copy"), flag),
+    **dict.fromkeys(("rewritable", "overviews", "embed_decoder", "copy"), flag),
     **dict.fromkeys(("block_shape", "read_shape", "shape"), _lengths),
     **dict.fromkeys(("chunks", "shards"), _by_dimension),
     **dict.fromkeys(("model", "concat_dim"), _text),

@@ -44,7 +44,7 @@ from .ranges import settled
 from .runners import open_runner
 
 _WITH_MASKS = ("TIFF", "PNG")  # whose masks and alpha go into the note, to stay exact
-_OPTIONS = ("keep", "rewritable", "effort", *SHAPES, "model", "embed_decoder")
+_OPTIONS = ("keep", "rewritable", "effort", *SHAPES, "overviews", "model", "embed_decoder")
 
 
 class _Cells:

@@ -4,7 +4,7 @@ from itertools import accumulate, cycle, pairwise
 from math import prod
 
 import numpy as np
-from crafting import group_checksums, opened_head, part_starts
+from crafting import group_checksums, opened_head, part_numbers, part_starts
 from support import GOLDEN
 
 import boundpack as bp
@@ -37,11 +37,11 @@ def sealed(data):
         native, _ = opened_head(start)
     except bp.Error:
         return start
-    if not 0 < (count := Header.of(native).parts) <= _MAX_PARTS + 1:
+    if not 0 < (header := Header.of(native)).all_parts <= _MAX_PARTS + 1:
         return start
     expect(rest, "there is no part")
     pieces = cycle(rest)
-    parts = [_sealed_part(native, it, next(pieces), next(pieces)) for it in range(count)]
+    parts = [_sealed_part(native, it, next(pieces), next(pieces)) for it in part_numbers(header)]
     starts = list(accumulate(map(len, parts), initial=len(start) + 8 * len(parts) - 8))[1:-1]
     return b"".join([start, np.array(starts, "<u8").tobytes(), *parts])
 

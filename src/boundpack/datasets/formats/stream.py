@@ -159,7 +159,9 @@ def _streams(location: str, header: Header, variable: Variable) -> Streams | Non
         return None
     if prod(header.shape) > _MAX_CHUNK_CELLS or variable.dtype != header.dtype.newbyteorder("="):
         return None
-    settings = Settings(**variable.stored.for_codec(), sealed=True)
+    settings = Settings(
+        **variable.stored.for_codec(), sealed=True, overviews=header.overview_parts > 0
+    )
     return Streams(settings, None, partial(_whole_file, location), variable.piece)
 
 

@@ -1,0 +1,27 @@
+// Brings a wavelet part's classes into the means that its low bands give.
+#pragma once
+
+#include "decode/band_filter.hpp"
+#include "decode/loaded_part.hpp"
+#include "decode/missing.hpp"
+
+namespace bpk {
+
+// The largest shift. Under a hole a pyramid has made-up values, which larger blocks would let in.
+constexpr int kMaxShiftWithClasses = 3;
+
+using PartBlocks = std::array<AxisBlocks, 4>;
+
+inline Box box_of(const PartBlocks& blocks) {
+  Box box;
+  for (int axis = 0; axis < 4; ++axis)
+    box.start[axis] = blocks[axis].start, box.stop[axis] = blocks[axis].stop;
+  return box;
+}
+
+// Returns how many cells of each block are not missing. `means`, which are dense and of the cells
+// that have no class, become the means of those. The first class is missing if `masked` says so.
+Array<double> count_classes(const LoadedPart& part, const PartBlocks& blocks, const Patterns& fills,
+                            bool masked, Cells<double> means, Workers& workers);
+
+}  // namespace bpk

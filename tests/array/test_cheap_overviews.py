@@ -1,0 +1,209 @@
+"""Overviews from a wavelet's low bands, and those that a stream stores."""
+
+import itertools
+
+import numpy as np
+import pytest
+from block_means import block_means, waves
+from support import GOLDEN, same_bits, series, upsampled
+
+import boundpack as bp
+from boundpack import _native
+from reference import array as reference
+
+
+def read(blob, level, axes=None, threads=None, **options):
+    """The overview, and the share of the stream that it took."""
+    array = bp.open(blob, threads=threads)
+    return array.overview(level, axes, **options), array.bytes_read / len(blob)
+
+
+def wavelet(x, **options):
+    blob = bp.compress(x, **{"abs_error": 0.02} | options)
+    assert bp.info(blob).parts.keys() - {"empty"} == {"wavelet"}
+    return blob
+
+
+def rough(shape, dtype="f4"):
+    return waves(shape, dtype, noise=2)
+
+
+def coast(shape):
+    y, x = np.indices(shape[-2:])
+    return np.broadcast_to(np.hypot(y - 70, x - 90) < 50, shape)
+
+
+def assert_pictures(blob, x, tolerance, levels=(1, 3, 5), choices=(None, (-2, -1)), typical=None):
+    """Right, and the same bits in any region, on any threads and build."""
+    for level, axes in itertools.product(levels, choices):
+        whole = read(blob, level, axes, threads=1)[0]
+        shown, means = np.ma.getdata(whole), block_means(x, level, axes)
+        np.testing.assert_allclose(shown, means, atol=tolerance, rtol=0)
+        assert np.nanmedian(abs(shown - means)) <= (typical or tolerance)
+        for build in _native.instruction_sets():
+            _native.use_instruction_set(build)
+            assert same_bits(read(blob, level, axes, threads=3)[0], whole)
+        for region in (np.s_[-1:], np.s_[..., 1:], np.s_[1:3, ..., 2:5]):
+            if len(region if isinstance(region, tuple) else ()) <= x.ndim:
+                assert same_bits(read(blob, level, axes, region=region)[0], whole[region])
+
+
+@pytest.mark.parametrize(
+    ("shape", "options"),
+    [
+        ((301, 403), {}),
+        ((301, 403), {"part_size": 40_000}),
+        ((37, 90, 131), {}),
+        ((37, 90, 131), {"part_size": 100_000}),
+        ((3, 20, 70, 90), {}),
+        ((40, 5, 3, 131), {}),
+    ],
+)
+def test_low_bands_give_the_block_means(shape, options):
+    # Neighbours differ by about 1, so half a cell's shift would show. Only the edges are rougher.
+    x = waves(shape)
+    assert_pictures(wavelet(x, **options), x, 3, choices=(None, (-2, -1), 0, -1), typical=0.05)
+
+
+def test_low_bands_of_other_pyramids():
+    line = waves((50_001,))
+    assert_pictures(wavelet(line), line, 1.5, typical=0.02, choices=(None,))
+    steady = series((60, 65, 81))
+    assert_pictures(wavelet(steady, abs_error=0.01), steady, np.ptp(steady) / 5, levels=(2,))
+    linear = upsampled(waves((20, 30)), (8, 8))
+    assert_pictures(blob := wavelet(linear, abs_error=1e-3), linear, 0.01)
+    assert bp.info(blob).version == 2
+
+
+@pytest.mark.parametrize("dtype", ["f4", "i4", "c8"])
+def test_low_bands_spare_the_fine_ones(dtype):
+    x = (waves((600, 700), "c16" if dtype == "c8" else "f8", noise=0.015) * 1000).astype(dtype)
+    picture, share = read(wavelet(x, abs_error=30), 3)
+    assert share < 0.15
+    np.testing.assert_allclose(picture, block_means(x, 3), atol=2000)
+
+
+@pytest.mark.parametrize("shape", [(200, 260), (20, 150, 170)])
+@pytest.mark.parametrize("fill", [np.nan, -9999, "mask"])
+def test_low_bands_leave_missing_cells_out(shape, fill):
+    x, gone = waves(shape), coast(shape)
+    given = np.ma.MaskedArray(x, gone) if fill == "mask" else np.where(gone, fill, x)
+    assert_pictures(wavelet(given), np.where(gone, np.nan, x), 5, typical=0.1)
+
+
+def test_low_bands_count_real_classes():
+    x = np.where(coast((200, 260)), 0, waves((200, 260)))
+    blob = wavelet(x, keep=0)
+    assert bp.info(blob).sections["classes"]
+    assert_pictures(blob, x, 3, typical=0.1)
+
+
+@pytest.mark.parametrize("path", sorted(GOLDEN.glob("*.bpk")), ids=lambda it: it.stem)
+def test_level_0_of_a_golden_stream_is_what_it_decodes_to(path):
+    if set(bp.info(path).models) - {"shipped", "embedded"}:
+        pytest.skip("it needs a model")
+    x, picture = bp.decompress(path), bp.open(path).overview(0)
+    values, shown = np.ma.getdata(x), np.ma.getdata(picture)
+    real = ~np.isnan(shown)
+    assert not (real & np.ma.getmaskarray(x)).any()
+    if x.dtype.kind not in "mM":
+        np.testing.assert_allclose(shown[real], values[real].astype(shown.dtype), rtol=0)
+    assert len(np.unique(values[~real & np.isfinite(values) & ~np.ma.getmaskarray(x)])) <= 2 or (
+        x.dtype.kind == "c"
+    )
+
+
+STORED = {
+    "sheet": (rough((300, 411)), {"abs_error": 0.01}),
+    "volume": (rough((11, 100, 131)), {"abs_error": 0.01}),
+    "odd_parts": (rough((11, 150, 171)), {"abs_error": 0.01, "part_size": 30_000}),
+    "lossless": (rough((300, 411), "f8"), {}),
+    "integers": (rough((300, 411), "i2"), {}),
+    "complex": (rough((300, 411), "c8"), {"abs_error": 0.01}),
+    "pointwise": (rough((300, 411)), {"pointwise_error": 1e-3}),
+    "masked": (np.ma.array(rough((300, 411)), mask=coast((300, 411))), {"abs_error": 0.01}),
+    "overlays": (rough((300, 411)), {"abs_error": np.where(coast((300, 411)), 0.001, 0.1)}),
+    "rewritable": (rough((300, 411)), {"abs_error": 0.01, "rewritable": True}),
+    "wavelet_volume": (waves((30, 100, 131)), {"abs_error": 0.01}),
+}
+
+
+@pytest.mark.parametrize("name", STORED)
+def test_a_stored_overview_is_small_cheap_and_right(name):
+    x, options = STORED[name]
+    plain, blob = bp.compress(x, **options), bp.compress(x, overviews=True, threads=1, **options)
+    assert blob == bp.compress(x, overviews=True, threads=3, **options)
+    assert len(plain) < len(blob) <= 1.05 * len(plain)
+    assert bp.info(blob).sections["overviews"] and bp.info(blob).version == 2
+    assert bp.info(blob).max_error == bp.info(plain).max_error
+    assert same_bits(bp.decompress(blob), bp.decompress(plain))
+    assert read(blob, 3)[1] < 0.06 and read(blob, 3, (-2, -1))[1] < 0.06
+    assert_pictures(blob, x, 1.5, levels=(3, 4))
+    for level, axes in (2, None), (3, -1):
+        assert same_bits(read(blob, level, axes)[0], read(plain, level, axes)[0])
+
+
+def test_a_stored_overview_is_the_reference_decoders():
+    blob = (GOLDEN / "overviews_complex.bpk").read_bytes()
+    real, imaginary = reference.stored_overviews(blob)
+    np.testing.assert_array_equal(read(blob, 3, (1, 2))[0], real + 1j * imaginary)
+
+
+def test_noise_stays_within_the_bound_on_size():
+    x = np.random.default_rng(0).integers(0, 256, (300, 400), "u1")
+    blob = bp.compress(x, overviews=True)
+    assert x.nbytes < len(blob) <= 1.05 * len(bp.compress(x))
+    assert read(blob, 3)[1] < 0.05
+
+
+def test_max_bytes_counts_the_overview():
+    blob = bp.compress(rough((300, 411)), max_bytes=60_000, overviews=True)
+    assert 57_000 < len(blob) <= 60_000 and bp.info(blob).sections["overviews"]
+
+
+@pytest.mark.parametrize(
+    ("x", "options"),
+    [
+        (waves((900, 900), noise=0.015), {"abs_error": 0.02}),
+        (np.zeros((100, 100)), {}),
+        (np.zeros((100, 100)), {"part_size": 2000}),
+        (rough((7, 7, 7)), {}),
+        (np.zeros((0, 100)), {}),
+        (np.float32(3), {}),
+    ],
+)
+def test_a_stream_that_needs_none_or_has_no_room_keeps_its_bytes(x, options):
+    assert bp.compress(x, overviews=True, **options) == bp.compress(x, **options)
+
+
+def test_a_tile_without_room_is_decoded():
+    x = rough((512, 250))
+    x[256:] = 7
+    blob = bp.compress(x, abs_error=0.01, part_size=65_000, overviews=True)
+    assert {it is None for it in reference.stored_overviews(blob)} == {True, False}
+    assert_pictures(blob, x, 0.5, levels=(3,))
+
+
+def test_a_kept_value_among_the_others_is_listed_as_missing():
+    x, gone = rough((300, 411)), coast((300, 411))
+    blob = bp.compress(np.where(gone, 50, x), abs_error=0.01, keep=50, overviews=True)
+    assert_pictures(blob, np.where(gone, np.nan, x), 0.5, levels=(2, 3))
+
+
+def test_a_damaged_overview_is_found_and_spares_the_values():
+    blob = bytearray(bp.compress(rough((300, 411)), abs_error=0.01, overviews=True))
+    whole = bp.decompress(blob)
+    blob[-20] ^= 1
+    assert same_bits(bp.decompress(blob), whole)
+    for use in (lambda: read(blob, 3), lambda: bp.upload(blob, "cpu")):
+        with pytest.raises(bp.CorruptStreamError, match="checksum"):
+            use()
+
+
+def test_a_file_gives_what_bytes_do(tmp_path):
+    x, options = STORED["odd_parts"]
+    bp.save(path := tmp_path / "x.bpk", x, overviews=True, **options)
+    assert path.read_bytes() == bp.compress(x, overviews=True, **options)
+    with bp.open(path) as array:
+        assert same_bits(array.overview(3), read(path.read_bytes(), 3)[0])
+        assert array.bytes_read < 0.15 * array.stream_size
