@@ -45,7 +45,7 @@ class BlockAdder {
   void add(int64_t first, int64_t end, const Sums& to) const {
     const int64_t width = inner_.blocks();
     Shape starts(outer_.size()), stops(outer_.size()), row(outer_.size());
-    std::vector<double> columns(3 * kColumns);
+    const auto columns = Array<double>::empty({1, 1, 3, kColumns});
     for (int64_t count; first < end; first += count) {
       const int64_t block = first % width;
       count = std::min(width - block, end - first);
@@ -58,8 +58,8 @@ class BlockAdder {
       const int64_t stop = inner_.first_sample(block + count);
       for (int64_t x = inner_.first_sample(block); x < stop; x += kColumns) {
         const int64_t taken = std::min(kColumns, stop - x);
-        add_rows(starts, stops, row, x, taken, columns.data());
-        add_columns(x, taken, columns.data(), to.sums.data + (first - block),
+        add_rows(starts, stops, row, x, taken, columns.data);
+        add_columns(x, taken, columns.data, to.sums.data + (first - block),
                     to.weights.data + (first - block));
       }
     }
@@ -128,11 +128,21 @@ class BlockAdder {
   void add_columns(int64_t first, int64_t count, double* columns, double* sums,
                    double* weights) const {
     double* const column_weights = columns + kColumns;
-    for (int64_t x = 0; inner_.own_shift && !samples_.counts && x < count; ++x) {
-      const auto cells = double(inner_.cells_in(first + x));
-      columns[x] *= cells, column_weights[x] *= cells;
+    if (inner_.own_shift && !samples_.counts) {
+      // Only a row's ends can stand for less than a whole block.
+      const auto scale = [&](int64_t start, int64_t stop) {
+        const auto cells = double(inner_.cells_in(first + start));
+        for (int64_t x = start; x < stop; ++x) columns[x] *= cells, column_weights[x] *= cells;
+      };
+      scale(0, 1), scale(1, count - 1);
+      if (count > 1) scale(count - 1, count);
     }
     const int more = inner_.shift - inner_.own_shift;
+    if (!more) {
+      for (int64_t x = 0; x < count; ++x) sums[first + x] += columns[x];
+      for (int64_t x = 0; x < count; ++x) weights[first + x] += column_weights[x];
+      return;
+    }
     const int64_t origin = (inner_.start >> inner_.own_shift) + first;
     const int64_t size = int64_t(1) << more, first_block = inner_.start >> inner_.shift;
     for (int64_t x = 0; x < count;) {

@@ -10,6 +10,9 @@ namespace {
 // For each cell that is decoded: the levels of its synthesis, and the doubles that it is filtered
 // to.
 constexpr int64_t kBandCellBytes = 48;
+// A low band aliases, above all at its ends. So beyond a few halvings, where bands cost little,
+// blocks are averaged from finer ones.
+constexpr int kCheapShift = 3, kSpareHalvings = 2;
 
 void points_to_values(const Grid& grid, Cells<double> cells) {
   const double scale = std::ldexp(1.0, grid.exponent), origin = double(int64_t(grid.origin)),
@@ -43,10 +46,11 @@ std::optional<LowBands> LowBands::of(const Header& header, const CodedPart& part
   std::vector<AxisSet> shrinking;
   for (const Level& level : pyramid.levels()) {
     AxisSet axes = 0;
-    for (int axis : {kZ, kY, kX})
-      if (int& shift = bands.blocks_[axis].shift;
-          level.axes & axis_bit(axis) && shift < wanted[axis])
+    for (int axis : {kZ, kY, kX}) {
+      int& shift = bands.blocks_[axis].shift;
+      if (level.axes & axis_bit(axis) && shift < wanted[axis])
         axes |= axis_bit(axis), ++shift;
+    }
     if (!axes) break;
     shrinking.push_back(axes);
   }
@@ -85,7 +89,8 @@ std::array<int, 4> LowBands::place_blocks(const Region& tile) {
     AxisBlocks& it = blocks_[role];
     it.origin = tile.start[axis], it.start = it.start * length + own.start[axis];
     it.stop = (it.stop - 1) * length + own.start[axis] + own.shape[axis];
-    wanted[role] = members[role]++ ? 0 : int(shifts_[axis]);
+    const int shift = members[role]++ ? 0 : int(shifts_[axis]);
+    wanted[role] = std::min(shift, std::max(kCheapShift, shift - kSpareHalvings));
     if (members[role] > 1) it.origin = 0;
     if (part_->special) wanted[role] = std::min(wanted[role], kMaxShiftWithClasses);
   }

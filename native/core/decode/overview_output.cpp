@@ -43,12 +43,16 @@ void add_sums(const Sums& from, const Sums& to) {
 template <class Real>
 void write_means(const double* sums, const double* weights, int64_t count, char* to,
                  int64_t stride) {
-  for (int64_t x = 0; x < count; ++x) {
-    const double mean = sums[x] / weights[x];
+  const auto write = [=](int64_t x, char* cell) {
+    const auto mean = Real(sums[x] / weights[x]);
     // The sign of 0 / 0 differs among processors.
-    const Real cell = mean == mean ? Real(mean) : std::numeric_limits<Real>::quiet_NaN();
-    std::memcpy(to + x * stride, &cell, sizeof cell);
-  }
+    const Real value = mean == mean ? mean : std::numeric_limits<Real>::quiet_NaN();
+    std::memcpy(cell, &value, sizeof value);
+  };
+  if (stride == sizeof(Real))
+    for (int64_t x = 0; x < count; ++x) write(x, to + x * int64_t(sizeof(Real)));
+  else
+    for (int64_t x = 0; x < count; ++x) write(x, to + x * stride);
 }
 
 }  // namespace

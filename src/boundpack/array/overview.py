@@ -6,10 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from .._util.arguments import integer
+from .._util.boxes import Shape
 from .._util.dtypes import Array, DType
 from .._util.progress import Progress
 from ..outputs.limits import hold_to_limit
-from .selection import select
+from .options import listed
+from .selection import Selection, select
 from .stream import Stream
 
 _MAX_LEVEL = 62
@@ -25,36 +28,36 @@ def read_overview(
     progress: Progress,
 ) -> Any:
     header = stream.header
-    if not 0 <= (level := _integer("level", level)) <= _MAX_LEVEL:
+    if not 0 <= (level := integer("level", level)) <= _MAX_LEVEL:
         raise ValueError(f"level must be from 0 to {_MAX_LEVEL}, not {level}")
     shrunk = _axes(axes, len(header.shape))
     shape = tuple(-(-n >> level) if axis in shrunk else n for axis, n in enumerate(header.shape))
-    selection = select(key, shape)
-    if selection.lists or any(len(it) > 1 and it.step != 1 for it in selection.ranges):
-        raise IndexError("an overview's region takes integers, and slices with a step of 1 or -1")
+    selection = None if key is ... else _region(key, shape)
+    shape = selection.shape if selection else shape
     dtype = _mean_type(header.dtype)
-    hold_to_limit(prod(selection.shape) * (dtype.itemsize + (header.fill is not None)), limit)
-    means = np.empty(selection.shape, dtype)
-    starts, bits = [it.start for it in selection.ranges], sum(1 << axis for axis in shrunk)
-    is_double = np.finfo(dtype).bits == 64
-    read = stream.native.begin_overview(level, bits, starts, selection.align(means), is_double)
+    hold_to_limit(prod(shape) * (dtype.itemsize + (header.fill is not None)), limit)
+    means = np.empty(shape, dtype)
+    starts = [it.start for it in selection.ranges] if selection else [0] * len(shape)
+    cells, bits = selection.align(means) if selection else means, sum(1 << it for it in shrunk)
+    read = stream.native.begin_overview(level, bits, starts, cells, dtype.char in "dD")
     stream.finish(read, threads, progress)
     result = _as_times(means, header.dtype) if header.dtype.kind in "mM" else means
     if header.fill is not None:
         result = np.ma.MaskedArray(result, np.isnan(means))
-    return result[()] if selection.scalar else result
+    return result[()] if selection and selection.scalar else result
 
 
-def _integer(name: str, value: object) -> int:
-    if isinstance(value, bool) or not isinstance(value, int | np.integer):
-        raise TypeError(f"{name} must be an integer, not {value!r}")
-    return int(value)
+def _region(key: Any, shape: Shape) -> Selection:
+    selection = select(key, shape)
+    if selection.lists or any(len(it) > 1 and it.step != 1 for it in selection.ranges):
+        raise IndexError("an overview's region takes integers, and slices with a step of 1 or -1")
+    return selection
 
 
 def _axes(axes: int | Sequence[int] | None, rank: int) -> set[int]:
     if axes is None:
         return set(range(rank))
-    named = [_integer("an axis", it) for it in (axes if np.iterable(axes) else [axes])]
+    named = [integer("an axis", it) for it in listed(axes)]
     if beyond := [axis for axis in named if not -rank <= axis < rank]:
         raise ValueError(f"axes names axis {beyond[0]}, but the array has {rank} axes")
     if len(distinct := {axis % rank for axis in named}) < len(named):
