@@ -63,7 +63,8 @@ def _read(blob: bytes, models: tuple[bytes, ...]) -> tuple[Ints, Overviews]:
 
     components = result.itemsize // dtype.itemsize
     patterns, mask = np.zeros((*shape, components), f"u{dtype.itemsize}"), np.zeros(shape, bool)
-    boxes, each = list(tiles(shape, part_shape)), components * (1 + overlays)
+    boxes: list[Any] = list(tiles(shape, part_shape))
+    each = components * (1 + overlays)
     overviews_each = components if overview_axes else 0
     directory = [stream.fixed(8) for _ in range(len(boxes) * (each + overviews_each) - 1)]
     starts = iter([stream.position, *directory])

@@ -69,7 +69,7 @@ void mend_stream(Bytes& bytes) try {
   for (int64_t number = 0; number < std::min<int64_t>(header.all_parts(), 16); ++number) {
     int64_t start = capped_sum(end, header.directory_size());
     if (const int64_t position = header.position_of(number))
- std::memcpy(&start, ByteSpan(bytes).slice(end + 8 * (position - 1), 8).data, 8);
+      std::memcpy(&start, ByteSpan(bytes).slice(end + 8 * (position - 1), 8).data, 8);
     mend_part(bytes, header, number, start);
   }
 } catch (const Error&) {
@@ -115,9 +115,11 @@ std::optional<Bytes> decode(const Bytes& bytes, bool whole, const std::vector<Sl
                     info.masked ? mask : nullptr, nullptr});
   }
   bpk_read* reading = nullptr;
-  status = shrinking ? bpk_overview_begin(stream, shrinking->level, shrinking->axes, slices.data(), outs.data(), &reading, &call) : outs.size() > 1 ? bpk_read_many_begin(stream, slices.data(), outs.data(), outs.size(),
-                                                 &reading, &call)
-                           : bpk_read_begin(stream, slices.data(), outs.data(), &reading, &call);
+  status = shrinking ? bpk_overview_begin(stream, shrinking->level, shrinking->axes, slices.data(),
+                                          outs.data(), &reading, &call)
+           : outs.size() > 1 ? bpk_read_many_begin(stream, slices.data(), outs.data(), outs.size(),
+                                                   &reading, &call)
+                             : bpk_read_begin(stream, slices.data(), outs.data(), &reading, &call);
   Bytes fetched;
   for (bool more = status == BPK_OK; more; more = status == BPK_NEED_BYTES) {
     const bpk_range* wanted;
@@ -158,7 +160,8 @@ void try_overview(const Bytes& bytes, const Shape& shape, int cell_bytes, uint32
   CHECK(decode(bytes, false, {slices}, 1 + !(chance >> 20 & 7), shrinking) == all);
   if (!all || !blocks) return;
   const auto alone = decode(bytes, true, {last}, 1, shrinking);
-  CHECK(alone && !std::memcmp(alone->data(), &(*all)[size_t((blocks - 1) * cell_bytes)], size_t(cell_bytes)));
+  CHECK(alone && !std::memcmp(alone->data(), &(*all)[size_t((blocks - 1) * cell_bytes)],
+                              size_t(cell_bytes)));
 }
 
 void try_stream(Bytes bytes) {
@@ -354,7 +357,8 @@ void try_array(const uint8_t* data, size_t size) {
           !mask[at / pitch] && a != b)
         check_error(options, bounds[at / pitch], type, a, b);
     if (options.overviews)
- try_overview(ByteSpan(stream.data(), int64_t(used)).copy(), shape, 8 << is_complex(dtype), data[6] + 256u * data[7]);
+      try_overview(ByteSpan(stream.data(), int64_t(used)).copy(), shape, 8 << is_complex(dtype),
+                   data[6] + 256u * data[7]);
     // A chunk is written again with its decoded values, but for a stretch of the first ones.
     std::copy(decoded.begin(), decoded.end(), written.begin());
     std::copy_n(values.begin(), cells * data[15 - round] / 256 * pitch, written.begin());

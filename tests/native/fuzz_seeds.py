@@ -42,8 +42,11 @@ def seeds():
             options[5], options[13:] = 4 * (mode == 1 and code % 2), [15, 101, 33]
             yield bytes(options) + waves.astype(dtype).tobytes()
         noise = np.random.default_rng(0).uniform(0, 100, 5000).astype(dtype)
-        yield bytes([code, 4, 23, 79, 0, 32 + 16 * (code % 2), *[0] * 6, 255, 0, 0, 0]) + (
-            noise.tobytes()[:20_000]  # large enough to store an overview
+        yield (
+            bytes([code, 4, 23, 79, 0, 32 + 16 * (code % 2), *[0] * 6, 255, 0, 0, 0])
+            + (
+                noise.tobytes()[:20_000]  # large enough to store an overview
+            )
         )
         yield bytes([*options[:8], 1, *options[9:]]) + np.arange(768).astype(dtype).tobytes()
 

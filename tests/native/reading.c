@@ -1,4 +1,5 @@
-/* Reads many regions at once, and overviews, through boundpack.h. It prints each check that fails. */
+/* Reads many regions at once, and overviews, through boundpack.h. It prints each check that fails.
+ */
 #include <boundpack.h>
 #include <math.h>
 #include <stdio.h>
@@ -36,7 +37,8 @@ static bpk_status read_many(const bpk_slice* slices, const bpk_array* batches, s
   return finish(status, read);
 }
 
-static bpk_status overview(int level, uint64_t axes, const bpk_slice* slices, const bpk_array* out) {
+static bpk_status overview(int level, uint64_t axes, const bpk_slice* slices,
+                           const bpk_array* out) {
   bpk_read* read;
   const bpk_status status = bpk_overview_begin(stream, level, axes, slices, out, &read, &call);
   return finish(status, read);
@@ -144,10 +146,10 @@ int main(void) {
   const int64_t shape[] = {ROWS, COLUMNS}, row[] = {1, COLUMNS};
   const bpk_array array = {sizeof array, BPK_FLOAT32, 2, shape, whole};
   bpk_options options = {.size = sizeof options,
-                               .mode = BPK_ABS_ERROR,
-                               .bound = 1e-3,
-                               .part_size = CELLS * 2 / 3,
-                               .read_shape = row};
+                         .mode = BPK_ABS_ERROR,
+                         .bound = 1e-3,
+                         .part_size = CELLS * 2 / 3,
+                         .read_shape = row};
   for (int at = 0; at < CELLS; ++at) whole[at / COLUMNS][at % COLUMNS] = sinf(at * (at % 97));
   size_t size = ROOM;
   CHECK(bpk_compress(&array, &options, bytes, &size, &call) == BPK_OK);

@@ -48,8 +48,7 @@ std::optional<LowBands> LowBands::of(const Header& header, const CodedPart& part
     AxisSet axes = 0;
     for (int axis : {kZ, kY, kX}) {
       int& shift = bands.blocks_[axis].shift;
-      if (level.axes & axis_bit(axis) && shift < wanted[axis])
-        axes |= axis_bit(axis), ++shift;
+      if (level.axes & axis_bit(axis) && shift < wanted[axis]) axes |= axis_bit(axis), ++shift;
     }
     if (!axes) break;
     shrinking.push_back(axes);

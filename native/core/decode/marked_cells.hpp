@@ -16,7 +16,8 @@ struct MarkedCells {
   // Makes missing here what is so there, and the other way round. Both have marks.
   void share_marks(MarkedCells& other);
   KnownCells known(const Region& region, const Shape& shifts, CellType type) const {
-    return {region, shifts, type, values.data, dense_strides(blocks_of(region, shifts).shape), marks.data};
+    return {region,    shifts, type, values.data, dense_strides(blocks_of(region, shifts).shape),
+            marks.data};
   }
 };
 

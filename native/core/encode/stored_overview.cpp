@@ -18,7 +18,8 @@ constexpr int64_t kFreeByteShare = 7, kFreeCellShare = 32;
 // Its blocks are shallow along the other axes, so that a plane is cheap, unless all of it is.
 constexpr int64_t kOverviewDepth = 8, kSmallRoom = 2048;
 // The error of the means, as shares of their range or, under a pointwise bound, of each.
-constexpr double kFinestMeanShare = 0x1p-16, kVisibleMeanShare = 0x1p-7, kCoarsestMeanShare = 0x1p-5, kCoarsestPointwise = 0x1p-3;
+constexpr double kFinestMeanShare = 0x1p-16, kVisibleMeanShare = 0x1p-7,
+                 kCoarsestMeanShare = 0x1p-5, kCoarsestPointwise = 0x1p-3;
 
 bool low_bands_serve(const Header& header, const EncodedPart& part) {
   if (!part.coded || part.coded->special) return false;
@@ -106,7 +107,8 @@ Attempt encode_means(const WriteOptions& options, int64_t number, const BlockMea
   const Shape& shape = own.header.shape;
   own.block_shape = shape;
   for (size_t axis = 0; axis < shape.size(); ++axis)
-    if (!(header.overview_axes >> axis & 1) && room > kSmallRoom) (*own.block_shape)[axis] = kOverviewDepth;
+    if (!(header.overview_axes >> axis & 1) && room > kSmallRoom)
+      (*own.block_shape)[axis] = kOverviewDepth;
   const Input input{Strided::dense(means.cells.data(), shape, own.header.type().size), {}};
   for (;;) {
     // A small wavelet is slow to decode, so it gets its turn only once the errors would show.
