@@ -66,10 +66,12 @@ BandFilter::Taps BandFilter::taps_of(int64_t start, int64_t stop) const {
   return taps;
 }
 
-// Away from the part's ends, the weights recur with each sample of the band.
+// Away from the part's ends, the weights recur wherever a block and a sample start together.
 std::vector<BandFilter::Output> BandFilter::outputs(std::vector<double>& weights) const {
   const int depth = int(halvings_.size());
-  const int64_t period = int64_t(1) << (depth - blocks_.shift), margin = (kLiftReach + 1) << depth;
+  const int64_t period = int64_t(1) << std::max(depth - blocks_.shift, 0);  // in blocks
+  const int32_t advance = 1 << std::max(blocks_.shift - depth, 0);          // in samples
+  const int64_t margin = (kLiftReach + 1) << depth;
   const int64_t length = halvings_[0].length, size = int64_t(1) << blocks_.shift;
   std::vector<Output> found(size_t(blocks_.count()));
   for (int64_t block = 0, count = blocks_.count(), inner = 0; block < count; ++block) {
@@ -77,7 +79,7 @@ std::vector<BandFilter::Output> BandFilter::outputs(std::vector<double>& weights
     inner = start >= margin && stop + margin <= length && stop - start == size ? inner + 1 : 0;
     Output& output = found[size_t(block)];
     if (inner > period) {
-      output = found[size_t(block - period)], ++output.first;
+      output = found[size_t(block - period)], output.first += advance;
       continue;
     }
     const Taps taps = taps_of(start, stop);
