@@ -22,6 +22,7 @@ const MODES = [
   "psnr",
   "max_bytes",
 ] as const;
+const MOST_LEVELS = 62;
 const HEAD_BYTES = 4096; // the header, and most descriptors
 const COPIED_BYTES = 2 ** 26; // a stream in memory goes to the module in one piece, up to this
 const SLAB_BYTES = 2 ** 26; // the module's memory never shrinks, so large reads go by slabs
@@ -38,6 +39,17 @@ export interface OpenOptions {
 
 export interface ReadOptions {
   signal?: AbortSignal;
+}
+
+export interface OverviewOptions extends ReadOptions {
+  /** Those that shrink; all by default. */
+  axes?: readonly number[];
+  /** A region of the overview, in its own cells and without steps. */
+  index?: readonly AxisIndex[];
+}
+
+export interface Overview extends DecodedArray {
+  data: Float64Array;
 }
 
 export interface DecodedArray {
@@ -134,6 +146,11 @@ export class CompressedArray {
     }
   }
 
+  /** Of one cell. */
+  get cellBytes(): number {
+    return cellBytes(this.dtype);
+  }
+
   /** The stream's bytes, unless a server hides that. */
   get size(): number | undefined {
     return this.source.size;
@@ -151,6 +168,28 @@ export class CompressedArray {
       dtype: this.dtype,
       ...(this.timeUnit && { timeUnit: this.timeUnit }),
     };
+  }
+
+  /**
+   * A smoothed picture under no bound, in which each axis shrinks by 2^level, rounding up. It is of
+   * doubles, with NaN where all of a block is missing.
+   */
+  async overview(level: number, options: OverviewOptions = {}): Promise<Overview> {
+    const { axes = [...this.shape.keys()], index = [] } = options;
+    if (!Number.isInteger(level) || level < 0 || level > MOST_LEVELS)
+      throw new RangeError(`the level must be an integer from 0 to ${MOST_LEVELS}, not ${level}`);
+    const named = axes.map((axis) => select([axis], [this.shape.length]).slices[0].start);
+    const lengths = this.shape.map((it, axis) =>
+      named.includes(axis) ? Math.ceil(it / 2 ** level) : it,
+    );
+    const { slices, shape } = select(index, lengths);
+    const bits = [0, 0];
+    for (const axis of named) bits[axis >> 5] |= 1 << axis;
+    const begin: Begin = (places, data) =>
+      this.core.call("beginOverview", this.stream, level, ...bits, places, data).results[0];
+    const dtype = this.dtype.startsWith("complex") ? "complex128" : "float64";
+    const { data } = await this.decode(slices, dtype, false, begin, options);
+    return { data: data as Float64Array, shape, dtype };
   }
 
   /** Reads that have begun still finish. */

@@ -30,6 +30,8 @@ stores = {
 }
 print(json.dumps(dict(
     box=digest(bp.open("noise.bpk")[17, 100:140, 390:]),
+    overview=bp.open("noise.bpk").overview(3).ravel().tolist(),
+    plane=bp.open("noise.bpk").overview(2, axes=(1, 2))[17, 5:9].ravel().tolist(),
     large=digest(bp.open("large.bpk")[3:]),
     stores={
         name: digest(zarr.create_array(name, data=it, chunks=(4, 16, 32), **how)[1:, 5:])
@@ -93,3 +95,14 @@ for (const [name, digest] of Object.entries(expected.stores))
     });
     assert.equal(sha256(inOrder), digest);
   });
+
+test("an overview is Python's, whole and by region", async () => {
+  const array = await bp.open(readFileSync(join(folder, "noise.bpk")));
+  const whole = await array.overview(3);
+  assert.deepEqual(whole.shape, [5, 38, 50]);
+  assert.deepEqual([...Float32Array.from(whole.data)], expected.overview);
+  const plane = await array.overview(2, { axes: [-2, -1], index: [17, [5, 9]] });
+  assert.deepEqual([...Float32Array.from(plane.data)], expected.plane);
+  await assert.rejects(array.overview(-1), RangeError);
+  await assert.rejects(array.overview(1, { axes: [3] }), RangeError);
+});

@@ -26,7 +26,7 @@ RECORD = GOLDEN / "public.txt"
 MODULES = ["", ".depth", ".gpu", ".hdf5", ".image", ".ir", ".pillow", ".tensor", ".tiny", ".wire"]
 # Each imports only from those after it. All the other modules come last.
 LAYERS = [
-    *("__main__", "cli", "advice", "archive", "datasets", "hdf5", "pillow", "adapters"),
+    *("__main__", "cli", "viewer", "advice", "archive", "datasets", "hdf5", "pillow", "adapters"),
     *("meaning", "depth", "tiny", "image", "array", "wire", "outputs"),
     *("tensor", "gpu", "memory", "ir"),
 ]

@@ -24,6 +24,7 @@ from .messages import describe, warn
 from .tiny import tiny
 from .train import train
 from .verify import verify
+from .view import view
 
 # Slurm, PBS, LSF and Grid Engine warn of a job's end with one of these.
 _ENDING_SIGNALS = ("SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2", "SIGXCPU", "SIGALRM", "SIGQUIT")
@@ -31,7 +32,7 @@ _ENDING_SIGNALS = ("SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2", "SIGXCPU", "SIGALR
 
 @click.group(
     commands=[
-        *(advise, archive, verify, restore, compress, decompress, compare),
+        *(advise, archive, verify, restore, compress, decompress, compare, view),
         *(info, config, train, devices, image, tiny),
     ],
     context_settings={"help_option_names": ["-h", "--help"]},

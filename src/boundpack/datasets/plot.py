@@ -3,7 +3,6 @@
 import textwrap
 import warnings
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import replace
 from posixpath import basename
 from typing import Any, BinaryIO, NamedTuple
@@ -13,10 +12,10 @@ from matplotlib.figure import Figure
 
 from .._util.boxes import Box, Shape
 from .._util.dtypes import Array
-from ..meaning import calendar
-from .formats import cf, references
-from .formats.dataset import NAMELESS, Dataset, Variable
+from .formats import cf
+from .formats.dataset import Dataset, Variable
 from .formats.files import Files
+from .labels import dimension_of, label_of, units_of
 from .planes import Plane
 
 _MAX_SIDE = 2048  # of the plane that is drawn
@@ -82,45 +81,23 @@ def _read(variable: Variable, subject: Subject, box: Box, files: Files) -> Array
     return np.where(np.isfinite(values), values, np.nan)
 
 
-def _units(variable: Variable) -> str:
-    return str(variable.attrs.get("units", "")).strip()
-
-
-def _dimension(variable: Variable, axis: int) -> str:
-    name = basename(variable.dims[axis])
-    return f"axis {axis}" if name.startswith(NAMELESS) else name
-
-
 def _place(subject: Subject, box: Box, dataset: Dataset, files: Files) -> str:
     """Names the plane by its coordinates, and by its index where it has none."""
     variable, plane, parts = subject.original, subject.plane, []
     coordinates = {it: dataset.variables[it] for it in plane.coordinates}
     for axis, side in enumerate(box):
-        name, length = _dimension(variable, axis), variable.shape[axis]
+        name, length = dimension_of(variable, axis), variable.shape[axis]
         own = [k for k, it in coordinates.items() if it.dims == (variable.dims[axis],)]
         if axis in plane.axes:
             parts += [f"{name}[{side.start}:{side.stop}]"] * (side.stop - side.start < length)
         elif own:
-            value = _value(coordinates[own[0]], (side,), files)
+            value = label_of(coordinates[own[0]], (side,), files)
             parts.append(f"{basename(own[0])} = {value}" + f" [{side.start}]" * (length > 1))
         elif length > 1:
             parts.append(f"{name}[{side.start}]")
     scalars = {k: it for k, it in coordinates.items() if not it.dims}
-    parts += (f"{basename(k)} = {_value(it, (), files)}" for k, it in scalars.items())
+    parts += (f"{basename(k)} = {label_of(it, (), files)}" for k, it in scalars.items())
     return f" at {', '.join(parts)}" if parts else ""
-
-
-def _value(coordinate: Variable, box: Box, files: Files) -> str:
-    value, units = cf.physical(coordinate).read(files, box).item(), _units(coordinate)
-    if not coordinate.numeric:
-        return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
-    if references.is_time(coordinate) and np.isfinite(value):
-        import cftime
-
-        with suppress(ValueError, OverflowError):  # such units are shown as they are
-            return str(cftime.num2date(value, units, calendar(coordinate.attrs)))
-    number = f"{value:.7g}" if coordinate.dtype.itemsize < 8 else f"{value:.12g}"
-    return f"{value if isinstance(value, int) else number} {units * (units != '1')}".strip()
 
 
 def _axes(subject: Subject, box: Box, dataset: Dataset, files: Files) -> list[_Axis]:
@@ -130,7 +107,7 @@ def _axes(subject: Subject, box: Box, dataset: Dataset, files: Files) -> list[_A
     for path, axis in zip((plane.across, plane.upward), (*plane.axes[::-1], None)):
         values = _read(dataset.variables[path], subject, box, files) if path else np.array(np.nan)
         if path and np.isfinite(values).any() and np.nanmin(values) < np.nanmax(values):
-            units = _units(it := dataset.variables[path])
+            units = units_of(it := dataset.variables[path])
             if not found and plane.upward and units.lower().startswith("degree"):
                 values = _in_one_piece(values)
             sinking = str(it.attrs.get("positive")).lower() == "down" or units.lower() in _PRESSURES
@@ -138,7 +115,7 @@ def _axes(subject: Subject, box: Box, dataset: Dataset, files: Files) -> list[_A
         elif axis is not None:
             lengths = [-1 if it == axis else 1 for it in plane.axes]
             values = np.arange(box[axis].start, box[axis].stop, dtype=float).reshape(lengths)
-            found.append(_Axis(values, f"{_dimension(subject.original, axis)} (index)", from_top))
+            found.append(_Axis(values, f"{dimension_of(subject.original, axis)} (index)", from_top))
     return found or [_Axis(np.zeros(1), "")]
 
 
@@ -155,7 +132,7 @@ def _in_one_piece(longitudes: Array) -> Array:
 def _draw_row(panels: Any, subject: Subject, box: Box, dataset: Dataset, files: Files) -> None:
     pair = subject.original, replace(subject.decoded, dims=subject.original.dims)
     x, y = (_read(it, subject, box, files) for it in pair)
-    units = _shown(_units(subject.original))
+    units = _shown(units_of(subject.original))
     error, error_units = y - x, units
     if subject.relative:
         error, error_units = error / np.where(x == 0, 1, np.abs(x)), "share of the value"
@@ -184,7 +161,9 @@ def _draw_row(panels: Any, subject: Subject, box: Box, dataset: Dataset, files: 
     panels[3].set_xlabel(error_units, **_TEXT)
     panels[3].locator_params("x", nbins=5)
     _draw_spectra(panels[4], {"original": x, "decoded": y, "error": y - x})
-    along = _dimension(subject.original, subject.plane.axes[-1]) if subject.plane.axes else "cells"
+    along = (
+        dimension_of(subject.original, subject.plane.axes[-1]) if subject.plane.axes else "cells"
+    )
     titles = ("original", "decoded", "error", "error histogram", f"power spectrum along {along}")
     for panel, title in zip(panels, titles):
         panel.set_title(_shown(title, 32), **_TEXT)

@@ -4,7 +4,7 @@
 
 #include "shorts.hpp"
 
-#if defined(__SSE4_1__) || defined(__aarch64__)
+#if defined(__SSE4_1__) || defined(__aarch64__) || defined(__wasm_simd128__)
 #define BOUNDPACK_SHORT_WORDS
 #endif
 

@@ -1,0 +1,53 @@
+// Says what is under the pointer.
+import { type Coordinates, formatNumber, withUnits } from "./coordinates.js";
+import { find } from "./dom.js";
+import type { Variable } from "./model.js";
+import type { Source } from "./plane.js";
+
+export class Readout {
+  private wanted?: number[];
+  private isBusy = false;
+
+  constructor(
+    private readonly variable: Variable,
+    private readonly source: Source,
+    private readonly coordinates: Coordinates,
+  ) {
+    find("#readout").textContent =
+      "Point at a cell for its value. Scroll to zoom, and drag to pan.";
+  }
+
+  /** A cell is decoded exactly, whatever the zoom. Those that the pointer only passes are skipped. */
+  async show(cell: number[]): Promise<void> {
+    this.wanted = cell;
+    if (this.isBusy) return;
+    this.isBusy = true;
+    for (let next: number[] | undefined = cell; next; next = this.wanted) {
+      this.wanted = undefined;
+      find("#readout").textContent = await this.describe(next).catch(
+        (error: Error) => error.message,
+      );
+    }
+    this.isBusy = false;
+  }
+
+  private async describe(cell: number[]): Promise<string> {
+    const { coordinates, units, picture } = this.variable;
+    const places = coordinates
+      .filter((it) => it.axes.length)
+      .map(
+        async (it) => `${it.name} ${await this.coordinates.label(it, cell).catch(() => "unknown")}`,
+      );
+    const [decoded, original] = await this.source.valuesAt(cell);
+    const amounts = (values: number[], digits?: number) =>
+      withUnits(values.map((it) => formatNumber(it, digits)).join(" "), units);
+    const said = [amounts(decoded, 8)];
+    if (original) {
+      const errors = decoded.map((it, n) => it - original[n]);
+      said.push(`original ${amounts(original, 8)}`);
+      if (errors.every(Number.isFinite)) said.push(`error ${amounts(errors, 4)}`);
+    }
+    const index = `[${(picture ? cell.slice(0, 2) : cell).join(", ")}]`;
+    return `${said.join(", ")} at ${[...(await Promise.all(places)), index].join(", ")}`;
+  }
+}

@@ -1,0 +1,1 @@
+"""What `boundpack view` serves. The page itself is built from js/viewer."""
