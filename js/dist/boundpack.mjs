@@ -323,6 +323,7 @@ var MODES = [
   "psnr",
   "max_bytes"
 ];
+var MOST_LEVELS = 62;
 var HEAD_BYTES = 4096;
 var COPIED_BYTES = 2 ** 26;
 var SLAB_BYTES = 2 ** 26;
@@ -400,6 +401,10 @@ var CompressedArray = class _CompressedArray {
       throw error;
     }
   }
+  /** Of one cell. */
+  get cellBytes() {
+    return cellBytes(this.dtype);
+  }
   /** The stream's bytes, unless a server hides that. */
   get size() {
     return this.source.size;
@@ -415,6 +420,26 @@ var CompressedArray = class _CompressedArray {
       dtype: this.dtype,
       ...this.timeUnit && { timeUnit: this.timeUnit }
     };
+  }
+  /**
+   * A smoothed picture under no bound, in which each axis shrinks by 2^level, rounding up. It is of
+   * doubles, with NaN where all of a block is missing.
+   */
+  async overview(level, options = {}) {
+    const { axes = [...this.shape.keys()], index = [] } = options;
+    if (!Number.isInteger(level) || level < 0 || level > MOST_LEVELS)
+      throw new RangeError(`the level must be an integer from 0 to ${MOST_LEVELS}, not ${level}`);
+    const named = axes.map((axis) => select([axis], [this.shape.length]).slices[0].start);
+    const lengths = this.shape.map(
+      (it, axis) => named.includes(axis) ? Math.ceil(it / 2 ** level) : it
+    );
+    const { slices, shape } = select(index, lengths);
+    const bits = [0, 0];
+    for (const axis of named) bits[axis >> 5] |= 1 << axis;
+    const begin = (places, data2) => this.core.call("beginOverview", this.stream, level, ...bits, places, data2).results[0];
+    const dtype = this.dtype.startsWith("complex") ? "complex128" : "float64";
+    const { data } = await this.decode(slices, dtype, false, begin, options);
+    return { data, shape, dtype };
   }
   /** Reads that have begun still finish. */
   close() {
@@ -6718,6 +6743,7 @@ export {
   CorruptStreamError,
   DeviceError,
   FetchError,
+  HttpSource,
   LimitError,
   MissingModelError,
   NotFoundError,

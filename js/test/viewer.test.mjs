@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { rgb } from "d3-color";
 import { interpolateMagma, interpolateViridis } from "d3-scale-chromatic";
-import { launchChromium, python, ROOT, scratch, serve } from "./support.mjs";
+import { GOLDEN, launchChromium, python, ROOT, scratch, serve } from "./support.mjs";
 import { settled, view, visit } from "./viewing.mjs";
 
 const MARKUP = "<img src=x onerror=alert(1)>";
@@ -231,6 +231,30 @@ test("zooming and panning fetch only what is in view", async () => {
   await visit(browser, statically("sea.zarr"));
   const chunks = site.paths.filter((it) => it.includes("/sst/c/"));
   assert(chunks.length && chunks.every((it) => it.includes("/sst/c/0/")));
+});
+
+test("a picture has its own colours, beside its original", async () => {
+  const path = join(GOLDEN, "images/usual.bpi");
+  const [shape, colour] = python(
+    folder,
+    `
+from PIL import Image
+pixels = bp.image.decode(${JSON.stringify(path)})
+print(json.dumps([pixels.shape, pixels[10, 20].tolist()]))
+pixels[10, 20, 1] ^= 8
+Image.fromarray(pixels).save("usual.png")`,
+  );
+  const page = await visit(browser, await view(folder, path, "--original", "usual.png"));
+  const [x, y] = [20.5 / shape[1], 10.5 / shape[0]];
+  const [red, green, blue] = colour;
+  assert.deepEqual(await pixel(page, x, y), [...colour, 255]);
+  assert.deepEqual(await pixel(page, x, y, "original"), [red, green ^ 8, blue, 255]);
+  const said = await pointAt(page, x, y, "[10, 20]");
+  assert(
+    said.startsWith(colour.join(" ")) && said.includes(`error 0 ${green - (green ^ 8)} 0`),
+    said,
+  );
+  assert.match(await words(page, ".histogram p"), /^largest 8,/);
 });
 
 test("a dropped file opens", async () => {

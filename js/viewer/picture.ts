@@ -1,8 +1,5 @@
 // A fitted image, which is decoded whole and shown in its own colours.
-import * as TEMP from "boundpack";
-
-const { decodeImage } = TEMP as any;
-
+import { decodeImage } from "boundpack";
 import { meaningOf } from "./conventions.js";
 import { errorsOf } from "./errors.js";
 import type { Box, Variable } from "./model.js";
@@ -17,13 +14,14 @@ const decodedPictures = new WeakMap<
 
 export async function pictureVariable(source: string | Blob, name: string): Promise<Variable> {
   const bytes = await (typeof source === "string" ? await fetch(source) : source).arrayBuffer();
-  const { data, width, height, backend } = await decodeImage(bytes);
+  // For one picture, compiling the GPU's kernels would take longer than they save.
+  const { data, width, height } = await decodeImage(bytes, { backend: "wasm" });
   const shape = [height, width, 3];
   const store = { kind: "stream", source } as const;
   decodedPictures.set(store, { rgba: data, bytes: bytes.byteLength });
   return {
     name,
-    title: `decoded by ${backend === "webgpu" ? "WebGPU" : "WebAssembly"}`,
+    title: "",
     units: "",
     dims: ["y", "x", "colour"],
     plane: [0, 1],

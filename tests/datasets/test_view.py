@@ -42,7 +42,9 @@ def port(folder):
 def get(port, path, **headers):
     connection = http.client.HTTPConnection("127.0.0.1", port)
     try:
-        connection.request("GET", path, headers={k.replace("_", "-"): v for k, v in headers.items()})
+        connection.request(
+            "GET", path, headers={k.replace("_", "-"): v for k, v in headers.items()}
+        )
         response = connection.getresponse()
         return response.status, response.read()
     finally:
@@ -69,7 +71,12 @@ def test_chunks_go_as_they_are_stored_and_the_original_as_values(port, folder, v
     [
         *("/secret", "/../secret", "/%2e%2e/secret", "/x.nc", "/file", "/x.zarr/zarr.json"),
         *("/../lib/libboundpack.so", "/types", "/models/0", "/chunks/99/0.0.0", "/chunks/0/9.0.0"),
-        *("/values/0?box=0,7,0,1,0,1", "/values/0?box=-1,1,0,1,0,1", "/values/0?box=x", "/values/0"),
+        *(
+            "/values/0?box=0,7,0,1,0,1",
+            "/values/0?box=-1,1,0,1,0,1",
+            "/values/0?box=x",
+            "/values/0",
+        ),
     ],
 )
 def test_nothing_else_is_served(port, path):

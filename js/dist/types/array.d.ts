@@ -14,6 +14,15 @@ export interface OpenOptions {
 export interface ReadOptions {
     signal?: AbortSignal;
 }
+export interface OverviewOptions extends ReadOptions {
+    /** Those that shrink; all by default. */
+    axes?: readonly number[];
+    /** A region of the overview, in its own cells and without steps. */
+    index?: readonly AxisIndex[];
+}
+export interface Overview extends DecodedArray {
+    data: Float64Array;
+}
 export interface DecodedArray {
     /** In C order. A complex number takes two entries, and a 16-bit float is its bits. */
     data: Cells;
@@ -53,10 +62,17 @@ export declare class CompressedArray {
     private closed;
     private constructor();
     static open(given: Source, options?: OpenOptions): Promise<CompressedArray>;
+    /** Of one cell. */
+    get cellBytes(): number;
     /** The stream's bytes, unless a server hides that. */
     get size(): number | undefined;
     /** Fetches and decodes only what the region needs: `read([3, [10, 20], null])`. */
     read(index?: readonly AxisIndex[], options?: ReadOptions): Promise<DecodedArray>;
+    /**
+     * A smoothed picture under no bound, in which each axis shrinks by 2^level, rounding up. It is of
+     * doubles, with NaN where all of a block is missing.
+     */
+    overview(level: number, options?: OverviewOptions): Promise<Overview>;
     /** Reads that have begun still finish. */
     close(): void;
     private decode;

@@ -1,4 +1,4 @@
-export type { DecodedArray, OpenOptions, ReadOptions } from "./array.js";
+export type { DecodedArray, OpenOptions, Overview, OverviewOptions, ReadOptions } from "./array.js";
 export { CompressedArray, decompress, open } from "./array.js";
 export type { Cells, DType } from "./dtypes.js";
 export { toFloat64 } from "./dtypes.js";
@@ -8,5 +8,5 @@ export { decodeImage } from "./image.js";
 export { DeviceError } from "./image_gpu.js";
 export type { AxisIndex } from "./selection.js";
 export type { Bytes, RangeSource, Source } from "./sources.js";
-export { NotFoundError } from "./sources.js";
+export { HttpSource, NotFoundError } from "./sources.js";
 export { registerZarrCodec, zarrCodec } from "./zarr.js";

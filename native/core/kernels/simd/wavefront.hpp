@@ -442,12 +442,12 @@ template <class Words, class Body>
 void with_wavefront(const Band& band, const Schedule& schedule, int32_t offset, int32_t seed,
                     const typename Words::Word* holes, Workspace& workspace, Body body) {
   with_borders(band, holes, [&](auto anchored, auto holed) {
+#ifndef __wasm__  // where it would be a tenth of the download
     if (schedule.lanes <= kLanes / 2)
-      body(Wavefront<Words, kLanes / 2, anchored, holed>(band, schedule, offset, seed, holes,
-                                                         workspace));
-    else
-      body(Wavefront<Words, kLanes, anchored, holed>(band, schedule, offset, seed, holes,
-                                                     workspace));
+      return body(Wavefront<Words, kLanes / 2, anchored, holed>(band, schedule, offset, seed, holes,
+                                                                workspace));
+#endif
+    body(Wavefront<Words, kLanes, anchored, holed>(band, schedule, offset, seed, holes, workspace));
   });
 }
 
