@@ -7,17 +7,16 @@ for (const name of await readdir("dist"))
 
 const shared = { bundle: true, format: "esm", target: "es2022", logLevel: "warning" };
 await build({ ...shared, entryPoints: ["src/index.ts"], outfile: "dist/boundpack.mjs" });
+// It has its own copy of the package, since many web servers know no .mjs.
 const { metafile } = await build({
   ...shared,
   metafile: true,
   entryPoints: { viewer: "viewer/main.ts", worker: "viewer/worker.ts" },
   outdir: "dist",
-  outExtension: { ".js": ".mjs" },
   splitting: true,
   minify: true,
   chunkNames: "viewer-[name]-[hash]",
-  alias: { boundpack: "./boundpack.mjs" },
-  external: ["./boundpack.mjs", "numcodecs/*"],
+  external: ["numcodecs/*"],
 });
 for (const name of ["index.html", "viewer.css"]) await copyFile(`viewer/${name}`, `dist/${name}`);
 await writeFile("dist/boundpack.d.mts", 'export * from "./types/index.js";\n');

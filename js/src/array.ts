@@ -49,7 +49,7 @@ export interface OverviewOptions extends ReadOptions {
 }
 
 export interface Overview extends DecodedArray {
-  data: Float64Array;
+  data: Float64Array<ArrayBuffer>;
 }
 
 export interface DecodedArray {
@@ -178,7 +178,9 @@ export class CompressedArray {
     const { axes = [...this.shape.keys()], index = [] } = options;
     if (!Number.isInteger(level) || level < 0 || level > MOST_LEVELS)
       throw new RangeError(`the level must be an integer from 0 to ${MOST_LEVELS}, not ${level}`);
-    const named = axes.map((axis) => select([axis], [this.shape.length]).slices[0].start);
+    const named = axes.map(
+      (axis) => select([axis ?? Number.NaN], [this.shape.length]).slices[0].start,
+    );
     const lengths = this.shape.map((it, axis) =>
       named.includes(axis) ? Math.ceil(it / 2 ** level) : it,
     );
@@ -189,7 +191,7 @@ export class CompressedArray {
       this.core.call("beginOverview", this.stream, level, ...bits, places, data).results[0];
     const dtype = this.dtype.startsWith("complex") ? "complex128" : "float64";
     const { data } = await this.decode(slices, dtype, false, begin, options);
-    return { data: data as Float64Array, shape, dtype };
+    return { data: data as Float64Array<ArrayBuffer>, shape, dtype };
   }
 
   /** Reads that have begun still finish. */

@@ -1,7 +1,7 @@
 // Where a stream's bytes come from.
 import { FetchError } from "./errors.js";
 
-export type Bytes = ArrayBuffer | ArrayBufferView;
+export type Bytes = ArrayBufferLike | ArrayBufferView;
 
 /** Anything that gives ranges of a stream. */
 export interface RangeSource {
@@ -49,17 +49,20 @@ export class HttpSource implements RangeSource {
     return bytes;
   }
 
-  private async get(range: string, signal?: AbortSignal): Promise<[Response, Uint8Array]> {
+  private async get(range: string, own?: AbortSignal): Promise<[Response, Uint8Array]> {
     const headers = new Headers(this.request.headers);
     headers.set("Range", range);
+    const signal = AbortSignal.any([own, this.request.signal].flatMap((it) => it ?? []));
     let response: Response;
     let bytes: Uint8Array;
     try {
       response = await fetch(this.url, { ...this.request, headers, signal });
       bytes = new Uint8Array(await response.arrayBuffer());
     } catch (cause) {
-      signal?.throwIfAborted();
-      throw new FetchError(`${this.url} could not be fetched: ${cause}`, { cause });
+      signal.throwIfAborted();
+      const isPath = typeof location === "undefined" && !/^(https?|data|blob):/.test(`${this.url}`);
+      const why = isPath ? "for a file in Node, pass what fs.openAsBlob gives" : cause;
+      throw new FetchError(`${this.url} could not be fetched: ${why}`, { cause });
     }
     if (response.status === 416) return [response, bytes];
     if (!response.ok) {
@@ -69,7 +72,10 @@ export class HttpSource implements RangeSource {
       throw new kind(`${this.url} gave status ${response.status}${said}`);
     }
     // Checksums would not notice sound blocks of another stream.
-    const version = response.headers.get("ETag") ?? response.headers.get("Last-Modified") ?? "";
+    const version =
+      response.headers.get("ETag")?.replace(/^W\//, "") ??
+      response.headers.get("Last-Modified") ??
+      "";
     this.version ??= version;
     if (version !== this.version)
       throw new FetchError(`${this.url} was replaced while it was open`);
@@ -78,12 +84,13 @@ export class HttpSource implements RangeSource {
 }
 
 export function isBytes(source: unknown): source is Bytes {
-  return source instanceof ArrayBuffer || ArrayBuffer.isView(source);
+  // `instanceof` would miss those of another frame.
+  return ArrayBuffer.isView(source) || /ArrayBuffer]$/.test(Object.prototype.toString.call(source));
 }
 
 export function asBytes(bytes: Bytes): Uint8Array {
   if (!isBytes(bytes)) throw new TypeError("expected an ArrayBuffer or a view of one");
-  if (bytes instanceof ArrayBuffer) return new Uint8Array(bytes);
+  if (!ArrayBuffer.isView(bytes)) return new Uint8Array(bytes);
   return new Uint8Array(bytes.buffer, bytes.byteOffset, bytes.byteLength);
 }
 
@@ -99,7 +106,13 @@ export function rangeSource(source: Source, request?: RequestInit): RangeSource 
     const bytes = asBytes(source);
     return { size: bytes.length, read: async (start, size) => bytes.subarray(start, start + size) };
   }
-  if (typeof source?.read === "function") return source;
+  if (typeof source?.read === "function")
+    return {
+      get size() {
+        return source.size;
+      },
+      read: async (...range) => asBytes(await source.read(...range)),
+    };
   throw new TypeError("expected a URL, a Blob, bytes, or an object that reads ranges");
 }
 

@@ -106,3 +106,13 @@ test("an overview is Python's, whole and by region", async () => {
   await assert.rejects(array.overview(-1), RangeError);
   await assert.rejects(array.overview(1, { axes: [3] }), RangeError);
 });
+
+test("a source may give an ArrayBuffer, and a request may have its own signal", async () => {
+  const { buffer } = Uint8Array.from(readFileSync(join(folder, "noise.bpk")));
+  const array = await bp.open({ read: async (start, size) => buffer.slice(start, start + size) });
+  assert.equal(sha256((await array.read(BOX)).data), expected.box);
+  const server = await serve({ "/": folder });
+  const request = { signal: AbortSignal.abort() };
+  await assert.rejects(bp.open(`${server.url}/noise.bpk`, { request }), { name: "AbortError" });
+  await assert.rejects(bp.open("noise.bpk"), /openAsBlob/);
+});

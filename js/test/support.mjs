@@ -26,7 +26,12 @@ export function python(folder, script) {
   return JSON.parse(execFileSync("python", ["-c", start + script], options) || "null");
 }
 
-const TYPES = { ".html": "text/html", ".mjs": "text/javascript", ".css": "text/css" };
+const TYPES = {
+  ".html": "text/html",
+  ".mjs": "text/javascript",
+  ".js": "text/javascript",
+  ".css": "text/css",
+};
 
 /** A plain web server on loopback. `mounts` maps the starts of paths to folders. */
 export async function serve(mounts, { ranges = true, tamper = (bytes) => bytes } = {}) {

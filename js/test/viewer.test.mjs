@@ -48,6 +48,17 @@ with open("flipped.zarr/sst/c/0/0/0", "r+b") as file:
 wide = np.add.outer(np.arange(4096.0), np.arange(4096)).astype("f4") + np.random.default_rng(0).random((4096, 4096), "f4")
 wide[:512, :512] = -999
 zarr.create_array("wide.zarr", data=wide, chunks=(1024, 1024), attributes={"_FillValue": -999}, serializer=bp.ZarrCodec(abs_error=0.1), compressors=None)
+section = xr.Dataset(
+    {"p": (("time", "z", "x"), 101325 + 1e-8 * np.arange(160).reshape(2, 8, 10))},
+    {"time": ("time", [0, 5475], {"units": "days since 2000-01-01", "calendar": "noleap"}),
+     "z": ("z", 5 + 10 * np.arange(8), {"units": "m", "positive": "down"})},
+)
+section.to_netcdf("section.nc")
+assert not run(["compress", "section.nc", "section.bpk", "-q"])
+line = np.random.default_rng(0).normal(size=3_000_000).astype("f4")
+line[1_234_567] = 1000
+bp.save("line.bpk", line, abs_error=0.1)
+bp.save("empty.bpk", np.zeros((0, 5)))
 cell = 3, 40, 90
 values = {it: xr.open_dataset(it, decode_times=False).sst.values for it in ("sea.zarr", "small.nc", "shards.zarr", "old.zarr")}
 values["sea.bpk"] = bp.decompress(blob).filled(np.nan)
@@ -257,6 +268,23 @@ Image.fromarray(pixels).save("usual.png")`,
   assert.match(await words(page, ".histogram p"), /^largest 8,/);
 });
 
+test("a stream keeps its calendar, its depths go down, and its doubles keep their digits", async () => {
+  const page = await visit(browser, await view(folder, "section.bpk"));
+  assert.match(await pointAt(page, 0.95, 0.02, "[0, 0, 9]"), /^101325\.00000009 .*z 5 m/);
+  await stepTo(page, 1);
+  await page.locator("#readout", { hasText: /2015-01-01 00:00:00.*\[1, 0, 9\]/ }).waitFor();
+  const plain = await visit(browser, statically("section.bpk"));
+  await stepTo(plain, 1);
+  await plain.locator("output", { hasText: "5475 days since 2000-01-01 (noleap)" }).waitFor();
+});
+
+test("a long line comes in few tiles, and keeps its peak", async () => {
+  site.paths.length = 0;
+  const page = await visit(browser, statically("line.bpk"));
+  assert(site.paths.length < 60, `${site.paths.length} requests`);
+  assert.equal(await page.getAttribute("#highest", "placeholder"), "1000");
+});
+
 test("a dropped file opens", async () => {
   const page = await browser.newPage();
   await page.goto(site.url);
@@ -285,6 +313,7 @@ test("a dropped file opens", async () => {
 for (const [start, cause] of [
   [() => statically("cut.bpk"), /cut short|size/],
   [() => statically("words.bpk"), /neither a boundpack stream/],
+  [() => statically("empty.bpk"), /is empty/],
   [() => statically("none.bpk"), /status 404/],
   [() => statically("flipped.zarr"), /checksum|damaged/],
   [() => view(folder, "flipped.zarr"), /checksum|damaged|does not match/],

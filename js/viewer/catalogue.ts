@@ -37,6 +37,6 @@ export async function fromServer(): Promise<Catalogue> {
   if (!file) return { name, variables };
   const own = await fileVariable(file.url, name);
   const grid: Grid = { ...own.grid, models: file.models };
-  const coordinates = own.coordinates.length ? own.coordinates : file.coordinates;
+  const coordinates = file.coordinates.length ? file.coordinates : own.coordinates;
   return { name, variables: [{ ...own, grid, coordinates, original: file.original }] };
 }

@@ -1,5 +1,5 @@
 // Reads attributes by the CF conventions, for files that no server describes.
-import type { Meaning } from "./model.js";
+import type { Coordinate, Grid, Meaning } from "./model.js";
 
 export type Attributes = Record<string, unknown>;
 
@@ -45,6 +45,36 @@ export function meaningOf(dtype: string, attrs: Attributes, ...fills: unknown[])
   };
 }
 
+/** netCDF's mark of cells that were never written. */
+export function defaultFill(dtype: string): number | undefined {
+  const [, unsigned, bits] = /^(u?)int(16|32)$/.exec(dtype) ?? [];
+  if (!bits) return undefined;
+  return unsigned ? 2 ** Number(bits) - 1 : 1 - 2 ** (Number(bits) - 1);
+}
+
+export function dimensionName(name: unknown, axis: number): string {
+  return text(name) && !text(name).startsWith("phony_dim_") ? text(name) : `axis ${axis}`;
+}
+
+export function coordinateOf(
+  name: string,
+  attrs: Attributes,
+  axes: number[],
+  grid: Grid,
+): Coordinate {
+  const calendar = text(attrs.calendar);
+  const units = text(attrs.units) + (calendar && ` (${calendar})`);
+  return { name, units, positive: text(attrs.positive), axes, grid };
+}
+
+/** What a variable's attributes say of how to show it. */
+export function lookOf(dtype: string, attrs: Attributes) {
+  const title = dtype.startsWith("complex")
+    ? "magnitude"
+    : text(attrs.long_name ?? attrs.standard_name);
+  return { title, units: text(attrs.units), rises: "fits_hdu" in attrs };
+}
+
 /** The last two long axes. */
 export function usualPlane(shape: readonly number[]): number[] {
   const longer = (least: number) => [...shape.keys()].filter((axis) => shape[axis] > least);
@@ -61,7 +91,7 @@ export function boundOf(mode: string, value: number, floor: number, attrs: Attri
   const recorded = /\(([^(),]*)[^()]*\)$/.exec(text(attrs.boundpack_error))?.[1];
   const shown = (it: number) => Number(it.toPrecision(6));
   if (recorded) return { bound: recorded };
-  if (mode === "lossless") return { bound: mode };
+  if (!value) return { bound: mode };
   const bound = `${mode} ${shown(value)}${floor ? ` or abs_error ${shown(floor)}` : ""}`;
   return mode === "abs_error" ? { bound, limit: value } : { bound };
 }

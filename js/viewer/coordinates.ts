@@ -3,9 +3,13 @@ import type { Box, Coordinate, Variable } from "./model.js";
 import type { Pool } from "./pool.js";
 
 const LONGEST_AXIS = 2 ** 20; // cells, whose coordinates are read for its ticks
-const MILLISECONDS: Record<string, number> = { day: 864e5, hour: 36e5, minute: 6e4, second: 1e3 };
+// In CF's words, and in NumPy's.
+const MILLISECONDS: Record<string, number> = {
+  ...{ day: 864e5, hour: 36e5, minute: 6e4, second: 1e3 },
+  ...{ D: 864e5, h: 36e5, m: 6e4, s: 1e3, ms: 1, us: 1e-3, ns: 1e-6 },
+};
 const SINCE =
-  /^(day|hour|minute|second)s? since (\d{4})-(\d\d?)-(\d\d?)(?:[ T](\d\d?):(\d\d?)(?::([\d.]+))?)?(?: ?(?:Z|UTC))?(?: \((?:standard|(?:proleptic_)?gregorian)\))?$/;
+  /^(day|hour|minute|second|[mun]s|[Dhms])s? since (\d{4})-(\d\d?)-(\d\d?)(?:[ T](\d\d?):(\d\d?)(?::([\d.]+))?)?(?: ?(?:Z|UTC))?(?: \((?:standard|(?:proleptic_)?gregorian)\))?$/;
 const FIRST_GREGORIAN_YEAR = 1583;
 
 export function formatNumber(value: number, digits = 7): string {
@@ -17,12 +21,19 @@ export function formatNumber(value: number, digits = 7): string {
     : String(rounded);
 }
 
+/** With as many digits as it takes to tell a float32, and otherwise all that a double has. */
+export function formatExactly(value: number): string {
+  const isEnough = (digits: number) => Math.fround(Number(value.toPrecision(digits))) === value;
+  const text = formatNumber(value, [6, 7, 8, 9].find(isEnough) ?? 15);
+  return Math.abs(value) > 2 ** 53 && Math.abs(value) <= 2 ** 64 ? `about ${text}` : text;
+}
+
 export function withUnits(text: string, units: string): string {
   return units && units !== "1" && text !== "missing" ? `${text} ${units}` : text;
 }
 
 /** Only where JavaScript's calendar is the file's. */
-function asDate(value: number, units: string): string | undefined {
+export function asDate(value: number, units: string): string | undefined {
   const [, unit, ...fields] = SINCE.exec(units) ?? [];
   const [year, month, ...rest] = fields.map((it) => Number(it ?? 0));
   const date = new Date(Date.UTC(year, month - 1, ...rest) + value * MILLISECONDS[unit]);
@@ -87,7 +98,9 @@ export class Coordinates {
     if (!isOrdered || grid.shape[axis] < 2) return plain;
     const title = own.units && own.units !== "1" ? `${own.name} (${own.units})` : own.name;
     // Depths and pressures grow downwards.
-    const isDownward = /^(h?Pa|mbar|millibars?)$/.test(own.units) || /depth/i.test(own.name);
+    const isDownward = own.positive
+      ? own.positive.toLowerCase() === "down"
+      : /^(h?Pa|mbar|millibars?)$/.test(own.units) || /depth/i.test(own.name);
     return { title, values, rises: rises !== isDownward };
   }
 
@@ -95,7 +108,7 @@ export class Coordinates {
   private async northIsLast(axis: number): Promise<boolean> {
     const { coordinates, grid } = this.variable;
     const latitude = coordinates.find((it) => it.axes.includes(axis) && /north/i.test(it.units));
-    if (!latitude?.grid) return false;
+    if (!latitude?.grid) return Boolean(this.variable.rises);
     const line: Box = latitude.axes.map((it) => {
       const middle = grid.shape[it] >> 1;
       return it === axis ? [0, Math.min(grid.shape[it], LONGEST_AXIS)] : [middle, middle + 1];

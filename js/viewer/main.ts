@@ -59,6 +59,8 @@ function offerOpening(): void {
   if (url) void open(() => fromUrl(url));
 }
 
+showMessage();
+find("#message").classList.remove("late");
 find("#map").replaceChildren(...Object.keys(COLOUR_MAPS).map((it) => new Option(it)));
 find("#colours").oninput = () => scene?.redraw();
 for (const button of document.querySelectorAll<HTMLElement>("[data-zoom]"))

@@ -44,6 +44,8 @@ export interface Coordinate {
   units: string;
   /** Which of the variable's axes each of its own is. */
   axes: number[];
+  /** CF's attribute: whether its values grow "up" or "down". */
+  positive: string;
   /** Absent for text. */
   grid?: Grid;
   /** The URL at which the server words a value, as a date or as text. */
@@ -57,6 +59,8 @@ export interface Variable {
   dims: string[];
   /** The axes to show first: the upward one, if there are two, and the one across. */
   plane: number[];
+  /** Whether the first row is at the bottom, where no coordinate tells. */
+  rises?: boolean;
   coordinates: Coordinate[];
   grid: Grid;
   original?: Grid;

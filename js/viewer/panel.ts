@@ -80,8 +80,7 @@ export class Panel {
         .call(valueAxis(axisLeft, scale, height / TICK_SPACING[0]))
         .select(".title")
         .text(units ?? "");
-      for (const tile of tiles.length ? tiles : backdrop)
-        this.drawLine(context, tile, frame.scales[1], scale);
+      this.drawLine(context, tiles.length ? tiles : backdrop, frame.scales[1], scale);
     } else {
       drawRuler(upright, 0, frame);
       for (const tile of [...backdrop, ...tiles]) this.drawTile(context, tile, frame, colouring);
@@ -122,17 +121,22 @@ export class Panel {
     context.restore();
   }
 
-  private drawLine(context: CanvasRenderingContext2D, tile: Tile, across: Scale, upward: Scale) {
-    const [first, stop] = tile.ends[1];
-    const step = 2 ** tile.levels[1];
+  private drawLine(context: CanvasRenderingContext2D, tiles: Tile[], across: Scale, upward: Scale) {
     context.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
     context.strokeStyle = getComputedStyle(this.canvas).color;
+    context.lineJoin = "bevel";
     context.beginPath();
-    tile.values[this.layer]?.forEach((value, n, values) => {
-      const start = first + n * step;
-      context[Number.isFinite(values[n - 1]) ? "lineTo" : "moveTo"](across(start), upward(value));
-      context.lineTo(across(Math.min(start + step, stop)), upward(value));
-    });
+    let reached = -1;
+    for (const { ends, levels, values } of tiles.toSorted((a, b) => a.ends[1][0] - b.ends[1][0])) {
+      const spans = values[this.layer] ?? [];
+      for (let n = 0, at = ends[1][0]; n < spans.length; n += 2, at += 2 ** levels[1]) {
+        if (!Number.isFinite(spans[n])) continue;
+        const stop = Math.min(at + 2 ** levels[1], ends[1][1]);
+        context[at === reached ? "lineTo" : "moveTo"](across(at), upward(spans[n]));
+        context.lineTo(across(stop), upward(spans[n + 1]));
+        reached = stop;
+      }
+    }
     context.stroke();
   }
 
@@ -168,7 +172,7 @@ function drawRuler(group: Group, side: number, { scales, size, rulers }: Frame):
   );
   const [low, high] = indices.domain().sort((a, b) => a - b);
   const make = side ? axisBottom : axisLeft;
-  const count = size[side] / (label && side ? LABEL_SPACING : TICK_SPACING[side]);
+  const count = size[side] / (label ? LABEL_SPACING : TICK_SPACING[side]);
   group.select(".title").text(title);
   if (values) {
     const first = Math.min(Math.max(Math.floor(low), 0), values.length - 2);
@@ -196,5 +200,11 @@ function drawRuler(group: Group, side: number, { scales, size, rulers }: Frame):
         this.textContent = (await label(Math.abs(index)).catch(() => "")).replace(/ 00:00:00$/, "");
       });
   }
+  // Dates are too long to lie across the margin.
+  const turned = label && !side ? "translate(-16,0) rotate(-90)" : null;
+  group
+    .selectAll(".tick text")
+    .attr("transform", turned)
+    .attr("text-anchor", turned && "middle");
   group.select(".domain").remove();
 }

@@ -1,5 +1,4 @@
 // A fitted image, which is decoded whole and shown in its own colours.
-import { decodeImage } from "boundpack";
 import { meaningOf } from "./conventions.js";
 import { errorsOf } from "./errors.js";
 import type { Box, Variable } from "./model.js";
@@ -14,6 +13,7 @@ const decodedPictures = new WeakMap<
 
 export async function pictureVariable(source: string | Blob, name: string): Promise<Variable> {
   const bytes = await (typeof source === "string" ? await fetch(source) : source).arrayBuffer();
+  const { decodeImage } = await import("../src/image.js");
   // For one picture, compiling the GPU's kernels would take longer than they save.
   const { data, width, height } = await decodeImage(bytes, { backend: "wasm" });
   const shape = [height, width, 3];

@@ -62,15 +62,14 @@ export class TiledPlane implements Source {
     ) as Pair<number>;
     // An overview has one level.
     if (Math.abs(levels[0] - levels[1]) === 1) levels = [Math.min(...levels), Math.min(...levels)];
-    const [rows, columns] = axes.map((axis, side) =>
-      cuts(
-        ends[side],
-        grid.shape[axis] ?? 1,
-        grid.chunks[axis] ?? 1,
-        levels[side],
-        Boolean(original),
-      ),
-    );
+    const sides = axes.map((axis, side) => ({
+      ends: ends[side],
+      length: grid.shape[axis] ?? 1,
+      chunk: grid.chunks[axis] ?? 1,
+      level: levels[side],
+    }));
+    const readsAll = Boolean(original) || axes[0] < 0 || grid.store.kind === "values";
+    const [rows, columns] = sides.map((it, side) => cuts(it, sides[1 - side], readsAll));
     const requests = rows.flatMap((row) =>
       columns.map((column): TileRequest => {
         const box: Box = index.map((at, axis) => [row, column][axes.indexOf(axis)] ?? [at, at + 1]);

@@ -11,11 +11,12 @@ interface Waiting {
 export class Pool {
   private readonly members: { worker: Worker; waiting: Map<number, Waiting> }[];
   private jobs = 0;
+  private failure?: Error;
 
   constructor() {
     const length = Math.min(navigator.hardwareConcurrency || 2, MOST_WORKERS);
     this.members = Array.from({ length }, () => {
-      const worker = new Worker(new URL("worker.mjs", import.meta.url), { type: "module" });
+      const worker = new Worker(new URL("worker.js", import.meta.url), { type: "module" });
       const waiting = new Map<number, Waiting>();
       worker.onmessage = ({ data: { id, result, error } }) => {
         if (error === undefined) waiting.get(id)?.resolve(result);
@@ -23,8 +24,8 @@ export class Pool {
         waiting.delete(id);
       };
       worker.onerror = ({ message }) => {
-        for (const it of waiting.values())
-          it.reject(new Error(message ?? "the decoder did not start"));
+        this.failure = new Error(message ?? "the decoder, worker.js, did not start");
+        for (const it of waiting.values()) it.reject(this.failure);
         waiting.clear();
       };
       return { worker, waiting };
@@ -42,6 +43,7 @@ export class Pool {
   ): ReturnType<Jobs[Name]> {
     const idlest = this.members.reduce((a, b) => (b.waiting.size < a.waiting.size ? b : a));
     return new Promise((resolve, reject) => {
+      if (this.failure) throw this.failure;
       const id = this.jobs++;
       idlest.waiting.set(id, { resolve, reject });
       idlest.worker.postMessage({ id, name, inputs });

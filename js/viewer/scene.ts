@@ -34,6 +34,7 @@ export class Scene {
   private unready = 0; // rulers that are being read
   private transform = zoomIdentity;
   private size: Pair<number> = [1, 1];
+  private pointed?: number[];
   private backdrop: Tile[] = [];
   private range: [number, number] = [0, 1];
   private isScheduled = false;
@@ -86,8 +87,8 @@ export class Scene {
     const abreast = this.histogram && panels.clientWidth >= TWO_COLUMNS ? 2 : 1;
     const room = Math.max(panels.clientWidth / abreast - MARGIN.left - MARGIN.right, LEAST_SIDE);
     const tallest = Math.max(
-      this.histogram ? (innerHeight - 320) / 2 : innerHeight - 300,
-      1.6 * LEAST_SIDE,
+      this.histogram ? (innerHeight - 480) / 2 : innerHeight - 300,
+      1.8 * LEAST_SIDE,
     );
     // Cells are square, unless that would leave a sliver.
     const cell = Math.min(room / columns, tallest / rows);
@@ -124,6 +125,7 @@ export class Scene {
   close(): void {
     this.isClosed = true;
     this.source.close();
+    this.readout.clear();
   }
 
   private get lengths(): number[] {
@@ -146,7 +148,12 @@ export class Scene {
     this.backdrop = [];
     this.transform = zoomIdentity;
     showAxisChoice(this.variable, axes, (chosen) => this.showPlane(chosen));
-    showSliders(this.variable, axes, this.index, this.coordinates, () => this.update());
+    showSliders(this.variable, axes, this.index, this.coordinates, () => {
+      this.update();
+      if (this.pointed) this.showCell(this.pointed);
+    });
+    this.pointed = undefined;
+    this.readout.clear();
     this.unready++;
     this.layOut();
     const rulerOf = (axis: number) =>
@@ -179,7 +186,13 @@ export class Scene {
       if (this.axes[side] >= 0)
         cell[this.axes[side]] = Math.min(Math.max(at, 0), this.lengths[side] - 1);
     });
-    void this.readout.show(cell);
+    this.showCell(cell);
+  }
+
+  /** The same place in the plane that is shown now. */
+  private showCell(cell: number[]): void {
+    this.pointed = cell.map((at, axis) => (this.axes.includes(axis) ? at : this.index[axis]));
+    void this.readout.show(this.pointed);
   }
 
   private colouring(tiles: Tile[], isLine: boolean): Colouring {

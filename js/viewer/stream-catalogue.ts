@@ -1,6 +1,16 @@
 // Describes a lone stream or picture.
 import { open } from "boundpack";
-import { type Attributes, boundOf, meaningOf, parseJson, text, usualPlane } from "./conventions.js";
+import {
+  type Attributes,
+  boundOf,
+  coordinateOf,
+  dimensionName,
+  lookOf,
+  meaningOf,
+  parseJson,
+  text,
+  usualPlane,
+} from "./conventions.js";
 import type { Coordinate, Grid, Variable } from "./model.js";
 
 const ZLIB = 0x78;
@@ -25,7 +35,9 @@ async function gridOf(id: string, source: string | Blob | Uint8Array, given?: At
   const array = await open(source);
   array.close();
   const note = await noteOf(array.note);
-  const attrs = given ?? note.variable?.[0] ?? {};
+  const since = array.dtype === "datetime64" ? " since 1970-01-01" : "";
+  const counted = array.timeUnit && { units: array.timeUnit + since };
+  const attrs: Attributes = { ...(given ?? note.variable?.[0]), ...counted };
   const grid: Grid = {
     id,
     shape: [...array.shape],
@@ -38,10 +50,10 @@ async function gridOf(id: string, source: string | Blob | Uint8Array, given?: At
 
 export async function streamVariable(source: string | Blob, name: string): Promise<Variable> {
   const { array, note, attrs, grid } = await gridOf("stream", source);
-  const dims = grid.shape.map((_, axis) => {
-    const noted = text(note.axes?.[axis]);
-    return noted && !noted.startsWith("phony_dim_") ? noted : `axis ${axis}`;
-  });
+  if (!grid.shape.length) throw new Error(`${name} holds a single value, and has no axis to show`);
+  if (grid.shape.includes(0))
+    throw new Error(`${name} is empty: its shape is ${grid.shape.join(" × ")}`);
+  const dims = grid.shape.map((_, axis) => dimensionName(note.axes?.[axis], axis));
   const coordinates: Coordinate[] = [];
   const named = [...dims, ...text(attrs.coordinates).split(/\s+/)];
   for (const other of note.others ?? []) {
@@ -49,7 +61,7 @@ export async function streamVariable(source: string | Blob, name: string): Promi
     if (!other.stream || !named.includes(other.name) || axes.includes(-1)) continue;
     const bytes = Uint8Array.from(atob(other.stream), (letter) => letter.charCodeAt(0));
     const own = await gridOf(`other ${other.name}`, bytes, other.variable[0]);
-    coordinates.push({ name: other.name, units: text(own.attrs.units), axes, grid: own.grid });
+    coordinates.push(coordinateOf(other.name, own.attrs, axes, own.grid));
   }
   const scale = Math.abs(grid.meaning.scale);
   const mode = RESOLVED[array.mode] ?? array.mode;
@@ -57,10 +69,7 @@ export async function streamVariable(source: string | Blob, name: string): Promi
   const inUnits = mode === "abs_error" || mode === "rmse" ? value * scale : value;
   return {
     name: text(note.name) || name,
-    title: array.dtype.startsWith("complex")
-      ? "magnitude"
-      : text(attrs.long_name ?? attrs.standard_name),
-    units: array.timeUnit ?? text(attrs.units),
+    ...lookOf(array.dtype, attrs),
     dims,
     plane: usualPlane(grid.shape),
     coordinates,

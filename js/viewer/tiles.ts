@@ -35,16 +35,29 @@ export interface Tile extends Rectangle {
   sizes: Map<string, [number, number]>;
 }
 
-/** The pieces of an axis that hold the cells from `start` to `stop`. None crosses a large chunk's edge. */
+export interface Side {
+  /** The cells in view. */
+  ends: [number, number];
+  length: number;
+  chunk: number;
+  level: number;
+}
+
+/** The pieces of a side that hold its cells in view. None crosses a large chunk's edge. */
 export function cuts(
-  [start, stop]: [number, number],
-  length: number,
-  chunk: number,
-  level: number,
+  { ends, length, chunk, level }: Side,
+  other: Side,
   readsAll: boolean,
 ): [number, number][] {
-  const side = Math.min(TILE_PIXELS * 2 ** level, readsAll ? MOST_CELLS : 4 * MOST_CELLS);
-  const group = chunk < SMALL_CHUNK ? chunk * Math.ceil(SMALL_CHUNK / chunk) : chunk;
+  const [start, stop] = ends;
+  // What a thin plane lacks in one direction, its tiles make up in the other.
+  const stretch = 2 ** Math.max(Math.floor(Math.log2(MOST_CELLS / other.length)), 0);
+  const side = Math.min(
+    TILE_PIXELS * 2 ** level,
+    stretch * (readsAll ? MOST_CELLS : 4 * MOST_CELLS),
+  );
+  const least = Math.min(SMALL_CHUNK * stretch, side);
+  const group = chunk < least ? chunk * Math.ceil(least / chunk) : chunk;
   const pieces: [number, number][] = [];
   for (let at = start - ((start % group) % side); at < stop; ) {
     const end = Math.min(at + side, at - (at % group) + group, length);
@@ -57,6 +70,18 @@ export function cuts(
 export function sizeOf({ ends, levels }: Rectangle): Pair<number> {
   const pixels = (side: number) => Math.ceil((ends[side][1] - ends[side][0]) / 2 ** levels[side]);
   return [pixels(0), pixels(1)];
+}
+
+/** For a line: the lowest and the highest finite value under each pixel. */
+export function envelope(cells: Float64Array, tile: Rectangle): Float64Array {
+  const spans = new Float64Array(2 * sizeOf(tile)[1]).fill(Number.NaN);
+  for (let n = 0; n < cells.length; n++) {
+    const at = 2 * (n >> tile.levels[1]);
+    if (!Number.isFinite(cells[n])) continue;
+    if (!(spans[at] <= cells[n])) spans[at] = cells[n];
+    if (!(spans[at + 1] >= cells[n])) spans[at + 1] = cells[n];
+  }
+  return spans;
 }
 
 /** One value for each pixel: the mean of its cells, or the one furthest from zero. */

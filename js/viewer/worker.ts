@@ -1,7 +1,7 @@
 // Decodes off the page's thread.
 import { readBox, readOverview, type Sizes } from "./cells.js";
 import { errorsOf } from "./errors.js";
-import { shrink, sizeOf, type Tile, type TileRequest } from "./tiles.js";
+import { envelope, shrink, sizeOf, type Tile, type TileRequest } from "./tiles.js";
 
 async function readTile(request: TileRequest): Promise<Tile> {
   const { grid, original, box, axes, ends, levels } = request;
@@ -9,8 +9,11 @@ async function readTile(request: TileRequest): Promise<Tile> {
   const tile: Tile = { ends, levels, size: sizeOf(request), values: {}, sizes };
   const isTransposed = axes[0] > axes[1];
   const byAxis = box.map((_, axis) => levels[axes.indexOf(axis)] ?? 0);
-  // Errors are those of the cells themselves.
-  const overview = original ? undefined : await readOverview(grid, box, byAxis, sizes);
+  const isLine = axes[0] < 0;
+  const pixelsOf = (cells: Float64Array, keep: "mean" | "extreme") =>
+    isLine ? envelope(cells, tile) : shrink(cells, tile, isTransposed, keep);
+  // Errors and a line's peaks are those of the cells themselves.
+  const overview = original || isLine ? undefined : await readOverview(grid, box, byAxis, sizes);
   if (overview) {
     const [height, width] = tile.size;
     const pixels = shrink(
@@ -31,11 +34,11 @@ async function readTile(request: TileRequest): Promise<Tile> {
     readBox(grid, box, sizes),
     original && readBox(original, box),
   ]);
-  tile.values.decoded = shrink(after, tile, isTransposed, "mean");
+  tile.values.decoded = pixelsOf(after, "mean");
   if (before) {
     const [errors, histogram] = errorsOf(after, before);
-    tile.values.original = shrink(before, tile, isTransposed, "mean");
-    tile.values.error = shrink(errors, tile, isTransposed, "extreme");
+    tile.values.original = pixelsOf(before, "mean");
+    tile.values.error = pixelsOf(errors, "extreme");
     tile.errors = histogram;
   }
   return tile;

@@ -1,5 +1,16 @@
 // Describes a Zarr store on a web server, from its consolidated metadata.
-import { type Attributes, boundOf, meaningOf, parseJson, text, usualPlane } from "./conventions.js";
+import {
+  type Attributes,
+  boundOf,
+  coordinateOf,
+  defaultFill,
+  dimensionName,
+  lookOf,
+  meaningOf,
+  parseJson,
+  text,
+  usualPlane,
+} from "./conventions.js";
 import type { Coordinate, Grid, Store, Variable } from "./model.js";
 
 interface Codec {
@@ -16,7 +27,8 @@ interface Node {
   attrs: Attributes;
   /** What marks a missing cell beside the attributes. */
   fills: unknown[];
-  settings: Record<string, unknown>;
+  /** Absent if it has another codec. */
+  settings?: Record<string, unknown>;
   store: Store;
 }
 
@@ -44,6 +56,7 @@ interface Version2 {
   dimension_separator?: string;
 }
 
+const FOREIGN = "not compressed by boundpack";
 const KINDS: Record<string, string> = { f: "float", i: "int", u: "uint", c: "complex", b: "bool" };
 
 function fromVersion3(url: string, it: Version3): Node {
@@ -60,6 +73,7 @@ function fromVersion3(url: string, it: Version3): Node {
     checksumBytes: 4 * ((sharding.index_codecs as Codec[]).length - 1),
   };
   const isAlone = it.codecs.length === 1 && codecs.length === 1 && codecs[0].name === "boundpack";
+  const ours = codecs.find(({ name }) => name === "boundpack");
   const first = isDefault ? `${url}c${separator}` : url;
   return {
     shape: it.shape,
@@ -67,8 +81,8 @@ function fromVersion3(url: string, it: Version3): Node {
     dtype: text(it.data_type),
     dims: it.shape.map((_, axis) => text(it.dimension_names?.[axis])),
     attrs: it.attributes ?? {},
-    fills: [],
-    settings: codecs.find(({ name }) => name === "boundpack")?.configuration ?? {},
+    fills: it.fill_value === defaultFill(text(it.data_type)) ? [it.fill_value] : [],
+    settings: ours && (ours.configuration ?? {}),
     store:
       isAlone && it.shape.length
         ? { kind: "chunks", url: first, separator, fill: Number(it.fill_value), shards }
@@ -88,7 +102,7 @@ function fromVersion2(url: string, it: Version2, attrs: Attributes = {}): Node {
     dims: it.shape.map((_, axis) => text((attrs._ARRAY_DIMENSIONS as unknown[])?.[axis])),
     attrs,
     fills: [it.fill_value],
-    settings: isOurs ? { ...it.compressor } : {},
+    settings: isOurs ? { ...it.compressor } : undefined,
     store: isAlone
       ? { kind: "chunks", url, separator, fill: Number(it.fill_value) }
       : { kind: "zarr", url },
@@ -143,7 +157,8 @@ function gridOf(id: string, { shape, chunks, store, dtype, attrs, fills }: Node)
 }
 
 function variableOf(path: string, node: Node, nodes: Map<string, Node>): Variable {
-  const { attrs, dims, settings } = node;
+  const { attrs, dims, settings = {} } = node;
+  const unbounded = node.settings ? "lossless" : FOREIGN;
   const group = path.slice(0, path.lastIndexOf("/") + 1);
   const coordinates: Coordinate[] = [];
   for (const name of new Set([...dims, ...text(attrs.coordinates).split(/\s+/)])) {
@@ -151,22 +166,17 @@ function variableOf(path: string, node: Node, nodes: Map<string, Node>): Variabl
     const axes = other?.dims.map((it) => dims.indexOf(it)) ?? [];
     if (!other || other === node || axes.some((it, own) => node.shape[it] !== other.shape[own]))
       continue;
-    const calendar = text(other.attrs.calendar);
-    const units = text(other.attrs.units) + (calendar && ` (${calendar})`);
-    coordinates.push({ name, units, axes, grid: gridOf(group + name, other) });
+    coordinates.push(coordinateOf(name, other.attrs, axes, gridOf(group + name, other)));
   }
   const grid = gridOf(path, node);
   const scale = settings.physical ? 1 : Math.abs(grid.meaning.scale);
-  const mode = ["pointwise_error", "rmse", "abs_error"].find((it) => settings[it]) ?? "lossless";
+  const mode = ["pointwise_error", "rmse", "abs_error"].find((it) => settings[it]) ?? unbounded;
   const isShare = mode === "pointwise_error";
   const floor = isShare ? Number(settings.abs_error ?? 0) * scale : 0;
   return {
     name: path,
-    title: node.dtype.startsWith("complex")
-      ? "magnitude"
-      : text(attrs.long_name ?? attrs.standard_name),
-    units: text(attrs.units),
-    dims: dims.map((it, axis) => it || `axis ${axis}`),
+    ...lookOf(node.dtype, attrs),
+    dims: dims.map(dimensionName),
     plane: usualPlane(node.shape),
     coordinates,
     grid,
@@ -178,7 +188,8 @@ function variableOf(path: string, node: Node, nodes: Map<string, Node>): Variabl
 export async function zarrVariables(url: string, name: string): Promise<Variable[] | undefined> {
   const found = await nodesAt(url.replace(/\/?$/, "/"), name);
   const nodes = new Map(found?.filter(([, it]) => /^(float|u?int|complex|bool)/.test(it.dtype)));
-  const rank = (it: Variable) => 100 * Number(it.bound !== "lossless") + it.grid.shape.length;
+  const rank = (it: Variable) =>
+    100 * Number(!["lossless", FOREIGN].includes(it.bound)) + it.grid.shape.length;
   return (
     found &&
     [...nodes]

@@ -4,7 +4,6 @@ import http.client
 import json
 import os
 import re
-import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -15,7 +14,6 @@ from support import smooth
 
 import boundpack as bp
 from boundpack.cli import run
-from boundpack.viewer.peers import owner_of
 
 X = smooth((6, 40, 50))
 
@@ -70,12 +68,18 @@ def test_chunks_go_as_they_are_stored_and_the_original_as_values(port, folder, v
     "path",
     [
         *("/secret", "/../secret", "/%2e%2e/secret", "/x.nc", "/file", "/x.zarr/zarr.json"),
-        *("/../lib/libboundpack.so", "/types", "/models/0", "/chunks/99/0.0.0", "/chunks/0/9.0.0"),
         *(
-            "/values/0?box=0,7,0,1,0,1",
-            "/values/0?box=-1,1,0,1,0,1",
-            "/values/0?box=x",
-            "/values/0",
+            "/../lib/libboundpack.so",
+            "/types",
+            "/models/0",
+            "/0/chunks/99/0.0.0",
+            "/0/chunks/0/9.0.0",
+        ),
+        *(
+            "/0/values/0?box=0,7,0,1,0,1",
+            "/0/values/0?box=-1,1,0,1,0,1",
+            "/0/values/0?box=x",
+            "/0/values/0",
         ),
     ],
 )
@@ -111,15 +115,30 @@ def test_it_listens_on_loopback_alone(port):
     assert [it[1] for it in rows if it[1].endswith(f":{port:04X}") and it[3] == "0A"] == [
         f"0100007F:{port:04X}"
     ]
-    with socket.create_connection(("127.0.0.1", port)) as own:
-        assert owner_of(own.getsockname(), own.getpeername()) == os.getuid()
 
 
 @pytest.mark.skipif(sys.platform != "linux" or os.getuid(), reason="it takes root on Linux")
-def test_another_user_of_the_machine_is_refused(port):
-    ask = f"exec 3<>/dev/tcp/127.0.0.1/{port}; printf 'GET / HTTP/1.0\\nHost: localhost\\n\\n' >&3; cat <&3"
-    said = subprocess.run(["bash", "-c", ask], user=65534, cwd="/", capture_output=True).stdout
-    assert said.endswith(b"only the user who started it")
+@pytest.mark.parametrize("host", ["127.0.0.1", "::ffff:127.0.0.1"])
+def test_another_user_of_the_machine_is_refused(port, host):
+    if ":" in host and not Path("/proc/net/tcp6").exists():
+        pytest.skip("the system has no IPv6")
+    request = "printf 'GET / HTTP/1.0\\nHost: localhost\\n\\n'"
+    ask = ["bash", "-c", f"exec 3<>/dev/tcp/{host}/{port}; {request} >&3; cat <&3"]
+    assert subprocess.check_output(ask).startswith(b"HTTP/1.1 200")
+    assert subprocess.check_output(ask, user=65534, cwd="/").endswith(b"the user who started it")
+
+
+def test_a_reload_shows_the_file_as_it_is_now(port, folder, variable):
+    old, new = folder / "x.zarr", folder / "new.zarr"
+    bp.compress_dataset(folder / "x.nc", new, abs_error=0.5)
+    old.rename(folder / "old.zarr"), new.rename(old)
+    try:
+        now = json.loads(get(port, "/catalogue.json")[1])["variables"][0]
+        assert (variable["bound"], now["bound"]) == ("abs_error 0.01", "abs_error 0.5")
+        chunk = get(port, f"/{now['grid']['store']['url']}0.0.0")[1]
+        assert chunk == (old / "t/c/0/0/0").read_bytes()
+    finally:
+        old.rename(new), (folder / "old.zarr").rename(old)
 
 
 def test_a_missing_file_and_a_taken_port_end_the_command(port, folder, capsys):

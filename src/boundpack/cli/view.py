@@ -11,7 +11,6 @@ from typing import Any
 import click
 
 from .. import remote
-from ..datasets.formats.files import Files
 from ..datasets.formats.signatures import identify
 from ..datasets.inputs import Choice
 from ..errors import Error
@@ -60,27 +59,28 @@ def view(
     named = {MODEL_URL.format(number): it for number, it in enumerate(models)}
     named |= {FILE_URL: location} if kind in (_STREAM, _PICTURE) else {}
     name = basename(remote.shown(location).replace("\\", "/").rstrip("/"))
-    with Files() as files:
-        arrays = Arrays(files)
+
+    def catalogue(arrays: Arrays) -> Json:
         try:
-            said = _describe(
-                Describer(location, arrays, files), kind, originals, choice, len(models)
-            )
+            said = _describe(Describer(location, arrays), kind, originals, choice, len(models))
         except (Error, ValueError, OSError, ImportError) as error:
-            complain(describe(error))
             said = {"error": describe(error)}
-        try:
-            server = Server(port, {"name": name} | said, arrays, named, describe)
-        except OSError as error:
-            if error.errno not in (errno.EADDRINUSE, errno.EACCES):
-                raise
-            raise ValueError(f"port {port} is taken or barred: choose another, or none") from None
-        with server, suppress(KeyboardInterrupt):
-            url = f"http://{HOST}:{server.server_port}/"
-            click.echo(one_line(f"{name} is at {url} until you press Ctrl-C"))
-            if not no_browser:  # some browsers do not return until they are closed
-                threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
-            server.serve_forever()
+        return {"name": name} | said
+
+    try:
+        server = Server(port, catalogue, named, describe)
+    except OSError as error:
+        if error.errno not in (errno.EADDRINUSE, errno.EACCES):
+            raise
+        raise ValueError(f"port {port} is taken or barred: choose another, or none") from None
+    with server, suppress(KeyboardInterrupt):
+        if fault := server.prepare().get("error"):
+            complain(fault)
+        url = f"http://{HOST}:{server.server_port}/"
+        click.echo(one_line(f"{name} is at {url} until you press Ctrl-C"))
+        if not no_browser:  # some browsers do not return until they are closed
+            threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
+        server.serve_forever()
 
 
 def _describe(

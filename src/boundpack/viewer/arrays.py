@@ -21,12 +21,17 @@ _KEPT_CHUNKS = 32  # the page reads each in a few ranges
 
 
 class Arrays:
-    """They are known by number, so no request can name anything else."""
+    """Those of one loading of the page. They are known by number, so no request names any other."""
 
-    def __init__(self, files: Files) -> None:
-        self._files, self._lock = files, threading.Lock()
+    def __init__(self, url: str) -> None:
+        """Their own URLs start with that."""
+        self.url, self.files, self._lock = url, Files(), threading.Lock()
         self._variables: list[Variable] = []
         self.chunk = lru_cache(_KEPT_CHUNKS)(self._chunk)
+
+    def close(self) -> None:
+        with self._lock:
+            self.files.__exit__()
 
     def offer(self, variable: Variable) -> int:
         self._variables.append(variable)
@@ -36,11 +41,16 @@ class Arrays:
         """A `Grid` of js/viewer/model.ts. Unless `coded`, the server reads it in any case."""
         plain, streams = cf.unsigned(variable), variable.streams
         meaning, number = plain.meaning, self.offer(variable)
-        store: Json = {"kind": "values", "url": f"values/{number}"}
+        store: Json = {"kind": "values", "url": f"{self.url}values/{number}"}
         chunks = variable.shape
         if coded and streams and streams.piece is variable.piece and variable.grain:
             fill = _finite(streams.fill) if variable.numeric else None
-            store = {"kind": "chunks", "url": f"chunks/{number}/", "separator": ".", "fill": fill}
+            store = {
+                "kind": "chunks",
+                "url": f"{self.url}chunks/{number}/",
+                "separator": ".",
+                "fill": fill,
+            }
             chunks = variable.grain
         packing, missing = meaning.packing, meaning.missing
         return {
@@ -62,7 +72,7 @@ class Arrays:
         variable = self._variables[number]
         box = _box(ends, variable.shape)
         with self._lock:
-            cells = np.asarray(variable.read(self._files, box))
+            cells = np.asarray(variable.read(self.files, box))
         if cells.dtype.kind in "mM":
             cells = np.where(np.isnat(cells), np.nan, cells.view(np.int64))
         with np.errstate(all="ignore"):
@@ -71,7 +81,7 @@ class Arrays:
     def label(self, number: int, ends: Sequence[int]) -> str:
         variable = self._variables[number]
         with self._lock:
-            return label_of(variable, _box(ends, variable.shape), self._files)
+            return label_of(variable, _box(ends, variable.shape), self.files)
 
     def _chunk(self, number: int, place: Shape) -> bytes | None:
         """None if it was never written."""
@@ -84,7 +94,7 @@ class Arrays:
         )
         read = partial(variable.streams.read, tuple(a * b for a, b in zip(place, variable.grain)))
         with self._lock:
-            return read(self._files)
+            return read(self.files)
 
 
 def _finite(value: Any) -> float | None:

@@ -11,7 +11,6 @@ from .._util.dtypes import Array
 from ..array import api
 from ..datasets.formats import catalogue, channels, references, stream
 from ..datasets.formats.dataset import Dataset, Variable, given
-from ..datasets.formats.files import Files
 from ..datasets.formats.loss import loss_of
 from ..datasets.inputs import Choice, load, only_variable
 from ..datasets.labels import dimension_of, units_of
@@ -23,8 +22,8 @@ FILE_URL, MODEL_URL = "file", "models/{}"
 
 
 class Describer:
-    def __init__(self, location: str, arrays: Arrays, files: Files) -> None:
-        self._location, self._arrays, self._files = location, arrays, files
+    def __init__(self, location: str, arrays: Arrays) -> None:
+        self._location, self._arrays, self._files = location, arrays, arrays.files
 
     def stream(self, originals: Sequence[str], choice: Choice, models: int) -> Json:
         """The page reads the rest from the stream itself."""
@@ -43,6 +42,11 @@ class Describer:
                 )
             file["original"] = self._original_grid(original, shape)
             file["coordinates"] = [*self._coordinates(dataset, original, planes(dataset)[name])]
+        elif self._files.open(api.open, self._location).fill_value is None:
+            # For dates in any calendar. A masked stream would be decoded to find its mark.
+            dataset = stream.read(self._location, self._files)
+            name, own = next(iter(dataset.variables.items()))
+            file["coordinates"] = [*self._coordinates(dataset, own, planes(dataset)[name])]
         return {"file": file}
 
     def picture(self, original: Array | None) -> Json:
@@ -90,9 +94,10 @@ class Describer:
         return {
             "name": name,
             "title": "magnitude" if variable.is_complex else str(title),
-            "units": units_of(variable),
+            "units": _count_of_time(variable) or units_of(variable),
             "dims": list(map(partial(dimension_of, variable), range(len(variable.shape)))),
             "plane": plane.axes,
+            "rises": "fits_hdu" in variable.attrs,
             "coordinates": [*self._coordinates(dataset, variable, plane)],
             "grid": self._arrays.grid(variable),
             "bound": str(loss.rounded)
@@ -106,13 +111,21 @@ class Describer:
             described: Json = {
                 "name": basename(path),
                 "units": units_of(it),
+                "positive": str(it.attrs.get("positive", "")),
                 "axes": list(map(variable.dims.index, it.dims)),
             }
             if it.numeric:
                 described["grid"] = self._arrays.grid(it, coded=False)
             if references.is_time(it) or not it.numeric:
-                described["labels"] = f"labels/{self._arrays.offer(it)}"
+                described["labels"] = f"{self._arrays.url}labels/{self._arrays.offer(it)}"
             yield described
+
+
+def _count_of_time(variable: Variable) -> str | None:
+    if variable.dtype.kind not in "mM":
+        return None
+    unit, count = np.datetime_data(variable.dtype)
+    return f"{count if count > 1 else ''}{unit}{' since 1970-01-01' * (variable.dtype.kind == 'M')}"
 
 
 def _model_urls(count: int) -> list[str]:

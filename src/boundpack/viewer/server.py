@@ -1,9 +1,11 @@
 """A web server for one user's browser. It has the page, and the files that were named."""
 
 import io
+import itertools
 import json
 import os
 import re
+import threading
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from http import HTTPStatus
@@ -16,7 +18,7 @@ from urllib.parse import parse_qs, urlsplit
 from .. import _native, remote
 from ..datasets.formats.files import open_binary
 from .arrays import Arrays, Json
-from .peers import owner_of
+from .peers import is_stranger
 
 HOST = "127.0.0.1"
 WEB = Path(_native.__file__).parent / "web"
@@ -25,7 +27,7 @@ _TEXT, _BYTES = "text/plain; charset=utf-8", "application/octet-stream"
 _TYPES = {
     ".html": "text/html; charset=utf-8",
     ".css": "text/css",
-    ".mjs": "text/javascript",
+    ".js": "text/javascript",
     ".wasm": "application/wasm",
 }
 _HEADERS = {
@@ -38,6 +40,7 @@ _HEADERS = {
 # With any port, since a tunnel may have another.
 _LOOPBACK = re.compile(r"(localhost|127\.0\.0\.1|\[::1\])(:\d+)?", re.IGNORECASE)
 _BLOCK_BYTES = 1 << 20
+_OPEN_VISITS = 8  # older tabs must be reloaded
 
 
 class Server(ThreadingHTTPServer):
@@ -47,15 +50,39 @@ class Server(ThreadingHTTPServer):
     def __init__(
         self,
         port: int,
-        catalogue: Json,
-        arrays: Arrays,
+        describe: Callable[[Arrays], Json],
         files: Mapping[str, str],
         explain: Callable[[Exception], str],
     ) -> None:
         """`files` has the location behind each URL. Port 0 is any that is free."""
-        self.catalogue, self.arrays, self.files, self.explain = catalogue, arrays, files, explain
+        self._describe, self.files, self.explain = describe, files, explain
+        self.visits: dict[int, Arrays] = {}
+        self._numbers, self._lock = itertools.count(), threading.Lock()
+        self._ready: Json | None = None
         self.page = {it.name: it for it in WEB.iterdir() if it.suffix in _TYPES}
         super().__init__((HOST, port), _Handler)
+
+    def prepare(self) -> Json:
+        """The catalogue for the first loading of the page, so that it need not wait."""
+        self._ready = self.catalogue()
+        return self._ready
+
+    def catalogue(self) -> Json:
+        """Each loading of the page opens the files anew, since they may have been replaced."""
+        with self._lock:
+            ready, self._ready = self._ready, None
+            if ready:
+                return ready
+            number = next(self._numbers)
+            if old := self.visits.pop(number - _OPEN_VISITS, None):
+                old.close()
+            self.visits[number] = Arrays(f"{number}/")
+            return self._describe(self.visits[number])
+
+    def server_close(self) -> None:
+        super().server_close()
+        for arrays in list(self.visits.values()):
+            arrays.close()
 
     def server_bind(self) -> None:
         TCPServer.server_bind(self)  # without asking a name server for the host's name
@@ -68,7 +95,7 @@ class _Handler(BaseHTTPRequestHandler):
     server: Server
 
     def handle(self) -> None:
-        self._owner = owner_of(self.client_address, (HOST, self.server.server_port))
+        self._is_stranger = is_stranger(self.client_address, (HOST, self.server.server_port))
         with suppress(ConnectionError):  # the page has moved on
             super().handle()
 
@@ -98,7 +125,7 @@ class _Handler(BaseHTTPRequestHandler):
             site in ("none", "same-origin") or is_link
         ):
             return "this server answers only its own page"
-        if self._owner and self._owner != os.getuid():
+        if self._is_stranger:
             return "this server answers only the user who started it"
         return None
 
@@ -106,25 +133,31 @@ class _Handler(BaseHTTPRequestHandler):
         url, server = urlsplit(self.path), self.server
         path = url.path.removeprefix("/") or "index.html"
         ends = [int(it) for box in parse_qs(url.query).get("box", ()) for it in box.split(",")]
-        found = re.fullmatch(r"(values|labels|chunks)/(\d+)(?:/([\d.]+))?", path)
+        found = re.fullmatch(r"(\d+)/(values|labels|chunks)/(\d+)/?([\d.]*)", path)
         if asset := server.page.get(path):
             content = asset.read_bytes()
             if path == "index.html":
                 content = content.replace(b"<body>", b"<body data-served>")
             self._send(io.BytesIO(content), _TYPES[asset.suffix])
         elif path == "catalogue.json":
-            self._send(io.BytesIO(json.dumps(server.catalogue).encode()), "application/json")
+            self._send(io.BytesIO(json.dumps(server.catalogue()).encode()), "application/json")
         elif location := server.files.get(path):
             with open_binary(location) as file:
                 status = None if remote.is_url(location) else os.fstat(file.fileno())
                 self._send(file, _BYTES, status and f'"{status.st_ino}-{status.st_mtime_ns}"')
         elif not found:
             self._say(HTTPStatus.NOT_FOUND, "there is no such file")
-        elif found[1] == "values":
-            self._send(io.BytesIO(server.arrays.values(int(found[2]), ends)), _BYTES)
-        elif found[1] == "labels":
-            self._say(HTTPStatus.OK, server.arrays.label(int(found[2]), ends))
-        elif chunk := server.arrays.chunk(int(found[2]), tuple(map(int, found[3].split(".")))):
+        elif arrays := server.visits.get(int(found[1])):
+            self._read(arrays, found[2], int(found[3]), found[4], ends)
+        else:
+            raise LookupError("this tab has been open since before many others: reload it")
+
+    def _read(self, arrays: Arrays, what: str, number: int, place: str, ends: list[int]) -> None:
+        if what == "values":
+            self._send(io.BytesIO(arrays.values(number, ends)), _BYTES)
+        elif what == "labels":
+            self._say(HTTPStatus.OK, arrays.label(number, ends))
+        elif chunk := arrays.chunk(number, tuple(map(int, place.split(".")))):
             self._send(io.BytesIO(chunk), _BYTES)
         elif chunk is None:
             self._say(HTTPStatus.NOT_FOUND, "the chunk was never written")
