@@ -236,17 +236,20 @@ var HttpSource = class {
       throw new FetchError(`${this.url} gave other bytes than were asked for`);
     return bytes;
   }
-  async get(range, signal) {
+  async get(range, own) {
     const headers = new Headers(this.request.headers);
     headers.set("Range", range);
+    const signal = AbortSignal.any([own, this.request.signal].flatMap((it) => it ?? []));
     let response;
     let bytes;
     try {
       response = await fetch(this.url, { ...this.request, headers, signal });
       bytes = new Uint8Array(await response.arrayBuffer());
     } catch (cause) {
-      signal?.throwIfAborted();
-      throw new FetchError(`${this.url} could not be fetched: ${cause}`, { cause });
+      signal.throwIfAborted();
+      const isPath = typeof location === "undefined" && !/^(https?|data|blob):/.test(`${this.url}`);
+      const why = isPath ? "for a file in Node, pass what fs.openAsBlob gives" : cause;
+      throw new FetchError(`${this.url} could not be fetched: ${why}`, { cause });
     }
     if (response.status === 416) return [response, bytes];
     if (!response.ok) {
@@ -255,7 +258,7 @@ var HttpSource = class {
       const said = isText ? `: ${new TextDecoder().decode(bytes.subarray(0, 500))}` : "";
       throw new kind(`${this.url} gave status ${response.status}${said}`);
     }
-    const version = response.headers.get("ETag") ?? response.headers.get("Last-Modified") ?? "";
+    const version = response.headers.get("ETag")?.replace(/^W\//, "") ?? response.headers.get("Last-Modified") ?? "";
     this.version ??= version;
     if (version !== this.version)
       throw new FetchError(`${this.url} was replaced while it was open`);
@@ -263,11 +266,11 @@ var HttpSource = class {
   }
 };
 function isBytes(source) {
-  return source instanceof ArrayBuffer || ArrayBuffer.isView(source);
+  return ArrayBuffer.isView(source) || /ArrayBuffer]$/.test(Object.prototype.toString.call(source));
 }
 function asBytes(bytes) {
   if (!isBytes(bytes)) throw new TypeError("expected an ArrayBuffer or a view of one");
-  if (bytes instanceof ArrayBuffer) return new Uint8Array(bytes);
+  if (!ArrayBuffer.isView(bytes)) return new Uint8Array(bytes);
   return new Uint8Array(bytes.buffer, bytes.byteOffset, bytes.byteLength);
 }
 function rangeSource(source, request) {
@@ -281,7 +284,13 @@ function rangeSource(source, request) {
     const bytes = asBytes(source);
     return { size: bytes.length, read: async (start, size) => bytes.subarray(start, start + size) };
   }
-  if (typeof source?.read === "function") return source;
+  if (typeof source?.read === "function")
+    return {
+      get size() {
+        return source.size;
+      },
+      read: async (...range) => asBytes(await source.read(...range))
+    };
   throw new TypeError("expected a URL, a Blob, bytes, or an object that reads ranges");
 }
 var JOINED_GAP = 16384;
@@ -429,7 +438,9 @@ var CompressedArray = class _CompressedArray {
     const { axes = [...this.shape.keys()], index = [] } = options;
     if (!Number.isInteger(level) || level < 0 || level > MOST_LEVELS)
       throw new RangeError(`the level must be an integer from 0 to ${MOST_LEVELS}, not ${level}`);
-    const named = axes.map((axis) => select([axis], [this.shape.length]).slices[0].start);
+    const named = axes.map(
+      (axis) => select([axis ?? Number.NaN], [this.shape.length]).slices[0].start
+    );
     const lengths = this.shape.map(
       (it, axis) => named.includes(axis) ? Math.ceil(it / 2 ** level) : it
     );
@@ -6640,6 +6651,21 @@ function planImage(core, file, bufferBytes) {
   return plan;
 }
 
+// src/image_wasm.ts
+function describe(core, arena, file) {
+  const [width, height, profileSize] = core.call("describeImage", ...file).results;
+  if (!profileSize) return { width, height };
+  const profile = arena.allocate(profileSize);
+  core.call("copyProfile", ...file, profile, profileSize);
+  return { width, height, iccProfile: core.view(profile, profileSize).slice() };
+}
+function decodeInWasm(core, arena, file, { width, height }) {
+  const size = 4 * width * height;
+  const pixels = arena.allocate(size);
+  core.call("decodeImage", ...file, pixels, width, height);
+  return new Uint8ClampedArray(core.view(pixels, size).slice().buffer);
+}
+
 // src/image.ts
 async function decodeImage(bytes, options = {}) {
   const { backend } = options;
@@ -6662,19 +6688,6 @@ async function decodeImage(bytes, options = {}) {
   } finally {
     arena.free();
   }
-}
-function describe(core, arena, file) {
-  const [width, height, profileSize] = core.call("describeImage", ...file).results;
-  if (!profileSize) return { width, height };
-  const profile = arena.allocate(profileSize);
-  core.call("copyProfile", ...file, profile, profileSize);
-  return { width, height, iccProfile: core.view(profile, profileSize).slice() };
-}
-function decodeInWasm(core, arena, file, { width, height }) {
-  const size = 4 * width * height;
-  const pixels = arena.allocate(size);
-  core.call("decodeImage", ...file, pixels, width, height);
-  return new Uint8ClampedArray(core.view(pixels, size).slice().buffer);
 }
 
 // src/zarr.ts

@@ -1,7 +1,8 @@
 // Decodes fitted images (.bpi), on WebGPU or in WebAssembly.
-import { Arena, type Core, loadCore } from "./core.js";
+import { Arena, loadCore } from "./core.js";
 import { DeviceError, openGpu } from "./image_gpu.js";
 import { planImage } from "./image_plan.js";
+import { decodeInWasm, describe } from "./image_wasm.js";
 import { asBytes, type Bytes, isBytes } from "./sources.js";
 
 export type ImageBackend = "webgpu" | "wasm";
@@ -21,9 +22,6 @@ export interface DecodedImage {
   /** Says what colours the pixels stand for. Without one, they are sRGB. */
   iccProfile?: Uint8Array<ArrayBuffer>;
 }
-
-type Description = Omit<DecodedImage, "data" | "backend">;
-type Span = [address: number, size: number];
 
 export async function decodeImage(bytes: Bytes, options: ImageOptions = {}): Promise<DecodedImage> {
   const { backend } = options;
@@ -48,24 +46,4 @@ export async function decodeImage(bytes: Bytes, options: ImageOptions = {}): Pro
   } finally {
     arena.free();
   }
-}
-
-function describe(core: Core, arena: Arena, file: Span): Description {
-  const [width, height, profileSize] = core.call("describeImage", ...file).results;
-  if (!profileSize) return { width, height };
-  const profile = arena.allocate(profileSize);
-  core.call("copyProfile", ...file, profile, profileSize);
-  return { width, height, iccProfile: core.view(profile, profileSize).slice() };
-}
-
-function decodeInWasm(
-  core: Core,
-  arena: Arena,
-  file: Span,
-  { width, height }: Description,
-): DecodedImage["data"] {
-  const size = 4 * width * height;
-  const pixels = arena.allocate(size);
-  core.call("decodeImage", ...file, pixels, width, height);
-  return new Uint8ClampedArray(core.view(pixels, size).slice().buffer);
 }

@@ -1,4 +1,6 @@
 // A fitted image, which is decoded whole and shown in its own colours.
+import { Arena, type Core, loadCore } from "../src/core.js";
+import { decodeInWasm, describe } from "../src/image_wasm.js";
 import { meaningOf } from "./conventions.js";
 import { errorsOf } from "./errors.js";
 import type { Box, Variable } from "./model.js";
@@ -11,11 +13,21 @@ const decodedPictures = new WeakMap<
   { rgba: Uint8ClampedArray<ArrayBuffer>; bytes: number }
 >();
 
+function decode(core: Core, bytes: ArrayBuffer) {
+  const arena = new Arena(core);
+  try {
+    const file = arena.copy(new Uint8Array(bytes));
+    const description = describe(core, arena, file);
+    return { ...description, data: decodeInWasm(core, arena, file, description) };
+  } finally {
+    arena.free();
+  }
+}
+
 export async function pictureVariable(source: string | Blob, name: string): Promise<Variable> {
   const bytes = await (typeof source === "string" ? await fetch(source) : source).arrayBuffer();
-  const { decodeImage } = await import("../src/image.js");
   // For one picture, compiling the GPU's kernels would take longer than they save.
-  const { data, width, height } = await decodeImage(bytes, { backend: "wasm" });
+  const { data, width, height } = decode(await loadCore(), bytes);
   const shape = [height, width, 3];
   const store = { kind: "stream", source } as const;
   decodedPictures.set(store, { rgba: data, bytes: bytes.byteLength });

@@ -21,7 +21,7 @@ export interface OverviewOptions extends ReadOptions {
     index?: readonly AxisIndex[];
 }
 export interface Overview extends DecodedArray {
-    data: Float64Array;
+    data: Float64Array<ArrayBuffer>;
 }
 export interface DecodedArray {
     /** In C order. A complex number takes two entries, and a 16-bit float is its bits. */

@@ -18,7 +18,7 @@ declare const ARRAYS: {
     timedelta64: BigInt64ArrayConstructor;
 };
 export type DType = keyof typeof ARRAYS;
-export type Cells = Float32Array | Float64Array | Int8Array | Int16Array | Int32Array | BigInt64Array | Uint8Array | Uint16Array | Uint32Array | BigUint64Array;
+export type Cells = Float32Array<ArrayBuffer> | Float64Array<ArrayBuffer> | Int8Array<ArrayBuffer> | Int16Array<ArrayBuffer> | Int32Array<ArrayBuffer> | BigInt64Array<ArrayBuffer> | Uint8Array<ArrayBuffer> | Uint16Array<ArrayBuffer> | Uint32Array<ArrayBuffer> | BigUint64Array<ArrayBuffer>;
 export declare const DTYPES: DType[];
 export declare function cellBytes(dtype: DType): number;
 export declare function cellsIn(buffer: ArrayBuffer, dtype: DType): Cells;

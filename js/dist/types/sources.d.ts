@@ -1,5 +1,5 @@
 import { FetchError } from "./errors.js";
-export type Bytes = ArrayBuffer | ArrayBufferView;
+export type Bytes = ArrayBufferLike | ArrayBufferView;
 /** Anything that gives ranges of a stream. */
 export interface RangeSource {
     /** In bytes, once it is known. */
