@@ -343,12 +343,13 @@ var CompressedArray = class _CompressedArray {
     this.source = source;
     this.maxOutputBytes = maxOutputBytes;
     const [stream, dtype, base, count, masked, mode, bound, resolved, floor, ...rest] = header;
-    const [bigEndian, note, noteSize, ...lengths] = rest;
+    const [bigEndian, overviews, note, noteSize, ...lengths] = rest;
     this.stream = stream;
     this.dtype = DTYPES[dtype];
     this.timeUnit = timeUnit(base, count);
     this.masked = Boolean(masked);
     this.bigEndian = Boolean(bigEndian);
+    this.hasOverviews = Boolean(overviews);
     this.mode = MODES[mode];
     this.bound = bound;
     this.resolvedBound = resolved;
@@ -368,6 +369,8 @@ var CompressedArray = class _CompressedArray {
   masked;
   /** Whether the original was. Values come back in the machine's order regardless. */
   bigEndian;
+  /** Whether it stores any. `overview` works without them too. */
+  hasOverviews;
   /** The kind of bound. */
   mode;
   /** As it was named, or the largest if it differs among the cells. */

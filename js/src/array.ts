@@ -76,6 +76,8 @@ export class CompressedArray {
   readonly masked: boolean;
   /** Whether the original was. Values come back in the machine's order regardless. */
   readonly bigEndian: boolean;
+  /** Whether it stores any. `overview` works without them too. */
+  readonly hasOverviews: boolean;
   /** The kind of bound. */
   readonly mode: (typeof MODES)[number];
   /** As it was named, or the largest if it differs among the cells. */
@@ -102,12 +104,13 @@ export class CompressedArray {
     private readonly maxOutputBytes: number,
   ) {
     const [stream, dtype, base, count, masked, mode, bound, resolved, floor, ...rest] = header;
-    const [bigEndian, note, noteSize, ...lengths] = rest;
+    const [bigEndian, overviews, note, noteSize, ...lengths] = rest;
     this.stream = stream;
     this.dtype = DTYPES[dtype];
     this.timeUnit = timeUnit(base, count);
     this.masked = Boolean(masked);
     this.bigEndian = Boolean(bigEndian);
+    this.hasOverviews = Boolean(overviews);
     this.mode = MODES[mode];
     this.bound = bound;
     this.resolvedBound = resolved;

@@ -47,7 +47,8 @@ with open("flipped.zarr/sst/c/0/0/0", "r+b") as file:
     file.seek(300), file.write(b"flip")
 wide = np.add.outer(np.arange(4096.0), np.arange(4096)).astype("f4") + np.random.default_rng(0).random((4096, 4096), "f4")
 wide[:512, :512] = -999
-zarr.create_array("wide.zarr", data=wide, chunks=(1024, 1024), attributes={"_FillValue": -999}, serializer=bp.ZarrCodec(abs_error=0.1), compressors=None)
+wide[1024:2048:2, :1024] = 1500  # a mark among the values, which no mean may take in
+zarr.create_array("wide.zarr", data=wide, chunks=(1024, 1024), attributes={"_FillValue": -999, "missing_value": 1500}, serializer=bp.ZarrCodec(abs_error=0.1), compressors=None)
 section = xr.Dataset(
     {"p": (("time", "z", "x"), 101325 + 1e-8 * np.arange(160).reshape(2, 8, 10))},
     {"time": ("time", [0, 5475], {"units": "days since 2000-01-01", "calendar": "noleap"}),
@@ -215,6 +216,7 @@ test("zooming and panning fetch only what is in view", async () => {
   const page = await visit(browser, statically("wide.zarr"));
   await chooseColours(page, 0, 8192);
   assertColour(await pixel(page, 0.75, 0.5), interpolateViridis, 0.625);
+  assertColour(await pixel(page, 0.24, 0.49), interpolateViridis, 0.365);
   assert.equal((await pixel(page, 0.1, 0.1))[3], 0);
   const { x, y, width, height } = await cells(page).boundingBox();
   await page.mouse.move(x + 0.9 * width, y + 0.9 * height);

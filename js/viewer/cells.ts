@@ -2,9 +2,9 @@
 import { type CompressedArray, type DecodedArray, toFloat64 } from "boundpack";
 import { paste, product, sharesOf, sidesOf, stridesOf } from "./boxes.js";
 import { openChunk } from "./chunks.js";
-import { NETCDF_FILL } from "./conventions.js";
 import type { Box, Grid, Meaning } from "./model.js";
 
+const HUGE = 1e30;
 const NOT_A_TIME = -(2 ** 63);
 
 /** The bytes of each chunk that a read touched, before and after compression. */
@@ -98,7 +98,10 @@ export async function readOverview(
   if (!isAligned || meaning.wrap || meaning.limits.some((it) => it !== null)) return undefined;
   const array = await openChunk(grid, share.place);
   if (!array || array.dtype.startsWith("complex")) return undefined;
-  if (array.mode === "lossless" && meaning.marks.some((it) => it < NETCDF_FILL)) return undefined;
+  // Only a stream with stored overviews lists its fill values. Any other knows the huge ones.
+  const isKnown = (mark: number) =>
+    (array.hasOverviews && array.mode !== "lossless" && mark !== 0) || Math.abs(mark) >= HUGE;
+  if (!meaning.marks.every(isKnown)) return undefined;
   const index = share.inChunk.map((ends, axis) =>
     ends.map((it) => Math.ceil(it / 2 ** levels[axis])),
   );

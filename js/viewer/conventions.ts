@@ -4,7 +4,7 @@ import type { Coordinate, Grid, Meaning } from "./model.js";
 export type Attributes = Record<string, unknown>;
 
 const SHORT = 4; // an axis of no more cells holds components, such as colours
-export const NETCDF_FILL = 9.969209968386869e36;
+const NETCDF_FILL = 9.969209968386869e36;
 
 /** Python writes NaN and the infinities bare. */
 export function parseJson<T>(text: string): T {

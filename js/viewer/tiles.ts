@@ -54,7 +54,7 @@ export function cuts(
   const stretch = 2 ** Math.max(Math.floor(Math.log2(MOST_CELLS / other.length)), 0);
   const side = Math.min(
     TILE_PIXELS * 2 ** level,
-    stretch * (readsAll ? MOST_CELLS : 4 * MOST_CELLS),
+    stretch * (readsAll ? MOST_CELLS : 2 * MOST_CELLS),
   );
   const least = Math.min(SMALL_CHUNK * stretch, side);
   const group = chunk < least ? chunk * Math.ceil(least / chunk) : chunk;

@@ -46,6 +46,7 @@ EXPORT(openStream) int open_stream(const void* head, size_t size, double total) 
                it.resolved,
                it.floor,
                double(it.big_endian),
+               double(it.overview_parts),
                address_of(it.note),
                double(it.note_size)};
   results().insert(results().end(), it.shape, it.shape + it.rank);

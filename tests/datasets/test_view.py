@@ -130,11 +130,11 @@ def test_another_user_of_the_machine_is_refused(port, host):
 
 def test_a_reload_shows_the_file_as_it_is_now(port, folder, variable):
     old, new = folder / "x.zarr", folder / "new.zarr"
-    bp.compress_dataset(folder / "x.nc", new, abs_error=0.5)
+    bp.compress_dataset(folder / "x.nc", new, abs_error=0.05)
     old.rename(folder / "old.zarr"), new.rename(old)
     try:
         now = json.loads(get(port, "/catalogue.json")[1])["variables"][0]
-        assert (variable["bound"], now["bound"]) == ("abs_error 0.01", "abs_error 0.5")
+        assert (variable["bound"], now["bound"]) == ("abs_error 0.01", "abs_error 0.05")
         chunk = get(port, f"/{now['grid']['store']['url']}0.0.0")[1]
         assert chunk == (old / "t/c/0/0/0").read_bytes()
     finally:

@@ -44,6 +44,8 @@ export declare class CompressedArray {
     readonly masked: boolean;
     /** Whether the original was. Values come back in the machine's order regardless. */
     readonly bigEndian: boolean;
+    /** Whether it stores any. `overview` works without them too. */
+    readonly hasOverviews: boolean;
     /** The kind of bound. */
     readonly mode: (typeof MODES)[number];
     /** As it was named, or the largest if it differs among the cells. */
