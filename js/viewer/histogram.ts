@@ -15,7 +15,8 @@ export class Histogram {
     const shown = 1.08 * (Math.max(largest, limit ?? 0) || 1);
     const x = scaleLinear([-shown, shown], [0, width]).clamp(true);
     const y = scaleLinear([0, Math.max(...bins, 1)], [height, 0]).nice();
-    const edge = (bin: number) => x(((2 * bin) / BINS - 1) * reach);
+    const edge = (bin: number) =>
+      x(Math.min(Math.max(((2 * bin) / BINS - 1) * reach, -largest), largest));
     const svg = select(find<SVGSVGElement>("svg", this.element))
       .attr("width", MARGIN.left + width + MARGIN.right)
       .attr("height", MARGIN.top + height + MARGIN.bottom)

@@ -126,3 +126,10 @@ def test_mistakes():
         bp.encoding(dataset, format="grib")
     with pytest.raises(TypeError, match="xarray Dataset"):
         bp.encoding("in.nc")
+
+
+def test_overviews_go_to_the_codec_of_zarr_3_alone():
+    dataset = xr.Dataset({"v": (("y", "x"), np.random.default_rng(0).normal(size=(40, 50)))})
+    assert bp.encoding(dataset, abs_error=0.1, overviews=True)["v"]["serializer"].overviews
+    with pytest.raises(ValueError, match="only Zarr 3"):
+        bp.encoding(dataset, abs_error=0.1, overviews=True, format="netcdf")

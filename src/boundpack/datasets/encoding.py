@@ -43,6 +43,7 @@ def encoding(
     keep: Number | Iterable[Number] = (),
     rewritable: bool = True,
     effort: Literal["fast", "default", "best"] = "default",
+    overviews: bool = False,
     chunks: Mapping[str, int] | None = None,
     threads: int | None = None,
 ) -> dict[str, dict[str, Any]]:
@@ -57,6 +58,7 @@ def encoding(
             `to_netcdf(engine="h5netcdf")`.
         rewritable: Whether a chunk that is written in pieces, as by appends, stays compressed under
             its abs_error or range_error.
+        overviews: Whether each chunk of Zarr 3 stores what makes its overviews cheap.
         chunks: Lengths by dimension. The others are those of Dask's chunks, or else are chosen.
     """
     if format not in _FORMATS:
@@ -65,7 +67,9 @@ def encoding(
         raise TypeError(f"expected an xarray Dataset, not {type(dataset).__name__}")
     from .formats import xarray
 
-    rewritable = flag("rewritable", rewritable)
+    rewritable, overviews = flag("rewritable", rewritable), flag("overviews", overviews)
+    if overviews and format != "zarr":
+        raise ValueError('only Zarr 3 reads part of a chunk, so overviews=True needs format="zarr"')
     named: tuple[object, ...] = abs_error, range_error, pointwise_error, rmse, psnr, thresholds, per
     asked = Asked.parse(dict(zip(KEYWORDS, named)))
     if asked.per or any(it.map for it in asked.everything):
@@ -97,6 +101,7 @@ def encoding(
                 # Only the codec for Zarr 3 can tell when a chunk is written in pieces.
                 rewritable=rewritable and (format != "zarr" or mode in ("abs_error", "lossless")),
                 effort=effort,
+                overviews=overviews,
             )
             lengths = _chunks(found, name, source, request.chunks, format)
             if lengths and (value or not plan.stays_plain(variable, name in data)):
