@@ -98,9 +98,10 @@ export async function readOverview(
   if (!isAligned || meaning.wrap || meaning.limits.some((it) => it !== null)) return undefined;
   const array = await openChunk(grid, share.place);
   if (!array || array.dtype.startsWith("complex")) return undefined;
-  // Only a stream with stored overviews lists its fill values. Any other knows the huge ones.
+  // Only a stream with stored overviews lists its store's fill. Any other knows the huge ones.
   const isKnown = (mark: number) =>
-    (array.hasOverviews && array.mode !== "lossless" && mark !== 0) || Math.abs(mark) >= HUGE;
+    (array.hasOverviews && mark !== 0 && store.kind === "chunks" && mark === store.fill) ||
+    Math.abs(mark) >= HUGE;
   if (!meaning.marks.every(isKnown)) return undefined;
   const index = share.inChunk.map((ends, axis) =>
     ends.map((it) => Math.ceil(it / 2 ** levels[axis])),

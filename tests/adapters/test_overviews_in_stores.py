@@ -7,6 +7,7 @@ import zarr
 from block_means import block_means, waves
 
 import boundpack as bp
+from boundpack.cli import run
 
 X = waves((200, 300), noise=2)
 
@@ -44,3 +45,17 @@ def test_the_command_line_stores_them(run, tmp_path, name, stream):
     xr.Dataset({"t": (("y", "x"), X)}).to_netcdf("x.nc")
     run(f"compress x.nc {name} --abs-error 0.01 --overviews")
     assert_cheap_picture(tmp_path / stream, X)
+
+
+@pytest.mark.parametrize(
+    "harm", [lambda it: it[:-20] + bytes([it[-20] ^ 1]) + it[-19:], lambda it: it[:-500]]
+)
+def test_verify_finds_damage_in_an_overview(harm, tmp_path):
+    x = np.random.default_rng(0).normal(size=(256, 256)).cumsum(1)
+    bp.save(stream := tmp_path / "x.bpk", x, abs_error=0.001, overviews=True)
+    codec = {"serializer": bp.ZarrCodec(abs_error=0.001, overviews=True), "compressors": None}
+    zarr.create_array(store := tmp_path / "x.zarr", data=x, chunks=x.shape, **codec)
+    for target, file in (stream, stream), (store, store / "c/0/0"):
+        assert run(["verify", str(target)]) == 0
+        file.write_bytes(harm(file.read_bytes()))
+        assert run(["verify", str(target)]) == 1

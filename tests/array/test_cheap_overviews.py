@@ -186,10 +186,10 @@ def test_a_tile_without_room_is_decoded():
     assert_pictures(blob, x, 0.5, levels=(3,))
 
 
-def test_a_kept_value_among_the_others_is_listed_as_missing():
-    x, gone = rough((300, 411)), coast((300, 411))
-    blob = bp.compress(np.where(gone, 50, x), abs_error=0.01, keep=50, overviews=True)
-    assert_pictures(blob, np.where(gone, np.nan, x), 0.5, levels=(2, 3))
+def test_a_kept_value_among_the_others_is_real():
+    x = np.where(coast((300, 411)), 50, rough((300, 411)))
+    blob = bp.compress(x, abs_error=0.01, keep=50, overviews=True)
+    assert_pictures(blob, x, 0.5, levels=(2, 3))
 
 
 def test_a_damaged_overview_is_found_and_spares_the_values():

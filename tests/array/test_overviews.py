@@ -109,6 +109,24 @@ def test_other_special_cells_are_real(make, options):
     np.testing.assert_allclose(overview(bp.compress(x, **options), 3), block_means(x, 3), atol=1)
 
 
+@pytest.mark.parametrize("overviews", [False, True])
+def test_the_kept_ends_of_a_range_and_a_far_label_are_real(overviews):
+    rng = np.random.default_rng(0)
+    cover = np.clip(rng.normal(size=(256, 256)).cumsum(1) * 5 + 90, 0, 100)
+    cover[:128, :128] = 100
+    options = {"keep": [0, 100], "part_size": 1 << 14, "overviews": overviews}
+    blob = bp.compress(cover, abs_error=0.01, **options)
+    np.testing.assert_allclose(overview(blob, 3), block_means(cover, 3), atol=3.2)
+    labels = np.kron(rng.choice([1, 2, 3, 10, 50], (16, 16)), np.ones((16, 16))).astype("u1")
+    np.testing.assert_array_equal(overview(bp.compress(labels, overviews=overviews), 0), labels)
+
+
+def test_a_region_that_is_one_cell_thick_has_the_same_bits():
+    with bp.open(bp.compress(np.random.default_rng(0).normal(size=(16, 16, 3)))) as array:
+        last = array.overview(1, region=np.s_[..., -1])
+        np.testing.assert_array_equal(last, array.overview(1)[..., -1])
+
+
 def test_huge_values_do_not_overflow():
     x = waves((32, 32), "f8") * 1e306
     np.testing.assert_allclose(overview(bp.compress(x), 4) / 1e306, block_means(x / 1e306, 4))

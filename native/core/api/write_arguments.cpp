@@ -203,7 +203,6 @@ WriteOptions checked_options(const bpk_array* array, const bpk_options* given) {
   if (given->effort == BPK_EFFORT_BEST) options.effort = &kBestEffort;
   set_layout(*given, options);
   options.overviews = given->overviews;
-  for (const Number value : options.keep) list_fill(options, value);
   if (const bpk_learned_coder* learned = given->learned_coder) {
     options.coder = learned->code, options.model_named = learned->named;
     header.model = learned->embedded;

@@ -34,7 +34,8 @@ class BlockAdder {
       const int64_t start = samples.region.start[axis];
       const BlockAxis it{start, start + samples.region.shape[axis], int(samples.shifts[axis]),
                          int(shifts[axis]), samples.strides[axis]};
-      if (it.stop - it.start > 1) outer_.push_back(it);
+      // By the array and not the region, so that every region sums in the same order.
+      if (shape[axis] > 1) outer_.push_back(it);
       bits += std::min(it.shift, bit_length(uint64_t(shape[axis] - 1)));
     }
     unit_ = std::ldexp(1.0, -bits);

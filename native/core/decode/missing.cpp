@@ -13,6 +13,9 @@ constexpr double kSureFills[] = {
 // Data may saturate at these, but hardly fill a part with them.
 constexpr double kLikelyFills[] = {9999,  99999, 999999,    -32768,    -32767,
                                    32767, 65535, INT32_MAX, UINT32_MAX};
+constexpr double kOtherFills[] = {99,    99.9,   99.99,  255,     999,
+                                  999.9, 999.99, 9999.9, 9999.99, 99999.9};
+constexpr double kHugeFill = 1e7;
 // In widths of the other cells' range: how far from it a fill lies, and a zero that is one.
 constexpr double kFillGap = 1.0 / 1024, kZeroGap = 8;
 
@@ -28,6 +31,18 @@ Patterns patterns_of(const double (&values)[kCount], CellType type) {
     if (error <= (type.is_float() ? std::abs(value) / 256 : 0)) found.push_back(pattern);
   }
   return found;
+}
+
+bool ends_type(double value, CellType type) {
+  return !type.is_float() && value == type.to_double(type.at_order(type.all_bits()));
+}
+
+// A positive value that merely lies apart may be a label, or where the data saturate.
+bool looks_like_fill(double value, CellType type) {
+  const auto is_near = [value](double it) { return std::abs(value - it) <= it * 0x1p-22; };
+  return value < 0 || value >= kHugeFill || ends_type(value, type) ||
+         std::any_of(std::begin(kOtherFills), std::end(kOtherFills), is_near) ||
+         std::any_of(std::begin(kLikelyFills), std::end(kLikelyFills), is_near);
 }
 
 // A table of values is a constant grid with an offset for each point.
@@ -61,9 +76,9 @@ struct OrdinaryRange {
     if (value == -1 && low >= 0) return true;
     if (!width) return false;  // the encoder makes a class of either of two values
     if (!value) return gap > kZeroGap * width;
-    const bool ends_type =
-        !type.is_float() && value == type.to_double(type.at_order(type.all_bits()));
-    return ends_type || gap > std::max({kFillGap * width, step, type.is_float() ? 0.0 : 1.0});
+    if (ends_type(value, type)) return true;
+    return looks_like_fill(value, type) &&
+           gap > std::max({kFillGap * width, step, type.is_float() ? 0.0 : 1.0});
   }
 };
 
@@ -108,7 +123,8 @@ Patterns fill_values(const Header& header, const CodedPart* coded, const Pattern
     const uint64_t pattern = special.palette[place];
     const double value = type.to_double(pattern);
     if (!type.is_finite(pattern) || int(place) + 1 == special.transparent) continue;
-    if (is_usual(pattern) || (all_kept && value) || (has_range && range.excludes(value, type)))
+    if (is_usual(pattern) || (all_kept && looks_like_fill(value, type)) ||
+        (has_range && range.excludes(value, type)))
       add(pattern);
   }
   return fills;

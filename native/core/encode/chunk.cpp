@@ -43,6 +43,13 @@ uint64_t last_cell(const Strided& values) {
   return pattern;
 }
 
+// For the header of a stream with overviews. Zero is a store's fill by default, and mostly real.
+void list_fill(WriteOptions& options, uint64_t fill) {
+  const CellType type = options.header.type();
+  if (options.overviews && type.is_finite(fill) && type.to_double(fill))
+    options.header.listed_fills = {fill};
+}
+
 }  // namespace
 
 void apply_chunk_rules(const ChunkRules& rules, const Input& chunk, WriteOptions& options,
@@ -53,7 +60,7 @@ void apply_chunk_rules(const ChunkRules& rules, const Input& chunk, WriteOptions
   const CellType type = header.type();
   const bool has_cells = cell_count(header.shape);
   if (rules.fill) add_kept(keep, from_pattern(*rules.fill, type));
-  if (rules.fill) list_fill(options, from_pattern(*rules.fill, type));
+  if (rules.fill) list_fill(options, *rules.fill);
   if (rules.fill && is_complex(header.dtype))
     add_kept(keep, from_pattern(rules.imaginary_fill, type));
   // Padding must not count in the mean. If a chunk has any, then its last cell is padding.
@@ -85,15 +92,6 @@ void apply_chunk_rules(const ChunkRules& rules, const Input& chunk, WriteOptions
 void add_threshold(WriteOptions& options, double value) {
   value = as_readers_see(value, options.header.type());
   if (std::isfinite(value)) add_kept(options.thresholds, value);
-}
-
-void list_fill(WriteOptions& options, Number value) {
-  if (!options.overviews || !std::isfinite(value.to_double())) return;
-  std::vector<uint64_t>& fills = options.header.listed_fills;
-  const std::vector<uint64_t> patterns = kept_patterns({value}, options.header.type());
-  if (patterns.size() == 1 && patterns[0] && fills.size() < kMaxListedFills &&
-      !std::count(fills.begin(), fills.end(), patterns[0]))
-    fills.push_back(patterns[0]);
 }
 
 void add_kept(std::vector<Number>& keep, Number value) {

@@ -27,8 +27,5 @@ void add_threshold(WriteOptions& options, double value);
 void add_kept(std::vector<Number>& keep, Number value);
 // Sorts them, and drops NaN and the infinities, which are kept anyway.
 void settle_kept(std::vector<Number>& keep);
-// For the header of a stream with overviews. A zero is kept as often for being real, and is left
-// out.
-void list_fill(WriteOptions& options, Number value);
 
 }  // namespace bpk

@@ -75,9 +75,10 @@ class Stream:
         while wanted:
             wanted = read.step(self.source.read(wanted), threads, report)
 
-    def verify(self, threads: int) -> None:
-        """Raises unless every part is intact, and its model is at hand."""
-        self.finish(self.native.begin_inspection(0, self.header.all_parts, True), threads)
+    def verify(self, threads: int, first: int = 0) -> None:
+        """Raises unless every part from that one on is intact, and its model is at hand."""
+        count = self.header.all_parts - first
+        self.finish(self.native.begin_inspection(first, count, True), threads)
 
     def part(self, number: int) -> Any:
         """Its parsed descriptor, from which a GPU's work is planned."""

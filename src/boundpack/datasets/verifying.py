@@ -6,13 +6,11 @@ from pathlib import Path
 
 from .. import remote
 from .._util.atomic import is_draft
-from .._util.boxes import as_key, cut, whole
 from .._util.extras import needing
 from .._util.progress import Progress
-from ..array import api
 from ..errors import CorruptStreamError
 from .formats.files import Files
-from .formats.inventory import Finding
+from .formats.inventory import Finding, decode_all
 from .formats.signatures import identify
 
 
@@ -48,8 +46,4 @@ def _decode(
 
         image.decode(location, threads=threads)
     else:
-        with api.open(location, model=tuple(models) or None, threads=threads) as array:
-            boxes = cut(whole(array.shape), array.part_shape) if 0 not in array.shape else []
-            for count, box in enumerate(boxes, 1):
-                array.read(as_key(box))
-                progress.report(count / len(boxes))
+        decode_all(location, threads, models, progress)

@@ -5,10 +5,12 @@ its original. A stream's own checksums show that it is whole, but not that it is
 """
 
 import hashlib
-from collections.abc import Container
+from collections.abc import Container, Sequence
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 from ..._util.boxes import as_key, cut, whole
+from ..._util.progress import Progress
 from ...array import api
 from ...errors import CorruptStreamError
 
@@ -32,11 +34,20 @@ def digest(data: bytes | memoryview) -> bytes:
     return hashlib.sha256(data).digest()[:DIGEST_BYTES]
 
 
-def decode_all(source: bytes | str, threads: int | None = 1) -> None:
+def decode_all(
+    source: bytes | str,
+    threads: int | None = 1,
+    models: Sequence[Path] = (),
+    progress: Progress | None = None,
+) -> None:
     """Raises if any byte of a stream is damaged. Only one part is in memory at a time."""
-    with api.open(source, threads=threads) as array:
-        for box in cut(whole(array.shape), array.part_shape) if 0 not in array.shape else ():
+    with api.open(source, model=tuple(models) or None, threads=threads) as array:
+        boxes = cut(whole(array.shape), array.part_shape) if 0 not in array.shape else []
+        for count, box in enumerate(boxes, 1):
             array.read(as_key(box))
+            if progress:
+                progress.report(count / len(boxes))
+        array._stream.verify(1, first=array._header.parts)  # the overviews, which no read touches
 
 
 def stream_fault(stream: bytes, recorded: Container[bytes]) -> str | None:
