@@ -49,6 +49,13 @@ class CudaDevice final : public Device {
                                 const Numbers& most) override;
   Pairs draw_pairs(int size, Cells<const void> values, Holes holes, int64_t count) override;
 
+  std::optional<std::vector<uint64_t>> list_patterns(int size, Cells<const void> values,
+                                                     Holes holes, int64_t most) override;
+  void look_up(int size, Cells<const void> values, Holes holes, const std::vector<uint64_t>& table,
+               Cells<int32_t> points) override;
+  bool tabulate(int size, Cells<const void> values, Holes holes, Cells<const int32_t> points,
+                std::vector<uint64_t>& exact, Bytes& used) override;
+
   WordEnds quantise(const Grid& grid, const Rounding& rounding, Cells<const void> values,
                     Holes holes, Words<int32_t> words) override;
   std::vector<Findings> check(const Grid& grid, Words<const int32_t> words,

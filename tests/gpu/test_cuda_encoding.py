@@ -95,6 +95,13 @@ def _spiky():
     return x
 
 
+def _few_values(others=0):
+    table = np.r_[0.0, -0.0, np.nan, np.sort(np.random.default_rng(0).normal(size=3000)) ** 3]
+    x = table[field((600, 700)) % len(table)]
+    x.reshape(-1)[: 6 * others : 6] = np.random.default_rng(1).random(others)
+    return x
+
+
 # Beyond the size at which trials take a sample, and the sums go by several pieces.
 LARGE = {
     "lattice": lambda: (smooth((20, 70, 130), noise=0.1), {"abs_error": 0.01}),
@@ -107,6 +114,8 @@ LARGE = {
         {"pointwise_error": 0.01},
     ),
     "line": lambda: (smooth((200_000,), noise=0.001, dtype="f8"), {"abs_error": 0.01}),
+    "dictionary": lambda: (_few_values(), {"abs_error": 1e-7}),
+    "too many values": lambda: (_few_values(others=70_000), {}),
     "packed": lambda: ((field((500, 400)) >> 10).astype("f4") * np.float32(0.00173) + 271, {}),
 }
 
@@ -116,7 +125,8 @@ def test_large_parts(name, any_cuda):
     x, options = LARGE[name]()
     assert x.size > writing.MOST_ON_HOST
     assert_same(x, any_cuda, **options)
-    if needed := {"rerounded": "reround", "spikes": "set_cells", "coast": "relax"}.get(name):
+    kernels = {"rerounded": "reround", "spikes": "set_cells", "coast": "relax"}
+    if needed := (kernels | {"dictionary": "look_up", "packed": "check_table"}).get(name):
         assert needed in getattr(open_device(any_cuda).driver, "loaded", [needed])
 
 

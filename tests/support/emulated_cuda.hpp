@@ -64,7 +64,8 @@ static unsigned __shfl_sync(unsigned, unsigned value, unsigned lane) {
 
 static unsigned __ballot_sync(unsigned, bool vote) {
   unsigned turn = offer(vote), votes = 0;
-  for (int lane = 0; lane < 32; ++lane) votes |= lanes[threadIdx.x / 32 * 32 + lane].offers[turn] << lane;
+  for (int lane = 0; lane < 32; ++lane)
+    votes |= lanes[threadIdx.x / 32 * 32 + lane].offers[turn] << lane;
   return votes;
 }
 
@@ -87,6 +88,12 @@ static T atomicAdd(T* word, T amount) {
 #define max(a, b) ((a) < (b) ? (b) : (a))
 #define __clz(a) ((a) ? __builtin_clz(a) : 32)
 #define __ffs __builtin_ffs
+template <class T>
+static T atomicCAS(T* word, T expected, T value) {
+  const T found = *word;
+  if (found == expected) *word = value;
+  return found;
+}
 #define atomicMin(word, value) (*(word) = min(*(word), value))
 #define __popc __builtin_popcount
 #define __umulhi(a, b) unsigned(1ull * (a) * (b) >> 32)

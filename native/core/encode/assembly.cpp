@@ -160,15 +160,6 @@ std::optional<EncodedPart> Assembler::run(const Plan& plan, const PartCells& cel
                   std::move(*found), std::move(offsets));
 }
 
-EncodedPart Assembler::run_dictionary(Array<int32_t> points, const PartCells& cells) const {
-  const BandInput band = lattice_band(points, cells);
-  Grid grid = constant_grid(cells.type, 0);
-  grid.last = uint64_t(band.band.high);
-  CodedLayer offsets = code_point_offsets(grid, points, statistics, effort, workers).value();
-  return assemble(*this, cells, grid, {}, code_values(*this, {band}, cells), {},
-                  std::move(offsets));
-}
-
 EncodedPart Assembler::run_table(Array<int32_t> points, const std::vector<uint64_t>& table,
                                  const PartCells& cells, const BoundViolations& found) const {
   Grid grid = constant_grid(cells.type, 0);

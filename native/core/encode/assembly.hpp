@@ -41,8 +41,6 @@ struct Assembler {
   // None if the plan cannot be rid of its bias.
   std::optional<EncodedPart> run(const Plan& plan, const PartCells& cells,
                                  const ErrorLimits& limits) const;
-  // `points` are the cells' places among their distinct values: see `dictionary_points`.
-  EncodedPart run_dictionary(Array<int32_t> points, const PartCells& cells) const;
   // Point n decodes to the bit pattern `table[n]`.
   EncodedPart run_table(Array<int32_t> points, const std::vector<uint64_t>& table,
                         const PartCells& cells, const BoundViolations& found) const;

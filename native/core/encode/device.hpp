@@ -91,6 +91,16 @@ class Device {
                                         const Numbers& most) = 0;
   virtual Pairs draw_pairs(int size, Cells<const void> values, Holes holes, int64_t count) = 0;
 
+  // In any order. None if there are more than `most`.
+  virtual std::optional<std::vector<uint64_t>> list_patterns(int size, Cells<const void> values,
+                                                             Holes holes, int64_t most) = 0;
+  // Each cell's place in a table that has its pattern, or 0 for a hole.
+  virtual void look_up(int size, Cells<const void> values, Holes holes,
+                       const std::vector<uint64_t>& table, Cells<int32_t> points) = 0;
+  // Fills in the pattern of each point that is used. False if its cells differ, or it has no place.
+  virtual bool tabulate(int size, Cells<const void> values, Holes holes,
+                        Cells<const int32_t> points, std::vector<uint64_t>& exact, Bytes& used) = 0;
+
   // Returns the ends of each word, of the cells that are no holes.
   virtual WordEnds quantise(const Grid& grid, const Rounding& rounding, Cells<const void> values,
                             Holes holes, Words<int32_t> words) = 0;

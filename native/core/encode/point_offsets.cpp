@@ -9,25 +9,14 @@ namespace {
 constexpr int64_t kMaxDistinct = 1 << 16;
 constexpr int64_t kSparse = 16;  // points of a lattice for each value that occurs
 
-struct HostCells {
-  explicit HostCells(const PartStatistics& statistics)
-      : size(statistics.type.size),
-        values(on_host(statistics.values, size)),
-        classes(moved_to(nullptr, statistics.classes())) {}
-
-  const int size;
-  const Array<const void> values;
-  const Array<uint8_t> classes;
-};
-
 // Calls visit(place in C order, bit pattern, whether it is special) for a piece of the part, until
 // that gives false. Returns whether it never did.
 template <class Visit>
-bool all_cells(const HostCells& part, const Box& piece, Visit visit) {
-  const int size = part.size;
+bool all_cells(const PartStatistics& part, const Box& piece, Visit visit) {
+  const int size = part.type.size;
   const Cells<const void> values = part.values.window(piece, size);
   const Index strides = c_strides(part.values.shape);
-  const uint8_t* classes = part.classes.data;
+  const uint8_t* classes = part.classes().data;
   bool going = true;
   const auto walk = [&](auto word) {
     each_row(values.shape, [&](int64_t b, int64_t z, int64_t y) {
@@ -77,17 +66,71 @@ class PatternNumbers {
   std::vector<uint64_t> patterns_;
 };
 
-// Each pattern's place in the order of their values. NaN comes last, and ties go by the patterns.
-std::vector<int32_t> ranks_of(const std::vector<uint64_t>& sorted, CellType type) {
-  std::vector<std::pair<uint64_t, int32_t>> keys;
-  for (uint64_t pattern : sorted) {
+// In any order. None if there are more than `most`.
+std::optional<std::vector<uint64_t>> list_patterns(const PartStatistics& part, int64_t most) {
+  if (Device* const device = part.values.device)
+    return device->list_patterns(part.type.size, part.values, part.classes(), most);
+  PatternNumbers known(most + 1);
+  const auto gather = [&](int64_t, uint64_t pattern, bool special) {
+    if (!special) known.add(pattern);
+    return int64_t(known.patterns().size()) <= most;
+  };
+  if (!all_cells(part, whole(part.values.shape), gather)) return {};
+  return known.patterns();
+}
+
+// NaN comes last, and ties go by the patterns.
+void sort_by_value(std::vector<uint64_t>& patterns, CellType type) {
+  const auto key = [type](uint64_t pattern) {
     const bool nan = type.is_float() && (pattern & ~type.sign_bit()) > type.infinity();
-    keys.emplace_back(nan ? UINT64_MAX : type.order(pattern), int32_t(keys.size()));
-  }
-  std::sort(keys.begin(), keys.end());
-  std::vector<int32_t> ranks(keys.size());
-  for (size_t rank = 0; rank < keys.size(); ++rank) ranks[keys[rank].second] = int32_t(rank);
-  return ranks;
+    return nan ? UINT64_MAX : type.order(pattern);
+  };
+  // Most have a key of their own, which is quicker to sort than the pair.
+  const auto is_tied = [&](uint64_t it) {
+    return type.is_float() && (key(it) == UINT64_MAX || !(it & ~type.sign_bit()));
+  };
+  const auto first_tied = std::partition(patterns.begin(), patterns.end(), std::not_fn(is_tied));
+  std::vector<uint64_t> tied(first_tied, patterns.end());
+  patterns.erase(first_tied, patterns.end());
+  for (uint64_t& it : patterns) it = key(it);
+  radix_sort(patterns);
+  for (uint64_t& it : patterns) it = type.at_order(it);
+  const auto before = [&](uint64_t a, uint64_t b) {
+    return std::pair(key(a), a) < std::pair(key(b), b);
+  };
+  std::sort(tied.begin(), tied.end(), before);
+  const auto middle = patterns.insert(patterns.end(), tied.begin(), tied.end());
+  std::inplace_merge(patterns.begin(), middle, patterns.end(), before);
+}
+
+Array<int32_t> look_up(const PartStatistics& part, const std::vector<uint64_t>& table,
+                       Workers& workers) {
+  Device* const device = part.values.device;
+  const auto points = empty_on<int32_t>(device, part.values.shape);
+  if (device)
+    return device->look_up(part.type.size, part.values, part.classes(), table, points), points;
+  PatternNumbers known(int64_t(table.size()));
+  for (const uint64_t pattern : table) known.add(pattern);
+  workers.each(workers.pieces(whole(points.shape)), [&](const Box& piece) {
+    all_cells(part, piece, [&](int64_t place, uint64_t pattern, bool special) {
+      points.data[place] = special ? 0 : known.find(pattern) - 1;
+      return true;
+    });
+  });
+  return points;
+}
+
+bool tabulate(const PartStatistics& part, Cells<const int32_t> points, std::vector<uint64_t>& exact,
+              Bytes& used) {
+  if (Device* const device = points.device)
+    return device->tabulate(part.type.size, part.values, part.classes(), points, exact, used);
+  return all_cells(part, whole(points.shape), [&](int64_t place, uint64_t pattern, bool special) {
+    if (special) return true;
+    const uint32_t point = uint32_t(points.data[place]);
+    if (point >= exact.size()) return false;
+    if (!used[point]) used[point] = true, exact[point] = pattern;
+    return exact[point] == pattern;
+  });
 }
 
 // What each point lacks of its exact pattern. Those of unused points mean nothing.
@@ -143,50 +186,24 @@ bool dictionary_may_pay(const PartStatistics& statistics, double step) {
   return !full || (distinct > 1 && !merges);
 }
 
-Array<int32_t> dictionary_points(const PartStatistics& statistics, double bound,
-                                 const MaybeSource& source, Workers& workers) {
+std::optional<Dictionary> find_dictionary(const PartStatistics& statistics, double bound,
+                                          const MaybeSource& source, Workers& workers) {
   if (!dictionary_may_pay(statistics, std::max(2 * bound, source ? source->step.to_double() : 0)))
     return {};
-  const Box part = whole(statistics.values.shape);
-  const int64_t most = std::min(kMaxDistinct, statistics.values.size() / 4);
-  PatternNumbers known(most + 1);
-  const auto gather = [&](int64_t, uint64_t pattern, bool special) {
-    if (!special) known.add(pattern);
-    return int64_t(known.patterns().size()) <= most;
-  };
-  const HostCells cells(statistics);
-  if (!all_cells(cells, part, gather)) return {};
-
-  std::vector<uint64_t> sorted = known.patterns();
-  radix_sort(sorted);
-  const std::vector<int32_t> ranks = ranks_of(sorted, statistics.type);
-  std::vector<int32_t> by_number(sorted.size() + 1);
-  for (size_t at = 0; at < sorted.size(); ++at) by_number[known.find(sorted[at])] = ranks[at];
-  const auto points = Array<int32_t>::empty(statistics.values.shape);
-  workers.each(workers.pieces(part), [&](const Box& piece) {
-    all_cells(cells, piece, [&](int64_t place, uint64_t pattern, bool special) {
-      points.data[place] = special ? 0 : by_number[known.find(pattern)];
-      return true;
-    });
-  });
-  return points;
+  std::optional<std::vector<uint64_t>> table =
+      list_patterns(statistics, std::min(kMaxDistinct, statistics.values.size() / 4));
+  if (!table) return {};
+  sort_by_value(*table, statistics.type);
+  return Dictionary{look_up(statistics, *table, workers), std::move(*table)};
 }
 
-std::optional<CodedLayer> code_point_offsets(const Grid& grid, Cells<const int32_t> given,
+std::optional<CodedLayer> code_point_offsets(const Grid& grid, Cells<const int32_t> points,
                                              const PartStatistics& statistics, const Effort& effort,
                                              Workers& workers) {
   if (grid.words() > 1 || grid.last >= kMaxPointOffsets) return {};
-  const Array<const int32_t> points = on_host(given);
   std::vector<uint64_t> exact(size_t(grid.last) + 1);
   Bytes used(exact.size());
-  const auto agrees = [&](int64_t place, uint64_t pattern, bool special) {
-    if (special) return true;
-    const uint32_t point = uint32_t(points.data[place]);
-    if (point > grid.last) return false;
-    if (!used[point]) used[point] = true, exact[point] = pattern;
-    return exact[point] == pattern;
-  };
-  if (!all_cells(HostCells(statistics), whole(points.shape), agrees)) return {};
+  if (!tabulate(statistics, points, exact, used)) return {};
   return code_point_table(grid, exact, used, effort, workers);
 }
 

@@ -9,10 +9,15 @@ namespace bpk {
 
 // By the sample, beside a lattice with this step.
 bool dictionary_may_pay(const PartStatistics& statistics, double step);
-// Each cell's place among the distinct values, if those are few and no grid does as well. Otherwise
-// it is absent.
-Array<int32_t> dictionary_points(const PartStatistics& statistics, double bound,
-                                 const MaybeSource& source, Workers& workers);
+
+struct Dictionary {
+  Array<int32_t> points;        // each cell's place in the table
+  std::vector<uint64_t> table;  // of bit patterns, by rising value
+};
+
+// If the distinct values are few, and no grid does as well.
+std::optional<Dictionary> find_dictionary(const PartStatistics& statistics, double bound,
+                                          const MaybeSource& source, Workers& workers);
 
 // What makes each point its cells' exact value. None if the cells of some point differ. `points`
 // are in C order.

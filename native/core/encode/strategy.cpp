@@ -215,9 +215,9 @@ class Strategy {
   }
 
   Attempt by_dictionary(double bound, const MaybeSource& source) {
-    Array<int32_t> points = dictionary_points(statistics_, bound, source, assembler_.workers);
-    if (!points) return {};
-    return assembler_.run_dictionary(std::move(points), cells(pins_));
+    std::optional<Dictionary> it = find_dictionary(statistics_, bound, source, assembler_.workers);
+    if (!it) return {};
+    return assembler_.run_table(std::move(it->points), it->table, cells(pins_), {});
   }
 
   EncodedPart encode_on(const Goal& goal, const MaybeSource& source) {

@@ -113,6 +113,41 @@ struct DrawPairs {
   Byte* are_holes;
 };
 
+// patterns.cu
+
+// A hash set whose empty slots are zero. So that pattern has one more, after the others.
+struct PatternSet {
+  Long* keys;
+  Word mask;
+};
+
+// Once there are more than `most`, each thread adds at most one to the set.
+struct ListPatterns {
+  Values values;
+  PatternSet set;
+  Word most;
+  Word* count;
+  Long* patterns;
+};
+
+struct LookUp {
+  Values values;
+  PatternSet set;
+  const Long* table;
+  Word count;
+  int* numbers;  // of each slot's pattern in the table
+  int* points;
+};
+
+struct Tabulate {
+  Values values;
+  const int* points;
+  Word last;
+  Long* exact;
+  Byte* used;
+  Word* misses;  // of each workgroup
+};
+
 // quantise.cu and check.cu
 
 constexpr int kMaxPins = 8, kMaxThresholds = 32;
