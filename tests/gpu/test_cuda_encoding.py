@@ -167,6 +167,16 @@ def test_a_file_is_read_and_sent_part_by_part(cuda, tmp_path):
     assert (tmp_path / "x.bpk").read_bytes() == bp.compress(X, **options)
     assert bp.compress(mapped, device=cuda, **options) == bp.compress(X, **options)
 
+    class Lazy:
+        shape, dtype = X.shape, X.dtype
+
+        def __getitem__(self, key):
+            assert X[key].size <= 5000
+            return X[key]
+
+    with bp.compress_to_device(Lazy(), **options) as array:
+        assert array.stream_bytes() == bp.compress(X, **options)
+
 
 def test_a_stream_can_stay_on_the_device(cuda):
     options = {"abs_error": 0.01, "part_size": 5000}

@@ -11,14 +11,16 @@ namespace bpk {
 
 // That of frexp: 0 for zero, and otherwise one more than the floor of the magnitude's log2.
 inline int binary_exponent(double value) {
-  int exponent;
-  std::frexp(value, &exponent);
+  // frexp is a call, which takes longer than all the rest.
+  uint64_t bits;
+  std::memcpy(&bits, &value, sizeof bits);
+  int exponent = int(bits >> 52 & 2047) - 1022;
+  if (exponent == -1022 || exponent > 1024) std::frexp(value, &exponent);
   return exponent;
 }
 
 // Of a positive number, to about five decimals.
 inline double rough_log2(double value) {
-  // frexp is a call, which takes longer than all the rest.
   uint64_t bits;
   std::memcpy(&bits, &value, sizeof bits);
   int exponent = int(bits >> 52) - 1022;

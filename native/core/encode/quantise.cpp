@@ -76,7 +76,7 @@ WordEnds Quantised::quantise(const Rounding& rule, const Box& piece, Words<int32
                              bool measures) const {
   const Holes holes = cells_.classes.window(piece);
   if (Device* const device = cells_.values.device)
-    return device->quantise(plan_.grid, rule, cells_.values, holes, words);
+    return device->quantise(plan_.grid, rule, cells_.values_in(piece), holes, words);
   kernels().quantise(plan_.grid, rule, cells_.values_in(piece), words);
   WordEnds ends;
   auto next = ends.begin();

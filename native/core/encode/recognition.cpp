@@ -119,25 +119,22 @@ class Survey {
 
 }  // namespace
 
-Origin origin_of(const Input& chunk, const WriteOptions& options, const uint8_t* ignored,
-                 Workers& workers) {
+Origin origin_of(const Input& chunk, const WriteOptions& options, const uint8_t* ignored) {
   const Header& header = options.header;
   const CellType type = header.type();
   const int64_t cells = cell_count(header.shape);
   const int components = header.components();
   Origin origin = Origin::kNew;
   for (int component = 0; component < components; ++component) {
-    const Array<const void> values =
-        chunk.component(component).values.arranged(as_rows(header.shape), workers);
-    const int64_t width = values.shape[kX];
+    const Strided values = chunk.component(component).values.with_fewest_axes();
+    const int64_t width = values.shape.back(), stride = values.strides.back();
     Survey survey(options);
     // From a cell on, up to the first new value or the end. Returns where to go on.
     const auto look = [&](int64_t at, int64_t end) {
       for (uint64_t last = 0; at < end;) {
-        const Index first{0, 0, at / width, at % width};
-        auto* cell = static_cast<const char*>(values.Cells::window({first, first}, type.size).data);
-        for (const int64_t stop = std::min(end, at + width - first[kX]); at < stop;
-             ++at, cell += type.size) {
+        const uint8_t* cell = cell_at(values, unravel(at, values.shape));
+        for (const int64_t stop = std::min(end, at + width - at % width); at < stop;
+             ++at, cell += stride) {
           const uint64_t pattern = type.load(cell);
           if (pattern == last || (ignored && ignored[at * components + component])) continue;
           if (survey.add(last = pattern)) return at + 1;

@@ -13,7 +13,6 @@ enum class Origin {
 };
 
 // `ignored` has a flag for each cell and component, or is null.
-Origin origin_of(const Input& chunk, const WriteOptions& options, const uint8_t* ignored,
-                 Workers& workers);
+Origin origin_of(const Input& chunk, const WriteOptions& options, const uint8_t* ignored);
 
 }  // namespace bpk

@@ -35,8 +35,15 @@ void measure_errors(const Pyramid& pyramid, const std::vector<RoundedBand>& band
     std::vector<Array<int32_t>> shared;
     for (const RoundedBand& it : bands) shared.push_back(it.values);
     const Array<int32_t> decoded = device->synthesise(pyramid, std::move(shared));
-    return device->scale_errors(decoded, target.points_in(all), target.holes, scale, kHoleError,
-                                errors);
+    // In dense slabs, so that the wanted points take little memory.
+    Index slab = all.stop;
+    int64_t& outer =
+        *std::find_if(slab.begin(), slab.begin() + kY, [](int64_t it) { return it > 1; });
+    outer = ceil_div(outer, 4);
+    for (const Box& piece : cut(all, slab))
+      device->scale_errors(decoded.window(piece), target.points_in(piece),
+                           target.holes.window(piece), scale, kHoleError, errors.window(piece));
+    return;
   }
   std::vector<Index> shapes;
   for (const RoundedBand& it : bands) shapes.push_back(it.values.shape);

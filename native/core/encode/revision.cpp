@@ -3,6 +3,7 @@
 #include "decode/reads.hpp"
 #include "encode/goal.hpp"
 #include "encode/recognition.hpp"
+#include "encode/spent_cells.hpp"
 #include "encode/watermark.hpp"
 
 namespace bpk {
@@ -22,15 +23,6 @@ std::shared_ptr<void> decoded_cells(bpk_stream& stream, Workers& workers) {
       nullptr,    nullptr};
   region_read(stream, Selection::of(header, nullptr, out))->step({}, kNoBudget, workers, {});
   return cells;
-}
-
-template <class Word>
-Bytes equal_cells(const void* first, const void* second, int64_t count) {
-  Bytes flags(static_cast<size_t>(count));
-  const Word *a = static_cast<const Word*>(first), *b = static_cast<const Word*>(second);
-  uint8_t* __restrict same = flags.data();
-  for (int64_t n = 0; n < count; ++n) same[n] = a[n] == b[n];
-  return flags;
 }
 
 // All but the overlays past so many.
@@ -64,10 +56,8 @@ Bytes stream_of(Header header, int overlays, std::vector<EncodedPart> parts) {
 }
 
 // For the cells that are not `unchanged`. Returns whether a bound is left.
-bool respect_origin(const Input& chunk, const uint8_t* unchanged, WriteOptions& options,
-                    Workers& workers) {
-  const Origin origin =
-      options.watermark ? origin_of(chunk, options, unchanged, workers) : Origin::kNested;
+bool respect_origin(const Input& chunk, const uint8_t* unchanged, WriteOptions& options) {
+  const Origin origin = options.watermark ? origin_of(chunk, options, unchanged) : Origin::kNested;
   // Where the type leaves no room for the watermark at any magnitude, the header can say so.
   options.nested = origin == Origin::kNested || !unit_at(std::numeric_limits<double>::min(),
                                                          options.header.type(), options.watermark);
@@ -82,7 +72,7 @@ void plan_revision(std::optional<ByteSpan> previous, const Input& chunk, WriteOp
   Header& header = options.header;
   options.watermark = watermark_unit(header.bound);
   const auto plan_afresh = [&] {
-    respect_origin(chunk, nullptr, options, workers);
+    respect_origin(chunk, nullptr, options);
     header.rewritable = options.nested || !previous;
   };
   if (!previous || !previous->size) return plan_afresh();
@@ -91,36 +81,16 @@ void plan_revision(std::optional<ByteSpan> previous, const Input& chunk, WriteOp
   expect(old.dtype == header.dtype && old.shape == header.shape && !old.fill,
          "the chunk's previous stream holds an array of another shape or type");
 
-  const CellType type = header.type();
   const int components = header.components();
   const int64_t count = cell_count(header.shape) * components;
-  const auto values = Array<uint8_t>::empty({1, 1, 1, count * type.size});
-  for (int component = 0; component < components; ++component)
-    chunk.component(component).values.copy_to(values.data + component * type.size,
-                                              item_size(header.dtype), workers);
-  const auto same_as = [&](bpk_stream& it) {
-    const auto compare = type.size == 1   ? equal_cells<uint8_t>
-                         : type.size == 2 ? equal_cells<uint16_t>
-                         : type.size == 4 ? equal_cells<uint32_t>
-                                          : equal_cells<uint64_t>;
-    return compare(decoded_cells(it, workers).get(), values.data, count);
+  const auto compared_with = [&](bpk_stream& it) {
+    return find_spent_cells(chunk.values, components, decoded_cells(it, workers).get(),
+                            header.type(), kept_patterns(options.keep, header.type()));
   };
-  Bytes unchanged = same_as(stream);
-
-  // Any coding leaves zeros and kept values as they are.
-  const std::vector<uint64_t> kept = kept_patterns(options.keep, type);
-  Bytes spent_cells = unchanged;
-  int64_t spent = 0, ordinary = count;
-  for (uint8_t *first = spent_cells.data(), *stop = first + count, *flag = first;
-       (flag = *flag ? flag : static_cast<uint8_t*>(std::memchr(flag, 1, size_t(stop - flag))));) {
-    const uint64_t pattern = type.load(values.data + (flag - first) * type.size);
-    *flag = pattern && type.is_finite(pattern) && !std::count(kept.begin(), kept.end(), pattern);
-    spent += *flag, ordinary -= !*flag;
-    if (++flag == stop) break;
-  }
+  auto [unchanged, spent_cells, spent, ordinary] = compared_with(stream);
   if (!spent) return plan_afresh();
   header.rewritable = false;
-  if (!respect_origin(chunk, unchanged.data(), options, workers)) return;
+  if (!respect_origin(chunk, unchanged.data(), options)) return;
   if (double(spent) < kFewSpent * double(ordinary))
     return void(options.exact = std::make_shared<Bytes>(std::move(spent_cells)));
 
@@ -145,7 +115,7 @@ void plan_revision(std::optional<ByteSpan> previous, const Input& chunk, WriteOp
   if (nests) {
     const Bytes bytes = stream_of(old, overlays, parts);
     bpk_stream base(bytes, int64_t(bytes.size()));
-    unchanged = same_as(base);
+    unchanged = compared_with(base).unchanged;
   }
   const bool needs_overlay = std::count(unchanged.begin(), unchanged.end(), 0);
   options.revision = std::make_shared<Revision>(Revision{

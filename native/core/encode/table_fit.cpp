@@ -28,16 +28,18 @@ Change best_change(double count, double total, double base, double unit, double 
   // A Poisson likelihood, so that each symbol can be judged alone; and the change itself.
   const auto bits = [&](double change) {
     const double amplitude = base + change * unit, share = amplitude / kFull;
-    const double data = amplitude > kFaintest
-                            ? count * (-2 * rough_log2(share)) + total * kLog2E * share * share
-                            : count * kEscapeBits;
+    const double surprise = count && amplitude > kFaintest ? -2 * rough_log2(share) : 0;
+    const double data = amplitude > kFaintest ? count * surprise + total * kLog2E * share * share
+                                              : count * kEscapeBits;
     return data * weight + 2 * bit_length(uint64_t(std::abs(change))) + 1;
   };
+  if (!count && base <= kFaintest) return {0, -1};  // as most symbols are
   const double below = std::floor((std::sqrt(count / total) * kFull - base) / unit);
   const double unchanged = bits(0);
   double best = 0, least = unchanged;
   for (double change : {below, below + 1})
-    if (const double cost = bits(change); cost < least) best = change, least = cost;
+    if (const double cost = change ? bits(change) : unchanged; cost < least)
+      best = change, least = cost;
   return {int64_t(best), unchanged - 1 - least};
 }
 

@@ -105,28 +105,44 @@ class Ripple {
   // Calls visit(error's place, error, changed error) for the cells of one among `threads`.
   template <class Visit>
   __device__ void each(Word thread, Word threads, Visit visit) const {
-    const auto scaled = [](int a, int b) { return short((a * b + 0x4000) >> 15); };
-    for (Word cell = thread; cell < rows_ * columns_; cell += threads) {
-      const Word y = cell / columns_, x = cell % columns_;
-      const short along_x = along_x_[x], along_y = along_y_[y];
-      short* const errors = errors_ + y * pitch_ + x;
-      for (Word first = 0; first < planes_; first += kPlanes) {
-        short loaded[kPlanes];
-#pragma unroll
-        for (Word n = 0; n < kPlanes; ++n)
-          loaded[n] = errors[lesser(first + n, planes_ - 1) * plane_];
-#pragma unroll
-        for (Word n = 0, z = first; n < kPlanes; ++n, ++z) {
-          if (z >= planes_) break;
-          const short change = scaled(scaled(short(height_ * along_z_[z] >> 12), along_x), along_y);
-          visit(errors + z * plane_, loaded[n], short(loaded[n] + change));
-        }
-      }
-    }
+    if (planes_ == 1) return in_batches<8, 1>(thread, threads, visit);
+    planes_ <= 8 ? in_batches<2, 8>(thread, threads, visit)
+                 : in_batches<2, 16>(thread, threads, visit);
   }
 
  private:
-  static constexpr Word kPlanes = 6;  // whose loads overlap
+  // A load takes far longer than the sums, so those of so many columns and planes overlap.
+  template <Word kColumns, Word kPlanes, class Visit>
+  __device__ void in_batches(Word thread, Word threads, Visit visit) const {
+    const auto scaled = [](int a, int b) { return short((a * b + 0x4000) >> 15); };
+    const Word cells = rows_ * columns_;
+    for (Word bottom = 0; bottom < planes_; bottom += kPlanes)
+      for (Word first = thread; first < cells; first += kColumns * threads) {
+        short along_x[kColumns], along_y[kColumns], loaded[kColumns][kPlanes];
+        short* errors[kColumns];
+#pragma unroll
+        for (Word k = 0; k < kColumns; ++k) {
+          const Word cell = lesser(first + k * threads, cells - 1);
+          const Word y = cell / columns_, x = cell % columns_;
+          along_x[k] = along_x_[x], along_y[k] = along_y_[y];
+          errors[k] = errors_ + bottom * plane_ + y * pitch_ + x;
+#pragma unroll
+          for (Word n = 0; n < kPlanes; ++n)
+            loaded[k][n] = bottom + n < planes_ ? errors[k][n * plane_] : short(0);
+        }
+#pragma unroll
+        for (Word n = 0; n < kPlanes; ++n) {
+          if (bottom + n >= planes_) break;
+          const short height = short(height_ * along_z_[bottom + n] >> 12);
+#pragma unroll
+          for (Word k = 0; k < kColumns; ++k) {
+            const short change = scaled(scaled(height, along_x[k]), along_y[k]);
+            if (first + k * threads < cells)
+              visit(errors[k] + n * plane_, loaded[k][n], short(loaded[k][n] + change));
+          }
+        }
+      }
+  }
 
   const int height_;
   const Word pitch_, plane_;
@@ -201,8 +217,9 @@ extern "C" __global__ void __launch_bounds__(kReroundingWarps * 32)
     if (!first) continue;
     const Shape at = cell_of(tried[next - 1]);
     const int move = moves[first - 1];
-    Ripple(job, at, move).each(threadIdx.x, kReroundingWarps * 32,
-                               [](short* error, short, short after) { *error = after; });
+    Ripple(job, at, move)
+        .each(threadIdx.x, kReroundingWarps * 32,
+              [](short* error, short, short after) { *error = after; });
     const Word place = ravel(at, job.shape);
     if (!threadIdx.x) job.band[place] += move, job.rests[place] -= move * kRestUnits;
   }

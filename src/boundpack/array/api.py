@@ -120,7 +120,10 @@ def compress_to_device(x: Any, **options: Unpack[Keywords]) -> CompressedArray:
     source, device = placed(x, replace(parsed, device=parsed.device or "cuda"))
     if device is None:
         raise ValueError("compress_to_device needs a CUDA device: for the CPU, use compress")
-    memory, size = encoder().to_memory(device, source, job_of(source, parsed))
+    job = job_of(source, parsed)
+    if not source.is_in_memory:  # then it is read part by part
+        return upload(encoder().to_bytes(device, source, job), device.name, threads=parsed.threads)
+    memory, size = encoder().to_memory(device, source, job)
     return CompressedArray._resident(memory, size, parsed.threads)
 
 

@@ -2,6 +2,7 @@
 
 import re
 import threading
+from functools import cache
 from importlib import import_module
 from types import ModuleType
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from .programs import run_on
 
 # Each has count(), preferred() and create(number), and raises DeviceError if it cannot be used.
 _BACK_ENDS = {"cuda": ".cuda", "wgpu": ".webgpu"}
+_imported = cache(import_module)  # a batch asks for its device several times for each array
 _opened: dict[tuple[str, int], Device] = {}
 _opening = threading.Lock()
 
@@ -24,7 +26,7 @@ class DeviceInfo(NamedTuple):
 
 
 def _back_end(kind: str) -> ModuleType:
-    return import_module(_BACK_ENDS[kind], __package__)
+    return _imported(_BACK_ENDS[kind], __package__)
 
 
 def open_device(name: str) -> Device:

@@ -27,6 +27,8 @@ def shared(x: Any) -> Tensor[Any]:
 class Resident:
     """It has the `shape`, `dtype` and `fill` that an `Input` of its copy on the host would."""
 
+    is_in_memory = True
+
     def __init__(self, x: Any) -> None:
         self.tensor = shared(x)
         form = single(form_of(self.tensor))

@@ -82,7 +82,7 @@ def to_bytes(device: Device, source: Source, job: Job) -> bytes:
         writer.encode(job, *_cells(source))
         return bytes(writer.to_bytes(job.threads))
 
-    if isinstance(source, Resident) or source.is_in_memory:
+    if source.is_in_memory:
         with suppress(OutOfMemoryError):  # for the stream; without it there may be room
             return _on_queues(device, source, job, at_once)
     file = BytesIO()
@@ -91,11 +91,10 @@ def to_bytes(device: Device, source: Source, job: Job) -> bytes:
 
 
 def to_memory(device: Device, source: Source, job: Job) -> tuple[DeviceMemory, int]:
-    """With the stream's size."""
-    cells = source.cells if isinstance(source, Resident) else source.read(whole(source.shape))
+    """With the stream's size. The source must be in memory."""
 
     def work(writer: Any) -> tuple[DeviceMemory, int]:
-        size = writer.encode(job, cells, isinstance(source, Resident))
+        size = writer.encode(job, *_cells(source))
         with device.queue() as queue:
             memory = device.allocate(queue, size, recurring=True)
         writer.copy_to(device.driver.address_of(memory))
@@ -104,7 +103,9 @@ def to_memory(device: Device, source: Source, job: Job) -> tuple[DeviceMemory, i
     return _on_queues(device, source, job, work)
 
 
-def fetch(device: Device, arrays: Sequence[Resident]) -> list[tuple[Array, Array | None]]:
+def fetch(
+    device: Device, arrays: Sequence[Resident], threads: int
+) -> list[tuple[Array, Array | None]]:
     """Their values and masks, as an `Input` reads them. Those that are alike take one launch."""
     alike = defaultdict[tuple[Any, Shape, Shape], list[tuple[int, int, int]]](list)
     for number, it in enumerate(arrays):
@@ -114,13 +115,15 @@ def fetch(device: Device, arrays: Sequence[Resident]) -> list[tuple[Array, Array
     found: list[list[Any]] = [[None, None] for _ in arrays]
     for (dtype, shape, strides), members in alike.items():
         stack = np.empty((len(members), *shape), working_type(dtype.newbyteorder("=")))
-        _fill(stack, device, [address for *_, address in members], dtype, strides)
+        _fill(stack, device, [address for *_, address in members], dtype, strides, threads)
         for row, (number, place, _) in enumerate(members):
             found[number][place] = stack[row, ...]
     return [(values, mask) for values, mask in found]
 
 
-def _fill(stack: Array, device: Device, addresses: list[int], dtype: Any, strides: Shape) -> None:
+def _fill(
+    stack: Array, device: Device, addresses: list[int], dtype: Any, strides: Shape, threads: int
+) -> None:
     size = dtype.itemsize // (1 + (dtype.kind == "c"))
     window = (*stack.shape[1:], dtype.itemsize // size), (*strides, size), size
     first, rows = 0, min(max(_FETCHED_BYTES // max(stack[:1].nbytes, 1), 1), len(stack))
@@ -128,7 +131,7 @@ def _fill(stack: Array, device: Device, addresses: list[int], dtype: Any, stride
         target = stack[first : first + rows].reshape(-1).view(np.uint8)
         try:
             with _writer(device, 1, 0) as writer:
-                writer.fetch(addresses[first : first + rows], *window, target)
+                writer.fetch(addresses[first : first + rows], *window, target, threads)
             first += rows
         except OutOfMemoryError:
             if not (rows := rows // 2):
