@@ -22,9 +22,6 @@ class CudaDevice final : public Device {
     queue_.wait();
   }
 
-  // Of at least one byte.
-  void download(void* target, const void* source, int64_t bytes, Workers& workers);
-
   std::shared_ptr<void> allocate(int64_t bytes) override;
   void zero(void* bytes, int64_t count) override;
   void copy(const Strided& window, void* target, bool to_device, const Numbers& shifts) override;

@@ -5,7 +5,6 @@ namespace bpk::gpu {
 namespace {
 
 constexpr int64_t kStagedBytes = 1 << 22;  // at a time
-constexpr int64_t kCopiedBytes = 1 << 21;  // by a thread, whose time goes to mapping new pages
 
 bool is_dense(const Strided& merged) {
   return merged.shape.size() == 1 && merged.strides[0] == merged.cell_bytes;
@@ -35,29 +34,18 @@ void CudaDevice::zero(void* bytes, int64_t count) {
 }
 
 // In both, one piece travels while the host copies another.
-void CudaDevice::download(void* target, const void* source, int64_t bytes, Workers& workers) {
-  const auto lock = queue_.enter();
-  const int64_t size = std::min(bytes, workers.count() > 1 ? 2 * kStagedBytes : kStagedBytes);
+void CudaDevice::download(void* target, const void* source, int64_t bytes) {
+  const int64_t size = std::min(bytes, kStagedBytes);
   char* const staged = queue_.stage<char>(size_t(2 * size));
   for (int64_t at = 0; at < bytes + size; at += size) {
     if (at) queue_.wait();
     if (at < bytes)
       queue_.copy(staged + at / size % 2 * size, static_cast<const char*>(source) + at,
                   size_t(std::min(size, bytes - at)));
-    if (!at) continue;
-    const int64_t done = at - size, count = std::min(size, bytes - done);
-    workers.each(ceil_div(count, kCopiedBytes), [&](int64_t task) {
-      const int64_t first = task * kCopiedBytes;
-      std::memcpy(static_cast<char*>(target) + done + first,
-                  staged + done / size % 2 * size + first,
-                  size_t(std::min(kCopiedBytes, count - first)));
-    });
+    if (const int64_t done = at - size; at)
+      std::memcpy(static_cast<char*>(target) + done, staged + done / size % 2 * size,
+                  size_t(std::min(size, bytes - done)));
   }
-}
-
-void CudaDevice::download(void* target, const void* source, int64_t bytes) {
-  Workers alone;
-  download(target, source, bytes, alone);
 }
 
 void CudaDevice::upload(void* target, const void* source, int64_t bytes) {

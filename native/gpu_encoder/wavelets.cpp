@@ -7,6 +7,8 @@
 namespace bpk::gpu {
 namespace {
 
+constexpr int64_t kBusyWarps = 1024;  // for each part in hand, which then fill a large GPU
+
 // A band, or what has been merged so far.
 struct Half {
   Array<int32_t> cells;
@@ -205,14 +207,17 @@ void CudaDevice::reround(const RoundedBand& band, const Ripples& ripples, Cells<
                     kSafeError,
                     kMissedError,
                     costs.get(),
-                    int(ripples.step_costs.size()) - 1};
+                    int(ripples.step_costs.size()) - 1,
+                    0};
   for (int turn = 0; turn < 8; ++turn) {
     const Index first{0, turn >> 2, turn >> 1 & 1, turn & 1};
     Index tiles = Tiling(band.values.shape, kReroundedTile).count;
     for (int axis : {kZ, kY, kX}) tiles[axis] = (tiles[axis] + !first[axis]) / 2;
     job.first_tile = shape_of(first), job.tiles = shape_of(tiles);
-    queue_.launch("coefficients", "reround", kWords, cell_count(tiles), job,
-                  jobs::kReroundingWarps * kLanes);
+    // Warps that look ahead waste their work after each move, so only idle processors get them.
+    job.warps = jobs::Word(std::clamp<int64_t>(kBusyWarps / std::max<int64_t>(cell_count(tiles), 1),
+                                               2, jobs::kReroundingWarps));
+    queue_.launch("coefficients", "reround", kWords, cell_count(tiles), job, job.warps * kLanes);
   }
 }
 

@@ -83,9 +83,8 @@ class DeviceWriter {
       prefer_huge_pages(target, size_);
       call.workers.each(int64_t(pieces_.size()), [&](int64_t number) {
         const StreamWriter::Piece& piece = pieces_[size_t(number)];
-        if (const auto& it = piece.resident; it && it.size())
-          static_cast<gpu::CudaDevice*>(it.device)->download(target + piece.offset, it.data,
-                                                             it.size(), call.workers);
+        if (const auto& it = piece.resident)
+          it.device->copy(Strided::of(it, 1), target + piece.offset, false);
       });
       for (const StreamWriter::Piece& it : pieces_)
         std::copy(it.bytes.begin(), it.bytes.end(), target + it.offset);
@@ -129,21 +128,15 @@ class DeviceWriter {
 
   // Arrays that differ only in their addresses, into the rows of `out`.
   void fetch(const Numbers& addresses, const Shape& shape, const Shape& strides, int cell_bytes,
-             Flat<uint8_t> out, int threads) {
+             Flat<uint8_t> out) {
     require(!addresses.empty() && shape.size() == strides.size(), "the arrays are not described");
     uint8_t* const target = sized(out, int64_t(addresses.size()) * cell_count(shape) * cell_bytes);
     const Strided window{reinterpret_cast<const uint8_t*>(addresses[0]), shape, strides, cell_bytes,
                          queues_[0]};
     Numbers shifts;
     for (const int64_t it : addresses) shifts.push_back(it - addresses[0]);
-    const auto size = int64_t(out.size());
-    PythonCall own(size > kSharedCopy ? threads : 1, nb::none());
-    if (size)
-      run(own, [&](Call& call) {
-        const std::shared_ptr<void> gathered = devices_[0].allocate(size);
-        devices_[0].copy(window, gathered.get(), true, shifts);
-        devices_[0].download(target, gathered.get(), size, call.workers);
-      });
+    PythonCall own(1, nb::none());
+    run(own, [&](Call&) { queues_[0]->copy(window, target, false, shifts); });
   }
 
   // Afterwards, no kernel uses the streams' memory.

@@ -51,6 +51,15 @@ def test_guarantees_hold_on_structured_data(case, data):
     assert same_bits(bp.open(blob)[key], y[key])
 
 
+@pytest.mark.parametrize("options", [{"abs_error": 0.04}, {"pointwise_error": 0.01}])
+@pytest.mark.parametrize("dtype", ["i2", "f4"])
+def test_a_bound_that_makes_a_class_of_a_common_value_costs_nothing(dtype, options):
+    rng = np.random.default_rng(0)
+    x = np.where(rng.random((250, 300)) < 0.38, -4, 0).astype(dtype)
+    x[rng.random(x.shape) < 0.01] = -999
+    assert len(bp.compress(x, **options)) <= 1.02 * len(bp.compress(x))
+
+
 @pytest.mark.slow
 @given(st.one_of(structured_cases(), lopsided_cases()))
 def test_a_bound_never_makes_a_stream_larger(case):

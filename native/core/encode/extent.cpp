@@ -60,7 +60,7 @@ Exact amplitude(double decibels) {
 }  // namespace
 
 Extent Extent::of(PartStatistics& statistics) {
-  const std::vector<Number> fills = sorted_union({}, mark_fills(statistics, 0));
+  const std::vector<Number> fills = sorted_union({}, mark_fills(statistics, 0).values);
   if (statistics.empty()) return {{}, fills};
   const std::vector<Number> ends{statistics.lowest(), statistics.highest()};
   // Of one or two values, any may be a fill.

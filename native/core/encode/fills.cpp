@@ -119,13 +119,19 @@ bool lies_apart(Number value, Number low, Number high, double times, double floo
   return std::max(value - high, low - value) > least && least > 0;
 }
 
-std::vector<Number> mark_fills(PartStatistics& statistics, double bound) {
-  std::vector<Number> fills;
-  while (fills.size() < (bound ? kMaxFills : kMaxFillsWithoutBound) && statistics.varies()) {
-    std::vector<Number> found = fills_at(statistics, statistics.highest(), 2 * bound);
-    if (found.empty()) found = fills_at(statistics, statistics.lowest(), 2 * bound);
+Fills mark_fills(PartStatistics& statistics, double bound) {
+  const auto next_fills = [&](double floor) {
+    std::vector<Number> found = fills_at(statistics, statistics.highest(), floor);
+    return found.empty() ? fills_at(statistics, statistics.lowest(), floor) : found;
+  };
+  Fills fills;
+  while (fills.values.size() < (bound ? kMaxFills : kMaxFillsWithoutBound) && statistics.varies()) {
+    const std::vector<Number> found = next_fills(2 * bound);
     if (found.empty()) break;
-    for (const Number fill : found) statistics.mark_fill(fill), fills.push_back(fill);
+    if (bound && !fills.differ_without_bound)
+      fills.differ_without_bound =
+          fills.values.size() >= kMaxFillsWithoutBound || next_fills(0) != found;
+    for (const Number fill : found) statistics.mark_fill(fill), fills.values.push_back(fill);
   }
   return fills;
 }

@@ -11,7 +11,12 @@ double fill_distance(Number value);
 // `times` is a power of two.
 bool lies_apart(Number value, Number low, Number high, double times, double floor = 0);
 
-// Makes special cells of undeclared fill values, which would stretch the grid, and returns them.
-std::vector<Number> mark_fills(PartStatistics& statistics, double bound);
+struct Fills {
+  std::vector<Number> values;
+  bool differ_without_bound = false;
+};
+
+// Makes special cells of undeclared fill values, which would stretch the grid.
+Fills mark_fills(PartStatistics& statistics, double bound);
 
 }  // namespace bpk

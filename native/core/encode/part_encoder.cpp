@@ -257,7 +257,10 @@ EncodedPart encode_part(const WriteOptions& options, int64_t number, const Input
                                          : encoder.whole_part(part, its, stretch);
   };
   Attempt best = encode(goal, progress);
-  const bool doubtful = best->may_lose_to_lossless || (goal.bound && !options.thresholds.empty());
+  // With tiny blocks, the index decides.
+  const bool is_mostly_index = options.block_shape && 2 * best->payload_size() < best->size();
+  const bool doubtful = best->may_lose_to_lossless ||
+                        (goal.bound && (!options.thresholds.empty() || is_mostly_index));
   if (goal.pinned && doubtful &&
       !encoder.is_clearly_below_lossless(part, best->coded->grid.words() > 1 ? Goal() : goal,
                                          best->size())) {

@@ -42,6 +42,13 @@ class Strategy {
         watermark_(options.watermark),
         version_(version) {}
 
+  EncodedPart run(const Goal& goal) {
+    EncodedPart encoded = encode(goal);
+    encoded.may_lose_to_lossless |= has_own_classes_;
+    return encoded;
+  }
+
+ private:
   EncodedPart encode(Goal goal) {
     if (goal.floor) return encode_floored(goal);
     if (goal.measure == BPK_POINTWISE_ERROR) {
@@ -71,7 +78,6 @@ class Strategy {
     return std::move(*best);
   }
 
- private:
   // Whether a value may be changed to any other.
   bool is_free() const { return !rewritable_ && !statistics_.watermark; }
 
@@ -94,7 +100,9 @@ class Strategy {
       if (!spikes.empty()) statistics_.mark_spikes(spikes);
     };
     mark_far_spikes();
-    if (!mark_fills(statistics_, goal.bound).empty()) mark_far_spikes();
+    const Fills fills = mark_fills(statistics_, goal.bound);
+    if (!fills.values.empty()) mark_far_spikes();
+    has_own_classes_ |= fills.differ_without_bound;
   }
 
   EncodedPart encode_varied(const Goal& goal, const MaybeSource& source) {
@@ -272,7 +280,9 @@ class Strategy {
 
   EncodedPart encode_relative(double share) {
     mark_fills(statistics_, 0);
+    const int64_t with_zeros = statistics_.ordinary();
     statistics_.mark_zeros();
+    has_own_classes_ |= !statistics_.varies() && statistics_.ordinary() < with_zeros;
     if (!statistics_.varies()) return encode_constant();
     Attempt best = by_progression(0);
     if (best && !best->payload_size()) return std::move(*best);
@@ -395,6 +405,7 @@ class Strategy {
   const double watermark_;  // the finest unit, if there is one
   const int version_;
   Pins pins_;
+  bool has_own_classes_ = false;  // which the lossless coding would not have
 };
 
 }  // namespace
@@ -402,7 +413,7 @@ class Strategy {
 EncodedPart encode_to_goal(const Assembler& assembler, const Goal& goal,
                            const BlockLimit& block_limit, const PyramidLimit& pyramid_limit,
                            const WriteOptions& options) {
-  return Strategy(assembler, block_limit, pyramid_limit, options, goal.version).encode(goal);
+  return Strategy(assembler, block_limit, pyramid_limit, options, goal.version).run(goal);
 }
 
 }  // namespace bpk

@@ -185,7 +185,7 @@ extern "C" __global__ void __launch_bounds__(kReroundingWarps * 32)
   __shared__ Word marks[64];
   __shared__ unsigned short tried[64 * 32];
   __shared__ int moves[kReroundingWarps];
-  const Word warp = threadIdx.x / 32, lane = threadIdx.x % 32;
+  const Word warp = threadIdx.x / 32, lane = threadIdx.x % 32, warps = job.warps;
   Shape start = unravel(blockIdx.x, job.tiles);
   start.depth = (2 * start.depth + job.first_tile.depth) * job.tile.depth;
   start.height = (2 * start.height + job.first_tile.height) * job.tile.height;
@@ -195,7 +195,7 @@ extern "C" __global__ void __launch_bounds__(kReroundingWarps * 32)
                  start.height + cell / 32 % job.tile.height, start.width + cell % 32};
   };
   const Word rows = lesser(job.tile.depth, job.shape.depth - start.depth) * job.tile.height;
-  for (Word row = warp; row < rows; row += kReroundingWarps) {
+  for (Word row = warp; row < rows; row += warps) {
     const Shape at = cell_of(row * 32 + lane);
     const bool inside = at.height < job.shape.height && at.width < job.shape.width;
     const Word place = inside ? ravel(at, job.shape) : 0;
@@ -206,20 +206,20 @@ extern "C" __global__ void __launch_bounds__(kReroundingWarps * 32)
   __syncthreads();
   Word count = 0;
   for (Word row = 0; row < rows; count += __popc(marks[row++]))
-    if (row % kReroundingWarps == warp && marks[row] >> lane & 1)
+    if (row % warps == warp && marks[row] >> lane & 1)
       tried[count + __popc(marks[row] & ((1u << lane) - 1))] = row * 32 + lane;
   for (Word next = 0; __syncthreads(), next < count;) {
     const int own = next + warp < count ? paying_move(job, cell_of(tried[next + warp])) : 0;
     if (!lane) moves[warp] = own;
     __syncthreads();
-    const Word first = __ffs(__ballot_sync(~0u, lane < kReroundingWarps && moves[lane]));
-    next += first ? first : kReroundingWarps;
+    const Word first = __ffs(__ballot_sync(~0u, lane < warps && moves[lane]));
+    next += first ? first : warps;
     if (!first) continue;
     const Shape at = cell_of(tried[next - 1]);
     const int move = moves[first - 1];
-    Ripple(job, at, move)
-        .each(threadIdx.x, kReroundingWarps * 32,
-              [](short* error, short, short after) { *error = after; });
+    Ripple(job, at, move).each(threadIdx.x, warps * 32, [](short* error, short, short after) {
+      *error = after;
+    });
     const Word place = ravel(at, job.shape);
     if (!threadIdx.x) job.band[place] += move, job.rests[place] -= move * kRestUnits;
   }

@@ -259,8 +259,8 @@ struct Responses {
   int spacing, offset, reach, core, width;
 };
 
-// A warp takes one of a turn's tiles.
-constexpr Word kReroundingWarps = 16;  // of a workgroup
+// A workgroup takes one of a turn's tiles.
+constexpr Word kReroundingWarps = 16;  // of a workgroup, at most
 
 struct Reround {
   int* band;
@@ -274,6 +274,7 @@ struct Reround {
   int height, far_rest, far_rest_of_zero, safe, missed;
   const int* step_costs;
   int most_total;
+  Word warps;
 };
 
 // inpaint.cu

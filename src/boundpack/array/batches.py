@@ -95,15 +95,14 @@ def _compress_small(items: list[Placed], numbers: list[int], options: Options) -
                 cells[number] = source.read(whole(source.shape))
             else:
                 on_devices.setdefault(device, []).append(number)
-    threads = min(options.threads, 2**30)
     for device, its in on_devices.items():
-        cells |= zip(its, encoder().fetch(device, [items[n].source for n in its], threads))
+        cells |= zip(its, encoder().fetch(device, [items[number].source for number in its]))
     sources = [items[number].source for number in numbers]
     streams: list[bytes] = _native.compress_many(
         jobs,
         [kinds[it.shape, it.dtype, it.fill] for it in sources],
         [cells[number] for number in numbers],
-        threads,
+        min(options.threads, 2**30),
         options.progress.between(0, len(numbers) / max(len(items), 1)).listener,
         lambda place: f"array {numbers[place]}: " * (len(items) > 1),
     )

@@ -103,9 +103,7 @@ def to_memory(device: Device, source: Source, job: Job) -> tuple[DeviceMemory, i
     return _on_queues(device, source, job, work)
 
 
-def fetch(
-    device: Device, arrays: Sequence[Resident], threads: int
-) -> list[tuple[Array, Array | None]]:
+def fetch(device: Device, arrays: Sequence[Resident]) -> list[tuple[Array, Array | None]]:
     """Their values and masks, as an `Input` reads them. Those that are alike take one launch."""
     alike = defaultdict[tuple[Any, Shape, Shape], list[tuple[int, int, int]]](list)
     for number, it in enumerate(arrays):
@@ -115,15 +113,13 @@ def fetch(
     found: list[list[Any]] = [[None, None] for _ in arrays]
     for (dtype, shape, strides), members in alike.items():
         stack = np.empty((len(members), *shape), working_type(dtype.newbyteorder("=")))
-        _fill(stack, device, [address for *_, address in members], dtype, strides, threads)
+        _fill(stack, device, [address for *_, address in members], dtype, strides)
         for row, (number, place, _) in enumerate(members):
             found[number][place] = stack[row, ...]
     return [(values, mask) for values, mask in found]
 
 
-def _fill(
-    stack: Array, device: Device, addresses: list[int], dtype: Any, strides: Shape, threads: int
-) -> None:
+def _fill(stack: Array, device: Device, addresses: list[int], dtype: Any, strides: Shape) -> None:
     size = dtype.itemsize // (1 + (dtype.kind == "c"))
     window = (*stack.shape[1:], dtype.itemsize // size), (*strides, size), size
     first, rows = 0, min(max(_FETCHED_BYTES // max(stack[:1].nbytes, 1), 1), len(stack))
@@ -131,7 +127,7 @@ def _fill(
         target = stack[first : first + rows].reshape(-1).view(np.uint8)
         try:
             with _writer(device, 1, 0) as writer:
-                writer.fetch(addresses[first : first + rows], *window, target, threads)
+                writer.fetch(addresses[first : first + rows], *window, target)
             first += rows
         except OutOfMemoryError:
             if not (rows := rows // 2):
