@@ -280,9 +280,9 @@ class Strategy {
 
   EncodedPart encode_relative(double share) {
     mark_fills(statistics_, 0);
-    const int64_t with_zeros = statistics_.ordinary();
+    const bool varied = statistics_.varies();
     statistics_.mark_zeros();
-    has_own_classes_ |= !statistics_.varies() && statistics_.ordinary() < with_zeros;
+    has_own_classes_ |= varied && !statistics_.varies();
     if (!statistics_.varies()) return encode_constant();
     Attempt best = by_progression(0);
     if (best && !best->payload_size()) return std::move(*best);
