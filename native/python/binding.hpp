@@ -41,6 +41,9 @@ void bind_programs(nb::module_& m);
 namespace image {
 void bind_images(nb::module_& m);
 }
+namespace pixels {
+void bind_pixels(nb::module_& m);
+}
 namespace serving {
 void bind_serving(nb::module_& m);
 }

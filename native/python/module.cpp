@@ -81,6 +81,7 @@ NB_MODULE(_native, m) {
   bind_learned(m);
   bind_hdf5(m);
   image::bind_images(m);
+  pixels::bind_pixels(m);
   serving::bind_serving(m);
   bind_reading(m);
   bind_planning(m);

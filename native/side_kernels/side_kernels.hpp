@@ -1,6 +1,7 @@
-// The kernels of PNG, depth maps and training, which are built for each instruction set too.
+// The kernels of PNG, pixel formats, depth maps and training, built for each instruction set too.
 #pragma once
 
+#include "pixels.hpp"
 #include "serving.hpp"
 #include "train.hpp"
 
@@ -17,6 +18,7 @@ struct SideKernels {
                       const serving::Axis& across, int64_t top, int64_t rows,
                       const serving::Finished& out);
   serving::Statistics (*depth_statistics)(const float* depth, const uint8_t* mask, int64_t size);
+  void (*convert_rows)(const pixels::Conversion& job, int64_t top, int64_t stop);
 
   // Returns the bits, and unless `gradient` is null, fills it with their gradient.
   double (*network_bits)(const std::vector<int>& widths, const float* parameters, Examples examples,

@@ -7,10 +7,13 @@ namespace bpk::BOUNDPACK_ISA {
 namespace serving {
 DECLARE(filter_row) DECLARE(unfilter_row) DECLARE(finish_rows) DECLARE(depth_statistics)
 }
+namespace pixels {
+DECLARE(convert_rows)
+}
 DECLARE(network_bits)
 
-extern const SideKernels kSideKernels = {serving::filter_row, serving::unfilter_row,
+extern const SideKernels kSideKernels = {serving::filter_row,  serving::unfilter_row,
                                          serving::finish_rows, serving::depth_statistics,
-                                         network_bits};
+                                         pixels::convert_rows, network_bits};
 
 }  // namespace bpk::BOUNDPACK_ISA

@@ -22,13 +22,14 @@ from ..outputs.rules import require_writable
 from ..wire.color_tags import from_colorimetry
 from ..wire.colors import are_alike
 from ..wire.photos import pixels_of
+from . import pixel_formats
 from .model import STRIP_ROWS
 from .stream import MAX_PIXELS, MAX_PROFILE, MAX_SIDE, MAX_TILE, MIN_TILE
 
 if TYPE_CHECKING:
     from .gpu import OnDevice
 
-Mode = Literal["RGB", "RGBA"]
+Mode = Literal["RGB", "RGBA", "BGRA", "planar"]
 _DEFAULT_QUALITY = 60
 
 
@@ -185,8 +186,10 @@ class PreparedImage:
     def _decode(
         self, out: Any, mode: Mode | None, threads: int, progress: Progress, timed: bool
     ) -> tuple[Any, dict[str, float]]:
-        if mode not in (None, "RGB", "RGBA"):
-            raise ValueError(f"mode must be 'RGB' or 'RGBA', not {mode!r}")
+        if format := pixel_formats.to_convert_to(out, mode):
+            size, limit = (self._width, self._height), self._limit
+            with pixel_formats.staged(format, size, out, self.device, limit) as (stage, result):
+                return result, self._decode(stage, None, threads, progress, timed)[1]
         shape, seconds = (self._height, self._width, len(mode or "RGB")), {}
         if out is None:
             hold_to_limit(math.prod(shape), self._limit)
@@ -233,8 +236,6 @@ class _DecodedOnce(PreparedImage):
 
 def _check_description(out: Any, stream: Any, grey: bool) -> None:
     """What `out` says of its cells must be true of the picture."""
-    if getattr(out, "format", None) not in (None, "rgb", "rgba"):
-        raise ValueError(f"out must be an rgb or rgba image, not {out.format}")
     if getattr(out, "quantization", None) is not None:
         raise ValueError("out has a quantization, which a picture's levels do not follow")
     if (mask := getattr(out, "mask", None)) is not None and np.asarray(mask).any():
@@ -270,6 +271,7 @@ def decode(
 ) -> Any:
     """Gives uint8 of shape (height, width, 3), or 4 for "RGBA", the same on every device.
 
+    "BGRA" has 4 too, and "planar" the shape (3, height, width). `out` may be any image tensor.
     `device` is by default that of `out`, and otherwise "cpu".
     """
     once = _DecodedOnce(blob, device or device_of(out) or "cpu", max_output_bytes=max_output_bytes)

@@ -15,7 +15,8 @@ from .form import FillValue, Form, Origin
 from .images import Channels, Colorimetry, Image
 from .quantization import Quantization
 
-VERSION = 2  # which adds bfloat16, complex numbers and times, and is written only for those
+# It adds bfloat16, complex numbers, times and chroma siting, and is written only for those.
+VERSION = 2
 _ACCESSES = ("rw", "r", "w", "none")
 
 
@@ -24,7 +25,9 @@ def describe(form: Form) -> str:
         {"capacity": it.size, "name": it.name, "cpu_access": it.cpu_access, "fence": it.fence.value}
         for it in form.memories
     ]
-    version = 1 if form.layout.dtype.kind in "fiub" else VERSION
+    colorimetry = form.inherited.colorimetry if form.inherited else form.colorimetry
+    is_sited = colorimetry and colorimetry.siting
+    version = 1 if form.layout.dtype.kind in "fiub" and not is_sited else VERSION
     described = {"version": version, "buffers": buffers, "tensor": _describe(form, form.memories)}
     return json.dumps(described, allow_nan=False, default=str)
 
@@ -40,7 +43,7 @@ def _describe(form: Form, memories: list[Memory]) -> dict[str, Any]:
         "room": None if form.room is None else [form.room.start, form.room.stop],
         "pitch": form.pitch,
         "image": form.image and form.image._asdict(),
-        "colorimetry": form.colorimetry and asdict(form.colorimetry),
+        "colorimetry": _describe_colors(form.colorimetry),
         "channels": form.inherited and _describe_channels(*form.inherited),
         "quantization": form.quantization and asdict(form.quantization),
         "origin": form.origin and form.origin._asdict(),
@@ -51,7 +54,11 @@ def _describe(form: Form, memories: list[Memory]) -> dict[str, Any]:
 
 
 def _describe_channels(letters: str, axis: int | None, it: Colorimetry | None) -> dict[str, Any]:
-    return {"letters": letters, "axis": axis, "colorimetry": it and asdict(it)}
+    return {"letters": letters, "axis": axis, "colorimetry": _describe_colors(it)}
+
+
+def _describe_colors(it: Colorimetry | None) -> dict[str, Any] | None:
+    return it and {name: word for name, word in asdict(it).items() if word or name != "siting"}
 
 
 def rebuild(descriptor: str | bytes, memories: Sequence[Memory]) -> Form:

@@ -9,6 +9,7 @@ from ..memory.layout import DType, Layout, Shape, Walk, as_shape, in_cells, whol
 PITCH_ALIGNMENT = 64  # bytes; what GPUs and display controllers ask of a row
 _CHANNELS = {"grey": (), "rgb": (3,), "rgba": (4,), "bgra": (4,), "yuyv": (2,)}
 _CHROMA_ROWS = {"nv12": 2, "nv16": 1}  # luma rows to one of chroma
+# In the order of native/side_kernels/pixels.hpp.
 FORMATS = (*_CHANNELS, "planar_rgb", *_CHROMA_ROWS)
 # What a bare array of that shape is taken for.
 PLAIN_FORMATS = "grey", "rgb", "rgba", "planar_rgb"
@@ -18,6 +19,7 @@ _COLOR_WORDS = {
     "transfer": ("srgb", "bt709", "linear", "pq", "hlg"),
     "encoding": ("bt601", "bt709", "bt2020"),
     "range": ("full", "limited"),
+    "siting": ("left", "center", "top_left"),
 }
 
 
@@ -29,6 +31,7 @@ class Colorimetry:
     transfer: str | None = None
     encoding: str | None = None  # the matrix from RGB to luma and chroma
     range: str | None = None
+    siting: str | None = None  # where chroma lies among the pixels that share it
 
     def __post_init__(self) -> None:
         for name, words in _COLOR_WORDS.items():
@@ -89,6 +92,10 @@ class Image(NamedTuple):
         return self.format in _CHROMA_ROWS
 
     @property
+    def is_ycbcr(self) -> bool:
+        return self.has_chroma or self.format == "yuyv"
+
+    @property
     def row_axis(self) -> int:
         return int(self.format == "planar_rgb")
 
@@ -101,7 +108,7 @@ class Image(NamedTuple):
     @property
     def steps(self) -> tuple[int, int]:
         """Across and down: the pixels that share their chroma."""
-        return 1 + (self.has_chroma or self.format == "yuyv"), _CHROMA_ROWS.get(self.format, 1)
+        return 1 + self.is_ycbcr, _CHROMA_ROWS.get(self.format, 1)
 
     @property
     def chroma_shape(self) -> Shape:

@@ -16,7 +16,18 @@ from ..memory.fence import is_event
 from ..memory.layout import Layout, Shape, cell_type, whole_number
 from ..operands import array_of, cells_of, real_values
 from ..pytorch import announce_write
-from . import copies, descriptors, gpus, heap, interchange, kinds, mapped, transfer, views
+from . import (
+    conversion,
+    copies,
+    descriptors,
+    gpus,
+    heap,
+    interchange,
+    kinds,
+    mapped,
+    transfer,
+    views,
+)
 from .foreign import ForeignMemory, MapCallback, UnmapCallback
 from .form import FillValue, Form, Origin
 from .images import Colorimetry, Image, with_pitch
@@ -373,6 +384,28 @@ class Tensor(Generic[Scalar]):
     def crop(self, x: int, y: int, width: int, height: int) -> "Tensor[Scalar]":
         """A view that is an image of the same format."""
         return Tensor(views.cropped(self._form, x, y, width, height))
+
+    def convert(
+        self,
+        format: str,
+        out: Any = None,
+        *,
+        colorimetry: Colorimetry | None = None,
+        threads: int | None = None,
+    ) -> Any:
+        """The image in another pixel format, worked out on the device that holds it.
+
+        Args:
+            out: An image of that format and size, or an array of its shape, on the same device.
+                By default, a new tensor with packed rows.
+            colorimetry: The encoding, range or siting to convert to; by default, that of `out`.
+                What neither says comes from this tensor.
+        """
+        given = None if out is None else Tensor.from_array(out)._form
+        made = conversion.converted(self._form, format, given, colorimetry, threads)
+        if out is None:
+            return Tensor(made)
+        return out._become(made) if isinstance(out, Tensor) else out
 
     def configure_image(
         self,

@@ -40,16 +40,26 @@ def _unmasked(image: Any) -> NDArray[Any]:
     return np.asarray(array)
 
 
+def _holds_levels(tensor: Any) -> bool:
+    """Others are left to be refused as arrays are."""
+    if tensor.dtype in (np.uint8, np.uint16) and tensor.mask is None:
+        return True
+    if tensor._form.image.is_ycbcr:
+        raise TypeError(f"a frame of {tensor.format} holds uint8 or uint16, and has no mask")
+    return False
+
+
 def _from_tensor(tensor: Any) -> Picture:
     if tensor.quantization is not None:
         raise ValueError(
             "the tensor has a quantization, so its cells are not a picture's levels: scale what "
             "`dequantize` gives, or set `quantization` to None"
         )
+    if tensor.format not in (None, "grey", "rgb", "rgba") and _holds_levels(tensor):
+        tensor = tensor.convert("rgba" if tensor.format == "bgra" else "rgb")
     channels = tensor._form.channels
-    if "c" in channels.letters if channels else tensor.format:
-        format = tensor.format or "yuyv"
-        raise ValueError(f"the tensor has the format {format}: convert it to rgb first")
+    if channels and "c" in channels.letters:
+        raise ValueError("the tensor is a slice of yuyv, and no picture: use `crop`")
     pixels = _unmasked(cells_of(tensor))
     if not channels:
         return Picture(pixels, None)

@@ -1,0 +1,57 @@
+"""Outputs in other pixel formats than RGB and RGBA, which are converted from one of those."""
+
+import math
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ..outputs.limits import hold_to_limit
+
+_FORMATS = {"RGB": "rgb", "RGBA": "rgba", "BGRA": "bgra", "planar": "planar_rgb"}
+
+
+def to_convert_to(out: Any, mode: str | None) -> str | None:
+    """None for what the decoder writes itself."""
+    if mode not in (None, *_FORMATS):
+        raise ValueError(f"mode must be one of {', '.join(_FORMATS)}, not {mode!r}")
+    own: str | None = getattr(out, "format", None) if hasattr(out, "convert") else None
+    if mode and own and own != _FORMATS[mode]:
+        raise ValueError(f"out has the format {own}, so mode cannot be {mode!r}")
+    format = _FORMATS[mode] if mode else own
+    return None if format in (None, "rgb", "rgba") else format
+
+
+@contextmanager
+def staged(
+    format: str, size: tuple[int, int], out: Any, device: str, limit: Any
+) -> Iterator[tuple[Any, Any]]:
+    """A tensor to decode into, and the result, which gets its pixels as the block ends."""
+    from ..tensor.images import Image
+    from ..tensor.tensor import Tensor
+
+    image, memory = Image.parse(format, *size), "heap" if device == "cpu" else device
+    if out is None:
+        hold_to_limit(math.prod(image.shape), limit)
+        if device == "cpu":
+            out = np.empty(image.shape, np.uint8)
+        else:
+            out = Tensor.image(*size, format, memory=memory, pitch=image.row_bytes(np.dtype("u1")))
+    with ExitStack() as mappings:
+        target = out if isinstance(out, Tensor) else Tensor.from_array(out)
+        if target.memory == "foreign" and device.startswith("cuda"):
+            target = mappings.enter_context(target.cuda_map("rw"))
+        found = target._form.image or target.shape
+        if found not in (image, image.shape) or (target.dtype, target.device) != ("u1", device):
+            raise ValueError(
+                f"out must be {format} of {size[0]} x {size[1]} in uint8 on {device}, not {target}"
+            )
+        # The decoder holds the stage's colours against the picture's.
+        colors = target.colorimetry
+        if colors and image.is_ycbcr:
+            colors = replace(colors, range=None) if colors.space or colors.transfer else None
+        source = "rgba" if format == "bgra" else "rgb"
+        yield (stage := Tensor.image(*size, source, memory=memory, colorimetry=colors)), out
+        stage.convert(format, target)
