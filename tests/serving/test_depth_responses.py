@@ -148,7 +148,7 @@ def test_the_golden_stream_decodes_to_the_same_bits_and_any_damage_raises(build)
         (b"Internal Server Error", "it begins b'Internal"),
         (b'{"detail": "no"}', "no proper 'npz'"),
         (b'{"npz": ', "JSON is damaged"),
-        (wire.npz({"depth": np.ones((2, 2))}), "no proper 'points'"),
+        (wire.npz({"depth": np.ones((2, 2))}), "no proper 'intrinsics'"),
         (wire.png(np.ones((2, 2), "u2")), "does not describe its camera"),
     ],
     ids=lambda it: it if isinstance(it, str) else "",

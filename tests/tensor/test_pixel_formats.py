@@ -146,6 +146,7 @@ def through_ffmpeg(image, format, colorimetry):
             src_color_range=range_of(image.format),
             dst_color_range=range_of(format),
             interpolation=Interpolation.BILINEAR | Interpolation.ACCURATE_RND,
+            threads=1,  # a later test's forked child would wait for FFmpeg's own
         )
     )
 

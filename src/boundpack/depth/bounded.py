@@ -18,6 +18,7 @@ from .prediction import Floats
 
 MAGIC, VERSION = b"\x89BPD", 1
 _MIN_DEGREES, _MAX_DEGREES = 0.01, 45
+_DEFAULT_ERROR = 0.001  # metres
 _BAND_PIXELS = 1 << 15
 
 
@@ -29,9 +30,17 @@ class Contents(NamedTuple):
     degenerate: str | None
 
 
-def check_errors(depth_error: float, normal_error: float | None) -> None:
-    if not isinstance(depth_error, Real) or not 0 <= depth_error < math.inf:
+def check_errors(
+    depth_error: float | None, relative_error: float | None, normal_error: float | None
+) -> None:
+    if depth_error is not None and not (
+        isinstance(depth_error, Real) and 0 <= depth_error < math.inf
+    ):
         raise ValueError(f"depth_error must be a number of metres, 0 or more, not {depth_error!r}")
+    if relative_error is not None and not (
+        isinstance(relative_error, Real) and 0 <= relative_error <= 0.5
+    ):
+        raise ValueError(f"relative_error must be a share from 0 to 0.5, not {relative_error!r}")
     if normal_error is not None and not (
         isinstance(normal_error, Real) and _MIN_DEGREES <= normal_error <= _MAX_DEGREES
     ):
@@ -46,9 +55,22 @@ def _bands(plane: NDArray[Any]) -> list[slice]:
     return [slice(top, top + rows) for top in range(0, len(plane), rows)]
 
 
-def write(it: DepthMap, depth_error: float, normal_error: float | None, workers: Workers) -> bytes:
-    depth = np.where(it.mask, it.depth, np.float32(np.inf))
-    streams, error = [compress(depth, abs_error=depth_error, threads=workers.count)], 0.0
+def write(
+    it: DepthMap,
+    depth_error: float | None,
+    relative_error: float | None,
+    normal_error: float | None,
+    workers: Workers,
+) -> bytes:
+    if depth_error is None and relative_error is None:
+        depth_error = _DEFAULT_ERROR
+    depth, error = np.where(it.mask, it.depth, np.float32(np.inf)), 0.0
+    bounds: dict[str, Any] = {
+        "abs_error": depth_error or None,
+        "pointwise_error": relative_error or None,
+    }
+    streams = [compress(depth, **bounds, threads=workers.count)]
+    del depth
     if it.normal is not None and normal_error is not None:
         error = normals.step_error(normal_error)
         streams += _normal_streams(it.normal, it.mask, error, workers)

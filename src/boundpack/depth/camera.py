@@ -5,15 +5,13 @@ Places on the view plane, and the focal length, are in half-diagonals of the can
 
 import math
 from dataclasses import dataclass
-from numbers import Real
 from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._util.arguments import scalar
 from .canvas import Placement
-from .prediction import Floats, Prediction
+from .prediction import Floats, Prediction, checked_fov, focal_lengths
 
 Doubles = NDArray[np.float64]
 
@@ -132,16 +130,17 @@ class _Samples(NamedTuple):
 
 
 def recover_camera(prediction: Prediction, *, fov: float | None = None) -> Camera:
-    """`fov` is the photo's horizontal field of view in degrees, if it is known.
+    """`fov` is the photo's horizontal field of view in degrees, by default the prediction's own.
 
     A degenerate scene gets a camera that says so. Without `fov`, it sees 90 degrees across the
     canvas's diagonal.
     """
     if not isinstance(prediction, Prediction):
         raise TypeError(f"prediction must be a Prediction, not {type(prediction).__name__}")
-    fov = scalar(fov)
-    if fov is not None and not (isinstance(fov, Real) and 0.01 <= float(fov) <= 179.99):
-        raise ValueError(f"fov must be a number of degrees from 0.01 to 179.99, not {fov!r}")
+    fov = prediction.fov if fov is None else checked_fov(fov)
+    if fov is not None and not prediction.is_point_map:
+        fy, fx = focal_lengths(fov, prediction.placement.photo)
+        return Camera(0.0, fx, fy)
     place, samples = prediction.placement, _Samples.of(prediction)
     diagonal = math.hypot(*place.canvas)
     known = None if fov is None else place.region[1] / diagonal / math.tan(math.radians(fov) / 2)

@@ -1,18 +1,22 @@
 """Puts a photo on a model's canvas, and remembers where."""
 
 import operator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from .._util.arguments import whole_number
 from ..wire.colors import in_srgb
+from ..wire.limits import MAX_PIXELS
 from ..wire.photos import picture_of
 from ..wire.samples import as_8_bits, as_rgb, is_translucent, pillow
 
 Size = tuple[int, int]  # height and width
 Mode = Literal["pad", "stretch"]
+ResultSize = Literal["photo", "model"] | int | Size
 
 
 def _pair(value: Any, name: str, least: int = 1) -> Size:
@@ -59,6 +63,24 @@ class Placement:
         rows, columns = (slice(at, at + size) for at, size in zip(self.corner, self.region))
         return rows, columns
 
+    def result_size(self, size: ResultSize = "photo") -> Size:
+        """The height and width that `finish` and `respond` give for their `size`."""
+        if isinstance(size, str):
+            if size not in ("photo", "model"):
+                raise ValueError(f"size must be 'photo', 'model' or in pixels, not {size!r:.40}")
+            zoom = 1 if size == "photo" else max(map(operator.truediv, self.region, self.photo))
+            if zoom < 1 and self == self.of(self.photo, self.canvas):
+                return self.region
+        elif np.ndim(size):
+            rows, columns = _pair(size, "size")
+            if rows * columns > MAX_PIXELS:
+                raise ValueError(f"size must be at most 2^26 pixels, not {rows:,} x {columns:,}")
+            return rows, columns
+        else:
+            zoom = min(whole_number("size", size), max(self.photo)) / max(self.photo)
+        rows, columns = (max(round(it * min(zoom, 1)), 1) for it in self.photo)
+        return rows, columns
+
 
 def fit(
     photo: Any,
@@ -67,6 +89,8 @@ def fit(
     mode: Mode = "pad",
     fill: int = 0,
     dtype: DTypeLike = np.float32,
+    mean: ArrayLike | None = None,
+    std: ArrayLike | None = None,
 ) -> tuple[NDArray[Any], Placement]:
     """A model's input, in sRGB, from a Pillow image, a tensor or what `wire.read_image` gives.
 
@@ -76,12 +100,19 @@ def fit(
         fill: The grey level around a padded photo and behind a transparent one, from 0 to 255.
         dtype: A float type gives the shape (1, 3, height, width), from 0 to 1. uint8 gives
             (1, height, width, 3), which is a view of a photo that already fits.
+        mean: Is taken off those floats, the fill's too: one number, or one for each channel.
+        std: Divides what is left.
     """
     kind = np.dtype(dtype)
     if kind != np.uint8 and kind.kind != "f":
         raise TypeError(f"dtype must be uint8 or a float type, not {kind}")
     if fill not in range(256):
         raise ValueError(f"fill must be an integer from 0 to 255, not {fill!r}")
+    if (is_normalised := mean is not None or std is not None) and kind == np.uint8:
+        raise ValueError("mean and std need a float dtype")
+    means, deviations = _per_channel(mean, "mean", 0), _per_channel(std, "std", 1)
+    if deviations.min() <= 0:
+        raise ValueError(f"std must be positive, not {std!r}")
     pixels = _pixels(photo, fill)
     pixels = as_8_bits(pixels) if kind == np.uint8 else pixels
     white = np.iinfo(pixels.dtype).max
@@ -94,14 +125,54 @@ def fit(
     if kind == np.uint8:
         return np.ascontiguousarray(pixels)[np.newaxis], place
     planes = np.empty((1, 3, *place.canvas), kind)
+    if is_normalised:
+        wide = np.promote_types(kind, np.float32).type
+        for channel, plane in enumerate(planes[0]):
+            shares = pixels[..., channel] / wide(white)
+            shares -= wide(means[channel])
+            np.divide(shares, wide(deviations[channel]), out=plane)
+        return planes, place
     divisor = kind.type(white) if white == 255 else np.float64(white)  # beyond float16
     for channel, plane in enumerate(planes[0]):
         np.divide(pixels[..., channel], divisor, out=plane)
     return planes, place
 
 
+def fit_batch(
+    photos: Iterable[Any], canvas: Size, **options: Any
+) -> tuple[NDArray[Any], list[Placement]]:
+    """Like `fit`, with its options, for photos of any sizes. The first axis has one for each."""
+    if not (photos := list(photos)):
+        raise ValueError("a batch needs at least one photo")
+    placements: list[Placement] = []
+    for number, photo in enumerate(photos):
+        try:
+            pixels, place = fit(photo, canvas, **options)
+        except Exception as error:
+            error.add_note(f"It is photo {number} of the batch.")
+            raise
+        if not placements:
+            batch = np.empty((len(photos), *pixels.shape[1:]), pixels.dtype)
+        batch[number] = pixels[0]
+        placements.append(place)
+    return batch, placements
+
+
+def _per_channel(value: ArrayLike | None, name: str, default: float) -> NDArray[np.float64]:
+    numbers = np.ravel(default if value is None else value)
+    if (
+        numbers.dtype.kind not in "fiu"
+        or len(numbers) not in (1, 3)
+        or not np.isfinite(numbers).all()
+    ):
+        raise ValueError(f"{name} must be a finite number, or three, not {value!r:.80}")
+    return np.broadcast_to(numbers.astype(float), 3)
+
+
 def _pixels(photo: Any, fill: int) -> NDArray[Any]:
     """Opaque sRGB, of uint8 or uint16."""
+    if isinstance(photo, list | tuple) and any(map(_is_photo, photo[:1])):
+        raise ValueError("this is a list of photos: pass it to fit_batch")
     pixels, profile = picture_of(photo)
     if pixels.dtype.kind != "u" or pixels.itemsize > 2:
         raise TypeError(f"a photo holds uint16 or uint8, not {pixels.dtype}")
@@ -114,6 +185,10 @@ def _pixels(photo: Any, fill: int) -> NDArray[Any]:
     alpha = pixels[..., -1:].astype(wide)
     behind = (white - alpha) * (int(fill) * white // 255) + white // 2
     return as_rgb(((pixels[..., :-1] * alpha + behind) // white).astype(pixels.dtype))
+
+
+def _is_photo(value: Any) -> bool:
+    return hasattr(value, "getbands") or getattr(value, "ndim", 0) == 3
 
 
 def _resized(pixels: NDArray[Any], size: Size) -> NDArray[Any]:

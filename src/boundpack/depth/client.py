@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._util.workers import Workers
-from ..errors import CorruptStreamError, expect
+from ..errors import CorruptStreamError, UnsupportedStreamError, expect
 from ..wire.limits import MAX_PIXELS, within
 from ..wire.npz_reading import read_npz
 from ..wire.pieces import Buffer, view_of
@@ -17,7 +17,7 @@ from . import bounded
 from .finishing import DepthMap, statistics_of
 from .prediction import Floats
 from .resizing import projected, rays
-from .responses import PNG_KEYWORD
+from .standard_bodies import PNG_KEYWORD
 
 _MAX_PIXEL_BYTES, _OTHER_BYTES = 12 + 4 + 12 + 1, 1 << 12  # in an archive
 
@@ -53,17 +53,27 @@ def _parsed(text: bytes | None, **kinds: Any) -> dict[str, Any]:
 
 
 @np.errstate(all="ignore")
-def _rebuilt(
-    depth: Floats, normal: Floats | None, matrix: Any, metric_scale: float, degenerate: str | None
-) -> DepthMap:
+def _intrinsics(matrix: Any) -> Floats:
     try:
         intrinsics = np.array(matrix, np.float32).reshape(3, 3)
     except (ValueError, TypeError, OverflowError):
         raise CorruptStreamError("the response's intrinsics are not a 3 x 3 matrix") from None
     usable = np.isfinite(intrinsics).all() and (intrinsics.diagonal() > 0).all()
     expect(usable, "the response's intrinsics are impossible")
-    points, mask = projected(depth, intrinsics), np.isfinite(depth)
-    points[~mask] = np.inf
+    return intrinsics
+
+
+@np.errstate(all="ignore")
+def _points(depth: Floats, intrinsics: Floats) -> Floats:
+    points = projected(depth, intrinsics)
+    points[~np.isfinite(depth)] = np.inf
+    return points
+
+
+def _rebuilt(
+    depth: Floats, normal: Floats | None, matrix: Any, metric_scale: float, degenerate: str | None
+) -> DepthMap:
+    points, mask = _points(depth, intrinsics := _intrinsics(matrix)), np.isfinite(depth)
     statistics = statistics_of(depth, mask)
     return DepthMap(points, depth, normal, mask, intrinsics, metric_scale, statistics, degenerate)
 
@@ -84,21 +94,29 @@ def _from_npz(
 ) -> DepthMap:
     most = _MAX_PIXEL_BYTES * max_pixels + _OTHER_BYTES
     arrays = read_npz(archive, max_bytes=most, threads=threads)
-    size = arrays["depth"].shape if "depth" in arrays else ()
-    shapes = {"points": (*size, 3), "depth": size, "normal": (*size, 3), "mask": size}
+    known = arrays.get("depth", arrays.get("points"))
+    if known is None and {"intrinsics", "metric_scale"} <= arrays.keys():
+        raise UnsupportedStreamError(
+            "the response has neither depth nor points: read its fields with wire.read_npz"
+        )
+    size = () if known is None else known.shape[:2]
+    shapes = {"depth": size, "points": (*size, 3), "normal": (*size, 3), "mask": size}
     for name, shape in (shapes | {"intrinsics": (3, 3), "metric_scale": ()}).items():
-        if name in arrays or name != "normal":
+        if name in arrays or name not in shapes or known is None:
             sound = name in arrays and arrays[name].shape == shape and len(size) == 2
             expect(
                 sound and arrays[name].dtype.kind in "buf", f"the archive has no proper {name!r}"
             )
-    within(arrays["depth"].size, max_pixels, "max_pixels", "the depth map has {} pixels")
-    depth = np.ascontiguousarray(arrays["depth"], np.float32)
-    mask = np.ascontiguousarray(arrays["mask"] != 0)
+    within(size[0] * size[1], max_pixels, "max_pixels", "the depth map has {} pixels")
+    depth = arrays["depth"] if "depth" in arrays else arrays["points"][..., 2]
+    depth, intrinsics = np.ascontiguousarray(depth, np.float32), arrays["intrinsics"]
+    valid = arrays["mask"] != 0 if "mask" in arrays else (depth > 0) & (depth < np.inf)
+    mask, points = np.ascontiguousarray(valid), arrays.get("points")
     return DepthMap(
-        *(arrays["points"], depth, arrays.get("normal"), mask, arrays["intrinsics"]),
+        _points(depth, _intrinsics(intrinsics)) if points is None else points,
+        *(depth, arrays.get("normal"), mask, intrinsics),
         *(float(arrays["metric_scale"]), statistics_of(depth, mask), degenerate),
-        projected=_is_projected(arrays["points"], depth, mask, arrays["intrinsics"]),
+        projected=points is None or _is_projected(points, depth, mask, intrinsics),
     )
 
 

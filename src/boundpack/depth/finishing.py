@@ -1,4 +1,4 @@
-"""Turns a model's output into metric points, depth and normals at the photo's size."""
+"""Turns a model's output into metric points, depth and normals, by default at the photo's size."""
 
 import itertools
 from collections.abc import Mapping
@@ -15,6 +15,7 @@ from ..operands import is_tensor
 from ..pytorch import announce_write, lender_of
 from ..wire.npy import Header
 from .camera import Camera, recover_camera
+from .canvas import ResultSize
 from .prediction import Floats, Prediction
 from .resizing import Resizing, rays
 from .timing import Stopwatch, Timings
@@ -55,6 +56,7 @@ class Keywords(TypedDict, total=False):
     force_projection: bool
     apply_mask: bool
     resize: Literal["bilinear", "nearest"]
+    size: ResultSize
 
 
 class Finisher:
@@ -71,6 +73,8 @@ class Finisher:
         force_projection: bool = True,
         apply_mask: bool = True,
         resize: Literal["bilinear", "nearest"] = "bilinear",
+        size: ResultSize = "photo",
+        with_normals: bool = True,
     ) -> None:
         if (normal_type := np.dtype(normal_dtype)) not in (np.float16, np.float32):
             raise TypeError(f"normal_dtype must be float16 or float32, not {normal_type}")
@@ -83,21 +87,24 @@ class Finisher:
         with watch.stage("camera"):
             self.camera = camera = camera or recover_camera(prediction, fov=fov)
         self.prediction, self._watch, place = prediction, watch, prediction.placement
-        self._flags = flag("force_projection", force_projection), flag("apply_mask", apply_mask)
-        self._tables = []
+        self.size = place.result_size(size)
+        self._normal = prediction.normal if with_normals else None
+        # Depth alone has no x and y of its own to keep.
+        projects = flag("force_projection", force_projection) or not prediction.is_point_map
+        self._flags, self._tables = (projects, flag("apply_mask", apply_mask)), []
         for axis, lens in enumerate([(camera.fy, camera.cy), (camera.fx, camera.cx)]):
-            it = Resizing.of(place.region[axis], place.photo[axis], resize == "bilinear")
+            it = Resizing.of(place.region[axis], self.size[axis], resize == "bilinear")
             indices = np.stack([it.low, it.high, it.nearest])
-            floats = np.stack([it.weight, rays(place.photo[axis], *lens)])
+            floats = np.stack([it.weight, rays(self.size[axis], *lens)])
             self._tables.append((place.corner[axis], place.region[axis], indices, floats))
-        (height, width), single = place.photo, np.dtype(np.float32)
+        (height, width), single = self.size, np.dtype(np.float32)
         self.layout = {
             "points": Header(single, (height, width, 3)),
             "depth": Header(single, (height, width)),
             "normal": Header(normal_type, (height, width, 3)),
             "mask": Header(np.dtype(bool), (height, width)),
         }
-        if prediction.normal is None:
+        if self._normal is None:
             del self.layout["normal"]
         rows = max(_BAND_PIXELS // width, 1)
         self.bands = [slice(top, min(top + rows, height)) for top in range(0, height, rows)]
@@ -114,7 +121,7 @@ class Finisher:
         is_half = normal is not None and normal.itemsize == 2
         with self._watch.stage("finish"):
             _native.finish_rows(
-                *(it.points, it.normal, it.mask, self.camera.shift, it.metric_scale),
+                *(it.points, self._normal, it.mask, self.camera.shift, it.metric_scale),
                 *(*self._tables, band.start, out["points"], out["depth"]),
                 *((None, out["normal"].view(np.uint16)) if is_half else (normal, None)),
                 *(out["mask"].view(np.uint8), *self._flags),
@@ -128,9 +135,15 @@ class Finisher:
         }
 
     def finished(self, whole: Arrays, workers: Workers, statistics: bool) -> DepthMap:
-        workers.map(lambda band: self.run(band, whole), self.bands)
+        """If `whole` has no points, the result has none either."""
+
+        def fill(band: slice) -> None:
+            self.run(band, whole)
+
+        workers.map(fill, self.bands)
+        points = whole.get("points", np.empty((0, 0, 3), np.float32))
         return DepthMap(
-            *(whole["points"], whole["depth"], whole.get("normal"), whole["mask"]),
+            *(points, whole["depth"], whole.get("normal"), whole["mask"]),
             *(self.camera.intrinsics, self.prediction.metric_scale),
             self.statistics(whole) if statistics else None,
             self.camera.degenerate,
@@ -157,6 +170,7 @@ def finish(
     force_projection: bool = True,
     apply_mask: bool = True,
     resize: Literal["bilinear", "nearest"] = "bilinear",
+    size: ResultSize = "photo",
     statistics: bool = True,
     out: DepthMap | Mapping[str, Any] | None = None,
     threads: int | None = None,
@@ -171,6 +185,8 @@ def finish(
         force_projection: Whether x and y are made anew from depth, to lie on their pixel's ray.
         apply_mask: Whether invalid pixels get infinite points and depth, and a normal of zero.
         resize: "nearest" never blends across an edge in depth.
+        size: The result's: "photo"; "model", which is the photo's on the canvas if that is
+            smaller; the most pixels on the longer side; or a height and a width.
         statistics: Whether to find the count, least, most and median of the valid depths.
         out: An earlier result to overwrite, or contiguous arrays or host tensors under any of the
             names "points", "depth", "normal" and "mask".
@@ -185,6 +201,7 @@ def finish(
         force_projection=force_projection,
         apply_mask=apply_mask,
         resize=resize,
+        size=size,
     )
     statistics, given = flag("statistics", statistics), _given(out, finisher)
     for array in given.values():

@@ -1,31 +1,27 @@
 """A depth map as the body of a response."""
 
-import json
-from dataclasses import replace
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, replace
 from numbers import Real
-from typing import Any, Literal, NamedTuple, Unpack, get_args
+from typing import Any, Literal, NamedTuple, Self, Unpack, get_args
 
 import numpy as np
 
 from .._util.arguments import flag, scalar
 from .._util.workers import Workers
 from ..operands import unmasked
-from ..wire.archive import Archive, Piece
-from ..wire.npy import Header
-from ..wire.npz_writing import bytes_of, npz
-from ..wire.pieces import Buffer, Pieces
-from ..wire.png_writing import png
-from ..wire.text import json_body
+from ..wire.deflate import checked_level
+from ..wire.pieces import Stretch, assemble, chunks_of, stretches_of
 from . import bounded
-from .finishing import Arrays, DepthMap, Finisher, Keywords, Statistics
-from .prediction import Floats, Prediction
+from .finishing import DepthMap, Finisher, Keywords
+from .prediction import Prediction
+from .standard_bodies import ArchiveWriter, write_png
 from .timing import Stopwatch, Timings
 
 Encoding = Literal["npz", "json", "png", "boundpack"]
 ENCODINGS: tuple[Encoding, ...] = get_args(Encoding)
-PNG_KEYWORD = "boundpack.depth"
 
-_WHOLE = "npz", "json"  # the encodings that hold every array as it is
+_FIELDS = "points", "depth", "normal", "mask"
 _MEDIA_TYPES = {"json": "application/json", "png": "image/png"}
 
 
@@ -35,49 +31,83 @@ class Response(NamedTuple):
     degenerate: str | None  # the camera's
 
 
-class _Coding(NamedTuple):
+class ChunkedResponse(NamedTuple):
+    chunks: Iterator[bytes]  # each is let go as the next is taken
+    length: int  # of them all, in bytes
+    media_type: str
+    degenerate: str | None
+
+
+@dataclass(frozen=True)
+class _Coding:
     encoding: Encoding
-    depth_error: float
+    fields: set[str] | None
+    level: int
+    depth_error: float | None
+    relative_error: float | None
     normal_error: float | None
     depth_unit: float
 
-    def check(self) -> None:
-        if self.encoding not in ENCODINGS:
-            raise ValueError(
-                f"encoding must be one of {', '.join(ENCODINGS)}, not {self.encoding!r}"
-            )
-        bounded.check_errors(self.depth_error, self.normal_error)
-        if not isinstance(self.depth_unit, Real) or not 1e-9 <= self.depth_unit <= 1e9:
-            raise ValueError(f"depth_unit must be from 1e-9 to 1e9 metres, not {self.depth_unit!r}")
+    @classmethod
+    def parse(
+        cls, encoding: Encoding, fields: Iterable[str] | None, level: int, *numbers: Any
+    ) -> Self:
+        if encoding not in ENCODINGS:
+            raise ValueError(f"encoding must be one of {', '.join(ENCODINGS)}, not {encoding!r}")
+        names = None if fields is None else {fields} if isinstance(fields, str) else set(fields)
+        if names is not None and not (names and names <= {*_FIELDS}):
+            raise ValueError(f"fields must be some of {', '.join(_FIELDS)}, not {fields!r:.80}")
+        it = cls(encoding, names, checked_level(level), *map(scalar, numbers))
+        bounded.check_errors(it.depth_error, it.relative_error, it.normal_error)
+        if not isinstance(it.depth_unit, Real) or not 1e-9 <= it.depth_unit <= 1e9:
+            raise ValueError(f"depth_unit must be from 1e-9 to 1e9 metres, not {it.depth_unit!r}")
+        if encoding == "png" and it.relative_error is not None:
+            raise ValueError("'png' has even steps of depth_unit, and so no relative_error")
+        if names and "normal" in names and not it.holds_normals:
+            why = " with normal_error=None" * (encoding == "boundpack")
+            raise ValueError(f"fields names 'normal', which {encoding!r} cannot hold{why}")
+        return it
 
-    def body(self, it: DepthMap, workers: Workers) -> bytes:
-        if self.encoding == "boundpack":
-            return bounded.write(it, self.depth_error, self.normal_error, workers)
+    @property
+    def is_archive(self) -> bool:
+        return self.encoding in ("npz", "json")
+
+    @property
+    def holds_normals(self) -> bool:
+        can = self.is_archive or (self.encoding == "boundpack" and self.normal_error is not None)
+        return can and "normal" in (self.fields or _FIELDS)
+
+    @property
+    def media_type(self) -> str:
+        return _MEDIA_TYPES.get(self.encoding, "application/octet-stream")
+
+    def require(self, present: Collection[str]) -> None:
+        if missing := (self.fields or set()) - {*present}:
+            raise ValueError(f"fields names {min(missing)!r}, which the model did not give")
+
+    def archive_writer(self, present: Collection[str]) -> ArchiveWriter:
+        names = [it for it in _FIELDS if it in (self.fields or present)]
+        return ArchiveWriter(names, self.encoding == "json", self.relative_error, self.level)
+
+    def from_depth(self, it: DepthMap, workers: Workers) -> list[Stretch]:
+        """The encodings that leave the points to the client."""
         if self.encoding == "png":
-            return _png(it, float(self.depth_unit), workers)
-        arrays = {"points": it.points, "depth": it.depth, "normal": it.normal}
-        arrays |= {"mask": it.mask.view(np.uint8), **_small(it.intrinsics, it.metric_scale)}
-        body = npz({name: x for name, x in arrays.items() if x is not None}, threads=workers.count)
-        if self.encoding == "npz":
-            return body
-        fields = _fields(
-            it.depth.shape, it.intrinsics, it.metric_scale, it.statistics, it.degenerate
-        )
-        return json_body({**fields, "npz": body}, threads=workers.count)
-
-    def response(self, body: bytes, degenerate: str | None) -> Response:
-        return Response(
-            body, _MEDIA_TYPES.get(self.encoding, "application/octet-stream"), degenerate
-        )
+            return stretches_of([write_png(it, float(self.depth_unit), self.level, workers)])
+        errors = self.depth_error, self.relative_error
+        normal_error = self.normal_error if self.holds_normals else None
+        return stretches_of([bounded.write(it, *errors, normal_error, workers)])
 
 
 def encode(
     depth_map: DepthMap,
     encoding: Encoding = "npz",
     *,
-    depth_error: float = 0.001,
+    fields: Iterable[str] | None = None,
+    depth_error: float | None = None,
+    relative_error: float | None = None,
     normal_error: float | None = 1.0,
     depth_unit: float = 0.001,
+    level: int = 1,
     threads: int | None = None,
 ) -> Response:
     """The body shares no memory with `depth_map`, whose buffers are free again at once.
@@ -85,17 +115,27 @@ def encode(
     Args:
         encoding: "npz"; "json", with that archive in base64; "png", with depth alone in 16 bits;
             or "boundpack", which is far smaller, and needs `decode` to read.
-        depth_error: For "boundpack": the most that a depth may change, in metres.
+        fields: Some of "points", "depth", "normal" and "mask"; by default, all that there are.
+        depth_error: For "boundpack": the most that a depth may change, in metres. It is 1 mm if
+            neither error is given, and with both the larger holds.
+        relative_error: The most that a depth, or a point's coordinate, may change, as a share of
+            itself. Not for "png".
         normal_error: For "boundpack": the most that a normal may turn, in degrees. None leaves
             the normals out.
         depth_unit: For "png": the metres of one level. A depth beyond 65,535 of them is refused.
+        level: Deflate's, for all but "boundpack": 0 stores, 1 is fast, and 2 to 9 are zlib's own.
     """
-    (coding := _Coding(encoding, *map(scalar, (depth_error, normal_error, depth_unit)))).check()
-    depth_map = _checked(depth_map)
-    if encoding not in _WHOLE and not depth_map.projected:
+    errors = depth_error, relative_error, normal_error, depth_unit
+    coding, depth_map = _Coding.parse(encoding, fields, level, *errors), _checked(depth_map)
+    if not coding.is_archive and not depth_map.projected:
         raise ValueError(f"{encoding!r} holds only depth, so force_projection must stay on")
+    coding.require(present := [it for it in _FIELDS if getattr(depth_map, it) is not None])
     with Workers(threads) as workers:
-        return coding.response(coding.body(depth_map, workers), depth_map.degenerate)
+        write = (
+            coding.archive_writer(present).of_depth_map if coding.is_archive else coding.from_depth
+        )
+        body = assemble(write(depth_map, workers), workers)
+    return Response(body, coding.media_type, depth_map.degenerate)
 
 
 def _checked(it: DepthMap) -> DepthMap:
@@ -123,9 +163,12 @@ def respond(
     prediction: Prediction,
     encoding: Encoding = "npz",
     *,
-    depth_error: float = 0.001,
+    fields: Iterable[str] | None = None,
+    depth_error: float | None = None,
+    relative_error: float | None = None,
     normal_error: float | None = 1.0,
     depth_unit: float = 0.001,
+    level: int = 1,
     threads: int | None = None,
     timings: Timings | None = None,
     **finishing: Unpack[Keywords],
@@ -134,83 +177,55 @@ def respond(
 
     For "npz" and "json", each band of rows is deflated while other threads finish later ones.
     """
-    (coding := _Coding(encoding, *map(scalar, (depth_error, normal_error, depth_unit)))).check()
-    if unknown := finishing.keys() - Keywords.__optional_keys__:
-        raise TypeError(f"respond has no option {min(unknown)!r}")
-    is_whole = encoding in _WHOLE
-    for name in ("force_projection", "apply_mask"):
-        if not is_whole and not flag(name, finishing.get(name, True)):
-            raise ValueError(f"{encoding!r} holds only valid depths, so {name} must stay on")
-    finisher = Finisher(prediction, watch := Stopwatch(timings), **finishing)
+    errors = depth_error, relative_error, normal_error, depth_unit
+    coding, watch = _Coding.parse(encoding, fields, level, *errors), Stopwatch(timings)
     with Workers(threads) as workers:
-        if is_whole:
-            body = _in_bands(finisher, encoding == "json", workers, watch)
-        else:
-            depth_map = finisher.finished(finisher.buffers(), workers, statistics=False)
-            with watch.stage("encode"):
-                body = coding.body(depth_map, workers)
+        stretches, degenerate = _finished(prediction, coding, finishing, workers, watch)
+        with watch.stage("assemble" if coding.is_archive else "encode"):
+            body = assemble(stretches, workers)
     watch.report()
-    return coding.response(body, finisher.camera.degenerate)
+    return Response(body, coding.media_type, degenerate)
 
 
-def _in_bands(finisher: Finisher, as_json: bool, workers: Workers, watch: Stopwatch) -> bytes:
-    # Only the statistics need any array whole.
-    whole = finisher.buffers(("depth", "mask")) if as_json else {}
-
-    def deflated(band: slice) -> dict[str, Piece]:
-        arrays = finisher.run(band, whole)
-        with watch.stage("deflate"):
-            return {name: Piece.of(bytes_of(it), True) for name, it in arrays.items()}
-
-    bands, buffers = workers.map(deflated, finisher.bands), list[Buffer]()
-    camera, scale = finisher.camera, finisher.prediction.metric_scale
-    statistics = finisher.statistics(whole) if as_json else None
-    with watch.stage("assemble"):
-        archive = Archive(buffers.append, compress=True, streamed=False)
-        for name, header in finisher.layout.items():
-            stored = header._replace(dtype=np.dtype(np.uint8)) if name == "mask" else header
-            archive.add(name, stored, [it[name] for it in bands])
-        for name, array in _small(camera.intrinsics, scale).items():
-            archive.add(name, Header(array.dtype, array.shape), [Piece.of(array.tobytes(), True)])
-        archive.close()
-        if not as_json:
-            return Pieces(buffers).joined(workers)
-        size = finisher.prediction.placement.photo
-        fields = _fields(size, camera.intrinsics, scale, statistics, camera.degenerate)
-        return json_body({**fields, "npz": Pieces(buffers)}, threads=workers.count)
+def respond_in_chunks(
+    prediction: Prediction,
+    encoding: Encoding = "npz",
+    *,
+    fields: Iterable[str] | None = None,
+    depth_error: float | None = None,
+    relative_error: float | None = None,
+    normal_error: float | None = 1.0,
+    depth_unit: float = 0.001,
+    level: int = 1,
+    threads: int | None = None,
+    timings: Timings | None = None,
+    **finishing: Unpack[Keywords],
+) -> ChunkedResponse:
+    """Like `respond`, for a server: the same body, in the buffers that deflate made, unjoined."""
+    errors = depth_error, relative_error, normal_error, depth_unit
+    coding, watch = _Coding.parse(encoding, fields, level, *errors), Stopwatch(timings)
+    with Workers(threads) as workers:
+        stretches, degenerate = _finished(prediction, coding, finishing, workers, watch)
+    watch.report()
+    length = sum(size for size, _ in stretches)
+    return ChunkedResponse(chunks_of(stretches), length, coding.media_type, degenerate)
 
 
-def _small(intrinsics: Floats, metric_scale: float) -> Arrays:
-    return {"intrinsics": intrinsics, "metric_scale": np.array(metric_scale, np.float32)}
-
-
-def _fields(
-    size: tuple[int, ...],
-    intrinsics: Floats,
-    metric_scale: float,
-    statistics: Statistics | None,
-    degenerate: str | None,
-) -> dict[str, Any]:
-    return {
-        "height": size[0],
-        "width": size[1],
-        "intrinsics": intrinsics.tolist(),
-        "metric_scale": metric_scale,
-        "statistics": statistics and statistics._asdict(),
-        "degenerate": degenerate,
-    }
-
-
-def _png(it: DepthMap, unit: float, workers: Workers) -> bytes:
-    levels = np.where(it.mask, it.depth, 0) / np.float64(unit)
-    if not (most := levels.max()) < 0xFFFF + 0.5:
-        raise ValueError(
-            f"a depth of {most * unit:.6g} m does not fit 16 bits at depth_unit={unit:g}: "
-            "give a larger unit, or another encoding"
-        )
-    # Level 0 is for invalid pixels alone.
-    pixels = np.maximum(np.rint(levels, out=levels).astype(np.uint16), it.mask)
-    fields = _fields(pixels.shape, it.intrinsics, it.metric_scale, None, it.degenerate)
-    del fields["statistics"]
-    text = {PNG_KEYWORD: json.dumps({**fields, "depth_unit": unit})}
-    return png(pixels, text=text, threads=workers.count)
+def _finished(
+    prediction: Prediction, coding: _Coding, options: Keywords, workers: Workers, watch: Stopwatch
+) -> tuple[list[Stretch], str | None]:
+    if unknown := options.keys() - Keywords.__optional_keys__:
+        raise TypeError(f"respond has no option {min(unknown)!r}")
+    for name in ("force_projection", "apply_mask"):
+        if not coding.is_archive and not flag(name, options.get(name, True)):
+            raise ValueError(f"{coding.encoding!r} holds only valid depths, so {name} must stay on")
+    finisher = Finisher(prediction, watch, with_normals=coding.holds_normals, **options)
+    coding.require(finisher.layout)
+    if coding.is_archive:
+        stretches = coding.archive_writer(finisher.layout).in_bands(finisher, workers, watch)
+    else:
+        whole = finisher.buffers(tuple(finisher.layout.keys() - {"points"}))
+        depth_map = finisher.finished(whole, workers, statistics=False)
+        with watch.stage("encode"):
+            stretches = coding.from_depth(depth_map, workers)
+    return stretches, finisher.camera.degenerate

@@ -25,9 +25,9 @@ class Piece(NamedTuple):
     size: int
 
     @classmethod
-    def of(cls, data: Buffer, compress: bool) -> Self:
-        """A stored piece still refers to `data`."""
-        buffers: list[Buffer] = [*deflate.deflated(data)] if compress else [data]
+    def of(cls, data: Buffer, level: int) -> Self:
+        """Level 0 stores it, and such a piece still refers to `data`."""
+        buffers: list[Buffer] = [*deflate.deflated(data, level)] if level else [data]
         return cls(buffers, engines.zlib.crc32(data), len(data))
 
 
@@ -74,7 +74,10 @@ class Archive:
         self._put(b"PK\3\4" + self._shared_fields(entry, wide, extra) + entry.name + extra)
 
     def add(self, key: str, header: Header, cells: Iterable[Piece]) -> None:
-        name, first = f"{key}.npy".encode(), Piece.of(header.to_bytes(), self._compress)
+        name, first = (
+            f"{key}.npy".encode(),
+            Piece.of(header.to_bytes(), deflate.FASTEST * self._compress),
+        )
         size, pieces = first.size + header.nbytes, itertools.chain([first], cells)
         end, wide = deflate.END * self._compress, size >= _WIDE_SIZE
         self._entries.append(entry := _Entry(name, size, self._at, packed=len(end)))

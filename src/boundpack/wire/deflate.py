@@ -1,8 +1,10 @@
 """Deflate in pieces that threads make apart, and inflate in pieces that bound its output."""
 
+import zlib
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
+from .._util.arguments import whole_number
 from ..errors import CorruptStreamError, expect
 from . import engines
 from .pieces import Buffer
@@ -11,16 +13,23 @@ PIECE = 1 << 19  # bytes; each piece starts without history, which costs little 
 END = b"\x03\x00"  # an empty final block
 RAW, WITH_ADLER = -15, 15  # zlib's names for the two framings
 
-_LEVEL = 2  # ISA-L's best trade, and near zlib's fastest
+FASTEST = 1  # of the levels that compress
+
+_ENGINE_LEVEL = 2  # ISA-L's best trade, and near zlib's fastest
 _FEED = 1 << 16
 _POLYNOMIAL, _ONE = 0xEDB88320, 1 << 31
 _ADLER_PRIME = 65521
 
 
-def deflated(data: Buffer) -> list[bytes]:
+def checked_level(level: int) -> int:
+    return whole_number("level", level, 0, 9)
+
+
+def deflated(data: Buffer, level: int) -> list[bytes]:
     """Whole blocks that end on a byte, so that any others, or END, may follow."""
-    compressor = engines.zlib.compressobj(_LEVEL, engines.zlib.DEFLATED, RAW)
-    return [compressor.compress(data), compressor.flush(engines.zlib.Z_SYNC_FLUSH)]
+    engine, level = (engines.zlib, _ENGINE_LEVEL) if level == FASTEST else (zlib, level)
+    compressor = engine.compressobj(level, engine.DEFLATED, RAW)
+    return [compressor.compress(data), compressor.flush(engine.Z_SYNC_FLUSH)]
 
 
 class Inflater:

@@ -16,7 +16,7 @@ from .._util.bfloat16 import is_bfloat16
 from .._util.workers import Workers
 from ..operands import unmasked
 from .archive import Archive, Piece
-from .deflate import PIECE
+from .deflate import FASTEST, PIECE
 from .npy import Header
 from .pieces import Buffer, Pieces
 
@@ -33,10 +33,15 @@ def npz(
     arrays: Mapping[str, ArrayLike], *, compress: bool = True, threads: int | None = None
 ) -> bytes:
     """An archive that `np.load` reads. Without `compress`, it is stored, as by `np.savez`."""
-    members, buffers, compress = _members(arrays), list[Buffer](), flag("compress", compress)
     with Workers(threads) as workers:
-        _write(members, buffers.append, compress, workers, streamed=False)
+        buffers = npz_buffers(arrays, FASTEST * flag("compress", compress), workers)
         return Pieces(buffers).joined(workers)
+
+
+def npz_buffers(arrays: Mapping[str, ArrayLike], level: int, workers: Workers) -> list[Buffer]:
+    buffers: list[Buffer] = []
+    _write(_members(arrays), buffers.append, level, workers, streamed=False)
+    return buffers
 
 
 def save_npz(
@@ -50,12 +55,12 @@ def save_npz(
 
     A path is used as it is, and its file appears whole or not at all.
     """
-    members, compress = _members(arrays), flag("compress", compress)
+    members, level = _members(arrays), FASTEST * flag("compress", compress)
     if not isinstance(file, str | os.PathLike) and not hasattr(file, "write"):
         raise TypeError(f"file must be a path or a binary file, not {type(file).__name__}")
     opened = atomic_file(file) if isinstance(file, str | os.PathLike) else nullcontext(file)
     with Workers(threads) as workers, opened as target:
-        _write(members, partial(_write_all, target), compress, workers, streamed=True)
+        _write(members, partial(_write_all, target), level, workers, streamed=True)
 
 
 def _write_all(file: BinaryIO, data: Buffer) -> None:
@@ -108,17 +113,17 @@ def _member(name: str, value: ArrayLike) -> Member:
 def _write(
     members: list[Member],
     write: Callable[[Buffer], object],
-    compress: bool,
+    level: int,
     workers: Workers,
     streamed: bool,
 ) -> None:
     slabs = [it for member in members for it in member.slabs]
     batch = _PIECES_PER_THREAD * workers.count if streamed else max(len(slabs), 1)
     pieces = itertools.chain.from_iterable(
-        workers.map(lambda it: Piece.of(bytes_of(it), compress), slabs[at : at + batch])
+        workers.map(lambda it: Piece.of(bytes_of(it), level), slabs[at : at + batch])
         for at in range(0, len(slabs), batch)
     )
-    archive = Archive(write, compress, streamed)
+    archive = Archive(write, bool(level), streamed)
     for name, header, own in members:
         archive.add(name, header, itertools.islice(pieces, len(own)))
     archive.close()

@@ -16,6 +16,7 @@ Buffer = bytes | bytearray | memoryview
 Stretch = tuple[int, Callable[[], Iterable[Buffer]]]
 
 _WINDOW = 3 << 17  # a multiple of 3, for base64, that stays in the cache
+_MIN_CHUNK, _MAX_CHUNK = 1 << 15, 1 << 20  # bytes
 
 
 def view_of(data: Any, name: str) -> memoryview:
@@ -48,6 +49,32 @@ class Pieces:
 
     def joined(self, workers: Workers) -> bytes:
         return assemble(list(self.stretches()), workers)
+
+
+def stretches_of(buffers: Iterable[Buffer]) -> list[Stretch]:
+    """One for each buffer, as it is, unless that is too long to go out at once."""
+    stretches: list[Stretch] = []
+    for buffer in buffers:
+        is_long = len(buffer) > _MAX_CHUNK
+        stretches += Pieces([buffer]).stretches() if is_long else [(len(buffer), [buffer].__iter__)]
+    return stretches
+
+
+def chunks_of(stretches: list[Stretch]) -> Iterator[bytes]:
+    """Empties the list as it goes. Short buffers are joined, and other bytes are not copied."""
+    stretches.reverse()
+    short: list[Buffer] = []
+    while stretches:
+        for buffer in stretches.pop()[1]():
+            if short and sum(map(len, short)) + len(buffer) >= _MIN_CHUNK:
+                yield b"".join(short)
+                short.clear()
+            if len(buffer) < _MIN_CHUNK:
+                short += [buffer] * bool(buffer)
+            else:
+                yield bytes(buffer)
+    if short:
+        yield b"".join(short)
 
 
 def assemble(stretches: Sequence[Stretch], workers: Workers) -> bytes:

@@ -31,13 +31,19 @@ class _Band(NamedTuple):
 
 
 def png(
-    image: ArrayLike, *, text: Mapping[str, str] | None = None, threads: int | None = None
+    image: ArrayLike,
+    *,
+    text: Mapping[str, str] | None = None,
+    level: int = 1,
+    threads: int | None = None,
 ) -> bytes:
     """A lossless PNG of uint8 or uint16: grey, or with a last axis of 1 to 4 channels.
 
     The colour space of a Pillow image or a tensor goes with it, as an ICC profile.
-    `text` is stored beside the pixels, under its keywords.
+    `text` is stored beside the pixels, under its keywords. `level` is deflate's: 0 stores the
+    pixels, 1 is fast, and 2 to 9 are zlib's own, which are smaller and far slower.
     """
+    level = deflate.checked_level(level)
     pixels, profile = _checked(image)
     height, width, channels = pixels.shape
     header = IHDR.pack(width, height, 8 * pixels.itemsize, COLOR_TYPES[channels], 0, 0, 0)
@@ -48,7 +54,9 @@ def png(
         buffers += chunk(b"iTXt", _text_entry(keyword, words))
     rows, adler = max(deflate.PIECE // pixels[0].nbytes, 1), 1
     with Workers(threads) as workers:
-        for band in workers.map(lambda top: _band(pixels, top, rows), range(0, height, rows)):
+        for band in workers.map(
+            lambda top: _band(pixels, top, rows, level), range(0, height, rows)
+        ):
             buffers += band.chunk
             adler = deflate.joined_adler(adler, band.adler, band.size)
         buffers += chunk(b"IDAT", deflate.END + adler.to_bytes(4)) + chunk(b"IEND")
@@ -93,12 +101,12 @@ def chunk(kind: bytes, *buffers: Buffer) -> list[Buffer]:
     return [sum(map(len, buffers)).to_bytes(4) + kind, *buffers, crc.to_bytes(4)]
 
 
-def _band(pixels: NDArray[Any], top: int, rows: int) -> _Band:
+def _band(pixels: NDArray[Any], top: int, rows: int, level: int) -> _Band:
     window = pixels[max(top - 1, 0) : top + rows]
     lines = np.ascontiguousarray(window, pixels.dtype.newbyteorder(">"))
     lines = lines.reshape(len(lines), -1).view(np.uint8)
     filtered = np.empty((len(lines) - bool(top), lines.shape[1] + 1), np.uint8)
     _native.png_filter(lines, pixels[0, 0].nbytes, filtered)
     data = filtered.reshape(-1).data
-    coded = chunk(b"IDAT", _ZLIB_HEADER * (not top), *deflate.deflated(data))
+    coded = chunk(b"IDAT", _ZLIB_HEADER * (not top), *deflate.deflated(data, level))
     return _Band(coded, engines.zlib.adler32(data), len(data))

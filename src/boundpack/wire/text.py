@@ -22,6 +22,11 @@ def json_body(fields: Mapping[str, Any], *, threads: int | None = None) -> bytes
 
     NumPy's numbers and arrays become numbers and lists. NaN and infinity are refused.
     """
+    with Workers(threads) as workers:
+        return assemble(json_stretches(fields), workers)
+
+
+def json_stretches(fields: Mapping[str, Any]) -> list[Stretch]:
     stretches, text = list[Stretch](), list[str]()
 
     def flush() -> None:
@@ -36,8 +41,7 @@ def json_body(fields: Mapping[str, Any], *, threads: int | None = None) -> bytes
             for size, make in token.stretches():
                 stretches.append((-(-size // 3) * 4, partial(_in_base64, make)))
     flush()
-    with Workers(threads) as workers:
-        return assemble(stretches, workers)
+    return stretches
 
 
 def _in_base64(make: Callable[[], Iterable[Buffer]]) -> list[bytes]:
