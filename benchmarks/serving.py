@@ -21,7 +21,7 @@ from torch.nn import functional
 
 from boundpack import depth, wire
 
-sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
+sys.path.insert(0, str(Path(__file__).parent.parent / "tests/support"))
 import scenes
 
 FRAME = 1080, 1920

@@ -60,8 +60,8 @@ def test_a_picture_decodes_into_an_image_of_another_format(format):
     assert all(np.array_equal(*it) for it in planes)
     with pytest.raises(ValueError, match=f"out must be {format} of {rgb.width} x"):
         bp.image.decode(BLOB, out.crop(0, 0, 4, 4))
-    with pytest.raises(ValueError, match="mode cannot be 'RGB'"):
-        bp.image.decode(BLOB, out, mode="RGB")
+    with pytest.raises(ValueError, match="mode cannot be"):
+        bp.image.decode(BLOB, out, mode="RGB" if format == "bgra" else "BGRA")
     out.colorimetry = bp.Colorimetry(space="display_p3")
     with pytest.raises(ValueError, match="not the picture's"):
         bp.image.decode(BLOB, out)

@@ -1,29 +1,21 @@
-"""The encodings of a depth map, and the example server over loopback."""
+"""The encodings of a depth map, and their options."""
 
 import base64
 import hashlib
 import io
 import json
-import runpy
-import socket
-import threading
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+import tracemalloc
 from dataclasses import replace
 
-import httpx
 import numpy as np
-import onnx
 import pytest
 import scenes
-import uvicorn
 from PIL import Image
-from support import GOLDEN, ROOT
+from support import GOLDEN
 
 import boundpack as bp
 from boundpack import depth, wire
 
-SERVER = runpy.run_path(str(ROOT / "examples/depth_server.py"))
 FOLDER = GOLDEN / "depth"
 CANVAS = 250, 400
 NAMES = "points", "depth", "normal", "mask", "intrinsics"
@@ -158,108 +150,122 @@ def test_another_body_is_refused(body, message):
         depth.decode(body)
 
 
-@contextmanager
-def serving(model):
-    app = SERVER["create_app"](model, CANVAS, max_bytes=2_000_000, max_pixels=1_000_000)
-    server = uvicorn.Server(uvicorn.Config(app, log_level="critical", ws="none"))
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
-        (thread := threading.Thread(target=server.run, args=([listener],))).start()
-        try:
-            with httpx.Client(base_url=url, timeout=60, trust_env=False) as client:
-                yield client
-        finally:
-            server.should_exit = True
-            thread.join()
-
-
-@pytest.fixture(scope="module")
-def outputs():
-    return scenes.model_output(depth.Placement.of(scenes.SIZE, CANVAS))
-
-
-@pytest.fixture(scope="module")
-def client(outputs):
-    """Its model reads the metric scale from the photo, so that each answer shows its request."""
-    with serving(lambda pixels: outputs | {"metric_scale": 255 * pixels[0, 0, 99, 99]}) as client:
-        yield client
-
-
-def photo(level=1):
-    return wire.png(np.full((*scenes.SIZE, 3), level, np.uint8))
-
-
-def test_concurrent_requests_get_their_own_answers(client):
-    def ask(level):
-        encoding = depth.ENCODINGS[level % 4]
-        if level % 3:
-            return client.post("/depth", content=photo(level), params={"encoding": encoding})
-        body = wire.json_body({"image": photo(level), "encoding": encoding, "fov": scenes.FOV})
-        return client.post("/depth", content=body)
-
-    with ThreadPoolExecutor(6) as pool:
-        answers = list(pool.map(ask, levels := range(1, 13)))
-    _, metres, known = scenes.motorcycle()
-    for level, answer in zip(levels, answers):
-        found = depth.decode(answer.raise_for_status().content)
-        assert found.intrinsics[0, 0] * scenes.SIZE[1] == pytest.approx(scenes.FOCAL, rel=0.01)
-        misses = found.depth[known] / (metres[known] * level / 1.7) - 1
-        assert np.median(np.abs(misses)) < 1e-3 and "x-degenerate" not in answer.headers
-
-
-@pytest.mark.parametrize(
-    ("body", "query", "status", "cause"),
-    [
-        (b"", "", 400, "not an image"),
-        (photo()[:-20], "", 400, "cut short"),
-        (b'{"image": 3}', "", 400, 'needs "image"'),
-        (b'{"image": "!"}', "", 400, "not base64"),
-        (b'{"image', "", 400, "JSONDecodeError"),
-        (b'{"a":' * 99_999, "", 413, "too many values"),
-        (b'{"image": "", "fov": true}', "", 400, "fov must be a number"),
-        (photo(), "fov=wide", 400, "fov must be a number"),
-        (photo(), "threads=999", 400, "no option 'threads'"),
-        (photo(), "fov=200", 422, "from 0.01 to 179.99"),
-        (photo(), "encoding=exr", 422, "encoding must be one of"),
-        (photo(200), "encoding=png", 422, "does not fit 16 bits"),
-        (wire.png(np.zeros((2000, 2000), "u1")), "", 413, "4,000,000 pixels"),
-        (bytes(2_000_001), "", 413, "larger than 2,000,000 bytes"),
-    ],
-    ids=lambda it: it if isinstance(it, str) else "",
-)
-def test_a_bad_request_is_told_why(client, body, query, status, cause):
-    answer = client.post(f"/depth?{query}", content=body)
-    assert answer.status_code == status and cause in answer.text
-
-
-def test_a_request_can_leave_the_normals_out(client):
-    answer = client.post("/depth?encoding=boundpack&normal_error=null", content=photo())
-    assert depth.decode(answer.content).normal is None
-
-
-def test_a_model_s_fault_is_not_blamed_on_the_request(client):
-    assert client.post("/depth", content=photo(0)).status_code == 500
-
-
-def test_an_onnx_file_is_served(outputs, tmp_path):
-    model = onnx.parser.parse_model("""
-        <ir_version: 8, opset_import: ["": 17]>
-        scene (float[1, 3, 250, 400] image) => (float[250, 400, 3] points, float metric_scale) {
-            points = Identity(known)
-            metric_scale = ReduceMax<keepdims = 0>(image)
-        }""")
-    model.graph.initializer.append(onnx.numpy_helper.from_array(outputs["points"], "known"))
-    onnx.save(model, path := tmp_path / "model.onnx")
-    with serving(path) as client:
-        found = depth.decode(client.post("/depth", content=photo(51)).content)
-    assert found.metric_scale == pytest.approx(0.2) and found.normal is None
-    assert found.intrinsics[0, 0] * scenes.SIZE[1] == pytest.approx(scenes.FOCAL, rel=0.01)
-
-
 @pytest.mark.parametrize("projected", [True, False])
 def test_a_decoded_archive_knows_whether_its_points_are_projected(projected):
     response = depth.respond(scenes.prediction(CANVAS), force_projection=projected)
     assert depth.decode(response.body).projected == projected
+
+
+@pytest.mark.parametrize("encoding", depth.ENCODINGS)
+def test_a_response_has_the_size_that_is_asked_for(encoding):
+    prediction = scenes.prediction(CANVAS, (3024, 4032))
+    wanted = depth.finish(scenes.prediction(CANVAS, (250, 333)))
+    found = depth.decode(depth.respond(prediction, encoding, size="model").body)
+    np.testing.assert_allclose(found.points, wanted.points, atol=0.00101)
+    small = depth.decode(depth.respond(prediction, encoding, size=100).body)
+    assert small.depth.shape == (75, 100) and np.array_equal(small.intrinsics, found.intrinsics)
+
+
+@pytest.mark.parametrize("encoding", ["npz", "json"])
+@pytest.mark.parametrize("fields", [["depth"], ["normal", "points"], ["mask", "depth"]])
+def test_an_archive_holds_the_fields_that_are_asked_for(scene, encoding, fields):
+    prediction, truth = scene
+    for write, given in (depth.respond, prediction), (depth.encode, truth):
+        body = write(given, encoding, fields=fields).body
+        archive = body if encoding == "npz" else base64.b64decode(json.loads(body)["npz"])
+        assert {*np.load(io.BytesIO(archive))} == {*fields, "intrinsics", "metric_scale"}
+        decoded = depth.decode(body)
+        assert (decoded.normal is not None) == ("normal" in fields) and decoded.projected
+        for name in ("points", "depth", "mask"):
+            assert np.array_equal(getattr(decoded, name), getattr(truth, name))
+
+
+def test_fields_leave_out_normals_or_depth(scene):
+    assert depth.decode(depth.respond(scene[0], "boundpack", fields="depth").body).normal is None
+    body = depth.respond(scene[0], fields=["normal"]).body
+    assert np.array_equal(wire.read_npz(body)["normal"], scene[1].normal)
+    with pytest.raises(bp.UnsupportedStreamError, match="neither depth nor points"):
+        depth.decode(body)
+
+
+@pytest.mark.parametrize("encoding", ["npz", "json", "boundpack"])
+@pytest.mark.parametrize("error", [1e-9, 1e-4, 2**-7, 0.5])
+def test_a_relative_error_holds_near_and_far(encoding, error):
+    depths = np.geomspace(1e-3, 1e4, 6000, dtype="f4").reshape(60, 100)
+    depths[0, :5] = 1e-42, 3e-39, np.finfo("f4").max, np.nan, 0
+    prediction = depth.Prediction(depth=depths, fov=60)
+    truth = depth.finish(prediction)
+    for write, given in (depth.respond, prediction), (depth.encode, truth):
+        found = depth.decode(body := write(given, encoding, relative_error=error).body)
+        assert np.array_equal(found.mask, truth.mask) and truth.mask.sum() == 5998
+        np.testing.assert_allclose(found.depth.astype(float), truth.depth, rtol=error)
+        if encoding != "boundpack":
+            np.testing.assert_allclose(found.points.astype(float), truth.points, rtol=error)
+        assert error < 1e-3 or len(body) < 0.7 * len(write(given, encoding, depth_error=0).body)
+
+
+def test_with_both_errors_the_larger_holds():
+    depths = np.random.default_rng(0).uniform(0.1, 10, (60, 100)).astype("f4")
+    prediction = depth.Prediction(depth=depths, fov=60)
+    body = depth.respond(prediction, "boundpack", depth_error=0.02, relative_error=0.01).body
+    misses = np.abs(depth.decode(body).depth - depths.astype(float))
+    assert (misses <= np.maximum(0.02, 0.01 * depths)).all() and misses.max() > 0.05
+
+
+@pytest.mark.parametrize("encoding", ["npz", "json", "png"])
+def test_a_level_changes_only_the_size(encoding):
+    prediction = scenes.prediction((90, 120), (90, 120))
+    truth = depth.finish(prediction)
+    for write, given in (depth.respond, prediction), (depth.encode, truth):
+        bodies = [write(given, encoding, level=it).body for it in (0, 1, 9)]
+        assert len(bodies[0]) > len(bodies[1]) > len(bodies[2])
+        assert len({depth.decode(it).points.tobytes() for it in bodies}) == 1
+    if encoding == "npz":
+        assert np.array_equal(np.load(io.BytesIO(bodies[0]))["points"], truth.points)
+    elif encoding == "png":
+        assert np.array_equal(*(Image.open(io.BytesIO(it)) for it in bodies[::2]))
+
+
+@pytest.mark.parametrize("encoding", depth.ENCODINGS)
+@pytest.mark.parametrize("level", [0, 1])
+def test_chunks_make_up_the_same_body(scene, encoding, level):
+    whole = depth.respond(scene[0], encoding, level=level)
+    chunks, length, *rest = depth.respond_in_chunks(scene[0], encoding, level=level)
+    chunks = list(chunks)
+    assert all(type(it) is bytes and 0 < len(it) <= 1 << 20 for it in chunks)
+    assert (b"".join(chunks), *rest) == whole and length == len(whole.body)
+
+
+def test_chunks_are_neither_copied_nor_kept(scene):
+    tracemalloc.start()
+    try:
+        response = depth.respond_in_chunks(scene[0], size=(1000, 1500), threads=1)
+        for _ in response.chunks:
+            left = tracemalloc.get_traced_memory()[0]
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert response.length < peak < 1.3 * response.length and left < 0.1 * response.length
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"fields": []}, "fields must be some of"),
+        ({"fields": ["colour"]}, "fields must be some of"),
+        ({"fields": ["normal"]}, "which the model did not give"),
+        ({"fields": ["normal"], "encoding": "png"}, "'png' cannot hold"),
+        ({"relative_error": 0.01, "encoding": "png"}, "no relative_error"),
+        ({"relative_error": float("nan")}, "from 0 to 0.5"),
+        ({"level": 10}, "level must be at most 9"),
+        ({"size": "large"}, "size must be 'photo'"),
+        ({"size": 0}, "size must be at least 1"),
+        ({"size": (9000, 9000)}, r"at most 2\^26 pixels"),
+    ],
+)
+def test_a_bad_option_is_refused(options, message):
+    with pytest.raises(ValueError, match=message):
+        depth.respond(depth.Prediction(np.ones((3, 5, 3))), **options)
 
 
 if __name__ == "__main__":

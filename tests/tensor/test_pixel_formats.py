@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from av.video.reformatter import Interpolation
 from scipy import ndimage
+from support import GOLDEN
 
 import boundpack as bp
 from boundpack import Colorimetry, Tensor
@@ -211,6 +212,12 @@ def test_a_siting_travels_in_a_descriptor_of_version_2():
         text = frame.export()[0]
         assert json.loads(text)["version"] == version and ("siting" in text) == bool(siting)
         assert pickle.loads(pickle.dumps(frame)).colorimetry == colorimetry
+
+
+def test_the_golden_descriptor_has_its_siting():
+    buffer = Tensor.empty(384, "u1", "shared")
+    frame = Tensor.from_descriptor((GOLDEN / "tensors/sited.json").read_text(), [buffer.fileno()])
+    assert (frame.format, frame.pitch, frame.colorimetry.siting) == ("nv12", 64, "left")
 
 
 def test_crops_convert_in_any_memory_and_nothing_around_them_changes(make):

@@ -18,6 +18,8 @@ Size = tuple[int, int]  # height and width
 Mode = Literal["pad", "stretch"]
 ResultSize = Literal["photo", "model"] | int | Size
 
+_BAND_PIXELS = 1 << 16
+
 
 def _pair(value: Any, name: str, least: int = 1) -> Size:
     try:
@@ -142,6 +144,8 @@ def fit_batch(
     photos: Iterable[Any], canvas: Size, **options: Any
 ) -> tuple[NDArray[Any], list[Placement]]:
     """Like `fit`, with its options, for photos of any sizes. The first axis has one for each."""
+    if hasattr(photos, "getbands") or getattr(photos, "ndim", 4) != 4:
+        raise ValueError("a batch is a list of photos, or an array with four axes: pass one to fit")
     if not (photos := list(photos)):
         raise ValueError("a batch needs at least one photo")
     placements: list[Placement] = []
@@ -182,9 +186,16 @@ def _pixels(photo: Any, fill: int) -> NDArray[Any]:
     if not is_translucent(pixels):
         return as_rgb(pixels)
     white, wide = np.iinfo(pixels.dtype).max, np.dtype(f"u{2 * pixels.itemsize}")
-    alpha = pixels[..., -1:].astype(wide)
-    behind = (white - alpha) * (int(fill) * white // 255) + white // 2
-    return as_rgb(((pixels[..., :-1] * alpha + behind) // white).astype(pixels.dtype))
+    opaque, rows = (
+        np.empty((*pixels.shape[:2], 3), pixels.dtype),
+        _BAND_PIXELS // pixels.shape[1] + 1,
+    )
+    for top in range(0, len(pixels), rows):
+        band = pixels[top : top + rows]
+        alpha = band[..., -1:].astype(wide)
+        behind = (white - alpha) * (int(fill) * white // 255) + white // 2
+        opaque[top : top + rows] = (band[..., :-1] * alpha + behind) // white
+    return opaque
 
 
 def _is_photo(value: Any) -> bool:

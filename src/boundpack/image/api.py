@@ -187,9 +187,9 @@ class PreparedImage:
         self, out: Any, mode: Mode | None, threads: int, progress: Progress, timed: bool
     ) -> tuple[Any, dict[str, float]]:
         if format := pixel_formats.to_convert_to(out, mode):
-            size, limit = (self._width, self._height), self._limit
-            with pixel_formats.staged(format, size, out, self.device, limit) as (stage, result):
-                return result, self._decode(stage, None, threads, progress, timed)[1]
+            size, mode = (self._width, self._height), pixel_formats.stage_mode(format, mode)
+            with pixel_formats.staged(format, size, out, self.device, self._limit) as (stage, out):
+                return out, self._decode(stage, mode, threads, progress, timed)[1]
         shape, seconds = (self._height, self._width, len(mode or "RGB")), {}
         if out is None:
             hold_to_limit(math.prod(shape), self._limit)

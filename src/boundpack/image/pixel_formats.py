@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -18,10 +18,19 @@ def to_convert_to(out: Any, mode: str | None) -> str | None:
     if mode not in (None, *_FORMATS):
         raise ValueError(f"mode must be one of {', '.join(_FORMATS)}, not {mode!r}")
     own: str | None = getattr(out, "format", None) if hasattr(out, "convert") else None
-    if mode and own and own != _FORMATS[mode]:
+    if mode and own and own != _FORMATS[mode] and mode != _channels(own):
         raise ValueError(f"out has the format {own}, so mode cannot be {mode!r}")
-    format = _FORMATS[mode] if mode else own
+    format = own or (_FORMATS[mode] if mode else None)
     return None if format in (None, "rgb", "rgba") else format
+
+
+def _channels(format: str) -> Literal["RGB", "RGBA"]:
+    return "RGBA" if format in ("rgba", "bgra") else "RGB"
+
+
+def stage_mode(format: str, mode: str | None) -> Literal["RGB", "RGBA"] | None:
+    """Only a mode that is named may leave a picture's alpha out."""
+    return _channels(format) if mode else None
 
 
 @contextmanager
@@ -44,7 +53,7 @@ def staged(
         if target.memory == "foreign" and device.startswith("cuda"):
             target = mappings.enter_context(target.cuda_map("rw"))
         found = target._form.image or target.shape
-        if found not in (image, image.shape) or (target.dtype, target.device) != ("u1", device):
+        if found not in (image, image.shape) or target.dtype != np.uint8 or target.device != device:
             raise ValueError(
                 f"out must be {format} of {size[0]} x {size[1]} in uint8 on {device}, not {target}"
             )
@@ -52,6 +61,6 @@ def staged(
         colors = target.colorimetry
         if colors and image.is_ycbcr:
             colors = replace(colors, range=None) if colors.space or colors.transfer else None
-        source = "rgba" if format == "bgra" else "rgb"
+        source = _channels(format).lower()
         yield (stage := Tensor.image(*size, source, memory=memory, colorimetry=colors)), out
         stage.convert(format, target)

@@ -58,7 +58,9 @@ def _describe_channels(letters: str, axis: int | None, it: Colorimetry | None) -
 
 
 def _describe_colors(it: Colorimetry | None) -> dict[str, Any] | None:
-    return it and {name: word for name, word in asdict(it).items() if word or name != "siting"}
+    if it is None:
+        return None
+    return {name: word for name, word in asdict(it).items() if word or name != "siting"}
 
 
 def rebuild(descriptor: str | bytes, memories: Sequence[Memory]) -> Form:

@@ -1,6 +1,8 @@
 """Reads a picture from a sender who is not trusted."""
 
 import io
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -65,7 +67,28 @@ def read_image(
     return pixels[..., 0] if pixels.shape[2] == 1 else pixels
 
 
+def count_pixels(data: Buffer, *, max_pixels: int = MAX_PIXELS) -> int:
+    """How many `read_image` would decode, from the header alone: for planning a server's memory."""
+    view = view_of(data, "an image")
+    if view[: len(SIGNATURE)] == SIGNATURE:
+        return Png(view, max_pixels).pixel_count
+    with _opening(view) as opened, opened() as image:
+        return _checked_count(image, max_pixels)
+
+
 def _through_pillow(data: memoryview, max_pixels: int, rgb: bool | None) -> Picture:
+    with _opening(data) as opened, opened() as image:
+        _checked_count(image, max_pixels)
+        if not rgb:
+            refuse_hidden_channels(image)
+        profile = None if rgb is False or image.format == "PNG" else profile_of(image)
+        is_deep = not rgb and is_narrowed(image)
+        return Picture(deep_samples(opened) if is_deep else samples_of(image), profile)
+
+
+@contextmanager
+def _opening(data: memoryview) -> Iterator[Callable[[], Any]]:
+    """Gives what opens the image, and turns Pillow's errors within the block into ours."""
     Image = pillow()
     Image.init()
     formats = [it for it in _FORMATS if it in Image.OPEN]
@@ -74,15 +97,7 @@ def _through_pillow(data: memoryview, max_pixels: int, rgb: bool | None) -> Pict
         return Image.open(io.BytesIO(data), formats=formats)
 
     try:
-        with opened() as image:
-            within(image.width * image.height, max_pixels, "max_pixels", "the image has {} pixels")
-            if image.format == "TIFF":
-                _check_tiff(image.tag_v2, max_pixels)
-            if not rgb:
-                refuse_hidden_channels(image)
-            profile = None if rgb is False or image.format == "PNG" else profile_of(image)
-            is_deep = not rgb and is_narrowed(image)
-            return Picture(deep_samples(opened) if is_deep else samples_of(image), profile)
+        yield opened
     except (Error, MemoryError):
         raise
     except Image.UnidentifiedImageError:
@@ -95,9 +110,14 @@ def _through_pillow(data: memoryview, max_pixels: int, rgb: bool | None) -> Pict
         raise CorruptStreamError(f"the image cannot be read: {error}") from error
 
 
-def _check_tiff(tags: Any, max_pixels: int) -> None:
-    """Its tiles may be larger than itself, and Pillow misreads most deep layouts."""
-    tile = tags.get(_TILE_WIDTH, 1) * tags.get(_TILE_LENGTH, 1)
+def _checked_count(image: Any, max_pixels: int) -> int:
+    """A TIFF's tiles may be larger than itself, and Pillow misreads most of its deep layouts."""
+    count: int = image.width * image.height
+    within(count, max_pixels, "max_pixels", "the image has {} pixels")
+    if image.format != "TIFF":
+        return count
+    tags = image.tag_v2
+    tile: int = tags.get(_TILE_WIDTH, 1) * tags.get(_TILE_LENGTH, 1)
     within(tile, max_pixels, "max_pixels", "a tile of the image has {} pixels")
     bits, kinds = (set(np.ravel(tags.get(it, 1))) for it in (_BITS, _SAMPLE_FORMAT))
     is_usual = bits == {16} and tags.get(_PLANAR, 1) == 1 and tags.get(_PHOTOMETRIC) in (1, 2)
@@ -105,3 +125,4 @@ def _check_tiff(tags: Any, max_pixels: int) -> None:
         raise UnsupportedPictureError(
             "a TIFF must hold unsigned samples of up to 8 bits, or interleaved grey or RGB of 16"
         )
+    return max(count, tile)

@@ -52,7 +52,8 @@ class Png:
         expect(known, "the PNG has an unknown chunk that it cannot do without")
         expect(self._color != _INDEXED or b"PLTE" in self._chunks, "the PNG lacks its palette")
         expect(self._width and self._height, "the PNG has no pixels")
-        within(self._width * self._height, max_pixels, "max_pixels", "the image has {} pixels")
+        self.pixel_count: int = self._width * self._height
+        within(self.pixel_count, max_pixels, "max_pixels", "the image has {} pixels")
 
     def _texts(self, *kinds: bytes) -> list[bytes]:
         return [it.tobytes() for kind in kinds for it in self._chunks.get(kind, [])]
