@@ -56,7 +56,7 @@ OPTIONS = {
     "fields": (lambda text: text.split(","), "names"),
     "size": (size_of, "photo, model, the longer side, or height,width"),
     "level": (int, "an integer"),
-    **dict.fromkeys(("apply_mask", "force_projection"), (flag, "true or false")),
+    "apply_mask": (flag, "true or false"),
     **dict.fromkeys(
         ("fov", "depth_error", "relative_error", "normal_error", "depth_unit"), (number, "a number")
     ),
