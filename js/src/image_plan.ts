@@ -1,5 +1,6 @@
 // Asks the core for the buffers and launches that decode a picture on a GPU.
 import type { Core } from "./core.js";
+import type { ImageCrop } from "./image.js";
 
 const WORK_BYTES = 2 ** 28; // to take, unless one tile needs more
 // Mesa's software driver ends a kernel's loops after so many, and a page cannot tell its driver.
@@ -27,9 +28,11 @@ export interface ImagePlan {
 export function planImage(
   core: Core,
   file: [number, number],
+  { x, y, width, height }: ImageCrop,
   bufferBytes: number,
 ): ImagePlan | undefined {
-  const { results } = core.call("planImage", ...file, bufferBytes, WORK_BYTES, MOST_TRIPS);
+  const limits = [bufferBytes, WORK_BYTES, MOST_TRIPS];
+  const { results } = core.call("planImage", ...file, x, y, width, height, ...limits);
   if (!results.length) return undefined;
   let at = 0;
   const take = (count: number): number[] => {

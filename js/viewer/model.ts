@@ -67,7 +67,7 @@ export interface Variable {
   bound: string;
   /** The most that any value may have changed, if the bound says. */
   limit?: number;
-  /** Of a fitted image, which is decoded whole. Its grid has a last axis of three colours. */
+  /** Of a fitted image, which is decoded whole. Its grid has a last axis of three colours, and any alpha. */
   picture?: string | Blob;
 }
 

@@ -18,7 +18,7 @@ function decode(core: Core, bytes: ArrayBuffer) {
   try {
     const file = arena.copy(new Uint8Array(bytes));
     const description = describe(core, arena, file);
-    return { ...description, data: decodeInWasm(core, arena, file, description) };
+    return { ...description, data: decodeInWasm(core, arena, file, { x: 0, y: 0, ...description }) };
   } finally {
     arena.free();
   }
@@ -27,8 +27,8 @@ function decode(core: Core, bytes: ArrayBuffer) {
 export async function pictureVariable(source: string | Blob, name: string): Promise<Variable> {
   const bytes = await (typeof source === "string" ? await fetch(source) : source).arrayBuffer();
   // For one picture, compiling the GPU's kernels would take longer than they save.
-  const { data, width, height } = decode(await loadCore(), bytes);
-  const shape = [height, width, 3];
+  const { data, width, height, hasAlpha } = decode(await loadCore(), bytes);
+  const shape = [height, width, hasAlpha ? 4 : 3];
   const store = { kind: "stream", source } as const;
   decodedPictures.set(store, { rgba: data, bytes: bytes.byteLength });
   return {
@@ -70,17 +70,18 @@ export class Picture implements Source {
   close(): void {}
 
   async valuesAt([y, x]: number[]): Promise<[number[], number[] | undefined]> {
-    const at = 4 * (y * this.variable.grid.shape[1] + x);
+    const [, width, channels] = this.variable.grid.shape;
+    const at = 4 * (y * width + x);
     const { decoded = [], original } = this.tiles[0]?.colours ?? {};
-    return [[...decoded.slice(at, at + 3)], original && [...original.slice(at, at + 3)]];
+    return [[...decoded.slice(at, at + channels)], original && [...original.slice(at, at + channels)]];
   }
 
   private async read(pool: Pool): Promise<void> {
     const { grid, original } = this.variable;
-    const [height, width] = grid.shape;
+    const [height, width, channels] = grid.shape;
     const { rgba, bytes } = decodedPictures.get(grid.store) ?? {};
     if (!rgba || !bytes) throw new Error("the picture has not been decoded");
-    this.sizes.set("", [3 * height * width, bytes]);
+    this.sizes.set("", [channels * height * width, bytes]);
     const tile: Tile = {
       ends: [
         [0, height],
@@ -94,13 +95,18 @@ export class Picture implements Source {
     };
     if (original) {
       const whole: Box = grid.shape.map((length) => [0, length]);
-      const before = await pool.run("readBox", original, whole);
-      const after = before.map((_, n) => rgba[n + Math.floor(n / 3)]);
+      const given = await pool.run("readBox", original, whole);
+      const colours = rgba.map((_, n) => (channels === 4 ? given[n] : n % 4 === 3 ? 255 : given[n - (n >> 2)]));
+      // Colours that cannot be seen are not kept, and so have no error.
+      const before = new Float64Array(3 * height * width).map((_, n) => {
+        const at = n + Math.floor(n / 3);
+        return colours[at | 3] ? colours[at] : Number.NaN;
+      });
+      const after = before.map((it, n) => (Number.isNaN(it) ? it : rgba[n + Math.floor(n / 3)]));
       const [errors, histogram] = errorsOf(after, before);
       const worse = (a: number, b: number) => (Math.abs(b) > Math.abs(a) ? b : a);
       const worst = (_: number, n: number) =>
         worse(worse(errors[3 * n], errors[3 * n + 1]), errors[3 * n + 2]);
-      const colours = rgba.map((_, n) => (n % 4 === 3 ? 255 : before[n - (n >> 2)]));
       tile.colours = { decoded: rgba, original: colours };
       tile.values.error = new Float64Array(height * width).map(worst);
       tile.errors = histogram;

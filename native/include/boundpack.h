@@ -370,13 +370,14 @@ typedef struct {
   int tiles, lanes;
   double psnr;       /* that the encoder measured, in dB; infinite if the pixels are exact */
   size_t model_size; /* the bytes of the networks and the header */
+  size_t alpha_size; /* the bytes of the alpha; 0 if the image is opaque */
 } bpk_image_info;
 
 /* Rows of pixels, from the top, with a byte for each channel. */
 typedef struct {
   size_t size;
   int width, height;
-  int channels; /* 3 for RGB; 4 for RGBA, whose alpha is 255 */
+  int channels; /* 3 for RGB, without any alpha; 4 for RGBA, not premultiplied */
   void* data;
   int64_t pitch; /* bytes from a row to the next, which may be negative; 0 for no gaps */
 } bpk_pixels;
@@ -386,6 +387,9 @@ BPK_API bpk_status bpk_image_describe(const void* from, size_t size, bpk_image_i
 /* `out` must have the image's width and height. After a failure, its pixels are undefined. */
 BPK_API bpk_status bpk_image_decode(const void* from, size_t size, const bpk_pixels* out,
                                     bpk_call* call);
+/* Decodes the rectangle of `out`'s size whose top left pixel is (x, y), and no tile outside it. */
+BPK_API bpk_status bpk_image_decode_crop(const void* from, size_t size, int x, int y,
+                                         const bpk_pixels* out, bpk_call* call);
 /* Copies the ICC profile to `to`, unless that is NULL. `*room` is the room there, and then the
  * profile's size, which is 0 if there is none. If the room is too small, the status is BPK_LIMIT.
  */

@@ -4,6 +4,7 @@
 
 #include "api/call.hpp"
 #include "image/gpu_plan.hpp"
+#include "image/palette.hpp"
 #include "image/tile_coder.hpp"
 #include "python_call.hpp"
 
@@ -37,18 +38,29 @@ void bind_image_stream(nb::module_& m) {
                                    it.model.architecture.channels == 1, it.psnr, it.model_bytes,
                                    it.tiles(), it.form.lanes);
            })
+      .def("alpha_bytes", [](const Stream& it) { return it.alpha.size; })
+      .def("palette_bytes", [](const Stream& it) { return it.palette_bytes; })
       .def("profile", [](const Stream& it) { return as_bytes(it.profile()); })
       .def(
           "decode",
-          [](const Stream& it, Pixels out, int threads, nb::handle progress) {
+          [](const Stream& it, Pixels out, int threads, nb::handle progress, int x, int y) {
             const Cells<uint8_t> cells = cells_of(out);
-            require(cells.shape[1] == it.size.height && cells.shape[2] == it.size.width,
-                    "the output is not of the image's size");
+            require(cells.shape[1] <= it.size.height && cells.shape[2] <= it.size.width,
+                    "the output is larger than the image");
             run_unlocked(threads, progress, [&](Call& call) {
-              decode_image(it, cells, call.max_work_bytes, call.workers, call.progress);
+              decode_image(it, y, x, cells, call.max_work_bytes, call.workers, call.progress);
             });
           },
-          "out"_a.noconvert(), "threads"_a, "progress"_a.none());
+          "out"_a.noconvert(), "threads"_a, "progress"_a.none(), "x"_a, "y"_a);
+  m.def("image_entries", [](Pixels entries, int colors) {
+    const Cells<uint8_t> cells = cells_of(entries);
+    require(cells.shape[3] == 1 && cells.size() && cells.size() <= 1 << 22,
+            "these are no tile's entries");
+    require(colors > 0 && colors <= kMaxColors, "a palette has from 1 to 255 colours");
+    Bytes coded;
+    run_unlocked(1, nb::none(), [&](Call&) { coded = encode_entries(cells, colors); });
+    return as_bytes(coded);
+  });
   m.def("image_tables", [] { return as_bytes(laplace_tables().ends); });
 }
 
@@ -96,7 +108,7 @@ void bind_tile_coder(nb::module_& m) {
             Reader reader(span_in(data), "tile");
             const Tile tile = Tile::read(reader, it.form);
             run_unlocked(threads, nb::none(), [&](Call& call) {
-              decode_tile(it.model, it.form, tile, cells, call.workers);
+              decode_tile(it.model, it.form, tile, 0, 0, cells, call.workers);
             });
           },
           "tile"_a, "out"_a.noconvert(), "threads"_a);
@@ -124,14 +136,22 @@ void bind_image_plan(nb::module_& m) {
   nb::class_<GpuPlan>(m, "ImageGpuPlan")
       .def(
           "__init__",
-          [](GpuPlan* made, const Stream& stream, int64_t buffer, int64_t work, int64_t trips) {
-            new (made) GpuPlan(stream, {buffer, work, trips});
+          [](GpuPlan* made, const Stream& stream, int x, int y, int width, int height,
+             int64_t buffer, int64_t work, int64_t trips) {
+            new (made) GpuPlan(stream, {y, x, {height, width}}, {buffer, work, trips});
           },
           nb::keep_alive<1, 2>())
       .def("batches", &GpuPlan::batches)
       .def("work_bytes", &GpuPlan::work_bytes)
       .def("model_bytes", &GpuPlan::model_bytes)
-      .def("words", [](const GpuPlan& it) { return as_bytes(it.words()); })
+      .def("words",
+           [](const GpuPlan& it, int threads) {
+             std::vector<int32_t> words;
+             run_unlocked(threads, nb::none(), [&](Call& call) {
+               words = it.words({call.max_work_bytes}, call.workers);
+             });
+             return as_bytes(words);
+           })
       .def("launches", [](const GpuPlan& it, int64_t batch, Flat<const int64_t> rows) {
         require(rows.size() % 6 == 0, "a target has six numbers");
         std::vector<PixelTarget> targets;

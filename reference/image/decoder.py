@@ -9,6 +9,8 @@ from boundpack.errors import expect
 from boundpack.image.model import GRIDS, LEVELS, MAIN, NEIGHBOURS, Layer, Model, Size, size_at
 from boundpack.image.stream import Stream, Tile, tile_corners
 
+from .. import array
+from .palette import decode_entries
 from .stream import parse
 from .tables import tables
 
@@ -16,7 +18,7 @@ Wide = NDArray[np.int64]
 
 
 def decode(blob: bytes) -> NDArray[np.uint8]:
-    """Of shape (height, width, 3)."""
+    """Of shape (height, width, 3), or 4 if it has alpha."""
     stream = parse(blob)
     pixels = np.empty((*stream.size, 3), np.uint8)
     for (y, x), tile in zip(tile_corners(stream.size, stream.tile_size), stream.tiles):
@@ -24,7 +26,12 @@ def decode(blob: bytes) -> NDArray[np.uint8]:
         colors = _synthesize(stream.model, _upsample(stream.model, grids))
         shown = pixels[y : y + stream.tile_size[0], x : x + stream.tile_size[1]]
         shown[...] = np.moveaxis(colors, 0, 2)[: shown.shape[0], : shown.shape[1]]
-    return pixels
+    for (y, x), coded in zip(tile_corners(stream.size, stream.tile_size), stream.palette.tiles):
+        shown = pixels[y : y + stream.tile_size[0], x : x + stream.tile_size[1]]
+        if coded:
+            entries = decode_entries(coded, shown.shape[:2], len(stream.palette.colors))
+            shown[entries > 0] = stream.palette.colors[entries[entries > 0] - 1]
+    return np.dstack([pixels, array.decode(stream.alpha)]) if stream.alpha else pixels
 
 
 def _saturated(values: Any, lowest: int = -32767) -> Wide:

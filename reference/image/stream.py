@@ -4,7 +4,7 @@ import numpy as np
 
 from boundpack.errors import expect
 from boundpack.image.model import Architecture, Layer, Model, Striping, has_bias
-from boundpack.image.stream import Stream, Tile, tile_corners
+from boundpack.image.stream import NO_PALETTE, PaletteLayer, Stream, Tile, tile_corners
 
 from ..array.fields import Fields
 
@@ -12,17 +12,24 @@ from ..array.fields import Fields
 def parse(blob: bytes) -> Stream:
     expect(blob[:4] == b"\x89BPI", "this is not a boundpack image")
     fields = Fields(blob, 4).frame(seed=0)
-    expect(fields.unsigned() == 1, "the version is unknown")
+    expect((version := fields.unsigned()) in (1, 2), "the version is unknown")
     size = fields.unsigned(), fields.unsigned()
     tile_size = fields.unsigned(), fields.unsigned()
     striping = Striping(fields.unsigned(), fields.unsigned())
     architecture = Architecture(*(fields.unsigned() for _ in Architecture._fields))
     hundredths, profile = fields.fixed(2), fields.take(fields.unsigned())
+    alpha = fields.take(fields.unsigned()) if version == 2 else b""
+    palette, corners = NO_PALETTE, tile_corners(size, tile_size)
+    if version == 2 and (count := fields.unsigned()):
+        colors = np.frombuffer(fields.take(count * architecture.channels), np.uint8)
+        entries = [fields.take(fields.unsigned()) for _ in corners]
+        palette = PaletteLayer(colors.reshape(count, -1), entries)
     layers = {name: _layer(fields, name, it) for name, it in architecture.shapes().items()}
     lanes = striping.lanes * striping.strips(tile_size[0])
-    tiles = [_tile(fields, lanes) for _ in tile_corners(size, tile_size)]
+    tiles = [_tile(fields, lanes) for _ in corners]
     psnr = hundredths / 100 if hundredths < 65535 else float("inf")
-    return Stream(size, tile_size, striping, Model(architecture, layers), tiles, psnr, profile)
+    model = Model(architecture, layers)
+    return Stream(size, tile_size, striping, model, tiles, psnr, profile, alpha, palette)
 
 
 def _layer(fields: Fields, name: str, shape: tuple[int, int]) -> Layer:

@@ -25,6 +25,7 @@ class _File(ImageFile.ImageFile):  # type: ignore[misc]
         except Error as error:
             raise OSError(str(error)) from error  # what Pillow's callers catch
         self._size, self._mode = (found.width, found.height), "L" if found.grey else "RGB"
+        self._mode += "A" * (found.alpha_nbytes > 0)
         if found.icc_profile:
             self.info["icc_profile"] = found.icc_profile
         self.tile = [ImageFile._Tile(FORMAT, (0, 0, *self.size), start, None)]
@@ -38,7 +39,7 @@ class _Decoder(ImageFile.PyDecoder):  # type: ignore[misc]
             pixels = image.decode(self.fd.read())
         except Error as error:
             raise OSError(str(error)) from error
-        self.set_as_raw((pixels[..., 0] if self.mode == "L" else pixels).tobytes())
+        self.set_as_raw((pixels[..., ::3] if self.mode in ("L", "LA") else pixels).tobytes())
         return -1, 0
 
 

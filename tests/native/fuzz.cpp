@@ -215,9 +215,20 @@ std::optional<Bytes> decode_picture(const Bytes& file, const bpk_image_info& inf
   const bpk_pixels out{sizeof out, info.width, info.height, channels, pixels.data(), pitch};
   bpk_call call = limited(threads);
   const bpk_status status = bpk_image_decode(file.data(), file.size(), &out, &call);
-  CHECK(status == BPK_OK || status == BPK_CORRUPT);
+  // The alpha may fail in any way that an array does.
+  CHECK(status == BPK_OK || status == BPK_CORRUPT ||
+        (info.alpha_size && status != BPK_BAD_ARGUMENT));
   for (int row = 1; row <= info.height; ++row) CHECK(pixels[size_t(row * pitch - 1)] == 77);
   if (status != BPK_OK) return {};
+  const int x = file.back() % info.width, y = file.end()[-2] % info.height;
+  const int width = (info.width - x + 1) / 2, height = (info.height - y + 1) / 2,
+            row = channels * width;
+  Bytes some(size_t(row * height));
+  const bpk_pixels crop{sizeof crop, width, height, channels, some.data(), 0};
+  CHECK(bpk_image_decode_crop(file.data(), file.size(), x, y, &crop, &call) == BPK_OK);
+  for (int n = 0; n < height; ++n)
+    CHECK(!std::memcmp(&some[size_t(n * row)], &pixels[size_t((y + n) * pitch + x * channels)],
+                       size_t(row)));
   return pixels;
 }
 
@@ -237,8 +248,16 @@ void try_picture(Bytes file) {
       bpk_image_profile(file.data(), file.size(), profile.data(), &room, nullptr);
   CHECK(status == BPK_CORRUPT || status == (room > profile.size() ? BPK_LIMIT : BPK_OK));
   const image::Stream stream(file);
-  if (const image::GpuPlan plan(stream, {kMemoryLimit, kMemoryLimit, 1 << 16}); plan.fits())
-    CHECK(!plan.words().back() && !plan.launches(plan.batches() - 1, {{}}).empty());
+  if (const image::GpuPlan plan(stream, stream.whole(), {kMemoryLimit, kMemoryLimit, 1 << 16});
+      plan.fits()) {
+    CHECK(!plan.launches(plan.batches() - 1, {{}}).empty());
+    try {
+      Workers workers;
+      CHECK(!plan.words({kMemoryLimit}, workers).back());
+    } catch (const Error&) {
+      CHECK(info.alpha_size);
+    }
+  }
   if (int64_t(info.width) * info.height > kMaxCells) return;
   use_instruction_set(InstructionSet::kPortable);
   const auto portable = decode_picture(file, info, 1);

@@ -6,25 +6,26 @@
 
 namespace bpk::image {
 
-GpuPlan::GpuPlan(const Stream& stream, const GpuLimits& limits) : stream_(stream), facts_(stream) {
+GpuPlan::GpuPlan(const Stream& stream, Crop crop, const GpuLimits& limits)
+    : stream_(stream), crop_(crop), facts_(stream, crop), tiles_(stream.tiles_of(crop).area()) {
   require(limits.buffer_bytes <= int64_t(1) << 31, "kernels reach at most 2 GiB of a buffer");
   const int64_t tile_bytes = int64_t(4) * facts_.work_words;
-  if (std::max(tile_bytes, 4 * count_gpu_words(stream)) <= limits.buffer_bytes)
+  if (std::max(tile_bytes, 4 * count_gpu_words(stream, crop)) <= limits.buffer_bytes)
     batch_tiles_ = std::clamp<int64_t>(
-        std::min(limits.work_bytes, limits.buffer_bytes) / tile_bytes, 1, stream.tiles());
+        std::min(limits.work_bytes, limits.buffer_bytes) / tile_bytes, 1, tiles_);
   // A step has a trip for each row of a lane, and at most one for each output of the ARM's layers.
   const int trips = 4 + facts_.strip_rows / facts_.lanes +
                     facts_.arm_depth * (2 + facts_.contexts + facts_.features);
   most_steps_ = int(std::clamp<int64_t>(limits.trips / 2 / trips, 1, 1 << 20));
 }
 
-int64_t GpuPlan::batches() const { return fits() ? ceil_div(stream_.tiles(), batch_tiles_) : 0; }
+int64_t GpuPlan::batches() const { return fits() ? ceil_div(tiles_, batch_tiles_) : 0; }
 
 std::vector<GpuLaunch> GpuPlan::launches(int64_t batch,
                                          const std::vector<PixelTarget>& targets) const {
   require(batch >= 0 && batch < batches(), "there is no such batch");
   const int64_t first_tile = batch * batch_tiles_;
-  const int64_t tiles = std::min(batch_tiles_, stream_.tiles() - first_tile);
+  const int64_t tiles = std::min(batch_tiles_, tiles_ - first_tile);
   const Size size = stream_.form.size;
   std::vector<GpuLaunch> launches;
   const auto add = [&](const char* kernel, int64_t groups, std::initializer_list<int64_t> given) {

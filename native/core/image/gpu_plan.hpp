@@ -22,7 +22,7 @@ struct GpuLimits {
 // A buffer that holds some or all of the pixels. All but `channels` count bytes.
 struct PixelTarget {
   int64_t channels;
-  int64_t offset;  // of the picture's first sample, which may lie outside the buffer
+  int64_t offset;  // of the crop's first sample, which may lie outside the buffer
   int64_t row_stride, column_stride, channel_stride;
   int64_t size;
 };
@@ -35,24 +35,29 @@ struct GpuLaunch {
   std::vector<uint32_t> arguments;
 };
 
-// The tiles go in batches, which share the working memory.
+// The tiles that the crop touches go in batches, which share the working memory.
 class GpuPlan {
  public:
   // The stream must outlive it.
-  GpuPlan(const Stream& stream, const GpuLimits& limits);
+  GpuPlan(const Stream& stream, Crop crop, const GpuLimits& limits);
 
   // Whether the buffers are within the limits. Otherwise there are no batches.
   bool fits() const { return batch_tiles_ > 0; }
   int64_t batches() const;
   int64_t work_bytes() const { return 4 * batch_tiles_ * facts_.work_words; }
   int64_t model_bytes() const { return 4 * place_of_layers(kLayerKinds); }
-  std::vector<int32_t> words() const { return gpu_words(stream_); }
+  // Any alpha and palette layer are decoded for them, on the CPU.
+  std::vector<int32_t> words(Budget budget, Workers& workers) const {
+    return gpu_words(stream_, crop_, budget, workers);
+  }
   // To be run in turn.
   std::vector<GpuLaunch> launches(int64_t batch, const std::vector<PixelTarget>& targets) const;
 
  private:
   const Stream& stream_;
+  const Crop crop_;
   const Facts facts_;
+  const int64_t tiles_;
   int64_t batch_tiles_ = 0;
   int most_steps_;  // of the wavefront, in one launch
 };

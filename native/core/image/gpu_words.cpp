@@ -5,6 +5,7 @@
 
 #include "base/boxes.hpp"
 #include "image/laplace.hpp"
+#include "image/palette.hpp"
 
 namespace bpk::image {
 namespace {
@@ -21,6 +22,35 @@ int place_of_records() {
 
 // A record has the tile's coded grids, and the bounds of its lanes' words.
 int record_words(const TileForm& form) { return form.lanes * form.strips() + 2; }
+
+int64_t place_of_alpha(const Stream& stream, Crop crop) {
+  return place_of_records() + stream.tiles_of(crop).area() * record_words(stream.form);
+}
+
+int64_t place_of_palette(const Stream& stream, Crop crop) {
+  return place_of_alpha(stream, crop) + (stream.alpha.size ? ceil_div(crop.size.area(), 4) : 0);
+}
+
+int64_t place_of_lanes(const Stream& stream, Crop crop) {
+  return place_of_palette(stream, crop) +
+         (stream.palette.size ? kMaxColors + 1 + ceil_div(crop.size.area(), 4) : 0);
+}
+
+Cells<uint8_t> bytes_for(Crop crop, int32_t* words) {
+  const Index shape{1, crop.size.height, crop.size.width, 1};
+  return {reinterpret_cast<uint8_t*>(words), shape, c_strides(shape)};
+}
+
+void put_palette(const Stream& stream, Crop crop, int32_t* words, Workers& workers) {
+  for (int entry = 1; entry <= stream.colors(); ++entry)
+    for (int channel = 0; channel < 3; ++channel)
+      words[entry] |= palette_level(stream, entry, channel) << 8 * channel;
+  workers.each(stream.tiles_of(crop).area(), [&](int64_t place) {
+    const TilePart part = stream.part(crop, place);
+    if (const Array<uint8_t> entries = decode_entries(stream, part))
+      copy_cells(entries, bytes_for(crop, words + kMaxColors + 1).window(part.in_crop), 1);
+  });
+}
 
 void put_layers(const Model& model, int32_t* words) {
   for (int kind = 0; kind < kLayerKinds; ++kind) {
@@ -54,10 +84,13 @@ void put_tables(int32_t* words) {
 
 }  // namespace
 
-Facts::Facts(const Stream& stream) {
+Facts::Facts(const Stream& stream, Crop crop) {
   const Size tile = stream.form.size;
   const Architecture& shape = stream.model.architecture;
-  height = stream.size.height, width = stream.size.width, tiles_across = stream.tiles_across();
+  top = crop.top % tile.height, left = crop.left % tile.width;
+  height = crop.size.height, width = crop.size.width, tiles_across = stream.tiles_of(crop).width;
+  alpha_at = stream.alpha.size ? int32_t(place_of_alpha(stream, crop)) : 0;
+  palette_at = stream.palette.size ? int32_t(place_of_palette(stream, crop)) : 0;
   tile_height = tile.height, tile_width = tile.width;
   strip_rows = stream.form.strip_rows, lanes = stream.form.lanes, strips = stream.form.strips();
   contexts = shape.contexts, features = shape.features, arm_depth = shape.arm_depth;
@@ -89,22 +122,28 @@ int place_of_layers(int kind) {
 }
 
 // A lane fetches one word ahead, so a spare one ends the buffer.
-int64_t count_gpu_words(const Stream& stream) {
-  return place_of_records() + stream.tiles() * record_words(stream.form) + stream.word_count + 1;
+int64_t count_gpu_words(const Stream& stream, Crop crop) {
+  int64_t count = place_of_lanes(stream, crop) + 1;
+  for (int64_t place = stream.tiles_of(crop).area(); place--;)
+    count += stream.tile(stream.part(crop, place).number).words.size / 2;
+  return count;
 }
 
-std::vector<int32_t> gpu_words(const Stream& stream) {
-  const int64_t count = count_gpu_words(stream);
+std::vector<int32_t> gpu_words(const Stream& stream, Crop crop, Budget budget, Workers& workers) {
+  const int64_t count = count_gpu_words(stream, crop);
   require(count <= INT32_MAX, "the image is too large for a GPU");
   std::vector<int32_t> words(addressable(count));
-  const Facts facts(stream);
+  const Facts facts(stream, crop);
   std::memcpy(words.data(), &facts, sizeof facts);
   put_layers(stream.model, words.data());
   put_tables(words.data());
+  if (facts.alpha_at)
+    decode_alpha(stream, crop, bytes_for(crop, &words[facts.alpha_at]), budget, workers);
+  if (facts.palette_at) put_palette(stream, crop, &words[facts.palette_at], workers);
   int32_t* record = &words[facts.records_at];
-  int32_t next = int32_t(count - 1 - stream.word_count);
-  for (int64_t number = 0; number < stream.tiles(); ++number) {
-    const Tile tile = stream.tile(number);
+  int32_t next = int32_t(place_of_lanes(stream, crop));
+  for (int64_t place = 0; place < stream.tiles_of(crop).area(); ++place) {
+    const Tile tile = stream.tile(stream.part(crop, place).number);
     for (int64_t at = 0; at < tile.words.size; at += 2)
       words[size_t(next + at / 2)] = tile.words.data[at] | tile.words.data[at + 1] << 8;
     *record++ = tile.coded, *record++ = next;

@@ -23,8 +23,9 @@ struct ImageKernels {
   // With no taps, it only gives the latents their fraction bits.
   void (*prefilter)(const int32_t* taps, int shift, Plane grid, Plane out);
   void (*upsample)(const int32_t* taps, int shift, Plane in, Plane out);
-  // The rows from `first` on, from a plane for each level.
-  void (*synthesize)(const Model& model, const Plane* planes, int first, Cells<uint8_t> out);
+  // The pixels from row `first` and column `left` on, from a plane for each level.
+  void (*synthesize)(const Model& model, const Plane* planes, int first, int left,
+                     Cells<uint8_t> out);
 };
 
 const ImageKernels& image_kernels();

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "image/alpha.hpp"
 #include "program/inflate.hpp"
 
 namespace bpk::image {
@@ -51,7 +52,8 @@ Stream::Stream(ByteSpan bytes) {
   const FrameLayout layout = frame_layout(frame);
   expect(layout.size == frame.size, "the image is cut short or damaged");
   Reader reader(frame, 0, "image");
-  if (const uint64_t version = reader.uint(); version != 1)
+  const uint64_t version = reader.uint();
+  if (version != 1 && version != 2)
     fail(BPK_UNSUPPORTED,
          "an image of format version " + std::to_string(version) + " needs a newer boundpack");
   size = {int(reader.between(1, kMaxSide)), int(reader.between(1, kMaxSide))};
@@ -61,15 +63,49 @@ Stream::Stream(ByteSpan bytes) {
   const uint64_t hundredths = reader.fixed(2);
   psnr = hundredths < 0xffff ? double(hundredths) / 100 : INFINITY;
   packed_profile_ = reader.take(int64_t(reader.uint()));
-  model = Model::read(reader, architecture);
-  model_bytes = bytes.size - packed_profile_.size;
-  for (int left = tiles_across() * ((size.height - 1) / form.size.height + 1); left; --left) {
+  const int64_t tiles = tiles_of(whole()).area();
+  if (version > 1) {
+    if (alpha = reader.take(int64_t(reader.uint())); alpha.size) check_alpha(alpha, size);
     const int64_t start = reader.position();
-    word_count += Tile::read(reader, form).words.size / 2;
+    palette = reader.take(int64_t(reader.up_to(kMaxColors)) * architecture.channels);
+    for (int64_t left = palette.size ? tiles : 0; left; --left)
+      entries_.push_back(reader.take(int64_t(reader.uint())));
+    if (palette.size) palette_bytes = reader.position() - start;
+  }
+  model = Model::read(reader, architecture);
+  model_bytes = bytes.size - packed_profile_.size - alpha.size - palette_bytes;
+  for (int64_t left = tiles; left; --left) {
+    const int64_t start = reader.position();
+    Tile::read(reader, form);
     tiles_.push_back(frame.slice(layout.body + start, reader.position() - start));
     model_bytes -= tiles_.back().size;
   }
   reader.finish();
+}
+
+Size Stream::tiles_of(Crop crop) const {
+  const auto [height, width] = crop.size;
+  require(height > 0 && width > 0 && crop.top >= 0 && crop.left >= 0 &&
+              crop.top <= size.height - height && crop.left <= size.width - width,
+          "the crop is empty, or not all in the image");
+  return {int(ceil_div(crop.top % form.size.height + height, form.size.height)),
+          int(ceil_div(crop.left % form.size.width + width, form.size.width))};
+}
+
+TilePart Stream::part(Crop crop, int64_t place) const {
+  const auto [down, across] = form.size;
+  const int count = tiles_of(crop).width;
+  const int row = crop.top / down + int(place) / count,
+            column = crop.left / across + int(place) % count;
+  const int top = row * down, left = column * across;
+  const Box tile{{0, top, left, 0}, {1, top + down, left + across, 1}};
+  const Box wanted{{0, crop.top, crop.left, 0},
+                   {1, crop.top + crop.size.height, crop.left + crop.size.width, 1}};
+  const Box shown = intersection(tile, wanted);
+  return {row * ceil_div(size.width, across) + column,
+          {std::min(down, size.height - top), std::min(across, size.width - left)},
+          within(shown, tile),
+          within(shown, wanted)};
 }
 
 Tile Stream::tile(int64_t number) const {

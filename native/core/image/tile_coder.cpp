@@ -3,12 +3,14 @@
 #include <algorithm>
 #include <utility>
 
-#include "format/budget.hpp"
+#include "image/alpha.hpp"
+#include "image/palette.hpp"
 
 namespace bpk::image {
 namespace {
 
-constexpr int kBandRows = 64;  // that a thread synthesizes at a time
+constexpr int kBandRows = 64;                          // that a thread synthesizes at a time
+constexpr int kFinestReach = 3 + kWidest.refinements;  // rows: the prefilter's, and one for each
 // For each pixel of a tile, cells of two bytes: under 1.4 in the grids, 7 in the planes, and under
 // 2 in the features or in the planes that are being doubled. The rest is for the kernels' rows.
 constexpr int kWorkBytesPerPixel = 24;
@@ -54,8 +56,8 @@ OwnedPlane raised(const Model& model, Size size, Plane grid, int level) {
   return plane;
 }
 
-void paint(const Model& model, Size size, const Plane* grids, Cells<uint8_t> out,
-           Workers& workers) {
+void paint(const Model& model, Size size, const Plane* grids, int first, int left,
+           Cells<uint8_t> out, Workers& workers) {
   OwnedPlane owned[kLevels];
   Plane planes[kLevels];
   workers.each(kLevels, [&](int64_t level) {
@@ -66,8 +68,33 @@ void paint(const Model& model, Size size, const Plane* grids, Cells<uint8_t> out
     Cells<uint8_t> rows = out;
     rows.data = out.row(0, top, 0),
     rows.shape[1] = std::min<int64_t>(kBandRows, out.shape[1] - top);
-    image_kernels().synthesize(model, planes, int(top), rows);
+    image_kernels().synthesize(model, planes, first + int(top), left, rows);
   });
+}
+
+void decode_part(const Stream& stream, const TilePart& part, Cells<uint8_t> crop,
+                 Workers& workers) {
+  Cells<uint8_t> out = crop.window(part.in_crop);
+  out.shape[3] = crop.shape[3];
+  const Array<uint8_t> entries = decode_entries(stream, part);
+  bool shows_fit = !entries;
+  for (int64_t y = 0; y < out.shape[1] && !shows_fit; ++y)
+    shows_fit = std::memchr(entries.row(0, y, 0), 0, size_t(out.shape[2]));
+  if (shows_fit)
+    decode_tile(stream.model, stream.form, stream.tile(part.number), int(part.in_tile.start[1]),
+                int(part.in_tile.start[2]), out, workers);
+  if (!entries) return;
+  for (int channel = 0; channel < out.shape[3]; ++channel) {
+    uint8_t levels[kMaxColors + 1];
+    for (int entry = 1; entry <= stream.colors(); ++entry)
+      levels[entry] = channel < 3 ? palette_level(stream, entry, channel) : 255;
+    for (int64_t y = 0; y < out.shape[1]; ++y) {
+      const uint8_t* from = entries.row(0, y, 0);
+      uint8_t* to = out.row(0, y, 0) + channel * out.stride[3];
+      for (int64_t x = 0; x < out.shape[2]; ++x)
+        if (from[x]) to[x * out.stride[2]] = levels[from[x]];
+    }
+  }
 }
 
 }  // namespace
@@ -89,13 +116,20 @@ EncodedTile encode_tile(const Model& model, const TileForm& form, const Plane* g
   return tile;
 }
 
-void decode_tile(const Model& model, const TileForm& form, const Tile& tile, Cells<uint8_t> out,
-                 Workers& workers) {
+void decode_tile(const Model& model, const TileForm& form, const Tile& tile, int top, int left,
+                 Cells<uint8_t> out, Workers& workers) {
   std::vector<Lanes> strips;
   const uint8_t* words = tile.words.data;
   for (int strip = 0; strip < form.strips(); ++strip)
     words +=
         2 * strips.emplace_back(words, &tile.counts[strip * form.lanes], form.lanes).words.size();
+  // The finest grid comes last and has most of the latents, so its strips out of sight are left
+  // out.
+  const auto is_in_sight = [&](size_t strip) {
+    const int first = int(strip) * form.strip_rows;
+    return first < top + out.shape[1] + kFinestReach &&
+           first + form.strip_rows > top - kFinestReach;
+  };
   OwnedPlane owned[kGrids];
   Plane grids[kGrids];
   for (int number = 0; number < kGrids; ++number) {
@@ -104,38 +138,38 @@ void decode_tile(const Model& model, const TileForm& form, const Tile& tile, Cel
     if (tile.coded >> number & 1)
       each_strip(model, form, grids, number, workers,
                  [&](size_t strip, const int16_t* features, Plane rows) {
-                   image_kernels().decode_latents(strips[strip], model, features, rows);
+                   if (kGridLevels[number] || is_in_sight(strip))
+                     image_kernels().decode_latents(strips[strip], model, features, rows);
+                   else
+                     std::fill(rows.cells, rows.row(rows.height), 0);
                  });
     else
       std::fill(grid.cells, grid.row(grid.height), 0);
   }
-  for (const Lanes& strip : strips) strip.finish();
-  paint(model, form.size, grids, out, workers);
+  for (size_t strip = 0; strip < strips.size(); ++strip)
+    if (is_in_sight(strip)) strips[strip].finish();
+  paint(model, form.size, grids, top, left, out, workers);
 }
 
-void decode_image(const Stream& stream, Cells<uint8_t> out, int64_t max_work_bytes,
-                  Workers& workers, const Progress& progress) {
-  const int down = stream.form.size.height, across = stream.form.size.width;
-  const int64_t tiles = stream.tiles(), tile_bytes = kWorkBytesPerPixel * stream.form.size.area();
+void decode_image(const Stream& stream, int top, int left, Cells<uint8_t> out,
+                  int64_t max_work_bytes, Workers& workers, const Progress& progress) {
+  const Crop crop{top, left, {int(out.shape[1]), int(out.shape[2])}};
+  const int64_t tiles = stream.tiles_of(crop).area();
+  const int64_t tile_bytes = kWorkBytesPerPixel * stream.form.size.area();
   Budget{max_work_bytes}.hold_part_to(tile_bytes);
   // A thread has one tile at a time, so only a low limit makes them go in rounds.
   const int64_t room = max_work_bytes / tile_bytes, round = room < workers.count() ? room : tiles;
   for (int64_t first = 0; first < tiles; first += round) {
     const int64_t count = std::min(round, tiles - first);
     const auto decode = [&](int64_t turn) {
-      const int64_t number = first + turn;
-      const int64_t top = number / stream.tiles_across() * down;
-      const int64_t left = number % stream.tiles_across() * across;
-      Cells<uint8_t> shown = out;
-      shown.data = out.row(0, top, left);
-      shown.shape[1] = std::min<int64_t>(down, out.shape[1] - top);
-      shown.shape[2] = std::min<int64_t>(across, out.shape[2] - left);
-      decode_tile(stream.model, stream.form, stream.tile(number), shown, workers);
+      decode_part(stream, stream.part(crop, first + turn), out, workers);
     };
     workers.each(
         count, decode,
         progress.between(double(first) / double(tiles), double(first + count) / double(tiles)));
   }
+  if (stream.alpha.size && out.shape[3] == 4)
+    decode_alpha(stream, crop, out.window({{0, 0, 0, 3}, out.shape}), {max_work_bytes}, workers);
 }
 
 }  // namespace bpk::image

@@ -17,11 +17,11 @@ struct EncodedTile {
 EncodedTile encode_tile(const Model& model, const TileForm& form, const Plane* grids,
                         Workers& workers);
 
-// In both of these, `out` has the shape (1, rows, columns, channels). A fourth channel gets 255.
-// This one's may be smaller than the tile.
-void decode_tile(const Model& model, const TileForm& form, const Tile& tile, Cells<uint8_t> out,
-                 Workers& workers);
-void decode_image(const Stream& stream, Cells<uint8_t> out, int64_t max_work_bytes,
-                  Workers& workers, const Progress& progress);
+// In both of these, `out` has the shape (1, rows, columns, channels), and gets the pixels from
+// (top, left) on. A fourth channel gets 255, or from the second any alpha.
+void decode_tile(const Model& model, const TileForm& form, const Tile& tile, int top, int left,
+                 Cells<uint8_t> out, Workers& workers);
+void decode_image(const Stream& stream, int top, int left, Cells<uint8_t> out,
+                  int64_t max_work_bytes, Workers& workers, const Progress& progress);
 
 }  // namespace bpk::image

@@ -12,7 +12,13 @@ from ..datasets.formats.files import reading
 from ..datasets.outputs import check_output
 from .arguments import json_option, output_options
 from .messages import progress_line
-from .pictures import exact_format_of, opened_picture, refuse_picture_name, save_picture
+from .pictures import (
+    exact_format_of,
+    opened_picture,
+    refuse_picture_name,
+    require_alpha,
+    save_picture,
+)
 from .tables import print_json, report
 
 
@@ -49,16 +55,27 @@ def encode(
     report(as_json, quiet, text, output=target, **fields)
 
 
+def _rectangle(text: str) -> tuple[int, ...]:
+    parts = text.split(",")
+    if len(parts) != 4 or not all(it.strip().isdecimal() for it in parts):
+        raise ValueError(f"{text!r} is not a rectangle such as 100,50,640,480")
+    return tuple(map(int, parts))
+
+
 @click.command(short_help="Decode a fitted picture.")
 @click.argument("source", metavar="IN")
 @click.argument("target", metavar="OUT")
 @click.option("--device", default="cpu", help="cpu (the default), cuda or wgpu.")
+@click.option(
+    "--crop", type=_rectangle, metavar="X,Y,WIDTH,HEIGHT", help="Decode only this rectangle."
+)
 @json_option
 @output_options
 def decode(
     source: str,
     target: str,
     device: str,
+    crop: tuple[int, ...] | None,
     threads: int | None,
     as_json: bool,
     force: bool,
@@ -69,11 +86,15 @@ def decode(
     kind = exact_format_of(target)
     with reading(source):
         found = codec.info(source)
-    pixels = np.asarray(codec.decode(source, device=device, threads=threads))
+    if found.alpha_nbytes:
+        require_alpha(kind)
+    pixels = np.asarray(codec.decode(source, device=device, crop=crop, threads=threads))
     with atomic_file(target, overwrite=force) as file:
-        save_picture(pixels[..., :1] if found.grey else pixels, found.icc_profile, file, kind)
-    size = {"width": found.width, "height": found.height}
-    report(as_json, quiet, f"{target}: {found.width} x {found.height}", output=target, **size)
+        save_picture(pixels[..., ::3] if found.grey else pixels, found.icc_profile, file, kind)
+    height, width, _ = pixels.shape
+    report(
+        as_json, quiet, f"{target}: {width} x {height}", output=target, width=width, height=height
+    )
 
 
 def describe(source: str, as_json: bool) -> None:

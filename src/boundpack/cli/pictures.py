@@ -17,8 +17,9 @@ _BEYOND_PILLOW = (".heic", ".heif", ".jxl", ".exr", ".dng", ".arw", ".cr2", ".cr
 _WITH_PROFILE = {1: ("PNG", "JPEG", "TIFF"), 3: ("PNG", "JPEG", "TIFF", "WEBP", "AVIF")}
 # The formats that keep every pixel.
 _EXACT = ("PNG", "TIFF", "WEBP", "JPEG2000", "BMP", "DIB", "PPM", "TGA", "SGI", "QOI", "EPS")
+_WITH_ALPHA = ("PNG", "TIFF", "WEBP", "JPEG2000", "TGA")
 _CLOSEST: dict[str, dict[str, Any]] = {
-    "WEBP": {"lossless": True},
+    "WEBP": {"lossless": True, "exact": True},
     "JPEG": {"quality": 100, "subsampling": "4:4:4"},
     "AVIF": {"quality": 100, "subsampling": "4:4:4"},
 }
@@ -61,9 +62,16 @@ def exact_format_of(target: str) -> str:
     return kind
 
 
+def require_alpha(kind: str) -> None:
+    if kind not in _WITH_ALPHA:
+        raise ValueError(
+            f"the picture has alpha, which is not written to {kind}: end OUT in .png, .tif or .webp"
+        )
+
+
 def save_picture(pixels: NDArray[Any], profile: bytes | None, file: BinaryIO, kind: str) -> None:
-    """With its profile, or else converted to sRGB. `pixels` has one channel or three."""
-    if kind not in _WITH_PROFILE[pixels.shape[2]]:
+    """With its profile, or else converted to sRGB. `pixels` has its channels last."""
+    if kind not in _WITH_PROFILE[1 if pixels.shape[2] < 3 else 3]:
         pixels, profile = in_srgb(pixels, profile), None
     picture = pillow().fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
     options = _CLOSEST.get(kind, {}) | ({"icc_profile": profile} if profile else {})

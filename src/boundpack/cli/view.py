@@ -16,7 +16,7 @@ from ..datasets.inputs import Choice
 from ..errors import Error
 from ..viewer.arrays import Arrays, Json
 from ..viewer.catalogue import FILE_URL, MODEL_URL, Describer
-from ..wire.photos import pixels_of
+from ..wire.photos import channels_of
 from . import arguments
 from .decompress import model_option
 from .messages import complain, describe, one_line
@@ -95,4 +95,4 @@ def _describe(
     if not originals:
         return describer.picture(None)
     with opened_picture(originals[0]) as picture:
-        return describer.picture(pixels_of(picture)[0])
+        return describer.picture(*channels_of(picture)[:2])

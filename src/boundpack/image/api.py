@@ -2,6 +2,7 @@
 
 import math
 import numbers
+from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
@@ -21,8 +22,8 @@ from ..outputs.limits import hold_to_limit, output_limit
 from ..outputs.rules import require_writable
 from ..wire.color_tags import from_colorimetry
 from ..wire.colors import are_alike
-from ..wire.photos import pixels_of
-from .model import STRIP_ROWS
+from ..wire.photos import channels_of
+from .model import STRIP_ROWS, Crop
 from .stream import MAX_PIXELS, MAX_PROFILE, MAX_SIDE, MAX_TILE, MIN_TILE
 
 if TYPE_CHECKING:
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 
 Mode = Literal["RGB", "RGBA"]
 _DEFAULT_QUALITY = 60
+_DROPS_ALPHA = ": the picture has alpha, which only mode='RGB' leaves out"
 
 
 def encode(
@@ -52,7 +54,9 @@ def encode(
 
     Args:
         image: A Pillow image, a tensor, or uint8 of shape (height, width, 3) or (height, width).
-        psnr: The least that the PSNR over all channels may be, in dB.
+            Alpha, as a further channel, is kept exactly.
+        psnr: The least that the PSNR may be, in dB, over the colours of all pixels that are not
+            fully transparent.
         max_bytes: The most that the stream may take.
         quality: From 0 to 100, a weight between size and error rather than a bound. It is 60 if
             none of the three is named.
@@ -84,7 +88,7 @@ def encode(
         whole_number("seed", seed, 0, 2**63 - 1),
         thread_count(threads),
     )
-    pixels, profile = pixels_of(image)
+    pixels, alpha, profile = channels_of(image)
     if max(pixels.shape) > MAX_SIDE or math.prod(pixels.shape[:2]) > MAX_PIXELS:
         raise ValueError(
             f"an image has at most 2^26 pixels and {MAX_SIDE:,} on a side, not {pixels.shape[:2]}"
@@ -97,7 +101,7 @@ def encode(
     with needing("fit", "encoding an image"):
         from .fit.picture import fit
         from .fit.plan import Request
-    blob = fit(pixels, profile, Request(*options), reporter)
+    blob = fit(pixels, alpha, profile, Request(*options), reporter)
     reporter.report(1.0)
     return blob
 
@@ -128,6 +132,8 @@ class ImageInfo:
     tiles: int
     lanes: int
     icc_profile: bytes | None
+    alpha_nbytes: int = 0  # of the stream's; 0 if the picture is opaque
+    palette_nbytes: int = 0  # likewise, for text and flat graphics
 
 
 def info(source: SourceLike) -> ImageInfo:
@@ -135,7 +141,11 @@ def info(source: SourceLike) -> ImageInfo:
     stream = _native.ImageStream(data := _read(source))
     width, height, grey, psnr, model_nbytes, tiles, lanes = stream.describe()
     profile = stream.profile() or None
-    return ImageInfo(width, height, grey, psnr, len(data), model_nbytes, tiles, lanes, profile)
+    sizes, layers = (
+        (len(data), model_nbytes, tiles, lanes),
+        (stream.alpha_bytes(), stream.palette_bytes()),
+    )
+    return ImageInfo(width, height, grey, psnr, *sizes, profile, *layers)
 
 
 class PreparedImage:
@@ -148,23 +158,24 @@ class PreparedImage:
     ) -> None:
         self._stream, self.device = _native.ImageStream(_read(blob)), device_name(device)
         self._width, self._height, self._grey = self._stream.describe()[:3]
-        self._limit, self._gpu = output_limit(max_output_bytes, 0), None
-        if self.device != "cpu":
-            from ..gpu.catalogue import open_device
-            from .gpu import OnDevice
-
-            self._gpu = OnDevice(self._stream, open_device(self.device), self._is_baked)
+        self._whole: Crop = 0, 0, self._width, self._height
+        self._limit = output_limit(max_output_bytes, 0)
+        self._gpu: OnDevice | None = None
+        if self.device != "cpu" and self._is_baked:
+            self._gpu = self._uploaded(self._whole, thread_count(None))
 
     def decode(
         self,
         out: Any = None,
         *,
         mode: Mode | None = None,
+        crop: Sequence[int] | None = None,
         threads: int | None = None,
         progress: Callback | None = None,
     ) -> Any:
         """A NumPy array on the CPU and a `Tensor` on a GPU, or else `out`."""
-        return self._decode(out, mode, thread_count(threads), Progress(progress), timed=False)[0]
+        box = self._whole if crop is None else _checked_crop(crop, self._width, self._height)
+        return self._decode(out, mode, box, thread_count(threads), Progress(progress), False)[0]
 
     @property
     def sources(self) -> dict[str, str]:
@@ -175,19 +186,28 @@ class PreparedImage:
         """Decodes once more, and times each kernel by itself, with the wait for it."""
         self._on_gpu()
         self.decode()
-        return self._decode(None, None, 1, Progress(), timed=True)[1]
+        return self._decode(None, None, self._whole, 1, Progress(), timed=True)[1]
 
     def _on_gpu(self) -> "OnDevice":
         if self._gpu is None:
             raise ValueError("the CPU runs no generated kernels: prepare on 'cuda' or 'wgpu'")
         return self._gpu
 
+    def _uploaded(self, crop: Crop, threads: int) -> "OnDevice":
+        from ..gpu.catalogue import open_device
+        from .gpu import OnDevice
+
+        if self._gpu is None:
+            return OnDevice(self._stream, open_device(self.device), self._is_baked, crop, threads)
+        return self._gpu if crop == self._whole else self._gpu.cropped(crop, threads)
+
     def _decode(
-        self, out: Any, mode: Mode | None, threads: int, progress: Progress, timed: bool
+        self, out: Any, mode: Mode | None, crop: Crop, threads: int, progress: Progress, timed: bool
     ) -> tuple[Any, dict[str, float]]:
         if mode not in (None, "RGB", "RGBA"):
             raise ValueError(f"mode must be 'RGB' or 'RGBA', not {mode!r}")
-        shape, seconds = (self._height, self._width, len(mode or "RGB")), {}
+        mode = mode or ("RGBA" if self._stream.alpha_bytes() else None)
+        shape, seconds = (crop[3], crop[2], len(mode or "RGB")), {}
         if out is None:
             hold_to_limit(math.prod(shape), self._limit)
         else:
@@ -199,15 +219,17 @@ class PreparedImage:
                 raise ValueError(
                     f"out must be uint8 of shape {' or '.join(map(str, shapes))}, "
                     f"not {target.dtype} of {target.shape}"
+                    + _DROPS_ALPHA
+                    * (self._stream.alpha_bytes() > 0 and mode == "RGBA")
                 )
             return target
 
-        if self._gpu is None:
+        if self.device == "cpu":
             out = np.empty(shape, np.uint8) if out is None else out
             write_into(
                 [out],
                 lambda it: self._stream.decode(
-                    _writable(checked(it[0])), threads, progress.listener
+                    _writable(checked(it[0])), threads, progress.listener, *crop[:2]
                 ),
             )
         else:
@@ -218,7 +240,7 @@ class PreparedImage:
             out = Tensor.empty(shape, np.uint8, self.device) if out is None else out
             with ExitStack() as mappings:
                 device = open_device(self.device)
-                seconds = self._gpu.run(
+                seconds = self._uploaded(crop, threads).run(
                     checked(given_tensors(device, out, mappings)[0]), progress, timed
                 )
         progress.report(1.0)
@@ -229,6 +251,19 @@ class _DecodedOnce(PreparedImage):
     """Baking its kernels would take far longer than it saves."""
 
     _is_baked = False
+
+
+def _checked_crop(crop: Any, width: int, height: int) -> Crop:
+    if np.shape(crop) != (4,):
+        raise TypeError(f"crop must be (x, y, width, height), not {crop!r}")
+    x, y = (whole_number(f"the crop's {name}", it, least=0) for name, it in zip("xy", crop))
+    across = whole_number("the crop's width", crop[2])
+    down = whole_number("the crop's height", crop[3])
+    if x + across > width or y + down > height:
+        raise ValueError(
+            f"the crop of {across} x {down} at ({x}, {y}) is not all in {width} x {height}"
+        )
+    return x, y, across, down
 
 
 def _check_description(out: Any, stream: Any, grey: bool) -> None:
@@ -264,13 +299,15 @@ def decode(
     *,
     device: DeviceLike | None = None,
     mode: Mode | None = None,
+    crop: Sequence[int] | None = None,
     threads: int | None = None,
     max_output_bytes: int | None = None,
     progress: Callback | None = None,
 ) -> Any:
     """Gives uint8 of shape (height, width, 3), or 4 for "RGBA", the same on every device.
 
-    `device` is by default that of `out`, and otherwise "cpu".
+    `device` is by default that of `out`, and otherwise "cpu". A picture with alpha is by default
+    "RGBA". `crop` is (x, y, width, height): only the tiles that it touches are decoded.
     """
     once = _DecodedOnce(blob, device or device_of(out) or "cpu", max_output_bytes=max_output_bytes)
-    return once.decode(out, mode=mode, threads=threads, progress=progress)
+    return once.decode(out, mode=mode, crop=crop, threads=threads, progress=progress)

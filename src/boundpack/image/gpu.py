@@ -1,5 +1,6 @@
 """A stream on a GPU: runs the launches that the core plans."""
 
+import copy
 import time
 from collections import defaultdict
 from typing import Any, NamedTuple
@@ -15,6 +16,7 @@ from ..ir.kernel import Kernel
 from ..ir.wgsl import Wgsl
 from ..tensor.tensor import Tensor, form_of
 from .kernels.catalogue import BakedKernels, general_kernel
+from .model import Crop, Ints
 
 _MAX_SCRATCH = 1 << 30  # bytes
 
@@ -38,18 +40,29 @@ class _Step(NamedTuple):
 
 
 class OnDevice:
-    def __init__(self, stream: Any, device: Device, baked: bool) -> None:
+    def __init__(self, stream: Any, device: Device, baked: bool, crop: Crop, threads: int) -> None:
         """`stream` is the core's."""
-        self._device, trips = device, min(device.most_trips, 2**63 - 1)
-        self._plan = _native.ImageGpuPlan(stream, device.limits.buffer, _MAX_SCRATCH, trips)
-        if not self._plan.batches():
-            raise DeviceError(f"the image's tiles are too large for {device.name}: decode on 'cpu'")
-        words = np.frombuffer(self._plan.words(), np.int32)
+        self._stream, self._device = stream, device
+        words = self._load(crop, threads)
         self._baked = BakedKernels(words) if baked else None
         self._kernels = dict.fromkeys(it.kernel for it in self._steps(0, [_Target()]))
+
+    def cropped(self, crop: Crop, threads: int) -> "OnDevice":
+        """With the same kernels."""
+        (other := copy.copy(self))._load(crop, threads)
+        return other
+
+    def _load(self, crop: Crop, threads: int) -> Ints:
+        device, trips = self._device, min(self._device.most_trips, 2**63 - 1)
+        limits = device.limits.buffer, _MAX_SCRATCH, trips
+        self._plan = _native.ImageGpuPlan(self._stream, *crop, *limits)
+        if not self._plan.batches():
+            raise DeviceError(f"the image's tiles are too large for {device.name}: decode on 'cpu'")
+        words = np.frombuffer(self._plan.words(threads), np.int32)
         with device.queue() as queue:
             self._words = queue.upload(words)
         self._model = self._words._replace(size=self._plan.model_bytes())
+        return words
 
     @property
     def sources(self) -> dict[str, str]:

@@ -8,10 +8,13 @@ from numpy.typing import NDArray
 Ints = NDArray[np.int32]
 Shorts = NDArray[np.int16]
 Pixels = NDArray[np.uint8]
+Mask = NDArray[np.bool_]
 Size = tuple[int, int]  # height and width
+Crop = tuple[int, int, int, int]  # x, y, width and height
 
 LEVELS = 7  # of the pyramid, from full resolution to 1/64
 MAX_LATENT = 255
+MAX_COLORS = 255  # of a palette
 LATENT_BITS, COLOR_BITS = 7, 12  # of fraction: in latents and the ARM; in the synthesis
 PEAK = (1 << 15) - 1  # every activation saturates here, which bounds every sum
 SCALES, FRACTIONS = 64, 17  # of the tables: ln b from -5 in eighths, and the mean's lean in 32nds

@@ -6,10 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._util.binary import Writer
-from .model import Ints, Layer, Model, Size, Striping, has_bias
+from .model import Ints, Layer, Model, Pixels, Size, Striping, has_bias
 
 MAGIC = b"\x89BPI"
-VERSION = 1
 MAX_PIXELS, MAX_SIDE = 1 << 26, (1 << 16) - 1
 MIN_TILE, MAX_TILE, MAX_STRIP = 32, 2048, 256
 MAX_PROFILE = 1 << 22  # bytes
@@ -24,6 +23,21 @@ class Tile(NamedTuple):
         writer.unsigned(self.coded)
         writer.signed_numbers(np.diff(self.counts, prepend=0))
         writer.data += self.words.astype("<u2").tobytes()
+
+
+class PaletteLayer(NamedTuple):
+    colors: Pixels  # a row for each
+    tiles: list[bytes]  # each one's coded entries, if it has any
+
+    def write(self, writer: Writer) -> None:
+        writer.unsigned(len(self.colors))
+        writer.data += self.colors.tobytes()
+        for entries in self.tiles:
+            writer.unsigned(len(entries))
+            writer.data += entries
+
+
+NO_PALETTE = PaletteLayer(np.zeros((0, 0), np.uint8), [])
 
 
 def write_layer(writer: Writer, name: str, layer: Layer) -> None:
@@ -42,15 +56,21 @@ class Stream(NamedTuple):
     tiles: list[Tile]
     psnr: float = 0.0  # that the encoder measured, rounded down to hundredths
     profile: bytes = b""  # ICC, deflated
+    alpha: bytes = b""  # an array stream
+    palette: PaletteLayer = NO_PALETTE
 
     def to_bytes(self) -> bytes:
-        writer = Writer()
+        writer, version = Writer(), 2 if self.alpha or self.palette.tiles else 1
         writer.unsigned(
-            VERSION, *self.size, *self.tile_size, *self.striping, *self.model.architecture
+            version, *self.size, *self.tile_size, *self.striping, *self.model.architecture
         )
         writer.fixed(int(min(100 * self.psnr, 0xFFFF)), 2)
         writer.unsigned(len(self.profile))
         writer.data += self.profile
+        if version > 1:
+            writer.unsigned(len(self.alpha))
+            writer.data += self.alpha
+            self.palette.write(writer)
         for name, layer in self.model.layers.items():
             write_layer(writer, name, layer)
         for tile in self.tiles:

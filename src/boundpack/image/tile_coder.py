@@ -1,13 +1,26 @@
 """Codes single tiles in the core, for the encoder, which judges its work by the real decoder."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
 from .. import _native
 from .._util.binary import Writer
 from .model import Model, Pixels, Shorts, Size, Striping
-from .stream import Tile, write_layer
+from .stream import PaletteLayer, Tile, tile_corners, write_layer
+
+
+def palette_layer(colors: Pixels, entries: Pixels, tile: Size, threads: int = 1) -> PaletteLayer:
+    """`entries` has one for each pixel of the picture: 0 for the fit, or a colour from 1 on."""
+
+    def coded(corner: Size) -> bytes:
+        own = entries[corner[0] :, corner[1] :, None][: tile[0], : tile[1]]
+        return _native.image_entries(own, len(colors)) if own.any() else b""
+
+    with ThreadPoolExecutor(threads) as pool:
+        corners = tile_corners((entries.shape[0], entries.shape[1]), tile)
+        return PaletteLayer(colors, list(pool.map(coded, corners)))
 
 
 class TileCoder:

@@ -49,13 +49,17 @@ class Describer:
             file["coordinates"] = [*self._coordinates(dataset, own, planes(dataset)[name])]
         return {"file": file}
 
-    def picture(self, original: Array | None) -> Json:
+    def picture(self, original: Array | None, alpha: Array | None = None) -> Json:
         file: Json = {"url": FILE_URL, "models": [], "coordinates": []}
         if original is not None:
-            pixels = np.broadcast_to(original, (*original.shape[:2], 3))
-            variable = Variable((), pixels.shape, pixels.dtype, lambda box: given(pixels[box]))
             found = images.info(self._location)
-            file["original"] = self._original_grid(variable, (found.height, found.width, 3))
+            if (alpha is None) == bool(found.alpha_nbytes):
+                raise ValueError("only one of the picture and the original has alpha")
+            pixels = np.broadcast_to(original, (*original.shape[:2], 3))
+            pixels = pixels if alpha is None else np.dstack([pixels, alpha])
+            variable = Variable((), pixels.shape, pixels.dtype, lambda box: given(pixels[box]))
+            shape = found.height, found.width, pixels.shape[2]
+            file["original"] = self._original_grid(variable, shape)
         return {"file": file}
 
     def dataset(self, originals: Sequence[str], choice: Choice, models: int) -> Json:

@@ -67,7 +67,17 @@ def _from_tensor(tensor: Any) -> Picture:
 
 
 def pixels_of(image: Any, enough: int | None = None) -> tuple[Pixels, bytes | None]:
-    """For the codecs: uint8 with one channel if it is grey, or else three; and its ICC profile."""
+    """For a codec without alpha: the colours and the ICC profile."""
+    colors, alpha, profile = channels_of(image, enough)
+    if alpha is not None:
+        raise ValueError("the image has alpha, which cannot be kept: put it on a background first")
+    return colors, profile
+
+
+def channels_of(
+    image: Any, enough: int | None = None
+) -> tuple[Pixels, Pixels | None, bytes | None]:
+    """The colours, in one channel or three; the alpha, unless it is opaque; and the ICC profile."""
     if hasattr(image, "getbands"):
         if image.mode in _DEEP_MODES:
             raise ValueError(DEEP)
@@ -82,6 +92,5 @@ def pixels_of(image: Any, enough: int | None = None) -> tuple[Pixels, bytes | No
         raise ValueError(
             f"an image has shape (height, width, 3) or (height, width), not {pixels.shape}"
         )
-    if is_translucent(pixels):
-        raise ValueError("the image has alpha, which cannot be kept: put it on a background first")
-    return pixels[..., :-1] if pixels.shape[2] in (2, 4) else pixels, profile
+    colors = pixels[..., :-1] if pixels.shape[2] in (2, 4) else pixels
+    return colors, pixels[..., -1] if is_translucent(pixels) else None, profile

@@ -126,7 +126,7 @@ void upsample(const int32_t* taps, int shift, Plane in, Plane out) {
   }
 }
 
-void synthesize(const Model& model, const Plane* planes, int first, Cells<uint8_t> out) {
+void synthesize(const Model& model, const Plane* planes, int first, int left, Cells<uint8_t> out) {
   const int height = planes[0].height, width = planes[0].width,
             channels = model.architecture.channels;
   const int stop = first + out.shape[1], pitch = width + 2 + kBatch;
@@ -186,7 +186,7 @@ void synthesize(const Model& model, const Plane* planes, int first, Cells<uint8_
   }
   for (int y = first; y < stop; ++y) {
     const int16_t* colors[3];
-    for (int c = 0; c < 3; ++c) colors[c] = line(after, y, std::min(c, channels - 1));
+    for (int c = 0; c < 3; ++c) colors[c] = line(after, y, std::min(c, channels - 1)) + left;
     put_row(colors, out, y - first);
   }
 }

@@ -7,22 +7,26 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
+from ..._util.binary import Writer
 from ..._util.progress import Progress
-from ..model import Architecture, Model, Pixels
+from ..model import Architecture, Layer, Model, Pixels
 from ..stream import Stream, Tile
 from .budget import Budget
-from .devices import own_settings, warm_up
+from .devices import kind_of, own_settings, warm_up
+from .division import Division, divide
 from .goal import MIN_WEIGHT, Goal
 from .mosaic import mosaic_of
+from .piece import Piece
 from .plan import Plan, Request, plan_for
 from .shares import shares
 from .tiles import TileFit
+from .transparency import filled, packed_alpha
 
 _MIN_STEPS = 30  # for each of several groups; fewer would leave its tiles a blur
 _BEYOND = ", but noise in colour may be beyond this codec, and boundpack.compress meets any PSNR"
 _BORROWED = 0.25  # of the later groups' share of the bound, at most, by any one group
+_DIVIDING = 0.01  # of the progress
 _FRAME_BYTES = 6  # that the length and the padding of a frame may grow by
 
 
@@ -36,13 +40,13 @@ class _Account:
     size: int = 0
 
     def goal(
-        self, weight: float, pictures: list[Pixels], part: float, unstored: Architecture | None
+        self, weight: float, pieces: list[Piece], part: float, unstored: Architecture | None
     ) -> Goal:
-        """For pictures with that `part` of what is left, which may have to store the networks."""
+        """For pieces with that `part` of what is left, which may have to store the networks."""
         goal = Goal(weight)
         if self.most_error is not None:
             error = (self.most_error - self.squared_error) * part
-            goal.most_mse = error / sum(it.size for it in pictures) / 255**2 * (1 - 1e-9)
+            goal.most_mse = error / sum(it.samples for it in pieces) / 255**2 * (1 - 1e-9)
         if self.most_bytes is not None:
             left, shapes = self.most_bytes - self.size, unstored.shapes() if unstored else {}
             # The networks take about a byte a weight, on behalf of all.
@@ -52,29 +56,48 @@ class _Account:
         return goal
 
 
-def fit(pixels: Pixels, profile: bytes | None, request: Request, progress: Progress) -> bytes:
+def fit(
+    pixels: Pixels,
+    alpha: Pixels | None,
+    profile: bytes | None,
+    request: Request,
+    progress: Progress,
+) -> bytes:
     """`pixels` has one channel or three."""
     start, packed = time.monotonic(), zlib.compress(profile, 9) if profile else b""
-    room = None if request.max_bytes is None else request.max_bytes - len(packed)
-    if packed and room is not None and room <= 0:
-        raise ValueError(
-            f"max_bytes={request.max_bytes} is too small: the colour profile takes {len(packed)}"
-        )
-    plan, device = plan_for(pixels, request._replace(max_bytes=room)), torch.device(request.device)
+    whole, matte = Piece.whole(pixels), b""
+    if alpha is not None:
+        whole = Piece(filled(pixels, visible := alpha > 0), visible)
+        matte = packed_alpha(alpha, request.threads)
+    exact = {"the colour profile": packed, "the alpha": matte}
+    taken = " and ".join(f"{name} takes {len(it)}" for name, it in exact.items() if it)
+    room = None if request.max_bytes is None else request.max_bytes - len(packed) - len(matte)
+    if taken and room is not None and room <= 0:
+        raise ValueError(f"max_bytes={request.max_bytes} is too small: {taken}")
+    kind_of(request.device)  # which refuses one that is not there
+    request_left = request._replace(max_bytes=room)
+    division = divide(whole, request_left, progress.between(0, _DIVIDING))
+    peak_error = whole.samples * 255**2
+    most_error = None if request.psnr is None else peak_error * 10 ** (-request.psnr / 10)
+    plan = plan_for(division.rest, _for_the_rest(request_left, division, most_error))
+    device, progress = torch.device(request.device), progress.between(_DIVIDING, 1)
 
     def stream(model: Model, tiles: list[Tile], psnr: float) -> bytes:
         size = pixels.shape[0], pixels.shape[1]
-        return Stream(size, plan.tile, plan.striping, model, tiles, psnr, packed).to_bytes()
+        others = packed, matte, division.palette
+        return Stream(size, plan.tile, plan.striping, model, tiles, psnr, *others).to_bytes()
 
     overhead = len(stream(Model(plan.architecture, {}), [], 0)) + _FRAME_BYTES
-    peak_error = pixels.size * 255**2
-    account = _Account(
-        None if request.psnr is None else peak_error * 10 ** (-request.psnr / 10),
-        None if request.max_bytes is None else request.max_bytes - overhead,
-    )
-    with own_settings(device):
-        end = start + plan.seconds + warm_up(plan.architecture, device)
-        model, tiles, weight = _fit_groups(pixels, plan, request, account, end, progress)
+    overhead += _blank_bytes(plan)
+    most_bytes = None if request.max_bytes is None else request.max_bytes - overhead
+    account = _Account(most_error, most_bytes, division.squared_error)
+    model, fitted, weight = _blank_model(plan.architecture), dict[int, Tile](), plan.weight
+    if plan.groups:
+        with own_settings(device):
+            end = start + plan.seconds + warm_up(plan.architecture, device)
+            pixels = division.rest.pixels
+            model, fitted, weight = _fit_groups(pixels, plan, request, account, end, progress)
+    tiles = [fitted.get(it) or _blank(plan) for it in range(len(plan.pieces))]
     error = account.squared_error
     blob = stream(
         model, tiles, reached := 10 * math.log10(peak_error / error) if error else math.inf
@@ -86,12 +109,42 @@ def fit(pixels: Pixels, profile: bytes | None, request: Request, progress: Progr
             + (_BEYOND if weight < 100 * MIN_WEIGHT else "")
         )
     if request.max_bytes is not None and len(blob) > request.max_bytes:
-        of_it = f", of which the colour profile takes {len(packed)}" * bool(packed)
+        of_it = f", of which {taken}" * bool(taken)
         raise ValueError(
             f"max_bytes={request.max_bytes} cannot be met: the least is about "
             f"{len(blob) + _FRAME_BYTES}{of_it}"
         )
     return blob
+
+
+def _for_the_rest(request: Request, division: Division, most_error: float | None) -> Request:
+    """With what the palette layer leaves of the bound."""
+    if request.max_bytes is not None:
+        return request._replace(max_bytes=request.max_bytes - division.size)
+    if most_error is None or not (division.size and division.rest.samples):
+        return request
+    mse = (most_error - division.squared_error) / division.rest.samples
+    return request._replace(psnr=10 * math.log10(255**2 / mse))
+
+
+def _blank(plan: Plan) -> Tile:
+    """For a tile in which the fit is all hidden."""
+    lanes = plan.striping.lanes * plan.striping.strips(plan.tile[0])
+    return Tile(0, np.zeros(lanes, np.int32), np.zeros(0, np.uint16))
+
+
+def _blank_model(architecture: Architecture) -> Model:
+    """For a picture in which the fit is all hidden."""
+    layers = {
+        name: Layer(np.zeros(shape, np.int32), 0, np.zeros(shape[0], np.int32), 0)
+        for name, shape in architecture.shapes().items()
+    }
+    return Model(architecture, layers)
+
+
+def _blank_bytes(plan: Plan) -> int:
+    _blank(plan).write(writer := Writer())
+    return len(writer.data) * (len(plan.pieces) - sum(map(len, plan.groups)))
 
 
 def _fit_groups(
@@ -101,22 +154,18 @@ def _fit_groups(
     account: _Account,
     end: float,
     progress: Progress,
-) -> tuple[Model, list[Tile], float]:
+) -> tuple[Model, dict[int, Tile], float]:
     """The model, the tiles, and the rate's last weight. `end` is a time of the monotonic clock."""
-    members = [[plan.pictures[it] for it in group] for group in plan.groups]
+    members = [[plan.pieces[it] for it in group] for group in plan.groups]
     several = len(members) > 1
     parts = np.ones(1)
     tiles, model, weight, stages = dict[int, Tile](), None, plan.weight, len(members) + several
 
-    def begin(
-        stage: int, pictures: list[Pixels], goal: Goal, counted: NDArray[np.bool_] | None = None
-    ) -> tuple[TileFit, Budget]:
+    def begin(stage: int, pieces: list[Piece], goal: Goal) -> tuple[TileFit, Budget]:
         stretch = progress.between(stage / stages, (stage + 1) / stages)
         budget = Budget((end - time.monotonic()) / (stages - stage), request.steps, stretch)
         layout = plan.tile, plan.architecture, plan.striping
-        return TileFit(
-            pictures, *layout, goal, request.device, request.seed, request.threads, counted
-        ), budget
+        return TileFit(pieces, *layout, goal, request.device, request.seed, request.threads), budget
 
     def require_enough(budget: Budget) -> None:
         if several and request.steps is None and budget.taken < _MIN_STEPS:
@@ -127,10 +176,11 @@ def _fit_groups(
 
     if several:
         mosaic = mosaic_of(pixels, plan.tile, len(members[0]))
-        parts = shares(members, mosaic.cells, account.most_error, account.most_bytes)
+        cells = list(map(Piece.whole, mosaic.cells))
+        parts = shares(members, cells, account.most_error, account.most_bytes)
         parts, part = parts[:-1], float(parts[-1])
-        goal = account.goal(weight, mosaic.cells, part, plan.architecture)
-        fitting, budget = begin(0, mosaic.tiles, goal, mosaic.counted)
+        goal = account.goal(weight, cells, part, plan.architecture)
+        fitting, budget = begin(0, [Piece(it, mosaic.counted) for it in mosaic.tiles], goal)
         model, weight = fitting.anneal(budget, None), goal.weight
         require_enough(budget)
         account.size += fitting.model_bytes
@@ -147,4 +197,4 @@ def _fit_groups(
         account.squared_error += result.squared_error
         account.size += result.size
     assert model
-    return model, [tiles[it] for it in sorted(tiles)], goal.weight
+    return model, tiles, goal.weight

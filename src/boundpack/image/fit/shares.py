@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..model import Pixels
+from .piece import Piece
 
 _BLOCK = 8
 _MAX_BLOCKS = 1 << 10  # of each tile, to judge it by
@@ -29,8 +30,8 @@ def _energies(tile: Pixels) -> NDArray[np.float64]:
 
 
 def shares(
-    groups: Sequence[Sequence[Pixels]],
-    sample: Sequence[Pixels],
+    groups: Sequence[Sequence[Piece]],
+    sample: Sequence[Piece],
     squared_error: float | None,
     size: int | None,
 ) -> NDArray[np.float64]:
@@ -40,11 +41,12 @@ def shares(
     By reverse water-filling: a coefficient above a common level costs bits, and errs by the level.
     """
     groups = [*groups, sample]
-    samples = np.array([sum(it.size for it in group) for group in groups])
-    even = samples / samples[:-1].sum()
+    samples = np.array([sum(it.pixels.size for it in group) for group in groups])
+    counted = np.array([sum(it.samples for it in group) for group in groups])
+    even = counted / counted[:-1].sum()
     if (total := squared_error or size) is None:
         return np.asarray(even)
-    spectra = [np.concatenate([_energies(it) for it in group]) for group in groups]
+    spectra = [np.concatenate([_energies(it.pixels) for it in group]) for group in groups]
     low, high = 0.1, 1e5
     for _ in range(8):
         level = (low * high) ** 0.5

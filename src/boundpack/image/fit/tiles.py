@@ -6,10 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
 from ..._util.binary import Writer
-from ..model import Architecture, Model, Pixels, Shorts, Size, Striping
+from ..model import Architecture, Model, Shorts, Size, Striping
 from ..stream import Tile, write_layer
 from ..tile_coder import TileCoder
 from .budget import Budget
@@ -17,6 +16,7 @@ from .descent import Estimate, pace_at
 from .devices import descent_on
 from .goal import Goal
 from .networks import Networks, Weights
+from .piece import Piece
 from .quantize import as_floats, quantize
 from .rollback import Rollback
 
@@ -38,14 +38,11 @@ class Result(NamedTuple):
 
 
 class TileFit:
-    """`pictures` have shape (height, width, channels), and are at most `size`.
-
-    The annealing ignores each one's error where `counted` is false.
-    """
+    """`pieces` are at most `size`."""
 
     def __init__(
         self,
-        pictures: Sequence[Pixels],
+        pieces: Sequence[Piece],
         size: Size,
         architecture: Architecture,
         striping: Striping,
@@ -53,23 +50,20 @@ class TileFit:
         device: str,
         seed: int,
         threads: int,
-        counted: NDArray[np.bool_] | None = None,
     ) -> None:
-        self._pictures, self._size, self._striping = pictures, size, striping
-        self._goal, self._threads, self._samples = goal, threads, sum(it.size for it in pictures)
-        self._lane_bytes = 2.5 * striping.lanes * striping.strips(size[0]) * len(pictures)
+        self._pieces, self._size, self._striping = pieces, size, striping
+        self._goal, self._threads, self._samples = goal, threads, sum(it.samples for it in pieces)
+        self._lane_bytes = 2.5 * striping.lanes * striping.strips(size[0]) * len(pieces)
         padded = [
             np.pad(it, [*((0, n - m) for n, m in zip(size, it.shape)), (0, 0)], "edge")
-            for it in pictures
+            for it, _ in pieces
         ]
         target = (
             torch.tensor(np.stack(padded), device=device).permute(3, 0, 1, 2).contiguous() / 255
         )
         shown = torch.zeros_like(target[0])
-        for mask, picture in zip(shown, pictures):
-            mask[: picture.shape[0], : picture.shape[1]] = 1
-        if counted is not None:
-            shown *= torch.tensor(counted, device=device)
+        for mask, (_, counted) in zip(shown, pieces):
+            mask[: counted.shape[0], : counted.shape[1]] = torch.tensor(counted, device=device)
         step = min(max(3 * goal.weight**0.5, 0.005), 0.3)
         self._networks = Networks(architecture, step, target.mean((1, 2, 3)), seed)
         self._descent = descent_on(target.device)(self._networks, target, shown, seed)
@@ -202,9 +196,12 @@ class TileFit:
 
     def _judged(self, coder: TileCoder, latents: list[list[Shorts]]) -> Result:
         tiles, squared_error, writer = [coder.encode(it) for it in latents], 0, Writer()
-        for tile, picture in zip(tiles, self._pictures):
+        for tile, (picture, counted) in zip(tiles, self._pieces):
             coder.decode(tile, decoded := np.empty_like(picture))
-            squared_error += int(np.square(decoded.astype(np.int32) - picture).sum(dtype=np.int64))
+            errors = decoded.astype(np.int32) - picture
+            if not counted.all():
+                errors = errors[counted]
+            squared_error += int(np.square(errors).sum(dtype=np.int64))
             tile.write(writer)
         return Result(tiles, squared_error, len(writer.data) + self.model_bytes)
 

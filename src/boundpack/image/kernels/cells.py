@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from ...ir import Value, clamp
+from ...ir import Value, clamp, select
 from ...ir.kernel import Array, Kernel
-from ..model import COLOR_BITS, GRIDS, LATENT_BITS, LEVELS, MAIN, PEAK
+from ..model import COLOR_BITS, GRIDS, LATENT_BITS, LEVELS, MAIN, MAX_COLORS, PEAK
 from .graph import LAYOUT, Baking, Graph, plus_product
 from .numbers import Extent, Number, counted, either, entry, extent_at, greater, lesser
 
@@ -147,6 +147,10 @@ def refine_kernel(name: str, baking: Baking | None) -> Kernel:
     return graph.k.kernel()
 
 
+def _byte(words: Array, start: Value, number: Value) -> Value:
+    return words[start + (number >> 2)] >> 8 * (number & 3) & 255
+
+
 def pixels_kernel(name: str, baking: Baking | None) -> Kernel:
     """Its own arguments are the fields of a PixelTarget."""
     graph = Graph(name, _LANES, baking, result_bits=8)
@@ -154,15 +158,24 @@ def pixels_kernel(name: str, baking: Baking | None) -> Kernel:
     channels, offset, down, across, deep, room = (k.argument() for _ in range(6))
     with _each_cell(graph, (height, width)) as (own, tile, y, x):
         colors = own.after(_colors_at(graph, graph.fact("refinements")) + y * width + x)
-        corner = divmod(graph.first_tile + tile, graph.fact("tiles_across"))
-        row, column = corner[0] * height + y, corner[1] * width + x
-        shown = (row < graph.fact("height")) & (column < graph.fact("width"))
-        last = graph.fact("channels") - 1
+        corner = divmod(graph.first_tile + tile, graph.crop_fact("tiles_across"))
+        row = corner[0] * height + y - graph.crop_fact("top")
+        column = corner[1] * width + x - graph.crop_fact("left")
+        rows, columns = graph.crop_fact("height"), graph.crop_fact("width")
+        shown = (row.unsigned < rows.unsigned) & (column.unsigned < columns.unsigned)
+        alpha_at, palette_at = graph.crop_fact("alpha_at"), graph.crop_fact("palette_at")
+        alpha, chosen, pixel = k.variable(255), k.variable(0), row * columns + column
+        with k.when(shown & (alpha_at > 0)):
+            alpha.value = _byte(graph.stream, alpha_at, pixel)
+        with k.when(shown & (palette_at > 0)):
+            chosen.value = _byte(graph.stream, palette_at + MAX_COLORS + 1, pixel)
+        rgb, last = graph.stream[palette_at + chosen.value], graph.fact("channels") - 1
         for channel in range(4):
-            level: Number = 255
+            level = alpha.value
             if channel < 3:
                 color = colors[lesser(channel, last) * height * width]
                 level = clamp(color * 255 + (1 << COLOR_BITS - 1) >> COLOR_BITS, 0, 255)
+                level = select(chosen.value > 0, rgb >> 8 * channel & 255, level)
             place = offset + row * down + column * across + channel * deep
             with k.when(shown & (channels > channel) & (place.unsigned < room.unsigned)):
                 graph.result[place] = level

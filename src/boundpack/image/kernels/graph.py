@@ -86,6 +86,10 @@ class Graph:
         place = LAYOUT["facts"][name]
         return self.word(place + index)
 
+    def crop_fact(self, name: str) -> Value:
+        """It is never baked, so that one picture's kernels serve all its crops."""
+        return self._model[LAYOUT["facts"][name]]
+
     def at_most(self, name: str) -> int:
         """For a size of the networks: how many values a kernel must have room for."""
         return baked_fact(self._baking, name) if self._baking else getattr(MOST, name)

@@ -1,0 +1,60 @@
+"""What a fit will need, judged by the array codec, which is far quicker."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...array.api import compress
+from ..model import Pixels
+from .mosaic import starts, traits_of
+from .piece import Piece
+
+_SAMPLED_PIXELS, _SAMPLED_BLOCK = 1 << 20, (32, 256)
+_RMSES = 0.5, 1.5, 4, 10, 25, 60  # in levels
+_NETWORK_BYTES = 200  # at least
+
+
+class Forecast:
+    """The array codec needs about as many bytes for the luma alone as a fit does for all."""
+
+    def __init__(self, whole: Piece) -> None:
+        self._luma, self._area = _luma_sample(whole.pixels), whole.counted.size
+        self._samples = whole.samples
+        self._seen = self._samples / whole.pixels.size  # the hidden rest has no error
+
+    def bytes_for(self, mse: float) -> float:
+        """`mse` is of the counted colours, from 0 to 1."""
+        coded = compress(self._luma, rmse=255 * math.sqrt(self._seen * mse))
+        return len(coded) * self._area / self._luma.size
+
+    def mse_for(self, size: int) -> float:
+        low, high = 1e-6, 0.03
+        for _ in range(7):
+            middle = math.sqrt(low * high)
+            low, high = (middle, high) if self.bytes_for(middle) > size else (low, middle)
+        return math.sqrt(low * high)
+
+    def curve(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """Many sizes, and their squared errors in levels."""
+        if not self._samples:
+            return np.zeros(1), np.zeros(1)
+        sizes = [self.bytes_for((it / 255) ** 2) + _NETWORK_BYTES for it in _RMSES]
+        rmses = np.geomspace(_RMSES[0], _RMSES[-1], 200)
+        between = np.interp(np.log(rmses), np.log(_RMSES), np.log(sizes))
+        return np.exp(between), self._samples * rmses**2
+
+
+def _luma_sample(pixels: Pixels) -> NDArray[np.float32]:
+    """About a megapixel: the roughest block, and others at even steps in order of roughness."""
+    height, width, _ = pixels.shape
+    if (every := -(-height * width // _SAMPLED_PIXELS)) == 1:
+        return np.asarray(pixels.mean(axis=2), np.float32)
+    rows, columns = map(min, (height, width), _SAMPLED_BLOCK)
+    blocks = [
+        pixels[y : y + rows, x : x + columns]
+        for x in starts(width, columns)
+        for y in starts(height, rows)
+    ]
+    order = np.argsort([-traits_of(it)[0] for it in blocks], kind="stable")
+    return np.vstack([blocks[it].mean(axis=2, dtype=np.float32) for it in sorted(order[::every])])
