@@ -30,7 +30,7 @@ const MADE = python(
   folder,
   `import sys, hashlib, pathlib
 sys.path += [${JSON.stringify(ROOT)}, ${JSON.stringify(join(ROOT, "tests/support"))}]
-from image_cases import CASES, made_up
+from image_cases import CASES, made_up, with_layers
 stream = made_up(*CASES["row"])[0]
 tile = stream.tiles[0]
 longer = tile._replace(counts=tile.counts + [0, 0, 40], words=np.append(tile.words, [7] * 40))
@@ -41,12 +41,17 @@ for name, size, tile in (("many", (320, 330), (33, 32)), ("large_tile", (99, 99)
     blob = made_up(size, tile, *CASES["tiles"][2:])[0].to_bytes()
     pathlib.Path(f"{name}.bpi").write_bytes(blob)
     hashes[name] = hashlib.sha256(bp.image.decode(blob)).hexdigest()
+layered = with_layers(made_up(*CASES["tiles"])[0], True, 9)[0].to_bytes()
+pathlib.Path("layered.bpi").write_bytes(layered)
+hashes["crop"] = hashlib.sha256(bp.image.decode(layered)[30:41, 35:68].tobytes()).hexdigest()
 print(json.dumps(hashes))`,
 );
+const CROP = { x: 35, y: 30, width: 33, height: 11 };
 const made = (name) => readFileSync(join(folder, name));
 
-function assertPixels({ data, width, height }, hash) {
+function assertPixels({ data, width, height, hasAlpha }, hash) {
   assert.equal(data.length, 4 * width * height);
+  if (hasAlpha) return assert.equal(sha256(Uint8Array.from(data)), hash);
   assert.ok(data.every((it, n) => n % 4 < 3 || it === 255));
   assert.equal(sha256(Uint8Array.from(data.filter((_, n) => n % 4 < 3))), hash);
 }
@@ -64,6 +69,16 @@ test("a picture has its size, and its profile if there is one", async () => {
   const { width, height, iccProfile } = await decodeImage(golden("images/usual.bpi"));
   assert.deepEqual([width, height, new TextDecoder().decode(iccProfile)], [83, 70, "profile"]);
   assert.ok(!("iccProfile" in (await decodeImage(new Uint8Array(made("plain.bpi")).buffer))));
+});
+
+test("a crop is that of the whole, and must lie in it", async () => {
+  const image = await decodeImage(made("layered.bpi"), { crop: CROP });
+  assert.deepEqual([image.width, image.height, image.hasAlpha], [33, 11, true]);
+  assertPixels(image, MADE.crop);
+  const cropped = (change) => decodeImage(made("layered.bpi"), { crop: { ...CROP, ...change } });
+  for (const change of [{ x: -1 }, { x: 38 }, { height: 0 }, { y: 2 ** 32 }])
+    await assert.rejects(cropped(change), RangeError);
+  for (const change of [{ x: 0.5 }, { y: undefined }]) await assert.rejects(cropped(change), TypeError);
 });
 
 test("wrong arguments and an absent backend throw", async () => {
@@ -121,11 +136,12 @@ function decodeIn(page, path, options) {
       const { decodeImage } = await import("/dist/boundpack.mjs");
       const bytes = await (await fetch(path)).arrayBuffer();
       try {
-        const { data, width, height, backend } = await decodeImage(bytes, options);
+        const { data, width, height, hasAlpha, backend } = await decodeImage(bytes, options);
         return {
           data: new Uint8Array(new ImageData(data, width, height).data),
           width,
           height,
+          hasAlpha,
           backend,
         };
       } catch (error) {
@@ -153,6 +169,10 @@ test("Chromium with WebGPU", async (t) => {
     );
     assert.equal(await page.evaluate(() => devices.length), 1);
   });
+
+  await t.test("decodes a crop", () =>
+    assertDecodes(page, "/layered.bpi", MADE.crop, "webgpu", { crop: CROP }),
+  );
 
   await t.test("decodes in wasm when asked to", async () => {
     for (const [name, hash] of Object.entries(HASHES))

@@ -270,6 +270,33 @@ Image.fromarray(pixels).save("usual.png")`,
   assert.match(await words(page, ".histogram p"), /^largest 8,/);
 });
 
+test("a picture shows its alpha, and hidden colours have no error", async () => {
+  python(
+    folder,
+    `
+import sys
+from PIL import Image
+pixels = bp.image.decode(${JSON.stringify(join(GOLDEN, "images/usual.bpi"))})
+sys.path.append(${JSON.stringify(ROOT)})
+from reference.image import parse
+alpha = np.full(pixels.shape[:2], 255, "u1")
+alpha[:, 40:] = 0
+stream = parse(open(${JSON.stringify(join(GOLDEN, "images/usual.bpi"))}, "rb").read())
+open("cut_out.bpi", "wb").write(stream._replace(alpha=bp.compress(alpha)).to_bytes())
+pixels[:, 40:] ^= 128
+pixels[10, 20, 1] ^= 4
+Image.fromarray(np.dstack([pixels, alpha])).save("cut_out.png")
+print(0)`,
+  );
+  const page = await visit(browser, await view(folder, "cut_out.bpi", "--original", "cut_out.png"));
+  for (const layer of ["decoded", "original"]) {
+    assert.equal((await pixel(page, 0.2, 0.5, layer))[3], 255);
+    assert.equal((await pixel(page, 0.8, 0.5, layer))[3], 0);
+  }
+  assert.match(await pointAt(page, 60.5 / 83, 10.5 / 70, "[10, 60]"), /^\d+ \d+ \d+ 0, original/);
+  assert.match(await words(page, ".histogram p"), /^largest 4,.* 8,400 values/);
+});
+
 test("a stream keeps its calendar, its depths go down, and its doubles keep their digits", async () => {
   const page = await visit(browser, await view(folder, "section.bpk"));
   assert.match(await pointAt(page, 0.95, 0.02, "[0, 0, 9]"), /^101325\.00000009 .*z 5 m/);

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from image_cases import CASES, made_up
+from image_cases import CASES, LAYERED, made_up, stream_of
 from support import GOLDEN, same_bits
 
 import boundpack as bp
@@ -48,6 +48,11 @@ def test_the_reference_gives_the_recorded_pixels_and_the_coded_latents(name, bui
     assert all(map(np.array_equal, decoded, latents[-1]))
 
 
+@pytest.mark.parametrize("name", LAYERED)
+def test_the_reference_gives_the_recorded_pixels_of_version_2(name):
+    assert digest(expected(name)) == json.loads((FOLDER / "hashes.json").read_text())[name]
+
+
 def test_the_tables_are_the_recorded_laplace_distributions():
     assert digest(tables().ends) == json.loads((FOLDER / "hashes.json").read_text())["tables"]
     assert _native.image_tables() == tables().ends.tobytes()
@@ -57,7 +62,7 @@ def test_the_tables_are_the_recorded_laplace_distributions():
     assert counts == pytest.approx(np.diff(cdf)[[2, 3, 1, 4, 0]] * 2**15, abs=4)
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", [*CASES, *LAYERED])
 def test_every_decoder_gives_the_same_pixels(name, back_end):
     assert same_bits(np.asarray(bp.image.decode(golden(name), device=back_end)), expected(name))
 
@@ -202,7 +207,7 @@ def test_declared_sizes_and_weights_are_limited():
         with pytest.raises(bp.CorruptStreamError, match=cause):
             bp.image.decode(stream._replace(**changes).to_bytes())
     with pytest.raises(bp.UnsupportedStreamError):
-        bp.image.decode(reframed(b"\2" + bytes(20)))
+        bp.image.decode(reframed(b"\3" + bytes(20)))
     with pytest.raises(bp.LimitError):
         bp.image.decode(golden("usual"), max_output_bytes=1000)
 
@@ -211,7 +216,7 @@ if __name__ == "__main__":  # adds the streams of new cases, and never changes o
     FOLDER.mkdir(exist_ok=True)
     path = FOLDER / "hashes.json"
     hashes = json.loads(path.read_text()) if path.exists() else {"tables": digest(tables().ends)}
-    for name in sorted(CASES.keys() - hashes.keys()):
-        (FOLDER / f"{name}.bpi").write_bytes(made_up(*CASES[name])[0].to_bytes())
+    for name in sorted({*CASES, *LAYERED} - hashes.keys()):
+        (FOLDER / f"{name}.bpi").write_bytes(stream_of(name).to_bytes())
         hashes[name] = digest(expected(name))
     path.write_text(json.dumps(hashes, indent=2) + "\n")

@@ -28,6 +28,7 @@ from boundpack.image.fit.canvas import Canvas  # noqa: E402
 from boundpack.image.fit.descent import Descent, Estimate  # noqa: E402
 from boundpack.image.fit.goal import Goal  # noqa: E402
 from boundpack.image.fit.networks import Networks  # noqa: E402
+from boundpack.image.fit.piece import Piece  # noqa: E402
 from boundpack.image.fit.quantize import quantize  # noqa: E402
 from boundpack.image.fit.tiles import TileFit  # noqa: E402
 
@@ -95,6 +96,7 @@ def test_a_fit_that_ends_just_too_large_loses_little(monkeypatch):
 def test_a_flat_first_tile_does_not_ruin_the_others(bound, fitting_device, monkeypatch):
     monkeypatch.setitem(plan._GROUP_PIXELS, fitting_device, 48 * 48)
     monkeypatch.setattr(mosaic, "_LONGEST_PATCH", 24)  # a real group holds dozens
+    monkeypatch.setattr("boundpack.image.fit.division.graphics_in", lambda _: None)
     x = np.hstack([np.full((48, 48, 3), 250, "u1"), X[:, :48]])
     blob = bp.image.encode(x, **bound, steps=100, tile_size=48, device=fitting_device)
     assert psnr(x, bp.image.decode(blob)) >= 32 and len(blob) <= 1400
@@ -119,7 +121,9 @@ def test_a_large_picture_s_plan_does_not_depend_on_where_its_detail_lies():
     request = plan.Request(38, None, None, None, None, None, 1024, "cpu", 0, 1)
     x = np.full((3000, 4000, 3), 255, "u1")
     x[:300] = np.tile(X, (7, 58, 1))[:300, :4000]
-    first, *others = (plan.plan_for(np.roll(x, it, 0), request) for it in (0, 60, 1700))
+    first, *others = (
+        plan.plan_for(Piece.whole(np.roll(x, it, 0)), request) for it in (0, 60, 1700)
+    )
     for other in others:
         assert other.architecture == first.architecture == plan._architecture(1e9, 3)
         assert other.weight == pytest.approx(first.weight, rel=0.25)
@@ -127,6 +131,7 @@ def test_a_large_picture_s_plan_does_not_depend_on_where_its_detail_lies():
 
 def test_detail_along_one_edge_of_a_large_picture_is_coded(fitting_device, monkeypatch):
     monkeypatch.setitem(plan._GROUP_PIXELS, fitting_device, 48 * 48)
+    monkeypatch.setattr("boundpack.image.fit.division.graphics_in", lambda _: None)
     x = np.full((96, 48, 3), 255, "u1")
     x[:5] = X[20:25, :48]
     blob = bp.image.encode(x, quality=80, steps=100, tile_size=48, device=fitting_device)
@@ -168,7 +173,7 @@ def test_steering_chases_neither_the_jitter_nor_what_is_not_learnt_yet():
     def weight_after(bits_per_pixel, used, steps=1000):
         goal = Goal(0.01, most_bytes=0.1 * X[..., 0].size / 8)
         shape = Architecture(4, 0, 0, 0, 4, 0, 3)
-        fit = TileFit([X], X.shape[:2], shape, Striping(64, 1), goal, "cpu", 0, 1)
+        fit = TileFit([Piece.whole(X)], X.shape[:2], shape, Striping(64, 1), goal, "cpu", 0, 1)
         fit._steer_ahead(Estimate(1e-3, bits_per_pixel * X[..., 0].size), used, steps, 0)
         return goal.weight / 0.01
 
@@ -285,7 +290,7 @@ def test_photos_as_users_have_them():
         assert psnr(X, pixels_of(other)[0]) > 28
 
 
-def test_alpha_and_deep_samples_are_refused_by_name():
+def test_deep_samples_are_refused_by_name():
     def chunk(kind, data):
         return (
             struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
@@ -299,8 +304,6 @@ def test_alpha_and_deep_samples_are_refused_by_name():
         + chunk(b"IEND", b"")
     )
     for image, cause in [
-        (np.dstack([X, X[..., 0]]), "alpha"),
-        (reopened(Image.fromarray(X).quantize(), "PNG", transparency=0), "alpha"),
         (X.astype("u2"), "8 bits"),
         (Image.new("I;16", (2, 2)), "8 bits"),
         (Image.open(io.BytesIO(png)), "8 bits"),

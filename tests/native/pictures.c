@@ -34,6 +34,16 @@ static void check_rgba(int width, int height) {
   }
 }
 
+static void check_crop(int width, int height) {
+  const int x = width / 2, y = height / 2;
+  const bpk_pixels out = {sizeof out, width - x, height - y, 3, rgba, 0};
+  CHECK(bpk_image_decode_crop(file, size, x, y, &out, &call) == BPK_OK);
+  for (int row = 0; row < out.height; ++row)
+    CHECK(!memcmp(rgba + 3 * row * out.width, rgb + 3 * ((y + row) * width + x), 3 * out.width));
+  CHECK(bpk_image_decode_crop(file, size, x + 1, y, &out, &call) == BPK_BAD_ARGUMENT);
+  CHECK(bpk_image_decode_crop(file, size, x, -1, &out, &call) == BPK_BAD_ARGUMENT);
+}
+
 static void check_refusals(const bpk_pixels sound) {
   bpk_pixels out = sound;
   out.width++;
@@ -69,6 +79,7 @@ int main(int count, char** words) {
   /* Room for one small tile at a time, and more threads than that. */
   if (info.tiles > 1) call.max_work_bytes = 40000, call.threads = 3;
   check_rgba(info.width, info.height);
+  check_crop(info.width, info.height);
   check_refusals(out);
   return failures != 0;
 }

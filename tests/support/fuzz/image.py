@@ -1,5 +1,6 @@
 """Fitted images: the body of the frame."""
 
+import numpy as np
 from support import GOLDEN
 
 import boundpack as bp
@@ -13,5 +14,8 @@ def seeds():
 
 
 def check(data):
-    bp.image.info(blob := MAGIC + framed(data))
-    on_every_build(lambda: bp.image.decode(blob, threads=1, max_output_bytes=1 << 20))
+    found = bp.image.info(blob := MAGIC + framed(data))
+    whole = on_every_build(lambda: bp.image.decode(blob, threads=1, max_output_bytes=1 << 20))
+    x, y = found.width // 2, found.height * 7 // 8
+    crop = bp.image.decode(blob, crop=(x, y, found.width - x, found.height - y), threads=1)
+    assert (np.frombuffer(whole, "u1").reshape(found.height, found.width, -1)[y:, x:] == crop).all()

@@ -6,7 +6,6 @@ costs it several times what it costs a palette.
 
 import math
 from collections.abc import Callable
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +25,8 @@ from .transparency import filled
 
 _FIRST_SIZES, _RATIOS = (4, 16, 64, MAX_COLORS), (2, 1.4, 1.2, 1.1)  # of the palettes to try
 _HEADER_BYTES = 80  # with the least networks
+# A palette with a larger error merges hues, which shows far more than its PSNR says.
+_MOST_SHIFT = 7
 _DOUBT = 1.1  # times the cost of two layers, as the forecast for a fit is rough
 
 Cost = tuple[float, float]  # how far the bound is missed, and then what is to be least
@@ -36,6 +37,16 @@ class Division(NamedTuple):
     squared_error: int  # of the palette's pixels
     size: int  # of the palette layer
     rest: Piece  # for the fit
+
+
+class _Trial(NamedTuple):
+    """The least is the best."""
+
+    miss: float
+    excess_shift: float
+    cost: float
+    colors: int
+    division: Division
 
 
 def divide(whole: Piece, request: Request, progress: Progress) -> Division:
@@ -50,29 +61,28 @@ def divide(whole: Piece, request: Request, progress: Progress) -> Division:
     fixed = _HEADER_BYTES + len(tile_corners(size, tile)) * (5 + 4 * (request.lanes or 1))
     cost_with = _costs(whole, rest, request)
 
-    @cache
-    def tried(count: int) -> tuple[Cost, Division]:
-        progress.report(len(counts) / 16)
-        colors, chosen, error = histogram.quantized(count)
+    def tried(count: int) -> _Trial:
+        colors, chosen, error, shift = histogram.quantized(count)
         layer = palette_layer(colors, _entries(chosen, covered, whole), tile, request.threads)
         layer.write(writer := Writer())
-        taken = len(writer.data)
-        return cost_with(taken + fixed, error), Division(layer, error, taken, rest)
+        miss, cost = cost_with(len(writer.data) + fixed, error)
+        excess = max(shift - _MOST_SHIFT, 0) if request.max_bytes is None else 0
+        return _Trial(miss, excess, cost, count, Division(layer, error, len(writer.data), rest))
 
-    def best_of(*wanted: float) -> int:
-        for it in wanted:
-            counts.add(count := min(max(round(it), 1), MAX_COLORS, len(histogram)))
-            tried(count)
-        return min(counts, key=lambda it: (tried(it)[0], it))
+    trials = dict[int, _Trial]()
 
-    counts = set[int]()
-    best = best_of(*_FIRST_SIZES)
+    def best_with(*counts: float) -> _Trial:
+        for count in {min(max(round(it), 1), MAX_COLORS, len(histogram)) for it in counts}:
+            trials[count] = trials.get(count) or tried(count)
+            progress.report(len(trials) / 12)
+        return min(trials.values())
+
+    best = best_with(*_FIRST_SIZES)
     for ratio in _RATIOS:
-        best = best_of(best / ratio, best * ratio)
-    (miss, cost), division = tried(best)
-    alone = _costs(whole, whole, request)(fixed, 0)
-    gains = not miss and (miss, cost * (_DOUBT if rest.samples else 1)) <= alone
-    return division if gains else undivided
+        best = best_with(best.colors / ratio, best.colors * ratio)
+    cost = best.cost * (_DOUBT if rest.samples else 1)
+    gains = not best.miss and (0, cost) <= _costs(whole, whole, request)(fixed, 0)
+    return best.division if gains else undivided
 
 
 def _entries(chosen: Pixels, covered: Mask, whole: Piece) -> Pixels:
@@ -88,7 +98,7 @@ def _entries(chosen: Pixels, covered: Mask, whole: Piece) -> Pixels:
 
 def _costs(whole: Piece, rest: Piece, request: Request) -> Callable[[int, int], Cost]:
     """Of the picture, given the bytes and the squared error of all but the fit of `rest`."""
-    sizes, errors = Forecast(rest).curve()
+    sizes, errors = Forecast(rest).curve() if rest.samples else (np.zeros(1), np.zeros(1))
 
     def cost(size: int, squared_error: int) -> Cost:
         size_sums, error_sums = sizes + size, errors + squared_error

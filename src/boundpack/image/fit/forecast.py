@@ -37,8 +37,6 @@ class Forecast:
 
     def curve(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """Many sizes, and their squared errors in levels."""
-        if not self._samples:
-            return np.zeros(1), np.zeros(1)
         sizes = [self.bytes_for((it / 255) ** 2) + _NETWORK_BYTES for it in _RMSES]
         rmses = np.geomspace(_RMSES[0], _RMSES[-1], 200)
         between = np.interp(np.log(rmses), np.log(_RMSES), np.log(sizes))

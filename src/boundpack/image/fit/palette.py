@@ -1,5 +1,7 @@
 """Palettes of every size for a picture's colours."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -11,6 +13,13 @@ _TRAINED = 1 << 13  # colours that the palette is fitted to, at most
 _ROUNDS = 4  # of k-means
 _STRETCH = 1 << 12  # colours that are matched at a time
 _DOMINANT = 0.6  # of an entry's pixels: a colour with more is kept exactly, as backgrounds are
+
+
+class Quantized(NamedTuple):
+    palette: Pixels
+    entries: Pixels  # for each pixel, from 1 on
+    squared_error: int
+    shift: float  # the RMS error of the pixels that change, in levels
 
 
 class Histogram:
@@ -33,15 +42,17 @@ class Histogram:
     def __len__(self) -> int:
         return len(self._distinct)
 
-    def quantized(self, size: int) -> tuple[Pixels, Pixels, int]:
-        """A palette of at most that size, each pixel's entry from 1 on, and the squared error."""
+    def quantized(self, size: int) -> Quantized:
+        """To at most that many colours."""
         palette = self._colors if size >= len(self) else self._palette(size)
         palette = palette[np.argsort(palette.sum(1), kind="stable")]
         nearest = _nearest(self._colors, palette)
-        error = np.square(self._colors - palette[nearest]).sum(1) @ self._counts
+        errors = np.square(self._colors - palette[nearest]).sum(1)
+        error, changed = errors @ self._counts, (errors > 0) @ self._counts * palette.shape[1]
         entries = np.zeros(int(self._distinct[-1]) + 1, np.uint8)
         entries[self._distinct] = nearest + 1
-        return palette.astype(np.uint8), entries[self._keys], int(error)
+        shift = (error / max(changed, 1)) ** 0.5
+        return Quantized(palette.astype(np.uint8), entries[self._keys], int(error), shift)
 
     def _palette(self, size: int) -> Floats:
         colors, weights = self._trained, self._weights
