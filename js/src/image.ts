@@ -55,7 +55,10 @@ export async function decodeImage(bytes: Bytes, options: ImageOptions = {}): Pro
     const file = arena.copy(asBytes(bytes));
     const whole = describe(core, arena, file);
     const { x, y, width, height } = options.crop ?? { x: 0, y: 0, ...whole };
-    const [crop, description] = [{ x, y, width, height }, { ...whole, width, height }];
+    const [crop, description] = [
+      { x, y, width, height },
+      { ...whole, width, height },
+    ];
     checkCrop(crop, whole);
     const gpu = backend === "wasm" ? undefined : await openGpu();
     const plan = gpu && planImage(core, file, crop, gpu.bufferBytes);

@@ -41,7 +41,7 @@ for name, size, tile in (("many", (320, 330), (33, 32)), ("large_tile", (99, 99)
     blob = made_up(size, tile, *CASES["tiles"][2:])[0].to_bytes()
     pathlib.Path(f"{name}.bpi").write_bytes(blob)
     hashes[name] = hashlib.sha256(bp.image.decode(blob)).hexdigest()
-layered = with_layers(made_up(*CASES["tiles"])[0], True, 9)[0].to_bytes()
+layered = with_layers(made_up(*CASES["tiles"])[0], 2, 9)[0].to_bytes()
 pathlib.Path("layered.bpi").write_bytes(layered)
 hashes["crop"] = hashlib.sha256(bp.image.decode(layered)[30:41, 35:68].tobytes()).hexdigest()
 print(json.dumps(hashes))`,
@@ -78,7 +78,8 @@ test("a crop is that of the whole, and must lie in it", async () => {
   const cropped = (change) => decodeImage(made("layered.bpi"), { crop: { ...CROP, ...change } });
   for (const change of [{ x: -1 }, { x: 38 }, { height: 0 }, { y: 2 ** 32 }])
     await assert.rejects(cropped(change), RangeError);
-  for (const change of [{ x: 0.5 }, { y: undefined }]) await assert.rejects(cropped(change), TypeError);
+  for (const change of [{ x: 0.5 }, { y: undefined }])
+    await assert.rejects(cropped(change), TypeError);
 });
 
 test("wrong arguments and an absent backend throw", async () => {

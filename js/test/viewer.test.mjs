@@ -278,11 +278,12 @@ import sys
 from PIL import Image
 pixels = bp.image.decode(${JSON.stringify(join(GOLDEN, "images/usual.bpi"))})
 sys.path.append(${JSON.stringify(ROOT)})
+from boundpack.image.stream import Alpha, AlphaKind
 from reference.image import parse
 alpha = np.full(pixels.shape[:2], 255, "u1")
 alpha[:, 40:] = 0
 stream = parse(open(${JSON.stringify(join(GOLDEN, "images/usual.bpi"))}, "rb").read())
-open("cut_out.bpi", "wb").write(stream._replace(alpha=bp.compress(alpha)).to_bytes())
+open("cut_out.bpi", "wb").write(stream._replace(alpha=Alpha(AlphaKind.ARRAY, [bp.compress(alpha)])).to_bytes())
 pixels[:, 40:] ^= 128
 pixels[10, 20, 1] ^= 4
 Image.fromarray(np.dstack([pixels, alpha])).save("cut_out.png")

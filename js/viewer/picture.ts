@@ -18,7 +18,10 @@ function decode(core: Core, bytes: ArrayBuffer) {
   try {
     const file = arena.copy(new Uint8Array(bytes));
     const description = describe(core, arena, file);
-    return { ...description, data: decodeInWasm(core, arena, file, { x: 0, y: 0, ...description }) };
+    return {
+      ...description,
+      data: decodeInWasm(core, arena, file, { x: 0, y: 0, ...description }),
+    };
   } finally {
     arena.free();
   }
@@ -73,7 +76,10 @@ export class Picture implements Source {
     const [, width, channels] = this.variable.grid.shape;
     const at = 4 * (y * width + x);
     const { decoded = [], original } = this.tiles[0]?.colours ?? {};
-    return [[...decoded.slice(at, at + channels)], original && [...original.slice(at, at + channels)]];
+    return [
+      [...decoded.slice(at, at + channels)],
+      original && [...original.slice(at, at + channels)],
+    ];
   }
 
   private async read(pool: Pool): Promise<void> {
@@ -96,7 +102,9 @@ export class Picture implements Source {
     if (original) {
       const whole: Box = grid.shape.map((length) => [0, length]);
       const given = await pool.run("readBox", original, whole);
-      const colours = rgba.map((_, n) => (channels === 4 ? given[n] : n % 4 === 3 ? 255 : given[n - (n >> 2)]));
+      const colours = rgba.map((_, n) =>
+        channels === 4 ? given[n] : n % 4 === 3 ? 255 : given[n - (n >> 2)],
+      );
       // Colours that cannot be seen are not kept, and so have no error.
       const before = new Float64Array(3 * height * width).map((_, n) => {
         const at = n + Math.floor(n / 3);

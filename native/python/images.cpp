@@ -3,8 +3,8 @@
 #include <cstddef>
 
 #include "api/call.hpp"
+#include "image/entries.hpp"
 #include "image/gpu_plan.hpp"
-#include "image/palette.hpp"
 #include "image/tile_coder.hpp"
 #include "python_call.hpp"
 
@@ -38,7 +38,7 @@ void bind_image_stream(nb::module_& m) {
                                    it.model.architecture.channels == 1, it.psnr, it.model_bytes,
                                    it.tiles(), it.form.lanes);
            })
-      .def("alpha_bytes", [](const Stream& it) { return it.alpha.size; })
+      .def("alpha_bytes", [](const Stream& it) { return it.alpha_bytes; })
       .def("palette_bytes", [](const Stream& it) { return it.palette_bytes; })
       .def("profile", [](const Stream& it) { return as_bytes(it.profile()); })
       .def(
@@ -52,13 +52,13 @@ void bind_image_stream(nb::module_& m) {
             });
           },
           "out"_a.noconvert(), "threads"_a, "progress"_a.none(), "x"_a, "y"_a);
-  m.def("image_entries", [](Pixels entries, int colors) {
+  m.def("image_entries", [](Pixels entries, int most) {
     const Cells<uint8_t> cells = cells_of(entries);
     require(cells.shape[3] == 1 && cells.size() && cells.size() <= 1 << 22,
             "these are no tile's entries");
-    require(colors > 0 && colors <= kMaxColors, "a palette has from 1 to 255 colours");
+    require(most > 0 && most <= kMaxColors, "the largest entry is from 1 to 255");
     Bytes coded;
-    run_unlocked(1, nb::none(), [&](Call&) { coded = encode_entries(cells, colors); });
+    run_unlocked(1, nb::none(), [&](Call&) { coded = encode_entries(cells, most); });
     return as_bytes(coded);
   });
   m.def("image_tables", [] { return as_bytes(laplace_tables().ends); });

@@ -7,10 +7,10 @@ from numpy.typing import NDArray
 
 from boundpack.errors import expect
 from boundpack.image.model import GRIDS, LEVELS, MAIN, NEIGHBOURS, Layer, Model, Size, size_at
-from boundpack.image.stream import Stream, Tile, tile_corners
+from boundpack.image.stream import AlphaKind, Stream, Tile, tile_corners
 
 from .. import array
-from .palette import decode_entries
+from .entries import decode_entries
 from .stream import parse
 from .tables import tables
 
@@ -26,12 +26,23 @@ def decode(blob: bytes) -> NDArray[np.uint8]:
         colors = _synthesize(stream.model, _upsample(stream.model, grids))
         shown = pixels[y : y + stream.tile_size[0], x : x + stream.tile_size[1]]
         shown[...] = np.moveaxis(colors, 0, 2)[: shown.shape[0], : shown.shape[1]]
-    for (y, x), coded in zip(tile_corners(stream.size, stream.tile_size), stream.palette.tiles):
-        shown = pixels[y : y + stream.tile_size[0], x : x + stream.tile_size[1]]
+    if count := len(stream.palette.colors):
+        entries = _entries(stream, stream.palette.tiles, count)
+        pixels[entries > 0] = stream.palette.colors[entries[entries > 0] - 1]
+    kind, pieces = stream.alpha
+    if kind == AlphaKind.OPAQUE:
+        return pixels
+    alpha = array.decode(pieces[0]) if kind == AlphaKind.ARRAY else _entries(stream, pieces, 255)
+    return np.dstack([pixels, alpha])
+
+
+def _entries(stream: Stream, tiles: list[bytes], most: int) -> NDArray[np.uint8]:
+    entries = np.zeros(stream.size, np.uint8)
+    for (y, x), coded in zip(tile_corners(stream.size, stream.tile_size), tiles):
+        own = entries[y : y + stream.tile_size[0], x : x + stream.tile_size[1]]
         if coded:
-            entries = decode_entries(coded, shown.shape[:2], len(stream.palette.colors))
-            shown[entries > 0] = stream.palette.colors[entries[entries > 0] - 1]
-    return np.dstack([pixels, array.decode(stream.alpha)]) if stream.alpha else pixels
+            own[...] = decode_entries(coded, own.shape, most)
+    return entries
 
 
 def _saturated(values: Any, lowest: int = -32767) -> Wide:

@@ -4,7 +4,16 @@ import numpy as np
 
 from boundpack.errors import expect
 from boundpack.image.model import Architecture, Layer, Model, Striping, has_bias
-from boundpack.image.stream import NO_PALETTE, PaletteLayer, Stream, Tile, tile_corners
+from boundpack.image.stream import (
+    NO_PALETTE,
+    OPAQUE,
+    Alpha,
+    AlphaKind,
+    PaletteLayer,
+    Stream,
+    Tile,
+    tile_corners,
+)
 
 from ..array.fields import Fields
 
@@ -18,18 +27,23 @@ def parse(blob: bytes) -> Stream:
     striping = Striping(fields.unsigned(), fields.unsigned())
     architecture = Architecture(*(fields.unsigned() for _ in Architecture._fields))
     hundredths, profile = fields.fixed(2), fields.take(fields.unsigned())
-    alpha = fields.take(fields.unsigned()) if version == 2 else b""
-    palette, corners = NO_PALETTE, tile_corners(size, tile_size)
-    if version == 2 and (count := fields.unsigned()):
-        colors = np.frombuffer(fields.take(count * architecture.channels), np.uint8)
-        entries = [fields.take(fields.unsigned()) for _ in corners]
-        palette = PaletteLayer(colors.reshape(count, -1), entries)
+    alpha, palette, corners = OPAQUE, NO_PALETTE, tile_corners(size, tile_size)
+    if version == 2:
+        kind = AlphaKind(fields.unsigned())
+        alpha = Alpha(kind, _pieces(fields, (0, 1, len(corners))[kind]))
+        if count := fields.unsigned():
+            colors = np.frombuffer(fields.take(count * architecture.channels), np.uint8)
+            palette = PaletteLayer(colors.reshape(count, -1), _pieces(fields, len(corners)))
     layers = {name: _layer(fields, name, it) for name, it in architecture.shapes().items()}
     lanes = striping.lanes * striping.strips(tile_size[0])
     tiles = [_tile(fields, lanes) for _ in corners]
     psnr = hundredths / 100 if hundredths < 65535 else float("inf")
     model = Model(architecture, layers)
     return Stream(size, tile_size, striping, model, tiles, psnr, profile, alpha, palette)
+
+
+def _pieces(fields: Fields, count: int) -> list[bytes]:
+    return [fields.take(fields.unsigned()) for _ in range(count)]
 
 
 def _layer(fields: Fields, name: str, shape: tuple[int, int]) -> Layer:

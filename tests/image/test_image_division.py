@@ -26,9 +26,9 @@ RED, BLUE, BLACK = (220, 0, 0), (0, 60, 220), (20, 20, 20)
 def page():
     draw = ImageDraw.Draw(image := Image.new("RGB", (240, 120), "white"))
     draw.rectangle((200, 0, 240, 120), (255, 127, 14))
-    words = "the error of each value stays within the bound that you name".split()
+    sentence = "the error of each value stays within the bound that you name"
     for n, color in enumerate([BLACK, BLACK, RED, BLACK, BLUE, BLACK, BLACK]):
-        line = " ".join(words[n : n + 6])
+        line = " ".join(sentence.split()[n : n + 6])
         draw.text((3, 2 + 16 * n), line, color, ImageFont.load_default(13))
     return np.array(image)
 
@@ -101,9 +101,16 @@ def test_a_picture_that_is_all_transparent(bound):
     assert len(blob) < 150 and not bp.image.decode(blob)[..., 3].any()
 
 
+@pytest.mark.parametrize("alpha", [255 - PAGE[..., 1], PHOTO[..., 2]], ids=["glyphs", "shading"])
+def test_alpha_takes_less_than_in_a_png(alpha):
+    blob = bp.image.encode(np.dstack([np.full_like(alpha, 9), alpha]))
+    Image.fromarray(alpha).save(file := io.BytesIO(), "PNG", optimize=True)
+    assert same_bits(bp.image.decode(blob)[..., 3], alpha) and len(blob) < file.tell()
+
+
 def test_alpha_counts_in_max_bytes():
     with pytest.raises(ValueError, match=r"too small: the alpha takes \d+"):
-        bp.image.encode(np.dstack([PHOTO, ALPHA]), max_bytes=100)
+        bp.image.encode(np.dstack([PHOTO, ALPHA]), max_bytes=50)
 
 
 @pytest.mark.parametrize("bound", [{}, {"psnr": 25}, {"psnr": 50}, {"max_bytes": 2200}])
@@ -137,7 +144,7 @@ def test_a_photo_in_a_page_goes_to_the_fit(bound):
     x[:48, 120:] = PHOTO
     covered = graphics_in(Piece.whole(x))
     assert covered[:, :104].all() and not covered[:48, 120:].any()
-    blob = bp.image.encode(x, **bound, steps=40)
+    blob = bp.image.encode(x, **bound, steps=120)
     back, found = bp.image.decode(blob), bp.image.info(blob)
     assert found.palette_nbytes and found.psnr == pytest.approx(psnr(x, back), abs=0.011)
     assert len(blob) <= bound.get("max_bytes", 1e9) and found.psnr >= bound.get("psnr", 33)

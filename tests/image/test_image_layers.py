@@ -8,11 +8,13 @@ from support import GOLDEN, same_bits
 
 import boundpack as bp
 import boundpack.pillow
+from boundpack.image.stream import Alpha, AlphaKind
 from boundpack.ir.kernel import KernelBuilder
 from reference import image as reference
 
 TILES = made_up(*CASES["tiles"])[0]  # 70 wide and 65 high, in tiles of 32 x 33
-LAYERS, ALPHA, ENTRIES = with_layers(TILES, True, 200)
+LAYERS, ALPHA, ENTRIES = with_layers(TILES, AlphaKind.ARRAY, 200)
+OUTLINED = with_layers(TILES, AlphaKind.ENTRIES, 200)[0]
 CROPS = [(0, 0, 70, 65), (31, 32, 2, 2), (69, 64, 1, 1), (33, 5, 37, 60), (3, 40, 20, 9)]
 
 
@@ -21,13 +23,18 @@ def cut(pixels, crop):
     return pixels[y : y + height, x : x + width]
 
 
-def test_the_layers_lie_over_the_fit(build):
+@pytest.mark.parametrize("stream", [LAYERS, OUTLINED], ids=["array", "entries"])
+def test_the_layers_lie_over_the_fit(stream):
     wanted = np.dstack([bp.image.decode(TILES.to_bytes()), ALPHA])
     wanted[ENTRIES > 0, :3] = LAYERS.palette.colors[ENTRIES[ENTRIES > 0] - 1]
-    assert same_bits(bp.image.decode(blob := LAYERS.to_bytes()), wanted)
+    blob = stream.to_bytes()
+    assert same_bits(bp.image.decode(blob), wanted)
     assert same_bits(reference.decode(blob), wanted)
     found = bp.image.info(blob)
-    assert found.alpha_nbytes == len(LAYERS.alpha) and found.palette_nbytes > 600
+    assert (
+        0 < found.alpha_nbytes - sum(map(len, stream.alpha.pieces)) < 20
+        and found.palette_nbytes > 600
+    )
     assert found.model_nbytes == pytest.approx(bp.image.info(TILES.to_bytes()).model_nbytes, abs=4)
 
 
@@ -41,7 +48,7 @@ def test_alpha_is_left_out_only_when_asked(device):
     assert same_bits(planes.transpose(1, 2, 0)[::-1], whole)
 
 
-@pytest.mark.parametrize("stream", [TILES, LAYERS], ids=["plain", "layers"])
+@pytest.mark.parametrize("stream", [TILES, LAYERS, OUTLINED], ids=["plain", "array", "entries"])
 def test_a_crop_is_that_of_the_whole(stream, device):
     whole = bp.image.decode(blob := stream.to_bytes(), mode="RGBA")
     for crop in CROPS:
@@ -96,15 +103,18 @@ def test_a_wrong_crop_says_why(crop, error, cause):
 
 def test_wrong_layers_are_refused(device):
     fewer = LAYERS.palette._replace(colors=LAYERS.palette.colors[:128])
-    flipped = bytearray(LAYERS.alpha)
+    flipped = bytearray(bp.compress(ALPHA))
     flipped[-9] ^= 1
     for changes, cause in [
-        ({"alpha": bp.compress(ALPHA[1:])}, "the alpha is not"),
-        ({"alpha": bp.compress(ALPHA.astype("u2"))}, "the alpha is not"),
-        ({"alpha": bp.compress(ALPHA, abs_error=3)}, "the alpha is not"),
-        ({"alpha": bp.compress(np.ma.masked_equal(ALPHA, 0))}, "the alpha is not"),
-        ({"alpha": LAYERS.alpha[:-20]}, "cut short"),
-        ({"alpha": bytes(flipped)}, "damaged"),
+        ({"alpha": Alpha(AlphaKind.ARRAY, [bp.compress(ALPHA[1:])])}, "the alpha is not"),
+        ({"alpha": Alpha(AlphaKind.ARRAY, [bp.compress(ALPHA.astype("u2"))])}, "the alpha is not"),
+        ({"alpha": Alpha(AlphaKind.ARRAY, [bp.compress(ALPHA, abs_error=3)])}, "the alpha is not"),
+        (
+            {"alpha": Alpha(AlphaKind.ARRAY, [bp.compress(np.ma.masked_equal(ALPHA, 0))])},
+            "the alpha is not",
+        ),
+        ({"alpha": Alpha(AlphaKind.ARRAY, [bp.compress(ALPHA)[:-20]])}, "cut short"),
+        ({"alpha": Alpha(AlphaKind.ARRAY, [bytes(flipped)])}, "damaged"),
         ({"palette": fewer}, "not in the palette"),
     ]:
         with pytest.raises(bp.CorruptStreamError, match=cause):

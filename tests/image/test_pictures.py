@@ -21,7 +21,7 @@ import boundpack as bp
 import boundpack.pillow
 from boundpack import depth, tiny, wire
 from boundpack.tensor.tensor import form_of
-from boundpack.wire.photos import pixels_of
+from boundpack.wire.photos import channels_of, pixels_of
 from reference import image as reference
 
 RANDOM = np.random.default_rng(0)
@@ -321,6 +321,10 @@ def test_alpha_is_kept_as_libpng_sees_it_or_refused(data):
     np.testing.assert_array_equal(wire.read_image(data), expected, strict=True)
     with pytest.raises(ValueError, match=r"alpha|8 bits"):
         pixels_of(opened(data))
+    if expected.itemsize == 1:
+        np.testing.assert_array_equal(
+            np.dstack(channels_of(opened(data))[:2]), expected, strict=True
+        )
 
 
 def test_png_keeps_a_transparent_colour():

@@ -16,8 +16,8 @@ from boundpack.image.model import (
     has_bias,
     size_at,
 )
-from boundpack.image.stream import Stream, tile_corners
-from boundpack.image.tile_coder import TileCoder, palette_layer
+from boundpack.image.stream import Alpha, AlphaKind, PaletteLayer, Stream, tile_corners
+from boundpack.image.tile_coder import TileCoder, coded_entries
 
 # Size, tile size, striping, architecture, and about how large the latents are.
 CASES = {
@@ -28,8 +28,8 @@ CASES = {
     "tiles": ((65, 70), (33, 32), (16, 16), Architecture(5, 3, 2, 1, 6, 1, 3), 0.3),
     "widest": ((19, 34), (19, 34), (256, 2), MOST, 90),
 }
-# Of version 2: the case that each adds to, whether it has alpha, and the colours of its palette.
-LAYERED = {"alpha": ("column", True, 0), "palette": ("tiles", False, 37), "both": ("row", True, 2)}
+# Of version 2: the case that each adds to, its kind of alpha, and the colours of its palette.
+LAYERED = {"alpha": ("column", 1, 0), "palette": ("tiles", 0, 37), "both": ("row", 2, 2)}
 
 
 def _layer(name, shape, rng):
@@ -62,7 +62,7 @@ def made_up(size, tile, striping, architecture, spread, seed=0):
     ), latents
 
 
-def with_layers(stream, has_alpha, colors, seed=0):
+def with_layers(stream, kind, colors, seed=0):
     """The stream, its alpha, and its entries: recurring glyphs, with a hole for the fit."""
     rng, (height, width) = np.random.default_rng(seed), stream.size
     alpha = rng.normal(128, 200, stream.size).clip(0, 255).astype("u1")
@@ -71,14 +71,18 @@ def with_layers(stream, has_alpha, colors, seed=0):
     text = glyphs[rng.choice([0, 0, 0, 1, 2, 3], (height // 7 + 1, width // 6 + 1))]
     entries = text.swapaxes(1, 2).reshape(7 * len(text), -1)[:height, :width]
     entries[height // 3 :, : width // 2] = 0
-    if has_alpha:
-        stream = stream._replace(alpha=bp.compress(alpha))
+    alpha[: height // 2 + 1, : width // 2] = 0
+    tile = stream.tile_size
+    pieces = [], [bp.compress(alpha)], coded_entries(alpha, 255, tile)
+    stream = stream._replace(alpha=Alpha(AlphaKind(kind), pieces[kind]))
     if colors:
         palette = rng.integers(0, 256, (colors, stream.model.architecture.channels), "u1")
-        stream = stream._replace(palette=palette_layer(palette, entries, stream.tile_size))
+        stream = stream._replace(
+            palette=PaletteLayer(palette, coded_entries(entries, colors, tile))
+        )
     return stream, alpha, entries
 
 
 def stream_of(name):
-    base, *layers = LAYERED.get(name, (name, False, 0))
+    base, *layers = LAYERED.get(name, (name, 0, 0))
     return with_layers(made_up(*CASES[base])[0], *layers)[0]

@@ -39,7 +39,7 @@ bpk_status bpk_image_describe(const void* from, size_t size, bpk_image_info* inf
     info->grey = stream.model.architecture.channels == 1;
     info->tiles = int(stream.tiles()), info->lanes = stream.form.lanes;
     info->psnr = stream.psnr, info->model_size = size_t(stream.model_bytes);
-    info->alpha_size = size_t(stream.alpha.size);
+    info->alpha_size = size_t(stream.alpha_bytes);
   });
 }
 

@@ -1,6 +1,7 @@
 #include "image/alpha.hpp"
 
 #include "decode/reads.hpp"
+#include "image/entries.hpp"
 
 namespace bpk::image {
 
@@ -13,7 +14,9 @@ void check_alpha(ByteSpan alpha, Size image) {
 
 void decode_alpha(const Stream& stream, Crop crop, Cells<uint8_t> out, Budget budget,
                   Workers& workers) {
-  bpk_stream array(stream.alpha, stream.alpha.size);
+  if (stream.alpha_entries.most)
+    return decode_entries(stream, stream.alpha_entries, crop, out, workers);
+  bpk_stream array(stream.alpha_array, stream.alpha_array.size);
   const bpk_slice slices[] = {{crop.top, crop.size.height, 1}, {crop.left, crop.size.width, 1}};
   const bpk_array cells{sizeof cells, BPK_UINT8,      2,       &out.shape[1],
                         out.data,     &out.stride[1], nullptr, nullptr};

@@ -1,4 +1,4 @@
-// An image's alpha, which is a lossless array stream within it.
+// An image's alpha, which is a lossless array stream within it, or else entries.
 #pragma once
 
 #include "base/cells.hpp"
@@ -8,10 +8,11 @@
 
 namespace bpk::image {
 
-// Of its header alone.
+// Of an array stream's header alone.
 void check_alpha(ByteSpan alpha, Size image);
 
-// `out` has the shape (1, rows, columns, 1) of the crop. Only the blocks in that are decoded.
+// `out` has the shape (1, rows, columns, 1) of the crop. Only the blocks or tiles in that are
+// decoded.
 void decode_alpha(const Stream& stream, Crop crop, Cells<uint8_t> out, Budget budget,
                   Workers& workers);
 

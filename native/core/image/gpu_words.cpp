@@ -4,8 +4,8 @@
 #include <cstring>
 
 #include "base/boxes.hpp"
+#include "image/entries.hpp"
 #include "image/laplace.hpp"
-#include "image/palette.hpp"
 
 namespace bpk::image {
 namespace {
@@ -28,12 +28,12 @@ int64_t place_of_alpha(const Stream& stream, Crop crop) {
 }
 
 int64_t place_of_palette(const Stream& stream, Crop crop) {
-  return place_of_alpha(stream, crop) + (stream.alpha.size ? ceil_div(crop.size.area(), 4) : 0);
+  return place_of_alpha(stream, crop) + (stream.alpha_bytes ? ceil_div(crop.size.area(), 4) : 0);
 }
 
 int64_t place_of_lanes(const Stream& stream, Crop crop) {
   return place_of_palette(stream, crop) +
-         (stream.palette.size ? kMaxColors + 1 + ceil_div(crop.size.area(), 4) : 0);
+         (stream.palette_bytes ? kMaxColors + 1 + ceil_div(crop.size.area(), 4) : 0);
 }
 
 Cells<uint8_t> bytes_for(Crop crop, int32_t* words) {
@@ -42,14 +42,11 @@ Cells<uint8_t> bytes_for(Crop crop, int32_t* words) {
 }
 
 void put_palette(const Stream& stream, Crop crop, int32_t* words, Workers& workers) {
-  for (int entry = 1; entry <= stream.colors(); ++entry)
+  for (int entry = 1; entry <= stream.palette_entries.most; ++entry)
     for (int channel = 0; channel < 3; ++channel)
-      words[entry] |= palette_level(stream, entry, channel) << 8 * channel;
-  workers.each(stream.tiles_of(crop).area(), [&](int64_t place) {
-    const TilePart part = stream.part(crop, place);
-    if (const Array<uint8_t> entries = decode_entries(stream, part))
-      copy_cells(entries, bytes_for(crop, words + kMaxColors + 1).window(part.in_crop), 1);
-  });
+      words[entry] |= stream.palette_level(entry, channel) << 8 * channel;
+  decode_entries(stream, stream.palette_entries, crop, bytes_for(crop, words + kMaxColors + 1),
+                 workers);
 }
 
 void put_layers(const Model& model, int32_t* words) {
@@ -89,8 +86,8 @@ Facts::Facts(const Stream& stream, Crop crop) {
   const Architecture& shape = stream.model.architecture;
   top = crop.top % tile.height, left = crop.left % tile.width;
   height = crop.size.height, width = crop.size.width, tiles_across = stream.tiles_of(crop).width;
-  alpha_at = stream.alpha.size ? int32_t(place_of_alpha(stream, crop)) : 0;
-  palette_at = stream.palette.size ? int32_t(place_of_palette(stream, crop)) : 0;
+  alpha_at = stream.alpha_bytes ? int32_t(place_of_alpha(stream, crop)) : 0;
+  palette_at = stream.palette_bytes ? int32_t(place_of_palette(stream, crop)) : 0;
   tile_height = tile.height, tile_width = tile.width;
   strip_rows = stream.form.strip_rows, lanes = stream.form.lanes, strips = stream.form.strips();
   contexts = shape.contexts, features = shape.features, arm_depth = shape.arm_depth;

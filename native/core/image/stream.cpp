@@ -12,6 +12,7 @@ namespace {
 constexpr int kMaxPixels = 1 << 26, kMaxSide = 65535;
 constexpr int kMinTile = 32, kMaxTile = 2048, kMaxStrip = 256;
 constexpr int kLengthBits = 26, kMaxProfileBytes = 1 << 22;
+enum AlphaKind { kOpaque, kAlphaArray, kAlphaEntries };
 
 uint32_t adler32(const Bytes& bytes) {
   uint32_t low = 1, high = 0;
@@ -63,24 +64,38 @@ Stream::Stream(ByteSpan bytes) {
   const uint64_t hundredths = reader.fixed(2);
   psnr = hundredths < 0xffff ? double(hundredths) / 100 : INFINITY;
   packed_profile_ = reader.take(int64_t(reader.uint()));
-  const int64_t tiles = tiles_of(whole()).area();
-  if (version > 1) {
-    if (alpha = reader.take(int64_t(reader.uint())); alpha.size) check_alpha(alpha, size);
-    const int64_t start = reader.position();
-    palette = reader.take(int64_t(reader.up_to(kMaxColors)) * architecture.channels);
-    for (int64_t left = palette.size ? tiles : 0; left; --left)
-      entries_.push_back(reader.take(int64_t(reader.uint())));
-    if (palette.size) palette_bytes = reader.position() - start;
-  }
+  if (version > 1) read_layers(reader, architecture.channels);
   model = Model::read(reader, architecture);
-  model_bytes = bytes.size - packed_profile_.size - alpha.size - palette_bytes;
-  for (int64_t left = tiles; left; --left) {
+  model_bytes = bytes.size - packed_profile_.size - alpha_bytes - palette_bytes;
+  for (int64_t left = tiles_of(whole()).area(); left; --left) {
     const int64_t start = reader.position();
     Tile::read(reader, form);
     tiles_.push_back(frame.slice(layout.body + start, reader.position() - start));
     model_bytes -= tiles_.back().size;
   }
   reader.finish();
+}
+
+void Stream::read_layers(Reader& reader, int channels) {
+  const auto entries = [&](int most) {
+    CodedEntries coded{most, {}};
+    for (int64_t left = tiles_of(whole()).area(); left; --left)
+      coded.tiles.push_back(reader.take(int64_t(reader.uint())));
+    return coded;
+  };
+  int64_t start = reader.position();
+  if (const uint64_t kind = reader.up_to(kAlphaEntries)) {
+    if (kind == kAlphaEntries)
+      alpha_entries = entries(255);
+    else
+      check_alpha(alpha_array = reader.take(int64_t(reader.uint())), size);
+    alpha_bytes = reader.position() - start;
+  }
+  start = reader.position();
+  if (const int colors = int(reader.up_to(kMaxColors))) {
+    palette_ = reader.take(colors * channels), palette_entries = entries(colors);
+    palette_bytes = reader.position() - start;
+  }
 }
 
 Size Stream::tiles_of(Crop crop) const {

@@ -39,6 +39,11 @@ struct Tile {
   static Tile read(Reader& reader, const TileForm& form);
 };
 
+struct CodedEntries {
+  int most = 0;  // that an entry may be; if 0, there are no tiles
+  std::vector<ByteSpan> tiles;
+};
+
 // It points into the bytes that it was made from, all of which it has checked but the lanes' words,
 // the profile, the entries and the alpha's parts.
 class Stream {
@@ -52,10 +57,10 @@ class Stream {
   // Of one of those, counted in C order.
   TilePart part(Crop crop, int64_t place) const;
   Tile tile(int64_t number) const;
-  // Of the palette; and a tile's coded entries, which may be empty.
-  int colors() const { return int(palette.size) / model.architecture.channels; }
-  ByteSpan entries(int64_t number) const {
-    return palette.size ? entries_[size_t(number)] : ByteSpan();
+  // Channel 0, 1 or 2 of an entry of the palette, from 1 on.
+  uint8_t palette_level(int entry, int channel) const {
+    const int channels = model.architecture.channels;
+    return palette_.data[(entry - 1) * channels + std::min(channel, channels - 1)];
   }
   // The ICC profile, which is empty if there is none.
   Bytes profile() const;
@@ -64,14 +69,15 @@ class Stream {
   TileForm form;
   Model model;
   double psnr;
-  ByteSpan alpha;             // empty if the image is opaque
-  ByteSpan palette;           // colour after colour; empty if there is no such layer
-  int64_t model_bytes;        // of the networks and the header
-  int64_t palette_bytes = 0;  // of that whole layer
+  ByteSpan alpha_array;  // at most one of these two holds the alpha
+  CodedEntries alpha_entries, palette_entries;
+  int64_t alpha_bytes = 0, palette_bytes = 0;  // 0 for a layer that is not there
+  int64_t model_bytes;                         // of the networks and the header
 
  private:
-  ByteSpan packed_profile_;
-  std::vector<ByteSpan> entries_;
+  void read_layers(Reader& reader, int channels);
+
+  ByteSpan packed_profile_, palette_;
   std::vector<ByteSpan> tiles_;  // read again when wanted, since a lane's length may take one bit
 };
 

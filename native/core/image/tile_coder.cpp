@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "image/alpha.hpp"
-#include "image/palette.hpp"
+#include "image/entries.hpp"
 
 namespace bpk::image {
 namespace {
@@ -76,7 +76,7 @@ void decode_part(const Stream& stream, const TilePart& part, Cells<uint8_t> crop
                  Workers& workers) {
   Cells<uint8_t> out = crop.window(part.in_crop);
   out.shape[3] = crop.shape[3];
-  const Array<uint8_t> entries = decode_entries(stream, part);
+  const Array<uint8_t> entries = decode_entries(stream.palette_entries, part);
   bool shows_fit = !entries;
   for (int64_t y = 0; y < out.shape[1] && !shows_fit; ++y)
     shows_fit = std::memchr(entries.row(0, y, 0), 0, size_t(out.shape[2]));
@@ -86,8 +86,8 @@ void decode_part(const Stream& stream, const TilePart& part, Cells<uint8_t> crop
   if (!entries) return;
   for (int channel = 0; channel < out.shape[3]; ++channel) {
     uint8_t levels[kMaxColors + 1];
-    for (int entry = 1; entry <= stream.colors(); ++entry)
-      levels[entry] = channel < 3 ? palette_level(stream, entry, channel) : 255;
+    for (int entry = 1; entry <= stream.palette_entries.most; ++entry)
+      levels[entry] = channel < 3 ? stream.palette_level(entry, channel) : 255;
     for (int64_t y = 0; y < out.shape[1]; ++y) {
       const uint8_t* from = entries.row(0, y, 0);
       uint8_t* to = out.row(0, y, 0) + channel * out.stride[3];
@@ -168,7 +168,7 @@ void decode_image(const Stream& stream, int top, int left, Cells<uint8_t> out,
         count, decode,
         progress.between(double(first) / double(tiles), double(first + count) / double(tiles)));
   }
-  if (stream.alpha.size && out.shape[3] == 4)
+  if (stream.alpha_bytes && out.shape[3] == 4)
     decode_alpha(stream, crop, out.window({{0, 0, 0, 3}, out.shape}), {max_work_bytes}, workers);
 }
 

@@ -1,5 +1,6 @@
 """Writes a fitted image's bytes, which the core reads. docs/image-format.md specifies them."""
 
+from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
@@ -25,19 +26,42 @@ class Tile(NamedTuple):
         writer.data += self.words.astype("<u2").tobytes()
 
 
+class AlphaKind(IntEnum):
+    OPAQUE, ARRAY, ENTRIES = range(3)
+
+
+class Alpha(NamedTuple):
+    kind: AlphaKind
+    pieces: list[bytes]  # one array stream, or each tile's coded entries
+
+    def write(self, writer: Writer) -> None:
+        writer.unsigned(self.kind)
+        _write_each(writer, self.pieces)
+
+
 class PaletteLayer(NamedTuple):
     colors: Pixels  # a row for each
-    tiles: list[bytes]  # each one's coded entries, if it has any
+    tiles: list[bytes]  # each one's coded entries
 
     def write(self, writer: Writer) -> None:
         writer.unsigned(len(self.colors))
         writer.data += self.colors.tobytes()
-        for entries in self.tiles:
-            writer.unsigned(len(entries))
-            writer.data += entries
+        _write_each(writer, self.tiles)
 
 
+OPAQUE = Alpha(AlphaKind.OPAQUE, [])
 NO_PALETTE = PaletteLayer(np.zeros((0, 0), np.uint8), [])
+
+
+def _write_each(writer: Writer, pieces: list[bytes]) -> None:
+    for piece in pieces:
+        writer.unsigned(len(piece))
+        writer.data += piece
+
+
+def size_of(part: Tile | Alpha | PaletteLayer) -> int:
+    part.write(writer := Writer())
+    return len(writer.data)
 
 
 def write_layer(writer: Writer, name: str, layer: Layer) -> None:
@@ -56,11 +80,11 @@ class Stream(NamedTuple):
     tiles: list[Tile]
     psnr: float = 0.0  # that the encoder measured, rounded down to hundredths
     profile: bytes = b""  # ICC, deflated
-    alpha: bytes = b""  # an array stream
+    alpha: Alpha = OPAQUE
     palette: PaletteLayer = NO_PALETTE
 
     def to_bytes(self) -> bytes:
-        writer, version = Writer(), 2 if self.alpha or self.palette.tiles else 1
+        writer, version = Writer(), 2 if self.alpha.pieces or self.palette.tiles else 1
         writer.unsigned(
             version, *self.size, *self.tile_size, *self.striping, *self.model.architecture
         )
@@ -68,8 +92,7 @@ class Stream(NamedTuple):
         writer.unsigned(len(self.profile))
         writer.data += self.profile
         if version > 1:
-            writer.unsigned(len(self.alpha))
-            writer.data += self.alpha
+            self.alpha.write(writer)
             self.palette.write(writer)
         for name, layer in self.model.layers.items():
             write_layer(writer, name, layer)

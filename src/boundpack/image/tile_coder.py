@@ -8,19 +8,19 @@ import numpy as np
 from .. import _native
 from .._util.binary import Writer
 from .model import Model, Pixels, Shorts, Size, Striping
-from .stream import PaletteLayer, Tile, tile_corners, write_layer
+from .stream import Tile, tile_corners, write_layer
 
 
-def palette_layer(colors: Pixels, entries: Pixels, tile: Size, threads: int = 1) -> PaletteLayer:
-    """`entries` has one for each pixel of the picture: 0 for the fit, or a colour from 1 on."""
+def coded_entries(entries: Pixels, most: int, tile: Size, threads: int = 1) -> list[bytes]:
+    """For each tile. `entries` has a number from 0 to `most` for each pixel of the picture."""
 
     def coded(corner: Size) -> bytes:
         own = entries[corner[0] :, corner[1] :, None][: tile[0], : tile[1]]
-        return _native.image_entries(own, len(colors)) if own.any() else b""
+        return _native.image_entries(own.copy(), most) if own.any() else b""
 
     with ThreadPoolExecutor(threads) as pool:
         corners = tile_corners((entries.shape[0], entries.shape[1]), tile)
-        return PaletteLayer(colors, list(pool.map(coded, corners)))
+        return list(pool.map(coded, corners))
 
 
 class TileCoder:

@@ -10,11 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._util.binary import Writer
 from ..._util.progress import Progress
 from ..model import MAX_COLORS, Mask, Pixels
-from ..stream import NO_PALETTE, PaletteLayer, tile_corners
-from ..tile_coder import palette_layer
+from ..stream import NO_PALETTE, PaletteLayer, size_of, tile_corners
+from ..tile_coder import coded_entries
 from .forecast import Forecast
 from .goal import weight_of_quality
 from .graphics import graphics_in
@@ -63,11 +62,11 @@ def divide(whole: Piece, request: Request, progress: Progress) -> Division:
 
     def tried(count: int) -> _Trial:
         colors, chosen, error, shift = histogram.quantized(count)
-        layer = palette_layer(colors, _entries(chosen, covered, whole), tile, request.threads)
-        layer.write(writer := Writer())
-        miss, cost = cost_with(len(writer.data) + fixed, error)
+        entries = _entries(chosen, covered, whole)
+        layer = PaletteLayer(colors, coded_entries(entries, len(colors), tile, request.threads))
+        miss, cost = cost_with((taken := size_of(layer)) + fixed, error)
         excess = max(shift - _MOST_SHIFT, 0) if request.max_bytes is None else 0
-        return _Trial(miss, excess, cost, count, Division(layer, error, len(writer.data), rest))
+        return _Trial(miss, excess, cost, count, Division(layer, error, taken, rest))
 
     trials = dict[int, _Trial]()
 

@@ -8,20 +8,19 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from ..._util.binary import Writer
 from ..._util.progress import Progress
 from ..model import Architecture, Layer, Model, Pixels
-from ..stream import Stream, Tile
+from ..stream import OPAQUE, Stream, Tile, size_of
 from .budget import Budget
 from .devices import kind_of, own_settings, warm_up
 from .division import Division, divide
 from .goal import MIN_WEIGHT, Goal
 from .mosaic import mosaic_of
 from .piece import Piece
-from .plan import Plan, Request, plan_for
+from .plan import Plan, Request, plan_for, tile_size
 from .shares import shares
 from .tiles import TileFit
-from .transparency import filled, packed_alpha
+from .transparency import coded_alpha, filled
 
 _MIN_STEPS = 30  # for each of several groups; fewer would leave its tiles a blur
 _BEYOND = ", but noise in colour may be beyond this codec, and boundpack.compress meets any PSNR"
@@ -65,13 +64,14 @@ def fit(
 ) -> bytes:
     """`pixels` has one channel or three."""
     start, packed = time.monotonic(), zlib.compress(profile, 9) if profile else b""
-    whole, matte = Piece.whole(pixels), b""
+    size = pixels.shape[0], pixels.shape[1]
+    whole, matte = Piece.whole(pixels), OPAQUE
     if alpha is not None:
         whole = Piece(filled(pixels, visible := alpha > 0), visible)
-        matte = packed_alpha(alpha, request.threads)
-    exact = {"the colour profile": packed, "the alpha": matte}
-    taken = " and ".join(f"{name} takes {len(it)}" for name, it in exact.items() if it)
-    room = None if request.max_bytes is None else request.max_bytes - len(packed) - len(matte)
+        matte = coded_alpha(alpha, tile_size(size, request.tile_size), request.threads)
+    exact = {"the colour profile": len(packed), "the alpha": size_of(matte) * (alpha is not None)}
+    taken = " and ".join(f"{name} takes {it}" for name, it in exact.items() if it)
+    room = None if request.max_bytes is None else request.max_bytes - sum(exact.values())
     if taken and room is not None and room <= 0:
         raise ValueError(f"max_bytes={request.max_bytes} is too small: {taken}")
     kind_of(request.device)  # which refuses one that is not there
@@ -83,7 +83,6 @@ def fit(
     device, progress = torch.device(request.device), progress.between(_DIVIDING, 1)
 
     def stream(model: Model, tiles: list[Tile], psnr: float) -> bytes:
-        size = pixels.shape[0], pixels.shape[1]
         others = packed, matte, division.palette
         return Stream(size, plan.tile, plan.striping, model, tiles, psnr, *others).to_bytes()
 
@@ -143,8 +142,7 @@ def _blank_model(architecture: Architecture) -> Model:
 
 
 def _blank_bytes(plan: Plan) -> int:
-    _blank(plan).write(writer := Writer())
-    return len(writer.data) * (len(plan.pieces) - sum(map(len, plan.groups)))
+    return size_of(_blank(plan)) * (len(plan.pieces) - sum(map(len, plan.groups)))
 
 
 def _fit_groups(

@@ -3,11 +3,17 @@
 import numpy as np
 
 from ...array.api import compress
-from ..model import Mask, Pixels
+from ..model import Mask, Pixels, Size
+from ..stream import Alpha, AlphaKind, size_of
+from ..tile_coder import coded_entries
 
 
-def packed_alpha(alpha: Pixels, threads: int) -> bytes:
-    return compress(alpha, threads=threads)
+def coded_alpha(alpha: Pixels, tile: Size, threads: int) -> Alpha:
+    """The array codec suits soft shadows, and entries suit outlines and glyphs."""
+    array = Alpha(AlphaKind.ARRAY, [compress(alpha, threads=threads)])
+    return min(
+        array, Alpha(AlphaKind.ENTRIES, coded_entries(alpha, 255, tile, threads)), key=size_of
+    )
 
 
 def filled(pixels: Pixels, visible: Mask) -> Pixels:

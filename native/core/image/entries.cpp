@@ -1,4 +1,4 @@
-#include "image/palette.hpp"
+#include "image/entries.hpp"
 
 #include <cstdlib>
 
@@ -50,10 +50,10 @@ int chance_of(int weight) {
 
 class EntryCoder {
  public:
-  EntryCoder(Size size, int colors, ByteSpan given)
+  EntryCoder(Size size, int most, ByteSpan given)
       : bits(given),
         padded_(Array<uint8_t>::zeros({1, size.height + kReach, size.width + 2 * kReach, 1})),
-        colors_(colors),
+        most_(most),
         slot_bits_(std::min(bit_length(uint64_t(size.area())) + 2, kMaxSlotBits)),
         slots_(Array<uint16_t>::zeros({1, 1, 1, 1 << slot_bits_})) {
     entries =
@@ -103,10 +103,10 @@ class EntryCoder {
     const uint8_t left = at[-1], above = at[-pitch()];
     if (!flat && ask(kAsLeft, 256, *at == left)) return left;
     if (above != left && ask(kAsAbove, 257, *at == above)) return above;
-    const int length = bit_length(uint64_t(colors_));
+    const int length = bit_length(uint64_t(most_));
     int node = 1;
     for (int place = length; place--;) node = 2 * node + ask(kEntryBit, node, *at >> place & 1);
-    expect(node - (1 << length) <= colors_, "a pixel's entry is not in the palette");
+    expect(node - (1 << length) <= most_, "a pixel's entry is not in the palette");
     return uint8_t(node - (1 << length));
   }
 
@@ -136,7 +136,7 @@ class EntryCoder {
   }
 
   const Array<uint8_t> padded_;
-  const int colors_, slot_bits_;
+  const int most_, slot_bits_;
   const Array<uint16_t> slots_;
   int neighbours_[kContextSizes[kContexts - 1]], run_weight_ = 0;
   uint32_t hashes_[kContexts];
@@ -145,19 +145,28 @@ class EntryCoder {
 
 }  // namespace
 
-Bytes encode_entries(Cells<const uint8_t> entries, int colors) {
-  EntryCoder coder({int(entries.shape[1]), int(entries.shape[2])}, colors, {});
+Bytes encode_entries(Cells<const uint8_t> entries, int most) {
+  EntryCoder coder({int(entries.shape[1]), int(entries.shape[2])}, most, {});
   copy_cells(entries, coder.entries, 1);
   coder.code_rows(entries.shape[1]);
   return coder.bits.finish();
 }
 
-Array<uint8_t> decode_entries(const Stream& stream, const TilePart& part) {
-  const ByteSpan bytes = stream.entries(part.number);
-  if (!bytes.size) return {};
-  EntryCoder coder(part.tile_size, stream.colors(), bytes);
+Array<uint8_t> decode_entries(const CodedEntries& coded, const TilePart& part) {
+  if (!coded.most || !coded.tiles[size_t(part.number)].size) return {};
+  EntryCoder coder(part.tile_size, coded.most, coded.tiles[size_t(part.number)]);
   coder.code_rows(part.in_tile.stop[1]);
   return coder.entries.window(part.in_tile);
+}
+
+void decode_entries(const Stream& stream, const CodedEntries& coded, Crop crop, Cells<uint8_t> out,
+                    Workers& workers) {
+  workers.each(stream.tiles_of(crop).area(), [&](int64_t place) {
+    const TilePart part = stream.part(crop, place);
+    const Array<uint8_t> entries = decode_entries(coded, part);
+    copy_cells(entries ? entries : Array<uint8_t>::zeros(part.in_crop.shape()),
+               out.window(part.in_crop), 1);
+  });
 }
 
 }  // namespace bpk::image

@@ -1,4 +1,4 @@
-"""Section "The palette layer"."""
+"""Section "Entries"."""
 
 from collections import Counter
 from itertools import accumulate
@@ -64,7 +64,7 @@ class _Answers:
         return answer
 
 
-def _entry(answers: _Answers, near: list[int], colors: int) -> int:
+def _entry(answers: _Answers, near: list[int], most: int) -> int:
     left, above = near[:2]
     is_flat = len(set(near[:24])) == 1
     if is_flat and answers.run():
@@ -76,16 +76,16 @@ def _entry(answers: _Answers, near: list[int], colors: int) -> int:
     if above != left and answers.mixed("above", 257, hashes):
         return above
     node = 1
-    for _ in range(colors.bit_length()):
+    for _ in range(most.bit_length()):
         node = 2 * node + answers.mixed("bit", node, hashes)
-    entry = node - (1 << colors.bit_length())
-    expect(entry <= colors, "a pixel's entry is not in the palette")
+    entry = node - (1 << most.bit_length())
+    expect(entry <= most, "a pixel's entry is not in the palette")
     return entry
 
 
-def decode_entries(data: bytes, size: tuple[int, ...], colors: int) -> NDArray[np.uint8]:
+def decode_entries(data: bytes, size: tuple[int, ...], most: int) -> NDArray[np.uint8]:
     answers, entries = _Answers(data, size[0] * size[1]), dict[tuple[int, int], int]()
     for y, x in np.ndindex(size):
         near = [entries.get((y - up, x + right), 0) for _, up, right in _NEIGHBOURS]
-        entries[y, x] = _entry(answers, near, colors)
+        entries[y, x] = _entry(answers, near, most)
     return np.array([*entries.values()], np.uint8).reshape(size)
