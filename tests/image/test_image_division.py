@@ -127,6 +127,12 @@ def test_text_keeps_its_colours(bound):
     assert (back[(PAGE == 255).all(2)] == 255).all()
 
 
+def test_text_that_has_been_through_jpeg_gets_a_palette_too():
+    Image.fromarray(PAGE).save(file := io.BytesIO(), "JPEG", quality=92, subsampling=0)
+    blob = bp.image.encode(x := np.asarray(Image.open(file)), max_bytes=3000, steps=1)
+    assert len(blob) <= 3000 and psnr(x, bp.image.decode(blob)) > 29
+
+
 def test_a_glyph_costs_little_when_it_recurs():
     once, often = (bp.image.encode(it, psnr=45) for it in (PAGE, np.tile(PAGE, (2, 2, 1))))
     assert len(often) < 1.6 * len(once)
@@ -142,7 +148,7 @@ def test_few_colours_are_kept_exactly():
 def test_a_photo_in_a_page_goes_to_the_fit(bound):
     x = np.hstack([PAGE[:, :104], np.full((120, 88, 3), 255, "u1")])
     x[:48, 120:] = PHOTO
-    covered = graphics_in(Piece.whole(x))
+    covered = graphics_in(Piece.whole(x))[0]
     assert covered[:, :104].all() and not covered[:48, 120:].any()
     blob = bp.image.encode(x, **bound, steps=120)
     back, found = bp.image.decode(blob), bp.image.info(blob)
@@ -152,8 +158,9 @@ def test_a_photo_in_a_page_goes_to_the_fit(bound):
 
 
 def test_a_photo_gets_no_palette_for_its_blank_parts():
-    assert graphics_in(Piece.whole(PHOTO)) is None
-    assert graphics_in(Piece.whole(np.vstack([PHOTO, PHOTO | 255, PHOTO | 255]))) is None
+    assert not graphics_in(Piece.whole(PHOTO))
+    x = np.vstack([PHOTO, PHOTO | 255, PHOTO | 255])
+    assert version(bp.image.encode(x, steps=5)) == 1
 
 
 def test_a_palette_s_error_is_that_of_all_colours_though_it_trains_on_some():

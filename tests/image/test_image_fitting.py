@@ -96,7 +96,7 @@ def test_a_fit_that_ends_just_too_large_loses_little(monkeypatch):
 def test_a_flat_first_tile_does_not_ruin_the_others(bound, fitting_device, monkeypatch):
     monkeypatch.setitem(plan._GROUP_PIXELS, fitting_device, 48 * 48)
     monkeypatch.setattr(mosaic, "_LONGEST_PATCH", 24)  # a real group holds dozens
-    monkeypatch.setattr("boundpack.image.fit.division.graphics_in", lambda _: None)
+    monkeypatch.setattr("boundpack.image.fit.division.graphics_in", lambda _: [])
     x = np.hstack([np.full((48, 48, 3), 250, "u1"), X[:, :48]])
     blob = bp.image.encode(x, **bound, steps=100, tile_size=48, device=fitting_device)
     assert psnr(x, bp.image.decode(blob)) >= 32 and len(blob) <= 1400
@@ -131,7 +131,7 @@ def test_a_large_picture_s_plan_does_not_depend_on_where_its_detail_lies():
 
 def test_detail_along_one_edge_of_a_large_picture_is_coded(fitting_device, monkeypatch):
     monkeypatch.setitem(plan._GROUP_PIXELS, fitting_device, 48 * 48)
-    monkeypatch.setattr("boundpack.image.fit.division.graphics_in", lambda _: None)
+    monkeypatch.setattr("boundpack.image.fit.division.graphics_in", lambda _: [])
     x = np.full((96, 48, 3), 255, "u1")
     x[:5] = X[20:25, :48]
     blob = bp.image.encode(x, quality=80, steps=100, tile_size=48, device=fitting_device)

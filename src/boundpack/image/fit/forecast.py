@@ -1,6 +1,7 @@
 """What a fit will need, judged by the array codec, which is far quicker."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +13,12 @@ from .piece import Piece
 
 _SAMPLED_PIXELS, _SAMPLED_BLOCK = 1 << 20, (32, 256)
 _RMSES = 0.5, 1.5, 4, 10, 25, 60  # in levels
-_NETWORK_BYTES = 200  # at least
+_NETWORK_BYTES = 300
+
+
+class Curve(NamedTuple):
+    sizes: NDArray[np.float64]
+    squared_errors: NDArray[np.float64]  # in levels
 
 
 class Forecast:
@@ -35,12 +41,11 @@ class Forecast:
             low, high = (middle, high) if self.bytes_for(middle) > size else (low, middle)
         return math.sqrt(low * high)
 
-    def curve(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-        """Many sizes, and their squared errors in levels."""
+    def curve(self) -> Curve:
         sizes = [self.bytes_for((it / 255) ** 2) + _NETWORK_BYTES for it in _RMSES]
         rmses = np.geomspace(_RMSES[0], _RMSES[-1], 200)
         between = np.interp(np.log(rmses), np.log(_RMSES), np.log(sizes))
-        return np.exp(between), self._samples * rmses**2
+        return Curve(np.exp(between), self._samples * rmses**2)
 
 
 def _luma_sample(pixels: Pixels) -> NDArray[np.float32]:

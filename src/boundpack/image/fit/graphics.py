@@ -11,26 +11,34 @@ _GENTLE, _SHARP = 16, 48  # levels between neighbours: at most in shading, and a
 # Shares of a block's pixels that repeat neither neighbour: gently, or in any way.
 _SHADED, _NOISY = 0.2, 0.75
 _REPEATING = 0.5  # the least share of graphics' pixels that repeat a neighbour
-_EDGES = 0.05  # the least share of a picture's sharp edges that is worth a layer
+_EDGES = 0.2  # the least share of a picture's sharp edges that is worth a layer
+_STARK, _TEXT = 100, 0.75  # text has at least that share of its steps' energy in such large ones
 
 
-def graphics_in(whole: Piece) -> Mask | None:
-    """The visible pixels that a palette may suit, if there are any of note."""
+def graphics_in(whole: Piece) -> list[Mask]:
+    """Sets of visible pixels that a palette may suit, the likelier first. A photograph seldom has any."""
     pixels, visible = whole
     across, down = _steps(pixels), _steps(pixels.swapaxes(0, 1)).T
-    fresh, steps = (across > 0) & (down > 0) & visible, np.maximum(across, down)
+    fresh, steps = (across > 0) & (down > 0) & visible, np.maximum(across, down) * visible
+    flat = visible & ~_natural(fresh, fresh & (steps <= _GENTLE), visible)
+    repeats = np.count_nonzero(fresh & flat) < (1 - _REPEATING) * np.count_nonzero(flat)
+    if repeats and np.array_equal(flat, visible):
+        return [flat]
+    sharp = steps >= _SHARP
+    has_edges = np.count_nonzero(sharp & flat) > _EDGES * np.count_nonzero(sharp)
+    # Text that has been through JPEG, or lies on a dithered ground, is nowhere flat.
+    energies = sum(np.bincount(row, minlength=256) for row in steps) * np.arange(256) ** 2
+    is_text = energies[_STARK:].sum() > _TEXT * energies.sum()
+    return [it for it, suits in ((flat, repeats and has_edges), (visible, is_text)) if suits]
+
+
+def _natural(fresh: Mask, gentle: Mask, visible: Mask) -> Mask:
     seen = _sums(visible)
-    natural = (_sums(fresh & (steps <= _GENTLE)) > _SHADED * seen) | (_sums(fresh) > _NOISY * seen)
-    if not natural.all():
-        natural = _grown(~_grown(~natural))  # without specks, which are icons or dense glyphs
-        natural = ~_grown(~_grown(_grown(natural)))  # without holes, and with a rim
-    height, width = visible.shape
-    covered = ~natural.repeat(_BLOCK, 0).repeat(_BLOCK, 1)[:height, :width] & visible
-    count, sharp = np.count_nonzero(covered), (steps >= _SHARP) & visible
-    if np.count_nonzero(fresh & covered) >= (1 - _REPEATING) * count:
-        return None
-    has_edges = np.count_nonzero(sharp & covered) > _EDGES * np.count_nonzero(sharp)
-    return covered if has_edges or count == seen.sum() else None
+    blocks = (_sums(gentle) > _SHADED * seen) | (_sums(fresh) > _NOISY * seen)
+    if not blocks.all():
+        blocks = _grown(~_grown(~blocks))  # without specks, which are icons or dense glyphs
+        blocks = ~_grown(~_grown(_grown(blocks)))  # without holes, and with a rim
+    return blocks.repeat(_BLOCK, 0).repeat(_BLOCK, 1)[: len(visible), : visible.shape[1]]
 
 
 def _steps(pixels: Pixels) -> Pixels:
