@@ -13,6 +13,7 @@ from reference import image as reference
 
 pytest.importorskip("torch")
 from boundpack.image.fit import plan
+from boundpack.image.fit.forecast import Forecast
 from boundpack.image.fit.graphics import graphics_in
 from boundpack.image.fit.palette import Histogram
 from boundpack.image.fit.piece import Piece
@@ -161,6 +162,14 @@ def test_a_photo_gets_no_palette_for_its_blank_parts():
     assert not graphics_in(Piece.whole(PHOTO))
     x = np.vstack([PHOTO, PHOTO | 255, PHOTO | 255])
     assert version(bp.image.encode(x, steps=5)) == 1
+
+
+def test_blank_areas_add_little_to_a_forecast():
+    x = np.full((384, 576, 3), 255, "u1")
+    x[:96, :144] = np.tile(PHOTO, (2, 2, 1))
+    x[192:] = 120
+    sizes = Forecast(Piece.whole(x)).curve().sizes
+    assert sizes.argmax() == 0 and sizes[-1] < 600
 
 
 def test_a_palette_s_error_is_that_of_all_colours_though_it_trains_on_some():

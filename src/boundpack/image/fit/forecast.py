@@ -25,7 +25,9 @@ class Forecast:
     """The array codec needs about as many bytes for the luma alone as a fit does for all."""
 
     def __init__(self, whole: Piece) -> None:
-        self._luma, self._area = _luma_sample(whole.pixels), whole.counted.size
+        luma, self._area = _luma_sample(whole.pixels), whole.counted.size
+        # The array codec would take a blank area's level for a fill value, and pay to keep it exact.
+        self._luma = luma + np.random.default_rng(0).random(luma.shape, np.float32) / 50
         self._samples = whole.samples
         self._seen = self._samples / whole.pixels.size  # the hidden rest has no error
 
