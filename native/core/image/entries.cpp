@@ -10,6 +10,13 @@ constexpr int kContextSizes[] = {0, 1, 2, 4, 6, 12, 24, 48}, kContexts = 8, kFla
 constexpr int kMaxSlotBits = 22, kMaxWeight = 16383;
 enum Question { kAsLeft, kAsAbove, kEntryBit, kQuestions };
 
+constexpr auto kPowers = [] {
+  std::array<uint32_t, kContextSizes[kContexts - 1]> powers{};
+  uint32_t power = 1;
+  for (uint32_t& it : powers) it = power *= 0x2c9277b5u;
+  return powers;
+}();
+
 // A binary arithmetic coder. It decodes if it is given bytes, and otherwise writes them.
 class BitCoder {
  public:
@@ -96,10 +103,9 @@ class EntryCoder {
   }
 
   uint8_t code_entry(const uint8_t* at, bool flat) {
-    uint32_t hash = 0, power = 1;
+    uint32_t hash = 0;
     for (int context = 0, i = 0; context < kContexts; hashes_[context++] = hash)
-      for (; i < kContextSizes[context]; ++i)
-        hash += (at[neighbours_[i]] + 1u) * (power *= 0x2c9277b5u);
+      for (; i < kContextSizes[context]; ++i) hash += (at[neighbours_[i]] + 1u) * kPowers[i];
     const uint8_t left = at[-1], above = at[-pitch()];
     if (!flat && ask(kAsLeft, 256, *at == left)) return left;
     if (above != left && ask(kAsAbove, 257, *at == above)) return above;
@@ -115,12 +121,16 @@ class EntryCoder {
     uint16_t* slots[kContexts];
     int16_t* weights[kContexts];
     int histories[kContexts], checks[kContexts], sum = 0;
+    // Most slots miss the cache, so all are fetched before any is needed.
     for (int context = 0; context < kContexts; ++context) {
       uint32_t key = (hashes_[context] + uint32_t(node * kContexts + context)) * 0x9e3779b1u;
       key = (key ^ key >> 15) * 0x9e3779b1u;
-      const int slot = *(slots[context] = slots_.data + (key >> (32 - slot_bits_)));
+      __builtin_prefetch(slots[context] = slots_.data + (key >> (32 - slot_bits_)));
       checks[context] = key >> (24 - slot_bits_) & 255;
-      histories[context] = slot && slot >> 8 == checks[context] ? slot & 255 : 1;
+    }
+    for (int context = 0; context < kContexts; ++context) {
+      const int kept = *slots[context] ^ checks[context] << 8;
+      histories[context] = 1 + (kept - 1) * (unsigned(kept - 1) < 255);
       sum += *(weights[context] = &weights_[question][context][histories[context]]);
     }
     const int chance = chance_of(sum);

@@ -9,17 +9,13 @@
 
 #include "image/alpha.hpp"
 
-#define BOUNDPACK_IMAGE_FACTS(X)                                                                 \
-  X(top)                                                                                         \
-  X(left)                                                                                        \
-  X(alpha_at)                                                                                    \
-  X(palette_at)                                                                                  \
-  X(height)                                                                                      \
-  X(width)                                                                                       \
-  X(tile_height)                                                                                 \
-  X(tile_width) X(tiles_across) X(strip_rows) X(lanes) X(strips) X(contexts) X(features)         \
-      X(arm_depth) X(hidden) X(refinements) X(channels) X(records_at) X(work_words) X(states_at) \
-          X(features_at) X(wide_at) X(planes_at)
+// clang-format off
+#define BOUNDPACK_IMAGE_FACTS(X)                                                          \
+  X(top) X(left) X(alpha_at) X(palette_at) X(height) X(width) X(tile_height)              \
+  X(tile_width) X(tiles_across) X(strip_rows) X(lanes) X(strips) X(contexts) X(features)  \
+  X(arm_depth) X(hidden) X(refinements) X(channels) X(records_at) X(work_words)           \
+  X(states_at) X(features_at) X(wide_at) X(planes_at)
+// clang-format on
 
 namespace bpk::image {
 

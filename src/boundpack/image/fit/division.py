@@ -26,6 +26,7 @@ _HEADER_BYTES = 80  # with the least networks
 # A palette with a larger error merges hues, which shows far more than its PSNR says.
 _MOST_SHIFT = 7
 _DOUBT = 1.1  # times the cost of two layers, as the forecast for a fit is rough
+_BANDING = 1.3  # what a palette must gain to take over shaded parts too, where it shows bands
 _CAUTION = 1.5  # times the bytes forecast for a fit, which loses much if it gets too few
 
 Cost = tuple[float, float]  # how far the bound is missed, and then what is to be least
@@ -50,11 +51,11 @@ class _Trial(NamedTuple):
 
 def divide(whole: Piece, request: Request, progress: Progress) -> Division:
     """The palette layer is left out unless it promises a gain."""
-    undivided = Division(NO_PALETTE, 0, 0, whole)
+    best = Division(NO_PALETTE, 0, 0, whole)
     if not (choices := graphics_in(whole)):
-        return undivided
+        return best
     judge = _Judge(whole, request)
-    alone = judge.cost(undivided, Forecast(whole).curve())
+    least = judge.cost(best, Forecast(whole).curve())
     for number, covered in enumerate(choices):
         others = whole.counted & ~covered
         rest = Piece(filled(whole.pixels, others), others)
@@ -63,9 +64,9 @@ def divide(whole: Piece, request: Request, progress: Progress) -> Division:
         division = judge.best_palette(covered, rest, curve, stretch)
         miss, cost = judge.cost(division, curve)
         cost *= _DOUBT if rest.samples else 1
-        if not miss and (miss, cost) <= alone:
-            return division
-    return undivided
+        if not miss and (miss, cost) <= least:
+            best, least = division, (miss, cost / _BANDING)
+    return best
 
 
 class _Judge:

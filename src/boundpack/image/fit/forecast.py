@@ -14,6 +14,7 @@ from .piece import Piece
 _SAMPLED_PIXELS, _SAMPLED_BLOCK = 1 << 20, (32, 256)
 _RMSES = 0.5, 1.5, 4, 10, 25, 60  # in levels
 _NETWORK_BYTES = 300
+_BLANK = 0.4  # of the pixels, that repeat their neighbours
 
 
 class Curve(NamedTuple):
@@ -26,15 +27,17 @@ class Forecast:
 
     def __init__(self, whole: Piece) -> None:
         luma, self._area = _luma_sample(whole.pixels), whole.counted.size
-        # The array codec would take a blank area's level for a fill value, and pay to keep it exact.
-        self._luma = luma + np.random.default_rng(0).random(luma.shape, np.float32) / 50
+        self._lumas = [luma]
+        # Where a level is very common, the array codec may pay much to keep it exact.
+        if np.count_nonzero(luma[:, 1:] == luma[:, :-1]) > _BLANK * luma.size:
+            self._lumas.append(luma + np.random.default_rng(0).random(luma.shape, np.float32) / 50)
         self._samples = whole.samples
         self._seen = self._samples / whole.pixels.size  # the hidden rest has no error
 
     def bytes_for(self, mse: float) -> float:
         """`mse` is of the counted colours, from 0 to 1."""
-        coded = compress(self._luma, rmse=255 * math.sqrt(self._seen * mse))
-        return len(coded) * self._area / self._luma.size
+        rmse = 255 * math.sqrt(self._seen * mse)
+        return min(len(compress(it, rmse=rmse)) * self._area / it.size for it in self._lumas)
 
     def mse_for(self, size: int) -> float:
         low, high = 1e-6, 0.03

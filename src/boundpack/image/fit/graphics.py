@@ -12,11 +12,12 @@ _GENTLE, _SHARP = 16, 48  # levels between neighbours: at most in shading, and a
 _SHADED, _NOISY = 0.2, 0.75
 _REPEATING = 0.5  # the least share of graphics' pixels that repeat a neighbour
 _EDGES = 0.2  # the least share of a picture's sharp edges that is worth a layer
-_STARK, _TEXT = 100, 0.75  # text has at least that share of its steps' energy in such large ones
+# Text has at least this share of its steps' energy in those of so many levels or more.
+_TEXT, _STARK = 0.75, 100
 
 
 def graphics_in(whole: Piece) -> list[Mask]:
-    """Sets of visible pixels that a palette may suit, the likelier first. A photograph seldom has any."""
+    """Sets of visible pixels that may suit a palette, smallest first. Most photos have none."""
     pixels, visible = whole
     across, down = _steps(pixels), _steps(pixels.swapaxes(0, 1)).T
     fresh, steps = (across > 0) & (down > 0) & visible, np.maximum(across, down) * visible

@@ -93,7 +93,9 @@ def fit(
     model, fitted, weight = _blank_model(plan.architecture), dict[int, Tile](), plan.weight
     if plan.groups:
         with own_settings(device):
-            end = start + plan.seconds + warm_up(plan.architecture, device)
+            # However long the layers took, the fit gets half the time.
+            end = max(start + plan.seconds, time.monotonic() + plan.seconds / 2)
+            end += warm_up(plan.architecture, device)
             pixels = division.rest.pixels
             model, fitted, weight = _fit_groups(pixels, plan, request, account, end, progress)
     tiles = [fitted.get(it) or _blank(plan) for it in range(len(plan.pieces))]

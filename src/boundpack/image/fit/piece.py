@@ -18,4 +18,4 @@ class Piece(NamedTuple):
     @property
     def samples(self) -> int:
         """That are counted."""
-        return int(np.count_nonzero(self.counted)) * self.pixels.shape[2]
+        return int(np.count_nonzero(self.counted) * self.pixels.shape[2])
