@@ -255,7 +255,7 @@ void try_picture(Bytes file) {
       Workers workers;
       CHECK(!plan.words({kMemoryLimit}, workers).back());
     } catch (const Error&) {
-      CHECK(info.alpha_size);
+      CHECK(stream.alpha_bytes || stream.palette_bytes);
     }
   }
   if (int64_t(info.width) * info.height > kMaxCells) return;

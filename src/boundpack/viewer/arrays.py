@@ -16,7 +16,7 @@ from ..datasets.labels import label_of
 
 Json = dict[str, Any]
 
-_MOST_CELLS = 3 << 26  # of one request: the largest picture
+_MOST_CELLS = 4 << 26  # of one request: the largest picture
 _KEPT_CHUNKS = 32  # the page reads each in a few ranges
 
 

@@ -27,7 +27,7 @@ class Forecast:
 
     def __init__(self, whole: Piece) -> None:
         luma, self._area = _luma_sample(whole.pixels), whole.counted.size
-        self._lumas = [luma]
+        self._lumas: list[NDArray[np.floating]] = [luma]
         # Where a level is very common, the array codec may pay much to keep it exact.
         if np.count_nonzero(luma[:, 1:] == luma[:, :-1]) > _BLANK * luma.size:
             self._lumas.append(luma + np.random.default_rng(0).random(luma.shape, np.float32) / 50)

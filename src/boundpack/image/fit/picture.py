@@ -78,7 +78,7 @@ def fit(
     request_left = request._replace(max_bytes=room)
     division = divide(whole, request_left, progress.between(0, _DIVIDING))
     peak_error = whole.samples * 255**2
-    most_error = None if request.psnr is None else peak_error * 10 ** (-request.psnr / 10)
+    most_error = None if request.psnr is None else _most_error(request.psnr, whole, division)
     plan = plan_for(division.rest, _for_the_rest(request_left, division, most_error))
     device, progress = torch.device(request.device), progress.between(_DIVIDING, 1)
 
@@ -116,6 +116,12 @@ def fit(
             f"{len(blob) + _FRAME_BYTES}{of_it}"
         )
     return blob
+
+
+def _most_error(psnr: float, whole: Piece, division: Division) -> float:
+    """A small photo in a page must not get all the error that the palette has left."""
+    mse: float = 255**2 * 10 ** (-psnr / 10)
+    return min(mse * whole.samples, division.squared_error + 2 * mse * division.rest.samples)
 
 
 def _for_the_rest(request: Request, division: Division, most_error: float | None) -> Request:
