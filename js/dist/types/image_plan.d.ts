@@ -1,4 +1,5 @@
 import type { Core } from "./core.js";
+import type { ImageCrop } from "./image.js";
 export interface Launch {
     kernel: string;
     /** The buffer of pixels that it writes, or -1 for the status. */
@@ -16,4 +17,4 @@ export interface ImagePlan {
     launches: Launch[];
 }
 /** There is none if the picture needs a larger buffer than `bufferBytes`. */
-export declare function planImage(core: Core, file: [number, number], bufferBytes: number): ImagePlan | undefined;
+export declare function planImage(core: Core, file: [number, number], { x, y, width, height }: ImageCrop, bufferBytes: number): ImagePlan | undefined;

@@ -3,7 +3,7 @@ export { CompressedArray, decompress, open } from "./array.js";
 export type { Cells, DType } from "./dtypes.js";
 export { toFloat64 } from "./dtypes.js";
 export * from "./errors.js";
-export type { DecodedImage, ImageBackend, ImageOptions } from "./image.js";
+export type { DecodedImage, ImageBackend, ImageCrop, ImageOptions } from "./image.js";
 export { decodeImage } from "./image.js";
 export { DeviceError } from "./image_gpu.js";
 export type { AxisIndex } from "./selection.js";
