@@ -7,8 +7,10 @@ from numpy.typing import NDArray
 
 from boundpack.errors import expect
 from boundpack.image.model import GRIDS, LEVELS, MAIN, NEIGHBOURS, Layer, Model, Size, size_at
-from boundpack.image.stream import Stream, Tile, tile_corners
+from boundpack.image.stream import AlphaKind, Stream, Tile, tile_corners
 
+from .. import array
+from .entries import decode_entries
 from .stream import parse
 from .tables import tables
 
@@ -16,7 +18,7 @@ Wide = NDArray[np.int64]
 
 
 def decode(blob: bytes) -> NDArray[np.uint8]:
-    """Of shape (height, width, 3)."""
+    """Of shape (height, width, 3), or 4 if it has alpha."""
     stream = parse(blob)
     pixels = np.empty((*stream.size, 3), np.uint8)
     for (y, x), tile in zip(tile_corners(stream.size, stream.tile_size), stream.tiles):
@@ -24,7 +26,23 @@ def decode(blob: bytes) -> NDArray[np.uint8]:
         colors = _synthesize(stream.model, _upsample(stream.model, grids))
         shown = pixels[y : y + stream.tile_size[0], x : x + stream.tile_size[1]]
         shown[...] = np.moveaxis(colors, 0, 2)[: shown.shape[0], : shown.shape[1]]
-    return pixels
+    if count := len(stream.palette.colors):
+        entries = _entries(stream, stream.palette.tiles, count)
+        pixels[entries > 0] = stream.palette.colors[entries[entries > 0] - 1]
+    kind, pieces = stream.alpha
+    if kind == AlphaKind.OPAQUE:
+        return pixels
+    alpha = array.decode(pieces[0]) if kind == AlphaKind.ARRAY else _entries(stream, pieces, 255)
+    return np.dstack([pixels, alpha])
+
+
+def _entries(stream: Stream, tiles: list[bytes], most: int) -> NDArray[np.uint8]:
+    entries = np.zeros(stream.size, np.uint8)
+    for (y, x), coded in zip(tile_corners(stream.size, stream.tile_size), tiles):
+        own = entries[y : y + stream.tile_size[0], x : x + stream.tile_size[1]]
+        if coded:
+            own[...] = decode_entries(coded, own.shape, most)
+    return entries
 
 
 def _saturated(values: Any, lowest: int = -32767) -> Wide:
