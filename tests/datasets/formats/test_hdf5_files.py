@@ -5,6 +5,7 @@ import gzip
 import os
 import struct
 import tarfile
+from itertools import product
 from pathlib import Path
 
 import h5py
@@ -330,6 +331,26 @@ def test_fill_values_return(run, store):
     assert_returns(run, store)
     with h5py.File("in.h5") as before, h5py.File("out.h5") as after:
         assert [it.fillvalue for it in after.values()] == [it.fillvalue for it in before.values()]
+
+
+@pytest.mark.parametrize("options", ["", "--abs-error 0.01"])
+@pytest.mark.parametrize("store", STORES)
+def test_fill_values_return_whatever_marks_missing_cells(run, store, options):
+    dtypes = ["f4", "f2", "i2", "u1", h5py.enum_dtype({"no": 0, "yes": 1, "a": 7, "b": 9}, "i4")]
+    cases = product(dtypes, [None, "_FillValue", "missing_value"], [None, 7, 9])
+    with h5py.File("in.h5", "w") as file:
+        for n, (dtype, mark, fill) in enumerate(cases):
+            cells = abs(FIELD).astype(dtype)
+            cells[:9], cells[-9:] = 7, 9
+            array = file.create_dataset(f"v{n}", data=cells, dtype=dtype, fillvalue=fill)
+            if mark:
+                array.attrs.create(mark, 9, dtype=dtype)
+    run(f"compress in.h5 {store} {options}")
+    run(f"decompress {store} out.h5")
+    with h5py.File("in.h5") as before, h5py.File("out.h5") as after:
+        for name, it in before.items():
+            assert after[name].fillvalue == it.fillvalue, name
+            assert abs(after[name][()] - it[()].astype("f8")).max() <= 0.01
 
 
 @pytest.mark.parametrize("store", STORES)

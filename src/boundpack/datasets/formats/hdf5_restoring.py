@@ -10,6 +10,7 @@ from h5py import h5t
 
 from ..._util.dtypes import Array
 from ...adapters.chunks import bound_of
+from ...meaning import as_cells
 from . import notes
 from .dataset import Variable
 from .hdf5_cells import recast
@@ -44,7 +45,9 @@ def with_noted_type(name: str, variable: Variable, feed: Feed) -> tuple[Variable
             attrs = dict(variable.attrs)
             if dtype.kind == "b" and attrs.get("dtype") == "bool":
                 del attrs["dtype"]
-            variable = replace(variable.mapped(narrow, dtype), attrs=attrs, fill=None)
+            declared = as_cells(attrs.get("_FillValue"), dtype) if dtype.kind == "f" else ()
+            fill = next(iter(declared), None)
+            variable = replace(variable.mapped(narrow, dtype), attrs=attrs, fill=fill)
         return variable, datatype
     return None
 

@@ -1,4 +1,4 @@
-"""An original's chunks and lossless filters, which a plain HDF5 or netCDF-4 file gets back."""
+"""An original's chunks, lossless filters and fill value, which a plain file gets back."""
 
 from collections.abc import Collection, Sequence
 from contextlib import suppress
@@ -11,7 +11,7 @@ from h5py import h5z
 from ..._util.boxes import Shape
 from ...hdf5 import FILTER_ID
 from . import notes
-from .dataset import Variable
+from .dataset import Attributes, Variable
 from .hdf5_sources import filters
 from .notes import UNFIT, Notes
 
@@ -74,6 +74,21 @@ def _codec(name: str, words: Sequence[int]) -> tuple[Any, ...]:
         case "zlib" | "bzip2":
             return name, (*words, 9)[0]
     return (name,)
+
+
+def with_fill(attrs: Attributes, fill: Any) -> Attributes:
+    """With a note of HDF5's own fill value, where a store would give its numbers another."""
+    if "fill" in notes.get(attrs, notes.STORAGE):
+        return attrs
+    return notes.added(attrs, notes.STORAGE, fill=str(fill))  # as text, a 0 is not taken for none
+
+
+def wanted_fill(variable: Variable) -> Any:
+    """Of a variable of numbers."""
+    with suppress(*UNFIT):
+        text, dtype = notes.get(variable.attrs, notes.STORAGE)["fill"], variable.dtype
+        return dtype.type(text if dtype.kind == "f" else int(text))
+    return variable.fill
 
 
 def wanted(variable: Variable, limits: Sequence[int | None]) -> Storage | None:

@@ -6,6 +6,7 @@ from posixpath import basename
 from typing import Any
 
 import h5py
+import numpy as np
 from h5py import h5d, h5z
 
 from ...adapters.hdf5_parameters import unpack
@@ -87,6 +88,10 @@ def _noted(tree: Tree, path: str, variable: Variable, own: Notes) -> Attributes:
         if cell or not variable.numeric:
             own["fill"] = hdf5_fills.as_note(hdf5_fills.read(node, partial(tree.name_of, path)))
         attrs = notes.added(attrs, notes.HDF5, **notes.some(**own, named=type_path))
+        if variable.fill is not None and "_FillValue" in attrs:
+            defined = node.id.get_create_plist().fill_value_defined() != h5d.FILL_VALUE_UNDEFINED
+            if defined and not np.array_equal(node.fillvalue, variable.fill, equal_nan=True):
+                attrs = hdf5_storage.with_fill(attrs, node.fillvalue)
     fillable = tree.as_netcdf and (variable.fill is not None or dtype == "S1")
     if fillable and node.id.get_create_plist().get_fill_time() == h5d.FILL_TIME_NEVER:
         attrs = notes.added(attrs, notes.NETCDF, no_fill=True)

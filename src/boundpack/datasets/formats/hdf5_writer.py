@@ -194,18 +194,16 @@ class _Writer:
             limits = [n if n is None else max(n, int(most or 0)) for n, most in pairs]
         more: dict[str, Any] = {"maxshape": tuple(limits)} if limits != [*shape] else {}
         referred: list[str] = []
-        if variable.fill is not None and rank == len(variable.shape):
-            more["fillvalue"] = variable.fill
+        plain_numbers = variable.numeric and not self._feed.compressing
+        fill = hdf5_storage.wanted_fill(variable) if plain_numbers else variable.fill
+        if fill is not None and rank == len(variable.shape):
+            more["fillvalue"] = fill
         elif not variable.numeric or rank < len(variable.shape):
             with suppress(*UNFIT):
                 more["fill"] = hdf5_fills.from_note(said["fill"], datatype)
                 referred += targets(more["fill"], stored_dtype(datatype))
         for path in referred:  # MATLAB's cell arrays are filled with a reference
             self._need(path)
-        if variable.numeric and rank == len(variable.shape) and "_FillValue" not in variable.attrs:
-            with suppress(*UNFIT):  # netCDF has had no place for it
-                text, kind = notes.get(variable.attrs, notes.NETCDF)["fill"], variable.dtype.kind
-                more["fillvalue"] = variable.dtype.type(text if kind == "f" else int(text))
         if (coding := self._feed.codings.get(name)) and 0 not in limits and rank:
             more["chunks"] = tuple(min(c, n or c) for c, n in zip(coding.chunks, limits))
             if coding.settings:

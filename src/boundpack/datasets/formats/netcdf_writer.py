@@ -15,7 +15,7 @@ import numpy as np
 from ...adapters.chunks import options_of
 from ...adapters.hdf5_library import Library
 from ...hdf5 import _forget, set_filter
-from ...meaning import as_cells
+from ...meaning import as_cells, default_fill
 from . import cf, hdf5_attributes, hdf5_comments, hdf5_storage, netcdf_models, notes, signedness
 from .dataset import Attributes, Dataset, Variable
 from .hdf5_filling import fill_in, open_to_write
@@ -157,9 +157,10 @@ class _Writer:
         no_fill = notes.get(attrs, notes.NETCDF).get("no_fill") and not self._feed.compressing
         if unmarked or (no_fill and "fill_value" not in more):
             more["fill_value"] = False
-        if variable.numeric and variable.fill is not None and not variable.meaning.missing.marks:
-            # HDF5's own fill value, which marks nothing. As text, a 0 is not taken for none.
-            attrs = notes.added(attrs, notes.NETCDF, fill=str(variable.fill))
+        if variable.numeric and fill is None:
+            own = 0 if variable.fill is None else variable.fill
+            if own != (0 if unmarked and plain else default_fill(variable.dtype)):
+                attrs = hdf5_storage.with_fill(attrs, own)
         big_endian = notes.get(attrs, notes.NETCDF).get("big_endian") and not self._classic
         if big_endian and plain and variable.numeric:
             datatype, more["endian"] = datatype.newbyteorder(">"), "big"
@@ -212,7 +213,7 @@ class _Writer:
             "netCDF", attrs, path, reserved, _spelled, self._feed.compressing
         )
         # The file itself now says the rest.
-        rest = {key: said[key] for key in ("model", "unsigned", "no_fill", "fill") if key in said}
+        rest = {key: said[key] for key in ("model", "unsigned", "no_fill") if key in said}
         comment[notes.NETCDF] = self._feed.compressing and rest
         self._comments[path] = comment
         for name, value in held.items():
