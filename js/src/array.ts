@@ -46,6 +46,8 @@ export interface OverviewOptions extends ReadOptions {
   axes?: readonly number[];
   /** A region of the overview, in its own cells and without steps. */
   index?: readonly AxisIndex[];
+  /** Values that count for nothing, as NaN and masked cells do. */
+  missing?: readonly number[];
 }
 
 export interface Overview extends DecodedArray {
@@ -175,10 +177,11 @@ export class CompressedArray {
 
   /**
    * A smoothed picture under no bound, in which each axis shrinks by 2^level, rounding up. It is of
-   * doubles, with NaN where all of a block is missing.
+   * doubles, with NaN where all of a block is missing. Kept values other than zero enter no mean, and
+   * show where a block has nothing to average.
    */
   async overview(level: number, options: OverviewOptions = {}): Promise<Overview> {
-    const { axes = [...this.shape.keys()], index = [] } = options;
+    const { axes = [...this.shape.keys()], index = [], missing = [] } = options;
     if (!Number.isInteger(level) || level < 0 || level > MOST_LEVELS)
       throw new RangeError(`the level must be an integer from 0 to ${MOST_LEVELS}, not ${level}`);
     const named = axes.map(
@@ -190,8 +193,15 @@ export class CompressedArray {
     const { slices, shape } = select(index, lengths);
     const bits = [0, 0];
     for (const axis of named) bits[axis >> 5] |= 1 << axis;
-    const begin: Begin = (places, data) =>
-      this.core.call("beginOverview", this.stream, level, ...bits, places, data).results[0];
+    const begin: Begin = (places, data) => {
+      const arena = new Arena(this.core);
+      try {
+        const fills = arena.copy(Float64Array.from(missing));
+        return this.core.call("beginOverview", this.stream, level, ...bits, ...fills, places, data).results[0];
+      } finally {
+        arena.free();
+      }
+    };
     const dtype = this.dtype.startsWith("complex") ? "complex128" : "float64";
     const { data } = await this.decode(slices, dtype, false, begin, options);
     return { data: data as Float64Array<ArrayBuffer>, shape, dtype };

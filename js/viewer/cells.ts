@@ -4,7 +4,6 @@ import { paste, product, sharesOf, sidesOf, stridesOf } from "./boxes.js";
 import { openChunk } from "./chunks.js";
 import type { Box, Grid, Meaning } from "./model.js";
 
-const HUGE = 1e30;
 const NOT_A_TIME = -(2 ** 63);
 
 /** The bytes of each chunk that a read touched, before and after compression. */
@@ -90,7 +89,7 @@ export async function readOverview(
   const [share, ...others] = sharesOf(box, chunks);
   if (!level || others.length || levels.some((it) => it && it !== level)) return undefined;
   if (store.kind === "values" || store.kind === "zarr") return undefined;
-  // The stream would average padding, or cells that only the attributes call missing.
+  // The stream would average padding, or cells outside the valid range.
   const isAligned = share.inChunk.every(
     ([start, stop], axis) =>
       !levels[axis] || !(start % 2 ** level || (stop % 2 ** level && stop < chunks[axis])),
@@ -98,16 +97,11 @@ export async function readOverview(
   if (!isAligned || meaning.wrap || meaning.limits.some((it) => it !== null)) return undefined;
   const array = await openChunk(grid, share.place);
   if (!array || array.dtype.startsWith("complex")) return undefined;
-  // Only a stream with stored overviews lists its store's fill. Any other knows the huge ones.
-  const isKnown = (mark: number) =>
-    (array.hasOverviews && mark !== 0 && store.kind === "chunks" && mark === store.fill) ||
-    Math.abs(mark) >= HUGE;
-  if (!meaning.marks.every(isKnown)) return undefined;
   const index = share.inChunk.map((ends, axis) =>
     ends.map((it) => Math.ceil(it / 2 ** levels[axis])),
   );
   const axes = [...levels.keys()].filter((axis) => levels[axis]);
-  const { data } = await array.overview(level, { axes, index });
+  const { data } = await array.overview(level, { axes, index, missing: meaning.marks });
   noteSize(grid, share.place, array, sizes);
-  return makePhysical(data, meaning);
+  return makePhysical(data, { ...meaning, marks: [] });
 }

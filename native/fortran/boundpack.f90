@@ -96,10 +96,11 @@ module boundpack
       type(c_ptr), value :: stream
     end subroutine
 
-    integer(c_int) function c_overview_begin(stream, level, axes, slices, out, reading, how) &
+    integer(c_int) function c_overview_begin(stream, level, axes, missing, missing_count, slices, out, reading, how) &
         bind(c, name="bpk_overview_begin")
       import
-      type(c_ptr), value :: stream, slices
+      type(c_ptr), value :: stream, missing, slices
+      integer(c_size_t), value :: missing_count
       integer(c_int), value :: level
       integer(c_int64_t), value :: axes
       type(array_type), intent(in) :: out
@@ -143,8 +144,8 @@ module boundpack
     module procedure decompress_float32, decompress_float64, decompress_int32
   end interface
 
-  ! call bpk_overview(stream, level, x [, axes, threads, status, message]), into an x whose `axes`,
-  ! by default all, have the stream's lengths over 2**level, rounded up
+  ! call bpk_overview(stream, level, x [, axes, threads, status, message, missing]), into an x whose
+  ! `axes`, by default all, have the stream's lengths over 2**level, rounded up
   interface bpk_overview
     module procedure overview_float32, overview_float64
   end interface
@@ -223,26 +224,28 @@ contains
     call decompress(int32, stream, x, threads, status, message)
   end subroutine
 
-  subroutine overview_float32(stream, level, x, axes, threads, status, message)
+  subroutine overview_float32(stream, level, x, axes, threads, status, message, missing)
     integer(c_int8_t), intent(in), contiguous :: stream(:)
     integer, intent(in) :: level
     real(c_float), intent(inout), contiguous :: x(..)
     integer, intent(in), optional :: axes(:), threads
+    real(c_double), intent(in), optional, target, contiguous :: missing(:)
     integer, intent(out), optional :: status
     character(*), intent(out), optional :: message
 
-    call overview(float32, stream, level, x, axes, threads, status, message)
+    call overview(float32, stream, level, x, axes, threads, status, message, missing)
   end subroutine
 
-  subroutine overview_float64(stream, level, x, axes, threads, status, message)
+  subroutine overview_float64(stream, level, x, axes, threads, status, message, missing)
     integer(c_int8_t), intent(in), contiguous :: stream(:)
     integer, intent(in) :: level
     real(c_double), intent(inout), contiguous :: x(..)
     integer, intent(in), optional :: axes(:), threads
+    real(c_double), intent(in), optional, target, contiguous :: missing(:)
     integer, intent(out), optional :: status
     character(*), intent(out), optional :: message
 
-    call overview(float64, stream, level, x, axes, threads, status, message)
+    call overview(float64, stream, level, x, axes, threads, status, message, missing)
   end subroutine
 
   ! For nf90_def_var_filter and h5pset_filter_f. The bound holds however often a chunk is written.
@@ -300,12 +303,13 @@ contains
     call report(outcome, how, status, message)
   end subroutine
 
-  subroutine overview(dtype, stream, level, x, axes, threads, status, message)
+  subroutine overview(dtype, stream, level, x, axes, threads, status, message, missing)
     integer(c_int), intent(in) :: dtype
     integer(c_int8_t), intent(in), target, contiguous :: stream(:)
     integer, intent(in) :: level
     type(*), intent(inout), target, contiguous :: x(..)
     integer, intent(in), optional :: axes(:), threads
+    real(c_double), intent(in), optional, target, contiguous :: missing(:)
     integer, intent(out), optional :: status
     character(*), intent(out), optional :: message
     integer(c_int64_t), target :: lengths(16)
@@ -313,9 +317,13 @@ contains
     integer(c_size_t) :: count
     integer(c_int) :: outcome
     integer :: n
-    type(c_ptr) :: bytes, opened, reading, wanted
+    type(c_ptr) :: bytes, opened, reading, wanted, fills
     type(call_type) :: how
 
+    count = 0
+    fills = c_null_ptr
+    if (present(missing)) count = size(missing)
+    if (count > 0) fills = c_loc(missing)
     bits = maskr(rank(x), c_int64_t)
     if (present(axes)) then
       bits = 0
@@ -328,7 +336,8 @@ contains
     reading = c_null_ptr
     if (size(stream) > 0) bytes = c_loc(stream)
     outcome = c_open(bytes, size(stream, kind=c_size_t), size(stream, kind=c_int64_t), opened, c_null_ptr, how)
-    if (outcome == 0) outcome = c_overview_begin(opened, level, bits, c_null_ptr, array_of(dtype, x, lengths), reading, how)
+    if (outcome == 0) outcome = c_overview_begin(opened, level, bits, fills, count, c_null_ptr, &
+      array_of(dtype, x, lengths), reading, how)
     if (outcome == 0) outcome = c_read_step(reading, c_null_ptr, 0_c_size_t, wanted, count, how)
     call c_read_end(reading)
     call c_close(opened)

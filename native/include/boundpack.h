@@ -342,9 +342,11 @@ BPK_API bpk_status bpk_read_many_begin(bpk_stream* stream, const bpk_slice* slic
 /* Begins to read an overview: a smoothed picture under no bound, in which each axis n that has bit
  * n of `axes` shrinks by 2^level, rounding up. `level` is from 0 to 62. `slices` are in the
  * overview's own cells, with step 1, or NULL for all. `out` is BPK_FLOAT32 or BPK_FLOAT64, or for
- * complex numbers BPK_COMPLEX64 or BPK_COMPLEX128. Cells that are masked, not finite or fill values
- * count for nothing. Where a block has no others, `out` gets NaN, and its mask 1. */
+ * complex numbers BPK_COMPLEX64 or BPK_COMPLEX128. Cells that are masked, not finite or among the
+ * `missing` values count for nothing. Where a block has no others, `out` gets NaN, and its mask 1.
+ * Kept values other than zero enter no mean, and show where a block has nothing to average. */
 BPK_API bpk_status bpk_overview_begin(bpk_stream* stream, int level, uint64_t axes,
+                                      const double* missing, size_t missing_count,
                                       const bpk_slice* slices, const bpk_array* out,
                                       bpk_read** read, bpk_call* call);
 /* Begins to read the descriptors of `count` parts from number `first` on. The steps describe them

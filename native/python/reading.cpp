@@ -157,8 +157,9 @@ nb::object begin_read(nb::handle stream, Maybe<std::vector<std::array<int64_t, 2
   return handed_over(std::move(read));
 }
 
-nb::object begin_overview(nb::handle stream, int level, uint64_t axes, const Shape& starts,
-                          nb::handle means, bool is_double) {
+nb::object begin_overview(nb::handle stream, int level, uint64_t axes,
+                          const std::vector<double>& missing, const Shape& starts, nb::handle means,
+                          bool is_double) {
   auto read = std::make_unique<BoundRead>(stream);
   bpk_stream* const source = read->stream.stream.get();
   const bpk_dtype real = is_double ? BPK_FLOAT64 : BPK_FLOAT32,
@@ -171,7 +172,8 @@ nb::object begin_overview(nb::handle stream, int level, uint64_t axes, const Sha
   for (size_t axis = 0; axis < starts.size(); ++axis)
     slices.push_back({starts[axis], out.shape[axis], 1});
   call_quickly([&](bpk_call* call) {
-    return bpk_overview_begin(source, level, axes, slices.data(), &out, &read->read, call);
+    return bpk_overview_begin(source, level, axes, missing.data(), missing.size(), slices.data(),
+                              &out, &read->read, call);
   });
   return handed_over(std::move(read));
 }

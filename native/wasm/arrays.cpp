@@ -73,13 +73,14 @@ int begin_read(bpk_stream* stream, const double* slices, void* data, uint8_t* ma
 // Of doubles. The axes' bits come in two halves.
 EXPORT(beginOverview)
 int begin_overview(bpk_stream* stream, int level, uint32_t low_axes, uint32_t high_axes,
-                   const double* slices, void* data) {
+                   const double* missing, size_t missing_bytes, const double* slices, void* data) {
   const bpk_info info = info_of(stream);
   const bool is_complex = info.dtype == BPK_COMPLEX64 || info.dtype == BPK_COMPLEX128;
   const Output out(info, slices, is_complex ? BPK_COMPLEX128 : BPK_FLOAT64, data, nullptr);
   bpk_read* read;
-  const bpk_status status = bpk_overview_begin(stream, level, uint64_t(high_axes) << 32 | low_axes,
-                                               out.slices, &out.array, &read, call());
+  const bpk_status status =
+      bpk_overview_begin(stream, level, uint64_t(high_axes) << 32 | low_axes, missing,
+                         missing_bytes / sizeof *missing, out.slices, &out.array, &read, call());
   return results() = {address_of(read)}, status;
 }
 

@@ -56,7 +56,6 @@ def _read(blob: bytes, models: tuple[bytes, ...]) -> tuple[Ints, Overviews]:
     fields.take(8 * ((mode != _LOSSLESS) + (mode in (_RANGE_ERROR, _PSNR)) + (flags & 128 > 0)))
     fill = fields.take(result.itemsize if flags & 2 else 0)
     overview_axes = fields.unsigned() if flags & 256 else 0
-    fields.take(fields.unsigned() * dtype.itemsize if flags & 256 else 0)
     embedded = fields.take(fields.unsigned() if flags & 16 else 0)
     fields.take(fields.unsigned() if flags & 32 else 0)
     header = _Header(dtype, mode, flags & 2 > 0, embedded, models)
@@ -108,7 +107,9 @@ def _overview(
     sides = [8 if axes >> axis & 1 else 1 for axis in range(len(spans))]
     extents = tuple(it[-1] // side - it[0] // side + 1 for it, side in zip(spans, sides))
     own = np.dtype("f4" if dtype.itemsize <= (4 if dtype.kind == "f" else 2) else "f8")
-    patterns = _coded_part(fields, stream, _Header(own, _LOSSLESS, False, b"", ()), extents)[0]
+    patterns = _coded_part(fields, stream, _Header(own, _LOSSLESS, False, b"", ()), extents, True)[
+        0
+    ]
     return patterns.astype(f"u{own.itemsize}").view(own)
 
 
@@ -158,7 +159,11 @@ def _stored_part(
 
 
 def _coded_part(
-    fields: Fields, stream: Fields, header: _Header, extents: tuple[int, ...]
+    fields: Fields,
+    stream: Fields,
+    header: _Header,
+    extents: tuple[int, ...],
+    overview: bool = False,
 ) -> list[Ints]:
     kind = fields.unsigned()
     model = Model(fields, kind, header.embedded, header.models) if kind else None
@@ -193,6 +198,9 @@ def _coded_part(
     patches = SparseList(fields, shape) if flags & 8 else None
     line = (1, 1, 1, grid.last + 1)
     nudges = Layer(fields, [Band(line, (1, 1, 8192), True) for _ in range(2 if flags & 16 else 0)])
+    if overview:
+        fields.take(2 * header.dtype.itemsize)
+        fields.take(fields.unsigned() * header.dtype.itemsize)
     layers = [values, class_layer, *(it.layer for it in (corrections, patches) if it), nudges]
     payload = _payload(fields, stream, [size for layer in layers for size in layer.sizes])
 

@@ -12,9 +12,9 @@ from boundpack.cli import run
 X = waves((200, 300), noise=2)
 
 
-def assert_cheap_picture(path, x):
+def assert_cheap_picture(path, x, missing=()):
     with bp.open(path.read_bytes()) as chunk:
-        np.testing.assert_allclose(chunk.overview(3), block_means(x, 3), atol=0.5)
+        np.testing.assert_allclose(chunk.overview(3, missing=missing), block_means(x, 3), atol=0.5)
         assert chunk.bytes_read < 0.06 * chunk.stream_size
 
 
@@ -24,10 +24,10 @@ def test_a_rewritten_chunk_gets_a_new_overview(tmp_path):
     zarr.create_array(tmp_path, shape=X.shape, chunks=X.shape, **options)[:150] = X[:150]
     array, expected = zarr.open_array(tmp_path), X.copy()
     expected[150:] = np.nan
-    assert_cheap_picture(tmp_path / "c/0/0", expected)
+    assert_cheap_picture(tmp_path / "c/0/0", expected, 55)
     for rows in np.s_[150:], np.s_[10:30], np.s_[20:50]:
         array[rows] = expected[rows] = X[rows] + rows.start
-        assert_cheap_picture(tmp_path / "c/0/0", expected)
+        assert_cheap_picture(tmp_path / "c/0/0", expected, 55)
     assert abs(array[:] - expected).max() <= 0.01
 
 

@@ -37,19 +37,23 @@ def coast(shape):
     return np.broadcast_to(np.hypot(y - 70, x - 90) < 50, shape)
 
 
-def assert_pictures(blob, x, tolerance, levels=(1, 3, 5), choices=(None, (-2, -1)), typical=None):
+def assert_pictures(
+    blob, x, tolerance, levels=(1, 3, 5), choices=(None, (-2, -1)), typical=None, **options
+):
     """Right, and the same bits in any region, on any threads and build."""
     for level, axes in itertools.product(levels, choices):
-        whole = read(blob, level, axes, threads=1)[0]
+        whole = read(blob, level, axes, threads=1, **options)[0]
         shown, means = np.ma.getdata(whole), block_means(x, level, axes)
         np.testing.assert_allclose(shown, means, atol=tolerance, rtol=0)
         assert np.nanmedian(abs(shown - means)) <= (typical or tolerance)
         for build in _native.instruction_sets():
             _native.use_instruction_set(build)
-            assert same_bits(read(blob, level, axes, threads=3)[0], whole)
+            assert same_bits(read(blob, level, axes, threads=3, **options)[0], whole)
         for region in (np.s_[-1:], np.s_[..., 1:], np.s_[1:3, ..., 2:5]):
             if len(region if isinstance(region, tuple) else ()) <= x.ndim:
-                assert same_bits(read(blob, level, axes, region=region)[0], whole[region])
+                assert same_bits(
+                    read(blob, level, axes, region=region, **options)[0], whole[region]
+                )
 
 
 @pytest.mark.parametrize(
@@ -92,7 +96,12 @@ def test_low_bands_spare_the_fine_ones(dtype):
 def test_low_bands_leave_missing_cells_out(shape, fill):
     x, gone = waves(shape), coast(shape)
     given = np.ma.MaskedArray(x, gone) if fill == "mask" else np.where(gone, fill, x)
-    assert_pictures(wavelet(given), np.where(gone, np.nan, x), 5, typical=0.2)
+    assert_pictures(
+        blob := wavelet(given), np.where(gone, np.nan, x), 5, typical=0.2, missing=-9999
+    )
+    if fill == -9999:
+        picture, share = read(blob, 3, missing=fill)
+        assert share < 0.6 and same_bits(read(blob, 3)[0], np.nan_to_num(picture, nan=fill))
 
 
 def test_low_bands_count_real_classes():
@@ -110,8 +119,7 @@ def test_level_0_of_a_golden_stream_is_what_it_decodes_to(path):
     assert not (real & np.ma.getmaskarray(x)).any()
     if x.dtype.kind not in "mM":
         np.testing.assert_allclose(shown[real], values[real].astype(shown.dtype), rtol=0)
-    if x.dtype.kind != "c":  # only fill values are left out
-        assert len(np.unique(values[~real & np.isfinite(values) & ~np.ma.getmaskarray(x)])) <= 2
+    assert not (~real & np.isfinite(values) & ~np.ma.getmaskarray(x)).any()
 
 
 STORED = {
@@ -143,6 +151,16 @@ def test_a_stored_overview_is_small_cheap_and_right(name):
     assert_pictures(blob, x, 4, levels=(4,), typical=0.5)  # where blocks at a coast count as whole
     for level, axes in (2, None), (3, -1):
         assert same_bits(read(blob, level, axes)[0], read(plain, level, axes)[0])
+
+
+@pytest.mark.parametrize("seed", [35, 49, 53, 65])
+def test_overviews_have_no_say_in_how_slices_are_arranged(seed):
+    rng = np.random.default_rng(seed)
+    slices, side = rng.integers(2, 7), rng.integers(24, 70)
+    x = rng.normal(size=(slices, side, side)).cumsum(2)
+    x = (x * (1 + rng.random((slices, 1, 1)) * rng.choice([1, 4, 20]))).astype("f4")
+    plain, blob = (bp.compress(x, range_error=1e-3, per=0, overviews=it) for it in (False, True))
+    assert same_bits(bp.decompress(blob), bp.decompress(plain))
 
 
 def test_a_stored_overview_is_the_reference_decoders():
@@ -186,10 +204,16 @@ def test_a_tile_without_room_is_decoded():
     assert_pictures(blob, x, 0.5, levels=(3,))
 
 
-def test_a_kept_value_among_the_others_is_real():
-    x = np.where(coast((300, 411)), 50, rough((300, 411)))
-    blob = bp.compress(x, abs_error=0.01, keep=50, overviews=True)
-    assert_pictures(blob, x, 0.5, levels=(2, 3))
+@pytest.mark.parametrize(("fill", "keep"), [(50, [50, 51]), (-9999, [])])
+def test_a_stored_overview_serves_for_a_fill_that_it_set_apart(fill, keep):
+    x = np.where(gone := coast((300, 411)), fill, rough((300, 411), "i2"))
+    blob = bp.compress(x, keep=keep, overviews=True)
+    means = block_means(np.where(gone | np.isin(x, keep), np.nan, x), 3)
+    for missing, expected in ((), np.nan_to_num(means, nan=fill)), ((fill, *keep, -32767), means):
+        picture, share = read(blob, 3, missing=missing)
+        np.testing.assert_allclose(picture, expected, atol=1.5)
+        np.testing.assert_array_equal(picture[np.isnan(means)], expected[np.isnan(means)])
+        assert share < 0.06
 
 
 def test_a_damaged_overview_is_found_and_spares_the_values():
@@ -214,12 +238,11 @@ def test_a_file_gives_what_bytes_do(tmp_path):
 @pytest.mark.parametrize(
     ("version", "fields", "overview", "message"),
     [
-        (2, [1, 0], b"\2", None),
-        (1, [1, 0], b"\2", "header"),
-        (2, [0, 0], b"\2", "no such axes"),
-        (2, [2, 0], b"\2", "no such axes"),
-        (2, [1, 65, *[0] * 65], b"\2", "header"),
-        (2, [1, 0], b"\0", "neither empty nor coded"),
+        (2, [1], b"\2", None),
+        (1, [1], b"\2", "header"),
+        (2, [0], b"\2", "no such axes"),
+        (2, [2], b"\2", "no such axes"),
+        (2, [1], b"\0", "neither empty nor coded"),
     ],
 )
 def test_the_limits_of_the_format(version, fields, overview, message):
@@ -237,6 +260,6 @@ def test_the_limits_of_the_format(version, fields, overview, message):
 def test_working_memory_is_held_to_its_limit():
     blob = bp.compress(rough((1500, 1500)), abs_error=1, overviews=True)
     stream, means = _native.open_stream(blob, len(blob), 4 << 20), np.empty((375, 375), "f4")
-    stream.begin_overview(3, 3, [0, 0], means[:188, :188], False).step(None, 1, None)
+    stream.begin_overview(3, 3, [], [0, 0], means[:188, :188], False).step(None, 1, None)
     with pytest.raises(bp.Error, match="working memory"):
-        stream.begin_overview(2, 3, [0, 0], means, False).step(None, 1, None)
+        stream.begin_overview(2, 3, [], [0, 0], means, False).step(None, 1, None)

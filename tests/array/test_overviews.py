@@ -63,22 +63,85 @@ def island(shape):
 @pytest.mark.parametrize("part_size", [None, 900])
 @pytest.mark.parametrize(
     ("fill", "kept"),
-    [(np.nan, 0), (np.inf, 0), (-9999, 0), (1e20, 0), (-1, 1), (-7.5, 1), (9.96921e36, 1)],
+    [(np.nan, 0), (np.inf, 0), (-9999, 0), (1e20, 0), (-1, 1), (50, 1), (9.96921e36, 1)],
 )
-def test_fill_values_count_for_nothing(fill, kept, part_size, bound):
+def test_a_fill_enters_no_mean_and_is_missing_once_named(fill, kept, part_size, bound):
     x = waves((100, 120))
     gone = island(x.shape)
     blob = bp.compress(np.where(gone, fill, x), keep=[fill] * kept, part_size=part_size, **bound)
-    expected = block_means(np.where(gone, np.nan, x), 3)
-    assert np.isnan(expected).any()
-    np.testing.assert_allclose(overview(blob, 3), expected, atol=0.7 if bound else 1e-4)
+    expected, tolerance = block_means(np.where(gone, np.nan, x), 3), 0.7 if bound else 1e-4
+    empty, shown = np.isnan(expected), overview(blob, 3)
+    assert empty.any()
+    np.testing.assert_allclose(overview(blob, 3, missing=fill), expected, atol=tolerance)
+    np.testing.assert_allclose(shown[~empty], expected[~empty], atol=tolerance)
+    np.testing.assert_array_equal(shown[empty], np.float32(fill if np.isfinite(fill) else np.nan))
 
 
-def test_a_fill_beside_a_table_of_values():
-    x = np.random.default_rng(0).choice([3.7, 11.13, 40.9, 41.01], (100, 120))
+@pytest.mark.parametrize("overviews", [False, True])
+@pytest.mark.parametrize("noise", [0.01, 2])
+@pytest.mark.parametrize(("fill", "kept"), [(0, 0), (0, 1), (-1, 0), (50, 0), (50, 1)])
+def test_any_value_may_be_named_missing(fill, kept, noise, overviews):
+    x = waves((200, 240), noise=noise)
+    x[island(x.shape)] = fill
+    blob = bp.compress(x, abs_error=0.02, keep=[fill] * kept, overviews=overviews)
+    decoded = bp.decompress(blob)
+    expected = block_means(np.where(decoded == fill, np.nan, decoded), 3)
+    np.testing.assert_allclose(overview(blob, 3, missing=[fill, 1e36]), expected, atol=1.2)
+
+
+@pytest.mark.parametrize("overviews", [False, True])
+@pytest.mark.parametrize("value", [-9999, -500, -1, 255, 1e20])
+@pytest.mark.parametrize("kept", [False, True])
+def test_no_value_is_missing_unless_it_is_named(value, kept, overviews):
+    x = waves((200, 240), noise=2)
+    x[16:64, 16:64] = value
+    blob = bp.compress(x, abs_error=0.01, keep=[value] * kept, overviews=overviews)
+    for level in 3, 4:
+        np.testing.assert_allclose(overview(blob, level), block_means(x, level), atol=16, rtol=1e-6)
+
+
+@pytest.mark.parametrize("options", [{}, {"overviews": True}, {"part_size": 999}])
+def test_of_several_values_a_block_shows_one_that_is_not_missing(options):
+    x = waves((200, 240), noise=2)
+    x[:32, :32], x[:32, :32:3] = -1, 100
+    blob = bp.compress(x, abs_error=0.01, keep=[-1, 100], **options)
+    for missing, shown in ((), -1), (-1, 100), (100, -1), ((-1, 100), np.nan):
+        for level in 3, 5:
+            np.testing.assert_array_equal(overview(blob, level, missing=missing)[0, 0], shown)
+
+
+def test_fills_beside_a_table_of_values_or_one_value_or_in_a_part_that_did_not_compress():
+    table = np.random.default_rng(0).choice([3.7, 11.13, 40.9, 41.01], (100, 120))
+    for x, options in (table, {"keep": -9999}), (0 * table, {"abs_error": 0.1}):
+        blob = bp.compress(np.where(gone := island(x.shape), -9999, x), **options)
+        expected = np.nan_to_num(block_means(np.where(gone, np.nan, x), 3), nan=-9999)
+        np.testing.assert_allclose(overview(blob, 3), expected)
+    assert overview(bp.compress(np.array([1, 2, 3, -9999.0])), 2) == 2
+
+
+def test_a_zero_far_from_the_other_values_is_set_apart():
+    x = waves((100, 120)) + 1000
     gone = island(x.shape)
-    got = overview(bp.compress(np.where(gone, -5, x), keep=[-5]), 3)
-    np.testing.assert_allclose(got, block_means(np.where(gone, np.nan, x), 3))
+    expected = np.nan_to_num(block_means(np.where(gone, np.nan, x), 3))
+    np.testing.assert_allclose(overview(bp.compress(np.where(gone, 0, x)), 3), expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("overviews", [False, True])
+def test_spikes_and_the_cells_that_equal_their_stand_in_are_averaged(overviews):
+    rng = np.random.default_rng(0)
+    x = rng.integers(100, 105, (400, 400))
+    x.flat[rng.choice(x.size, 20, replace=False)] = rng.integers(10**4, 10**5, 20)
+    blob = bp.compress(x, overviews=overviews)
+    assert bp.info(blob).sections["patches"]
+    np.testing.assert_allclose(overview(blob, 3), block_means(x, 3), atol=0.1 * overviews)
+
+
+@pytest.mark.parametrize("dtype", ["f2", "i1", "u2", "i4", "u8", "i8", "m8[s]"])
+def test_missing_values_of_any_dtype(dtype):
+    x = np.array([7, 7, 7, 1, 2, 4]).astype(dtype)
+    never = [] if dtype == "m8[s]" else [2.5, -1e30, np.nan]
+    got = overview(bp.compress(x), 1, missing=[x[0], *never])
+    assert np.isnan(got[0]) and got[1:].astype(int).tolist() == [1, 3]
 
 
 def test_a_masked_array_gives_a_masked_one():
@@ -92,6 +155,8 @@ def test_a_complex_number_is_missing_as_a_whole():
     x = waves((100, 120), "c16")
     x[island(x.shape)] = np.nan
     np.testing.assert_allclose(overview(bp.compress(x), 3), block_means(x, 3))
+    with pytest.raises(ValueError, match="complex number is missing only if"):
+        overview(bp.compress(x), 3, missing=0)
 
 
 @pytest.mark.parametrize(
@@ -99,12 +164,13 @@ def test_a_complex_number_is_missing_as_a_whole():
     [
         (lambda x: np.maximum(x - 50, 0), {"pointwise_error": 1e-3}),
         (lambda x: np.maximum(x - 50, 0), {"abs_error": 0.01, "keep": [0]}),
-        (lambda x: np.minimum(x, 60), {"abs_error": 0.01, "thresholds": [60]}),
-        (np.round, {"abs_error": 0.01, "thresholds": [50]}),
-        (lambda x: 255.0 * (x > 50), {"abs_error": 0.01}),
+        (lambda x: np.where(x < 50, 0, x), {"abs_error": 0.01, "keep": [0]}),
+        (lambda x: np.where(x < 50, 0, x), {}),
+        (lambda x: np.where(x < 70, x, 100), {"abs_error": 0.01}),
+        (lambda x: 255.0 * (x > 50), {}),
     ],
 )
-def test_other_special_cells_are_real(make, options):
+def test_zeros_and_the_ends_of_the_range_are_averaged(make, options):
     x = make(waves((100, 120)))
     np.testing.assert_allclose(overview(bp.compress(x, **options), 3), block_means(x, 3), atol=1)
 
@@ -116,7 +182,8 @@ def test_the_kept_ends_of_a_range_and_a_far_label_are_real(overviews):
     cover[:128, :128] = 100
     options = {"keep": [0, 100], "part_size": 1 << 14, "overviews": overviews}
     blob = bp.compress(cover, abs_error=0.01, **options)
-    np.testing.assert_allclose(overview(blob, 3), block_means(cover, 3), atol=3.2)
+    expected = np.nan_to_num(block_means(np.where(cover == 100, np.nan, cover), 3), nan=100)
+    np.testing.assert_allclose(overview(blob, 3), expected, atol=3.2)
     labels = np.kron(rng.choice([1, 2, 3, 10, 50], (16, 16)), np.ones((16, 16))).astype("u1")
     np.testing.assert_array_equal(overview(bp.compress(labels, overviews=overviews), 0), labels)
 
@@ -173,6 +240,8 @@ def test_a_region_reads_only_what_it_needs(tmp_path):
         ({"level": 1, "region": np.s_[::2]}, IndexError, "step"),
         ({"level": 1, "region": [0, 1]}, IndexError, "integers"),
         ({"level": 1, "region": 10}, IndexError, "10"),
+        ({"level": 1, "missing": "a"}, TypeError, "missing must be a number"),
+        ({"level": 1, "missing": range(65)}, ValueError, "at most 64"),
     ],
 )
 def test_wrong_arguments(arguments, error, message):

@@ -78,9 +78,12 @@ void mend_stream(Bytes& bytes) try {
 
 using Slices = std::vector<bpk_slice>;
 
+constexpr double kMissing[] = {-9999, 0, 1};
+
 struct Shrinking {
   int level;
   uint64_t axes;
+  size_t missing_count;
 };
 
 // Each region's values and mask in turn, from one read; none if the stream is refused. Unless
@@ -115,8 +118,9 @@ std::optional<Bytes> decode(const Bytes& bytes, bool whole, const std::vector<Sl
                     info.masked ? mask : nullptr, nullptr});
   }
   bpk_read* reading = nullptr;
-  status = shrinking ? bpk_overview_begin(stream, shrinking->level, shrinking->axes, slices.data(),
-                                          outs.data(), &reading, &call)
+  status = shrinking ? bpk_overview_begin(stream, shrinking->level, shrinking->axes, kMissing,
+                                          shrinking->missing_count, slices.data(), outs.data(),
+                                          &reading, &call)
            : outs.size() > 1 ? bpk_read_many_begin(stream, slices.data(), outs.data(), outs.size(),
                                                    &reading, &call)
                              : bpk_read_begin(stream, slices.data(), outs.data(), &reading, &call);
@@ -144,7 +148,8 @@ std::optional<Bytes> decode(const Bytes& bytes, bool whole, const std::vector<Sl
 
 // Of the array's first blocks. The last of those must be the same if it is read alone.
 void try_overview(const Bytes& bytes, const Shape& shape, int cell_bytes, uint32_t chance) {
-  Shrinking shrinking{int(chance % 8 < 6 ? chance % 8 : 3), 0};
+  Shrinking shrinking{int(chance % 8 < 6 ? chance % 8 : 3), 0,
+                      cell_bytes > 8 ? 0 : (chance >> 9) % 4};
   Slices slices(shape.size()), last(shape.size());
   int64_t room = kMaxCells, blocks = 1;
   for (size_t axis = shape.size(); axis--;) {

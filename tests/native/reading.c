@@ -37,10 +37,14 @@ static bpk_status read_many(const bpk_slice* slices, const bpk_array* batches, s
   return finish(status, read);
 }
 
+static const double* missing;
+static size_t missing_count;
+
 static bpk_status overview(int level, uint64_t axes, const bpk_slice* slices,
                            const bpk_array* out) {
   bpk_read* read;
-  const bpk_status status = bpk_overview_begin(stream, level, axes, slices, out, &read, &call);
+  const bpk_status status =
+      bpk_overview_begin(stream, level, axes, missing, missing_count, slices, out, &read, &call);
   return finish(status, read);
 }
 
@@ -133,6 +137,12 @@ static void check_overviews(size_t size) {
   out.shape = shape, out.mask = *mask;
   CHECK(overview(3, 3, slices, &out) == BPK_OK && means[0][0] == expected);
   CHECK(!mask[0][0] && !mask[0][1] && !mask[1][0] && mask[1][1] == 1 && isnan(means[0][3]));
+  const double corner = whole[8][24];
+  missing = &corner, missing_count = 1;
+  CHECK(overview(3, 3, slices, &out) == BPK_OK && fabs(means[0][0] - expected) < 1);
+  missing = NULL;
+  CHECK(overview(3, 3, slices, &out) == BPK_BAD_ARGUMENT && strstr(call.message, "missing"));
+  missing_count = 0;
   CHECK(overview(3, 3, stepped, &out) == BPK_BAD_ARGUMENT && strstr(call.message, "step"));
   CHECK(overview(3, 3, outside, &out) == BPK_BAD_ARGUMENT && strstr(call.message, "outside"));
   CHECK(overview(3, 3, NULL, &out) == BPK_BAD_ARGUMENT && strstr(call.message, "shape"));

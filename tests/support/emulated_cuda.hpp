@@ -64,7 +64,8 @@ static unsigned __shfl_sync(unsigned, unsigned value, unsigned lane) {
 
 static unsigned __ballot_sync(unsigned, bool vote) {
   unsigned turn = offer(vote), votes = 0;
-  for (int lane = 0; lane < 32; ++lane) votes |= lanes[threadIdx.x / 32 * 32 + lane].offers[turn] << lane;
+  for (int lane = 0; lane < 32; ++lane)
+    votes |= lanes[threadIdx.x / 32 * 32 + lane].offers[turn] << lane;
   return votes;
 }
 

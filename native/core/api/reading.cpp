@@ -107,12 +107,17 @@ bpk_status bpk_read_many_begin(bpk_stream* stream, const bpk_slice* slices,
   });
 }
 
-bpk_status bpk_overview_begin(bpk_stream* stream, int level, uint64_t axes, const bpk_slice* slices,
-                              const bpk_array* out, bpk_read** read, bpk_call* given) {
+bpk_status bpk_overview_begin(bpk_stream* stream, int level, uint64_t axes, const double* missing,
+                              size_t missing_count, const bpk_slice* slices, const bpk_array* out,
+                              bpk_read** read, bpk_call* given) {
   if (read) *read = nullptr;
   return guarded(given, [&](Call&) {
     require(stream && out && read, "the stream, the output or the place for the read is NULL");
-    *read = overview_read(*stream, {stream->header, level, axes, slices, *out}).release();
+    require(missing || !missing_count, "missing is NULL, but missing_count is not 0");
+    require(missing_count <= BPK_MAX_KEPT, "missing takes at most 64 values");
+    *read = overview_read(*stream, {stream->header, level, axes, slices, *out},
+                          Values(missing, missing + missing_count))
+                .release();
   });
 }
 

@@ -63,25 +63,60 @@ class BlockAdder {
         add_columns(x, taken, columns.data, to.sums.data + (first - block),
                     to.weights.data + (first - block));
       }
+      if (!samples_.has_apart) continue;
+      // Each run of blocks that have nothing to average.
+      for (int64_t at = 0, run; at < count; at += run + 1) {
+        for (run = 0; at + run < count && !to.weights.data[first + at + run];) ++run;
+        if (run)
+          find_apart(starts, stops, row, block + at, block + at + run, columns.data,
+                     to.apart.data + (first - block));
+      }
     }
   }
 
  private:
-  // `columns` gets their sums and their weights, and has as much room again.
-  void add_rows(const Shape& starts, const Shape& stops, Shape& row, int64_t x, int64_t count,
-                double* columns) const {
-    std::fill_n(columns, count, 0), std::fill_n(columns + kColumns, count, 0);
+  // Calls visit(place, weight) for the samples at `x` of each row from `starts` to `stops`.
+  template <class Visit>
+  void each_row(const Shape& starts, const Shape& stops, Shape& row, int64_t x, Visit visit) const {
     for (row = starts;;) {
       int64_t place = x * inner_.stride;
       double weight = unit_;
       for (size_t axis = 0; axis < outer_.size(); ++axis)
         place += row[axis] * outer_[axis].stride,
             weight *= double(outer_[axis].cells_in(row[axis]));
-      load(place, count, columns + 2 * kColumns);
-      add_row(place, count, weight, columns + 2 * kColumns, columns, columns + kColumns);
+      visit(place, weight);
       size_t axis = row.size();
       for (; axis && ++row[axis - 1] == stops[axis - 1]; --axis) row[axis - 1] = starts[axis - 1];
       if (!axis) return;
+    }
+  }
+
+  // `columns` gets their sums and their weights, and has as much room again.
+  void add_rows(const Shape& starts, const Shape& stops, Shape& row, int64_t x, int64_t count,
+                double* columns) const {
+    std::fill_n(columns, count, 0), std::fill_n(columns + kColumns, count, 0);
+    each_row(starts, stops, row, x, [&](int64_t place, double weight) {
+      load(place, count, columns + 2 * kColumns);
+      add_row(place, count, weight, columns + 2 * kColumns, columns, columns + kColumns);
+    });
+  }
+
+  // For the blocks from `first` to `end` of a row of them. `values` is room for samples.
+  void find_apart(const Shape& starts, const Shape& stops, Shape& row, int64_t first, int64_t end,
+                  double* values, double* apart) const {
+    const int64_t origin = inner_.start >> inner_.own_shift, stop = inner_.first_sample(end);
+    const int more = inner_.shift - inner_.own_shift;
+    const uint8_t* const marks = samples_.marks;
+    for (int64_t start = inner_.first_sample(first); start < stop; start += kColumns) {
+      const int64_t count = std::min(kColumns, stop - start);
+      each_row(starts, stops, row, start, [&](int64_t place, double) {
+        load(place, count, values);
+        for (int64_t x = 0; x < count; ++x) {
+          double& shown = apart[((origin + start + x) >> more) - (origin >> more)];
+          if (values[x] != shown && (!marks || marks[place + x * inner_.stride] == kApartMark))
+            shown = nearer_zero(shown, values[x]);
+        }
+      });
     }
   }
 
@@ -170,13 +205,14 @@ Shape dense_strides(const Shape& shape) {
   return strides;
 }
 
-Sums::Sums(Region region) : blocks(std::move(region)) {
+Sums::Sums(Region region, bool has_apart) : blocks(std::move(region)) {
   const Index shape{1, 1, 1, cell_count(blocks.shape)};
   sums = Array<double>::zeros(shape), weights = Array<double>::zeros(shape);
+  if (has_apart) apart = Array<double>::empty(shape), std::fill_n(apart.data, apart.size(), NAN);
 }
 
 Sums add_up(const KnownCells& samples, const Shape& shifts, const Shape& shape, Workers& workers) {
-  const Sums sums(blocks_of(samples.region, shifts));
+  const Sums sums(blocks_of(samples.region, shifts), samples.has_apart);
   const BlockAdder adder(samples, shifts, shape);
   const int64_t blocks = sums.sums.size(),
                 cells = cell_count(blocks_of(samples.region, samples.shifts).shape);

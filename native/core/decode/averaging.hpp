@@ -3,7 +3,7 @@
 
 #include "base/cells.hpp"
 #include "base/workers.hpp"
-#include "format/header.hpp"
+#include "decode/left_out.hpp"
 
 namespace bpk {
 
@@ -17,21 +17,30 @@ struct KnownCells {
   CellType type;
   const void* values;
   Shape strides;                   // in cells, of these three alike
-  const uint8_t* marks = nullptr;  // not zero where one is missing
+  const uint8_t* marks = nullptr;  // not zero where one is left out
   // Of the cells that each stands for. Without them, it is all of its block within the region.
   const double* counts = nullptr;
+  // Whether any may be set apart: by its mark, or by a count of 0 beside a value that is not NaN.
+  bool has_apart = false;
 };
 
-// For some blocks, in C order. A mean is a sum over its weight, and is missing if that is 0.
+// For some blocks, in C order. A mean is a sum over its weight.
 struct Sums {
-  static constexpr int64_t kCellBytes = 16;
+  static constexpr int64_t kCellBytes = 24;
 
   Region blocks;
   Array<double> sums, weights;
+  Array<double> apart;  // what a block with no weight shows, or NaN. It may be absent.
 
   Sums() = default;
   // Of zeros.
-  explicit Sums(Region blocks);
+  Sums(Region blocks, bool has_apart);
+
+  // NaN if it is missing.
+  double shown(int64_t block) const {
+    const double weight = weights.data[block];
+    return weight ? sums.data[block] / weight : apart ? apart.data[block] : NAN;
+  }
 };
 
 // `shifts` are no less than the samples' own. The array's `shape` sets the weights' scale.

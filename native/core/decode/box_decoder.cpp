@@ -58,14 +58,15 @@ void decode_special(const LoadedPart& loaded, const Box& piece, Cells<uint8_t> o
 class BoxDecoder {
  public:
   BoxDecoder(const LoadedPart& loaded, const Box& box, Cells<void> out, Cells<uint8_t> mask,
-             bool masked, Workers& workers)
+             Marking marking, Workers& workers)
       : loaded_(loaded),
         part_(loaded.coded()),
         box_(box),
         window_(decoded_window(part_, box)),
         out_(out),
         mask_(mask),
-        masked_(masked && part_.special && part_.special->first_is_mask),
+        masked_(marking.masked && part_.special && part_.special->first_is_mask),
+        marks_classes_(marking.classes && part_.special),
         workers_(workers),
         task_cells_(workers.task_cells(cell_count(box.shape()))) {}
 
@@ -223,7 +224,18 @@ class BoxDecoder {
     if (const auto& it = part_.progression)
       it->fill(part_.grid, words.high, special, piece.start, out);
     if (mask_) write_mask(masked_ ? special : Cells<const uint8_t>(), mask_.window(placed));
+    if (mask_ && marks_classes_) mark_classes(special, mask_.window(placed));
     if (mask_ && part_.transparent()) mark_transparent(special, mask_.window(placed));
+  }
+
+  static void mark_classes(Cells<const uint8_t> special, Cells<uint8_t> mask) {
+    const int64_t width = mask.shape[kX], stride = mask.stride[kX];
+    each_row(mask.shape, [=](int64_t b, int64_t z, int64_t y) {
+      const uint8_t* __restrict kinds = special.row(b, z, y);
+      uint8_t* __restrict row = mask.row(b, z, y);
+      for (int64_t x = 0; x < width; ++x)
+        row[x * stride] |= uint8_t(kClassMark * (bool(kinds[x]) & !row[x * stride]));
+    });
   }
 
   void mark_transparent(Cells<const uint8_t> special, Cells<uint8_t> mask) const {
@@ -256,7 +268,7 @@ class BoxDecoder {
   const Box box_, window_;
   const Cells<void> out_;
   const Cells<uint8_t> mask_;
-  const bool masked_;
+  const bool masked_, marks_classes_;
   Workers& workers_;
   const int64_t task_cells_;
   Array<uint8_t> special_;
@@ -281,14 +293,14 @@ int64_t pyramid_cells(const Pyramid& pyramid, const Box& box) {
 }  // namespace
 
 void decode_box(const LoadedPart& part, const Box& box, Cells<void> out, Cells<uint8_t> mask,
-                bool masked, Workers& workers, const Progress& progress) {
-  BoxDecoder(part, box, out, mask, masked, workers).decode(progress);
+                Marking marking, Workers& workers, const Progress& progress) {
+  BoxDecoder(part, box, out, mask, marking, workers).decode(progress);
   part.release(box);
 }
 
 Array<int32_t> decode_level(const LoadedPart& part, const Pyramid& pyramid, size_t first_band,
                             size_t level, const Box& box, Workers& workers) {
-  return BoxDecoder(part, box, {}, {}, false, workers).decode_level(pyramid, first_band, level);
+  return BoxDecoder(part, box, {}, {}, {}, workers).decode_level(pyramid, first_band, level);
 }
 
 Array<int32_t> decode_band(const LoadedPart& part, size_t band, const Box& box, Workers& workers) {

@@ -5,14 +5,13 @@
 
 namespace bpk {
 
-// What stands in a mask for an overlay's transparent cells.
-constexpr uint8_t kTransparentMark = 2;
+// What stands in a mask for masked cells, an overlay's transparent ones, and any other class.
+constexpr uint8_t kMissingMark = 1, kTransparentMark = 2, kClassMark = 8;
 constexpr int64_t kModelEffort = 16;  // about how much slower a model is than the tables
 
-// `out` and `mask`, which may be absent, hold the box with any strides. If the stream is not
-// `masked`, the mask is cleared.
+// `out` and `mask`, which may be absent, hold the box with any strides.
 void decode_box(const LoadedPart& part, const Box& box, Cells<void> out, Cells<uint8_t> mask,
-                bool masked, Workers& workers, const Progress& progress);
+                Marking marking, Workers& workers, const Progress& progress);
 
 // About the most memory that takes.
 int64_t box_scratch_bytes(const CodedPart& part, const Box& box, int threads);

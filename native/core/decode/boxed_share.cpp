@@ -8,8 +8,12 @@ namespace {
 
 class BoxedShare : public ShareDecoder {
  public:
-  BoxedShare(const CodedPart& part, const Selection& share, bool masked)
-      : part_(part), data_(share.data), mask_(share.mask), size_(part.grid.size), masked_(masked) {
+  BoxedShare(const CodedPart& part, const Selection& share, Marking marking)
+      : part_(part),
+        data_(share.data),
+        mask_(share.mask),
+        size_(part.grid.size),
+        marking_(marking) {
     for (size_t axis = 0; axis < share.sides.size(); ++axis)
       axes_[size_t(part.axes.roles[axis])].append(share.sides[axis], part.axes.part_shape[axis]);
     runs_ = plan_runs(axes_, reach(part));
@@ -79,12 +83,12 @@ class BoxedShare : public ShareDecoder {
         out.stride[axis] = axes_[axis].inner().stride / size_;
         mask.stride[axis] = axes_[axis].inner().mask_stride;
       }
-      return decode_box(loaded, box, out.window(taken, size_), mask.window(taken), masked_, workers,
-                        progress);
+      return decode_box(loaded, box, out.window(taken, size_), mask.window(taken), marking_,
+                        workers, progress);
     }
     const auto values = Array<void>::empty(box.shape(), size_);
     const auto mask = mask_ ? Array<uint8_t>::empty(box.shape()) : Array<uint8_t>();
-    decode_box(loaded, box, values, mask, masked_, workers, progress);
+    decode_box(loaded, box, values, mask, marking_, workers, progress);
     workers.each(split(taken), [&](const Box& piece) { gather(box, piece, values, mask); });
   }
 
@@ -121,7 +125,7 @@ class BoxedShare : public ShareDecoder {
   char* const data_;
   uint8_t* const mask_;
   const int size_;
-  const bool masked_;
+  const Marking marking_;
   MergedAxes axes_;
   std::array<std::vector<Run>, 4> runs_;
   int64_t boxes_ = 1;
@@ -130,8 +134,8 @@ class BoxedShare : public ShareDecoder {
 }  // namespace
 
 std::unique_ptr<ShareDecoder> boxed_share(const OpenPart& part, const Selection& share,
-                                          bool masked) {
-  return std::make_unique<BoxedShare>(*part.coded, share, masked);
+                                          Marking marking) {
+  return std::make_unique<BoxedShare>(*part.coded, share, marking);
 }
 
 }  // namespace bpk

@@ -41,8 +41,9 @@ Array<uint16_t> count_class(Cells<const uint8_t> classes, uint8_t kind, const Pa
 
 }  // namespace
 
-Array<double> count_classes(const LoadedPart& part, const PartBlocks& blocks, const Patterns& fills,
-                            bool masked, Cells<double> means, Workers& workers) {
+Array<double> count_classes(const LoadedPart& part, const PartBlocks& blocks,
+                            const LeftOut& left_out, bool masked, Cells<double> means,
+                            Workers& workers) {
   const SpecialCells& special = *part.coded().special;
   const CellType type = part.coded().grid;
   const Index& band = special.layer.bands[0].blocks.shape;
@@ -53,10 +54,10 @@ Array<double> count_classes(const LoadedPart& part, const PartBlocks& blocks, co
 
   const auto totals = Array<double>::zeros(means.shape);
   for (size_t kind = 0; kind <= special.palette.size(); ++kind) {
-    const uint64_t pattern = kind ? special.palette[kind - 1] : 0;
-    if (kind && (!type.is_finite(pattern) || is_listed_in(fills, pattern))) continue;
+    const double value = kind ? type.to_double(special.palette[kind - 1]) : 0;
+    if (kind && (!std::isfinite(value) || is_among(left_out.missing, value))) continue;
     if (kind == 1 && masked && special.first_is_mask) continue;
-    const double value = type.to_double(pattern);
+    const bool is_apart = kind && is_among(left_out.apart, value);
     const Array<uint16_t> counts = count_class(classes, uint8_t(kind), coded, workers);
     each_row(means.shape, [&](int64_t b, int64_t z, int64_t y) {
       const uint16_t* const row = counts.broadcast(means.shape).row(b, z, y);
@@ -64,8 +65,13 @@ Array<double> count_classes(const LoadedPart& part, const PartBlocks& blocks, co
       double *const mean = means.row(b, z, y), *const total = totals.row(b, z, y);
       for (int64_t x = 0; x < means.shape[kX]; ++x) {
         const auto count = double(row[x] * planes), before = total[x];
-        total[x] += count;
-        if (kind && count) mean[x] = mean[x] * (before / total[x]) + value * (count / total[x]);
+        if (!is_apart) total[x] += count;
+        if (!kind)
+          mean[x] = count ? mean[x] : NAN;
+        else if (count && !before)
+          mean[x] = is_apart ? nearer_zero(mean[x], value) : value;
+        else if (count && !is_apart)
+          mean[x] = mean[x] * (before / total[x]) + value * (count / total[x]);
       }
     });
   }

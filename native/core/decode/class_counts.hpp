@@ -2,8 +2,8 @@
 #pragma once
 
 #include "decode/band_filter.hpp"
+#include "decode/left_out.hpp"
 #include "decode/loaded_part.hpp"
-#include "decode/missing.hpp"
 
 namespace bpk {
 
@@ -19,9 +19,11 @@ inline Box box_of(const PartBlocks& blocks) {
   return box;
 }
 
-// Returns how many cells of each block are not missing. `means`, which are dense and of the cells
-// that have no class, become the means of those. The first class is missing if `masked` says so.
-Array<double> count_classes(const LoadedPart& part, const PartBlocks& blocks, const Patterns& fills,
-                            bool masked, Cells<double> means, Workers& workers);
+// Returns how many cells of each block are averaged. `means`, which are dense and of the cells
+// that have no class, become the means of those; where there are none, a value that is set apart or
+// NaN. The first class is missing if `masked` says so.
+Array<double> count_classes(const LoadedPart& part, const PartBlocks& blocks,
+                            const LeftOut& left_out, bool masked, Cells<double> means,
+                            Workers& workers);
 
 }  // namespace bpk

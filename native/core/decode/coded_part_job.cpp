@@ -69,8 +69,9 @@ class BoxCopier {
 class CodedPartJob : public PartJob {
  public:
   CodedPartJob(bpk_stream& stream, const OpenPart& part, Selections shares, int threads,
-               Budget budget)
-      : stream_(stream),
+               Budget budget, bool marks_classes)
+      : marking_{bool(stream.header.fill), marks_classes},
+        stream_(stream),
         part_(part),
         coded_(*part.coded),
         shares_(std::move(shares)),
@@ -137,7 +138,7 @@ class CodedPartJob : public PartJob {
                              cells * coded_.grid.size, has_marks_ ? cells : 0};
     }
     const bool is_direct = coded_.repeats.empty() && !coded_.transparent();
-    return (is_direct ? boxed_share : spread_share)(part_, share, bool(stream_.header.fill));
+    return (is_direct ? boxed_share : spread_share)(part_, share, marking_);
   }
 
   void read(const LoadedPart& loaded, const Group& group, bool is_small, Workers& workers,
@@ -153,6 +154,7 @@ class CodedPartJob : public PartJob {
     for (size_t member : group.members) copier.copy(shares_.sides(member), shares_.target(member));
   }
 
+  const Marking marking_;
   bpk_stream& stream_;
   const OpenPart& part_;
   const CodedPart& coded_;
@@ -166,8 +168,9 @@ class CodedPartJob : public PartJob {
 }  // namespace
 
 std::unique_ptr<PartJob> coded_part_job(bpk_stream& stream, const OpenPart& part, Selections shares,
-                                        int threads, Budget budget) {
-  return std::make_unique<CodedPartJob>(stream, part, std::move(shares), threads, budget);
+                                        int threads, Budget budget, bool marks_classes) {
+  return std::make_unique<CodedPartJob>(stream, part, std::move(shares), threads, budget,
+                                        marks_classes);
 }
 
 }  // namespace bpk

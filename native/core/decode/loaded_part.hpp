@@ -6,6 +6,12 @@
 
 namespace bpk {
 
+// Which classes show in a mask, beside a transparent one.
+struct Marking {
+  bool masked = false;   // the mask's, since the stream is a masked array
+  bool classes = false;  // all the others
+};
+
 class LoadedPart {
  public:
   // Only the `selected` boxes may be decoded, each as often as it was added, and the blocks that

@@ -32,13 +32,17 @@ Box LowBands::Term::window() const {
 }
 
 std::optional<LowBands> LowBands::of(const Header& header, const CodedPart& part,
-                                     const Region& tile, const Region& share, const Shape& shifts) {
+                                     const Region& tile, const Region& share, const Shape& shifts,
+                                     const Values& missing) {
   if (!part.pyramid || !part.repeats.empty() || !part.grid.linear) return {};
   LowBands bands(header, part, share, shifts);
-  bands.fills_ = fill_values(header, &part, {});
-  // A fill that has no class is mixed into the bands.
-  if (is_listed_in(bands.fills_, part.grid.lowest) || is_listed_in(bands.fills_, part.grid.highest))
-    return {};
+  LeftOut& left_out = bands.left_out_ = {missing, values_apart(header, &part)};
+  // A missing value that is not set apart may be mixed into the bands.
+  for (const double value : missing)
+    if (!is_among(left_out.apart, value) && part.grid.to_double(part.grid.lowest) <= value &&
+        value <= part.grid.to_double(part.grid.highest))
+      return {};
+  if (is_time(header.dtype)) left_out.missing.push_back(double(INT64_MIN));
 
   // A level's details are left out if they are high along an axis that has yet to shrink.
   const Pyramid& pyramid = *part.pyramid;
@@ -156,7 +160,8 @@ Array<double> LowBands::points_of(const Term& term, const LoadedPart& part,
 
 KnownCells LowBands::known(Cells<const double> means, const double* counts) const {
   const AxisMap& axes = part_->axes;
-  KnownCells cells{share_, shifts_, kDouble, means.data, shifts_, nullptr, counts};
+  KnownCells cells{share_,  shifts_, kDouble, means.data,
+                   shifts_, nullptr, counts,  counts && !left_out_.apart.empty()};
   Index strides = means.stride;
   for (size_t axis = shifts_.size(); axis--;) {
     const int role = axes.roles[axis];
@@ -178,7 +183,7 @@ Sums LowBands::add_up(const LoadedPart& part, Workers& workers, const Progress& 
   }
   points_to_values(part_->grid, means);
   if (part_->special)
-    counts = count_classes(part, blocks_, fills_, bool(header_->fill), means, workers);
+    counts = count_classes(part, blocks_, left_out_, bool(header_->fill), means, workers);
   return bpk::add_up(known(means, counts.data), shifts_, header_->shape, workers);
 }
 

@@ -12,7 +12,8 @@ class LowBands {
   // For a `share` of the part's tile, in the array's blocks of 2^shifts. None if no band can be
   // left out. The header and the part must outlive it.
   static std::optional<LowBands> of(const Header& header, const CodedPart& part, const Region& tile,
-                                    const Region& share, const Shape& shifts);
+                                    const Region& share, const Shape& shifts,
+                                    const Values& missing);
 
   void select(BlockSelection& selection) const;
   // How many it decodes, in all its bands.
@@ -44,7 +45,7 @@ class LowBands {
   const CodedPart* part_;
   Region share_;
   Shape shifts_;
-  Patterns fills_;
+  LeftOut left_out_;
   PartBlocks blocks_{};  // that the bands give; the overview's may be larger
   std::vector<Term> terms_;
 };

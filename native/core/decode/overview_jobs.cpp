@@ -20,7 +20,7 @@ class AveragingJob : public OverviewJob {
         share_(intersection(header_.tile_region(request.part.number), request.cells)),
         decoder_(request.stream, request.part,
                  within(blocks_of(share_, own_shifts_), header_.part_region(request.part.number)),
-                 request.threads, request.budget) {
+                 request.missing, request.threads, request.budget) {
     extract = decoder_.plan().extract, effort = decoder_.plan().effort;
     kept_bytes = keeps_cells_ ? decoder_.bytes() : bytes_of_sums(share_, shifts_);
     // Cells that are kept lie beside those of the tile's other component, and of an overlay.
@@ -90,7 +90,8 @@ std::unique_ptr<OverviewJob> low_bands_job(const OverviewRequest& request) {
   const Header& header = request.stream.header;
   const Region tile = header.tile_region(request.part.number),
                share = intersection(tile, request.cells);
-  auto bands = LowBands::of(header, *request.part.coded, tile, share, request.shifts);
+  auto bands =
+      LowBands::of(header, *request.part.coded, tile, share, request.shifts, request.missing);
   return bands ? std::make_unique<LowBandsJob>(request, share, std::move(*bands)) : nullptr;
 }
 

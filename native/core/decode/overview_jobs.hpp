@@ -18,6 +18,7 @@ struct OverviewRequest {
   const OpenPart& part;
   const Region& cells;  // of the array
   const Shape& shifts;
+  const Values& missing;
   int threads;
   Budget budget;
 };

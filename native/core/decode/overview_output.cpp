@@ -36,16 +36,17 @@ void add_sums(const Sums& from, const Sums& to) {
     for (int64_t x = 0; x < count; ++x) {
       to.sums.data[target + x] += from.sums.data[source + x];
       to.weights.data[target + x] += from.weights.data[source + x];
+      double& apart = to.apart.data[target + x];
+      if (from.apart) apart = nearer_zero(apart, from.apart.data[source + x]);
     }
   });
 }
 
 template <class Real>
-void write_means(const double* sums, const double* weights, int64_t count, char* to,
-                 int64_t stride) {
-  const auto write = [=](int64_t x, char* cell) {
-    const auto mean = Real(sums[x] / weights[x]);
-    // The sign of 0 / 0 differs among processors.
+void write_means(const Sums& sums, int64_t first, int64_t count, char* to, int64_t stride) {
+  const auto write = [&](int64_t x, char* cell) {
+    const auto mean = Real(sums.shown(first + x));
+    // The sign of a NaN differs among processors.
     const Real value = mean == mean ? mean : std::numeric_limits<Real>::quiet_NaN();
     std::memcpy(cell, &value, sizeof value);
   };
@@ -128,7 +129,7 @@ void OverviewOutput::add(const Region& share, const std::vector<Sums>& sums) {
     Waiting& waiting = waiting_[piece.start];
     if (waiting.sums.empty()) waiting.cells_to_come = all, waiting_bytes_ += bytes;
     for (size_t component = 0; component < sums.size(); ++component) {
-      if (waiting.sums.size() == component) waiting.sums.emplace_back(piece);
+      if (waiting.sums.size() == component) waiting.sums.emplace_back(piece, true);
       add_sums(sums[component], waiting.sums[component]);
     }
     if (waiting.cells_to_come -= own) continue;
@@ -149,13 +150,12 @@ void OverviewOutput::write(const Region& blocks, const std::vector<Sums>& sums) 
     }
     const int64_t place = place_in(sums[0].blocks, index);
     for (const Sums& it : sums) {
-      (is_double_ ? write_means<double> : write_means<float>)(it.sums.data + place,
-                                                              it.weights.data + place, count,
-                                                              out_.data + offset, inner.stride);
+      (is_double_ ? write_means<double> : write_means<float>)(it, place, count, out_.data + offset,
+                                                              inner.stride);
       offset += is_double_ ? 8 : 4;
     }
     for (int64_t x = 0; out_.mask && x < count; ++x)
-      out_.mask[mask_offset + x * inner.mask_stride] = !sums[0].weights.data[place + x];
+      out_.mask[mask_offset + x * inner.mask_stride] = std::isnan(sums[0].shown(place + x));
   });
 }
 

@@ -20,10 +20,11 @@ Selection selection_of(const Region& cells) {
 // the next. What serves a tile depends on no slice, so a block has the same bits in any of them.
 class OverviewRead : public bpk_read {
  public:
-  OverviewRead(bpk_stream& stream, OverviewOutput output)
+  OverviewRead(bpk_stream& stream, OverviewOutput output, const Values& missing)
       : bpk_read(stream, 0),
         header_(stream.header),
         output_(std::move(output)),
+        missing_(held_by(header_.type(), missing)),
         selection_(selection_of(output_.cells())) {}
 
  private:
@@ -61,8 +62,9 @@ class OverviewRead : public bpk_read {
 
   std::unique_ptr<PartJob> job(int64_t, const OpenPart& part, int threads) const override {
     if (part.is_empty) return way_ == kStoredOverview ? declining_job() : nullptr;
-    const OverviewRequest request{stream_,          part,    output_.cells(),
-                                  output_.shifts(), threads, budget_};
+    if (way_ == kStoredOverview && !serves(*part.coded, missing_)) return declining_job();
+    const OverviewRequest request{stream_,  part,    output_.cells(), output_.shifts(),
+                                  missing_, threads, budget_};
     std::unique_ptr<OverviewJob> job;
     if (way_ == kOnlyLowBands) {
       // Classes may stand for an overlay's cells, or leave a complex number without its other half.
@@ -104,6 +106,7 @@ class OverviewRead : public bpk_read {
 
   const Header& header_;
   OverviewOutput output_;
+  const Values missing_;
   const Selection selection_;
 
   // Of the sweep. The first lists no tiles, and takes all of the selection's.
@@ -119,8 +122,11 @@ class OverviewRead : public bpk_read {
 
 }  // namespace
 
-std::unique_ptr<bpk_read> overview_read(bpk_stream& stream, OverviewOutput output) {
-  return std::make_unique<OverviewRead>(stream, std::move(output));
+std::unique_ptr<bpk_read> overview_read(bpk_stream& stream, OverviewOutput output,
+                                        const Values& missing) {
+  require(missing.empty() || !is_complex(stream.header.dtype),
+          "a complex number is missing only if it is masked or not finite");
+  return std::make_unique<OverviewRead>(stream, std::move(output), missing);
 }
 
 }  // namespace bpk

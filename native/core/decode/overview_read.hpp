@@ -6,6 +6,7 @@
 
 namespace bpk {
 
-std::unique_ptr<bpk_read> overview_read(bpk_stream& stream, OverviewOutput output);
+std::unique_ptr<bpk_read> overview_read(bpk_stream& stream, OverviewOutput output,
+                                        const Values& missing);
 
 }  // namespace bpk

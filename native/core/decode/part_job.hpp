@@ -22,7 +22,7 @@ class PartJob {
 
 // The stream and the part must outlive these. `shares` are what to take from the part.
 std::unique_ptr<PartJob> coded_part_job(bpk_stream& stream, const OpenPart& part, Selections shares,
-                                        int threads, Budget budget);
+                                        int threads, Budget budget, bool marks_classes = false);
 std::unique_ptr<PartJob> stored_part_job(const bpk_stream& stream, const OpenPart& part,
                                          Selections shares);
 

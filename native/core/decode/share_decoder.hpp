@@ -21,11 +21,11 @@ class ShareDecoder {
                    const Progress& progress) const = 0;
 };
 
-// The part must outlive these. The mask is cleared unless the stream is `masked`.
+// The part must outlive these.
 std::unique_ptr<ShareDecoder> boxed_share(const OpenPart& part, const Selection& share,
-                                          bool masked);
+                                          Marking marking);
 // For a part with repeats or transparent cells.
 std::unique_ptr<ShareDecoder> spread_share(const OpenPart& part, const Selection& share,
-                                           bool masked);
+                                           Marking marking);
 
 }  // namespace bpk

@@ -8,10 +8,10 @@ namespace {
 
 class SpreadShare : public ShareDecoder {
  public:
-  SpreadShare(const OpenPart& part, const Selection& share, bool masked)
+  SpreadShare(const OpenPart& part, const Selection& share, Marking marking)
       : part_(part),
         share_(share),
-        masked_(masked),
+        marking_(marking),
         size_(part.coded->grid.size),
         has_marks_(part.coded->transparent() || share.mask),
         repeats_(share.sides.size()),
@@ -66,7 +66,7 @@ class SpreadShare : public ShareDecoder {
   }
 
   std::unique_ptr<ShareDecoder> decoding_into(void* values, uint8_t* marks) const {
-    return boxed_share(part_, {coded_, static_cast<char*>(values), marks}, masked_);
+    return boxed_share(part_, {coded_, static_cast<char*>(values), marks}, marking_);
   }
 
   // Where a selected index lies among the decoded ones.
@@ -117,7 +117,7 @@ class SpreadShare : public ShareDecoder {
 
   const OpenPart& part_;
   const Selection share_;
-  const bool masked_;
+  const Marking marking_;
   const int size_;
   const bool has_marks_;
   std::vector<const Repeat*> repeats_;  // null along an axis that has none
@@ -128,8 +128,8 @@ class SpreadShare : public ShareDecoder {
 }  // namespace
 
 std::unique_ptr<ShareDecoder> spread_share(const OpenPart& part, const Selection& share,
-                                           bool masked) {
-  return std::make_unique<SpreadShare>(part, share, masked);
+                                           Marking marking) {
+  return std::make_unique<SpreadShare>(part, share, marking);
 }
 
 }  // namespace bpk

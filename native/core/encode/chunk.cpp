@@ -43,13 +43,6 @@ uint64_t last_cell(const Strided& values) {
   return pattern;
 }
 
-// For the header of a stream with overviews. Zero is a store's fill by default, and mostly real.
-void list_fill(WriteOptions& options, uint64_t fill) {
-  const CellType type = options.header.type();
-  if (options.overviews && type.is_finite(fill) && type.to_double(fill))
-    options.header.listed_fills = {fill};
-}
-
 }  // namespace
 
 void apply_chunk_rules(const ChunkRules& rules, const Input& chunk, WriteOptions& options,
@@ -60,7 +53,6 @@ void apply_chunk_rules(const ChunkRules& rules, const Input& chunk, WriteOptions
   const CellType type = header.type();
   const bool has_cells = cell_count(header.shape);
   if (rules.fill) add_kept(keep, from_pattern(*rules.fill, type));
-  if (rules.fill) list_fill(options, *rules.fill);
   if (rules.fill && is_complex(header.dtype))
     add_kept(keep, from_pattern(rules.imaginary_fill, type));
   // Padding must not count in the mean. If a chunk has any, then its last cell is padding.

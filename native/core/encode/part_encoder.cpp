@@ -84,7 +84,7 @@ Array<void> decoded(const EncodedPart& part, Header header, int64_t number, Work
   const Index shape = open.coded->axes.shape();
   const auto cells = Array<void>::empty(shape, header.type().size);
   decode_box(LoadedPart(open, {extract, part.payload, true}, Models(Bytes())), whole(shape), cells,
-             {}, false, workers, {});
+             {}, {}, workers, {});
   return cells;
 }
 

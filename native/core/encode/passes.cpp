@@ -137,7 +137,7 @@ void Passes::finish(const PassResult& result) {
     continue_fit(result.size);
   } else if (current_->kind == Pass::kTry) {
     current_->kind = Pass::kWrite;
-    if (result.size >= written_size_) current_.reset();
+    if (result.size - result.overview_bytes >= values_size_) current_.reset();
   } else if (header.mode == BPK_MAX_BYTES) {
     begin_fit(result.extents);
   } else {
@@ -199,7 +199,8 @@ void Passes::refuse_budget() const {
 void Passes::review(const PassResult& written) {
   Header& header = options_.header;
   written_size_ = written.size;
-  const int64_t size = written.size - written.overview_bytes;
+  // Overviews have no say in how the values are coded.
+  const int64_t size = values_size_ = written.size - written.overview_bytes;
   // The same pass runs again without overviews that no tile, or too few, had the room for.
   if (header.overview_axes &&
       (!written.has_overview || written.overview_bytes > size / kOverviewShare))

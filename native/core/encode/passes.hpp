@@ -67,7 +67,7 @@ class Passes {
 
   WriteOptions options_;
   std::optional<Pass> current_;
-  int64_t written_size_ = 0;
+  int64_t written_size_ = 0, values_size_ = 0;
   Arrangement arrangement_;
   std::optional<Arrangement> rival_;  // still to be tried
   Goal goal_;                         // of all arrangements

@@ -1,9 +1,12 @@
 #include "encode/stored_overview.hpp"
 
 #include <cmath>
+#include <utility>
 
 #include "decode/low_bands.hpp"
 #include "decode/marked_cells.hpp"
+#include "encode/cell_scans.hpp"
+#include "encode/chunk.hpp"
 #include "encode/part_encoder.hpp"
 
 namespace bpk {
@@ -24,7 +27,7 @@ constexpr double kFinestMeanShare = 0x1p-16, kVisibleMeanShare = 0x1p-7,
 bool low_bands_serve(const Header& header, const EncodedPart& part) {
   if (!part.coded || part.coded->special) return false;
   const Region tile = header.tile_region(0);
-  const auto bands = LowBands::of(header, *part.coded, tile, tile, header.overview_shifts());
+  const auto bands = LowBands::of(header, *part.coded, tile, tile, header.overview_shifts(), {});
   if (!bands) return false;
   BlockSelection selection(*part.coded);
   bands->select(selection);
@@ -36,56 +39,85 @@ bool low_bands_serve(const Header& header, const EncodedPart& part) {
          bands->cells() * kFreeCellShare <= cell_count(tile.shape);
 }
 
-// Those that a reader of the part would find.
-Patterns fills_in(Header header, int64_t number, const EncodedPart& part) {
-  const CodedPart* coded = part.coded ? &*part.coded : nullptr;
-  if (!coded || !fills_need_offsets(*coded)) return fill_values(header, coded, {});
-  header.version = kFormatVersion;
-  OpenPart open(part.frame, 0, header, number, Allowance({INT64_MAX}, int64_t(part.frame.size())));
-  open.coded->values.use.reset();  // the offsets need no model
-  const Array<const uint8_t> copy =
-      part.resident ? on_host<const uint8_t>(part.resident) : part.resident;
-  const Extract extract;
-  const LoadedPayload payload{extract, copy ? ByteSpan(copy.data, copy.size()) : part.payload,
-                              true};
-  return fill_values(header, coded, LoadedPart(open, payload, Models(Bytes())).point_offsets());
+// Those that a reader of the parts would find, and the kept ones even where it could not.
+Values values_apart_in(const WriteOptions& options, const EncodedPart* parts) {
+  const CellType type = options.header.type();
+  Values apart, named;
+  for (const Number it : options.keep) apart.push_back(it.to_double());
+  apart.erase(std::remove(apart.begin(), apart.end(), 0), apart.end());
+  for (const Number it : options.thresholds) named.push_back(it.to_double());
+  for (int overlay = 0; overlay <= options.header.overlays; ++overlay) {
+    const CodedPart* coded = parts[overlay].coded ? &*parts[overlay].coded : nullptr;
+    if (!coded && parts[overlay].payload.empty()) continue;
+    for (const double it : values_apart(options.header, coded)) {
+      // The class that patches share stands at a value that other cells may have.
+      const bool is_shared = coded && coded->patches && !is_among(named, it) &&
+                             type.to_double(coded->grid.lowest) < it &&
+                             it < type.to_double(coded->grid.highest);
+      if (!is_shared) apart.push_back(it);
+    }
+  }
+  return held_by(type, apart);
 }
 
-MarkedCells marked_input(const Header& header, int64_t number, const Input& input,
-                         const EncodedPart* parts, Workers& workers) {
-  Patterns fills;
-  for (int overlay = 0; overlay <= header.overlays; ++overlay) {
-    if (!parts[overlay].coded && parts[overlay].payload.empty()) continue;
-    // Zero also stands in for the cells that another part holds.
-    for (const uint64_t it : fills_in(header, number + overlay, parts[overlay]))
-      if (it || !header.overlays) fills.push_back(it);
-  }
+MarkedCells marked_input(const Header& header, const Input& input, const Values& apart,
+                         Workers& workers) {
   const CellType type = header.type();
   const int64_t count = cell_count(input.values.shape);
   const MarkedCells cells{Array<void>::empty({1, 1, 1, count}, type.size),
-                          Array<uint8_t>::zeros({1, 1, 1, count})};
+                          Array<uint8_t>::zeros({1, 1, 1, count}), !apart.empty()};
   input.values.copy_to(static_cast<uint8_t*>(cells.values.data), type.size, workers);
   if (input.mask.data) input.mask.copy_to(cells.marks.data, 1, workers);
-  mark_missing(type, cells.values.data, fills, cells.marks.data, count, workers);
+  for (int64_t n = 0; input.mask.data && n < count; ++n)
+    cells.marks.data[n] = !!cells.marks.data[n];
+  LeftOut{{}, apart}.mark(type, is_time(header.dtype), cells.values.data, cells.marks.data, count,
+                          false, workers);
   return cells;
+}
+
+// `type` is the cells', and `own` the overview's.
+AveragedCells describe(const MarkedCells& cells, const Values& apart, CellType type, CellType own) {
+  const Extremes ends = find_extremes(type, cells.values, cells.marks).value_or(Extremes{});
+  const double low = type.to_double(ends.lowest), high = type.to_double(ends.highest);
+  Values listed;
+  std::copy_if(apart.begin(), apart.end(), std::back_inserter(listed),
+               [&](double it) { return low <= it && it <= high; });
+  std::optional<uint64_t> last;
+  for (int64_t n = 0; listed.size() < apart.size() && n < cells.marks.size(); ++n) {
+    if (cells.marks.data[n] != kApartMark) continue;
+    const uint64_t it = type.load(static_cast<const char*>(cells.values.data) + n * type.size);
+    if (std::exchange(last, it) != it && !is_among(listed, type.to_double(it)))
+      listed.push_back(type.to_double(it));
+  }
+  AveragedCells averaged{own.nearest_float(low), own.nearest_float(high), {}};
+  for (const double it : listed) averaged.apart.push_back(own.nearest_float(it));
+  return averaged;
 }
 
 // The cells of an overview's part.
 struct BlockMeans {
   Bytes cells;
   double half_range = 0;
+  AveragedCells averaged;
 
-  BlockMeans(const Sums& sums, CellType type) : cells(size_t(sums.sums.size() * type.size)) {
-    double low = HUGE_VAL, high = -HUGE_VAL;
+  BlockMeans(const Sums& sums, CellType type, AveragedCells described)
+      : cells(size_t(sums.sums.size() * type.size)), averaged(std::move(described)) {
+    Values listed;
+    for (const uint64_t it : averaged.apart) listed.push_back(type.to_double(it));
+    double least = HUGE_VAL, most = -HUGE_VAL;
     for (int64_t n = 0; n < sums.sums.size(); ++n) {
-      uint64_t pattern = type.infinity() | uint64_t(1) << (type.fraction_bits() - 1);
+      const double shown = sums.shown(n);
+      uint64_t pattern = std::isnan(shown)
+                             ? type.infinity() | uint64_t(1) << (type.fraction_bits() - 1)
+                             : type.nearest_float(shown);
       if (sums.weights.data[n]) {
-        const double mean = sums.sums.data[n] / sums.weights.data[n];
-        pattern = type.nearest_float(mean), low = std::min(low, mean), high = std::max(high, mean);
+        least = std::min(least, shown), most = std::max(most, shown);
+        // A mean must not pass for one of them.
+        while (is_among(listed, type.to_double(pattern))) ++pattern;
       }
       type.store(&cells[size_t(n * type.size)], pattern);
     }
-    if (low < high) half_range = high / 2 - low / 2;
+    if (least < most) half_range = most / 2 - least / 2;
   }
 };
 
@@ -104,6 +136,9 @@ Attempt encode_means(const WriteOptions& options, int64_t number, const BlockMea
   }
   WriteOptions own;
   own.header = header.overview_header(number), own.header.mode = goal.measure;
+  for (const uint64_t it : means.averaged.apart)
+    add_kept(own.keep, from_pattern(it, own.header.type()));
+  settle_kept(own.keep);
   const Shape& shape = own.header.shape;
   own.block_shape = shape;
   for (size_t axis = 0; axis < shape.size(); ++axis)
@@ -115,7 +150,7 @@ Attempt encode_means(const WriteOptions& options, int64_t number, const BlockMea
     const bool shows = goal.bound > 2 * kVisibleMeanShare * means.half_range && !pointwise;
     own.effort = shows ? &kDefaultEffort : &kFastEffort;
     EncodedPart part = encode_part(own, 0, input, goal, workers, progress);
-    if (part.coded) part.reframe(header, number);
+    if (part.coded) part.coded->averaged = means.averaged, part.reframe(header, number);
     if (part.coded && part.size() <= room) return part;
     if (!goal.bound || goal.bound >= coarsest) return {};
     // Each doubling saves up to a bit for each cell.
@@ -157,16 +192,20 @@ EncodedParts encode_overviews(const WriteOptions& options, int64_t number, const
   if (room <= empty[0].size()) return empty;
 
   std::vector<MarkedCells> cells;
-  for (int it = 0; it < components; ++it)
-    cells.push_back(marked_input(header, number + it * stack, tile.component(it),
-                                 &parts[size_t(it * stack)], workers));
+  std::vector<Values> apart;
+  for (int it = 0; it < components; ++it) {
+    apart.push_back(values_apart_in(options, &parts[size_t(it * stack)]));
+    if (apart.back().size() > kMaxValuesApart) return empty;
+    cells.push_back(marked_input(header, tile.component(it), apart.back(), workers));
+  }
   if (components == 2) cells[0].share_marks(cells[1]);
   const Region region = header.tile_region(number);
   for (int it = 0; it < components; ++it) {
     const KnownCells known =
         cells[size_t(it)].known(region, Shape(region.shape.size()), header.type());
-    const BlockMeans means(add_up(known, header.overview_shifts(), header.shape, workers),
-                           header.overview_header(first).type());
+    const CellType own = header.overview_header(first).type();
+    const BlockMeans means(add_up(known, header.overview_shifts(), header.shape, workers), own,
+                           describe(cells[size_t(it)], apart[size_t(it)], header.type(), own));
     Attempt part = encode_means(options, first + it, means, error, room, workers, progress);
     if (!part) return empty;
     overviews.push_back(std::move(*part));

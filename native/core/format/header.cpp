@@ -35,8 +35,6 @@ void read_shapes(Reader& reader, bool parted, Header& header) {
 void read_overview_fields(Reader& reader, Header& header) {
   const uint64_t axes = header.overview_axes = reader.uint();
   expect(axes && size_t(bit_length(axes)) <= header.shape.size(), "an overview has no such axes");
-  header.listed_fills.resize(size_t(reader.up_to(kMaxListedFills)));
-  for (uint64_t& pattern : header.listed_fills) pattern = reader.fixed(header.type().size);
 }
 
 }  // namespace
@@ -100,6 +98,12 @@ Header Header::overview_header(int64_t number) const {
   return own;
 }
 
+int64_t Header::overview_field_bytes() const {
+  Header plain = *this;
+  plain.overview_axes = 0;
+  return int64_t(to_bytes().size() - plain.to_bytes().size());
+}
+
 Region Header::tile_region(int64_t number) const {
   Region region{shape, shape};
   number = place_of(number).tile;
@@ -131,10 +135,7 @@ Bytes Header::to_bytes() const {
   if (floor) writer.real(floor);
   if (fill) writer.fixed(*fill, type().size);
   if (fill && is_complex(dtype)) writer.fixed(imaginary_fill, type().size);
-  if (overview_axes) {
-    writer.uint(overview_axes), writer.uint(listed_fills.size());
-    for (const uint64_t pattern : listed_fills) writer.fixed(pattern, type().size);
-  }
+  if (overview_axes) writer.uint(overview_axes);
   if (model) writer.uint(model->size()), writer.bytes(*model);
   if (!note.empty()) writer.uint(note.size()), writer.bytes(note);
   Bytes bytes = writer.frame(0);

@@ -13,7 +13,6 @@ constexpr uint8_t kMagic[] = {0x89, 'B', 'P', 'K'};
 constexpr int kFormatVersion = 2;
 constexpr int kMaxOverlays = 15;
 constexpr int kOverviewShift = 3;  // a stored overview has blocks of eight along its axes
-constexpr int kMaxListedFills = BPK_MAX_KEPT;
 constexpr int kLastTimeBase = 13;
 constexpr int64_t kMaxPartCells = 1 << 27;
 
@@ -56,7 +55,6 @@ struct Header {
   std::optional<Bytes> model;  // if one is embedded
   Bytes note;                  // about the file that the array came from; decoding ignores it
   uint64_t overview_axes = 0;  // bit n if the stored overviews shrink axis n; 0 if there are none
-  std::vector<uint64_t> listed_fills;  // with overviews: patterns that stand for a missing cell
 
   CellType type() const { return CellType::of(dtype); }
   Shape part_counts() const;
@@ -83,8 +81,8 @@ struct Header {
   Shape overview_shifts() const;
   // That of a stream whose one part would be read as this overview is.
   Header overview_header(int64_t number) const;
-  // At least what overviews add to the header.
-  int64_t overview_field_bytes() const { return 13 + type().size * int64_t(listed_fills.size()); }
+  // What overviews add to the header.
+  int64_t overview_field_bytes() const;
   // The directory holds the start of every part but the first. Its size stops at INT64_MAX.
   int64_t directory_size() const {
     return capped_product(8, std::max<int64_t>(all_parts() - 1, 0));

@@ -90,6 +90,21 @@ CodedPart read_coded(Reader& reader, Allowance& allowance, const Header& header,
   return part;
 }
 
+CodedPart read_overview(Reader& reader, Allowance& allowance, const Header& own) {
+  CodedPart part = read_coded(reader, allowance, own, own.shape, false);
+  AveragedCells& it = part.averaged;
+  it.lowest = reader.fixed(part.grid.size), it.highest = reader.fixed(part.grid.size);
+  it.apart.resize(size_t(reader.up_to(kMaxValuesApart)));
+  for (uint64_t& pattern : it.apart) pattern = reader.fixed(part.grid.size);
+  return part;
+}
+
+void write_averaged(Writer& writer, const AveragedCells& cells, int size) {
+  writer.fixed(cells.lowest, size), writer.fixed(cells.highest, size);
+  writer.uint(cells.apart.size());
+  for (const uint64_t pattern : cells.apart) writer.fixed(pattern, size);
+}
+
 }  // namespace
 
 std::vector<Geometry> point_offset_geometries(const Grid& grid) {
@@ -133,6 +148,7 @@ Bytes CodedPart::frame(const Header& header, int64_t number,
   if (corrections) corrections->write(writer);
   if (patches) patches->write(writer);
   if (point_offsets) point_offsets->write(writer);
+  if (header.is_overview(number)) write_averaged(writer, averaged, grid.size);
   for (const uint32_t sum : checksums) writer.fixed(sum, 4);
   return writer.frame(seed_of(number));
 }
@@ -167,7 +183,7 @@ Part Part::read_fields(Reader& reader, const Header& header, int64_t number, All
     fail(BPK_UNSUPPORTED, "a part of kind " + std::to_string(kind) + " needs a newer boundpack");
   Part part;
   if (kind == kCoded && is_overview)
-    part.coded = read_coded(reader, allowance, header.overview_header(number), shape, false);
+    part.coded = read_overview(reader, allowance, header.overview_header(number));
   else if (kind == kCoded)
     part.coded = read_coded(reader, allowance, header, shape, is_overlay);
   part.is_empty = kind == kEmpty;

@@ -16,6 +16,7 @@
 namespace bpk {
 
 constexpr int64_t kMaxPointOffsets = 1 << 20;
+constexpr size_t kMaxValuesApart = 128;
 constexpr int64_t kStoredBlockCells = 1 << 14;
 
 // What the encoder measured on the decoded part. The decoder does not use it.
@@ -37,6 +38,12 @@ struct SpecialCells {
 // The format's "nudges": for each point, the low and high word of what to add to its bit pattern.
 std::vector<Geometry> point_offset_geometries(const Grid& grid);
 
+// What a stored overview's means are of, so that a reader can tell whether a fill is among them.
+struct AveragedCells {
+  uint64_t lowest = 0, highest = 0;
+  std::vector<uint64_t> apart;  // values that are in no mean
+};
+
 // Without a pyramid, the values' bands hold the grid's points themselves: a lattice.
 struct CodedPart {
   MeasuredErrors errors;
@@ -49,6 +56,7 @@ struct CodedPart {
   std::optional<SpecialCells> special;
   std::optional<Sparse> corrections, patches;
   std::optional<Layer> point_offsets;
+  AveragedCells averaged;  // of an overview
 
   int transparent() const { return special ? special->transparent : 0; }
   int least_version() const {

@@ -201,8 +201,9 @@ extern "C" __global__ void __launch_bounds__(kReroundingWarps * 32)
     if (!first) continue;
     const Shape at = cell_of(tried[next - 1]);
     const int move = moves[first - 1];
-    Ripple(job, at, move).each(threadIdx.x, kReroundingWarps * 32,
-                               [](short* error, short, short after) { *error = after; });
+    Ripple(job, at, move)
+        .each(threadIdx.x, kReroundingWarps * 32,
+              [](short* error, short, short after) { *error = after; });
     const Word place = ravel(at, job.shape);
     if (!threadIdx.x) job.band[place] += move, job.rests[place] -= move * kRestUnits;
   }

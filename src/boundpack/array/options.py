@@ -149,7 +149,7 @@ def _bound(keywords: dict[str, Any]) -> tuple[str, float]:
     mode, value = named[0], keywords[named[0]]
     if mode == "max_bytes":
         return mode, float(min(whole_number(mode, value, least=0), 2**53))
-    exact = _number(mode, value)
+    exact = checked_number(mode, value)
     bound = float(exact)
     if not math.isfinite(bound) or bound < 0:
         raise ValueError(f"{mode} must be finite and not negative, not {value}")
@@ -164,7 +164,7 @@ def _bound(keywords: dict[str, Any]) -> tuple[str, float]:
     return (mode, bound) if bound else ("lossless", 0.0)
 
 
-def _number(name: str, value: Any) -> Number:
+def checked_number(name: str, value: Any) -> Number:
     if getattr(getattr(value, "dtype", None), "kind", "") in ("m", "M"):
         raise TypeError(f"{name} must be a number in the array's own unit here, not {value!r}")
     value = scalar(value)
@@ -205,7 +205,7 @@ def _axes(per: Any) -> tuple[int, ...]:
 
 
 def _thresholds(given: Any) -> tuple[Number, ...]:
-    values = sorted({_number("thresholds", value) for value in listed(given)})
+    values = sorted({checked_number("thresholds", value) for value in listed(given)})
     if len(values) > MAX_THRESHOLDS:
         raise ValueError(f"thresholds takes at most {MAX_THRESHOLDS} values, not {len(values)}")
     if odd := [it for it in values if not math.isfinite(it)]:
@@ -219,7 +219,7 @@ def _kept(keep: Any) -> tuple[Number, ...]:
         (it.real, it.imag) if isinstance(it, complex | np.complexfloating) else (it,)
         for it in listed(keep)
     )
-    values = {_number("keep", value) for its in parts for value in its}
+    values = {checked_number("keep", value) for its in parts for value in its}
     finite = sorted(value for value in values if math.isfinite(value))
     if len(finite) > MAX_KEPT:
         raise ValueError(f"keep takes at most {MAX_KEPT} values, not {len(finite)}")

@@ -11,7 +11,7 @@ from .._util.boxes import Shape
 from .._util.dtypes import Array, DType
 from .._util.progress import Progress
 from ..outputs.limits import hold_to_limit
-from .options import listed
+from .options import checked_number, listed
 from .selection import Selection, select
 from .stream import Stream
 
@@ -23,6 +23,7 @@ def read_overview(
     level: int,
     axes: int | Sequence[int] | None,
     key: Any,
+    missing: Any,
     threads: int,
     limit: int | None,
     progress: Progress,
@@ -39,12 +40,19 @@ def read_overview(
     means = np.empty(shape, dtype)
     starts = [it.start for it in selection.ranges] if selection else [0] * len(shape)
     cells, bits = selection.align(means) if selection else means, sum(1 << it for it in shrunk)
-    read = stream.native.begin_overview(level, bits, starts, cells, dtype.char in "dD")
+    fills = _missing(missing, header.dtype)
+    read = stream.native.begin_overview(level, bits, fills, starts, cells, dtype.char in "dD")
     stream.finish(read, threads, progress)
     result = _as_times(means, header.dtype) if header.dtype.kind in "mM" else means
     if header.fill is not None:
         result = np.ma.MaskedArray(result, np.isnan(means))
     return result[()] if selection and selection.scalar else result
+
+
+def _missing(given: Any, dtype: DType) -> list[float]:
+    if dtype.kind in "mM":
+        given = np.array(listed(given), dtype).astype(np.int64)
+    return [float(checked_number("missing", it)) for it in listed(given)]
 
 
 def _region(key: Any, shape: Shape) -> Selection:

@@ -189,21 +189,25 @@ class CompressedArray:
         axes: int | Sequence[int] | None = None,
         *,
         region: Any = ...,
+        missing: Any = (),
         progress: Callback | None = None,
     ) -> Any:
         """Shrinks every axis, or those named, by `2**level`, rounding up.
 
         The result is a smoothed picture under no bound: a NumPy array of floats, complex numbers or
-        times. Missing cells count for nothing, and a block that has no others is NaN or NaT, and
-        masked if the array is. `region` indexes the overview with integers and slices, and only
-        what it needs is read.
+        times. Cells that are masked, not finite or among the `missing` values count for nothing, and
+        a block that has no others is NaN or NaT, and masked if the array is. Kept values other than
+        zero enter no mean, and show where a block has nothing to average. `region` indexes the
+        overview with integers and slices, and only what it needs is read.
         """
         stream, origin = self._opened()
         if origin is not None:
             raise ValueError(f"overviews are made on the CPU, but this is open on {self.device}")
         reporter = Progress(self._progress if progress is None else progress)
         parsed = stream.native.parts_parsed
-        result = read_overview(stream, level, axes, region, self._threads, self._limit, reporter)
+        result = read_overview(
+            stream, level, axes, region, missing, self._threads, self._limit, reporter
+        )
         _require_one_version(stream, parsed)
         return result
 
