@@ -195,10 +195,10 @@ class CompressedArray:
         """Shrinks every axis, or those named, by `2**level`, rounding up.
 
         The result is a smoothed picture under no bound: a NumPy array of floats, complex numbers or
-        times. Cells that are masked, not finite or among the `missing` values count for nothing, and
-        a block that has no others is NaN or NaT, and masked if the array is. Kept values other than
-        zero enter no mean, and show where a block has nothing to average. `region` indexes the
-        overview with integers and slices, and only what it needs is read.
+        times. Cells that are masked, not finite or among the `missing` values count for nothing,
+        and a block that has no others is NaN or NaT, and masked if the array is. Kept values other
+        than zero enter no mean, and show where a block has nothing to average. `region` indexes
+        the overview with integers and slices, and only what it needs is read.
         """
         stream, origin = self._opened()
         if origin is not None:

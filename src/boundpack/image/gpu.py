@@ -14,7 +14,7 @@ from ..ir.cuda import Cuda
 from ..ir.kernel import Kernel
 from ..ir.wgsl import Wgsl
 from ..tensor.tensor import Tensor, form_of
-from .kernels.catalogue import BakedKernels, general_kernel
+from .kernels.catalogue import BakedKernels, GeneralKernels
 
 _MAX_SCRATCH = 1 << 30  # bytes
 
@@ -45,7 +45,7 @@ class OnDevice:
         if not self._plan.batches():
             raise DeviceError(f"the image's tiles are too large for {device.name}: decode on 'cpu'")
         words = np.frombuffer(self._plan.words(), np.int32)
-        self._baked = BakedKernels(words) if baked else None
+        self._catalogue = BakedKernels(words) if baked else GeneralKernels(words)
         self._kernels = dict.fromkeys(it.kernel for it in self._steps(0, [_Target()]))
         with device.queue() as queue:
             self._words = queue.upload(words)
@@ -85,7 +85,7 @@ class OnDevice:
     def _steps(self, batch: int, targets: list[_Target]) -> list[_Step]:
         steps = []
         for name, target, groups, arguments in self._plan.launches(batch, np.array(targets, "i8")):
-            kernel = self._baked.kernel(name, arguments[1]) if self._baked else general_kernel(name)
+            kernel = self._catalogue.kernel(name, arguments[1])
             steps.append(_Step(kernel, target, groups, tuple(arguments)))
         return steps
 

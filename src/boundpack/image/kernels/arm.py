@@ -5,7 +5,7 @@ from ..model import PEAK
 from .graph import Graph, Layer
 from .numbers import Number, counted
 
-_OUTPUTS_A_TRIP = 4  # of a general kernel's loop: more would be slower to compile
+_OUTPUTS_A_TRIP = 2  # of a general kernel's loop: more would be slower to compile
 
 
 def joined(contexts: list[Value], count: Number, features: list[Value]) -> list[Value]:

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from functools import cache
 
 from ...ir.kernel import Kernel
-from ..model import Ints
+from ..model import MOST, Architecture, Ints
 from . import cells
-from .graph import Baking
+from .graph import Baking, baked_fact
 from .latents import latent_kernel
 
 _BUILDERS: dict[str, Callable[[str, Baking | None], Kernel]] = {
@@ -21,12 +21,27 @@ _BUILDERS: dict[str, Callable[[str, Baking | None], Kernel]] = {
 }
 NAMES = tuple(_BUILDERS)
 _BAKED_BY_STAGE = ("features", "rows", "columns", "refine")
+# The widest autoregressive network that the encoder makes. It has under half the widest's weights.
+_USUAL = MOST._replace(contexts=12, features=4)
 
 
 @cache
-def general_kernel(name: str) -> Kernel:
-    """It serves every picture, so a device compiles it once."""
-    return _BUILDERS[name](name, None)
+def general_kernel(name: str, room: Architecture = MOST) -> Kernel:
+    """It serves every picture whose networks fit in the `room`, so a device compiles it once."""
+    builder = _BUILDERS[name]
+    return latent_kernel(name, None, room) if builder is latent_kernel else builder(name, None)
+
+
+class GeneralKernels:
+    """Those with the least room that one picture needs."""
+
+    def __init__(self, words: Ints) -> None:
+        contexts, features = (baked_fact(Baking(words, 0), it) for it in ("contexts", "features"))
+        self._is_usual = contexts <= _USUAL.contexts and features <= _USUAL.features
+
+    def kernel(self, name: str, stage: int) -> Kernel:
+        is_narrow = self._is_usual and _BUILDERS[name] is latent_kernel
+        return general_kernel(name, _USUAL if is_narrow else MOST)
 
 
 class BakedKernels:

@@ -1,13 +1,13 @@
 """What every kernel starts from: its buffers, and what it knows of the picture."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ... import _native
 from ...ir import Value
 from ...ir.kernel import KernelBuilder, Space
-from ..model import MOST, Ints
-from .numbers import Extent, Number
+from ..model import MOST, Architecture, Ints
+from .numbers import Extent, Number, counted
 
 # Where things lie in the picture's buffer. native/core/image/gpu_words.hpp describes it.
 LAYOUT = _native.image_gpu_layout()
@@ -66,8 +66,15 @@ class Layer:
 class Graph:
     """A kernel under construction. Without a `baking`, it reads all that it knows as it runs."""
 
-    def __init__(self, name: str, lanes: int, baking: Baking | None, result_bits: int = 32) -> None:
-        self.k, self._baking = KernelBuilder(name, lanes), baking
+    def __init__(
+        self,
+        name: str,
+        lanes: int,
+        baking: Baking | None,
+        result_bits: int = 32,
+        room: Architecture = MOST,
+    ) -> None:
+        self.k, self._baking, self._room = KernelBuilder(name, lanes), baking, room
         self.stream = self.k.buffer("stream", Space.READ)
         self.work = self.k.buffer("work", Space.WRITE)
         self.result = self.k.buffer("result", Space.WRITE, result_bits)
@@ -86,9 +93,13 @@ class Graph:
         place = LAYOUT["facts"][name]
         return self.word(place + index)
 
+    def rolled(self, count: int) -> Iterator[Number]:
+        """For a `for` that is seldom run. A general kernel loops, which is quicker to compile."""
+        return counted(self.k, count if self._baking else self.k.constant(count))
+
     def at_most(self, name: str) -> int:
         """For a size of the networks: how many values a kernel must have room for."""
-        return baked_fact(self._baking, name) if self._baking else getattr(MOST, name)
+        return baked_fact(self._baking, name) if self._baking else getattr(self._room, name)
 
     @property
     def tile_size(self) -> Extent:

@@ -3,8 +3,17 @@
 from typing import NamedTuple
 
 from ...ir import Value, clamp, maximum, minimum, select
-from ...ir.kernel import Array, Kernel, KernelBuilder
-from ..model import FRACTIONS, LATENT_BITS, MAX_LATENT, NEIGHBOURS, SCALES, SLOPE
+from ...ir.kernel import Kernel
+from ..model import (
+    FRACTIONS,
+    LATENT_BITS,
+    MAX_LATENT,
+    MOST,
+    NEIGHBOURS,
+    SCALES,
+    SLOPE,
+    Architecture,
+)
 from ..stream import MAX_STRIP
 from .arm import joined, mean_and_scale
 from .graph import LAYOUT, Baking, Graph, baked_fact
@@ -34,8 +43,8 @@ def _workgroup(name: str, baking: Baking | None) -> int:
     return MAX_STRIP if name == "tall_latents" else int(LAYOUT["usual_strip_rows"])
 
 
-def latent_kernel(name: str, baking: Baking | None) -> Kernel:
-    graph = Graph(name, _workgroup(name, baking), baking)
+def latent_kernel(name: str, baking: Baking | None, room: Architecture = MOST) -> Kernel:
+    graph = Graph(name, _workgroup(name, baking), baking, room=room)
     k, stream, grid_number = graph.k, graph.stream, graph.given_stage
     rows, lanes, strips = map(graph.fact, ("strip_rows", "lanes", "strips"))
     job = _Job(*(k.argument() for _ in _Job._fields))
@@ -61,20 +70,20 @@ def latent_kernel(name: str, baking: Baking | None) -> Kernel:
         (grid_number == 0) & (job.first == 0),
     )
     coder = _Lane(
-        k,
-        stream,
+        graph,
         select(fresh, 0, saved[0]),
         select(fresh, record[1 + lane], saved[1]),
         record[2 + lane],
     )
     with k.when(~coded & (job.first == 0)), k.spread(height * width) as place:
         grid[place] = 0
-    for back in range(1, _RING + 1):
+    for diagonal in graph.rolled(_RING):
+        back = diagonal + 1
         x, seen = job.first - back - SLOPE * k.lane, k.variable(0)
         with k.when(coded & inside(x, k.lane)):
             seen.value = grid[k.lane * width + x]
         ring[in_ring(job.first - back, k.lane)] = seen.value << LATENT_BITS
-        ring[(back - 1) * pitch + minimum(k.lane, _REACH - 1)] = 0
+        ring[diagonal * pitch + minimum(k.lane, _REACH - 1)] = 0
     count, y = graph.fact("features"), k.lane
     cells = own.after(
         graph.fact("features_at")
@@ -134,14 +143,13 @@ def _distribution(graph: Graph, inputs: list[Value]) -> list[Value]:
 class _Lane:
     """One rANS state. Each word of the stream's buffer holds one of its 16-bit words."""
 
-    def __init__(
-        self, k: KernelBuilder, stream: Array, state: Value, start: Value, end: Value
-    ) -> None:
-        self._k, self._stream, self.end = k, stream, end
+    def __init__(self, graph: Graph, state: Value, start: Value, end: Value) -> None:
+        k, stream = graph.k, graph.stream
+        self._k, self._stream, self._rolled, self.end = k, stream, graph.rolled, end
         self.state, self.next = k.variable(state), k.variable(start)
         self._word = k.variable(stream[start])  # fetched early, since its use cannot wait
-        self._refill()
-        self._refill()
+        for _ in graph.rolled(2):
+            self._refill()
 
     def _refill(self) -> None:
         with self._k.when((self.state.value.unsigned < 1 << 16) & (self.next.value < self.end)):
@@ -168,9 +176,10 @@ class _Lane:
         with k.when(end.value <= slot):
             row = self._stream.after(head >> 10)
             last = row[0] - 1
-            for bit in reversed(range(_RANK_BITS)):
-                with k.when(last >= 1 << bit):
-                    higher = minimum(rank.value + (1 << bit), last)
+            for turn in self._rolled(_RANK_BITS):
+                stride = 1 << _RANK_BITS - 1 >> turn
+                with k.when(last >= stride):
+                    higher = minimum(rank.value + stride, last)
                     rank.value = select(row[1 + higher] <= slot, higher, rank.value)
             start.value, end.value = row[1 + rank.value], row[2 + rank.value]
         self._take(start.value, end.value - start.value)
