@@ -52,10 +52,11 @@ async function readStored(grid: Grid, box: Box, sizes?: Sizes): Promise<Float64A
     return new Float64Array(await response.arrayBuffer());
   }
   const sides = sidesOf(box);
-  const cells = new Float64Array(product(sides));
+  const shares = sharesOf(box, grid.chunks);
+  let cells: Float64Array = new Float64Array(product(sides));
   const fill = (store.kind === "chunks" ? store.fill : null) ?? Number.NaN;
   await Promise.all(
-    sharesOf(box, grid.chunks).map(async ({ place, inChunk, inBox }) => {
+    shares.map(async ({ place, inChunk, inBox }) => {
       const array = await openChunk(grid, place);
       if (!array)
         return paste(
@@ -65,7 +66,9 @@ async function readStored(grid: Grid, box: Box, sizes?: Sizes): Promise<Float64A
           sides,
           inBox,
         );
-      paste(doublesOf(await array.read(inChunk)), stridesOf(sidesOf(inBox)), cells, sides, inBox);
+      const own = doublesOf(await array.read(inChunk));
+      if (shares.length === 1) cells = own;
+      else paste(own, stridesOf(sidesOf(inBox)), cells, sides, inBox);
       noteSize(grid, place, array, sizes);
     }),
   );
@@ -90,9 +93,13 @@ export async function readOverview(
   if (!level || others.length || levels.some((it) => it && it !== level)) return undefined;
   if (store.kind === "values" || store.kind === "zarr") return undefined;
   // The stream would average padding, or cells outside the valid range.
+  const fill = store.kind === "chunks" ? (store.fill ?? Number.NaN) : 0;
+  const hidesPadding = Number.isNaN(fill) || meaning.marks.includes(fill);
+  const isEnd = (stop: number, axis: number) =>
+    stop === chunks[axis] || (hidesPadding && box[axis][1] === grid.shape[axis]);
   const isAligned = share.inChunk.every(
     ([start, stop], axis) =>
-      !levels[axis] || !(start % 2 ** level || (stop % 2 ** level && stop < chunks[axis])),
+      !levels[axis] || !(start % 2 ** level || (stop % 2 ** level && !isEnd(stop, axis))),
   );
   if (!isAligned || meaning.wrap || meaning.limits.some((it) => it !== null)) return undefined;
   const array = await openChunk(grid, share.place);

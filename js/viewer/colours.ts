@@ -46,18 +46,20 @@ export function rangeOf(tiles: readonly Tile[], isWhole: boolean): [number, numb
     ? 1
     : Math.floor(layers.reduce((sum, it) => sum + it.length, 0) / SAMPLED) | 1;
   const sample: number[] = [];
+  for (const values of isWhole ? [] : layers)
+    for (let n = 0; n < values.length; n += step)
+      if (Number.isFinite(values[n])) sample.push(values[n]);
+  const sorted = Float64Array.from(sample).sort();
+  const skipped = Math.floor(CLIPPED * sorted.length);
+  const [low, high] = [sorted[skipped], sorted[sorted.length - 1 - skipped]];
+  if (low < high) return [low, high];
   let [least, most] = [Number.POSITIVE_INFINITY, Number.NEGATIVE_INFINITY];
   for (const values of layers)
     for (let n = 0; n < values.length; n++) {
       if (!Number.isFinite(values[n])) continue;
       if (values[n] < least) least = values[n];
       if (values[n] > most) most = values[n];
-      if (!isWhole && n % step === 0) sample.push(values[n]);
     }
-  const sorted = Float64Array.from(sample).sort();
-  const skipped = Math.floor(CLIPPED * sorted.length);
-  const [low, high] = [sorted[skipped], sorted[sorted.length - 1 - skipped]];
-  if (low < high) return [low, high];
   if (least !== most) return least < most ? [least, most] : undefined;
   return [least - (Math.abs(least) || 1) / 2, most + (Math.abs(most) || 1) / 2];
 }

@@ -30,10 +30,15 @@ export interface Source {
   valuesAt(cell: number[]): Promise<[number[], number[] | undefined]>;
 }
 
+function pixelsOf({ size, values }: Tile): number {
+  return size[0] * size[1] * Object.keys(values).length;
+}
+
 export class TiledPlane implements Source {
   readonly sizes = new Map<string, [number, number]>();
   private wanted = new Map<string, TileRequest>();
   private readonly kept = new Map<string, Tile>();
+  private keptPixels = 0;
   private readonly failures = new Map<string, string>();
   private readonly running = new Set<string>();
 
@@ -117,6 +122,7 @@ export class TiledPlane implements Source {
       const tile = await this.pool.run("readTile", request);
       for (const [chunk, sizes] of tile.sizes) this.sizes.set(chunk, sizes);
       this.kept.set(key, tile);
+      this.keptPixels += pixelsOf(tile);
       this.forgetOldest();
     } catch (error) {
       this.failures.set(key, (error as Error).message);
@@ -127,11 +133,9 @@ export class TiledPlane implements Source {
   }
 
   private forgetOldest(): void {
-    const pixelsOf = ({ size, values }: Tile) => size[0] * size[1] * Object.keys(values).length;
-    let pixels = [...this.kept.values()].reduce((sum, it) => sum + pixelsOf(it), 0);
     for (const [key, tile] of this.kept) {
-      if (pixels <= KEPT_PIXELS) return;
-      if (!this.wanted.has(key) && this.kept.delete(key)) pixels -= pixelsOf(tile);
+      if (this.keptPixels <= KEPT_PIXELS) return;
+      if (!this.wanted.has(key) && this.kept.delete(key)) this.keptPixels -= pixelsOf(tile);
     }
   }
 }

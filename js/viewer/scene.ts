@@ -17,6 +17,7 @@ import { Readout } from "./readout.js";
 import type { Pair, Tile } from "./tiles.js";
 
 const TWO_COLUMNS = 760; // pixels of width
+const REST = 250; // milliseconds
 const LEAST_SIDE = 140;
 const CLOSEST_CELLS = 4; // that the deepest zoom shows along the longer side
 
@@ -38,6 +39,8 @@ export class Scene {
   private backdrop: Tile[] = [];
   private range: [number, number] = [0, 1];
   private isScheduled = false;
+  private restsUntil = 0; // from drawing for a tile that has come
+  private wakeUp?: ReturnType<typeof setTimeout>;
   private isClosed = false;
 
   constructor(
@@ -46,7 +49,7 @@ export class Scene {
   ) {
     const { grid, original, picture, plane } = variable;
     this.index = grid.shape.map(() => 0);
-    this.source = new (picture ? Picture : TiledPlane)(variable, pool, () => this.redraw());
+    this.source = new (picture ? Picture : TiledPlane)(variable, pool, () => this.takeTile());
     this.coordinates = new Coordinates(variable, pool);
     this.readout = new Readout(variable, this.source, this.coordinates);
     this.panels = original
@@ -126,6 +129,17 @@ export class Scene {
     this.isClosed = true;
     this.source.close();
     this.readout.clear();
+  }
+
+  /** Drawing takes time from decoding, so tiles that come close together are drawn together. */
+  private takeTile(): void {
+    clearTimeout(this.wakeUp);
+    const rest = this.restsUntil - performance.now();
+    if (rest > 0 && this.source.pending) this.wakeUp = setTimeout(() => this.takeTile(), rest);
+    else {
+      this.restsUntil = performance.now() + REST;
+      this.redraw();
+    }
   }
 
   private get lengths(): number[] {

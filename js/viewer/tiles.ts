@@ -91,6 +91,7 @@ export function shrink(
   isTransposed: boolean,
   keep: "mean" | "extreme",
 ): Float64Array {
+  if (!isTransposed && !tile.levels.some(Boolean)) return cells;
   const [rows, columns] = tile.ends.map(([start, stop]) => stop - start);
   const [down, across] = isTransposed ? [1, rows] : [columns, 1];
   const [height, width] = sizeOf(tile);
@@ -105,5 +106,6 @@ export function shrink(
       else if (Math.abs(value) > Math.abs(kept[pixel])) kept[pixel] = value;
       counts[pixel] = keep === "mean" ? counts[pixel] + 1 : 1;
     }
-  return kept.map((it, pixel) => it / counts[pixel]);
+  for (let pixel = 0; pixel < kept.length; pixel++) kept[pixel] /= counts[pixel];
+  return kept;
 }

@@ -1,4 +1,5 @@
 // Decodes off the page's thread.
+import { open } from "boundpack";
 import { readBox, readOverview, type Sizes } from "./cells.js";
 import { errorsOf } from "./errors.js";
 import { envelope, shrink, sizeOf, type Tile, type TileRequest } from "./tiles.js";
@@ -53,6 +54,9 @@ function messageOf(error: unknown): string {
   const cause = error.cause instanceof Error ? messageOf(error.cause) : "";
   return error.message.includes(cause) ? error.message : `${error.message}: ${cause}`;
 }
+
+// This loads the WebAssembly while the page is busy with other things. A job will tell of any fault.
+open(new Uint8Array()).catch(() => {});
 
 self.onmessage = async ({ data: { id, name, inputs } }) => {
   try {
