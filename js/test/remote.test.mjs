@@ -103,6 +103,9 @@ test("an overview is Python's, whole and by region", async () => {
   assert.deepEqual([...Float32Array.from(whole.data)], expected.overview);
   const plane = await array.overview(2, { axes: [-2, -1], index: [17, [5, 9]] });
   assert.deepEqual([...Float32Array.from(plane.data)], expected.plane);
+  const row = (await array.read([0, 0, [0, 2]])).data;
+  const rest = await array.overview(1, { axes: [2], index: [0, 0, 0], missing: [row[0]] });
+  assert.deepEqual([...rest.data], [row[1]]);
   await assert.rejects(array.overview(-1), RangeError);
   await assert.rejects(array.overview(1, { axes: [3] }), RangeError);
 });

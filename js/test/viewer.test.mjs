@@ -1,6 +1,6 @@
 // The page in Chromium: its pixels, its values and its words.
 import assert from "node:assert/strict";
-import { readFileSync } from "node:fs";
+import { readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { rgb } from "d3-color";
@@ -49,6 +49,10 @@ wide = np.add.outer(np.arange(4096.0), np.arange(4096)).astype("f4") + np.random
 wide[:512, :512] = -999
 wide[1024:2048:2, :1024] = 1500  # a mark among the values, which no mean may take in
 zarr.create_array("wide.zarr", data=wide, chunks=(1024, 1024), attributes={"_FillValue": -999, "missing_value": 1500}, serializer=bp.ZarrCodec(abs_error=0.1), compressors=None)
+coast = wide[:2990, :2990].copy()
+coast[:512, :512], coast[2500:, :500] = 1500, -500
+codec = bp.ZarrCodec(abs_error=0.01, keep=-500, overviews=True)
+zarr.create_array("coast.zarr", data=coast, chunks=(1024, 1024), fill_value=1500, attributes={"_FillValue": 1500}, serializer=codec, compressors=None)
 section = xr.Dataset(
     {"p": (("time", "z", "x"), 101325 + 1e-8 * np.arange(160).reshape(2, 8, 10))},
     {"time": ("time", [0, 5475], {"units": "days since 2000-01-01", "calendar": "noleap"}),
@@ -244,6 +248,21 @@ test("zooming and panning fetch only what is in view", async () => {
   await visit(browser, statically("sea.zarr"));
   const chunks = site.paths.filter((it) => it.includes("/sst/c/"));
   assert(chunks.length && chunks.every((it) => it.includes("/sst/c/0/")));
+});
+
+test("stored overviews serve up to the edges, and only the store's fill is missing", async () => {
+  site.bytes = 0;
+  const page = await visit(browser, statically("coast.zarr"), { width: 500, height: 600 });
+  await chooseColours(page, -1000, 7000);
+  const shareOf = (value) => (value + 1000) / 8000;
+  assert.equal((await pixel(page, 0.1, 0.1))[3], 0);
+  assertColour(await pixel(page, 0.3, 0.6), interpolateViridis, shareOf(0.9 * 2990));
+  assertColour(await pixel(page, 0.1, 0.9), interpolateViridis, shareOf(-500));
+  assertColour(await pixel(page, 0.999, 0.999), interpolateViridis, shareOf(2 * 2985));
+  const scripts =
+    statSync(join(ROOT, "js/dist/boundpack.wasm")).size * (await page.workers().length);
+  assert(site.bytes - scripts < 1e6, `${site.bytes - scripts} bytes`);
+  await page.close();
 });
 
 test("a picture has its own colours, beside its original", async () => {

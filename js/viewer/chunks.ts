@@ -1,9 +1,18 @@
 // Opens the streams that hold a grid, and keeps the latest open.
-import { type CompressedArray, HttpSource, NotFoundError, open, type Source } from "boundpack";
+import {
+  type CompressedArray,
+  HttpSource,
+  NotFoundError,
+  open,
+  type RangeSource,
+  type Source,
+} from "boundpack";
 import { product, stridesOf } from "./boxes.js";
 import type { Grid, Shards } from "./model.js";
 
 const KEPT = 256;
+const TAIL_BYTES = 2 ** 16;
+const TAIL_SHARE = 1 / 20; // the most that an overview takes
 const ABSENT = 2n ** 64n - 1n;
 
 const kept = new Map<string, Promise<unknown>>();
@@ -33,11 +42,29 @@ async function indexOf(file: HttpSource, { counts, indexFirst, checksumBytes }: 
   return new DataView(bytes.buffer, bytes.byteOffset, size);
 }
 
+/** A chunk ends with its overview. Fetched whole, that takes one request and not two or three. */
+function withTail(source: RangeSource): RangeSource {
+  let tail: { start: number; bytes: Uint8Array } | undefined;
+  return {
+    get size() {
+      return source.size;
+    },
+    async read(start, count) {
+      const { size = Number.NaN } = source;
+      if (!(size - start <= Math.min(TAIL_BYTES, TAIL_SHARE * size)))
+        return source.read(start, count);
+      if (!tail || start < tail.start)
+        tail = { start, bytes: await source.read(start, size - start) };
+      return tail.bytes.subarray(start - tail.start, start - tail.start + count);
+    },
+  };
+}
+
 async function sourceOf({ store }: Grid, place: number[]): Promise<Source | undefined> {
   if (store.kind === "stream") return store.source;
   if (store.kind !== "chunks") throw new Error("these values are in no stream");
   const { url, separator, shards } = store;
-  if (!shards) return url + place.join(separator);
+  if (!shards) return withTail(new HttpSource(url + place.join(separator)));
   const name = url + place.map((at, axis) => Math.floor(at / shards.counts[axis])).join(separator);
   const [file, index] = await cached(name, async () => {
     const source = new HttpSource(name);
@@ -50,7 +77,10 @@ async function sourceOf({ store }: Grid, place: number[]): Promise<Source | unde
   );
   if (index.getBigUint64(16 * entry, true) === ABSENT) return undefined;
   const [first, size] = [0, 8].map((at) => Number(index.getBigUint64(16 * entry + at, true)));
-  return { size, read: (start, count) => file.read(first + start, Math.min(count, size - start)) };
+  return withTail({
+    size,
+    read: (start, count) => file.read(first + start, Math.min(count, size - start)),
+  });
 }
 
 /** Undefined for a chunk that was never written. */

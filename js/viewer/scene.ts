@@ -17,7 +17,9 @@ import { Readout } from "./readout.js";
 import type { Pair, Tile } from "./tiles.js";
 
 const TWO_COLUMNS = 760; // pixels of width
-const REST = 250; // milliseconds
+// Milliseconds between drawings while tiles come, and more for each that a drawing has.
+const REST = 250;
+const REST_A_TILE = 2;
 const LEAST_SIDE = 140;
 const CLOSEST_CELLS = 4; // that the deepest zoom shows along the longer side
 
@@ -137,7 +139,7 @@ export class Scene {
     const rest = this.restsUntil - performance.now();
     if (rest > 0 && this.source.pending) this.wakeUp = setTimeout(() => this.takeTile(), rest);
     else {
-      this.restsUntil = performance.now() + REST;
+      this.restsUntil = performance.now() + REST + REST_A_TILE * this.source.tiles.length;
       this.redraw();
     }
   }

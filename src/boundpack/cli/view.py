@@ -74,13 +74,17 @@ def view(
             raise
         raise ValueError(f"port {port} is taken or barred: choose another, or none") from None
     with server, suppress(KeyboardInterrupt):
-        if fault := server.prepare().get("error"):
-            complain(fault)
         url = f"http://{HOST}:{server.server_port}/"
         click.echo(one_line(f"{name} is at {url} until you press Ctrl-C"))
         if not no_browser:  # some browsers do not return until they are closed
             threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
+        server.prepare(_complain_of)
         server.serve_forever()
+
+
+def _complain_of(catalogue: Json) -> None:
+    if fault := catalogue.get("error"):
+        complain(fault)
 
 
 def _describe(

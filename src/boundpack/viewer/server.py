@@ -62,22 +62,31 @@ class Server(ThreadingHTTPServer):
         self.page = {it.name: it for it in WEB.iterdir() if it.suffix in _TYPES}
         super().__init__((HOST, port), _Handler)
 
-    def prepare(self) -> Json:
-        """The catalogue for the first loading of the page, so that it need not wait."""
-        self._ready = self.catalogue()
-        return self._ready
+    def prepare(self, report: Callable[[Json], None]) -> None:
+        """Begins the catalogue for the first loading of the page, while the browser starts."""
+
+        def work() -> None:
+            try:
+                self._ready = self._visit()
+                report(self._ready)
+            finally:
+                self._lock.release()
+
+        self._lock.acquire()  # here, so that no request gets ahead of the thread
+        threading.Thread(target=work, daemon=True).start()
 
     def catalogue(self) -> Json:
         """Each loading of the page opens the files anew, since they may have been replaced."""
         with self._lock:
             ready, self._ready = self._ready, None
-            if ready:
-                return ready
-            number = next(self._numbers)
-            if old := self.visits.pop(number - _OPEN_VISITS, None):
-                old.close()
-            self.visits[number] = Arrays(f"{number}/")
-            return self._describe(self.visits[number])
+            return ready or self._visit()
+
+    def _visit(self) -> Json:
+        number = next(self._numbers)
+        if old := self.visits.pop(number - _OPEN_VISITS, None):
+            old.close()
+        self.visits[number] = Arrays(f"{number}/")
+        return self._describe(self.visits[number])
 
     def server_close(self) -> None:
         super().server_close()
