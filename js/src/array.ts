@@ -197,7 +197,8 @@ export class CompressedArray {
       const arena = new Arena(this.core);
       try {
         const fills = arena.copy(Float64Array.from(missing));
-        return this.core.call("beginOverview", this.stream, level, ...bits, ...fills, places, data).results[0];
+        return this.core.call("beginOverview", this.stream, level, ...bits, ...fills, places, data)
+          .results[0];
       } finally {
         arena.free();
       }

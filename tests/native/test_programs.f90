@@ -18,6 +18,9 @@ program arrays
   close (unit)
   call bpk_overview(stream, 1, small, axes=[1])
   if (maxval(abs(small(2:, :) - (x(3::2, :) + 0.5d0))) > 2) error stop "the overview is wrong"
+  call bpk_compress(merge(-5d0, 7d0, x > x(1, 1)), larger)
+  call bpk_overview(larger, 1, small, axes=[1], missing=[-5d0])
+  if (any(small < 7)) error stop "a missing value was averaged"
   call bpk_overview(stream, 1, small, axes=[3], status=status)
   if (status == 0) error stop "a wrong axis was taken"
   call random_number(rough)
