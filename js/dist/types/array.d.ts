@@ -19,6 +19,8 @@ export interface OverviewOptions extends ReadOptions {
     axes?: readonly number[];
     /** A region of the overview, in its own cells and without steps. */
     index?: readonly AxisIndex[];
+    /** Values that count for nothing, as NaN and masked cells do. */
+    missing?: readonly number[];
 }
 export interface Overview extends DecodedArray {
     data: Float64Array<ArrayBuffer>;
@@ -72,7 +74,8 @@ export declare class CompressedArray {
     read(index?: readonly AxisIndex[], options?: ReadOptions): Promise<DecodedArray>;
     /**
      * A smoothed picture under no bound, in which each axis shrinks by 2^level, rounding up. It is of
-     * doubles, with NaN where all of a block is missing.
+     * doubles, with NaN where all of a block is missing. Kept values other than zero enter no mean, and
+     * show where a block has nothing to average.
      */
     overview(level: number, options?: OverviewOptions): Promise<Overview>;
     /** Reads that have begun still finish. */
