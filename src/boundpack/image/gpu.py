@@ -15,7 +15,7 @@ from ..ir.cuda import Cuda
 from ..ir.kernel import Kernel
 from ..ir.wgsl import Wgsl
 from ..tensor.tensor import Tensor, form_of
-from .kernels.catalogue import BakedKernels, general_kernel
+from .kernels.catalogue import BakedKernels, GeneralKernels
 from .model import Crop, Ints
 
 _MAX_SCRATCH = 1 << 30  # bytes
@@ -44,7 +44,7 @@ class OnDevice:
         """`stream` is the core's."""
         self._stream, self._device = stream, device
         words = self._load(crop, threads)
-        self._baked = BakedKernels(words) if baked else None
+        self._catalogue = BakedKernels(words) if baked else GeneralKernels(words)
         self._kernels = dict.fromkeys(it.kernel for it in self._steps(0, [_Target()]))
 
     def cropped(self, crop: Crop, threads: int) -> "OnDevice":
@@ -98,7 +98,7 @@ class OnDevice:
     def _steps(self, batch: int, targets: list[_Target]) -> list[_Step]:
         steps = []
         for name, target, groups, arguments in self._plan.launches(batch, np.array(targets, "i8")):
-            kernel = self._baked.kernel(name, arguments[1]) if self._baked else general_kernel(name)
+            kernel = self._catalogue.kernel(name, arguments[1])
             steps.append(_Step(kernel, target, groups, tuple(arguments)))
         return steps
 
