@@ -69,6 +69,15 @@ def test_unlike_components_cost_what_they_do_apart(axis):
         )
 
 
+@pytest.mark.parametrize("rmse", [5, 34])
+def test_flat_margins_cost_no_more_than_noisy_ones(rmse):
+    rng, (y, x) = np.random.default_rng(0), np.mgrid[:256, :384]
+    field = (128 + 60 * np.sin(x / 9) * np.cos(y / 13) + rng.normal(0, 5, x.shape)).astype("f4")
+    field[150:], field[:, 300:] = 133, 115
+    noisy = field + rng.uniform(-0.01, 0.01, x.shape).astype("f4")
+    assert len(round_trip(field, rmse=rmse)[0]) < 1.5 * len(bp.compress(noisy, rmse=rmse)) + 100
+
+
 def test_values_far_below_the_bound_cost_nothing_in_a_huge_range():
     x = 10 ** (15 * smooth((200, 300), noise=0.01))
     assert size(x, abs_error=1e-3) < 1.05 * size(np.where(x < 1e-3, 0, x))

@@ -65,3 +65,10 @@ def test_a_picture_decodes_into_an_image_of_another_format(format):
     out.colorimetry = bp.Colorimetry(space="display_p3")
     with pytest.raises(ValueError, match="not the picture's"):
         bp.image.decode(BLOB, out)
+
+
+def test_a_crop_keeps_its_alpha_in_another_order(device):
+    blob = (GOLDEN / "images/both.bpi").read_bytes()
+    part = bp.image.decode(blob, mode="BGRA", crop=(3, 0, 20, 1), device=device)
+    expected = bp.image.decode(blob)[:, 3:23, [2, 1, 0, 3]]
+    assert np.array_equal(part if isinstance(part, np.ndarray) else part.numpy(), expected)

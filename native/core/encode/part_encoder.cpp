@@ -143,7 +143,7 @@ class PartEncoder {
       : options_(options), header_(options.header), number_(number), workers_(workers) {}
 
   // The distinct cells alone. Their errors count as often as they occur.
-  EncodedPart repeated(const Repetition& repetition, const Goal& goal,
+  EncodedPart repeated(const Repetition& repetition, const Input& whole, const Goal& goal,
                        const Progress& progress) const {
     const Input& part = repetition.distinct();
     const PartLayout layout = layout_of(part, goal, progress);
@@ -171,7 +171,11 @@ class PartEncoder {
       const int64_t counted =
           distinct ? int64_t(tally.cells() * double(statistics.counted()) / double(distinct)) : 0;
       coded.errors = measured_errors(tally.findings(), counted);
-      return encoded.reframe(header_, number_), encoded;
+      encoded.reframe(header_, number_);
+      if (share == kRepeatedShares) return encoded;
+      // A tighter goal may have cost more than the repeats save.
+      EncodedPart plain = whole_part(whole, goal, progress.between(1, 1));
+      return std::move(plain.size() < encoded.size() ? plain : encoded);
     }
   }
 
@@ -253,7 +257,7 @@ EncodedPart encode_part(const WriteOptions& options, int64_t number, const Input
   const std::optional<Repetition> repetition =
       options.model_named || part.exact.data ? std::nullopt : Repetition::find(part, workers);
   const auto encode = [&](const Goal& its, const Progress& stretch) {
-    return repetition && its.version > 1 ? encoder.repeated(*repetition, its, stretch)
+    return repetition && its.version > 1 ? encoder.repeated(*repetition, part, its, stretch)
                                          : encoder.whole_part(part, its, stretch);
   };
   Attempt best = encode(goal, progress);
