@@ -142,8 +142,10 @@ def test_golden_streams_give_the_same_latents_however_the_graph_is_run(optimizat
 def test_golden_streams_give_their_recorded_pixels(name, own):
     """The synthesis is in floats, so a level may round the other way."""
     sampled = own.decode((FOLDER / f"{name}.bpt").read_bytes())[::16, ::16].astype(int)
-    recorded = np.array(Image.open(FOLDER / f"{name}.png"))
+    recorded = np.array(Image.open(FOLDER / f"{name}-512.png"))
     assert sampled.shape == recorded.shape and abs(sampled - recorded).max() <= 1
+    # A synthesis of 256 pixels showed the same photo.
+    assert psnr(sampled, np.array(Image.open(FOLDER / f"{name}.png"))) > 32
 
 
 def test_numpy_gives_the_same_latents_with_integers_alone(monkeypatch):
@@ -514,4 +516,4 @@ if __name__ == "__main__":
     (FOLDER / "tall.bpt").write_bytes(tiny.encode(np.rot90(PHOTO), 200))
     for name in ("157", "tall"):
         pixels = tiny.decode((FOLDER / f"{name}.bpt").read_bytes())
-        Image.fromarray(pixels[::16, ::16]).save(FOLDER / f"{name}.png")
+        Image.fromarray(pixels[::16, ::16]).save(FOLDER / f"{name}-512.png")

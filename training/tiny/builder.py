@@ -81,6 +81,16 @@ class Value:
         result = self.op("Mul", gate, back=[lambda it: it * (gate + result - result * gate)])
         return result
 
+    def blur(self):
+        """By 1, 2, 1 along each axis, with the edges repeated. That is its own transpose."""
+        wider = self.op("AveragePool", kernel_shape=[2, 2], pads=[1] * 4)
+        name = wider.op("AveragePool", kernel_shape=[2, 2]).name
+        return Value(self.builder, name, self.dtype, [(self, Value.blur)])
+
+    def grey(self):
+        """The mean of the channels. Its gradient must have one channel too."""
+        return self.op("ReduceMean", axes=[1], back=[lambda it: it / 3])
+
     def shuffle(self, factor):
         """Channels are ordered as in PyTorch, which SpaceToDepth does not offer."""
         return self.op(

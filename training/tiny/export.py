@@ -1,6 +1,6 @@
 """Makes a bundle of trained weights: three ONNX graphs, the tables and the manifest.
 
-python training/tiny/export.py weights.npz src/boundpack/tiny/default
+python training/tiny/export.py weights.npz refined-1.2.npz src/boundpack/tiny/default
 """
 
 import argparse
@@ -23,6 +23,13 @@ PEAK, HALF_RANGE = (1 << 15) - 1, 1 << 30  # the most that an input of a layer, 
 MAX_SYMBOL = 1023
 MASKS = stage_masks(Own.latent)[:, np.newaxis]
 _FULL_NOISE_AT = 1 / 3  # a symbol nearer to zero gets less, or noise would wake the unused ones
+_CORNER = 8  # pixels
+# The logs of the odds of colour: below the first a picture is grey, and above the second untouched.
+_GREY_BELOW, _COLORED_ABOVE = 0, 1
+_GREY_SPREAD = 2.5 / 127.5  # the most by which the channels of a grey photo differ
+_MARGIN = 0.01  # of those odds, far more than devices differ by
+_AIMED_ODDS = -1.5  # to which descent takes a grey photo
+_TINT_PRICE = 0.02  # in bits, over the root of the error's price
 
 
 def dial_table(weights, name):
@@ -49,9 +56,19 @@ def whole_matrix(weights, name):
     )
 
 
+def rounded_kernels(matrix, name):
+    """Keeps the sum of each kernel, since most of what a kernel sees is smooth."""
+    outputs, inputs, side = network.CONVOLUTIONS[name]
+    whole = np.rint(taps := matrix.reshape(outputs, side * side, inputs))
+    owed = np.rint((taps - whole).sum(axis=1, keepdims=True))
+    ranks = ((whole - taps) * np.sign(owed)).argsort(axis=1).argsort(axis=1)
+    return (whole + np.sign(owed) * (ranks < np.abs(owed))).reshape(matrix.shape)
+
+
 class Floats:
     relu, silu = staticmethod(Value.relu), staticmethod(Value.silu)
     shuffle, unshuffle = staticmethod(Value.shuffle), staticmethod(Value.unshuffle)
+    blur = staticmethod(Value.blur)
 
     def __init__(self, builder, weights):
         self._builder, self._weights = builder, weights
@@ -61,6 +78,9 @@ class Floats:
 
     def dial(self, name):
         return self._of_rate(dial_table(self._weights, name).astype(np.float32))
+
+    def mean(self, x):
+        return x.total() / network.GRID**2
 
     def whole_step(self, name):
         steps = np.rint(UNIT * np.exp(dial_table(self._weights, name))).clip(1, PEAK)
@@ -74,7 +94,7 @@ class Floats:
             whole, _, divisors = whole_matrix(self._weights, name)
         else:  # a byte each, to keep the bundle small
             divisors = 127 / np.abs(self._weights[name]).max(axis=1, keepdims=True)
-            whole = np.rint(self._weights[name] * divisors).astype(np.int8)
+            whole = rounded_kernels(self._weights[name] * divisors, name).astype(np.int8)
         return self._builder.constant(whole).cast("float32") / divisors.astype(np.float32)
 
     def conv(self, name, x, stride=1):
@@ -131,10 +151,27 @@ class Integers(Floats):
         return means, above.clip(0, step * network.SCALES - 1) / step
 
 
+def with_mended_corners(image):
+    """The layers' padding of zeros shows there, so they fade to what lies further in."""
+    inside = image.op("Slice", np.array([_CORNER] * 2), np.array([-_CORNER] * 2), np.array([2, 3]))
+    filled = inside.op("Pad", np.array([0, 0, _CORNER, _CORNER] * 2), mode="edge")
+    places = np.arange(2 * network.SIDE, dtype=np.float32)
+    nearness = 1 - np.minimum(places, places[::-1]) / _CORNER
+    share = (image.builder.constant(nearness) + nearness[:, np.newaxis]).clip(0, 1)
+    return (filled - image) * share + image
+
+
+def with_color(image, odds):
+    """Where the odds are low, all three channels are one number."""
+    share = ((odds - _GREY_BELOW) / (_COLORED_ABOVE - _GREY_BELOW)).clip(0, 1)
+    return (image - (grey := image.grey())) * share + grey
+
+
 def synthesis_graph(weights):
     builder = Builder(Own.contracts["synthesis"])
-    image = network.synthesis(Floats(builder, weights), builder.inputs["y_hat"])
-    return builder.model({"image": image})
+    ops, latent = Floats(builder, weights), builder.inputs["y_hat"]
+    image = with_mended_corners(network.picture(ops, network.trunk(ops, latent)))
+    return builder.model({"image": with_color(image, network.color_odds(ops, latent))})
 
 
 def receiver_graph(weights):
@@ -158,12 +195,15 @@ def analyse(builder, weights):
     return {"y_out": latent / ops.step("log_step"), "z_out": hyper / ops.step("hyper_log_step")}
 
 
-def squared_error(ops, known, image):
-    errors = network.synthesis(ops, known) - image
-    return (errors * errors).total()
+def is_grey(image):
+    """1 or 0."""
+    spread = image.op("ReduceMax", axes=[1]) - image.op("ReduceMin", axes=[1])
+    return spread.op("ReduceMax").reshape(1).op("Less", _GREY_SPREAD).cast("float32")
 
 
-_TO_MEAN = 1 / (4 * 3 * network.SIDE**2)  # and to colours from 0 to 1
+def mean_squared(errors):
+    """In colours from 0 to 1."""
+    return (errors * errors).total() / (4 * 3 * network.SIDE**2)
 
 
 def soft_symbols(values, noise, softness):
@@ -199,8 +239,11 @@ def descend(builder, weights):
         known += (means + own * step) * mask
         symbols, log_scales = symbols + own * mask, log_scales + scales * mask
     nats = nats_of(symbols, log_scales) + nats_of(hyper, ops.dial("hyper_log_scale"))
-    bits, error = nats / math.log(2), squared_error(ops, known, given["image"]) * _TO_MEAN
-    seeds = {bits: builder.constant(1, "float32"), error: given["price"]}
+    bits, sketch = nats / math.log(2), network.sketch(ops, network.trunk(ops, known))
+    error = mean_squared(sketch - given["image"])
+    tint = (network.color_odds(ops, known) - _AIMED_ODDS).relu()
+    tint_bits = tint * (is_grey(given["image"]) * given["price"].op("Sqrt") * _TINT_PRICE)
+    seeds = {bits + tint_bits: builder.constant(1, "float32"), error: given["price"]}
     return dict(zip(("y_out", "z_out"), gradients(seeds, [y, z])), bits=bits, error=error)
 
 
@@ -220,9 +263,17 @@ def settle(builder, weights):
         own = whole(given["y"] - means.cast("float32") / step.cast("float32"))
         known += (means + own * step) * mask
         symbols, rows = symbols + own * mask, rows + own_rows * mask
-    error = squared_error(Floats(builder, weights), known.cast("float32") / UNIT, given["image"])
-    found = {"y_out": symbols.cast("float32"), "z_out": hyper.cast("float32"), "rows": rows}
-    return found | {"error": error * _TO_MEAN}
+    floats, latent = Floats(builder, weights), known.cast("float32") / UNIT
+    odds = network.color_odds(floats, latent)
+    sketch = with_color(network.sketch(floats, network.trunk(floats, latent)), odds)
+    tint = (odds - (_GREY_BELOW - _MARGIN)) * is_grey(given["image"])
+    error = tint.op("Greater", 0).op("Where", math.inf, mean_squared(sketch - given["image"]))
+    return {
+        "y_out": symbols.cast("float32"),
+        "z_out": hyper.cast("float32"),
+        "rows": rows,
+        "error": error,
+    }
 
 
 def sender_graph(weights):
@@ -262,7 +313,8 @@ def export(weights, folder):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("weights")
+    parser.add_argument("weights", nargs="+", help="Later files override earlier ones.")
     parser.add_argument("folder", type=Path)
     arguments = parser.parse_args()
-    export(dict(np.load(arguments.weights)), arguments.folder)
+    weights = {name: it for path in arguments.weights for name, it in np.load(path).items()}
+    export(weights, arguments.folder)

@@ -12,7 +12,7 @@ from boundpack.tiny.stages import STAGES
 
 SIDE, RATES = Own.side, Own.rates
 (LATENT, GRID, _), (HYPER, HYPER_GRID, _) = Own.latent, Own.hyper
-WIDE, NARROW, THIN = 128, 48, 16  # channels at 16 x 16, 32 x 32 and 64 x 64
+WIDE, NARROW, SLIM, THIN, THINNEST = 128, 48, 32, 16, 8  # channels from 16 x 16 to 256 x 256
 CONTEXT = 96  # in the entropy model
 PATCH, ANALYSIS_BLOCKS, SYNTHESIS_BLOCKS = SIDE // GRID, 4, 3
 # The logs of the scales of the logistic distributions that the coder's tables hold.
@@ -41,14 +41,22 @@ CONVOLUTIONS = {
     **{f"entropy.{stage}.remix": (CONTEXT, CONTEXT, 1) for stage in range(STAGES)},
     **{f"entropy.{stage}.mean": (LATENT, CONTEXT, 1) for stage in range(STAGES)},
     **{f"entropy.{stage}.scale": (LATENT, CONTEXT, 1) for stage in range(STAGES)},
-    "synthesis.linear": (3 * PATCH**2, LATENT, 1),
     "synthesis.in": (WIDE, LATENT, 3),
     **_blocks("synthesis", WIDE, SYNTHESIS_BLOCKS),
     "synthesis.up": (4 * NARROW, WIDE, 3),
     **_blocks("synthesis.fine", NARROW, 2),
-    "synthesis.finer": (4 * THIN, NARROW, 3),
-    "synthesis.out": (3 * 4 * 4, THIN, 3),
+    "synthesis.finer.up": (4 * SLIM, NARROW, 3),
+    **_blocks("synthesis.finer", SLIM, 1),
+    "synthesis.sketch": (3 * 4 * 4, SLIM, 3),
+    "synthesis.finest.up": (4 * THIN, SLIM, 3),
+    **_blocks("synthesis.finest", THIN, 1),
+    "synthesis.last.up": (4 * THINNEST, THIN, 3),
+    "synthesis.picture.up": (4 * 3, THINNEST, 3),
+    "synthesis.color.in": (SLIM, LATENT, 3),
+    "synthesis.color.middle": (SLIM, SLIM, 3),
+    "synthesis.color.out": (1, SLIM, 1),
 }
+_MAX_EVIDENCE = 12  # so that its exponential is finite
 _FINER = math.log(PRICES[-1] / PRICES[0]) / 4  # the fall of a step's log, from the middle rate
 # Vectors that depend on the rate: their channels, and their first value and slope. The rate runs
 # from -1 to 1.
@@ -102,8 +110,31 @@ def prediction(ops, stage, features, known):
     return ops.conv(f"{name}.mean", x), log_scales
 
 
-def synthesis(ops, latent):
+def _doubled(ops, name, x):
+    """The blur cancels what the four phases differ by, so a flat field stays flat."""
+    return ops.blur(ops.shuffle(ops.conv(name, x), 2))
+
+
+def trunk(ops, latent):
+    """The synthesis as far as 64 x 64."""
     x = _residual(ops, "synthesis", ops.conv("synthesis.in", latent), SYNTHESIS_BLOCKS)
-    x = _residual(ops, "synthesis.fine", ops.shuffle(ops.conv("synthesis.up", x), 2), 2)
-    x = ops.conv("synthesis.out", ops.shuffle(ops.conv("synthesis.finer", x), 2)) * 0.5
-    return ops.shuffle(ops.conv("synthesis.linear", latent), PATCH) + ops.shuffle(x, 4)
+    x = _residual(ops, "synthesis.fine", _doubled(ops, "synthesis.up", x), 2)
+    return _residual(ops, "synthesis.finer", _doubled(ops, "synthesis.finer.up", x), 1)
+
+
+def picture(ops, features):
+    """What a receiver shows, at 512 x 512."""
+    x = _residual(ops, "synthesis.finest", _doubled(ops, "synthesis.finest.up", features), 1)
+    return _doubled(ops, "synthesis.picture.up", ops.silu(_doubled(ops, "synthesis.last.up", x)))
+
+
+def sketch(ops, features):
+    """A cheap likeness of the picture at 256 x 256, by which a sender judges latents."""
+    return ops.shuffle(ops.conv("synthesis.sketch", features), 4) * 0.25
+
+
+def color_odds(ops, latent):
+    """The log of the odds that the photo has any colour. One place is enough to raise them."""
+    x = ops.silu(ops.conv("synthesis.color.in", latent))
+    x = ops.conv("synthesis.color.out", ops.silu(ops.conv("synthesis.color.middle", x)))
+    return ops.mean(((x / _MAX_EVIDENCE).tanh() * _MAX_EVIDENCE).exp()).log()

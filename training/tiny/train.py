@@ -1,4 +1,4 @@
-"""Trains the packet codec's networks, on a CPU or a GPU. export.py makes a bundle of the result.
+"""Trains the packet codec's networks, on a CPU or a GPU. refine.py finishes their synthesis.
 
 python training/tiny/train.py photos.tar weights.npz [--steps 50000] [--device cuda]
 """
@@ -11,7 +11,7 @@ from functools import partial
 import network
 import numpy as np
 import torch
-from muon import Muon
+from operations import Operations, Optimizer, random_weights, replayed
 from photos import Photos
 from torch.nn import functional
 
@@ -26,45 +26,12 @@ _MIN_NOISY_LOG_SCALE = -6  # lower than the tables go, or noise would charge for
 
 
 def first_weights(photos):
-    """The networks start as small corrections to the principal components of blocks."""
-    weights = {}
-    for name, (outputs, inputs, side) in network.CONVOLUTIONS.items():
-        is_small = name.endswith(("mix", "mean", "scale", "out")) and "hyper" not in name
-        spread = (0.05 if is_small else 0.8) / math.sqrt(inputs * side**2)
-        weights[name] = torch.randn(outputs, inputs * side**2) * spread
-        weights[f"{name}.biases"] = torch.zeros(outputs)
-    for name, (channels, *values) in network.DIALS.items():
-        for part, value in zip(("level", "slope"), values):
-            weights[f"{name}.{part}"] = torch.full((channels,), float(value))
+    """The analysis starts as a small correction to the principal components of blocks."""
+    weights = random_weights()
     blocks = functional.pixel_unshuffle(photos.batch(300), network.PATCH).transpose(0, 1).flatten(1)
     basis = torch.linalg.eigh(blocks.cov().cpu()).eigenvectors.flip(1)[:, : network.LATENT]
     weights["analysis.linear"] = (basis.T * _LATENT_SCALE).contiguous()
-    weights["synthesis.linear"] = (basis / _LATENT_SCALE).contiguous()
     return weights
-
-
-class Operations:
-    relu, silu = staticmethod(functional.relu), staticmethod(functional.silu)
-    shuffle = staticmethod(functional.pixel_shuffle)
-    unshuffle = staticmethod(functional.pixel_unshuffle)
-
-    def __init__(self, weights, rates):
-        self._weights, self._rates = weights, (2 * rates / (network.RATES - 1) - 1)[:, None]
-
-    def conv(self, name, x, stride=1):
-        outputs, inputs, side = network.CONVOLUTIONS[name]
-        kernel = self._weights[name].view(outputs, side, side, inputs).permute(0, 3, 1, 2)
-        x = x.contiguous(memory_format=torch.channels_last)
-        return functional.conv2d(x, kernel, self._weights[f"{name}.biases"], stride, side // 2)
-
-    def dial(self, name):
-        level, slope = self._weights[f"{name}.level"], self._weights[f"{name}.slope"]
-        dial = (level + slope * self._rates)[..., None, None]
-        return (
-            dial
-            if "log" in name or not torch.is_autocast_enabled(dial.device.type)
-            else dial.bfloat16()
-        )
 
 
 def bits_of(symbols, log_scales, least):
@@ -98,21 +65,9 @@ def costs(ops, images, masks, rounded):
         own = (latent.float() - means) / step
         known = torch.where(mask, means + whole(own) * step, known)
         symbols, log_scales = torch.where(mask, own, symbols), torch.where(mask, scales, log_scales)
-    errors = (network.synthesis(ops, known).float() - images) / 2
+    errors = (network.sketch(ops, network.trunk(ops, known)).float() - images) / 2
     total = bits(symbols, log_scales) + bits(hyper, ops.dial("hyper_log_scale").expand_as(hyper))
     return total, errors.square().mean((1, 2, 3))
-
-
-def replayed(step, device):
-    """A step is a thousand small launches, so on a GPU it becomes a graph."""
-    if device.type != "cuda":
-        return step
-    with torch.cuda.stream(side := torch.cuda.Stream()):
-        side.wait_stream(torch.cuda.default_stream())
-        step()
-    with torch.cuda.graph(graph := torch.cuda.CUDAGraph(), stream=side):
-        step()
-    return graph.replay
 
 
 def train(arguments):
@@ -122,10 +77,7 @@ def train(arguments):
     photos = Photos(arguments.photos, device := torch.device(arguments.device))
     first = np.load(arguments.start) if arguments.start else first_weights(photos)
     weights = {name: torch.as_tensor(it).to(device).requires_grad_() for name, it in first.items()}
-    matrices, vectors = ([it for it in weights.values() if it.ndim == n] for n in (2, 1))
-    pace, losses = (torch.zeros((), device=device) for _ in range(2))
-    muon = Muon(matrices, pace)
-    adam = torch.optim.Adam(vectors, pace, (0.9, 0.99), fused=True, capturable=pace.is_cuda)
+    optimizer, losses = Optimizer(weights.values()), torch.zeros((), device=device)
     shape = network.LATENT, network.GRID, network.GRID
     masks = torch.from_numpy(stage_masks(shape)).to(device)
     prices = torch.tensor(network.PRICES, dtype=torch.float32, device=device)
@@ -138,18 +90,13 @@ def train(arguments):
             bits, mse = costs(Operations(weights, rates), images, masks, rounded)
         # By its log, every image and rate counts alike.
         loss = (bits + prices[rates] * mse + 300).log().mean()
-        for it in weights.values():
-            it.grad = None
-        loss.backward()
-        torch.nn.utils.clip_grad_norm_(weights.values(), 1, foreach=True)
-        muon.step()
-        adam.step()
+        optimizer.descend(loss)
         losses.add_(loss.detach())
 
     start, turn = time.monotonic(), int(arguments.steps * _ROUNDED_FROM)
     for number in range(arguments.steps):
         share = min((number + 1) / _WARM_STEPS, 1, (1 - number / arguments.steps) / 0.8)
-        pace.fill_(arguments.rate * share)
+        optimizer.pace.fill_(arguments.rate * share)
         if number in (0, turn):
             for name, it in weights.items():
                 it.requires_grad_(number < turn or any(word in name for word in _LEARNING_LAST))

@@ -30,6 +30,7 @@ class Port(NamedTuple):
     shape: tuple[int, ...]
     dtype: str = "float32"
     values: range | None = None  # of an input that selects; a graph does not check it
+    other_shape: tuple[int, ...] | None = None  # that an output may have instead
 
     def __str__(self) -> str:
         return f"{self.dtype} {list(self.shape)}"
@@ -80,7 +81,8 @@ class Graph:
         return UnsupportedStreamError(f"{self._name} {why}: install the bundle's own graph")
 
     def _check(self, name: str, found: Port) -> None:
-        if found[:2] != (wanted := (self._contract.inputs | self._contract.outputs)[name])[:2]:
+        wanted = (self._contract.inputs | self._contract.outputs)[name]
+        if found.dtype != wanted.dtype or found.shape not in (wanted.shape, wanted.other_shape):
             raise self._unfit(f"has {name!r} as {found}, not {wanted}")
 
     def run(self, progress: Progress, given: Mapping[str, Any]) -> Arrays:

@@ -19,6 +19,7 @@ _SIDE_BITS = 9
 _AEIC_CONTAINER = 0x11  # the second byte of its streams
 
 _IMAGE, _NUMBER = Port((1, 3, 256, 256)), Port((1,))
+_PICTURE = Port((1, 3, LONGER_SIDE, LONGER_SIDE), other_shape=_IMAGE.shape)
 _TASK, _STAGE, _RATE = (Port((1,), "int32", range(it)) for it in (TASKS, STAGES, RATES))
 _HYPER, _LATENT = Port((1, 12, 4, 4)), Port((1, 48, 16, 16))
 _WHOLE_HYPER, _WHOLE_LATENT = Port(_HYPER.shape, "int32"), Port(_LATENT.shape, "int32")
@@ -38,7 +39,7 @@ class Own(Family):
             {"z_q": _WHOLE_HYPER, "base": _WHOLE_LATENT, "stage": _STAGE, "rate": _RATE},
             dict.fromkeys(("rows", "means", "steps"), _WHOLE_LATENT),
         ),
-        "synthesis": Contract({"y_hat": _LATENT}, {"image": _IMAGE}),
+        "synthesis": Contract({"y_hat": _LATENT}, {"image": _PICTURE}),
     }
 
     @property

@@ -35,7 +35,7 @@ _NEAR = 0.15  # an excess that shrinking removes with little harm
 
 class _Result(NamedTuple):
     blob: bytes
-    error: float
+    error: float  # infinite if it would tint a grey photo
 
 
 class Search:
@@ -76,14 +76,15 @@ class Search:
     def _estimated_excess(self, latents: Arrays) -> float:
         return self._excess(float(self._run(_DESCEND, **latents, softness=_HARD)["bits"]) / 8)
 
-    def _settle(self, latents: Arrays, shrinking: float = 0) -> int:
-        """Keeps the stream if it is the best that fits, and returns its size."""
+    def _settle(self, latents: Arrays, shrinking: float = 0) -> _Result:
+        """Keeps the stream if it is the best that fits."""
         found = self._run(_SETTLE, **latents, softness=shrinking)
         whole = (found[it].astype(np.int32) for it in ("z_out", "y_out", "rows"))
         result = _Result(self._write(self._rate, *whole), float(found["error"]))
-        if len(result.blob) <= self._most and (not self._best or result.error < self._best.error):
+        least_error = self._best.error if self._best else math.inf
+        if len(result.blob) <= self._most and result.error < least_error:
             self._best = result
-        return len(result.blob)
+        return result
 
     def _choose_rate(self) -> tuple[Arrays, float]:
         """The guess at the rate that comes nearest to the limit, and its excess."""
@@ -113,6 +114,8 @@ class Search:
         if not self._best:
             self._rate = 0  # from here on nothing depends on the limit, so the least can be had
             least = self._shrink(self._guess())
+            if least == math.inf:
+                raise ValueError("this bundle cannot keep a grey photo grey: train it for longer")
             if not self._best:
                 raise ValueError(f"max_bytes={self._most} cannot be met: allow {least}")
         return self._best.blob
@@ -121,7 +124,9 @@ class Search:
         """Pulls the symbols towards zero until they fit, and returns the least size on the way."""
         shrinking, least = 0.02, math.inf
         while not self._best and shrinking < 1e4:
-            least, shrinking = min(least, self._settle(latents, shrinking)), shrinking * 1.5
+            if (result := self._settle(latents, shrinking)).error < math.inf:
+                least = min(least, len(result.blob))
+            shrinking *= 1.5
         return least
 
     def _correct(self, excess: float) -> None:
@@ -146,7 +151,7 @@ class Search:
                 latent -= means[name] * (pace / first) / (np.sqrt(squares[name] / second) + _FLOOR)
             if step >= _STEPS - _LAST_STEPS:
                 if step % 2:
-                    size = self._settle(latents)
+                    size = len(self._settle(latents).blob)
                     self._correct(2 * self._excess(size - _FIXED_BYTES + 1))
             elif step % 5 == 4:
                 self._correct(self._estimated_excess(latents))
