@@ -28,6 +28,7 @@ print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
 
 def square(path):
     image = Image.open(path).convert("RGB")
+    image.info.clear()  # or ours alone would convert a profile's colours, and be marked down for it
     side = min(*image.size, SIDE)
     left, top = (image.width - side) // 2, (image.height - side) // 2
     return image.crop((left, top, left + side, top + side)).resize((SIDE, SIDE), Image.LANCZOS)
