@@ -34,6 +34,8 @@ FULL_SIZE_PIXELS = 1920 * 1080
 # The most memory that each step was seen to take, with a margin.
 BYTES_PER_UPLOADED_BYTE, BYTES_PER_PHOTO_PIXEL = 5, 36
 BYTES_PER_CANVAS_PIXEL, BYTES_PER_RESULT_PIXEL = 64, 48
+BYTES_PER_ROW_OR_COLUMN = 64  # which matters for a photo or a result that is long and thin
+MAX_OPTION_LENGTH = 100
 
 
 def size_of(text):
@@ -68,8 +70,11 @@ def option(name, value):
         raise ValueError(f"there is no option {name!r:.40}, only {', '.join(OPTIONS)}")
     parse, expected = OPTIONS[name]
     items = value if isinstance(value, list) else ["null" if value is None else value]
+    # An error may quote the option, and goes out after the request has given up its claim.
+    if len(text := ",".join(map(str, items))) > MAX_OPTION_LENGTH:
+        raise ValueError(f"{name} is longer than {MAX_OPTION_LENGTH} characters")
     try:
-        return parse(",".join(map(str, items)))
+        return parse(text)
     except ValueError:
         raise ValueError(f"{name} must be {expected}, not {value!r:.40}") from None
 
@@ -87,6 +92,10 @@ def onnx_model(path, **constants):
         )
     feeds = {name: np.array(value) for name, value in constants.items()}
     return lambda pixels: dict(zip(names, session.run(None, {image: pixels, **feeds})))
+
+
+def memory_for(size, bytes_per_pixel):
+    return bytes_per_pixel * math.prod(size) + BYTES_PER_ROW_OR_COLUMN * sum(size)
 
 
 def busy(cause):
@@ -248,12 +257,13 @@ def create_app(
             body, options = parsed(body, fields, max_bytes)
             claim(held + BYTES_PER_PHOTO_PIXEL * bp.wire.count_pixels(body, max_pixels=max_pixels))
             photo = bp.wire.read_image(body, max_bytes=max_bytes, max_pixels=max_pixels)
+        claim(held + memory_for(photo.shape[:2], BYTES_PER_PHOTO_PIXEL))
         pixels, placement = bp.depth.fit(photo, canvas, **fitting)
         del photo
         with blaming_the_request(422):
             is_large = math.prod(placement.photo) > FULL_SIZE_PIXELS
             size = placement.result_size(options.pop("size", "model" if is_large else "photo"))
-        claim(held + BYTES_PER_RESULT_PIXEL * math.prod(size))
+        claim(held + memory_for(size, BYTES_PER_RESULT_PIXEL))
         # A fault from here to the prediction is the model's, and so a 500.
         prediction = predicted(model(pixels), placement, options.get("fov"))
         with blaming_the_request(422):

@@ -88,6 +88,8 @@ def test_concurrent_requests_get_their_own_answers(client):
         ('{"image": "\U0001f4f7"}'.encode(), "", 400, "plain ASCII"),
         (photo(), "size=1,2,3", 422, "two integers"),
         (photo(), "size=8000,8000", 413, "bytes of memory"),
+        (photo(), "size=1,20000000", 413, "bytes of memory"),
+        (wire.json_body({"image": photo(), "encoding": "x" * 999_999}), "", 400, "longer than 100"),
         (photo(), "fields=colour", 422, "fields must be some of"),
         (photo(), "fov=200", 422, "from 0.01 to 179.99"),
         (photo(), "encoding=exr", 422, "encoding must be one of"),
@@ -163,6 +165,13 @@ def test_a_large_photo_is_answered_at_the_model_s_resolution(outputs):
         for query, shape in ("", (250, 370)), ("&size=photo", (1500, 2223)):
             answer = client.post(f"/depth?encoding=png{query}", content=large)
             assert depth.decode(answer.content).depth.shape == shape
+
+
+def test_a_thin_photo_claims_more_memory_than_a_square_one(outputs):
+    with serving(lambda _: outputs, max_memory=60e6) as client:
+        for shape, status in ((1000, 1000), 200), ((1, 1_000_000), 413):
+            answer = client.post("/depth?size=9", content=wire.png(np.zeros(shape, "u1")))
+            assert answer.status_code == status
 
 
 def test_a_model_of_disparity_gets_its_normalised_input_and_the_request_s_fov():
