@@ -72,3 +72,43 @@ def test_a_crop_keeps_its_alpha_in_another_order(device):
     part = bp.image.decode(blob, mode="BGRA", crop=(3, 0, 20, 1), device=device)
     expected = bp.image.decode(blob)[:, 3:23, [2, 1, 0, 3]]
     assert np.array_equal(part if isinstance(part, np.ndarray) else part.numpy(), expected)
+
+
+def test_a_slice_gets_the_channels_in_its_own_order(device):
+    rgba = bp.image.decode(BLOB, mode="RGBA")
+    height, width, _ = rgba.shape
+    screen = bp.Tensor.image(
+        width + 2, height, "bgra", memory="heap" if device == "cpu" else device
+    )
+    for window in np.s_[:, 2:], np.s_[::-1, :-2]:
+        bp.image.decode(BLOB, screen[window])
+        assert np.array_equal(screen.numpy()[window], rgba[..., [2, 1, 0, 3]])
+    with pytest.raises(ValueError, match="a slice with the channels bgr,"):
+        bp.image.decode(BLOB, screen[:, 2:, :3])
+    screen.colorimetry = bp.Colorimetry(space="display_p3")
+    with pytest.raises(ValueError, match="not the picture's"):
+        bp.image.decode(BLOB, screen[:, 2:])
+
+
+def test_an_array_in_another_order_may_have_any_strides():
+    rgba = bp.image.decode(BLOB, mode="RGBA")
+    bp.image.decode(BLOB, (out := np.zeros_like(rgba))[::-1, ::-1], mode="BGRA")
+    assert np.array_equal(out, rgba[::-1, ::-1, [2, 1, 0, 3]])
+    bp.image.decode(BLOB, np.moveaxis(out[..., :3], 2, 0), mode="planar")
+    assert np.array_equal(out, rgba)
+
+
+def test_only_a_named_mode_leaves_alpha_out():
+    blob = (GOLDEN / "images/both.bpi").read_bytes()
+    out = bp.Tensor.image(20, 1, "planar_rgb")
+    with pytest.raises(ValueError, match="the picture has alpha, and out has no channel"):
+        bp.image.decode(blob, out, crop=(3, 0, 20, 1))
+    bp.image.decode(blob, out, mode="RGB", crop=(3, 0, 20, 1))
+    assert np.array_equal(np.moveaxis(out.numpy(), 0, 2), bp.image.decode(blob)[:, 3:23, :3])
+
+
+@pytest.mark.parametrize("take", [bp.image.encode, tiny.encode, lambda it: depth.fit(it, (9, 9))])
+def test_a_frame_whose_alpha_is_only_padding_is_not_taken_for_blank(take):
+    (screen := frame("bgra")).numpy()[..., 3] = 0
+    with pytest.raises(ValueError, match="alpha is 0 everywhere"):
+        take(screen)

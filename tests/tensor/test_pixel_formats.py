@@ -287,3 +287,13 @@ def test_what_cannot_be_converted_rightly_is_refused():
     ]:
         with pytest.raises((ValueError, TypeError), match=cause):
             call()
+
+
+def test_a_slice_serves_as_out_if_it_has_the_channels():
+    source, screen = noise(4, 6, "rgb"), Tensor.image(4, 6, "bgra")
+    source.convert("bgra", screen[::-1])
+    assert np.array_equal(screen.numpy()[::-1, :, 2::-1], source.numpy())
+    with pytest.raises(ValueError, match="the channels bgra, and so no rgba"):
+        source.convert("rgba", screen[::-1])
+    with pytest.raises(ValueError, match="and so no yuyv"):
+        source.convert("yuyv", Tensor.image(6, 6, "yuyv")[:, 1:5])

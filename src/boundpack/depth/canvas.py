@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from .._util.arguments import whole_number
 from ..wire.colors import in_srgb
 from ..wire.limits import MAX_PIXELS
-from ..wire.photos import picture_of
+from ..wire.photos import picture_of, refuse_padding
 from ..wire.samples import as_8_bits, as_rgb, is_translucent, pillow
 
 Size = tuple[int, int]  # height and width
@@ -182,6 +182,7 @@ def _pixels(photo: Any, fill: int) -> NDArray[Any]:
         raise TypeError(f"a photo holds uint16 or uint8, not {pixels.dtype}")
     if pixels.ndim not in (2, 3) or np.atleast_3d(pixels).shape[2] > 4 or not pixels.size:
         raise ValueError(f"a photo has the shape (height, width, 3), not {pixels.shape}")
+    refuse_padding(photo, pixels)
     pixels = in_srgb(np.atleast_3d(pixels), profile)
     if not is_translucent(pixels):
         return as_rgb(pixels)

@@ -32,7 +32,6 @@ if TYPE_CHECKING:
 
 Mode = Literal["RGB", "RGBA", "BGRA", "planar"]
 _DEFAULT_QUALITY = 60
-_DROPS_ALPHA = ": the picture has alpha, which only mode='RGB' leaves out"
 
 
 def encode(
@@ -206,10 +205,11 @@ class PreparedImage:
         self, out: Any, mode: Mode | None, crop: Crop, threads: int, progress: Progress, timed: bool
     ) -> tuple[Any, dict[str, float]]:
         if format := pixel_formats.to_convert_to(out, mode):
-            size, mode = crop[2:], pixel_formats.stage_mode(format, mode)
+            size, mode = crop[2:], mode and pixel_formats.channels_for(format)
             with pixel_formats.staged(format, size, out, self.device, self._limit) as (stage, out):
                 return out, self._decode(stage, mode, crop, threads, progress, timed)[1]
-        mode = mode or ("RGBA" if self._stream.alpha_bytes() else None)
+        keeps_alpha = not mode and self._stream.alpha_bytes()
+        mode = "RGBA" if keeps_alpha else mode
         shape, seconds = (crop[3], crop[2], len(mode or "RGB")), {}
         if out is None:
             hold_to_limit(math.prod(shape), self._limit)
@@ -217,13 +217,16 @@ class PreparedImage:
             _check_description(out, self._stream, self._grey)
 
         def checked(target: Any) -> Any:
+            if keeps_alpha and target.shape == (*shape[:2], 3):
+                raise ValueError(
+                    "the picture has alpha, and out has no channel for it: name mode='RGB' to "
+                    "leave it out"
+                )
             shapes = [shape] if mode else [shape, (*shape[:2], 4)]
             if target.shape not in shapes or target.dtype != np.uint8:
                 raise ValueError(
                     f"out must be uint8 of shape {' or '.join(map(str, shapes))}, "
                     f"not {target.dtype} of {target.shape}"
-                    + _DROPS_ALPHA
-                    * (self._stream.alpha_bytes() > 0 and mode == "RGBA")
                 )
             return target
 
@@ -275,7 +278,7 @@ def _check_description(out: Any, stream: Any, grey: bool) -> None:
         raise ValueError("out has a quantization, which a picture's levels do not follow")
     if (mask := getattr(out, "mask", None)) is not None and np.asarray(mask).any():
         raise ValueError("out has a mask, which would hide some of the picture")
-    colorimetry = getattr(out, "colorimetry", None)
+    colorimetry = pixel_formats.colorimetry_of(out)
     if colorimetry is not None and not are_alike(
         from_colorimetry(colorimetry, grey), stream.profile() or None, grey
     ):

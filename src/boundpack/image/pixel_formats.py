@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from ..operands import is_tensor
 from ..outputs.limits import hold_to_limit
 
 _FORMATS = {"RGB": "rgb", "RGBA": "rgba", "BGRA": "bgra", "planar": "planar_rgb"}
@@ -17,20 +18,30 @@ def to_convert_to(out: Any, mode: str | None) -> str | None:
     """None for what the decoder writes itself."""
     if mode not in (None, *_FORMATS):
         raise ValueError(f"mode must be one of {', '.join(_FORMATS)}, not {mode!r}")
-    own: str | None = getattr(out, "format", None) if hasattr(out, "convert") else None
-    if mode and own and own != _FORMATS[mode] and mode != _channels(own):
+    own = _format_of(out)
+    if mode and own and own != _FORMATS[mode] and mode != channels_for(own):
         raise ValueError(f"out has the format {own}, so mode cannot be {mode!r}")
     format = own or (_FORMATS[mode] if mode else None)
     return None if format in (None, "rgb", "rgba") else format
 
 
-def _channels(format: str) -> Literal["RGB", "RGBA"]:
+def _format_of(out: Any) -> str | None:
+    """A slice of an image has no format, but its channels still have their order."""
+    if not is_tensor(out):
+        return None
+    channels = out._form.inherited
+    format: str | None = channels.format if channels else out.format
+    if channels and not format:
+        raise ValueError(f"out is a slice with the channels {channels.letters}, and no picture")
+    return format
+
+
+def colorimetry_of(out: Any) -> Any:
+    return (out._form.inherited or out).colorimetry if is_tensor(out) else None
+
+
+def channels_for(format: str) -> Literal["RGB", "RGBA"]:
     return "RGBA" if format in ("rgba", "bgra") else "RGB"
-
-
-def stage_mode(format: str, mode: str | None) -> Literal["RGB", "RGBA"] | None:
-    """Only a mode that is named may leave a picture's alpha out."""
-    return _channels(format) if mode else None
 
 
 @contextmanager
@@ -58,9 +69,9 @@ def staged(
                 f"out must be {format} of {size[0]} x {size[1]} in uint8 on {device}, not {target}"
             )
         # The decoder holds the stage's colours against the picture's.
-        colors = target.colorimetry
+        colors = colorimetry_of(target)
         if colors and image.is_ycbcr:
             colors = replace(colors, range=None) if colors.space or colors.transfer else None
-        source = _channels(format).lower()
+        source = channels_for(format).lower()
         yield (stage := Tensor.image(*size, source, memory=memory, colorimetry=colors)), out
         stage.convert(format, target)

@@ -13,7 +13,7 @@ from .._util.workers import Workers
 from ..memory.layout import Layout
 from . import copies, kinds, views
 from .color_matrix import Matrix, matrix_between, settled
-from .form import Form
+from .form import Form, has_rows
 from .images import FORMATS, Colorimetry, Image
 from .mapping import Mapping, end_here
 
@@ -59,21 +59,22 @@ class Frame(NamedTuple):
 def converted(
     form: Form, format: str, out: Form | None, colorimetry: Colorimetry | None, threads: int | None
 ) -> Form:
-    """`out` with its colorimetry, or else a new image."""
+    """`out` with its colorimetry, or else a new image. A slice of an image stays as it is."""
     old, dtype = views.image_of(form), form.layout.dtype
     image = Image.parse(format, old.width, old.height)
     _require_levels(form, "the tensor")
     if not isinstance(colorimetry, Colorimetry | None):
         raise TypeError(f"colorimetry must be a Colorimetry or None, not {colorimetry!r}")
     if out:
-        out = _checked(out, image, form)
-        colorimetry = colorimetry or out.colorimetry
+        _check_out(out, image, form)
+        colorimetry = colorimetry or (out.inherited or out).colorimetry
     given, made = settled(old, form.colorimetry, image, colorimetry)
     matrix = matrix_between(old, given, image, made, dtype)
-    out = out or _blank(image, form)
-    if _would_clash(form, out):
+    direct = _as_image(out, image) if out else None
+    result = direct or _blank(image, form)
+    if _would_clash(form, result):
         form = copies.copied(form, _kind_beside(form))
-    source, target = Frame.of(form, given), Frame.of(out, made)
+    source, target = Frame.of(form, given), Frame.of(result, made)
     for axis in (0, 1):
         # Chroma that stays in its place is repeated and averaged, which gives it back unblurred.
         if source.sitings[axis] == target.sitings[axis] != Siting.EVERY_PIXEL:
@@ -85,7 +86,11 @@ def converted(
             from .gpu_conversion import on_gpu
 
             on_gpu(source, target, matrix, _OPAQUE[dtype])
-    return out._replace(colorimetry=None if made == Colorimetry() else made)
+    if out and not direct:
+        copies.store(out, copies.as_array(result, None))
+    if out and (out.inherited or not direct):
+        return out
+    return result._replace(colorimetry=None if made == Colorimetry() else made)
 
 
 def _require_levels(form: Form, name: str) -> None:
@@ -96,17 +101,17 @@ def _require_levels(form: Form, name: str) -> None:
             raise TypeError(f"{name} has a {what}, which a change of format cannot honour")
 
 
-def _checked(out: Form, image: Image, source: Form) -> Form:
-    """A plain tensor of the right shape becomes such an image."""
+def _check_out(out: Form, image: Image, source: Form) -> None:
     _require_levels(out, "out")
-    if not out.image and not out.inherited and out.layout.shape == image.shape:
-        out = out._replace(image=image, pitched=out.pitched or not out.layout.is_dense()).checked()
-    if out.image != image:
+    if (out.image or out.layout.shape) not in (image, image.shape):
         found = "{} of {} x {}".format(*out.image) if out.image else f"of shape {out.layout.shape}"
         raise ValueError(
             "out must be {} of {} x {}".format(*image)
             + f", or a plain array of shape {image.shape}, but is {found}"
         )
+    if out.inherited and out.inherited.format != image.format:
+        letters = out.inherited.letters or "grey"
+        raise ValueError(f"out is a slice with the channels {letters}, and so no {image.format}")
     if out.layout.dtype != source.layout.dtype:
         raise TypeError(f"out must hold {source.layout.dtype} too, not {out.layout.dtype}")
     if len(devices := {it.device_name for it in (*source.memories, *out.memories)}) > 1:
@@ -114,7 +119,16 @@ def _checked(out: Form, image: Image, source: Form) -> Form:
             f"the tensor and out must be on one device, not on {' and '.join(sorted(devices))}: "
             "`copy` moves a tensor"
         )
-    return out
+
+
+def _as_image(out: Form, image: Image) -> Form | None:
+    """None if the kernels cannot write its rows."""
+    if out.image:
+        return out
+    if not has_rows(out.layout, image.row_axis):
+        return None
+    pitched = out.pitched or not out.layout.is_dense()
+    return out._replace(image=image, inherited=None, pitched=pitched).checked()
 
 
 def _kind_beside(form: Form) -> str:

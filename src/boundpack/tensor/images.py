@@ -51,6 +51,13 @@ class Channels(NamedTuple):
     axis: int | None  # along which they lie
     colorimetry: Colorimetry | None
 
+    @property
+    def format(self) -> str | None:
+        """The one that has these channels along this axis. A slice of yuyv may split its pairs."""
+        images = (Image(it, 2, 2) for it in FORMATS)
+        alike = (it for it in images if not it.is_ycbcr and it.channels(self.colorimetry) == self)
+        return next((it.format for it in alike), None)
+
     def indexed(self, walks: list[Walk]) -> "Channels | None":
         if self.axis is None:
             return self

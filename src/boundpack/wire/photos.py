@@ -76,6 +76,15 @@ def _from_tensor(tensor: Any) -> Picture:
     return Picture(pixels, color_tags.from_colorimetry(colorimetry, len(letters) < 3))
 
 
+def refuse_padding(image: Any, pixels: NDArray[Any]) -> None:
+    """Screens and cameras often leave a pixel's fourth byte 0, which as alpha would hide all."""
+    if is_tensor(image) and pixels.shape[2:] == (4,) and not pixels[..., 3].any() and pixels.any():
+        raise ValueError(
+            "the tensor's alpha is 0 everywhere, which hides all its colours: if that channel is "
+            "only padding, pass its convert('rgb')"
+        )
+
+
 def pixels_of(image: Any, enough: int | None = None) -> tuple[Pixels, bytes | None]:
     """For a codec without alpha: the colours and the ICC profile."""
     colors, alpha, profile = channels_of(image, enough)
@@ -102,5 +111,6 @@ def channels_of(
         raise ValueError(
             f"an image has shape (height, width, 3) or (height, width), not {pixels.shape}"
         )
+    refuse_padding(image, pixels)
     colors = pixels[..., :-1] if pixels.shape[2] in (2, 4) else pixels
     return colors, pixels[..., -1] if is_translucent(pixels) else None, profile
