@@ -119,6 +119,14 @@ def test_fills_beside_a_table_of_values_or_one_value_or_in_a_part_that_did_not_c
     assert overview(bp.compress(np.array([1, 2, 3, -9999.0])), 2) == 2
 
 
+@pytest.mark.parametrize("overviews", [False, True])
+def test_a_map_of_ones_beside_kept_zeros_is_averaged(overviews):
+    ones = np.random.default_rng(0).random((400, 500)) < waves((400, 500)) / 100
+    blob = bp.compress(ones.astype("u1"), keep=0, overviews=overviews)
+    assert bp.open(blob).overview(9) == pytest.approx(ones.mean(), abs=0.01)
+    assert overview(bp.compress(-9999 * ones, keep=0, overviews=overviews), 9) == 0
+
+
 def test_a_zero_far_from_the_other_values_is_set_apart():
     x = waves((100, 120)) + 1000
     gone = island(x.shape)

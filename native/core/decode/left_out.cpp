@@ -33,6 +33,15 @@ void mark_cells(const LeftOut& left_out, const Cell* __restrict cells, uint8_t* 
     for (int64_t n = 0; n < count; ++n) marks[n] &= uint8_t(~kClassMark);
 }
 
+bool has_class_of_zeros(const CodedPart& part) {
+  if (!part.special) return false;
+  const SpecialCells& special = *part.special;
+  for (size_t place = special.first_is_mask; place < special.palette.size(); ++place)
+    if (int(place) + 1 != special.transparent && !part.grid.to_double(special.palette[place]))
+      return true;
+  return false;
+}
+
 }  // namespace
 
 Values held_by(CellType type, const Values& values) {
@@ -56,7 +65,10 @@ Values values_apart(const Header& header, const CodedPart* coded) {
   const bool is_constant = has_range && low == high;
   Values apart;
   // With nothing to compare its one value with, the encoder could not have found it to be a fill.
-  if (is_constant && low && !coded->patches && !coded->errors.largest) apart.push_back(low);
+  // Beside zeros, which are averaged, it is the other half of a map such as a land mask.
+  if (is_constant && low && !coded->patches && !coded->errors.largest &&
+      (!has_class_of_zeros(*coded) || is_among(held_by(type, kUsualFills), low)))
+    apart.push_back(low);
   if (!coded->special) return apart;
 
   const SpecialCells& special = *coded->special;
