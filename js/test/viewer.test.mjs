@@ -62,6 +62,9 @@ section.to_netcdf("section.nc")
 assert not run(["compress", "section.nc", "section.bpk", "-q"])
 line = np.random.default_rng(0).normal(size=3_000_000).astype("f4")
 line[1_234_567] = 1000
+ramp = np.add.outer(np.zeros(100), np.arange(100.0))
+ramp[:30] = -9999
+bp.save("ramp.bpk", ramp, abs_error=0.01)
 bp.save("line.bpk", line, abs_error=0.1)
 bp.save("empty.bpk", np.zeros((0, 5)))
 cell = 3, 40, 90
@@ -325,6 +328,12 @@ test("a stream keeps its calendar, its depths go down, and its doubles keep thei
   const plain = await visit(browser, statically("section.bpk"));
   await stepTo(plain, 1);
   await plain.locator("output", { hasText: "5475 days since 2000-01-01 (noleap)" }).waitFor();
+});
+
+test("a fill that nobody declared does not take the colours from the rest", async () => {
+  const page = await visit(browser, statically("ramp.bpk"));
+  assertColour(await pixel(page, 0.755, 0.5), interpolateViridis, 75 / 99);
+  await page.close();
 });
 
 test("a long line comes in few tiles, and keeps its peak", async () => {

@@ -19,6 +19,7 @@ export const COLOUR_MAPS = {
 const SHADES = 256;
 const SAMPLED = 20000;
 const CLIPPED = 0.001; // of the values, at each end, so that a few spikes do not wash the rest out
+const FAR = 8; // times the range of the other values
 
 export interface Colouring {
   map: keyof typeof COLOUR_MAPS;
@@ -39,6 +40,18 @@ export function shadesOf(map: Colouring["map"]): Uint8ClampedArray<ArrayBuffer> 
   return table;
 }
 
+/** A fill that nobody declared would leave one colour for all the rest. */
+function withoutFarEnds(sorted: Float64Array): Float64Array {
+  const [lowest, highest] = [sorted[0], sorted[sorted.length - 1]];
+  const [first, stop] = [sorted.lastIndexOf(lowest) + 1, sorted.indexOf(highest)];
+  const reach = FAR * (sorted[stop - 1] - sorted[first]);
+  if (!(first < stop && reach > 0)) return sorted;
+  return sorted.subarray(
+    sorted[first] - lowest > reach ? first : 0,
+    highest - sorted[stop - 1] > reach ? stop : sorted.length,
+  );
+}
+
 /** Undefined if no value is finite. */
 export function rangeOf(tiles: readonly Tile[], isWhole: boolean): [number, number] | undefined {
   const layers = tiles.flatMap((it) => it.values.decoded ?? []);
@@ -49,7 +62,7 @@ export function rangeOf(tiles: readonly Tile[], isWhole: boolean): [number, numb
   for (const values of isWhole ? [] : layers)
     for (let n = 0; n < values.length; n += step)
       if (Number.isFinite(values[n])) sample.push(values[n]);
-  const sorted = Float64Array.from(sample).sort();
+  const sorted = withoutFarEnds(Float64Array.from(sample).sort());
   const skipped = Math.floor(CLIPPED * sorted.length);
   const [low, high] = [sorted[skipped], sorted[sorted.length - 1 - skipped]];
   if (low < high) return [low, high];
